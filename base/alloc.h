@@ -1,0 +1,12 @@
+/* Allocation that cannot fail: running out ends the process, and so the task. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/macros.h"
+
+void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
+void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
+char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xstrndup(const char *text, size_t most) __attribute__((returns_nonnull));
+char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));

@@ -1,0 +1,75 @@
+#include "base/buffer.h"
+
+#include <assert.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+char *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    assert(size < SIZE_MAX / 4);
+    if (!buffer->data || size >= buffer->capacity - buffer->size) {
+        buffer->capacity = MAX(buffer->size + size + 1, 2 * buffer->capacity);
+        buffer->data = xreallocarray(buffer->data, buffer->capacity, 1);
+    }
+    return buffer->data + buffer->size;
+}
+
+void buffer_commit(struct buffer *buffer, size_t size)
+{
+    assert(size < buffer->capacity - buffer->size);
+    buffer->size += size;
+    buffer->data[buffer->size] = '\0';
+}
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+{
+    char *room = buffer_reserve(buffer, size);
+    if (size)
+        memcpy(room, bytes, size);
+    buffer_commit(buffer, size);
+}
+
+void buffer_append_text(struct buffer *buffer, const char *text)
+{
+    buffer_append(buffer, text, strlen(text));
+}
+
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    assert(length >= 0);
+    size_t size = (size_t)length;
+    vsnprintf(buffer_reserve(buffer, size), size + 1, format, arguments);
+    buffer_commit(buffer, size);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(buffer, format, arguments);
+    va_end(arguments);
+}
+
+void buffer_consume(struct buffer *buffer, size_t size)
+{
+    assert(size <= buffer->size);
+    if (!size)
+        return;
+    buffer->size -= size;
+    memmove(buffer->data, buffer->data + size, buffer->size);
+    buffer->data[buffer->size] = '\0';
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}

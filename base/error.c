@@ -1,0 +1,43 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+void error_set(struct error *error, bool with_errno, const char *format, ...)
+{
+    int cause = errno;
+    struct error fresh;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fresh.text, sizeof fresh.text, format, arguments);
+    va_end(arguments);
+    if (with_errno) {
+        size_t used = strlen(fresh.text);
+        snprintf(fresh.text + used, sizeof fresh.text - used, ": %s", strerror(cause));
+    }
+    *error = fresh;
+    errno = cause;
+}
+
+void say(const char *format, ...)
+{
+    struct buffer message = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&message, format, arguments);
+    va_end(arguments);
+
+    struct buffer line = {0};
+    buffer_append_text(&line, "cordon: ");
+    text_escape(&line, message.data, message.size);
+    buffer_append_text(&line, "\n");
+    (void)write_all(STDERR_FILENO, line.data, line.size); /* nowhere is left to report to */
+    buffer_free(&message);
+    buffer_free(&line);
+}

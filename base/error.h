@@ -1,0 +1,23 @@
+/*
+ * Errors for people. A function that can fail returns false and leaves a sentence in the caller's
+ * struct error: what failed, on what, and what to do next.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/macros.h"
+
+struct error {
+    char text[2048];
+};
+
+/* The arguments may include error->text, to add context. errno is preserved. */
+void error_set(struct error *error, bool with_errno, const char *format, ...) PRINTF_LIKE(3);
+
+/* Both are false, for `return fail(...)`. fail_errno appends ": " and the text of errno. */
+#define fail(error, ...)       (error_set(error, false, __VA_ARGS__), false)
+#define fail_errno(error, ...) (error_set(error, true, __VA_ARGS__), false)
+
+/* Prints one line on stderr after "cordon: ", escaped so that no argument can forge another. */
+void say(const char *format, ...) PRINTF_LIKE(1);

@@ -1,0 +1,18 @@
+/* Whole reads and writes. Each retries after a signal, and on failure leaves the cause in errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+/* Waits for room if the descriptor is non-blocking. */
+bool write_all(int fd, const void *bytes, size_t size);
+bool pwrite_all(int fd, const void *bytes, size_t size, uint64_t offset);
+
+/* An early end of file is ENODATA. */
+bool read_exactly(int fd, void *bytes, size_t size);
+bool pread_exactly(int fd, void *bytes, size_t size, uint64_t offset);
+
+/* Appends all that is left to read. More than `limit` bytes in `out` is EFBIG. */
+bool read_to_end(int fd, struct buffer *out, size_t limit);

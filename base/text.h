@@ -1,0 +1,17 @@
+/* Turning bytes that anyone may have written into text that is safe to show. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+bool text_is_utf8(const void *bytes, size_t size);
+
+/*
+ * Appends the bytes as one printable line. Controls, line separators, invisible and
+ * direction-changing characters, and whatever is not UTF-8 become \xNN. A newline becomes \n.
+ */
+void text_escape(struct buffer *out, const void *bytes, size_t size);
+
+/* Writes 2 * size lower-case digits and a NUL. */
+void text_hex(char *out, const void *bytes, size_t size);

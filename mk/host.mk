@@ -1,0 +1,35 @@
+# Host programs. All host code goes into one archive, and a program is its main file plus whatever
+# the linker takes from there, so a link map says exactly which code a program holds.
+
+HOST_CFLAGS := $(COMMON_CFLAGS) -D_GNU_SOURCE -I$(BUILD)/generated
+HARDENING := -O2 -g -fPIE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection \
+	-ffunction-sections -fdata-sections
+HOST_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed \
+	-Wl,-Map=$(BUILD)/host/$(@F).map
+
+HOST_FOLDERS := $(wildcard base boot cli devices image net policy vmm)
+HOST_SOURCES := $(sort $(shell find $(HOST_FOLDERS) -name '*.c' ! -name '*main.c'))
+HOST_LIBS := -lyaml -larchive -ljansson -lfdt -lxxhash -lssl -lcrypto -lz
+
+$(BUILD)/host/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(HOST_CFLAGS) $(HARDENING) -MMD -MP -c $< -o $@
+
+$(BUILD)/host/libhost.a: $(HOST_SOURCES:%.c=$(BUILD)/host/%.o)
+	@rm -f $@
+	@$(AR) rcsPT $@ $^
+
+$(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
+	$(CC) -static-pie $(HOST_LDFLAGS) $^ -ljansson -lfdt -lxxhash -lcrypto -o $@
+
+# Helpers beside cordon, which link the heavy libraries.
+$(BUILD)/cordon-build: $(BUILD)/host/cli/build_main.o
+$(BUILD)/cordon-gateway: $(BUILD)/host/net/gateway/main.o
+$(BUILD)/cordon-broker: $(BUILD)/host/net/broker/main.o
+$(addprefix $(BUILD)/cordon-,build gateway broker): $(BUILD)/host/libhost.a
+	$(CC) -pie $(HOST_LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(HOST_LIBS) -o $@
+
+PROGRAMS += $(if $(wildcard cli/main.c),$(BUILD)/cordon)
+PROGRAMS += $(if $(wildcard cli/build_main.c),$(BUILD)/cordon-build)
+PROGRAMS += $(if $(wildcard net/gateway/main.c),$(BUILD)/cordon-gateway)
+PROGRAMS += $(if $(wildcard net/broker/main.c),$(BUILD)/cordon-broker)

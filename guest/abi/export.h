@@ -1,0 +1,56 @@
+/*
+ * The stream on an export console: the tree at the grant's path, sent once the program has ended.
+ *
+ *   stream = export_header, entry..., EXPORT_END    or    export_header, EXPORT_UNCHANGED
+ *   entry  = EXPORT_FOLDER, entry..., EXPORT_END
+ *          | EXPORT_FILE, EXPORT_DATA...
+ *          | EXPORT_SYMLINK
+ *          | EXPORT_LINK
+ *
+ * So the walk is depth first, the root itself is not sent, and the root's EXPORT_END ends the
+ * stream. Each record is a struct export_record, then name_size bytes of name, then a payload if
+ * its type has one. Numbers are little-endian, nothing is padded, and unused fields are zero.
+ *
+ * A name is one path component: not empty, "." or "..", without "/" or NUL, and not used twice in
+ * its folder. Entries may come in any order. Special files cannot be sent.
+ *
+ * The quota counts the bytes of EXPORT_DATA payloads and of symlink targets. No file's size, holes
+ * included, may pass the quota either. The host refuses a stream that breaks any rule here.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define EXPORT_MAGIC   0x54525058 /* "XPRT" */
+#define EXPORT_VERSION 1
+
+#define EXPORT_NAME_MAX    255
+#define EXPORT_TARGET_MAX  4095
+#define EXPORT_PATH_MAX    4095 /* an entry's path from the root, with its slashes */
+#define EXPORT_DEPTH_MAX   256  /* folders open at once, besides the root */
+#define EXPORT_ENTRIES_MAX 1000000
+
+struct export_header {
+    uint32_t magic;
+    uint32_t version;
+};
+
+enum export_type {
+    EXPORT_FOLDER = 1, /* name, mode, mtime */
+    EXPORT_FILE,       /* name, mode, mtime, size. What no EXPORT_DATA covers is a hole. */
+    EXPORT_DATA,       /* `size` > 0 bytes of payload at `offset`, past all earlier data */
+    EXPORT_SYMLINK,    /* name, mtime; the payload is the target, of `size` bytes */
+    EXPORT_LINK,       /* name: a hard link to the EXPORT_FILE numbered `offset`, from 0 */
+    EXPORT_END,
+    EXPORT_UNCHANGED, /* a volume is as it was at the start */
+};
+
+struct export_record {
+    uint8_t type;
+    uint8_t name_size;
+    uint16_t mode; /* permission bits; the host keeps only 0777 */
+    uint32_t mtime_ns;
+    int64_t mtime; /* seconds */
+    uint64_t size;
+    uint64_t offset;
+};

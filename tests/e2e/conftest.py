@@ -1,0 +1,37 @@
+import os
+
+import pytest
+
+from harness import TIMEOUT, Cordon
+
+
+def pytest_collection_modifyitems(items):
+    """Bounds every test, so that a blocking read of a pipe cannot hang the run."""
+    for item in items:
+        if not item.get_closest_marker("timeout"):
+            factor = 15 if item.get_closest_marker("slow") else 3
+            item.add_marker(pytest.mark.timeout(factor * TIMEOUT))
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One folder for the whole run, even when it is spread over several processes."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@pytest.fixture
+def cordon(tmp_path, shared_folder):
+    instance = Cordon(tmp_path, shared_folder)
+    yield instance
+    instance.close()
+
+
+@pytest.fixture(scope="module")
+def module_cordon(tmp_path_factory, shared_folder):
+    """For fixtures that build an image once for all the tests of a file."""
+    instance = Cordon(tmp_path_factory.mktemp("module"), shared_folder)
+    yield instance
+    instance.close()

@@ -1,0 +1,133 @@
+/*
+ * The filter is emitted straight from the tables, as a list of tests in table order. That is on
+ * every task's start-up path, and short enough to audit without a filter compiler.
+ */
+#include "base/jail.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <grp.h>
+#include <linux/audit.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define NOBODY 65534
+
+#ifdef __x86_64__
+#define NATIVE_ARCHITECTURE AUDIT_ARCH_X86_64
+#endif
+
+static const struct jail_rule common_rules[] = {
+    JAIL_ALLOW(brk),                          /* malloc */
+    JAIL_ALLOW_MASKED(mmap, 2, PROT_EXEC, 0), /* malloc */
+    JAIL_ALLOW(mremap),                       /* realloc */
+    JAIL_ALLOW(munmap),                       /* free */
+    JAIL_ALLOW(getrandom),                    /* malloc's own checks, seeds and keys */
+    JAIL_ALLOW(clock_gettime),                /* where the vDSO cannot answer */
+    JAIL_ALLOW(close),                        /* gives authority up */
+    JAIL_ALLOW_IF(write, 0, STDERR_FILENO),   /* last words */
+    JAIL_ALLOW(rt_sigreturn),                 /* the end of a signal handler */
+    JAIL_ALLOW(restart_syscall),              /* a wait goes on after Ctrl-Z */
+    JAIL_ALLOW(rt_sigprocmask),               /* abort, which then dies of SIGSYS */
+    JAIL_ALLOW(exit_group),
+};
+
+struct filter {
+    struct sock_filter code[8 + 6 * (JAIL_RULES_MAX + ARRAY_COUNT(common_rules))];
+    unsigned short length;
+};
+
+static void emit(struct filter *filter, uint16_t operation, uint32_t operand)
+{
+    filter->code[filter->length++] = (struct sock_filter)BPF_STMT(operation, operand);
+}
+
+static void emit_load(struct filter *filter, size_t offset)
+{
+    emit(filter, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset);
+}
+
+static void emit_skip(struct filter *filter, uint32_t value, uint8_t if_equal, uint8_t if_not)
+{
+    filter->code[filter->length++] =
+        (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, if_not);
+}
+
+/* The call's number is in the accumulator before and after. x32 numbers equal none of ours. */
+static void emit_rule(struct filter *filter, const struct jail_rule *rule)
+{
+    uint32_t verdict = rule->error ? SECCOMP_RET_ERRNO | rule->error : SECCOMP_RET_ALLOW;
+    if (!rule->mask) {
+        emit_skip(filter, rule->call, 0, 1);
+        emit(filter, BPF_RET | BPF_K, verdict);
+        return;
+    }
+    emit_skip(filter, rule->call, 0, 5);
+    emit_load(filter, offsetof(struct seccomp_data, args) + rule->argument * sizeof(uint64_t));
+    emit(filter, BPF_ALU | BPF_AND | BPF_K, rule->mask);
+    emit_skip(filter, rule->value, 0, 1);
+    emit(filter, BPF_RET | BPF_K, verdict);
+    emit_load(filter, offsetof(struct seccomp_data, nr));
+}
+
+static bool install_filter(const struct jail *jail)
+{
+    assert(jail->count <= JAIL_RULES_MAX);
+    struct filter filter;
+    filter.length = 0;
+    emit_load(&filter, offsetof(struct seccomp_data, arch));
+    emit_skip(&filter, NATIVE_ARCHITECTURE, 1, 0);
+    emit(&filter, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+    emit_load(&filter, offsetof(struct seccomp_data, nr));
+    for (size_t i = 0; i < jail->count; i++)
+        emit_rule(&filter, &jail->rules[i]);
+    for (size_t i = 0; i < ARRAY_COUNT(common_rules); i++)
+        emit_rule(&filter, &common_rules[i]);
+    emit(&filter, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+
+    struct sock_fprog program = {filter.length, filter.code};
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0;
+}
+
+/*
+ * Root cannot always change its user: a user namespace may map no other (EINVAL), and a container
+ * may have taken the capability (EPERM). It then stays a root that has no capabilities.
+ */
+static bool leave_root(void)
+{
+    if (geteuid() != 0)
+        return true;
+    if (setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
+        setresuid(NOBODY, NOBODY, NOBODY) == 0)
+        return true;
+    return errno == EINVAL || errno == EPERM;
+}
+
+static bool drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capset, &header, none) == 0;
+}
+
+bool jail_enter(const struct jail *jail, struct error *error)
+{
+    pid_t parent = getppid();
+    if ((!jail->keep_user && !leave_root()) || !drop_capabilities())
+        return fail_errno(error, "cannot give up privileges");
+
+    /* A change of user cancels the parent-death signal, and the parent may have gone meanwhile. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+        return fail(error, "the launcher has gone");
+
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || !install_filter(jail))
+        return fail_errno(error, "cannot confine a process (cordon needs seccomp filters)");
+    return true;
+}

@@ -1,0 +1,39 @@
+/* How a guest ended, and what it used. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/macros.h"
+
+enum outcome_kind {
+    OUTCOME_RUNNING,
+    /* What the guest says, through the power-off register. */
+    OUTCOME_EXITED,   /* `code` is the exit status */
+    OUTCOME_SIGNALED, /* `code` is the signal */
+    OUTCOME_OUT_OF_MEMORY,
+    OUTCOME_MISSING,
+    OUTCOME_CANNOT_RUN,
+    /* What the host saw. */
+    OUTCOME_CRASHED, /* the guest kernel failed, or broke the machine's rules: see `reason` */
+    OUTCOME_OUTPUT_LIMIT,
+    OUTCOME_BROKEN_PIPE, /* nothing reads stdout or stderr any more: as SIGPIPE, and no message */
+    OUTCOME_STOPPED,     /* by the launcher */
+    OUTCOME_FAILED,      /* no KVM, a damaged image, a full disk and the like: see `reason` */
+    OUTCOME_KINDS,
+};
+
+struct outcome {
+    uint32_t kind;
+    uint32_t code;
+    char reason[512]; /* a sentence for say() */
+    uint64_t output_bytes;
+    uint64_t disk_read_bytes, disk_written_bytes;
+    uint64_t net_sent_bytes, net_received_bytes;
+    uint64_t exits; /* from the guest to the monitor */
+};
+
+/* Each does nothing if the guest has ended already, and returns false. */
+bool outcome_end(struct outcome *outcome, enum outcome_kind kind, uint32_t code);
+bool outcome_crash(struct outcome *outcome, const char *format, ...) PRINTF_LIKE(2);
+bool outcome_fail(struct outcome *outcome, const char *format, ...) PRINTF_LIKE(2);

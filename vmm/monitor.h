@@ -1,0 +1,89 @@
+/*
+ * The monitor process, as the launcher sees it.
+ *
+ *   monitor_spawn    as early as possible: it creates the VM and enters its jail meanwhile
+ *   monitor_boot     once the image and the grants are open
+ *   monitor_read     whenever monitor->channel is readable, until monitor->ended
+ *   monitor_finish   always, and at any time after a spawn: this also is how a task is stopped
+ *
+ * The monitor enforces the memory and output limits. Time is the launcher's to enforce. Whatever
+ * the monitor sends is checked here, since a guest may have taken it over.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "devices/outcome.h"
+
+#define MONITOR_NAME "cordon-monitor" /* the argv[0] for which main must call monitor_main */
+
+#define MONITOR_MEMORY_MIN  (16 * MIB)
+#define MONITOR_MEMORY_MAX  (256 * GIB)
+#define MONITOR_DEVICES_MAX 200       /* for grants */
+#define MONITOR_STRINGS_MAX (4 * MIB) /* arguments, environment, paths and CA together */
+
+struct image;
+
+enum monitor_role {
+    MONITOR_LOWER,  /* a file that holds EROFS */
+    MONITOR_SPILL,  /* an empty file, which may grow to `size` */
+    MONITOR_DISK,   /* a file or a block device */
+    MONITOR_EXPORT, /* a pipe or a stream socket; `size` is the quota that the guest is told */
+    MONITOR_NET,    /* a SOCK_SEQPACKET socket to the gateway: one Ethernet frame a message */
+};
+
+struct monitor_device {
+    enum monitor_role role;
+    int fd;           /* the monitor gets a copy: close this one after monitor_boot */
+    uint64_t size;    /* in bytes; a disk's is rounded down to whole sectors */
+    bool writable;    /* for MONITOR_DISK */
+    const char *path; /* in the guest; NULL for the network */
+};
+
+struct monitor_task {
+    const struct image *image;
+    uint64_t memory;       /* rounded down to whole pages */
+    uint64_t output_limit; /* stdout plus stderr, and with `trace` the trace */
+    const char *program, *workdir;
+    const char *const *args; /* from argv[0], ended by NULL */
+    const char *const *env;  /* NAME=VALUE, ended by NULL */
+    const char *ca;          /* PEM, or NULL */
+    bool spawn, trace;
+    const struct monitor_device *devices;
+    size_t device_count;
+};
+
+struct monitor {
+    pid_t pid;
+    int channel;
+    bool ended;
+    struct outcome outcome; /* once ended */
+    struct rusage usage;    /* after monitor_finish */
+};
+
+/*
+ * `streams` are the task's stdin, stdout and stderr; their flags are never changed. The guest's
+ * notes go to the caller's own stderr. The monitor ignores SIGINT and SIGQUIT, which a terminal
+ * sends to the whole process group.
+ */
+bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *error);
+
+/* Does not wait for the guest. A failure in the monitor, such as no KVM, comes as the outcome. */
+bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, struct error *error);
+
+/* Takes one message, waiting for it if need be. A monitor that has died sets `ended` too. */
+void monitor_read(struct monitor *monitor);
+
+/*
+ * While held, the guest runs on but its three streams and its notes stand still, so that a prompt
+ * has the terminal to itself. It is in force on return. The task may have ended meanwhile.
+ */
+void monitor_hold_streams(struct monitor *monitor, bool hold);
+
+/* Stops the guest unless it has ended (OUTCOME_STOPPED), and reaps the process. Takes < 1 s. */
+void monitor_finish(struct monitor *monitor);
+
+int monitor_main(void);

@@ -1,0 +1,73 @@
+/*
+ * Reading an image, which docs/image.md describes.
+ *
+ * The file may be hostile, and may change at any moment. So each byte is copied once, checked in
+ * the copy, and used from there. The only system call made here is pread.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/sha256.h"
+
+#define IMAGE_MAGIC                                                                                \
+    "\x89"                                                                                         \
+    "cordon\n"
+#define IMAGE_MAGIC_SIZE 8
+#define IMAGE_VERSION    1
+#define IMAGE_BLOCK_SIZE 4096
+
+/* In the order of the file. The manifest comes before them, and the hash tree after. */
+enum image_section {
+    IMAGE_TABLE,   /* the capability table, as policy/table.h encodes it */
+    IMAGE_SOURCES, /* JSON: {"version":1,"sources":[{"kind":…,"path":…,"digest":…},…]} */
+    IMAGE_KERNEL,  /* an ELF file */
+    IMAGE_ROOT,    /* EROFS; its digest is the root of the hash tree */
+    IMAGE_SECTION_COUNT,
+};
+
+/* The first bytes of the file. Numbers are little-endian. */
+struct image_manifest {
+    char magic[IMAGE_MAGIC_SIZE];
+    uint32_t version;
+    uint32_t machine; /* as in an ELF header */
+    struct {
+        uint64_t size;
+        struct digest digest;
+    } sections[IMAGE_SECTION_COUNT];
+};
+
+/* Plain data: only the descriptor needs releasing, and that is the caller's to close. */
+struct image {
+    int fd;
+    struct digest digest; /* of the manifest, and so of everything */
+    struct image_manifest manifest;
+    uint64_t offsets[IMAGE_SECTION_COUNT];
+    uint64_t tree_offset;
+    uint64_t size;
+};
+
+/* Whether the file starts as an image does, which no spec can. */
+bool image_has_magic(int fd);
+
+/* Checks the manifest, the file's length, and the digest unless `expected` is NULL. */
+bool image_open(struct image *image, int fd, const struct digest *expected, struct error *error);
+
+/* Fills an empty buffer with a section other than the root, checked. On failure it stays empty. */
+bool image_read_section(const struct image *image, enum image_section section, struct buffer *out,
+                        struct error *error);
+
+/* Works out the offsets and size from the manifest, which it holds to the format's limits. */
+bool image_lay_out(struct image *image, struct error *error);
+
+/* A reader of the root, with a fixed cache of checked tree blocks. Release it with free. */
+struct image_root;
+struct image_root *image_root_new(const struct image *image);
+
+/*
+ * Reads any range of the root, which has manifest.sections[IMAGE_ROOT].size bytes. Whole blocks go
+ * straight to `out` and are checked there, so nothing else may use that memory during the call.
+ * On failure `out` is zeroed, and the task has to end.
+ */
+bool image_root_read(struct image_root *root, void *out, size_t size, uint64_t offset,
+                     struct error *error);

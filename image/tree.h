@@ -1,0 +1,61 @@
+/* A file tree in memory, without its files' data: what image/erofs_writer.h writes out. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/error.h"
+
+#define TREE_ENTRIES_MAX 4000000
+
+struct tree_node {
+    mode_t mode;              /* type and permissions; the caller may change the permissions */
+    struct timespec mtime;    /* the caller may change it */
+    uint64_t size;            /* of a regular file's data so far */
+    char *target;             /* a symbolic link's */
+    struct tree_node *parent; /* a directory's; the root is its own */
+    void *data;               /* the caller's */
+
+    /* The rest belongs to the tree and the writer. */
+    void *entries;
+    struct tree_node *older;
+    uint64_t nid;
+    uint32_t first_block, number, links;
+};
+
+struct tree_entry {
+    const char *name;
+    struct tree_node *node;
+};
+
+struct tree {
+    struct tree_node *root;
+    struct tree_node *newest;
+    size_t entry_count;
+};
+
+/* Starts with an empty root of mode 0755. tree_free releases every node. */
+void tree_init(struct tree *tree);
+void tree_free(struct tree *tree);
+
+/*
+ * Adds a directory, a regular file, or a symbolic link to `target` (otherwise NULL). Returns NULL
+ * for another type, a bad target, a name that is taken, too long, empty, ".", ".." or holds a
+ * slash, a `directory` that is not one, or too many entries. So hostile names are safe here.
+ */
+struct tree_node *tree_add(struct tree *tree, struct tree_node *directory, const char *name,
+                           mode_t mode, const char *target, struct error *error);
+
+/* Adds a hard link to a node that is not a directory, under the same checks. */
+bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,
+               struct tree_node *node, struct error *error);
+
+/* Finds one name, following no link. NULL if it is absent or `directory` is not one. */
+struct tree_node *tree_find(const struct tree_node *directory, const char *name);
+
+/* Drops a name, if it is there, and with it whatever only that name led to. */
+void tree_remove(struct tree_node *directory, const char *name);
+
+/* Returns a directory's entries in strcmp order, in an array that the caller frees. */
+struct tree_entry *tree_list(const struct tree_node *directory, size_t *count);

@@ -1,0 +1,105 @@
+#include "base/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/base64.h"
+#include "base/io.h"
+#include "base/text.h"
+
+static json_t *string_of(const void *bytes, size_t size, bool as_text)
+{
+    if (as_text)
+        return json_stringn(size ? bytes : "", size);
+    struct buffer encoded = {0};
+    base64_encode(&encoded, bytes, size);
+    json_t *string = json_stringn(encoded.data, encoded.size);
+    buffer_free(&encoded);
+    return string;
+}
+
+static void set_field(json_t *object, const char *name, json_t *value, bool as_text)
+{
+    char *key = xasprintf("%s%s", name, as_text ? "" : "_base64");
+    if (json_object_set_new(object, key, value) != 0)
+        abort(); /* out of memory: a record must not go out with a field missing */
+    free(key);
+}
+
+void json_set_bytes(json_t *object, const char *name, const void *bytes, size_t size)
+{
+    bool as_text = text_is_utf8(bytes, size);
+    set_field(object, name, string_of(bytes, size, as_text), as_text);
+}
+
+void json_set_text(json_t *object, const char *name, const char *text)
+{
+    json_set_bytes(object, name, text, strlen(text));
+}
+
+void json_set_texts(json_t *object, const char *name, const char *const *texts, size_t count)
+{
+    bool as_text = true;
+    for (size_t i = 0; i < count; i++)
+        as_text = as_text && text_is_utf8(texts[i], strlen(texts[i]));
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, string_of(texts[i], strlen(texts[i]), as_text));
+    set_field(object, name, list, as_text);
+}
+
+bool json_get_bytes(const json_t *object, const char *name, struct buffer *out)
+{
+    char *key = xasprintf("%s_base64", name);
+    const json_t *text = json_object_get(object, name);
+    const json_t *encoded = json_object_get(object, key);
+    free(key);
+    if (json_is_string(text) && !encoded) {
+        buffer_append(out, json_string_value(text), json_string_length(text));
+        return true;
+    }
+    return json_is_string(encoded) && !text &&
+           base64_decode(out, json_string_value(encoded), json_string_length(encoded));
+}
+
+const char *json_get_text(const json_t *object, const char *name)
+{
+    const json_t *field = json_object_get(object, name);
+    const char *text = json_string_value(field);
+    return text && strlen(text) == json_string_length(field) ? text : NULL;
+}
+
+json_t *json_parse_object(const void *bytes, size_t size, struct error *error)
+{
+    json_error_t problem;
+    json_t *value =
+        json_loadb(size ? bytes : "", size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+    if (json_is_object(value))
+        return value;
+    error_set(error, false, "not a JSON object%s%s", value ? "" : ": ", value ? "" : problem.text);
+    json_decref(value);
+    return NULL;
+}
+
+static int append_piece(const char *piece, size_t size, void *out)
+{
+    buffer_append(out, piece, size);
+    return 0;
+}
+
+void json_append_line(struct buffer *out, const json_t *value)
+{
+    if (json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENSURE_ASCII) != 0)
+        abort(); /* no value: json_pack was given text that is not UTF-8 */
+    buffer_append_text(out, "\n");
+}
+
+bool json_write_line(int fd, const json_t *value)
+{
+    struct buffer line = {0};
+    json_append_line(&line, value);
+    bool written = write_all(fd, line.data, line.size);
+    buffer_free(&line);
+    return written;
+}

@@ -1,0 +1,39 @@
+/*
+ * A poll loop. A watch waits for a descriptor, a deadline, or both. Its owner keeps it in place
+ * while it is in the loop, and may change its fields at any time. A callback may add and remove any
+ * watch, and free what it has removed. The only system call made is ppoll.
+ */
+#pragma once
+
+#include <poll.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct watch {
+    int fd;
+    short events;      /* POLLIN and the like. With 0 the descriptor is not looked at. */
+    uint64_t deadline; /* on loop_now's clock, or 0 for none. It is cleared when it fires. */
+    /* `events` is what poll reported, or 0 when the deadline has passed. */
+    void (*ready)(void *context, int events);
+    void *context;
+};
+
+/* {0} is an empty loop. */
+struct loop {
+    struct watch **watches;
+    struct pollfd *polled;
+    size_t count;
+    size_t capacity;
+};
+
+/* Nanoseconds of CLOCK_MONOTONIC. */
+uint64_t loop_now(void);
+
+void loop_add(struct loop *loop, struct watch *watch);
+/* Does nothing if the watch is not in the loop. */
+void loop_remove(struct loop *loop, const struct watch *watch);
+
+/* Sleeps until a watch is ready or a signal is handled, and calls those that are ready. */
+void loop_turn(struct loop *loop);
+void loop_free(struct loop *loop);

@@ -1,0 +1,114 @@
+#include "base/process.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/status.h"
+
+#define CHILD_STACK_SIZE (32 * KIB)
+
+/* Until it executes, the child shares the parent's memory and the parent is suspended. */
+struct child {
+    const struct spawn *spawn;
+    pid_t parent;
+    int failure;
+};
+
+static bool arrange_descriptors(const struct spawn *spawn)
+{
+    int count = (int)spawn->fd_count;
+    int sources[PROCESS_FDS_MAX];
+    /* First move each source out of the way of the numbers that will be filled before its own. */
+    for (int i = 0; i < count; i++) {
+        int fd = spawn->fds[i] < 0 ? open("/dev/null", O_RDWR) : spawn->fds[i];
+        sources[i] = fd >= 0 && fd < i ? fcntl(fd, F_DUPFD, count) : fd;
+    }
+    for (int i = 0; i < count; i++)
+        if ((sources[i] == i ? fcntl(i, F_SETFD, 0) : dup2(sources[i], i)) < 0)
+            return false;
+    return close_range((unsigned)count, ~0U, 0) == 0;
+}
+
+static int become_program(void *argument)
+{
+    struct child *child = argument;
+    const struct spawn *spawn = child->spawn;
+    char *const *argv = (char *const *)spawn->argv;
+    /* A parent that died before the request was made would send no signal. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == child->parent &&
+        arrange_descriptors(spawn)) {
+        if (spawn->environment) {
+            sigset_t none;
+            sigemptyset(&none);
+            sigprocmask(SIG_SETMASK, &none, NULL);
+            execvpe(spawn->path, argv, spawn->environment);
+        } else {
+            execve(spawn->path, argv, (char *[]){NULL});
+        }
+    }
+    child->failure = errno;
+    _exit(STATUS_CANNOT_RUN);
+}
+
+bool process_spawn(struct process *process, const struct spawn *spawn, struct error *error)
+{
+    assert(spawn->fd_count <= PROCESS_FDS_MAX);
+    _Alignas(16) char stack[CHILD_STACK_SIZE];
+    struct child child = {.spawn = spawn, .parent = getpid()};
+    int fd = -1;
+    pid_t pid = clone(become_program, stack + sizeof stack,
+                      CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &child, &fd);
+    *process = (struct process){MAX(pid, 0), fd};
+    if (pid > 0 && !child.failure)
+        return true;
+    if (pid > 0) {
+        process_wait(process);
+        errno = child.failure;
+    }
+    return fail_errno(error, "cannot start %s", spawn->argv[0]);
+}
+
+int process_wait(struct process *process)
+{
+    assert(process->pid > 0);
+    int status;
+    long ended = TEMP_FAILURE_RETRY(waitpid(process->pid, &status, 0));
+    close(process->fd);
+    *process = (struct process){0};
+    if (ended < 0)
+        return STATUS_REFUSED;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL_BASE + WTERMSIG(status);
+}
+
+void process_kill(struct process *process)
+{
+    if (process->pid) {
+        kill(process->pid, SIGKILL);
+        process_wait(process);
+    }
+}
+
+char *process_find_helper(const char *name, struct error *error)
+{
+    char self[PATH_MAX] = "";
+    if (readlink(PROCESS_SELF, self, sizeof self - 1) < 0) {
+        error_set(error, true, "cannot find %s without " PROCESS_SELF, name);
+        return NULL;
+    }
+    char *path = xasprintf("%.*s/%s", (int)(strrchr(self, '/') - self), self, name);
+    if (access(path, F_OK) == 0)
+        return path;
+    error_set(error, false, "%s is missing: install %s in the same folder as cordon", path, name);
+    free(path);
+    return NULL;
+}

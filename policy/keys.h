@@ -1,0 +1,27 @@
+/*
+ * The user's keys (docs/audit.md): one owner-only file of random bytes for each purpose, made on
+ * first use. Reading one needs no cryptography library.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum key_purpose {
+    KEY_IDENTITY,   /* signs JWTs */
+    KEY_RECEIPT,    /* signs receipts */
+    KEY_CHECKPOINT, /* authenticates checkpoints, as an HMAC key */
+};
+
+struct key {
+    uint8_t bytes[32];
+};
+
+bool key_load(enum key_purpose purpose, struct key *key, struct error *error);
+
+/*
+ * Returns the path of $XDG_STATE_HOME/cordon/NAME (by default under ~/.local/state), a folder that
+ * it has made if need be and found to be the user's alone; or NULL. The caller frees it.
+ */
+char *state_folder(const char *name, struct error *error);

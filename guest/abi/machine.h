@@ -82,9 +82,10 @@
  */
 #define MACHINE_ROLE_STDIO  "stdio"
 #define MACHINE_ROLE_STDERR "stderr"
-#define MACHINE_ROLE_NOTES  "notes"  /* lines for the user, shown as untrusted text */
-#define MACHINE_ROLE_EXPORT "export" /* takes the tree at cordon,path when the program has ended   \
-                                      */
+#define MACHINE_ROLE_NOTES  "notes" /* lines for the user, shown as untrusted text */
+#define MACHINE_ROLE_EXPORT                                                                        \
+    "export" /* takes the tree at cordon,path when the program has ended                           \
+              */
 
 /*
  * Disks finish every request before the write that notifies them returns. One request moves at

@@ -1,0 +1,29 @@
+/* What the host handed over in the device tree; see guest/abi/machine.h. */
+#pragma once
+
+#include "guest/lib/types.h"
+
+/* NUL-terminated strings, end to end. */
+struct strings {
+    const char *data;
+    size_t size;
+};
+
+struct boot {
+    u64 first_free, ram_end;
+    u64 counter_khz, wall_ns;
+    const u8 *seed;
+    const char *program, *workdir;
+    struct strings args, env;
+    bool spawn, trace;
+    const char *ca; /* PEM, `ca_size` bytes; NULL without a network */
+    size_t ca_size;
+};
+
+extern struct boot boot;
+
+void boot_read(const void *device_tree);
+
+#define HOST_NAME      "cordon"
+#define KERNEL_RELEASE "6.1.0-cordon"
+#define KERNEL_VERSION "#1 cordon"

@@ -1,0 +1,34 @@
+/*
+ * System calls are defined where they belong, and find their own way into the table:
+ *
+ *     SYSCALL(read, int fd, uaddr buffer, size_t size)
+ *     {
+ *         ...
+ *     }
+ *
+ * defines `static long sys_read(…)` for __NR_read. Parameters are integers of any width; a call
+ * with none takes `void`. A call that is not defined returns ENOSYS, and is named to the user if
+ * the task fails.
+ */
+#pragma once
+
+#include <asm/unistd.h>
+
+#include "guest/lib/types.h"
+
+struct syscall {
+    void (*handler)(void);
+    u64 number;
+};
+
+#define SYSCALL(name, ...)                                                                         \
+    static long sys_##name(__VA_ARGS__);                                                           \
+    __attribute__((used, section(".syscalls"))) static const struct syscall syscall_##name = {     \
+        (void (*)(void))sys_##name, __NR_##name};                                                  \
+    static long sys_##name(__VA_ARGS__)
+
+void syscalls_init(void);
+long syscall_dispatch(u64 number, const u64 arguments[6]);
+
+/* Tells the user which calls returned ENOSYS, leaving out those that runtimes only probe for. */
+void syscalls_report_missing(void);

@@ -1,0 +1,42 @@
+/*
+ * Sleeping and waking. The kernel is never preempted and has one CPU, so it needs no locks: other
+ * threads, timers and device services run only while this thread is in one of the sleeps below.
+ * Wake-ups may be spurious, so check the condition in a loop.
+ */
+#pragma once
+
+#include "guest/kernel/clock.h"
+#include "guest/lib/list.h"
+
+/*
+ * A signal interrupted the sleep. A system call that returns this is run again if the handler has
+ * SA_RESTART, and fails with EINTR if not. Calls that never restart return -EINTR themselves. Only
+ * a signal that runs a handler or ends the process interrupts; being stopped does not.
+ */
+#define ERESTARTSYS 512
+
+struct thread;
+
+/* A zeroed queue is ready for use. */
+struct wait_queue {
+    struct list waiters;
+};
+
+struct waiter {
+    struct link link;
+    /* Must not sleep. It may remove itself from the queue, but no other waiter. */
+    void (*wake)(struct waiter *waiter, unsigned events);
+};
+
+void wait_queue_add(struct wait_queue *queue, struct waiter *waiter);
+void wait_queue_remove(struct wait_queue *queue, struct waiter *waiter);
+/* `events` are the POLL* bits that may have come true, or 0 if that is not known. */
+void wake_all(struct wait_queue *queue, unsigned events);
+
+/* Each returns 0 when woken, -ETIMEDOUT or -ERESTARTSYS. A deadline is clock_now() time, or NEVER.
+ */
+int wait_on(struct wait_queue *queue, u64 deadline);
+int thread_sleep(u64 deadline);
+
+/* Ends a thread_sleep or a wait_on. Harmless if the thread is awake. */
+void thread_wake(struct thread *thread);

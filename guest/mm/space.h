@@ -1,0 +1,64 @@
+/* Address spaces: sorted regions, and the page tables that are filled from them on demand. */
+#pragma once
+
+#include "guest/lib/types.h"
+
+struct file;
+struct inode;
+
+enum region_flag {
+    REGION_SHARED = 1,
+    REGION_NEVER_WRITABLE = 2, /* shared, from a file that is open only for reading */
+    REGION_STACK = 4,
+    REGION_DONT_FORK = 8,
+    REGION_WIPE_ON_FORK = 16,
+    REGION_VDSO = 32,
+};
+
+struct region {
+    uaddr start, end;
+    unsigned protection; /* PROT_* */
+    unsigned flags;
+    struct file *file; /* NULL for private anonymous memory */
+    u64 offset;        /* in the file, of `start` */
+};
+
+struct space {
+    unsigned references;
+    u64 *root; /* the top page table */
+    struct region **regions;
+    size_t region_count, region_capacity;
+    size_t mapped_bytes, resident_pages, peak_resident_pages;
+    uaddr heap_start, heap_end;
+    uaddr search_top; /* no room for a mapping lies between here and MMAP_TOP */
+    uaddr stack_start, args_start, args_end, env_end, vdso;
+};
+
+struct space *space_create(void);
+/* A copy-on-write copy. */
+struct space *space_fork(struct space *parent);
+void space_put(struct space *space);
+
+/* The index of the first region that ends after `address`, or region_count. */
+size_t space_search(const struct space *space, uaddr address);
+/* The region that holds `address`, or NULL. */
+struct region *space_region(const struct space *space, uaddr address);
+bool space_is_free(const struct space *space, uaddr start, uaddr end);
+/* The highest place for `size` bytes, or 0. */
+uaddr space_find_room(struct space *space, size_t size);
+
+/* Adds a copy of `region` in place of whatever is there, with its own reference to the file. */
+int space_map(struct space *space, const struct region *region);
+int space_unmap(struct space *space, uaddr start, uaddr end);
+
+/* Makes `start` and `end` edges of regions, before a change to those between. */
+int space_split(struct space *space, uaddr start, uaddr end);
+/* Joins what can be joined in and beside a range, after such a change. */
+void space_merge(struct space *space, uaddr start, uaddr end);
+
+/* For truncation: unmaps a file's pages from `first_page` on, in every address space. */
+void spaces_unmap_inode(const struct inode *inode, u64 first_page);
+/* For F_SEAL_WRITE: whether a shared mapping could write to the file. */
+bool spaces_can_write_inode(const struct inode *inode);
+/* For reclaim: unmaps every file page that has no private changes. */
+void spaces_release_file_pages(void);

@@ -1,0 +1,106 @@
+/* Processes and their threads. */
+#pragma once
+
+#include <linux/resource.h>
+
+#include "guest/proc/signal.h"
+#include "guest/x86_64/thread.h"
+
+struct fd_table;
+struct file;
+struct fs_context;
+struct space;
+struct tty;
+
+#define THREAD_NAME_SIZE 16
+#define GROUPS_MAX       64
+
+struct ids {
+    u32 real, effective, saved, fs;
+};
+
+/* An effective (for files, fs) user of 0 may do anything. */
+struct credentials {
+    struct ids user, group;
+    u32 groups[GROUPS_MAX];
+    unsigned group_count;
+};
+
+enum thread_state {
+    THREAD_RUNNABLE,
+    THREAD_SLEEPING,
+    THREAD_STOPPED, /* runnable, but for its process being stopped */
+};
+
+struct thread {
+    struct arch_thread arch;
+    int tid;
+    char name[THREAD_NAME_SIZE];
+    struct process *process;
+    struct link sibling; /* in process->threads */
+    struct link run_link;
+    enum thread_state state;
+    bool doomed; /* exits instead of returning to the application */
+    u64 cpu_ns;  /* up to the last switch; see thread_cpu_ns */
+
+    u64 blocked, saved_blocked;
+    bool restore_blocked;
+    struct signal_queue signals;
+    stack_t alternate_stack;
+    i64 interrupted_call; /* the number of a call that may restart, or -1 */
+
+    uaddr clear_tid, robust_list;
+    struct thread *vfork_parent; /* who sleeps until this thread execs or exits */
+    bool awaits_vfork;
+    void *stack;
+};
+
+struct process {
+    int pid, group, session;
+    struct process *parent; /* NULL for the first, and for orphans */
+    struct link link;       /* in `processes` */
+    struct list threads;
+    unsigned thread_count;
+
+    /* All NULL in a zombie. */
+    struct space *space;
+    struct fd_table *fds;
+    struct fs_context *fs;
+    struct file *executable;
+
+    struct tty *tty; /* the controlling terminal; inherited, and holds no reference */
+    struct credentials credentials;
+    struct rlimit64 limits[RLIM_NLIMITS];
+    char name[THREAD_NAME_SIZE];
+    int nice, policy;
+    u32 personality;
+    bool has_execed, no_new_privileges, undumpable, subreaper;
+    int exit_signal, parent_death_signal;
+
+    struct signal_action actions[SIGNAL_COUNT];
+    struct signal_queue signals;
+    struct list timers;
+
+    bool stopped, exiting, zombie;
+    bool unreported;          /* wait has not yet seen wait_status */
+    int wait_status;          /* of the last stop, continuation or exit */
+    struct wait_queue events; /* woken when it exits, loses a thread, or a child changes state */
+    u64 start_ns, cpu_ns, children_cpu_ns;
+    size_t peak_pages, children_peak_pages;
+    u64 faults;
+};
+
+extern struct thread *current;
+extern struct list processes;
+
+/* NULL if there is none. A zombie is still found. */
+struct process *process_find(int pid);
+struct thread *thread_find(int tid);
+
+/* CPU time so far. The kernel's share is not told apart. */
+u64 thread_cpu_ns(const struct thread *thread);
+u64 process_cpu_ns(const struct process *process);
+
+bool credentials_in_group(const struct credentials *credentials, u32 group);
+/* The name that sethostname last set. */
+const char *host_name(void);

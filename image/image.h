@@ -17,6 +17,10 @@
 #define IMAGE_VERSION    1
 #define IMAGE_BLOCK_SIZE 4096
 
+#define IMAGE_SOURCES_MAX (16 * MIB)
+#define IMAGE_KERNEL_MAX  (32 * MIB)
+#define IMAGE_ROOT_MAX    (1024 * GIB)
+
 /* In the order of the file. The manifest comes before them, and the hash tree after. */
 enum image_section {
     IMAGE_TABLE,   /* the capability table, as policy/table.h encodes it */
@@ -35,6 +39,12 @@ struct image_manifest {
         uint64_t size;
         struct digest digest;
     } sections[IMAGE_SECTION_COUNT];
+};
+
+/* The copy of the digest shows damage to the manifest. Only --digest shows who made the image. */
+struct image_header {
+    struct image_manifest manifest;
+    struct digest digest;
 };
 
 /* Plain data: only the descriptor needs releasing, and that is the caller's to close. */
@@ -59,6 +69,10 @@ bool image_read_section(const struct image *image, enum image_section section, s
 
 /* Works out the offsets and size from the manifest, which it holds to the format's limits. */
 bool image_lay_out(struct image *image, struct error *error);
+
+/* Reads bytes of the file, unchecked: for the rest of image/ only. */
+bool image_pread(const struct image *image, void *out, size_t size, uint64_t offset,
+                 struct error *error);
 
 /* A reader of the root, with a fixed cache of checked tree blocks. Release it with free. */
 struct image_root;

@@ -1,0 +1,214 @@
+/*
+ * Finishing takes three passes over the nodes: one lists them breadth first, one gives each inode
+ * its place, and one fills in the metadata, which is built in memory and written at once.
+ */
+#include "image/erofs_writer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "guest/abi/erofs.h"
+
+#define INLINE_MAX (EROFS_BLOCK_SIZE - sizeof(struct erofs_inode))
+
+static uint64_t round_up(uint64_t size, uint64_t unit)
+{
+    return (size + unit - 1) / unit * unit;
+}
+
+/* Block 0 is kept for the superblock. */
+static uint32_t start_block(struct erofs_writer *writer)
+{
+    writer->size = round_up(MAX(writer->size, 1), EROFS_BLOCK_SIZE);
+    return (uint32_t)(writer->size / EROFS_BLOCK_SIZE);
+}
+
+static bool put(struct erofs_writer *writer, const void *bytes, size_t size, struct error *error)
+{
+    if (writer->size + size > (uint64_t)UINT32_MAX * EROFS_BLOCK_SIZE)
+        return fail(error, "the files take more than 16 TiB");
+    if (!pwrite_all(writer->fd, bytes, size, writer->offset + writer->size))
+        return fail_errno(error, "cannot store the files");
+    writer->size += size;
+    return true;
+}
+
+bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const void *bytes,
+                  size_t size, struct error *error)
+{
+    if (size == 0)
+        return true;
+    if (file != writer->current) {
+        if (!S_ISREG(file->mode) || file->size > 0)
+            return fail(error, "data arrived for something that is not the file being written");
+        file->first_block = start_block(writer);
+        writer->current = file;
+    }
+    file->size += size;
+    return put(writer, bytes, size, error);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
+}
+
+static void encode_directory_block(const struct tree_entry *entries, size_t count,
+                                   struct buffer *out)
+{
+    size_t name_offset = count * sizeof(struct erofs_dirent);
+    for (size_t i = 0; i < count; i++) {
+        mode_t mode = entries[i].node->mode;
+        struct erofs_dirent dirent = {
+            .nid = entries[i].node->nid,
+            .name_offset = (uint16_t)name_offset,
+            .type = S_ISDIR(mode)   ? EROFS_TYPE_DIRECTORY
+                    : S_ISLNK(mode) ? EROFS_TYPE_SYMLINK
+                                    : EROFS_TYPE_FILE,
+        };
+        buffer_append(out, &dirent, sizeof dirent);
+        name_offset += strlen(entries[i].name);
+    }
+    for (size_t i = 0; i < count; i++)
+        buffer_append_text(out, entries[i].name);
+}
+
+static void pad(struct buffer *out, size_t unit)
+{
+    size_t size = round_up(out->size, unit) - out->size;
+    memset(buffer_reserve(out, size), 0, size);
+    buffer_commit(out, size);
+}
+
+static void encode_directory(struct tree_node *directory, struct buffer *out)
+{
+    size_t count;
+    struct tree_entry *entries = tree_list(directory, &count);
+    entries = xreallocarray(entries, count + 2, sizeof *entries);
+    entries[count++] = (struct tree_entry){".", directory};
+    entries[count++] = (struct tree_entry){"..", directory->parent};
+    qsort(entries, count, sizeof *entries, compare_names);
+
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        for (size_t used = 0; end < count; end++) {
+            used += sizeof(struct erofs_dirent) + strlen(entries[end].name);
+            if (used > EROFS_BLOCK_SIZE)
+                break;
+        }
+        pad(out, EROFS_BLOCK_SIZE);
+        encode_directory_block(entries + first, end - first, out);
+    }
+    free(entries);
+}
+
+/* Replaces `out` with the bytes that the metadata holds for a node: none for a regular file. */
+static void encode_body(struct tree_node *node, struct buffer *out)
+{
+    out->size = 0;
+    buffer_append_text(out, S_ISLNK(node->mode) ? node->target : "");
+    if (S_ISDIR(node->mode))
+        encode_directory(node, out);
+}
+
+/* Lists the nodes that a path leads to, numbers them and counts their links. */
+static size_t list_nodes(struct tree *tree, struct tree_node **nodes)
+{
+    uint32_t count = 0;
+    nodes[count++] = tree->root;
+    tree->root->number = count;
+    tree->root->links = 1; /* its own ".." */
+    for (size_t next = 0; next < count; next++) {
+        if (!S_ISDIR(nodes[next]->mode))
+            continue;
+        nodes[next]->links++;
+        size_t entry_count;
+        struct tree_entry *entries = tree_list(nodes[next], &entry_count);
+        for (size_t i = 0; i < entry_count; i++) {
+            struct tree_node *node = entries[i].node;
+            if (S_ISDIR(node->mode))
+                nodes[next]->links++;
+            if (node->links++ == 0) {
+                nodes[count++] = node;
+                node->number = count;
+            }
+        }
+        free(entries);
+    }
+    return count;
+}
+
+/* Gives each node its nid, and returns the size of all the inodes in whole blocks. */
+static uint64_t place_inodes(struct tree_node **nodes, size_t count)
+{
+    struct buffer body = {0};
+    uint64_t offset = sizeof(struct erofs_inode); /* a nid of 0 would be inode number 0 on Linux */
+    for (size_t i = 0; i < count; i++) {
+        encode_body(nodes[i], &body);
+        size_t size = sizeof(struct erofs_inode) + (body.size <= INLINE_MAX ? body.size : 0);
+        if (offset % EROFS_BLOCK_SIZE + size > EROFS_BLOCK_SIZE)
+            offset = round_up(offset, EROFS_BLOCK_SIZE);
+        nodes[i]->nid = offset / EROFS_SLOT_SIZE;
+        offset += round_up(size, EROFS_SLOT_SIZE);
+    }
+    buffer_free(&body);
+    return round_up(offset, EROFS_BLOCK_SIZE);
+}
+
+static void encode_inode(const struct tree_node *node, const struct buffer *body,
+                         uint32_t meta_block, struct buffer *meta)
+{
+    struct erofs_inode inode = {
+        .format = EROFS_FORMAT_PLAIN,
+        .mode = (uint16_t)node->mode,
+        .size = S_ISREG(node->mode) ? node->size : body->size,
+        .first_block = node->first_block,
+        .number = node->number,
+        .mtime = node->mtime.tv_sec,
+        .mtime_ns = (uint32_t)node->mtime.tv_nsec,
+        .links = node->links,
+    };
+    size_t offset = node->nid * EROFS_SLOT_SIZE;
+    if (body->size > INLINE_MAX) {
+        inode.first_block = meta_block + (uint32_t)(meta->size / EROFS_BLOCK_SIZE);
+        buffer_append(meta, body->data, body->size);
+        pad(meta, EROFS_BLOCK_SIZE);
+    } else if (body->size > 0) {
+        inode.format = EROFS_FORMAT_INLINE;
+        memcpy(meta->data + offset + sizeof inode, body->data, body->size);
+    }
+    memcpy(meta->data + offset, &inode, sizeof inode);
+}
+
+bool erofs_finish(struct erofs_writer *writer, struct tree *tree, struct error *error)
+{
+    struct tree_node **nodes = xcalloc(tree->entry_count + 1, sizeof(struct tree_node *));
+    size_t count = list_nodes(tree, nodes);
+    size_t inodes_size = place_inodes(nodes, count);
+    uint32_t meta_block = start_block(writer);
+
+    struct buffer meta = {0}, body = {0};
+    memset(buffer_reserve(&meta, inodes_size), 0, inodes_size);
+    buffer_commit(&meta, inodes_size);
+    for (size_t i = 0; i < count; i++) {
+        encode_body(nodes[i], &body);
+        encode_inode(nodes[i], &body, meta_block, &meta);
+    }
+    bool ok = put(writer, meta.data, meta.size, error);
+    buffer_free(&meta);
+    buffer_free(&body);
+    free(nodes);
+
+    struct erofs_super super = {
+        .magic = EROFS_MAGIC,
+        .block_bits = EROFS_BLOCK_BITS,
+        .root_nid = (uint16_t)tree->root->nid,
+        .inodes = count,
+        .blocks = (uint32_t)(writer->size / EROFS_BLOCK_SIZE),
+        .meta_block = meta_block,
+    };
+    return ok &&
+           (pwrite_all(writer->fd, &super, sizeof super, writer->offset + EROFS_SUPER_OFFSET) ||
+            fail_errno(error, "cannot store the files"));
+}

@@ -1,0 +1,28 @@
+/*
+ * Rules: "METHOD /path?name=value&other=*". In the path, a segment "*" stands for any one segment
+ * and "**" for any number. A final slash means nothing. The query string is ignored, but for the
+ * parameters that the rule names.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define RULE_SIZE_MAX 1024
+
+enum rule_kind {
+    RULE_READ,
+    RULE_WRITE,
+    RULE_WEBSOCKET, /* a pattern with no method */
+    RULE_GRAPHQL,   /* a path with no method, wildcard or query */
+};
+
+bool rule_check(const char *text, enum rule_kind kind, struct error *error);
+/* Checks a write rule's dry-run form: NAME=VALUE. */
+bool rule_check_dry_run(const char *text, struct error *error);
+
+/* The rest take checked rules, or two checked patterns. */
+
+/* True only if every request that `inner` matches, `outer` matches too. */
+bool rule_covers(const char *outer, const char *inner);

@@ -1,0 +1,23 @@
+# Targets that run something. docs/testing.md describes them.
+
+PYTHON := /usr/bin/python3
+
+# $(call prepare,GROUPS,TARGETS) installs missing packages, and only then builds, on every core.
+prepare = scripts/install-packages build $(1) && \
+	$(MAKE) -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$${JOBS:-$$(nproc)}) $(2)
+
+.PHONY: demo lint conformance
+
+demo:
+	@+$(call prepare,demo,all)
+	$(BUILD)/cordon run examples/csv-summary/cordon.yaml <examples/csv-summary/sales.csv
+
+# Some sources include generated headers, so the build comes first.
+lint:
+	@+$(call prepare,lint,all)
+	@HOST_CFLAGS='$(HOST_CFLAGS)' GUEST_CFLAGS='$(GUEST_CFLAGS)' LINUX_CFLAGS='$(LINUX_CFLAGS)' \
+		scripts/lint $(FILES)
+
+conformance:
+	@+$(call prepare,conformance,all)
+	$(PYTHON) tests/conformance/run.py $(ARGS)

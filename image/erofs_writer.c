@@ -29,7 +29,7 @@ static bool put(struct erofs_writer *writer, const void *bytes, size_t size, str
 {
     if (writer->size + size > (uint64_t)UINT32_MAX * EROFS_BLOCK_SIZE)
         return fail(error, "the files take more than 16 TiB");
-    if (!pwrite_all(writer->fd, bytes, size, writer->offset + writer->size))
+    if (bytes && !pwrite_all(writer->fd, bytes, size, writer->offset + writer->size))
         return fail_errno(error, "cannot store the files");
     writer->size += size;
     return true;

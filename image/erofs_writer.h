@@ -9,6 +9,7 @@
  *   erofs_append(&writer, node, bytes, size, error);
  *   erofs_finish(&writer, &tree, error);
  *
+ * A lone file is stored as the root: set tree.root->mode to a regular file's, and append to it.
  * The file must be empty from `offset` on. The only system calls are pwrite and malloc's.
  */
 #pragma once
@@ -22,7 +23,10 @@ struct erofs_writer {
     struct tree_node *current;
 };
 
-/* Adds to a regular file's data. Files come in any order, but each one's pieces come together. */
+/*
+ * Adds to a regular file's data; NULL adds zeros, as a hole. Files come in any order, but each
+ * one's pieces come together.
+ */
 bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const void *bytes,
                   size_t size, struct error *error);
 

@@ -9,6 +9,7 @@
  *
  * - Blocks are 4 KiB. There is no feature flag, checksum, compression or extended attribute.
  * - There are regular files, directories and symbolic links, all owned by user and group 0.
+ * - The root is a directory, or a regular file where an input is bound to a single file.
  * - Every inode has the 64-byte extended form, lies within one block, and starts at byte
  *   meta_block * EROFS_BLOCK_SIZE + nid * EROFS_SLOT_SIZE. Hard links share a nid.
  * - An inode's bytes are always contiguous. With EROFS_FORMAT_PLAIN they start at first_block and

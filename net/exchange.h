@@ -2,34 +2,30 @@
  * The typed messages between the broker and its client: the gateway, or `cordon apply`. The broker
  * trusts none of them.
  *
- * For each connection the client makes a SOCK_SEQPACKET pair, and sends one end over
- * NET_FD_EXCHANGES in a message of one byte. On that pair a message is a struct exchange_header
- * and a payload, and text in a payload is NUL-terminated strings end to end.
+ * For each connection the client makes a channel, and sends one end over NET_FD_EXCHANGES in an
+ * empty OPEN. On that channel, text in a payload is NUL-terminated strings end to end, and numbers
+ * are decimal text.
  *
- *   → OPEN      number: the port, or 0 to report a name that DNS refused. Payload: the host.
- *   ← OPENED    number: an enum scheme. If the broker closes instead, the connection is refused.
+ *   → OPEN      host, port. Port 0 reports a name that DNS refused.
+ *   ← OPENED    one byte, an enum scheme. If the broker closes instead, the connection is refused.
  *
  * For tcp, DATA then flows each way until END. For HTTP, one exchange follows another:
  *
- *   → REQUEST   number: the body's length. Payload: method, target, then names and values, with
- *               Host among them. Then DATA and END, unless the length is EXCHANGE_NO_BODY.
- *   → GONE      the guest has closed its side. This, or closing the pair, calls off a held write.
- *   ← RESPONSE  the same, with the status and reason for method and target. It may come before
+ *   → REQUEST   the body's length, method, target, then the headers' names and values. DATA and
+ *               END follow, unless the length is HTTP_NO_BODY. See head_encode.
+ *   → GONE      the guest has closed its side. This, or closing the channel, calls off a write.
+ *   → FAULT     why the gateway itself refused the guest, for the log. Nothing follows.
+ *   ← RESPONSE  like REQUEST, with status and reason for method and target. It may come before
  *               the request's END. After a 101, DATA flows each way as for tcp.
  *
- * Closing the pair before END breaks off a body or a stream.
+ * Closing the channel before END breaks off a body or a stream.
  */
 #pragma once
 
-#include <stdint.h>
+#include "base/channel.h"
 
-#include "base/macros.h"
-
-#define EXCHANGE_PAYLOAD_MAX     (128 * KIB)
+#define EXCHANGE_PAYLOAD_MAX     (64 * KIB)
 #define EXCHANGE_CONNECTIONS_MAX 512
-
-#define EXCHANGE_NO_BODY        (-1)
-#define EXCHANGE_UNKNOWN_LENGTH (-2)
 
 /*
  * The broker's own responses carry this header, which it strips from a server's. Its value says
@@ -45,9 +41,5 @@ enum exchange_type {
     EXCHANGE_DATA,
     EXCHANGE_END,
     EXCHANGE_GONE,
-};
-
-struct exchange_header {
-    int64_t type;
-    int64_t number;
+    EXCHANGE_FAULT,
 };

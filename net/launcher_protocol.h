@@ -4,11 +4,11 @@
  *   monitor ── frames ──▶ gateway ── exchange.h ──▶ broker ──▶ upstream
  *
  * Both start with no arguments, an empty environment, stderr, and the descriptors below, each one
- * end of a SOCK_SEQPACKET pair. Both exit with 0 when the launcher's socket closes, and otherwise
+ * end of a channel. Both exit with 0 when the launcher's socket closes, and otherwise
  * say why on stderr. Any earlier exit must end the task.
  *
- * On the launcher's socket a message is one JSON object with a "type", of at most NET_MESSAGE_MAX
- * bytes, and "+ file" marks those that carry a descriptor. "?" marks an optional member. The
+ * On the launcher's channel a message has the type NET_MESSAGE_JSON, and is one JSON object with a
+ * "type" of its own. "+ file" marks those that carry a descriptor, and "?" an optional member. The
  * broker always reads, so the launcher may block when it sends.
  *
  * Gateway
@@ -19,7 +19,7 @@
  *
  * Broker
  *   → start     version, task (its id), image ("sha256:…"), without: [grant names], proxy? (URL),
- *               identity_key? (an Ed25519 private key, 64 hex digits), identity_key_id?,
+ *               identity_key? (KEY_IDENTITY, as 64 hex digits),
  *               state? (from a status reply, to go on where that task was)
  *               + file: the table, as table_encode writes it, from offset 0
  *   → secret    grant, value, expires? (Unix seconds). Send each before the guest runs, and again
@@ -51,11 +51,13 @@
 
 #include <stdbool.h>
 
+#include "base/channel.h"
 #include "base/error.h"
 #include "policy/table.h"
 
 #define NET_PROTOCOL_VERSION 1
-#define NET_MESSAGE_MAX      (128 * KIB)
+#define NET_MESSAGE_JSON     1
+#define NET_MESSAGE_MAX      CHANNEL_SIZE_MAX
 
 #define NET_GATEWAY_NAME "cordon-gateway"
 #define NET_BROKER_NAME  "cordon-broker"

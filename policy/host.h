@@ -9,7 +9,11 @@
 
 #define HOST_MAX 253
 
-enum scheme { SCHEME_TCP, SCHEME_HTTP, SCHEME_HTTPS };
+enum scheme {
+    SCHEME_TCP,
+    SCHEME_HTTP,
+    SCHEME_HTTPS
+};
 
 struct endpoint {
     enum scheme scheme;
@@ -22,6 +26,9 @@ bool host_parse(const char *text, size_t size, char host[HOST_MAX + 1]);
 
 /* "*.example.com" matches one or more whole labels before example.com. */
 bool host_matches(const char *pattern, const char *host);
+
+/* The default port, or 0 if there is none. */
+uint16_t scheme_port(enum scheme scheme);
 
 /* Takes HOST or HOST:PORT, with no wildcard. The port's default comes from endpoint->scheme. */
 bool authority_parse(const char *text, size_t size, struct endpoint *endpoint);

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "policy/target.h"
 
 #define RULE_SIZE_MAX 1024
 
@@ -26,3 +27,16 @@ bool rule_check_dry_run(const char *text, struct error *error);
 
 /* True only if every request that `inner` matches, `outer` matches too. */
 bool rule_covers(const char *outer, const char *inner);
+
+/* A request, with its path in one of its readings. */
+struct rule_subject {
+    const char *method;
+    const char *query;
+    unsigned reading;
+    struct path path;
+};
+
+/* Whether the rule matches, however a server takes the query. A pattern matches any method. */
+bool rule_matches(const char *rule, const struct rule_subject *subject);
+/* Whether it might match, on a server that folds case or picks among repeated parameters. */
+bool rule_might_match(const char *rule, const struct rule_subject *subject);

@@ -1,0 +1,98 @@
+#include "policy/address.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAPPED_BITS 96
+
+/* clang-format off */
+#define IPV4(a, b, c, size) {.base.s6_addr = {[10] = 0xff, 0xff, a, b, c}, .bits = MAPPED_BITS + (size)}
+#define IPV6(a, b, size)    {.base.s6_addr = {(a) >> 8, (a) & 0xff, (b) >> 8, (b) & 0xff}, .bits = (size)}
+/* clang-format on */
+
+static const struct address_range all_ipv4 = IPV4(0, 0, 0, 0);
+/* Loopback, link-local, unique local, multicast and NAT64 addresses all lie outside this. */
+static const struct address_range global_ipv6 = IPV6(0x2000, 0, 3);
+
+/* From IANA's special-purpose address registries. */
+static const struct address_range special[] = {
+    IPV4(0, 0, 0, 8),         /* this host */
+    IPV4(10, 0, 0, 8),        /* private */
+    IPV4(100, 64, 0, 10),     /* carrier-grade NAT */
+    IPV4(127, 0, 0, 8),       /* loopback */
+    IPV4(169, 254, 0, 16),    /* link-local */
+    IPV4(172, 16, 0, 12),     /* private */
+    IPV4(192, 0, 0, 24),      /* protocol assignments */
+    IPV4(192, 0, 2, 24),      /* documentation */
+    IPV4(192, 88, 99, 24),    /* 6to4 relays */
+    IPV4(192, 168, 0, 16),    /* private */
+    IPV4(198, 18, 0, 15),     /* benchmarking */
+    IPV4(198, 51, 100, 24),   /* documentation */
+    IPV4(203, 0, 113, 24),    /* documentation */
+    IPV4(224, 0, 0, 3),       /* multicast, reserved and broadcast */
+    IPV6(0x2001, 0, 23),      /* protocol assignments, with Teredo, which wraps IPv4 */
+    IPV6(0x2001, 0x0db8, 32), /* documentation */
+    IPV6(0x2002, 0, 16),      /* 6to4, which wraps IPv4 */
+    IPV6(0x3fff, 0, 20),      /* documentation */
+};
+
+bool address_parse(const char *text, struct in6_addr *address)
+{
+    *address = all_ipv4.base;
+    return inet_pton(AF_INET, text, &address->s6_addr[12]) == 1 ||
+           inet_pton(AF_INET6, text, address) == 1;
+}
+
+static bool bit(const struct in6_addr *address, unsigned index)
+{
+    return address->s6_addr[index / 8] & (0x80 >> index % 8);
+}
+
+static bool contains(const struct address_range *range, const struct in6_addr *address)
+{
+    for (unsigned i = 0; i < range->bits; i++)
+        if (bit(&range->base, i) != bit(address, i))
+            return false;
+    return true;
+}
+
+bool address_range_parse(const char *text, struct address_range *range, struct error *error)
+{
+    char base[INET6_ADDRSTRLEN] = "";
+    size_t size = strcspn(text, "/");
+    if (size < sizeof base)
+        memcpy(base, text, size);
+    *range = (struct address_range){.bits = 128, .single = !text[size]};
+    if (!address_parse(base, &range->base))
+        return fail(error, "'%s' is not an IP address, or a range such as 10.0.0.0/8", text);
+    if (range->single)
+        return true;
+
+    const char *digits = text + size + 1;
+    size_t count = strspn(digits, "0123456789");
+    range->bits = (unsigned)strtoul(digits, NULL, 10) + (strchr(base, ':') ? 0 : MAPPED_BITS);
+    if (!count || count > 3 || digits[count] || range->bits > 128)
+        return fail(error, "'%s' has a bad prefix length", text);
+    for (unsigned i = range->bits; i < 128; i++)
+        if (bit(&range->base, i))
+            return fail(error, "'%s' has bits set beyond its prefix", text);
+    return true;
+}
+
+bool address_allowed(const struct in6_addr *address, const struct address_range *range)
+{
+    /* An IPv6 range such as ::/0 names no IPv4 address. */
+    if (range)
+        return contains(range, address) &&
+               contains(&all_ipv4, address) == contains(&all_ipv4, &range->base);
+    for (size_t i = 0; i < ARRAY_COUNT(special); i++)
+        if (contains(&special[i], address))
+            return false;
+    return contains(&all_ipv4, address) || contains(&global_ipv6, address);
+}
+
+bool address_range_covers(const struct address_range *outer, const struct address_range *inner)
+{
+    return outer->bits <= inner->bits && address_allowed(&inner->base, outer);
+}

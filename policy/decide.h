@@ -1,0 +1,26 @@
+/* What a grant's rules say of one request. Pure: allowance.h holds what changes as a task runs. */
+#pragma once
+
+#include "policy/table.h"
+
+enum verdict {
+    VERDICT_DENY,
+    VERDICT_READ,
+    VERDICT_WRITE,
+    VERDICT_GRAPHQL, /* a read or a write, as graphql.h finds */
+};
+
+struct decision {
+    enum verdict verdict;
+    const char *rule;    /* the one that allows it */
+    const char *dry_run; /* that rule's dry-run form, if it surely applies */
+    const char *reason;  /* of a denial */
+    bool grantable;      /* a denial that one more rule would lift */
+};
+
+struct decision decide_request(const struct grant *grant, const char *method, const char *target,
+                               bool websocket);
+
+/* Returns why a dry run of this write might be real, or NULL. */
+const char *decide_dry_run(const struct decision *decision, const char *method, const char *target,
+                           bool has_body);

@@ -7,8 +7,8 @@
  * end of a channel. Both exit with 0 when the launcher's socket closes, and otherwise
  * say why on stderr. Any earlier exit must end the task.
  *
- * On the launcher's channel a message has the type NET_MESSAGE_JSON, and is one JSON object with a
- * "type" of its own. "+ file" marks those that carry a descriptor, and "?" an optional member. The
+ * On the launcher's channel (base/json_channel.h) a message is one JSON object with a
+ * "type". "+ file" marks those that carry a descriptor, and "?" an optional member. The
  * broker always reads, so the launcher may block when it sends.
  *
  * Gateway
@@ -56,7 +56,6 @@
 #include "policy/table.h"
 
 #define NET_PROTOCOL_VERSION 1
-#define NET_MESSAGE_JSON     1
 #define NET_MESSAGE_MAX      CHANNEL_SIZE_MAX
 
 #define NET_GATEWAY_NAME "cordon-gateway"
@@ -66,7 +65,9 @@
 #define NET_FD_EXCHANGES 4 /* joins the gateway, or `cordon apply`, to the broker */
 #define NET_FD_FRAMES    5 /* the gateway only: joins it to the monitor */
 
-#define NET_SECRET_MAX (16 * KIB)
+#define NET_SECRET_MAX    (16 * KIB)
+#define NET_HELD_BODY_MAX (64 * MIB) /* of one request that the broker holds whole */
+#define NET_HELD_MAX      64         /* writes that wait for approval at once */
 
 /* Whether the value can serve as this grant's secret. The error never quotes it. */
 bool secret_check(const struct grant *grant, const char *value, struct error *error);

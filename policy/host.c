@@ -31,7 +31,7 @@ bool host_parse(const char *text, size_t size, char host[HOST_MAX + 1])
     host[size] = '\0';
     /* Resolvers and proxies read 2130706433, 0x7f.1 and 127.1 as addresses. */
     const char *last = host + size - label;
-    bool numeric = strspn(last, "0123456789") == label || strncmp(last, "0x", 2) == 0;
+    bool numeric = strspn(last, "0123456789") == label || (last[0] == '0' && last[1] == 'x');
     return label && (!numeric || is_ipv4(host));
 }
 

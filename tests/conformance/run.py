@@ -162,7 +162,8 @@ def main():
     hosts = {module: record for module in modules
              if (record := load(host_folder, module))["passed"] or passing(record)}
     image = options.results / "suite.img"
-    subprocess.run([BUILD / "cordon", "build", HERE / "cordon.yaml", "-o", image], check=True)
+    subprocess.run([BUILD / "cordon", "build", "--source", "/etc", HERE / "cordon.yaml",
+                    "-o", image], check=True)
 
     def run_in_guest(module):
         return measure([BUILD / "cordon", "run", image, "--", module],

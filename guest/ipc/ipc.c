@@ -1,0 +1,21 @@
+#include "guest/ipc/ipc.h"
+
+#include "guest/ipc/tty.h"
+#include "guest/proc/process.h"
+
+void ipc_init(void)
+{
+    console_init();
+}
+
+void ipc_exit(struct process *process)
+{
+    if (process->tty && process->pid == process->session)
+        tty_leader_leaves(process);
+    process->tty = NULL;
+}
+
+void ipc_drain(void)
+{
+    console_drain();
+}

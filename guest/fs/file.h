@@ -47,9 +47,10 @@ struct file {
     const struct file_ops *ops;
     unsigned references;
     unsigned flags; /* O_* */
+    int owner;      /* from F_SETOWN: a process, or minus a process group */
     u64 position;
     struct inode *inode;   /* never NULL */
-    struct dentry *dentry; /* NULL if it was not opened by name */
+    struct dentry *dentry; /* never NULL */
     void *private;
     /* With `poll`: woken whenever its answer may have changed, and whenever more data arrives. */
     struct wait_queue *queue;

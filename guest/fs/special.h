@@ -15,6 +15,9 @@
 int fifo_open(struct file *file);
 int tty_open(struct file *file, unsigned major, unsigned minor);
 
+/* Whether it has a name in the tree, or once had: a FIFO's file does, and a pipe's does not. */
+bool file_is_named(const struct file *file);
+
 /* A pointer, at first NULL, that is guest/ipc's own: the pipe of a FIFO, the socket of a name. */
 void **inode_attachment(struct inode *inode);
 struct inode *inode_get(struct inode *inode);

@@ -1,0 +1,246 @@
+#include "guest/fs/cache.h"
+
+#include "guest/fs/slot.h"
+#include "guest/lib/string.h"
+#include "guest/mm/space.h"
+
+#define READ_AHEAD_MIN 4U
+
+size_t cache_resident_pages;
+
+static struct slot slot_at(const struct inode *inode, u64 number)
+{
+    u64 value = index_get(&inode->contents, number);
+    struct slot slot;
+    memcpy(&slot, &value, sizeof slot);
+    return slot;
+}
+
+static struct slot *slot_for(struct inode *inode, u64 number)
+{
+    return (struct slot *)index_slot(&inode->contents, number);
+}
+
+static bool is_lower(const struct inode *inode, u64 number)
+{
+    return number < pages_in(inode->lower_size);
+}
+
+static bool was_written(struct slot slot)
+{
+    return slot.block || slot_is_dirty(slot);
+}
+
+static bool is_data(const struct inode *inode, u64 number)
+{
+    return is_lower(inode, number) || was_written(slot_at(inode, number));
+}
+
+/* Takes over a reference to a clean page. */
+static void install(struct inode *inode, u64 number, void *page)
+{
+    *page_tag(page) = false;
+    slot_for(inode, number)->frame = (u32)(physical_address(page) / PAGE_SIZE);
+    cache_resident_pages++;
+    reclaim_add(inode, number);
+}
+
+/* How many of `most` pages are out of memory, and lie end to end on the same disk as the first. */
+static size_t run_length(const struct inode *inode, u64 first, size_t most)
+{
+    u32 block = slot_at(inode, first).block;
+    size_t count = 1;
+    for (; count < most; count++) {
+        struct slot slot = slot_at(inode, first + count);
+        if (slot.frame ||
+            (block ? slot.block != block + count : slot.block || !is_lower(inode, first + count)))
+            break;
+    }
+    return count;
+}
+
+/* A miss just where the last read ended doubles the read-ahead; any other ends it. */
+static size_t plan_read(struct inode *inode, u64 first, size_t wanted)
+{
+    struct cache_state *cache = &inode->cache;
+    bool in_order = first == cache->next_miss;
+    cache->read_ahead = in_order ? MIN(MAX(cache->read_ahead * 2, READ_AHEAD_MIN), RUN_MAX) : 0;
+    /* The pages of a read cannot be reclaimed while it lasts, so they must not be too many. */
+    size_t most = MIN(RUN_MAX, pages_total() / 64 + 1);
+    size_t count = run_length(inode, first, MIN(MAX(wanted, cache->read_ahead), most));
+    cache->next_miss = first + count;
+    return count;
+}
+
+static void *read_run(struct inode *inode, u64 first, size_t wanted)
+{
+    void *pages[RUN_MAX];
+    size_t count = plan_read(inode, first, wanted);
+    pages[0] = page_alloc();
+    for (size_t i = 1; i < count; i++)
+        pages[i] = page_alloc();
+
+    const struct mount *mount = inode->mount;
+    u32 block = slot_at(inode, first).block;
+    u64 offset = block ? spill_offset(block) : inode->lower_offset + first * PAGE_SIZE;
+    if (pages_transfer(block ? mount->spill.disk : mount->lower, offset, pages, count, false))
+        panic("cannot read from the disk for %s", mount->grant ?: "/");
+
+    page_get(pages[0]);
+    for (size_t i = 0; i < count; i++)
+        install(inode, first + i, pages[i]);
+    return pages[0];
+}
+
+void *cache_page(struct inode *inode, u64 number, size_t wanted)
+{
+    struct slot slot = slot_at(inode, number);
+    if (!slot.frame && (slot.block || is_lower(inode, number)))
+        return read_run(inode, number, wanted);
+    void *page = slot.frame ? slot_page(slot) : page_alloc_zeroed();
+    page_get(page);
+    if (!slot.frame)
+        install(inode, number, page);
+    return page;
+}
+
+void cache_dirty(struct inode *inode, u64 number)
+{
+    struct slot *slot = slot_for(inode, number);
+    inode->mount->changed = true;
+    if (!was_written(*slot)) {
+        inode->cache.written_pages += !is_lower(inode, number);
+        slot->block = spill_allocate(&inode->mount->spill);
+        if (!slot->block)
+            reclaim_remove(inode);
+    }
+    *page_tag(slot_page(*slot)) = true;
+}
+
+size_t cache_read(struct inode *inode, u64 offset, struct iter *out)
+{
+    u64 start = offset;
+    u64 end = offset < inode->size ? offset + MIN(out->left, inode->size - offset) : offset;
+    reclaim_postpone(inode);
+    while (offset < end) {
+        u64 number = offset / PAGE_SIZE;
+        size_t size = MIN(end - offset, PAGE_SIZE - offset % PAGE_SIZE), moved;
+        if (is_data(inode, number)) {
+            char *page = cache_page(inode, number, pages_in(end) - number);
+            moved = iter_put(out, page + offset % PAGE_SIZE, size);
+            page_put(page);
+        } else {
+            moved = iter_put_zeros(out, size);
+        }
+        offset += moved;
+        if (moved < size)
+            break;
+    }
+    return offset - start;
+}
+
+size_t cache_write(struct inode *inode, u64 offset, struct iter *in)
+{
+    u64 start = offset, end = offset + in->left;
+    if (offset > inode->size)
+        cache_punch(inode, inode->size, align_up(inode->size, PAGE_SIZE));
+    while (offset < end) {
+        u64 number = offset / PAGE_SIZE;
+        size_t size = MIN(end - offset, PAGE_SIZE - offset % PAGE_SIZE);
+        char *page = cache_page(inode, number, pages_in(end) - number);
+        size_t moved = iter_take(in, page + offset % PAGE_SIZE, size);
+        offset += moved;
+        if (moved) {
+            cache_dirty(inode, number);
+            inode_set_size(inode, MAX(inode->size, offset));
+        }
+        page_put(page);
+        if (moved < size)
+            break;
+    }
+    return offset - start;
+}
+
+/* Forgets the pages from `first` up to `end`, which no address space has mapped. */
+static void discard(struct inode *inode, u64 first, u64 end)
+{
+    struct slot *found;
+    for (u64 number = first; (found = slot_next(inode, &number)) && number < end; number++) {
+        struct slot slot = *found;
+        index_remove(&inode->contents, number);
+        inode->cache.written_pages -= was_written(slot) && !is_lower(inode, number);
+        if (slot_is_evictable(slot))
+            reclaim_remove(inode);
+        if (slot.frame) {
+            cache_resident_pages--;
+            page_put(slot_page(slot));
+        }
+        if (slot.block)
+            spill_free(&inode->mount->spill, slot.block);
+    }
+}
+
+/* The range lies within one page. */
+static void zero_bytes(struct inode *inode, u64 start, u64 end)
+{
+    u64 number = start / PAGE_SIZE;
+    if (start >= end || !is_data(inode, number))
+        return;
+    char *page = cache_page(inode, number, 1);
+    cache_dirty(inode, number);
+    memset(page + start % PAGE_SIZE, 0, end - start);
+    page_put(page);
+}
+
+void cache_punch(struct inode *inode, u64 start, u64 end)
+{
+    u64 first = pages_in(start), last = end / PAGE_SIZE;
+    zero_bytes(inode, start, MIN(end, first * PAGE_SIZE));
+    if (last < first)
+        return;
+    zero_bytes(inode, last * PAGE_SIZE, end);
+    /* An absent page of the lower disk would come back, so zeros must stand in its place. */
+    for (; first < last && is_lower(inode, first); first++)
+        zero_bytes(inode, first * PAGE_SIZE, (first + 1) * PAGE_SIZE);
+    if (first < last) {
+        spaces_unmap_inode(inode, first);
+        discard(inode, first, last);
+    }
+}
+
+void cache_truncate(struct inode *inode, u64 size)
+{
+    u64 kept = MIN(size, inode->size);
+    if (size != inode->size)
+        zero_bytes(inode, kept, align_up(kept, PAGE_SIZE));
+    if (inode->references && size < inode->size)
+        spaces_unmap_inode(inode, pages_in(size));
+    if (size <= inode->size)
+        discard(inode, pages_in(size), INDEX_END);
+    inode->lower_size = MIN(inode->lower_size, size);
+    inode_set_size(inode, size);
+}
+
+u64 cache_next_data(struct inode *inode, u64 offset)
+{
+    u64 number = offset / PAGE_SIZE;
+    if (is_lower(inode, number))
+        return MIN(offset, inode->size);
+    for (struct slot *slot; (slot = slot_next(inode, &number)); number++)
+        if (was_written(*slot))
+            return MIN(MAX(offset, number * PAGE_SIZE), inode->size);
+    return inode->size;
+}
+
+u64 cache_next_hole(struct inode *inode, u64 offset)
+{
+    u64 number = MAX(offset / PAGE_SIZE, pages_in(inode->lower_size));
+    while (was_written(slot_at(inode, number)))
+        number++;
+    return MIN(MAX(offset, number * PAGE_SIZE), inode->size);
+}
+
+u64 cache_data_pages(const struct inode *inode)
+{
+    return pages_in(inode->lower_size) + inode->cache.written_pages;
+}

@@ -1,0 +1,41 @@
+/* The contents of regular files. Nothing here sleeps, or looks at quotas, seals or times. */
+#pragma once
+
+#include "guest/fs/inode.h"
+
+#define SECTOR_SIZE 512
+
+static inline u64 pages_in(u64 size)
+{
+    return align_up(size, PAGE_SIZE) / PAGE_SIZE;
+}
+
+/*
+ * A page of the file, with a reference. If it has to be read, so are as many as it can be of the
+ * `wanted` pages that start with it, and more when the file is being read in order.
+ */
+void *cache_page(struct inode *inode, u64 number, size_t wanted);
+/* The caller holds that page, and may write to it for as long as it does. */
+void cache_dirty(struct inode *inode, u64 number);
+
+/* Each moves all that the iterator has room for: the count, which is short at a bad address. */
+size_t cache_read(struct inode *inode, u64 offset, struct iter *out);
+/* Extends the file as needed. */
+size_t cache_write(struct inode *inode, u64 offset, struct iter *in);
+
+/* Sets the size, up or down. */
+void cache_truncate(struct inode *inode, u64 size);
+/* Makes a range read as zeros, and frees what it can of it. */
+void cache_punch(struct inode *inode, u64 start, u64 end);
+
+/* The first offset from `offset` on that holds data, or that lies in a hole; at most the size. */
+u64 cache_next_data(struct inode *inode, u64 offset);
+u64 cache_next_hole(struct inode *inode, u64 offset);
+/* How many pages are not holes. */
+u64 cache_data_pages(const struct inode *inode);
+
+/* Makes the file the last that reclaim turns to. */
+void reclaim_postpone(struct inode *inode);
+
+/* How many pages of all files are in memory, and how many of those reclaim could take. */
+extern size_t cache_resident_pages, cache_evictable_pages;

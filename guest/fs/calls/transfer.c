@@ -1,0 +1,184 @@
+/* Moving bytes from one descriptor to another, through a buffer of the kernel's. */
+#include "guest/fs/fd.h"
+#include "guest/fs/regular.h"
+#include "guest/kernel/syscall.h"
+#include "guest/mm/heap.h"
+#include "guest/mm/user.h"
+#include "guest/proc/signal.h"
+
+#define CHUNK_MAX (64 * KIB)
+/* So that other threads get a turn. Every caller must expect a short count anyway. */
+#define CALL_MAX (64 * MIB)
+
+#define SPLICE_F_NONBLOCK 2U
+#define SPLICE_F_ALL      15U
+
+struct end {
+    struct file *file;
+    uaddr given; /* where the caller keeps the position, or 0 for the file's own */
+    u64 position;
+};
+
+static int end_open(struct end *end, struct file *file, uaddr given)
+{
+    *end = (struct end){file, given, file->position};
+    if (!given)
+        return 0;
+    if (!file->ops->seek)
+        return -ESPIPE;
+    if (copy_from_user(&end->position, given, sizeof end->position))
+        return -EFAULT;
+    return end->position > FILE_SIZE_MAX ? -EINVAL : 0;
+}
+
+static int end_close(const struct end *end)
+{
+    if (end->given)
+        return copy_to_user(end->given, &end->position, sizeof end->position);
+    end->file->position = end->position;
+    return 0;
+}
+
+static u64 *position_of(struct end *end)
+{
+    return end->file->ops->seek ? &end->position : NULL;
+}
+
+static int wait_for(struct file *file, unsigned event, bool may_wait)
+{
+    while (!(file_poll(file) & (event | POLLERR | POLLHUP))) {
+        if (!may_wait)
+            return -EAGAIN;
+        int error = wait_on(file->queue, NEVER);
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+/* What has been taken from a stream cannot be put back, so this waits until all of it is written.
+ */
+static long write_taken(struct end *to, char *bytes, size_t size)
+{
+    size_t done = 0;
+    while (done < size) {
+        struct iter in = iter_of_kernel(bytes + done, size - done);
+        long count = file_write(to->file, &in, position_of(to));
+        if (count == -EAGAIN)
+            count = wait_for(to->file, POLLOUT, true);
+        if (count < 0)
+            return (long)done ?: count;
+        done += (size_t)count;
+    }
+    return (long)done;
+}
+
+static long move_chunk(struct end *from, struct end *to, char *buffer, size_t size)
+{
+    struct iter iter = iter_of_kernel(buffer, size);
+    u64 start = from->position;
+    long count = file_read(from->file, &iter, position_of(from));
+    if (count <= 0)
+        return count;
+    if (!from->file->ops->seek)
+        return write_taken(to, buffer, (size_t)count);
+    iter = iter_of_kernel(buffer, (size_t)count);
+    count = file_write(to->file, &iter, position_of(to));
+    from->position = start + (u64)MAX(count, 0);
+    return count;
+}
+
+static long move(struct end *from, struct end *to, size_t size)
+{
+    /* A pipe that polls as writable has room for a page, and whoever empties it may be the caller.
+     */
+    bool to_pipe = S_ISFIFO(to->file->inode->mode);
+    size_t chunk = to_pipe ? PAGE_SIZE : CHUNK_MAX;
+    char *buffer = kalloc(MIN(size, chunk) + !size);
+    size_t done = 0;
+    long count = 0;
+    while (done < MIN(size, CALL_MAX)) {
+        size_t wanted = MIN(size - done, chunk);
+        count = move_chunk(from, to, buffer, wanted);
+        done += (size_t)MAX(count, 0);
+        if (count != (long)wanted || wait_for(from->file, POLLIN, false) ||
+            (to_pipe && wait_for(to->file, POLLOUT, false)) || signal_interrupts())
+            break;
+    }
+    kfree(buffer);
+    return end_close(from) ?: end_close(to) ?: (long)done ?: count;
+}
+
+static bool can_move(const struct file *in, const struct file *out)
+{
+    return in && out && file_is_readable(in) && file_is_writable(out);
+}
+
+SYSCALL(sendfile, int out_fd, int in_fd, uaddr offset, size_t size)
+{
+    SCOPED_FILE(in, in_fd);
+    SCOPED_FILE(out, out_fd);
+    if (!can_move(in, out))
+        return -EBADF;
+    struct end from, to;
+    int error = end_open(&from, in, offset) ?: end_open(&to, out, 0);
+    if (error)
+        return error;
+    bool to_pipe = S_ISFIFO(out->inode->mode);
+    if (S_ISDIR(in->inode->mode) || size > INT64_MAX ||
+        (!to_pipe && (out->flags & O_APPEND || !in->ops->seek)))
+        return -EINVAL;
+    return move(&from, &to, size);
+}
+
+SYSCALL(splice, int in_fd, uaddr in_offset, int out_fd, uaddr out_offset, size_t size,
+        unsigned flags)
+{
+    if (!size || flags & ~SPLICE_F_ALL)
+        return size ? -EINVAL : 0;
+    SCOPED_FILE(in, in_fd);
+    SCOPED_FILE(out, out_fd);
+    if (!can_move(in, out))
+        return -EBADF;
+    struct end from, to;
+    int error = end_open(&from, in, in_offset) ?: end_open(&to, out, out_offset);
+    if (error)
+        return error;
+    bool from_pipe = S_ISFIFO(in->inode->mode), to_pipe = S_ISFIFO(out->inode->mode);
+    if ((!from_pipe && !to_pipe) || in->inode == out->inode || S_ISDIR(in->inode->mode) ||
+        (!to_pipe && out->flags & O_APPEND))
+        return -EINVAL;
+
+    bool may_wait = !(flags & SPLICE_F_NONBLOCK);
+    if (from_pipe)
+        error = wait_for(in, POLLIN, may_wait && !(in->flags & O_NONBLOCK));
+    if (!error)
+        error = wait_for(out, POLLOUT, (may_wait || !to_pipe) && !(out->flags & O_NONBLOCK));
+    return error ?: move(&from, &to, size);
+}
+
+SYSCALL(copy_file_range, int in_fd, uaddr in_offset, int out_fd, uaddr out_offset, size_t size,
+        unsigned flags)
+{
+    SCOPED_FILE(in, in_fd);
+    SCOPED_FILE(out, out_fd);
+    if (!in || !out)
+        return -EBADF;
+    if (!flags && (S_ISDIR(in->inode->mode) || S_ISDIR(out->inode->mode)))
+        return -EISDIR;
+    if (flags || !S_ISREG(in->inode->mode) || !S_ISREG(out->inode->mode))
+        return -EINVAL;
+    if (!can_move(in, out) || out->flags & O_APPEND)
+        return -EBADF;
+    if (in->ops != &regular_ops || out->ops != &regular_ops)
+        return -EXDEV;
+    struct end from, to;
+    int error = end_open(&from, in, in_offset) ?: end_open(&to, out, out_offset);
+    if (error)
+        return error;
+    size = MIN(size, in->inode->size - MIN(from.position, in->inode->size));
+    if (in->inode == out->inode && from.position < to.position + size &&
+        to.position < from.position + size)
+        return -EINVAL;
+    return move(&from, &to, size);
+}

@@ -1,0 +1,29 @@
+/* Reads a mount's lower disk. The host wrote it and vouches for it, so it is not checked again. */
+#pragma once
+
+#include "guest/abi/erofs.h"
+#include "guest/fs/inode.h"
+
+struct erofs_entry {
+    u64 nid;
+    u8 type; /* as d_type */
+    char name[EROFS_NAME_MAX + 1];
+};
+
+/* A listing gives an inode's number without reading the inode. */
+static inline u64 number_of_nid(u64 nid)
+{
+    return nid + 1;
+}
+
+/* Puts `disk` beneath a new mount, and gives its root inode. */
+struct inode *erofs_attach(struct mount *mount, struct virtio_device *disk);
+/* Gives a reference. Every name of a hard-linked file gets the same inode. */
+struct inode *erofs_read_inode(struct mount *mount, u64 nid);
+/* The inode, which may or may not be the lower disk's, has lost its last name. */
+void erofs_forget(struct inode *inode);
+
+/* A folder that is not the lower disk's has no entries there. "." and ".." are left out. */
+bool erofs_find(const struct inode *folder, const char *name, struct erofs_entry *entry);
+void erofs_list(const struct inode *folder,
+                void (*visit)(void *context, const struct erofs_entry *entry), void *context);

@@ -1,0 +1,84 @@
+/* File grants: their names go into the tree at the start, and their disks wait for a look-up. */
+#include "guest/drivers/virtio.h"
+#include "guest/fs/entry.h"
+#include "guest/fs/erofs.h"
+#include "guest/fs/open.h"
+#include "guest/kernel/power.h"
+#include "guest/lib/string.h"
+
+static bool has_role(const struct virtio_device *device, const char *role)
+{
+    return strcmp(device->role, role) == 0;
+}
+
+struct inode *grant_attach(struct mount *mount)
+{
+    struct virtio_device *lower = virtio_find(MACHINE_ROLE_LOWER, mount->grant);
+    const struct virtio_device *export = virtio_find(MACHINE_ROLE_EXPORT, mount->grant);
+    mount->spill.disk = virtio_find(MACHINE_ROLE_SPILL, mount->grant);
+    mount->quota = export ? export->quota : 0;
+    if (lower)
+        return erofs_attach(mount, lower);
+    struct inode *root = inode_create(mount, S_IFDIR | 0755);
+    root->folder.complete = true;
+    return root;
+}
+
+/* Whatever had the name is hidden, as it would be by a mount. */
+static int clear_name(const char *path, struct place *place)
+{
+    int error = entry_make_way(path, 0, place);
+    if (error)
+        return error;
+    if (!place_is_entry(place) || place->folder->inode->mount->kind->generated ||
+        (place->dentry && place->dentry->mount && place->dentry->mount->grant))
+        return -EBUSY;
+    if (place->dentry) {
+        place->folder->inode->links -= S_ISDIR(place->dentry->inode->mode);
+        dentry_remove(place->dentry);
+    }
+    return 0;
+}
+
+static void place_grant(const struct virtio_device *device)
+{
+    SCOPED_PLACE(place);
+    if (clear_name(device->path, &place)) {
+        note("a grant cannot appear at %s: the image has a file or a broken link in its way, or "
+             "the place is taken",
+             device->path);
+        power_off(POWER_CANNOT_RUN, 0);
+    }
+    struct dentry *dentry = dentry_add(place.folder, place.name, NULL);
+    if (has_role(device, MACHINE_ROLE_DISK)) {
+        u32 mode = S_IFBLK | (device->read_only ? 0440 : 0660);
+        dentry->inode = inode_create(place.folder->inode->mount, mode);
+        dentry->inode->device = block_device_number(device);
+    } else {
+        mount_create(&memory_kind, dentry)->grant = device->path;
+        place.folder->inode->links++;
+    }
+}
+
+/* A volume has three devices, and any one of them may speak for it. */
+static bool stands_for_grant(const struct virtio_device *device)
+{
+    if (has_role(device, MACHINE_ROLE_LOWER))
+        return !virtio_find(MACHINE_ROLE_EXPORT, device->path);
+    return has_role(device, MACHINE_ROLE_EXPORT) || has_role(device, MACHINE_ROLE_DISK);
+}
+
+void grants_place(void)
+{
+    /* Shorter paths go first, since one grant may lie within another. */
+    for (size_t length = 0, next; length != SIZE_MAX; length = next) {
+        next = SIZE_MAX;
+        list_for_each (device, &virtio_devices, struct virtio_device, link) {
+            size_t own = device->path && stands_for_grant(device) ? strlen(device->path) : SIZE_MAX;
+            if (own == length)
+                place_grant(device);
+            else if (own > length)
+                next = MIN(next, own);
+        }
+    }
+}

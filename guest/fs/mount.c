@@ -1,0 +1,51 @@
+#include "guest/fs/mount.h"
+
+#include <linux/magic.h>
+
+#include "guest/fs/dentry.h"
+#include "guest/kernel/power.h"
+#include "guest/mm/heap.h"
+
+struct list mounts;
+
+const struct mount_kind memory_kind = {"tmpfs", TMPFS_MAGIC, false};
+
+struct mount nameless_mount = {.kind = &memory_kind, .device = 1};
+
+struct mount *mount_create(const struct mount_kind *kind, struct dentry *root)
+{
+    const struct mount *last = list_item(mounts.last, struct mount, link) ?: &nameless_mount;
+    struct mount *mount = kalloc(sizeof *mount);
+    mount->kind = kind;
+    mount->root = dentry_get(root);
+    mount->device = last->device + 1;
+    root->mount = mount;
+    list_append(&mounts, &mount->link);
+    return mount;
+}
+
+void mount_count(struct mount *mount)
+{
+    if (mount->counted)
+        return;
+    mount->counted = true;
+    /* Visiting an inode brings it into memory, which counts it. */
+    for (struct dentry *dentry = mount->root; dentry;)
+        dentry = dentry_next_in_mount(dentry);
+}
+
+u64 mount_room(struct mount *mount, u64 wanted)
+{
+    if (!mount->quota || !wanted)
+        return wanted;
+    if (mount->spill.failed)
+        return 0;
+    mount_count(mount);
+    u64 room = mount->quota - MIN(mount->used, mount->quota);
+    if (room < wanted && !mount->reported_full) {
+        mount->reported_full = true;
+        note("%s is full: its grant's size is %lu bytes; raise `size` in the spec", mount->grant,
+             mount->quota);
+    }
+    return MIN(room, wanted);
+}

@@ -1,0 +1,61 @@
+/* The parts of the tree that count as separate file systems: the image, each grant, /proc... */
+#pragma once
+
+#include "guest/fs/index.h"
+#include "guest/lib/list.h"
+
+struct dentry;
+struct inode;
+struct virtio_device;
+
+struct mount_kind {
+    const char *name;
+    u32 magic;
+    bool generated; /* every look-up makes its answer afresh, and nothing can be added */
+};
+
+/* Where a grant's dirty pages go when memory is short. Blocks are pages, numbered from 1. */
+struct spill {
+    struct virtio_device *disk;
+    u32 used;          /* no block past this has been handed out */
+    struct index free; /* a bitmap of those that came back */
+    bool failed;
+};
+
+struct mount {
+    struct link link; /* in `mounts` */
+    const struct mount_kind *kind;
+    struct dentry *root;
+    u32 device;
+    u64 last_number;   /* of an inode */
+    const char *grant; /* the path that the spec gave, if this is a grant */
+
+    struct virtio_device *lower; /* the EROFS beneath, if any */
+    struct inode *lower_bytes;   /* that whole disk as a file, to cache its metadata */
+    u64 inodes_offset;
+    struct index hard_links; /* nid to inode, with a reference */
+
+    struct spill spill;
+    u64 quota;    /* 0 if there is none */
+    u64 used;     /* the sizes of the files and links that are in memory */
+    bool counted; /* all of them are */
+    bool changed, reported_full;
+};
+
+extern struct list mounts;
+extern const struct mount_kind memory_kind;
+/* Holds what has no name: pipes, sockets, shared memory. */
+extern struct mount nameless_mount;
+
+/* Makes `root` the top of a new mount. The caller gives it its inode. */
+struct mount *mount_create(const struct mount_kind *kind, struct dentry *root);
+
+/* Up to `wanted`, how many more bytes the quota allows. Tells the user when that is fewer. */
+u64 mount_room(struct mount *mount, u64 wanted);
+/* Makes `used` cover the whole of a mount that has a quota. */
+void mount_count(struct mount *mount);
+
+/* Puts each grant's name in the tree, without reading from its disks. */
+void grants_place(void);
+/* Finds a grant's devices and gives its root inode. Runs at the first look-up of its name. */
+struct inode *grant_attach(struct mount *mount);

@@ -1,0 +1,62 @@
+/*
+ * What a file's index holds for one page, shared by cache.c and reclaim.c.
+ *
+ *   frame  block
+ *     0      0     absent: on the lower disk if it is within lower_size, and otherwise a hole
+ *     0      b     spilled
+ *     f      any   in memory. It is evictable if it is clean, or has a block to go to.
+ *
+ * A page gets its block when it is first written, because reclaim may not allocate.
+ */
+#pragma once
+
+#include "guest/fs/cache.h"
+#include "guest/mm/page.h"
+
+struct slot {
+    u32 frame;
+    u32 block;
+};
+
+_Static_assert(sizeof(struct slot) == sizeof(u64), "a slot is one value of an index");
+
+/* The most pages in one request to a disk. */
+#define RUN_MAX 128UL
+
+static inline void *slot_page(struct slot slot)
+{
+    return kernel_address((u64)slot.frame * PAGE_SIZE);
+}
+
+/* A cached page's tag says whether it is dirty. */
+static inline bool slot_is_dirty(struct slot slot)
+{
+    return slot.frame && *page_tag(slot_page(slot));
+}
+
+static inline bool slot_is_evictable(struct slot slot)
+{
+    return slot.frame && (slot.block || !slot_is_dirty(slot));
+}
+
+static inline struct slot *slot_next(struct inode *inode, u64 *number)
+{
+    return (struct slot *)index_next(&inode->contents, number);
+}
+
+/* One of a file's pages has become evictable, or has ceased to be. */
+void reclaim_add(struct inode *inode, u64 number);
+void reclaim_remove(struct inode *inode);
+
+/* 0 if there is no spill disk, or no room on it. */
+u32 spill_allocate(struct spill *spill);
+void spill_free(struct spill *spill, u32 block);
+
+static inline u64 spill_offset(u32 block)
+{
+    return (u64)(block - 1) * PAGE_SIZE;
+}
+
+/* Moves up to RUN_MAX pages to or from adjacent blocks of a disk: 0 or -EIO. */
+int pages_transfer(struct virtio_device *disk, u64 offset, void *const *pages, size_t count,
+                   bool write);

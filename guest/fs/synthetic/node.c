@@ -1,0 +1,208 @@
+#include "guest/fs/synthetic/node.h"
+
+#include "guest/fs/open.h"
+#include "guest/fs/regular.h"
+#include "guest/lib/string.h"
+#include "guest/mm/heap.h"
+#include "guest/proc/process.h"
+
+/* In a listing, the numbered entries follow those of the table. */
+#define FIRST_NUMBERED 256
+#define STORE_MAX      64
+
+const struct node *node_child(const struct node *folder, const char *name)
+{
+    for (const struct node *child = folder ? folder->children : NULL; child && child->name; child++)
+        if (strcmp(child->name, name) == 0)
+            return child;
+    return NULL;
+}
+
+struct dentry *node_supply(struct dentry *folder, const struct node *node)
+{
+    struct dentry *dentry = dentry_add(folder, node->name, NULL);
+    struct mount *mount = node->mount ? mount_create(node->mount, dentry) : folder->inode->mount;
+    struct inode *inode = dentry->inode = inode_create(mount, node->mode);
+    inode->device = node->device;
+    inode->node = node->children ? node : NULL;
+    folder->inode->links += S_ISDIR(node->mode);
+    if (S_ISLNK(node->mode))
+        inode_set_target(inode, node->text);
+    else if (node->text)
+        regular_append(inode, node->text, strlen(node->text));
+    return dentry;
+}
+
+/* False if it was about a task that has gone. */
+static bool find_subject(const struct inode *inode, struct subject *subject)
+{
+    *subject = (struct subject){.task = inode->task, .fd = inode->fd};
+    if (!inode->task)
+        return true;
+    subject->thread = thread_find(inode->task);
+    subject->process = subject->thread ? subject->thread->process : process_find(inode->task);
+    return subject->process;
+}
+
+static int render(const struct inode *inode, struct text *out)
+{
+    struct subject subject;
+    if (!find_subject(inode, &subject))
+        return -ESRCH;
+    if (inode->node->show)
+        inode->node->show(out, &subject);
+    else
+        text_append(out, inode->node->text, strlen(inode->node->text));
+    return 0;
+}
+
+/* The same name gets the same inode number every time. */
+static u64 number_for(const struct inode *folder, const char *name)
+{
+    u64 hash = folder->number;
+    while (*name)
+        hash = (hash + (u8)*name++) * 0x9e3779b97f4a7c15;
+    return hash >> 32;
+}
+
+static struct dentry *generate(struct dentry *folder, const struct node *node, int number)
+{
+    char digits[12];
+    snprintf(digits, sizeof digits, "%d", number);
+    const char *name = node->name ?: digits;
+    struct inode *inode = inode_create(folder->inode->mount, node->mode);
+    inode->node = node;
+    inode->number = number_for(folder->inode, name);
+    inode->task = !node->name && S_ISDIR(node->mode) ? number : folder->inode->task;
+    inode->fd = number;
+
+    struct subject subject;
+    if (find_subject(inode, &subject) && subject.process) {
+        inode->uid = subject.process->credentials.user.effective;
+        inode->gid = subject.process->credentials.group.effective;
+    }
+    if (S_ISLNK(node->mode) && !node->follow) {
+        struct text target = {0};
+        render(inode, &target);
+        text_append(&target, "", 1);
+        inode_set_target(inode, target.data);
+        kfree(target.data);
+    }
+    return dentry_create(folder, name, inode);
+}
+
+/* -1 unless the name is a number in its shortest form. */
+static int parse_number(const char *name)
+{
+    if (strlen(name) > 9 || (name[0] == '0' && name[1]))
+        return -1;
+    int number = 0;
+    for (; *name >= '0' && *name <= '9'; name++)
+        number = number * 10 + (*name - '0');
+    return *name ? -1 : number;
+}
+
+static int next_number(const struct inode *folder, int from)
+{
+    struct subject subject;
+    bool has_numbers = folder->node->numbered && find_subject(folder, &subject);
+    return has_numbers ? folder->node->next_number(&subject, from) : -1;
+}
+
+struct dentry *node_generate(struct dentry *folder, const char *name)
+{
+    const struct node *node = folder->inode->node, *child = node_child(node, name);
+    if (child)
+        return generate(folder, child, 0);
+    int number = parse_number(name);
+    /* /proc answers for every thread, though it lists only processes. */
+    if (number >= 0 && (next_number(folder->inode, number) == number ||
+                        (node->numbered == &process_node && thread_find(number))))
+        return generate(folder, node->numbered, number);
+    return NULL;
+}
+
+struct dentry *node_entry(struct dentry *folder, u64 position)
+{
+    const struct node *node = folder->inode->node;
+    u64 count = 0;
+    while (node->children && node->children[count].name)
+        count++;
+    struct dentry *entry;
+    if (position < count) {
+        entry = generate(folder, &node->children[position], 0);
+    } else {
+        u64 from = MAX(position, FIRST_NUMBERED) - FIRST_NUMBERED;
+        int number = next_number(folder->inode, (int)MIN(from, INT32_MAX));
+        if (number < 0)
+            return NULL;
+        entry = generate(folder, node->numbered, number);
+        position = FIRST_NUMBERED + (u64)number;
+    }
+    entry->position = position;
+    return entry;
+}
+
+struct dentry *node_follow(const struct inode *link)
+{
+    struct subject subject;
+    return find_subject(link, &subject) ? dentry_get(link->node->follow(&subject)) : NULL;
+}
+
+/* A read from the start takes a snapshot, which the reads after it continue. */
+static long generated_read(struct file *file, struct iter *out, u64 *position)
+{
+    struct text *text = file->private;
+    if (!*position || !text->data) {
+        text->size = 0;
+        int error = render(file->inode, text);
+        if (error)
+            return error;
+    }
+    if (*position >= text->size || !out->left)
+        return 0;
+    size_t count = iter_put(out, text->data + *position, text->size - *position);
+    *position += count;
+    return count ? (long)count : -EFAULT;
+}
+
+static long generated_write(struct file *file, struct iter *in, u64 *position)
+{
+    (void)position;
+    char text[STORE_MAX] = "";
+    size_t size = in->left, kept = MIN(size, sizeof text - 1);
+    if (iter_take(in, text, kept) < kept)
+        return -EFAULT;
+    struct subject subject;
+    if (!find_subject(file->inode, &subject))
+        return -ESRCH;
+    return file->inode->node->store(&subject, text) ?: (long)size;
+}
+
+static long generated_seek(struct file *file, i64 offset, int whence)
+{
+    return file_seek_within(file, offset, whence, 0);
+}
+
+static void generated_release(struct file *file)
+{
+    struct text *text = file->private;
+    kfree(text->data);
+    kfree(text);
+}
+
+static const struct file_ops generated_ops = {
+    .read = generated_read,
+    .write = generated_write,
+    .seek = generated_seek,
+    .release = generated_release,
+};
+
+int node_open(struct file *file)
+{
+    if (file_is_writable(file) && !file->inode->node->store)
+        return -EACCES;
+    file->ops = &generated_ops;
+    file->private = kalloc(sizeof(struct text));
+    return 0;
+}

@@ -1,0 +1,205 @@
+/* /proc/PID. A zombie has no address space, descriptors or folders. */
+#include <linux/mman.h>
+
+#include "guest/fs/context.h"
+#include "guest/fs/fd.h"
+#include "guest/fs/synthetic/node.h"
+#include "guest/lib/string.h"
+#include "guest/mm/space.h"
+#include "guest/mm/user.h"
+#include "guest/proc/process.h"
+
+/* Where the name starts in a line of `maps`. */
+#define MAPS_NAME_COLUMN 73
+
+static int earlier(int best, int candidate, int from)
+{
+    return candidate >= from && (best < 0 || candidate < best) ? candidate : best;
+}
+
+int next_process(const struct subject *subject, int from)
+{
+    (void)subject;
+    int best = -1;
+    list_for_each (process, &processes, struct process, link)
+        best = earlier(best, process->pid, from);
+    return best;
+}
+
+static int next_thread(const struct subject *subject, int from)
+{
+    int best = earlier(-1, subject->process->pid, from);
+    list_for_each (thread, &subject->process->threads, struct thread, sibling)
+        best = earlier(best, thread->tid, from);
+    return best;
+}
+
+static int next_descriptor(const struct subject *subject, int from)
+{
+    const struct fd_table *table = subject->process->fds;
+    for (int fd = from; table && (unsigned)fd < table->size; fd++)
+        if (fd_find(table, fd))
+            return fd;
+    return -1;
+}
+
+static struct dentry *follow_descriptor(const struct subject *subject)
+{
+    const struct descriptor *descriptor = fd_find(subject->process->fds, subject->fd);
+    return descriptor ? descriptor->file->dentry : NULL;
+}
+
+static struct dentry *follow_exe(const struct subject *subject)
+{
+    return subject->process->executable ? subject->process->executable->dentry : NULL;
+}
+
+static struct dentry *follow_cwd(const struct subject *subject)
+{
+    return subject->process->fs ? subject->process->fs->working : NULL;
+}
+
+static struct dentry *follow_root(const struct subject *subject)
+{
+    return subject->process->fs ? subject->process->fs->root : NULL;
+}
+
+static void show_fdinfo(struct text *out, const struct subject *subject)
+{
+    const struct descriptor *descriptor = fd_find(subject->process->fds, subject->fd);
+    if (!descriptor)
+        return;
+    const struct file *file = descriptor->file;
+    text_printf(out, "pos:\t%lu\nflags:\t0%o\nmnt_id:\t%u\nino:\t%lu\n", file->position,
+                file->flags | (descriptor->close_on_exec ? O_CLOEXEC : 0),
+                file->inode->mount->device, file->inode->number);
+}
+
+static void put_memory(struct text *out, struct space *space, uaddr start, uaddr end)
+{
+    char bytes[512];
+    for (size_t size = 1; start < end && size; start += size) {
+        size = space_copy(space, start, bytes, MIN(end - start, sizeof bytes), false);
+        text_append(out, bytes, size);
+    }
+}
+
+static void show_cmdline(struct text *out, const struct subject *subject)
+{
+    struct space *space = subject->process->space;
+    if (space)
+        put_memory(out, space, space->args_start, space->args_end);
+}
+
+static void show_environ(struct text *out, const struct subject *subject)
+{
+    struct space *space = subject->process->space;
+    if (space)
+        put_memory(out, space, space->args_end, space->env_end);
+}
+
+static void show_comm(struct text *out, const struct subject *subject)
+{
+    text_printf(out, "%s\n", subject->thread ? subject->thread->name : subject->process->name);
+}
+
+static int store_comm(const struct subject *subject, const char *text)
+{
+    if (subject->process != current->process || !subject->thread)
+        return -EINVAL;
+    snprintf(subject->thread->name, THREAD_NAME_SIZE, "%s", text);
+    if (subject->task == subject->process->pid)
+        memcpy(subject->process->name, subject->thread->name, THREAD_NAME_SIZE);
+    return 0;
+}
+
+static const char *anonymous_name(const struct space *space, const struct region *region)
+{
+    if (region->flags & REGION_VDSO)
+        return region->protection & PROT_EXEC ? "[vdso]" : "[vvar]";
+    if (region->flags & REGION_STACK)
+        return "[stack]";
+    return region->start < space->heap_end && region->end > space->heap_start ? "[heap]" : "";
+}
+
+static void put_region(struct text *out, const struct space *space, const struct region *region)
+{
+    const struct inode *inode = region->file ? region->file->inode : NULL;
+    size_t start = out->size;
+    text_printf(
+        out, "%08lx-%08lx %c%c%c%c %08lx 00:%02x %lu ", region->start, region->end,
+        region->protection & PROT_READ ? 'r' : '-', region->protection & PROT_WRITE ? 'w' : '-',
+        region->protection & PROT_EXEC ? 'x' : '-', region->flags & REGION_SHARED ? 's' : 'p',
+        inode ? region->offset : 0, inode ? inode->mount->device : 0, inode ? inode->number : 0);
+    char path[PATH_MAX];
+    const char *name = !inode                                        ? anonymous_name(space, region)
+                       : dentry_path(region->file->dentry, path) < 0 ? ""
+                                                                     : path;
+    size_t padding = *name ? MAPS_NAME_COLUMN - MIN(out->size - start, MAPS_NAME_COLUMN) : 0;
+    text_printf(out, "%*s%s\n", (int)padding, "", name);
+}
+
+static void show_maps(struct text *out, const struct subject *subject)
+{
+    const struct space *space = subject->process->space;
+    for (size_t i = 0; space && i < space->region_count; i++)
+        put_region(out, space, space->regions[i]);
+}
+
+static void put_limit(struct text *out, u64 value)
+{
+    if (value == RLIM64_INFINITY)
+        text_printf(out, "%-21s", "unlimited");
+    else
+        text_printf(out, "%-21lu", value);
+}
+
+static void show_limits(struct text *out, const struct subject *subject)
+{
+    static const struct {
+        char name[18], unit[10];
+    } rows[RLIM_NLIMITS] = {
+        {"cpu time", "seconds"},    {"file size", "bytes"},      {"data size", "bytes"},
+        {"stack size", "bytes"},    {"core file size", "bytes"}, {"resident set", "bytes"},
+        {"processes", "processes"}, {"open files", "files"},     {"locked memory", "bytes"},
+        {"address space", "bytes"}, {"file locks", "locks"},     {"pending signals", "signals"},
+        {"msgqueue size", "bytes"}, {"nice priority", ""},       {"realtime priority", ""},
+        {"realtime timeout", "us"},
+    };
+    text_printf(out, "%-26s%-21s%-21s%-10s\n", "Limit", "Soft Limit", "Hard Limit", "Units");
+    for (int i = 0; i < RLIM_NLIMITS; i++) {
+        text_printf(out, "Max %-22s", rows[i].name);
+        put_limit(out, subject->process->limits[i].rlim_cur);
+        put_limit(out, subject->process->limits[i].rlim_max);
+        text_printf(out, "%-10s\n", rows[i].unit);
+    }
+}
+
+static const struct node fd_node = {NULL, S_IFLNK | 0700, .follow = follow_descriptor};
+static const struct node fdinfo_node = NODE_SHOW(NULL, show_fdinfo);
+static const struct node thread_node;
+
+/* A thread has all but the first. */
+static const struct node process_nodes[] = {
+    {"task", S_IFDIR | 0555, .numbered = &thread_node, .next_number = next_thread},
+    NODE_TEXT("cgroup", "0::/\n"),
+    NODE_SHOW("cmdline", show_cmdline),
+    {"comm", S_IFREG | 0644, .show = show_comm, .store = store_comm},
+    {"cwd", S_IFLNK | 0777, .follow = follow_cwd},
+    {"environ", S_IFREG | 0400, .show = show_environ},
+    {"exe", S_IFLNK | 0777, .follow = follow_exe},
+    {"fd", S_IFDIR | 0500, .numbered = &fd_node, .next_number = next_descriptor},
+    {"fdinfo", S_IFDIR | 0555, .numbered = &fdinfo_node, .next_number = next_descriptor},
+    NODE_SHOW("limits", show_limits),
+    NODE_SHOW("maps", show_maps),
+    NODE_SHOW("mountinfo", show_mountinfo),
+    NODE_SHOW("mounts", show_mounts),
+    {"root", S_IFLNK | 0777, .follow = follow_root},
+    NODE_SHOW("stat", show_process_stat),
+    NODE_SHOW("statm", show_process_statm),
+    NODE_SHOW("status", show_process_status),
+    {0},
+};
+
+static const struct node thread_node = NODE_FOLDER(NULL, process_nodes + 1);
+const struct node process_node = NODE_FOLDER(NULL, process_nodes);

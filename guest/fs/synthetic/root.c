@@ -1,0 +1,84 @@
+/* The root of the tree: the image, and what a Linux program expects that the image may lack. */
+#include <linux/magic.h>
+
+#include "guest/abi/net.h"
+#include "guest/drivers/virtio.h"
+#include "guest/fs/entry.h"
+#include "guest/fs/erofs.h"
+#include "guest/fs/regular.h"
+#include "guest/fs/synthetic/node.h"
+#include "guest/kernel/boot.h"
+#include "guest/kernel/power.h"
+#include "guest/lib/string.h"
+
+static const struct mount_kind dev_kind = {"devtmpfs", TMPFS_MAGIC, false};
+static const struct mount_kind proc_kind = {"proc", PROC_SUPER_MAGIC, true};
+static const struct mount_kind sys_kind = {"sysfs", SYSFS_MAGIC, true};
+
+static const struct node etc_nodes[] = {
+    {"group", S_IFREG | 0644, .text = "root:x:0:\nnogroup:x:65534:\n"},
+    {"hostname", S_IFREG | 0644, .text = HOST_NAME "\n"},
+    {"hosts", S_IFREG | 0644,
+     .text = "127.0.0.1\tlocalhost\n127.0.0.1\t" HOST_NAME "\n"
+             "::1\tlocalhost ip6-localhost ip6-loopback\n"},
+    NODE_LINK("mtab", "../proc/self/mounts"),
+    {"passwd", S_IFREG | 0644,
+     .text = "root:x:0:0:root:/root:/bin/sh\n"
+             "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
+    {"resolv.conf", S_IFREG | 0644, .text = ""},
+    {0},
+};
+
+static const struct node root_nodes[] = {
+    {"dev", S_IFDIR | 0755, .mount = &dev_kind, .children = dev_nodes},
+    {"etc", S_IFDIR | 0755, .children = etc_nodes},
+    {"proc", S_IFDIR | 0555, .mount = &proc_kind, .children = proc_nodes, .numbered = &process_node,
+     .next_number = next_process},
+    {.name = "root", S_IFDIR | 0700},
+    {"sys", S_IFDIR | 0555, .mount = &sys_kind, .children = sys_nodes},
+    {.name = "tmp", S_IFDIR | S_ISVTX | 0777},
+    {0},
+};
+
+static const struct node root_node = NODE_FOLDER("", root_nodes);
+
+void root_mount(void)
+{
+    tree_root = dentry_create(NULL, "", NULL);
+    struct mount *mount = mount_create(&memory_kind, tree_root);
+    tree_root->inode = erofs_attach(mount, virtio_find(MACHINE_ROLE_ROOT, NULL));
+    tree_root->inode->node = &root_node;
+}
+
+/* Puts a new file in place of anything but a regular one, and of that too unless it is to stay. */
+static struct inode *claim(const char *path, bool keep)
+{
+    SCOPED_PLACE(place);
+    if (entry_make_way(path, WALK_ENTRY, &place) ||
+        (place.dentry && S_ISDIR(place.dentry->inode->mode))) {
+        note("cannot make %s, which the network needs: the image has something in its way", path);
+        power_off(POWER_CANNOT_RUN, 0);
+    }
+    if (place.dentry && !(keep && S_ISREG(place.dentry->inode->mode))) {
+        entry_remove(place.dentry);
+        dentry_put(place.dentry);
+        place.dentry = NULL;
+    }
+    if (!place.dentry)
+        entry_add(&place, inode_create(place.folder->inode->mount, S_IFREG | 0644));
+    return place.dentry->inode;
+}
+
+void root_install_network_files(void)
+{
+    if (!virtio_find(MACHINE_ROLE_NET, NULL))
+        return;
+    static const char resolver[] = "nameserver " NET_NAME_SERVER "\n";
+    regular_append(claim("/etc/resolv.conf", false), resolver, sizeof resolver - 1);
+
+    /* The image's own roots stay, for TLS that passes through a `tcp` grant. */
+    struct inode *roots = claim("/etc/ssl/certs/ca-certificates.crt", true);
+    if (roots->size)
+        regular_append(roots, "\n", 1);
+    regular_append(roots, boot.ca, boot.ca_size);
+}

@@ -43,7 +43,8 @@
  *   → dry_run   id: of a write that still waits     ← reply  status, body | body_base64, truncated
  *   → revoke    grant                               ← reply  once its connections are cut
  *   → band      name                                ← reply
- *   → status                                        ← reply  in_flight (a count), state:
+ *   → status                                        ← reply  in_flight (a count), tunnels (how
+ *               many of those are tcp or WebSocket), state:
  *               {band?, denials, elapsed_ms, grants: {NAME: {requests, bytes, revoked, may_read,
  *               may_write}}}. may_* are false once the task has narrowed itself.
  */

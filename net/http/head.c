@@ -1,0 +1,267 @@
+#include "net/http/head.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+
+/* RFC 9110 §5.6.2 */
+static bool is_token(const char *text)
+{
+    for (const char *at = text; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("!#$%&'*+-.^_`|~", *at))
+            return false;
+    return *text;
+}
+
+/* RFC 9110 §5.5 */
+static bool is_value(const char *text)
+{
+    for (; *text; text++)
+        if (iscntrl((unsigned char)*text) && *text != '\t')
+            return false;
+    return true;
+}
+
+static bool is_method(const char *text)
+{
+    return is_token(text) && strlen(text) <= HEAD_METHOD_MAX;
+}
+
+static bool parse_length(const char *text, int64_t *length)
+{
+    size_t digits = strspn(text, DIGITS);
+    *length = strtoll(text, NULL, 10);
+    return digits && digits <= 18 && !text[digits];
+}
+
+size_t head_measure(const char *bytes, size_t size)
+{
+    /* What cannot become a head ends at once, for the parser to refuse. */
+    if (size && !isalpha((unsigned char)bytes[0]))
+        return 1;
+    const char *end = bytes + size;
+    for (const char *at = bytes; (at = memchr(at, '\n', (size_t)(end - at))); at++)
+        if (at[-1] != '\r' || at[-2] == '\n')
+            return (size_t)(at + 1 - bytes);
+    return 0;
+}
+
+/* Ends the text at the separator, and returns what follows it, or NULL. */
+static char *cut(char *text, const char *separator)
+{
+    char *at = text ? strstr(text, separator) : NULL;
+    if (!at)
+        return NULL;
+    *at = '\0';
+    return at + strlen(separator);
+}
+
+static char *trim(char *text)
+{
+    size_t size = strlen(text);
+    while (size && isblank((unsigned char)text[size - 1]))
+        text[--size] = '\0';
+    return text + strspn(text, " \t");
+}
+
+static const char *add_checked(struct head *head, const char *name, const char *value)
+{
+    if (!is_token(name))
+        return "a header is folded, or has a bad name";
+    if (!is_value(value))
+        return "a header has a control character";
+    if (head->count == HEAD_FIELDS_MAX)
+        return "there are more than 256 headers";
+    head_add(head, name, value);
+    return NULL;
+}
+
+/* Leaves the first line in `text`. */
+static const char *parse_fields(struct head *head, char *text, size_t size)
+{
+    *head = (struct head){0};
+    if (size < 4 || memcmp(text + size - 4, "\r\n\r\n", 4) != 0 || memchr(text, '\0', size))
+        return "this is not HTTP, or a line does not end in CR LF";
+    text[size - 2] = '\0';
+    for (char *line = cut(text, "\r\n"), *next; (next = cut(line, "\r\n")); line = next) {
+        char *value = cut(line, ":");
+        const char *problem =
+            value ? add_checked(head, line, trim(value)) : "a header is folded, or has no colon";
+        if (problem)
+            return problem;
+    }
+    return NULL;
+}
+
+static bool parse_version(struct head *head, const char *text)
+{
+    head->old = strcmp(text, "HTTP/1.0") == 0;
+    head->close = head->old || head_lists(head, "Connection", "close");
+    return head->old || strcmp(text, "HTTP/1.1") == 0;
+}
+
+/* RFC 9112 §6.3, with every choice that it leaves made as a refusal. */
+static const char *parse_framing(struct head *head, int64_t otherwise)
+{
+    size_t lengths, codings;
+    const char *length = head_find(head, "Content-Length", &lengths);
+    const char *coding = head_find(head, "Transfer-Encoding", &codings);
+    if (lengths + codings > 1)
+        return "the length of the body is given in more than one way";
+    if (coding && (head->old || strcasecmp(coding, "chunked") != 0))
+        return "the only transfer coding is chunked, in HTTP/1.1";
+    head->chunked = coding != NULL;
+    head->length = coding ? HTTP_UNKNOWN_LENGTH : otherwise;
+    return !length || parse_length(length, &head->length) ? NULL : "Content-Length is not a number";
+}
+
+const char *head_parse_request(struct head *head, char *text, size_t size)
+{
+    const char *problem = parse_fields(head, text, size);
+    if (problem)
+        return problem;
+    char *target = cut(text, " "), *version = cut(target, " ");
+    if (!version || !is_method(text) || !*target || !is_value(target) ||
+        !parse_version(head, version))
+        return "the request line is not METHOD TARGET HTTP/1.1";
+    head->method = text;
+    head->target = target;
+    if (!head->old && !head_find(head, "Host", NULL))
+        return "there is no Host header";
+    return parse_framing(head, HTTP_NO_BODY);
+}
+
+const char *head_parse_response(struct head *head, char *text, size_t size, bool to_head_request)
+{
+    const char *problem = parse_fields(head, text, size);
+    if (problem)
+        return problem;
+    char *status = cut(text, " "), *reason = cut(status, " ");
+    head->status = status;
+    head->reason = reason ? reason : "";
+    if (!status || !parse_version(head, text) || strlen(status) != 3 ||
+        strspn(status, DIGITS) != 3 || status[0] == '0' || !is_value(head->reason))
+        return "the status line is not HTTP/1.1 CODE REASON";
+    problem = parse_framing(head, HTTP_UNKNOWN_LENGTH);
+    if (to_head_request || status[0] == '1' || !strcmp(status, "204") || !strcmp(status, "304")) {
+        head->length = HTTP_NO_BODY;
+        head->chunked = false;
+    }
+    head->close |= head->length == HTTP_UNKNOWN_LENGTH && !head->chunked;
+    return problem;
+}
+
+void head_write_fields(const struct head *head, struct buffer *out)
+{
+    for (size_t i = 0; i < head->count; i++)
+        buffer_printf(out, "%s: %s\r\n", head->fields[i].name, head->fields[i].value);
+    if (head->length >= 0)
+        buffer_printf(out, "Content-Length: %" PRId64 "\r\n", head->length);
+    else if (head->chunked)
+        buffer_append_text(out, "Transfer-Encoding: chunked\r\n");
+    buffer_append_text(out, "\r\n");
+}
+
+void head_encode(const struct head *head, struct buffer *out)
+{
+    buffer_printf(out, "%" PRId64 "%c%s%c%s%c", head->length, 0, head->method, 0, head->target, 0);
+    for (size_t i = 0; i < head->count; i++)
+        buffer_printf(out, "%s%c%s%c", head->fields[i].name, 0, head->fields[i].value, 0);
+}
+
+static const char *take_string(const char **at, const char *end)
+{
+    if (*at == end)
+        return NULL;
+    const char *text = *at;
+    *at += strlen(text) + 1;
+    return text;
+}
+
+bool head_decode(struct head *head, const char *payload, size_t size)
+{
+    *head = (struct head){0};
+    const char *at = payload, *end = payload + size;
+    if (!size || end[-1])
+        return false;
+    const char *length = take_string(&at, end);
+    head->method = take_string(&at, end);
+    head->target = take_string(&at, end);
+    if (!head->target || !is_method(head->method) || !is_value(head->target))
+        return false;
+    if (strcmp(length, "-1") == 0 || strcmp(length, "-2") == 0)
+        head->length = length[1] == '1' ? HTTP_NO_BODY : HTTP_UNKNOWN_LENGTH;
+    else if (!parse_length(length, &head->length))
+        return false;
+    while (at < end) {
+        const char *name = take_string(&at, end), *value = take_string(&at, end);
+        if (!value || add_checked(head, name, value))
+            return false;
+    }
+    return true;
+}
+
+const char *head_find(const struct head *head, const char *name, size_t *count)
+{
+    const char *value = NULL;
+    size_t found = 0;
+    for (size_t i = 0; i < head->count; i++)
+        if (strcasecmp(head->fields[i].name, name) == 0 && !found++)
+            value = head->fields[i].value;
+    if (count)
+        *count = found;
+    return value;
+}
+
+bool head_lists(const struct head *head, const char *name, const char *word)
+{
+    for (size_t i = 0; i < head->count; i++) {
+        if (strcasecmp(head->fields[i].name, name) != 0)
+            continue;
+        for (const char *at = head->fields[i].value; *(at += strspn(at, ", \t"));) {
+            size_t size = strcspn(at, ", \t");
+            if (size == strlen(word) && strncasecmp(at, word, size) == 0)
+                return true;
+            at += size;
+        }
+    }
+    return false;
+}
+
+void head_add(struct head *head, const char *name, const char *value)
+{
+    assert(head->count < ARRAY_COUNT(head->fields));
+    head->fields[head->count++] = (struct field){name, value};
+}
+
+static int fold(char c)
+{
+    return c == '_' ? '-' : tolower((unsigned char)c);
+}
+
+bool head_remove(struct head *head, const char *name)
+{
+    size_t count = head->count;
+    head->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *a = head->fields[i].name, *b = name;
+        for (; *a && fold(*a) == fold(*b); a++)
+            b++;
+        if (*a || *b)
+            head->fields[head->count++] = head->fields[i];
+    }
+    return head->count < count;
+}
+
+void head_remove_hop_fields(struct head *head)
+{
+    static const char *const names[] = {
+        "Connection", "Keep-Alive", "Proxy-Connection",  "Proxy-Authorization", "TE",
+        "Trailer",    "Upgrade",    "Transfer-Encoding", "HTTP2-Settings",      "Expect"};
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+        head_remove(head, names[i]);
+}

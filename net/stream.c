@@ -1,0 +1,169 @@
+#include "net/stream.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+void stream_open(struct stream *stream, BIO *transport, int fd)
+{
+    char *room = xreallocarray(NULL, 1, EXCHANGE_PAYLOAD_MAX);
+    *stream = (struct stream){transport, fd, .room = room, .unread = {room, 0}};
+}
+
+void stream_close(struct stream *stream)
+{
+    SSL_free(stream->tls);
+    BIO_free(stream->transport);
+    free(stream->room);
+    *stream = (struct stream){0};
+}
+
+static bool stop(struct stream *stream, const char *problem, bool malformed)
+{
+    stream->problem = problem;
+    stream->malformed = malformed;
+    stream->timed_out = false;
+    return false;
+}
+
+/* Follows a call that moved nothing. Returns whether to make it again. */
+static bool retry(struct stream *stream, struct fiber *self, int result, bool reading)
+{
+    int cause = errno, state;
+    if (stream->tls)
+        state = SSL_get_error(stream->tls, result);
+    else if (result < 0 && BIO_should_retry(stream->transport))
+        state = reading ? SSL_ERROR_WANT_READ : SSL_ERROR_WANT_WRITE;
+    else
+        state = result == 0 ? SSL_ERROR_ZERO_RETURN : SSL_ERROR_SYSCALL;
+    /* OpenSSL's queue of errors belongs to the thread, so no fiber may leave anything there. */
+    const char *reason = state == SSL_ERROR_SSL ? ERR_reason_error_string(ERR_peek_error()) : NULL;
+    ERR_clear_error();
+
+    if (state == SSL_ERROR_WANT_READ || state == SSL_ERROR_WANT_WRITE) {
+        if (fiber_wait(self, stream->fd, state == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT))
+            return true;
+        stop(stream, "it took too long", false);
+        stream->timed_out = !self->cancelled;
+        return false;
+    }
+    stream->ended |= reading && state == SSL_ERROR_ZERO_RETURN;
+    if (state == SSL_ERROR_SYSCALL && cause)
+        reason = strerrordesc_np(cause);
+    return stop(stream, reason ? reason : "the connection was closed", false);
+}
+
+bool stream_start_tls(struct stream *stream, struct fiber *self, SSL *tls)
+{
+    stream->tls = tls;
+    if (!tls || !BIO_up_ref(stream->transport))
+        return stop(stream, "TLS could not be set up", false);
+    SSL_set_bio(tls, stream->transport, stream->transport);
+    /* Many peers close without notice. HTTP's own framing shows most truncation. */
+    SSL_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
+    SSL_set_min_proto_version(tls, TLS1_2_VERSION);
+    SSL_set_read_ahead(tls, 1);
+    SSL_set_default_read_buffer_len(tls, EXCHANGE_PAYLOAD_MAX);
+    ERR_clear_error();
+    for (int result; (result = SSL_do_handshake(tls)) != 1;)
+        if (!retry(stream, self, result, true))
+            return false;
+    return true;
+}
+
+bool stream_fill(struct stream *stream, struct fiber *self)
+{
+    struct piece *unread = &stream->unread;
+    unread->data = memmove(stream->room, unread->data, unread->size);
+    while (!self->cancelled) {
+        char *room = stream->room + unread->size;
+        int size = (int)(EXCHANGE_PAYLOAD_MAX - unread->size);
+        int result = stream->tls ? SSL_read(stream->tls, room, size)
+                                 : BIO_read(stream->transport, room, size);
+        if (result > 0) {
+            unread->size += (size_t)result;
+            return true;
+        }
+        if (!retry(stream, self, result, true))
+            return false;
+    }
+    return stop(stream, "it was called off", false);
+}
+
+bool stream_write(struct stream *stream, struct fiber *self, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        if (self->cancelled)
+            return stop(stream, "it was called off", false);
+        const char *rest = (const char *)bytes + done;
+        int part = (int)MIN(size - done, EXCHANGE_PAYLOAD_MAX);
+        int result = stream->tls ? SSL_write(stream->tls, rest, part)
+                                 : BIO_write(stream->transport, rest, part);
+        if (result > 0)
+            done += (size_t)result;
+        else if (!retry(stream, self, result, false))
+            return false;
+    }
+    return true;
+}
+
+bool stream_read_head(struct stream *stream, struct fiber *self, struct buffer *text)
+{
+    struct piece *unread = &stream->unread;
+    for (;;) {
+        /* RFC 9112 §2.2: some peers send an empty line after a body. */
+        while (unread->size >= 2 && memcmp(unread->data, "\r\n", 2) == 0)
+            *unread = (struct piece){unread->data + 2, unread->size - 2};
+        bool undecided = unread->size == 1 && unread->data[0] == '\r';
+        size_t size = undecided ? 0 : head_measure(unread->data, MIN(unread->size, HEAD_SIZE_MAX));
+        if (size) {
+            text->size = 0;
+            buffer_append(text, unread->data, size);
+            *unread = (struct piece){unread->data + size, unread->size - size};
+            return true;
+        }
+        if (unread->size >= HEAD_SIZE_MAX)
+            return stop(stream, "the first line and the headers are longer than 32 KiB", true);
+        if (!stream_fill(stream, self))
+            return false;
+    }
+}
+
+bool stream_read_body(struct stream *stream, struct fiber *self, struct body *body,
+                      struct piece *data)
+{
+    for (;;) {
+        const char *problem = body_decode(body, &stream->unread, data);
+        if (problem)
+            return stop(stream, problem, true);
+        if (data->size || body->state == BODY_DONE)
+            return true;
+        if (!stream_fill(stream, self))
+            return stream->ended && body->state == BODY_TO_END;
+    }
+}
+
+bool exchange_send_message(struct fiber *self, int channel, const struct message *message)
+{
+    while (!channel_send_message(channel, message))
+        if (errno != EAGAIN || !fiber_wait(self, channel, POLLOUT))
+            return false;
+    return true;
+}
+
+bool exchange_send(struct fiber *self, int channel, uint32_t type, const void *data, size_t size)
+{
+    return exchange_send_message(self, channel,
+                                 &(struct message){type, (void *)data, size, NULL, 0});
+}
+
+bool exchange_receive(struct fiber *self, int channel, struct message *message)
+{
+    message->size = EXCHANGE_PAYLOAD_MAX;
+    while (!channel_receive(channel, message))
+        if (errno != EAGAIN || !fiber_wait(self, channel, POLLIN))
+            return false;
+    return true;
+}

@@ -17,6 +17,31 @@ $(BUILD)/guest/%.o: guest/%
 	@mkdir -p $(@D)
 	$(CC) $(GUEST_CFLAGS) $(GUEST_CODEGEN) -MMD -MP -c $< -o $@
 
-.PHONY: guest-objects
-guest-objects: $(GUEST_OBJECTS)
-PROGRAMS += guest-objects
+$(BUILD)/guest/%.ld: guest/%.ld
+	@mkdir -p $(@D)
+	$(CC) -E -P -x assembler-with-cpp -I. -MMD -MP -MT $@ -MF $@.d $< -o $@
+
+$(BUILD)/guest/vdso.so: guest/vdso/vdso.c $(BUILD)/guest/vdso/vdso.ld
+	$(CC) $(GUEST_CFLAGS) -O2 -fPIC -fno-stack-protector -fno-asynchronous-unwind-tables -s \
+		-shared $(GUEST_LDFLAGS) -Wl,-soname=linux-vdso.so.1,--hash-style=both \
+		-MMD -MP -T $(word 2,$^) $< -o $@
+
+$(BUILD)/guest/x86_64/tables.S.o: $(BUILD)/guest/vdso.so
+$(BUILD)/guest/x86_64/tables.S.o: GUEST_CFLAGS += -DVDSO_FILE='"$(BUILD)/guest/vdso.so"'
+
+$(BUILD)/generated/syscall_names.h:
+	@mkdir -p $(@D)
+	$(CC) -E -dM -include asm/unistd.h -x c /dev/null | awk '$$2 ~ /^__NR_/ { \
+		names[$$3] = substr($$2, 6); if ($$3 > last) last = $$3 } \
+		END { for (i = 0; i <= last; i++) print "\"" names[i] "\\0\"" }' > $@
+
+$(BUILD)/guest/kernel/syscall.c.o: $(BUILD)/generated/syscall_names.h
+
+# The copy with symbols is for a debugger; images get the stripped one.
+$(BUILD)/guest/kernel.elf: $(GUEST_OBJECTS) $(BUILD)/guest/x86_64/kernel.ld
+	$(CC) -static -no-pie $(GUEST_LDFLAGS) -Wl,--gc-sections,--no-relax -T $(lastword $^) $(GUEST_OBJECTS) -o $@
+
+$(BUILD)/cordon-guest.elf: $(BUILD)/guest/kernel.elf
+	objcopy --strip-all $< $@
+
+PROGRAMS += $(BUILD)/cordon-guest.elf

@@ -10,6 +10,7 @@ struct strings {
 };
 
 struct boot {
+    const void *device_tree;
     u64 first_free, ram_end;
     u64 counter_khz, wall_ns;
     const u8 *seed;
@@ -23,6 +24,8 @@ struct boot {
 extern struct boot boot;
 
 void boot_read(const void *device_tree);
+/* Fills virtio_devices, once there is a heap. */
+void boot_add_devices(void);
 
 #define HOST_NAME      "cordon"
 #define KERNEL_RELEASE "6.1.0-cordon"

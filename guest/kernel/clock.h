@@ -10,7 +10,12 @@
 #define NS_PER_SECOND 1000000000UL
 #define NEVER         UINT64_MAX
 
+/* The page that holds the vDSO, and the clock's parameters. */
+extern char vdso_page[];
+
 void clock_init(void);
+/* From now on the monotonic clock counts from `monotonic`, and the wall clock from boot.wall_ns. */
+void clock_start(u64 monotonic);
 
 /* CLOCK_MONOTONIC, and CLOCK_REALTIME. */
 u64 clock_now(void);
@@ -18,6 +23,10 @@ u64 clock_wall(void);
 
 /* Any CLOCK_*: 0 or -EINVAL. */
 int clock_read(int clock, u64 *now);
+bool clock_counts_cpu(int clock);
+int clock_of_process(int pid);
+/* Turns "my CPU clock" into an id that means the same clock to every thread. */
+int clock_pin(int clock);
 
 /* Saturates at NEVER. */
 u64 deadline_after(u64 duration);

@@ -19,15 +19,19 @@
 struct syscall {
     void (*handler)(void);
     u64 number;
+    const char *parameters; /* as declared, for --trace */
 };
 
 #define SYSCALL(name, ...)                                                                         \
     static long sys_##name(__VA_ARGS__);                                                           \
-    __attribute__((used, section(".syscalls"))) static const struct syscall syscall_##name = {     \
-        (void (*)(void))sys_##name, __NR_##name};                                                  \
+    __attribute__((used, aligned(8),                                                               \
+                   section(".syscalls"))) static const struct syscall syscall_##name = {           \
+        (void (*)(void))sys_##name, __NR_##name, #__VA_ARGS__};                                    \
     static long sys_##name(__VA_ARGS__)
 
 void syscalls_init(void);
+/* NULL for a number that has none. */
+const char *syscall_name(u64 number);
 long syscall_dispatch(u64 number, const u64 arguments[6]);
 
 /* Tells the user which calls returned ENOSYS, leaving out those that runtimes only probe for. */

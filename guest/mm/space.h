@@ -1,7 +1,7 @@
 /* Address spaces: sorted regions, and the page tables that are filled from them on demand. */
 #pragma once
 
-#include "guest/lib/types.h"
+#include "guest/lib/list.h"
 
 struct file;
 struct inode;
@@ -23,15 +23,26 @@ struct region {
     u64 offset;        /* in the file, of `start` */
 };
 
+/* Where execve put things. */
+struct layout {
+    uaddr heap_start, heap_end;
+    uaddr mmap_top;
+    uaddr stack_start, args_start, args_end, env_end;
+};
+
 struct space {
+    struct link link;
     unsigned references;
     u64 *root; /* the top page table */
     struct region **regions;
     size_t region_count, region_capacity;
     size_t mapped_bytes, resident_pages, peak_resident_pages;
-    uaddr heap_start, heap_end;
-    uaddr search_top; /* no room for a mapping lies between here and MMAP_TOP */
-    uaddr stack_start, args_start, args_end, env_end, vdso;
+    union {
+        struct layout layout;
+        struct {
+            uaddr heap_start, heap_end, mmap_top, stack_start, args_start, args_end, env_end;
+        };
+    };
 };
 
 struct space *space_create(void);
@@ -44,8 +55,8 @@ size_t space_search(const struct space *space, uaddr address);
 /* The region that holds `address`, or NULL. */
 struct region *space_region(const struct space *space, uaddr address);
 bool space_is_free(const struct space *space, uaddr start, uaddr end);
-/* The highest place for `size` bytes, or 0. */
-uaddr space_find_room(struct space *space, size_t size);
+/* The highest place for `size` bytes below `top`, or 0. */
+uaddr space_find_room(const struct space *space, size_t size, uaddr top);
 
 /* Adds a copy of `region` in place of whatever is there, with its own reference to the file. */
 int space_map(struct space *space, const struct region *region);

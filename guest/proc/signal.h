@@ -62,9 +62,19 @@ bool signal_take(u64 set, siginfo_t *info);
  */
 int signal_mask_for_call(uaddr mask, size_t size);
 
-/* For the rest of proc/. */
+/* For the rest of proc/, and the signal frame. */
+void signal_restore_mask(void);
+void signal_reset_handlers(struct process *process);
+void signal_discard_everywhere(struct process *process, u64 set);
+siginfo_t signal_info_from_current(int signal, int code);
+stack_t signal_stack_describe(void);
+int signal_stack_set(const stack_t *stack);
+/* The top of the stack for a handler. `bottom` is 0 unless that is the alternate one. */
+uaddr signal_stack_choose(const struct signal_action *action, uaddr stack, uaddr *bottom);
 void signal_set_blocked(u64 blocked);
 void signal_discard(struct signal_queue *queue, u64 set);
+/* The queued instance of a signal from a timer, or NULL. */
+siginfo_t *signal_from_timer(struct signal_queue *queue, int timer);
 bool signal_is_ignored(const struct process *process, int signal);
 /* Acts on what is queued, on the way back to the application. */
 void signals_deliver(void);

@@ -7,9 +7,14 @@
 
 #define KERNEL_MAP_BASE 0xffffff8000000000
 
-#define USER_BOTTOM 0x10000
-#define PIE_BASE    0x555555554000
-#define MMAP_TOP    0x7fffbfe00000 /* leaves the stack 1 GiB, and shares page tables with it */
-#define USER_TOP    0x7ffffffff000
+#define USER_BOTTOM  0x10000
+#define PIE_BASE     0x555555554000
+#define VDSO_ADDRESS 0x7fffffffe000 /* the stack ends here, and shares its page tables */
+#define USER_TOP     0x7ffffffff000
 
-#define KERNEL_STACK_SIZE 0x8000
+/* Where the clock's parameters sit in the vDSO's one page. */
+#define VDSO_CLOCK_OFFSET 0xfc0
+
+/* A thread's kernel stack, with its struct thread and vector state on top. */
+#define THREAD_BLOCK_SIZE 0x9000
+#define THREAD_STACK_SIZE 0x8000

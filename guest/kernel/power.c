@@ -1,0 +1,55 @@
+#include "guest/kernel/power.h"
+
+#include "guest/drivers/platform.h"
+#include "guest/drivers/virtio.h"
+#include "guest/fs/fs.h"
+#include "guest/ipc/ipc.h"
+#include "guest/kernel/syscall.h"
+#include "guest/lib/format.h"
+#include "guest/proc/lifecycle.h"
+
+#define NOTE_MAX 1000
+
+void note(const char *format, ...)
+{
+    char line[NOTE_MAX + 1];
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = (size_t)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    length = MIN(length, NOTE_MAX);
+    line[length++] = '\n';
+    struct virtio_device *notes = virtio_find(MACHINE_ROLE_NOTES, NULL);
+    if (notes)
+        console_write(notes, line, length);
+}
+
+void power_off(unsigned reason, unsigned code)
+{
+    for (;;)
+        platform_write32(MACHINE_POWER_BASE, reason << POWER_REASON_SHIFT | code);
+}
+
+void panic(const char *format, ...)
+{
+    char message[200];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    note("kernel bug: %s", message);
+    power_off(POWER_PANIC, 0);
+}
+
+void task_finish(int wait_status)
+{
+    ipc_drain();
+    fs_export();
+    if (wait_status) {
+        syscalls_report_missing();
+        clone_report_refusals();
+    }
+    if (status_signal(wait_status))
+        power_off(POWER_SIGNALED, (unsigned)status_signal(wait_status));
+    power_off(POWER_EXITED, (unsigned)status_code(wait_status));
+}

@@ -1,0 +1,194 @@
+/* System calls that change, or ask about, mappings that exist. */
+#include "guest/kernel/syscall.h"
+#include "guest/mm/fault.h"
+#include "guest/mm/paging.h"
+#include "guest/mm/user.h"
+#include "guest/proc/process.h"
+
+/* The regions from index `first` up to `last` cover the range, with no gap. */
+struct span {
+    struct space *space;
+    uaddr start, end;
+    size_t first, last;
+};
+
+static int span_find(struct span *span, uaddr address, size_t length)
+{
+    struct space *space = current->process->space;
+    if (address % PAGE_SIZE)
+        return -EINVAL;
+    if (address > USER_TOP || length > USER_TOP - address)
+        return -ENOMEM;
+    size_t first = space_search(space, address);
+    *span = (struct span){space, address, address + align_up(length, PAGE_SIZE), first, first};
+    for (uaddr at = address; at < span->end; at = space->regions[span->last++]->end)
+        if (span->last == space->region_count || space->regions[span->last]->start > at)
+            return -ENOMEM;
+    return 0;
+}
+
+/* The same, with the regions cut to fit. The caller ends with space_merge. */
+static int span_isolate(struct span *span, uaddr address, size_t length)
+{
+    return span_find(span, address, length)
+               ?: space_split(span->space, span->start, span->end)
+                      ?: span_find(span, address, length);
+}
+
+static void protect_entry(struct space *space, u64 *slot, uaddr address, void *context)
+{
+    unsigned protection = *(unsigned *)context;
+    bool exclusive = !(*slot & PTE_FILE) && page_references(entry_page(*slot)) == 1;
+    u64 entry = entry_make(entry_page(*slot), protection) | (*slot & PTE_FILE);
+    if (!exclusive && !(*slot & PTE_WRITE))
+        entry &= ~(u64)PTE_WRITE;
+    paging_set(space, slot, address, entry);
+}
+
+SYSCALL(mprotect, uaddr address, size_t length, unsigned protection)
+{
+    const struct region *stack = space_region(current->process->space, address);
+    if (protection & PROT_GROWSDOWN && stack && stack->flags & REGION_STACK) {
+        protection &= ~(unsigned)PROT_GROWSDOWN;
+        length += address - stack->start;
+        address = stack->start;
+    }
+    if (protection & ~(unsigned)(PROT_READ | PROT_WRITE | PROT_EXEC))
+        return -EINVAL;
+    struct span span;
+    int error = span_isolate(&span, address, length);
+    if (error)
+        return error;
+    for (size_t i = span.first; i < span.last && !error; i++) {
+        struct region *region = span.space->regions[i];
+        if (protection & PROT_WRITE && region->flags & REGION_NEVER_WRITABLE) {
+            error = -EACCES;
+        } else if (region->protection != protection) {
+            region->protection = protection;
+            paging_visit(span.space, region->start, region->end, protect_entry, &protection);
+        }
+    }
+    space_merge(span.space, span.start, span.end);
+    return error;
+}
+
+static int change_flags(uaddr address, size_t length, unsigned set, unsigned clear)
+{
+    struct span span;
+    int error = span_isolate(&span, address, length);
+    if (error)
+        return error;
+    for (size_t i = span.first; i < span.last && !error; i++) {
+        struct region *region = span.space->regions[i];
+        if (set & REGION_WIPE_ON_FORK && region->file)
+            error = -EINVAL;
+        else
+            region->flags = (region->flags | set) & ~clear;
+    }
+    space_merge(span.space, span.start, span.end);
+    return error;
+}
+
+static int touch(const struct span *span, bool write)
+{
+    for (uaddr at = span->start; at < span->end; at += PAGE_SIZE)
+        if (!space_locate(span->space, at, write))
+            return -EFAULT;
+    return 0;
+}
+
+SYSCALL(madvise, uaddr address, size_t length, int advice)
+{
+    struct span span;
+    int error = span_find(&span, address, length);
+    if (error)
+        return error;
+    switch (advice) {
+    case MADV_FREE:
+        for (size_t i = span.first; i < span.last; i++)
+            if (span.space->regions[i]->file)
+                return -EINVAL;
+        /* fall through */
+    case MADV_DONTNEED:
+        paging_clear(span.space, span.start, span.end);
+        return 0;
+    case MADV_DONTFORK:
+        return change_flags(address, length, REGION_DONT_FORK, 0);
+    case MADV_DOFORK:
+        return change_flags(address, length, 0, REGION_DONT_FORK);
+    case MADV_WIPEONFORK:
+        return change_flags(address, length, REGION_WIPE_ON_FORK, 0);
+    case MADV_KEEPONFORK:
+        return change_flags(address, length, 0, REGION_WIPE_ON_FORK);
+    case MADV_POPULATE_READ:
+    case MADV_POPULATE_WRITE:
+        return touch(&span, advice == MADV_POPULATE_WRITE);
+    /* Hints, which a kernel is free to pass over. */
+    case MADV_NORMAL:
+    case MADV_RANDOM:
+    case MADV_SEQUENTIAL:
+    case MADV_WILLNEED:
+    case MADV_HUGEPAGE:
+    case MADV_NOHUGEPAGE:
+    case MADV_DONTDUMP:
+    case MADV_DODUMP:
+    case MADV_COLD:
+    case MADV_PAGEOUT:
+        return 0;
+    default:
+        return -EINVAL;
+    }
+}
+
+/* A shared mapping is the file's own pages, so there is never anything to write back. */
+SYSCALL(msync, uaddr address, size_t length, unsigned flags)
+{
+    struct span span;
+    if (flags & ~(unsigned)(MS_ASYNC | MS_SYNC | MS_INVALIDATE) ||
+        (flags & MS_ASYNC && flags & MS_SYNC))
+        return -EINVAL;
+    return span_find(&span, address, length);
+}
+
+SYSCALL(mincore, uaddr address, size_t length, uaddr vector)
+{
+    struct span span;
+    int error = span_find(&span, address, length);
+    for (uaddr at = address; !error && at < span.end; at += PAGE_SIZE) {
+        u8 resident = paging_lookup(span.space, at) != 0;
+        error = copy_to_user(vector++, &resident, 1);
+    }
+    return error;
+}
+
+/* There is no swap, so a private page that is in memory is as good as locked. */
+SYSCALL(mlock2, uaddr address, size_t length, unsigned flags)
+{
+    struct span span;
+    if (flags & ~(unsigned)MLOCK_ONFAULT)
+        return -EINVAL;
+    int error = span_find(&span, align_down(address, PAGE_SIZE), length + address % PAGE_SIZE);
+    return error ?: !flags && touch(&span, false) ? -ENOMEM : 0;
+}
+
+SYSCALL(mlock, uaddr address, size_t length)
+{
+    return sys_mlock2(address, length, 0);
+}
+
+SYSCALL(munlock, uaddr address, size_t length)
+{
+    return sys_mlock2(address, length, MLOCK_ONFAULT);
+}
+
+SYSCALL(mlockall, unsigned flags)
+{
+    bool valid = flags & (MCL_CURRENT | MCL_FUTURE) &&
+                 !(flags & ~(unsigned)(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT));
+    return valid ? 0 : -EINVAL;
+}
+
+SYSCALL(munlockall, void)
+{
+    return 0;
+}

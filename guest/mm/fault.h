@@ -1,0 +1,25 @@
+/* Filling page tables from regions. */
+#pragma once
+
+#include <linux/mman.h>
+
+#include "guest/mm/space.h"
+
+enum access {
+    ACCESS_READ = PROT_READ,
+    ACCESS_WRITE = PROT_WRITE,
+    ACCESS_EXECUTE = PROT_EXEC,
+};
+
+enum fault {
+    FAULT_NONE,
+    FAULT_UNMAPPED,
+    FAULT_FORBIDDEN,
+    FAULT_NO_DATA, /* past the end of a file, or of its quota */
+};
+
+/* Makes an access possible, if the region allows it. Never sleeps. */
+enum fault space_fault(struct space *space, uaddr address, enum access access);
+
+/* Brings in what it can of a range within one region, ahead of any fault. */
+void space_populate(struct space *space, uaddr start, uaddr end);

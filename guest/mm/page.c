@@ -1,0 +1,198 @@
+/*
+ * RAM is managed in chunks of one huge page. A chunk is opened, and gets its bookkeeping, only when
+ * the ones before it are full, so start-up does not depend on the memory limit. The lowest free
+ * page is always the one handed out, which keeps the host's share of untouched RAM small.
+ */
+#include "guest/mm/page.h"
+
+#include "guest/abi/machine.h"
+#include "guest/fs/fs.h"
+#include "guest/kernel/power.h"
+#include "guest/lib/string.h"
+#include "guest/mm/paging.h"
+#include "guest/mm/space.h"
+
+#define RECLAIM_BATCH 512
+#define RECLAIM_LEAST 32 /* with less than this to gain, the task could only thrash */
+
+struct chunk {
+    u64 used[HUGE_PAGES / 64];
+    size_t free;
+    size_t untouched; /* pages from this one on were never handed out, so are still zero */
+    u32 references[HUGE_PAGES];
+    u16 tags[HUGE_PAGES];
+};
+
+_Static_assert(sizeof(struct chunk) <= PAGE_SIZE, "a chunk's bookkeeping is one page");
+
+static struct chunk **chunks;
+static size_t chunk_count, opened;
+static size_t lowest; /* no chunk before this one has a free page */
+static size_t total, in_use;
+
+static char *page_at(size_t chunk, size_t index)
+{
+    return kernel_address(MACHINE_RAM_BASE + chunk * HUGE_SIZE + index * PAGE_SIZE);
+}
+
+static size_t number_of(const void *page)
+{
+    return (physical_address(page) - MACHINE_RAM_BASE) / PAGE_SIZE;
+}
+
+static bool is_used(const struct chunk *chunk, size_t index)
+{
+    return chunk->used[index / 64] >> index % 64 & 1;
+}
+
+static void *claim(size_t number, size_t first, size_t count, bool zeroed)
+{
+    struct chunk *chunk = chunks[number];
+    if (zeroed && first < chunk->untouched)
+        memset(page_at(number, first), 0, MIN(count, chunk->untouched - first) * PAGE_SIZE);
+    for (size_t index = first; index < first + count; index++) {
+        chunk->used[index / 64] |= 1UL << index % 64;
+        chunk->references[index] = 1;
+    }
+    chunk->untouched = MAX(chunk->untouched, first + count);
+    chunk->free -= count;
+    in_use += count;
+    return page_at(number, first);
+}
+
+/* `books` is a zeroed page, or NULL to use the chunk's own first. */
+static void open_chunk(void *books)
+{
+    size_t number = opened++;
+    paging_map_ram(physical_address(page_at(number, 0)));
+    if (number && number * HUGE_SIZE % MACHINE_RAM_EAGER == 0)
+        *(volatile char *)page_at(number, 0) = 0;
+    chunks[number] = books ?: page_at(number, 0);
+    chunks[number]->free = HUGE_PAGES;
+    if (!books)
+        claim(number, 0, 1, false);
+}
+
+void pages_init(u64 first_free, u64 ram_end)
+{
+    chunk_count = (ram_end - MACHINE_RAM_BASE) / HUGE_SIZE;
+    total = chunk_count * HUGE_PAGES;
+    chunks = kernel_address(paging_init(first_free, ram_end));
+    char *books = (char *)align_up((u64)(chunks + chunk_count), PAGE_SIZE);
+    for (; opened * HUGE_PAGES < number_of(books); books += PAGE_SIZE)
+        open_chunk(books);
+    for (size_t number = 0; number < opened; number++)
+        claim(number, 0, MIN(HUGE_PAGES, number_of(books) - number * HUGE_PAGES), false);
+}
+
+/* The first of `count` free pages in a row, or HUGE_PAGES. */
+static size_t find_run(const struct chunk *chunk, size_t count)
+{
+    size_t word = 0;
+    while (!~chunk->used[word])
+        word++;
+    size_t first = word * 64 + (size_t)__builtin_ctzl(~chunk->used[word]);
+    for (size_t index = first; index < HUGE_PAGES; index++) {
+        if (is_used(chunk, index))
+            first = index + 1;
+        else if (index - first + 1 == count)
+            return first;
+    }
+    return HUGE_PAGES;
+}
+
+static void reclaim(void)
+{
+    size_t freed = fs_reclaim(RECLAIM_BATCH);
+    if (freed >= RECLAIM_LEAST)
+        return;
+    spaces_release_file_pages();
+    if (freed + fs_reclaim(RECLAIM_BATCH) < RECLAIM_LEAST)
+        power_off(POWER_OUT_OF_MEMORY, 0);
+}
+
+static void *allocate(size_t count, bool zeroed)
+{
+    for (;; reclaim()) {
+        while (lowest < opened && !chunks[lowest]->free)
+            lowest++;
+        for (size_t number = lowest; number < chunk_count; number++) {
+            if (number == opened)
+                open_chunk(NULL);
+            if (chunks[number]->free < count)
+                continue;
+            size_t first = find_run(chunks[number], count);
+            if (first < HUGE_PAGES)
+                return claim(number, first, count, zeroed);
+        }
+    }
+}
+
+void *page_alloc(void)
+{
+    return allocate(1, false);
+}
+
+void *page_alloc_zeroed(void)
+{
+    return allocate(1, true);
+}
+
+void *page_alloc_run(size_t count)
+{
+    assert(count <= HUGE_PAGES / 2);
+    return allocate(count, true);
+}
+
+void *page_try_alloc_huge(void)
+{
+    for (size_t number = lowest; number < opened; number++)
+        if (chunks[number]->free == HUGE_PAGES)
+            return claim(number, 0, HUGE_PAGES, true);
+    if (opened + 2 > chunk_count)
+        return NULL;
+    open_chunk(page_alloc_zeroed());
+    return claim(opened - 1, 0, HUGE_PAGES, true);
+}
+
+static u32 *references_of(const void *page)
+{
+    return &chunks[number_of(page) / HUGE_PAGES]->references[number_of(page) % HUGE_PAGES];
+}
+
+void page_get(void *page)
+{
+    ++*references_of(page);
+}
+
+void page_put(void *page)
+{
+    assert(*references_of(page));
+    if (--*references_of(page))
+        return;
+    size_t number = number_of(page) / HUGE_PAGES, index = number_of(page) % HUGE_PAGES;
+    chunks[number]->used[index / 64] &= ~(1UL << index % 64);
+    chunks[number]->free++;
+    in_use--;
+    lowest = MIN(lowest, number);
+}
+
+u32 page_references(const void *page)
+{
+    return *references_of(page);
+}
+
+u16 *page_tag(const void *page)
+{
+    return &chunks[number_of(page) / HUGE_PAGES]->tags[number_of(page) % HUGE_PAGES];
+}
+
+size_t pages_total(void)
+{
+    return total;
+}
+
+size_t pages_free(void)
+{
+    return total - in_use;
+}

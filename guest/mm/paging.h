@@ -1,0 +1,53 @@
+/*
+ * Page tables. An entry is zero, or holds one reference to a page; under PROT_NONE it still does,
+ * without being present. Stale translations are flushed once, by paging_activate: the kernel itself
+ * never uses an application's addresses.
+ */
+#pragma once
+
+#include "guest/mm/page.h"
+#include "guest/mm/space.h"
+#include "guest/x86_64/pte.h"
+
+/* Sets pages aside at `first_free` for mapping RAM, and returns the address after them. */
+u64 paging_init(u64 first_free, u64 ram_end);
+/* Sees that the kernel can reach a physical address. */
+void paging_map_ram(u64 physical);
+
+void paging_create(struct space *space);
+/* Releases every page and table. */
+void paging_destroy(struct space *space);
+/* Makes the CPU see this address space, as it is now. */
+void paging_activate(struct space *space);
+
+/* The entry in force at an address, or 0. A huge one is narrowed to that page. */
+u64 paging_lookup(const struct space *space, uaddr address);
+/* Where that entry is, after making tables or splitting a huge page as needed. */
+u64 *paging_entry(struct space *space, uaddr address);
+/* Whether nothing, not even a table, is in the huge page around an address. */
+bool paging_is_vacant(const struct space *space, uaddr address);
+void paging_set_huge(struct space *space, uaddr address, u64 entry);
+
+/* Stores an entry, noting what must be flushed. It takes and drops no reference. */
+void paging_set(struct space *space, u64 *slot, uaddr address, u64 entry);
+
+/*
+ * Calls `visit` for each entry in the range that is not zero. It splits huge pages, so it may
+ * allocate, except in a file's region, which has none.
+ */
+typedef void paging_visitor(struct space *space, u64 *slot, uaddr address, void *context);
+void paging_visit(struct space *space, uaddr start, uaddr end, paging_visitor *visit,
+                  void *context);
+
+/* A visitor that empties the entry. */
+void paging_drop(struct space *space, u64 *slot, uaddr address, void *context);
+/* Empties a range, and frees the last-level tables that lie wholly inside it. */
+void paging_clear(struct space *space, uaddr start, uaddr end);
+
+/* An entry for `page` that allows `protection`. */
+u64 entry_make(const void *page, unsigned protection);
+
+static inline void *entry_page(u64 entry)
+{
+    return kernel_address(entry & PTE_ADDRESS);
+}

@@ -1,0 +1,64 @@
+#include "guest/mm/user.h"
+
+#include "guest/lib/string.h"
+#include "guest/mm/fault.h"
+#include "guest/mm/paging.h"
+#include "guest/proc/process.h"
+
+void *space_locate(struct space *space, uaddr address, bool write)
+{
+    if (address >= USER_TOP)
+        return NULL;
+    u64 needed = PTE_PRESENT | (write ? PTE_WRITE : 0);
+    u64 entry = paging_lookup(space, address);
+    if ((entry & needed) != needed) {
+        if (space_fault(space, address, write ? ACCESS_WRITE : ACCESS_READ) != FAULT_NONE)
+            return NULL;
+        entry = paging_lookup(space, address);
+    }
+    return (char *)entry_page(entry) + address % PAGE_SIZE;
+}
+
+static size_t within_page(uaddr address, size_t size)
+{
+    return MIN(size, PAGE_SIZE - address % PAGE_SIZE);
+}
+
+size_t space_copy(struct space *space, uaddr address, void *bytes, size_t size, bool to_space)
+{
+    size_t done = 0;
+    for (char *user; done < size && (user = space_locate(space, address + done, to_space));) {
+        size_t piece = within_page(address + done, size - done);
+        if (to_space)
+            memcpy(user, (char *)bytes + done, piece);
+        else
+            memcpy((char *)bytes + done, user, piece);
+        done += piece;
+    }
+    return done;
+}
+
+int copy_from_user(void *to, uaddr from, size_t size)
+{
+    return space_copy(current->process->space, from, to, size, false) == size ? 0 : -EFAULT;
+}
+
+int copy_to_user(uaddr to, const void *from, size_t size)
+{
+    return space_copy(current->process->space, to, (void *)from, size, true) == size ? 0 : -EFAULT;
+}
+
+long copy_string_from_user(char *to, uaddr from, size_t capacity)
+{
+    for (size_t done = 0; done < capacity;) {
+        const char *user = space_locate(current->process->space, from + done, false);
+        if (!user)
+            return -EFAULT;
+        for (size_t end = done + within_page(from + done, capacity - done); done < end; done++) {
+            to[done] = *user++;
+            if (!to[done])
+                return (long)done;
+        }
+    }
+    return -ENAMETOOLONG;
+}

@@ -1,0 +1,174 @@
+/* New threads and new processes. */
+#include <linux/sched.h>
+
+#include "guest/fs/fs.h"
+#include "guest/kernel/boot.h"
+#include "guest/kernel/power.h"
+#include "guest/kernel/scheduler.h"
+#include "guest/kernel/syscall.h"
+#include "guest/lib/string.h"
+#include "guest/mm/heap.h"
+#include "guest/mm/page.h"
+#include "guest/mm/space.h"
+#include "guest/mm/user.h"
+#include "guest/proc/lifecycle.h"
+#include "guest/x86_64/cpu.h"
+
+#define CLONE_NAMESPACES                                                                           \
+    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
+     CLONE_NEWNET | CLONE_NEWTIME)
+
+/* Descriptors, folders and handlers belong to a process here, so a thread must share them all. */
+#define CLONE_WHOLE_THREAD (CLONE_THREAD | CLONE_VM | CLONE_SIGHAND | CLONE_FILES | CLONE_FS)
+
+static bool refused_a_child;
+
+void clone_report_refusals(void)
+{
+    if (refused_a_child)
+        note("the program tried to start a child process: allow that with `spawn: true` in the "
+             "spec");
+}
+
+static int check(const struct clone_args *args)
+{
+    bool is_thread = args->flags & (CLONE_THREAD | CLONE_SIGHAND);
+    if (args->flags & CLONE_NAMESPACES)
+        return -EPERM;
+    if (args->exit_signal > SIGNAL_COUNT || args->set_tid_size || args->flags & CLONE_INTO_CGROUP ||
+        (is_thread && (args->flags & (CLONE_WHOLE_THREAD | CLONE_PIDFD)) != CLONE_WHOLE_THREAD))
+        return -EINVAL;
+    if (args->flags & CLONE_SETTLS && args->tls >= USER_TOP)
+        return -EPERM;
+    if (!is_thread && !boot.spawn) {
+        refused_a_child = true;
+        return -EPERM;
+    }
+    return threads_alive() < current->process->limits[RLIMIT_NPROC].rlim_cur ? 0 : -EAGAIN;
+}
+
+static struct process *copy_process(const struct clone_args *args, int pid)
+{
+    struct process *parent = current->process, *child = kalloc(sizeof *child);
+    child->pid = pid;
+    child->group = parent->group;
+    child->session = parent->session;
+    child->parent = args->flags & CLONE_PARENT ? parent->parent : parent;
+    child->exit_signal = (int)args->exit_signal;
+    child->start_ns = clock_now();
+    child->executable = file_get(parent->executable);
+    child->tty = parent->tty;
+    child->credentials = parent->credentials;
+    child->nice = parent->nice;
+    child->policy = parent->policy;
+    child->personality = parent->personality;
+    child->no_new_privileges = parent->no_new_privileges;
+    child->undumpable = parent->undumpable;
+    memcpy(child->limits, parent->limits, sizeof child->limits);
+    memcpy(child->name, current->name, sizeof child->name);
+    memcpy(child->actions, parent->actions, sizeof child->actions);
+    if (args->flags & CLONE_CLEAR_SIGHAND)
+        signal_reset_handlers(child);
+
+    if (args->flags & CLONE_VM)
+        parent->space->references++;
+    child->space = args->flags & CLONE_VM ? parent->space : space_fork(parent->space);
+    fs_fork(child, args->flags & CLONE_FILES, args->flags & CLONE_FS);
+    list_append(&processes, &child->link);
+    process_timers_apply_cpu_limit(child);
+    return child;
+}
+
+static void await_vfork(struct thread *child)
+{
+    child->vfork_parent = current;
+    current->awaits_vfork = true;
+    while (current->awaits_vfork && !current->doomed)
+        scheduler_block();
+    if (current->awaits_vfork)
+        child->vfork_parent = NULL;
+}
+
+/* `args->stack` is the new stack pointer, or 0. */
+static long clone(const struct clone_args *args)
+{
+    int error = check(args);
+    if (error)
+        return error;
+    int tid = pid_allocate();
+    bool is_thread = args->flags & CLONE_THREAD;
+    struct process *process = is_thread ? current->process : copy_process(args, tid);
+    struct thread *child = thread_create(process, tid);
+    uaddr tls = args->tls;
+    cpu_clone_thread(child, args->stack, args->flags & CLONE_SETTLS ? &tls : NULL);
+    memcpy(child->name, current->name, sizeof child->name);
+    child->blocked = current->blocked;
+    child->doomed = is_thread && current->doomed;
+    if (!is_thread)
+        child->alternate_stack = current->alternate_stack;
+
+    /* As on Linux, a bad address for these does not undo the clone. */
+    if (args->flags & CLONE_CHILD_CLEARTID)
+        child->clear_tid = args->child_tid;
+    if (args->flags & CLONE_CHILD_SETTID)
+        space_copy(process->space, args->child_tid, &tid, sizeof tid, true);
+    if (args->flags & CLONE_PARENT_SETTID)
+        (void)copy_to_user(args->parent_tid, &tid, sizeof tid);
+    if (args->flags & CLONE_PIDFD) {
+        int fd = pidfd_create(tid, 0);
+        error = fd < 0 ? fd : copy_to_user(args->pidfd, &fd, sizeof fd);
+    }
+
+    scheduler_add(child);
+    if (error) {
+        process->parent = NULL;
+        process_kill(process, SIGKILL);
+    } else if (args->flags & CLONE_VFORK) {
+        await_vfork(child);
+    }
+    return error ?: tid;
+}
+
+SYSCALL(clone, u64 flags, uaddr stack, uaddr parent_tid, uaddr child_tid, uaddr tls)
+{
+    return clone(&(struct clone_args){
+        .flags = (u32)flags & ~(u32)CSIGNAL,
+        .exit_signal = flags & CSIGNAL,
+        .stack = stack,
+        .parent_tid = parent_tid,
+        .pidfd = parent_tid,
+        .child_tid = child_tid,
+        .tls = tls,
+    });
+}
+
+SYSCALL(clone3, uaddr arguments, size_t size)
+{
+    struct clone_args args = {0};
+    if (size < CLONE_ARGS_SIZE_VER0)
+        return -EINVAL;
+    if (size > sizeof args)
+        return -E2BIG;
+    if (copy_from_user(&args, arguments, size))
+        return -EFAULT;
+    if (!args.stack != !args.stack_size)
+        return -EINVAL;
+    args.stack += args.stack_size;
+    return clone(&args);
+}
+
+SYSCALL(fork, void)
+{
+    return clone(&(struct clone_args){.exit_signal = SIGCHLD});
+}
+
+SYSCALL(vfork, void)
+{
+    return clone(&(struct clone_args){.flags = CLONE_VM | CLONE_VFORK, .exit_signal = SIGCHLD});
+}
+
+SYSCALL(set_tid_address, uaddr address)
+{
+    current->clear_tid = address;
+    return current->tid;
+}

@@ -1,0 +1,122 @@
+/* The frame that a signal handler finds on its stack, laid out as Linux does, and the return. */
+#include <asm/processor-flags.h>
+#include <asm/sigcontext.h>
+#include <asm/signal.h>
+
+#include <asm/ucontext.h>
+
+#include "guest/abi/x86_64/boot.h"
+#include "guest/kernel/syscall.h"
+#include "guest/lib/string.h"
+#include "guest/mm/user.h"
+#include "guest/x86_64/cpu.h"
+#include "guest/x86_64/layout.h"
+
+#define RED_ZONE          128
+#define GENERAL_REGISTERS offsetof(struct frame, rip) /* in the same order in a sigcontext */
+#define RESTORED_FLAGS                                                                             \
+    (X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF | X86_EFLAGS_SF |               \
+     X86_EFLAGS_TF | X86_EFLAGS_DF | X86_EFLAGS_OF | X86_EFLAGS_AC)
+
+struct signal_frame {
+    uaddr return_address;
+    struct ucontext context;
+    siginfo_t info;
+};
+
+static bool push_vector_state(uaddr *stack)
+{
+    struct _xstate *state = current->arch.vector_state;
+    const u32 end_marker = FP_XSTATE_MAGIC2;
+    vector_save(state);
+    state->fpstate.sw_reserved = (struct _fpx_sw_bytes){
+        .magic1 = vector_features() ? FP_XSTATE_MAGIC1 : 0,
+        .extended_size = VECTOR_STATE_SIZE + sizeof end_marker,
+        .xfeatures = vector_features(),
+        .xstate_size = VECTOR_STATE_SIZE,
+    };
+    *stack = align_down(*stack - VECTOR_STATE_SIZE - sizeof end_marker, 64);
+    return !copy_to_user(*stack, state, VECTOR_STATE_SIZE) &&
+           !copy_to_user(*stack + VECTOR_STATE_SIZE, &end_marker, sizeof end_marker);
+}
+
+/* Clears whatever would make the restoring instruction fault. */
+static bool load_vector_state(uaddr address)
+{
+    struct _xstate *state = current->arch.vector_state;
+    if (!address) {
+        vector_reset();
+        return true;
+    }
+    bool copied = !copy_from_user(state, address, VECTOR_STATE_SIZE);
+    state->fpstate.mxcsr &= 0xffff;
+    state->xstate_hdr = (struct _header){state->xstate_hdr.xfeatures & vector_features(), {0}, {0}};
+    if (copied)
+        vector_restore(state);
+    return copied;
+}
+
+static void save_context(struct sigcontext *saved, const siginfo_t *info, uaddr vector_state)
+{
+    const struct frame *frame = current->arch.frame;
+    memcpy(saved, frame, GENERAL_REGISTERS);
+    saved->rsp = frame->rsp;
+    saved->rip = frame->rip;
+    saved->eflags = frame->rflags;
+    saved->cs = BOOT_USER_CS;
+    saved->ss = BOOT_USER_SS;
+    saved->trapno = current->arch.trap;
+    saved->err = current->arch.trap_error;
+    saved->cr2 = info->si_signo == SIGSEGV || info->si_signo == SIGBUS ? (u64)info->si_addr : 0;
+    saved->fpstate = (void *)vector_state;
+}
+
+bool cpu_enter_handler(const struct signal_action *action, const siginfo_t *info, u64 old_blocked)
+{
+    struct frame *frame = current->arch.frame;
+    struct signal_frame saved = {
+        .return_address = action->restorer,
+        .context.uc_flags = UC_SIGCONTEXT_SS | (vector_features() ? UC_FP_XSTATE : 0),
+        .context.uc_stack = signal_stack_describe(),
+        .context.uc_sigmask = old_blocked,
+        .info = *info,
+    };
+    uaddr bottom;
+    uaddr stack = signal_stack_choose(action, frame->rsp - RED_ZONE, &bottom);
+    if (action->handler >= USER_TOP || stack - bottom < CPU_MIN_SIGNAL_STACK - RED_ZONE ||
+        !push_vector_state(&stack))
+        return false;
+    save_context(&saved.context.uc_mcontext, info, stack);
+    stack = align_down(stack - sizeof saved, 16) - sizeof saved.return_address;
+    if (copy_to_user(stack, &saved, sizeof saved))
+        return false;
+
+    frame->rip = action->handler;
+    frame->rsp = stack;
+    frame->rdi = (u64)info->si_signo;
+    frame->rsi = stack + offsetof(struct signal_frame, info);
+    frame->rdx = stack + offsetof(struct signal_frame, context);
+    frame->rax = 0;
+    frame->rflags &= ~(X86_EFLAGS_DF | X86_EFLAGS_TF);
+    vector_reset();
+    return true;
+}
+
+SYSCALL(rt_sigreturn, void)
+{
+    struct frame *frame = current->arch.frame;
+    struct ucontext context;
+    const struct sigcontext *saved = &context.uc_mcontext;
+    if (copy_from_user(&context, frame->rsp, sizeof context) || saved->rip >= USER_TOP ||
+        !load_vector_state((uaddr)saved->fpstate)) {
+        signal_fault(SIGSEGV, SI_KERNEL, 0);
+        return 0;
+    }
+    memcpy(frame, saved, GENERAL_REGISTERS);
+    frame->rsp = saved->rsp;
+    frame->rip = saved->rip;
+    frame->rflags = (saved->eflags & RESTORED_FLAGS) | X86_EFLAGS_IF | X86_EFLAGS_FIXED;
+    signal_set_blocked(context.uc_sigmask);
+    (void)signal_stack_set(&context.uc_stack); /* as on Linux, a bad one is passed over */
+    return (long)frame->rax;
+}

@@ -1,0 +1,164 @@
+/* A thread's registers: making them, and switching between them. */
+#include <asm/prctl.h>
+#include <asm/processor-flags.h>
+#include <asm/sigcontext.h>
+#include <cpuid.h>
+
+#include "guest/abi/x86_64/boot.h"
+#include "guest/kernel/syscall.h"
+#include "guest/lib/string.h"
+#include "guest/mm/user.h"
+#include "guest/x86_64/cpu.h"
+#include "guest/x86_64/layout.h"
+
+/* What cpu_switch_stacks leaves on a stack. */
+struct switch_frame {
+    u64 callee_saved[6];
+    void (*resume)(void);
+};
+
+extern void *kernel_stack_top;
+void cpu_switch_stacks(u64 *from, u64 to);
+
+static void save_bases(struct arch_thread *arch)
+{
+    __asm__ volatile("rdfsbase %0; rdgsbase %1" : "=r"(arch->fs_base), "=r"(arch->gs_base));
+}
+
+static void load_bases(u64 fs_base, u64 gs_base)
+{
+    __asm__ volatile("wrfsbase %0; wrgsbase %1" : : "r"(fs_base), "r"(gs_base));
+}
+
+/* cpuid is an exit on most hosts, so it is asked once, and only if the answer is needed. */
+static u64 feature_flags(void)
+{
+    static u64 flags;
+    if (!flags) {
+        unsigned eax, ebx, ecx, edx;
+        __cpuid(1, eax, ebx, ecx, edx);
+        flags = (u64)ecx << 32 | edx;
+    }
+    return flags;
+}
+
+u64 cpu_hwcap(void)
+{
+    return (u32)feature_flags();
+}
+
+u64 vector_features(void)
+{
+    const u32 up_to_avx512 = 0xe7;
+    if (!(feature_flags() >> 32 & bit_OSXSAVE))
+        return 0;
+    u32 low, high;
+    __asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low & up_to_avx512;
+}
+
+void vector_save(void *state)
+{
+    u64 features = vector_features();
+    if (features)
+        __asm__ volatile("xsave64 (%0)" : : "r"(state), "a"(features), "d"(0) : "memory");
+    else
+        __asm__ volatile("fxsave64 (%0)" : : "r"(state) : "memory");
+}
+
+void vector_restore(const void *state)
+{
+    u64 features = vector_features();
+    if (features)
+        __asm__ volatile("xrstor64 (%0)" : : "r"(state), "a"(features), "d"(0) : "memory");
+    else
+        __asm__ volatile("fxrstor64 (%0)" : : "r"(state) : "memory");
+}
+
+void vector_reset(void)
+{
+    struct _xstate *state = current->arch.vector_state;
+    memset(state, 0, offsetof(struct _xstate, ymmh));
+    state->fpstate.cwd = 0x37f;
+    state->fpstate.mxcsr = 0x1f80;
+    vector_restore(state);
+}
+
+static void lay_out(struct thread *thread)
+{
+    char *block = thread->stack;
+    thread->arch.frame = (struct frame *)(block + THREAD_STACK_SIZE) - 1;
+    thread->arch.vector_state = block + THREAD_BLOCK_SIZE - VECTOR_STATE_SIZE;
+}
+
+void cpu_adopt_first_thread(struct thread *thread)
+{
+    lay_out(thread);
+    kernel_stack_top = thread->arch.frame + 1;
+}
+
+void cpu_clone_thread(struct thread *child, uaddr stack, const uaddr *tls)
+{
+    struct arch_thread *arch = &child->arch;
+    lay_out(child);
+    *arch->frame = *current->arch.frame;
+    arch->frame->rax = 0;
+    if (stack)
+        arch->frame->rsp = stack;
+    save_bases(arch);
+    if (tls)
+        arch->fs_base = *tls;
+    vector_save(arch->vector_state);
+
+    struct switch_frame *resume = (struct switch_frame *)arch->frame - 1;
+    resume->resume = return_to_application;
+    arch->kernel_sp = (u64)resume;
+}
+
+void cpu_switch_threads(struct thread *from, struct thread *to)
+{
+    save_bases(&from->arch);
+    vector_save(from->arch.vector_state);
+    load_bases(to->arch.fs_base, to->arch.gs_base);
+    vector_restore(to->arch.vector_state);
+    kernel_stack_top = to->arch.frame + 1;
+    cpu_switch_stacks(&from->arch.kernel_sp, to->arch.kernel_sp);
+}
+
+void cpu_start_program(uaddr entry, uaddr stack)
+{
+    *current->arch.frame = (struct frame){
+        .rip = entry,
+        .cs = BOOT_USER_CS,
+        .rflags = X86_EFLAGS_IF | X86_EFLAGS_FIXED,
+        .rsp = stack,
+        .ss = BOOT_USER_SS,
+    };
+}
+
+void cpu_forget_program(void)
+{
+    load_bases(0, 0);
+    vector_reset();
+}
+
+uaddr cpu_stack_pointer(void)
+{
+    return current->arch.frame->rsp;
+}
+
+SYSCALL(arch_prctl, int request, uaddr address)
+{
+    struct arch_thread *arch = &current->arch;
+    save_bases(arch);
+    u64 *base = request == ARCH_SET_FS || request == ARCH_GET_FS ? &arch->fs_base : &arch->gs_base;
+    if (request == ARCH_GET_FS || request == ARCH_GET_GS)
+        return copy_to_user(address, base, sizeof *base);
+    if (request != ARCH_SET_FS && request != ARCH_SET_GS)
+        return -EINVAL;
+    if (address >= USER_TOP)
+        return -EPERM;
+    *base = address;
+    load_bases(arch->fs_base, arch->gs_base);
+    return 0;
+}

@@ -4,6 +4,7 @@ import argparse
 import concurrent.futures
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -60,8 +61,12 @@ def measure(command, seconds):
             "seconds": round(time.monotonic() - started, 1)}
 
 
-def run_on_host(module):
-    """The host's own files, read-only, in namespaces whose only network is loopback."""
+def run_on_host(module, library):
+    """The host's own files, read-only, in namespaces whose only network is loopback.
+
+    Some cases need the standard library to be writable, so `library` is a copy of it. The host's
+    third-party packages are hidden, since they replace parts of that library.
+    """
     if os.geteuid() == 0:
         user = ["--cap-drop", "ALL", *(word for name in CAPABILITIES
                                        for word in ("--cap-add", f"CAP_{name}"))]
@@ -72,6 +77,7 @@ def run_on_host(module):
         "bwrap", "--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", *user,
         "--die-with-parent", "--new-session", "--ro-bind", "/", "/", "--dev", "/dev",
         "--proc", "/proc", "--perms", "1777", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp",
+        "--bind", library, SUITE.parent, "--tmpfs", "/usr/lib/python3",
         "--tmpfs", "/run", "--ro-bind", HERE / "driver.py", "/run/app/driver.py", "--chdir", "/tmp",
         "--clearenv", *variables, PYTHON, "/run/app/driver.py", module], HOST_SECONDS)
 
@@ -91,6 +97,13 @@ def run_all(folder, modules, run, jobs):
     folder.mkdir(parents=True, exist_ok=True)
     with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
         list(pool.map(run_one, modules))
+
+
+def fill_host_results(folder, modules, jobs):
+    if missing := [module for module in modules if not load(folder, module)]:
+        with tempfile.TemporaryDirectory() as scratch:
+            library = shutil.copytree(SUITE.parent, Path(scratch, "library"), symlinks=True)
+            run_all(folder, missing, lambda module: run_on_host(module, library), jobs)
 
 
 def passing(record):
@@ -155,8 +168,7 @@ def main():
     options = parse_arguments()
     modules = options.modules or all_modules()
     host_folder, guest_folder = options.results / "host", options.results / "guest"
-    run_all(host_folder, [module for module in modules if not load(host_folder, module)],
-            run_on_host, options.jobs)
+    fill_host_results(host_folder, modules, options.jobs)
     if options.host_only:
         return 0
     hosts = {module: record for module in modules

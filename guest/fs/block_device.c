@@ -6,12 +6,10 @@
 #include "guest/fs/open.h"
 #include "guest/kernel/power.h"
 #include "guest/lib/string.h"
-#include "guest/mm/heap.h"
 #include "guest/mm/user.h"
 
 #define DISK_MAJOR      254
 #define MINORS_PER_DISK 16
-#define CHUNK_MAX       (256 * KIB)
 
 static bool is_raw_disk(const struct virtio_device *device)
 {
@@ -33,16 +31,15 @@ u32 block_device_number(const struct virtio_device *disk)
 
 /* Moves what lies in one run of whole sectors. A write that covers only part of them reads first.
  */
-static long move_chunk(struct virtio_device *disk, struct iter *iter, u64 offset, char *buffer,
-                       bool write)
+static long move_chunk(struct virtio_device *disk, struct iter *iter, u64 offset, bool write)
 {
     u64 start = align_down(offset, SECTOR_SIZE), skipped = offset - start;
-    size_t size = MIN(iter->left, CHUNK_MAX - skipped);
-    struct segment segment = {buffer, align_up(skipped + size, SECTOR_SIZE), !write};
+    size_t size = MIN(iter->left, GRANT_BUFFER_SIZE - skipped);
+    struct segment segment = {grant_buffer, align_up(skipped + size, SECTOR_SIZE), !write};
     if ((!write || segment.size != size) && disk_read(disk, start, &segment, 1))
         return -EIO;
-    if ((write ? iter_take(iter, buffer + skipped, size) : iter_put(iter, buffer + skipped, size)) <
-        size)
+    char *bytes = grant_buffer + skipped;
+    if ((write ? iter_take(iter, bytes, size) : iter_put(iter, bytes, size)) < size)
         return -EFAULT;
     return write && disk_write(disk, start, &segment, 1) ? -EIO : (long)size;
 }
@@ -52,13 +49,11 @@ static long move(struct virtio_device *disk, struct iter *iter, u64 *position, b
     if (!iter->left || *position >= capacity(disk))
         return write && iter->left ? -ENOSPC : 0;
     iter->left = MIN(iter->left, capacity(disk) - *position);
-    char *buffer = kalloc(MIN(iter->left + 2 * SECTOR_SIZE, CHUNK_MAX));
     long done = 0, count = 0;
-    while (iter->left && (count = move_chunk(disk, iter, *position, buffer, write)) > 0) {
+    while (iter->left && (count = move_chunk(disk, iter, *position, write)) > 0) {
         *position += (u64)count;
         done += count;
     }
-    kfree(buffer);
     return done ?: count;
 }
 

@@ -7,49 +7,53 @@
 #include "guest/mm/heap.h"
 
 #define BUCKETS_MIN 64
-#define BUCKETS_MAX (KALLOC_MAX / sizeof(void *))
 
 struct dentry *tree_root;
 
-/* Every name in the tree, hashed with its folder. */
+/* Every name in the tree, hashed with its folder. Unlike an array, an index needs no run of pages.
+ */
 static struct {
-    struct dentry **buckets;
+    struct index buckets;
     size_t size, count;
 } names;
 
-static struct dentry **bucket_of(const struct dentry *folder, const char *name)
+static u64 bucket_of(const struct dentry *folder, const char *name)
 {
     u64 hash = (u64)folder;
     while (*name)
         hash = (hash ^ (u8)*name++) * 0x9e3779b97f4a7c15;
-    return &names.buckets[(hash >> 32) & (names.size - 1)];
+    return (hash >> 32) & (names.size - 1);
+}
+
+static struct dentry **chain_of(const struct dentry *dentry)
+{
+    return (struct dentry **)index_slot(&names.buckets, bucket_of(dentry->parent, dentry->name));
 }
 
 static void hash_in(struct dentry *dentry)
 {
-    struct dentry **bucket = bucket_of(dentry->parent, dentry->name);
-    dentry->next_in_bucket = *bucket;
-    *bucket = dentry;
+    struct dentry **chain = chain_of(dentry);
+    dentry->next_in_bucket = *chain;
+    *chain = dentry;
 }
 
 static void grow_names(void)
 {
-    struct dentry **old = names.buckets;
-    size_t old_size = names.size;
-    names.size = old_size ? MIN(old_size * 4, BUCKETS_MAX) : BUCKETS_MIN;
-    names.buckets = kalloc(names.size * sizeof(void *));
-    for (size_t i = 0; i < old_size; i++) {
-        for (struct dentry *dentry = old[i], *next; dentry; dentry = next) {
+    struct index old = names.buckets;
+    names.buckets = (struct index){0};
+    names.size = MAX(names.size * 4, BUCKETS_MIN);
+    for (u64 bucket = 0, *chain; (chain = index_next(&old, &bucket)); bucket++) {
+        for (struct dentry *dentry = (struct dentry *)*chain, *next; dentry; dentry = next) {
             next = dentry->next_in_bucket;
             hash_in(dentry);
         }
     }
-    kfree(old);
+    index_clear(&old);
 }
 
 static struct dentry *find_in_memory(const struct dentry *folder, const char *name)
 {
-    struct dentry *dentry = names.size ? *bucket_of(folder, name) : NULL;
+    struct dentry *dentry = (struct dentry *)index_get(&names.buckets, bucket_of(folder, name));
     while (dentry && (dentry->parent != folder || strcmp(dentry->name, name) != 0))
         dentry = dentry->next_in_bucket;
     return dentry;
@@ -64,7 +68,7 @@ static void list_last(struct dentry *dentry)
 
 static void attach(struct dentry *dentry)
 {
-    if (names.count++ >= names.size && names.size < BUCKETS_MAX)
+    if (names.count++ >= 2 * names.size)
         grow_names();
     hash_in(dentry);
     list_last(dentry);
@@ -73,7 +77,7 @@ static void attach(struct dentry *dentry)
 static void detach(struct dentry *dentry)
 {
     folder_complete(dentry->parent);
-    struct dentry **link = bucket_of(dentry->parent, dentry->name);
+    struct dentry **link = chain_of(dentry);
     while (*link != dentry)
         link = &(*link)->next_in_bucket;
     *link = dentry->next_in_bucket;

@@ -7,30 +7,26 @@
 #include "guest/fs/open.h"
 #include "guest/kernel/power.h"
 #include "guest/lib/string.h"
-#include "guest/mm/heap.h"
-
-#define BUFFER_SIZE (128 * KIB)
 
 struct exporter {
     struct virtio_device *console;
-    char *buffer;
-    size_t used;
+    size_t used; /* of grant_buffer */
     u64 file_count;
     struct index sent; /* for each inode with several names: its file's number, plus 1 */
 };
 
 static void flush(struct exporter *exporter)
 {
-    console_write(exporter->console, exporter->buffer, exporter->used);
+    console_write(exporter->console, grant_buffer, exporter->used);
     exporter->used = 0;
 }
 
-/* `size` is far below BUFFER_SIZE. */
+/* `size` is far below GRANT_BUFFER_SIZE. */
 static void put(struct exporter *exporter, const void *bytes, size_t size)
 {
-    if (exporter->used + size > BUFFER_SIZE)
+    if (exporter->used + size > GRANT_BUFFER_SIZE)
         flush(exporter);
-    memcpy(exporter->buffer + exporter->used, bytes, size);
+    memcpy(grant_buffer + exporter->used, bytes, size);
     exporter->used += size;
 }
 
@@ -59,10 +55,10 @@ static void put_data(struct exporter *exporter, struct inode *inode, u64 start, 
     struct export_record record = {.type = EXPORT_DATA, .offset = start, .size = end - start};
     put_record(exporter, record, "");
     while (start < end) {
-        if (exporter->used == BUFFER_SIZE)
+        if (exporter->used == GRANT_BUFFER_SIZE)
             flush(exporter);
-        struct iter out = iter_of_kernel(exporter->buffer + exporter->used,
-                                         MIN(end - start, BUFFER_SIZE - exporter->used));
+        struct iter out = iter_of_kernel(grant_buffer + exporter->used,
+                                         MIN(end - start, GRANT_BUFFER_SIZE - exporter->used));
         size_t count = cache_read(inode, start, &out);
         exporter->used += count;
         start += count;
@@ -115,7 +111,7 @@ static void put_tree(struct exporter *exporter, const struct mount *mount)
 
 static void export_mount(const struct mount *mount, struct virtio_device *console)
 {
-    struct exporter exporter = {.console = console, .buffer = kalloc(BUFFER_SIZE)};
+    struct exporter exporter = {.console = console};
     struct export_header header = {EXPORT_MAGIC, EXPORT_VERSION};
     put(&exporter, &header, sizeof header);
     if (mount->changed)
@@ -126,7 +122,6 @@ static void export_mount(const struct mount *mount, struct virtio_device *consol
         put_record(&exporter, (struct export_record){.type = EXPORT_END}, "");
     flush(&exporter);
     index_clear(&exporter.sent);
-    kfree(exporter.buffer);
 }
 
 void fs_export(void)

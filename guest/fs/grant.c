@@ -5,6 +5,9 @@
 #include "guest/fs/open.h"
 #include "guest/kernel/power.h"
 #include "guest/lib/string.h"
+#include "guest/mm/heap.h"
+
+char *grant_buffer;
 
 static bool has_role(const struct virtio_device *device, const char *role)
 {
@@ -49,6 +52,8 @@ static void place_grant(const struct virtio_device *device)
              device->path);
         power_off(POWER_CANNOT_RUN, 0);
     }
+    if (!grant_buffer && !has_role(device, MACHINE_ROLE_LOWER))
+        grant_buffer = kalloc(GRANT_BUFFER_SIZE);
     struct dentry *dentry = dentry_add(place.folder, place.name, NULL);
     if (has_role(device, MACHINE_ROLE_DISK)) {
         u32 mode = S_IFBLK | (device->read_only ? 0440 : 0660);

@@ -57,5 +57,11 @@ void mount_count(struct mount *mount);
 
 /* Puts each grant's name in the tree, without reading from its disks. */
 void grants_place(void);
+/*
+ * Room for one transfer to or from a grant's device, for callers that do not sleep. It is set aside
+ * at the start, because so many adjacent pages may not be had later.
+ */
+#define GRANT_BUFFER_SIZE (256 * KIB)
+extern char *grant_buffer;
 /* Finds a grant's devices and gives its root inode. Runs at the first look-up of its name. */
 struct inode *grant_attach(struct mount *mount);

@@ -1,12 +1,11 @@
-/* Moving bytes from one descriptor to another, through a buffer of the kernel's. */
+/* Moving bytes from one descriptor to another, through a page of the kernel's. */
 #include "guest/fs/fd.h"
 #include "guest/fs/regular.h"
 #include "guest/kernel/syscall.h"
-#include "guest/mm/heap.h"
+#include "guest/mm/page.h"
 #include "guest/mm/user.h"
 #include "guest/proc/signal.h"
 
-#define CHUNK_MAX (64 * KIB)
 /* So that other threads get a turn. Every caller must expect a short count anyway. */
 #define CALL_MAX (64 * MIB)
 
@@ -93,19 +92,18 @@ static long move(struct end *from, struct end *to, size_t size)
     /* A pipe that polls as writable has room for a page, and whoever empties it may be the caller.
      */
     bool to_pipe = S_ISFIFO(to->file->inode->mode);
-    size_t chunk = to_pipe ? PAGE_SIZE : CHUNK_MAX;
-    char *buffer = kalloc(MIN(size, chunk) + !size);
+    char *buffer = page_alloc();
     size_t done = 0;
     long count = 0;
     while (done < MIN(size, CALL_MAX)) {
-        size_t wanted = MIN(size - done, chunk);
+        size_t wanted = MIN(size - done, PAGE_SIZE);
         count = move_chunk(from, to, buffer, wanted);
         done += (size_t)MAX(count, 0);
         if (count != (long)wanted || wait_for(from->file, POLLIN, false) ||
             (to_pipe && wait_for(to->file, POLLOUT, false)) || signal_interrupts())
             break;
     }
-    kfree(buffer);
+    page_put(buffer);
     return end_close(from) ?: end_close(to) ?: (long)done ?: count;
 }
 

@@ -5,9 +5,9 @@
  * ARP, no checksum (the fields are ignored), no fragment, no retransmission and no timer. It
  * carries IPv4 only. The gateway answers for every address.
  *
- * UDP reaches only the name server. It answers A queries for granted names, each with an address
- * of its own from NET_NAMES_BASE on; other types have no records, and other names do not exist.
- * Any other datagram is dropped.
+ * UDP reaches only the name server, on port 53 of any address. It answers A queries for granted
+ * names, each with an address of its own from NET_NAMES_BASE on; other types have no records, and
+ * other names do not exist. Any other datagram is dropped.
  *
  * TCP connections are opened by the guest. Options are ignored: both ends use NET_TCP_MSS, and
  * scale every window, a SYN's too, by NET_WINDOW_SHIFT. A segment that is out of sequence, or goes
@@ -17,6 +17,8 @@
  * sent or received a reset, or both sent and received a FIN.
  */
 #pragma once
+
+#include <stdint.h>
 
 /* Locally administered. */
 #define NET_GUEST_MAC   "\x02\x00\x00\x00\x00\x02"
@@ -36,3 +38,41 @@
 #define NET_FRAME_MAX    (14 + NET_MTU)
 #define NET_TCP_MSS      (NET_MTU - 40)
 #define NET_WINDOW_SHIFT 7
+
+/* The headers, in network order. Options, if there are any, follow each. */
+
+struct __attribute__((packed)) net_ethernet {
+    uint8_t destination[6], source[6];
+    uint16_t type;
+};
+
+#define NET_IP_PLAIN         0x45 /* version 4, five words */
+#define NET_IP_FRAGMENT_BITS 0x3fff
+
+/* RFC 791 */
+struct __attribute__((packed)) net_ip {
+    uint8_t version_and_words, service;
+    uint16_t size, id, fragment;
+    uint8_t ttl, protocol;
+    uint16_t checksum;
+    uint32_t source, destination;
+};
+
+/* RFC 768 */
+struct __attribute__((packed)) net_udp {
+    uint16_t source, destination, size, checksum;
+};
+
+#define NET_TCP_PLAIN 0x50 /* five words */
+#define NET_TCP_FIN   0x01
+#define NET_TCP_SYN   0x02
+#define NET_TCP_RST   0x04
+#define NET_TCP_ACK   0x10
+
+/* RFC 9293 */
+struct __attribute__((packed)) net_tcp {
+    uint16_t source, destination;
+    uint32_t sequence, acknowledged;
+    uint8_t words, flags; /* the header's length is in the high half of `words` */
+    uint16_t window, checksum, urgent;
+};

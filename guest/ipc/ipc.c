@@ -1,6 +1,7 @@
 #include "guest/ipc/ipc.h"
 
 #include "guest/ipc/tty.h"
+#include "guest/net/net.h"
 #include "guest/proc/process.h"
 
 void ipc_init(void)
@@ -18,4 +19,5 @@ void ipc_exit(struct process *process)
 void ipc_drain(void)
 {
     console_drain();
+    net_drain();
 }

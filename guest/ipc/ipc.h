@@ -5,7 +5,7 @@
 
 struct process;
 
-/* Gives the current process, the first, its descriptors 0, 1 and 2, and starts the network. */
+/* Gives the current process, the first, its descriptors 0, 1 and 2. */
 void ipc_init(void);
 /* The process is ending, and has closed its files. A session leader's terminal hangs up. */
 void ipc_exit(struct process *process);

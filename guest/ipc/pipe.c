@@ -194,7 +194,7 @@ int fifo_open(struct file *file)
         (file_is_writable(file) && pipe->writers == 1))
         wake_all(&pipe->queue, 0);
     /* Only a FIFO that has a name waits for its other end. */
-    if (!file->dentry || (pipe->readers && pipe->writers))
+    if (!file_is_named(file) || (pipe->readers && pipe->writers))
         return 0;
 
     int error = 0;

@@ -42,10 +42,12 @@ struct link_callbacks {
     void (*changed)(void *owner);
 };
 
-/* `fd` joins the gateway to the monitor. The link needs only send and receive calls on it. */
+/* `fd` joins the gateway to the monitor. After this call the link only sends and receives on it. */
 struct link *link_create(int fd, const struct link_callbacks *callbacks);
+/* Frees every connection too, and leaves the descriptor open. */
+void link_free(struct link *link);
 
-/* Called before each poll. Sends what is due; returns POLLIN, with POLLOUT if more is waiting. */
+/* Called before each poll. Sends what is due, and returns the events to wait for. */
 short link_poll_events(struct link *link);
 
 /*

@@ -1,4 +1,5 @@
 /* Paths, folders, links and renaming. */
+#include <stddef.h>
 #include <sys/syscall.h>
 
 #include "tests/linux/files.h"

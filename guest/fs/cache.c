@@ -161,23 +161,19 @@ size_t cache_write(struct inode *inode, u64 offset, struct iter *in)
     return offset - start;
 }
 
-/* Forgets the pages from `first` up to `end`, which no address space has mapped. */
-static void discard(struct inode *inode, u64 first, u64 end)
+/* Forgets a page that no address space has mapped. */
+static void discard(struct inode *inode, u64 number, struct slot slot)
 {
-    struct slot *found;
-    for (u64 number = first; (found = slot_next(inode, &number)) && number < end; number++) {
-        struct slot slot = *found;
-        index_remove(&inode->contents, number);
-        inode->cache.written_pages -= was_written(slot) && !is_lower(inode, number);
-        if (slot_is_evictable(slot))
-            reclaim_remove(inode);
-        if (slot.frame) {
-            cache_resident_pages--;
-            page_put(slot_page(slot));
-        }
-        if (slot.block)
-            spill_free(&inode->mount->spill, slot.block);
+    index_remove(&inode->contents, number);
+    inode->cache.written_pages -= was_written(slot) && !is_lower(inode, number);
+    if (slot_is_evictable(slot))
+        reclaim_remove(inode);
+    if (slot.frame) {
+        cache_resident_pages--;
+        page_put(slot_page(slot));
     }
+    if (slot.block)
+        spill_free(&inode->mount->spill, slot.block);
 }
 
 /* The range lies within one page. */
@@ -202,9 +198,11 @@ void cache_punch(struct inode *inode, u64 start, u64 end)
     /* An absent page of the lower disk would come back, so zeros must stand in its place. */
     for (; first < last && is_lower(inode, first); first++)
         zero_bytes(inode, first * PAGE_SIZE, (first + 1) * PAGE_SIZE);
-    if (first < last) {
-        spaces_unmap_inode(inode, first);
-        discard(inode, first, last);
+    for (struct slot *slot; (slot = slot_next(inode, &first)) && first < last; first++) {
+        if (slot->frame && page_references(slot_page(*slot)) > 1)
+            zero_bytes(inode, first * PAGE_SIZE, (first + 1) * PAGE_SIZE);
+        else
+            discard(inode, first, *slot);
     }
 }
 
@@ -215,8 +213,9 @@ void cache_truncate(struct inode *inode, u64 size)
         zero_bytes(inode, kept, align_up(kept, PAGE_SIZE));
     if (inode->references && size < inode->size)
         spaces_unmap_inode(inode, pages_in(size));
-    if (size <= inode->size)
-        discard(inode, pages_in(size), INDEX_END);
+    u64 number = pages_in(size);
+    for (struct slot *slot; size <= inode->size && (slot = slot_next(inode, &number)); number++)
+        discard(inode, number, *slot);
     inode->lower_size = MIN(inode->lower_size, size);
     inode_set_size(inode, size);
 }

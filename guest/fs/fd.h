@@ -37,7 +37,7 @@ int fd_duplicate(struct file *file, unsigned from, bool close_on_exec);
 
 /* Declares a file from fd_get, or NULL, whose reference is dropped at the end of the block. */
 #define SCOPED_FILE(name, fd)                                                                      \
-    __attribute__((cleanup(file_put_scoped))) struct file *name = fd_get(fd)
+    __attribute__((cleanup(file_put_scoped))) struct file *(name) = fd_get(fd)
 
 static inline void file_put_scoped(struct file **file)
 {

@@ -87,8 +87,8 @@ static void end_watch(struct watch *watch)
 /* `entry` is the name concerned, when `inode` is its folder. */
 static void tell(struct inode *inode, u32 event, u32 cookie, const struct dentry *entry)
 {
-    bool about_self = event & (IN_DELETE_SELF | IN_MOVE_SELF);
-    u32 type = S_ISDIR((entry ? entry->inode : inode)->mode) && !about_self ? IN_ISDIR : 0;
+    u32 type =
+        S_ISDIR((entry ? entry->inode : inode)->mode) && event != IN_MOVE_SELF ? IN_ISDIR : 0;
     bool after_removal = entry && entry->removed && event != IN_DELETE;
     list_for_each (watch, &inode->watches, struct watch, link) {
         if (!(watch->mask & event) || (after_removal && watch->mask & IN_EXCL_UNLINK))
@@ -118,10 +118,11 @@ void notify(const struct dentry *dentry, u32 event)
 
 void notify_inode_gone(struct inode *inode)
 {
-    if (!inode->links)
-        notify_inode(inode, IN_DELETE_SELF);
-    list_for_each (watch, &inode->watches, struct watch, link)
+    list_for_each (watch, &inode->watches, struct watch, link) {
+        if (!inode->links && watch->mask & IN_DELETE_SELF)
+            post(watch->watcher, watch->number, IN_DELETE_SELF, 0, "");
         end_watch(watch);
+    }
 }
 
 static long watcher_read(struct file *file, struct iter *out, u64 *position)

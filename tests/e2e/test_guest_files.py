@@ -11,7 +11,7 @@ SMALL = {"memory": "16MiB"}
 
 
 def shell(cordon, script, binds=None, **keys):
-    options = [word for name, path in (binds or {}).items() for word in ("--bind", f"{name}={path}")]
+    options = [word for pair in (binds or {}).items() for word in ("--bind", "%s=%s" % pair)]
     return cordon.run(*options, cordon.shell_spec(**keys), "--", "set -e\n" + script)
 
 

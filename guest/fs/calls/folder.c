@@ -66,9 +66,9 @@ static void describe(const struct dentry *entry, u64 position, bool old, struct 
     record->number = entry->inode ? entry->inode->number : number_of_nid(entry->nid);
     record->next_position = position + 1;
     record->size = (u16)align_up(offsetof(struct record, name) + size + 1, sizeof(u64));
-    memset(record->name + size - 1, 0, sizeof(u64) + 1);
+    memset(record->name + size - 1, 0, sizeof(u64) + 1); /* the padding */
     char *bytes = (char *)record;
-    memcpy(bytes + offsetof(struct record, name) - old, name, size);
+    memcpy(bytes + offsetof(struct record, name) - old, name, size + 1);
     bytes[old ? record->size - 1U : offsetof(struct record, type)] = (char)type;
 }
 

@@ -1,0 +1,434 @@
+/* The gateway's link layer, driven by a guest that the test plays. */
+#include <arpa/inet.h>
+#include <arpa/nameser.h>
+#include <linux/if_ether.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "guest/abi/net.h"
+#include "net/gateway/link.h"
+#include "tests/unit/unit.h"
+
+#define SERVER     0x0a000001
+#define GUEST_PORT 40000
+#define FIRST      0xfffffff0U /* so that sequence numbers wrap */
+#define WINDOW     65536U
+#define ACK        NET_TCP_ACK
+#define DNS_HEADER "\0\7\1\0\0\1\0\0\0\0\0\0"
+#define TYPE_A     "\0\0\1\0\1" /* after the last label */
+
+struct __attribute__((packed)) frame {
+    struct net_ethernet ethernet;
+    struct net_ip ip;
+    union __attribute__((packed)) {
+        struct __attribute__((packed)) {
+            struct net_tcp tcp;
+            uint8_t data[NET_TCP_MSS];
+        };
+        struct __attribute__((packed)) {
+            struct net_udp udp;
+            uint8_t dns[1024];
+        };
+    };
+};
+
+static struct link *tested;
+static int guest;
+static struct frame out, in;
+static struct link_connection *connection;
+static char host[256], asked[256];
+static unsigned changes, connects;
+
+static bool name_granted(void *context, const char *name)
+{
+    (void)context;
+    snprintf(asked, sizeof asked, "%s", name);
+    return strstr(name, "granted.test");
+}
+
+static void *connecting(void *context, struct link_connection *new, const char *name, uint16_t port)
+{
+    (void)context;
+    snprintf(host, sizeof host, "%s:%u", name, port);
+    connection = new;
+    connects++;
+    return &changes;
+}
+
+static void changed(void *owner)
+{
+    ++*(unsigned *)owner;
+}
+
+static void set_up(void)
+{
+    int fds[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, fds), 0);
+    guest = fds[0];
+    tested = link_create(fds[1], &(struct link_callbacks){NULL, name_granted, connecting, changed});
+}
+
+static void tear_down(void)
+{
+    link_free(tested);
+}
+
+static void deliver(size_t size)
+{
+    struct error error;
+    ck_assert_int_eq(write(guest, &out, size), size);
+    ck_assert(link_process(tested, &error));
+}
+
+static size_t make_ip(uint8_t protocol, uint32_t to, size_t size)
+{
+    out.ethernet.type = htons(ETH_P_IP);
+    out.ip = (struct net_ip){.version_and_words = NET_IP_PLAIN,
+                             .size = htons((uint16_t)(sizeof out.ip + size)),
+                             .protocol = protocol,
+                             .source = htonl(NET_GUEST_ADDRESS),
+                             .destination = htonl(to)};
+    return offsetof(struct frame, tcp) + size;
+}
+
+/* `offset` counts the guest's bytes. The guest offers a window of WINDOW from the start. */
+static size_t make_segment(uint8_t flags, uint32_t offset, size_t size)
+{
+    out.tcp = (struct net_tcp){.source = htons(GUEST_PORT),
+                               .destination = htons(443),
+                               .sequence = htonl(FIRST + offset + !(flags & NET_TCP_SYN)),
+                               .acknowledged = htonl(1),
+                               .words = NET_TCP_PLAIN,
+                               .flags = flags,
+                               .window = htons(WINDOW >> NET_WINDOW_SHIFT)};
+    for (size_t i = 0; i < size; i++)
+        out.data[i] = (uint8_t)((offset + i) % 251);
+    return make_ip(IPPROTO_TCP, SERVER, sizeof out.tcp + size);
+}
+
+static size_t make_query(const void *query, size_t size)
+{
+    out.udp = (struct net_udp){htons(GUEST_PORT), htons(NET_DNS_PORT), 0, 0};
+    memcpy(out.dns, query, size);
+    return make_ip(IPPROTO_UDP, NET_GATEWAY_ADDRESS, sizeof out.udp + size);
+}
+
+/* The size of the gateway's next frame, or -1. */
+static ssize_t receive(void)
+{
+    link_poll_events(tested);
+    return read(guest, &in, sizeof in);
+}
+
+static int next_flags(void)
+{
+    return receive() < 0 ? -1 : in.tcp.flags;
+}
+
+static void establish(void)
+{
+    deliver(make_segment(NET_TCP_SYN, 0, 0));
+    link_accept(connection);
+    ck_assert_int_eq(next_flags(), NET_TCP_SYN | ACK);
+}
+
+/* The response's code. */
+static int ask(const void *query, size_t size)
+{
+    deliver(make_query(query, size));
+    ck_assert_int_gt(receive(), 0);
+    return in.dns[3] & 0xf;
+}
+
+#define ASK(question) ask(DNS_HEADER question, sizeof(DNS_HEADER question) - 1)
+
+static uint32_t answered_address(void)
+{
+    uint32_t address;
+    memcpy(&address, (uint8_t *)&in.udp + ntohs(in.udp.size) - sizeof address, sizeof address);
+    return ntohl(address);
+}
+
+START_TEST(granted_name_gets_an_address_that_leads_back_to_it)
+{
+    ck_assert_int_eq(ASK("\1a\7granted\4test" TYPE_A), ns_r_noerror);
+    for (int i = 0; i < 2; i++) {
+        ck_assert_int_eq(ASK("\7GRANTED\4Test" TYPE_A), ns_r_noerror);
+        ck_assert_uint_eq(answered_address(), NET_NAMES_BASE + 1);
+    }
+    size_t size = make_segment(NET_TCP_SYN, 0, 0);
+    out.ip.destination = htonl(NET_NAMES_BASE + 1);
+    deliver(size);
+    ck_assert_str_eq(host, "granted.test:443");
+    out.ip.destination = htonl(NET_NAMES_BASE + 2);
+    deliver(size);
+    ck_assert_str_eq(host, "198.19.0.3:443");
+}
+
+START_TEST(other_questions_get_no_address)
+{
+    ck_assert_int_eq(ASK("\5other\4test" TYPE_A), ns_r_nxdomain);
+    ck_assert_int_eq(ASK("\7granted\4test\0\0\34\0\1"), ns_r_noerror);
+    ck_assert_int_eq(in.dns[7], 0);
+    asked[0] = '\0';
+    ck_assert_int_eq(ASK("\14granted.test" TYPE_A), ns_r_nxdomain);
+    ck_assert_int_eq(ASK("\7granted\6test\0x" TYPE_A), ns_r_nxdomain);
+    ck_assert_int_eq(ASK("\7granted\5test\n" TYPE_A), ns_r_nxdomain);
+    ck_assert_int_eq(ASK("\300\14" TYPE_A), ns_r_formerr);
+    ck_assert_int_eq(ASK("\7granted\4test\0\0\1"), ns_r_formerr);
+    ck_assert_str_eq(asked, "");
+}
+
+START_TEST(names_end_at_253_characters)
+{
+    uint8_t query[400] = DNS_HEADER;
+    for (size_t last = 61; last <= 62; last++) {
+        memset(query + 12, 'x', 192 + last + 1);
+        query[12] = query[12 + 64] = query[12 + 128] = 63;
+        query[12 + 192] = (uint8_t)last;
+        ck_assert_int_eq(ask(query, sizeof query), last == 61 ? ns_r_nxdomain : ns_r_formerr);
+    }
+    ck_assert_uint_eq(strlen(asked), 253);
+}
+
+START_TEST(names_are_limited)
+{
+    char query[] = DNS_HEADER "\4....\7granted\4test" TYPE_A, label[8];
+    for (unsigned i = 0; i <= NET_NAMES_MAX; i++) {
+        snprintf(label, sizeof label, "%04u", i);
+        memcpy(query + 13, label, 4);
+        ck_assert_int_eq(ask(query, sizeof query),
+                         i < NET_NAMES_MAX ? ns_r_noerror : ns_r_servfail);
+    }
+}
+
+START_TEST(stream_arrives_whole_within_the_windows)
+{
+    static uint8_t got[50000];
+    establish();
+    uint32_t sent = 0, taken = 0, limit = WINDOW, widest = 0;
+    while (taken < 3000000) {
+        uint32_t size = MIN(limit - sent, 1 + (uint32_t)random() % NET_TCP_MSS);
+        deliver(make_segment(ACK, sent, size));
+        sent += size;
+        ssize_t count = link_read(connection, got, 1 + (size_t)random() % sizeof got);
+        for (ssize_t i = 0; i < count; i++, taken++) {
+            if (got[i] != taken % 251)
+                ck_abort_msg("byte %u is wrong", taken);
+        }
+        while (receive() > 0) {
+            ck_assert_int_eq(in.tcp.flags, ACK);
+            uint32_t window = (uint32_t)ntohs(in.tcp.window) << NET_WINDOW_SHIFT;
+            limit = ntohl(in.tcp.acknowledged) - FIRST - 1 + window;
+            widest = MAX(widest, window);
+        }
+    }
+    ck_assert_uint_gt(widest, WINDOW);
+}
+
+START_TEST(writes_stop_at_the_guests_window)
+{
+    static const uint8_t bytes[2 * WINDOW];
+    establish();
+    ck_assert_int_eq(link_write(connection, bytes, sizeof bytes), WINDOW);
+    ck_assert_int_eq(link_write(connection, bytes, 1), LINK_AGAIN);
+    ck_assert_int_eq(receive(), NET_FRAME_MAX);
+    size_t size = make_segment(ACK, 0, 0);
+    out.tcp.acknowledged = htonl(1 + 100);
+    deliver(size);
+    ck_assert_uint_eq(changes, 1);
+    ck_assert_int_eq(link_write(connection, bytes, sizeof bytes), 100);
+}
+
+START_TEST(full_link_loses_nothing)
+{
+    establish();
+    unsigned written = 0;
+    while (link_write(connection, "x", 1) == 1)
+        written++;
+    ck_assert_uint_lt(written, WINDOW);
+    link_shutdown(connection);
+    deliver(make_query(DNS_HEADER TYPE_A, sizeof(DNS_HEADER TYPE_A)));
+    ck_assert_int_eq(link_poll_events(tested), POLLOUT);
+    ck_assert_uint_eq(changes, 1);
+    while (written--)
+        ck_assert_int_eq(next_flags(), ACK);
+    ck_assert(link_process(tested, &(struct error){""}));
+    ck_assert_int_eq(next_flags(), NET_TCP_FIN | ACK);
+    ck_assert(receive() > 0 && in.ip.protocol == IPPROTO_UDP);
+}
+
+START_TEST(each_direction_ends_by_itself)
+{
+    char text[8];
+    establish();
+    deliver(make_segment(NET_TCP_FIN | ACK, 0, 3));
+    ck_assert(link_guest_closed(connection) && !link_guest_reset(connection));
+    ck_assert_int_eq(link_read(connection, text, sizeof text), 3);
+    ck_assert_int_eq(link_read(connection, text, sizeof text), 0);
+    ck_assert_int_eq(link_write(connection, "reply", 5), 5);
+    link_close(connection, false);
+    ck_assert(next_flags() == ACK && memcmp(in.data, "reply", 5) == 0);
+    ck_assert_int_eq(next_flags(), NET_TCP_FIN | ACK);
+    ck_assert_int_eq(next_flags(), -1);
+}
+
+START_TEST(bytes_after_a_close_draw_a_reset)
+{
+    establish();
+    link_close(connection, false);
+    deliver(make_segment(ACK, 0, 1));
+    ck_assert_int_eq(next_flags(), NET_TCP_FIN | ACK);
+    ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
+    deliver(make_segment(ACK, 1, 1));
+    ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
+    ck_assert_uint_eq(changes, 0);
+}
+
+START_TEST(resets_pass_both_ways)
+{
+    deliver(make_segment(NET_TCP_SYN, 0, 0));
+    link_close(connection, false);
+    ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
+    establish();
+    deliver(make_segment(NET_TCP_RST, 0, 0));
+    ck_assert_int_eq(link_read(connection, host, 1), LINK_RESET);
+    ck_assert_int_eq(link_write(connection, "x", 1), LINK_RESET);
+    link_close(connection, true);
+    ck_assert_int_eq(next_flags(), -1);
+}
+
+static const struct step {
+    uint8_t flags;
+    uint32_t offset, size;
+} violations[][2] = {
+    {{ACK, 0, 1}, {ACK, 2, 1}},                             /* a gap */
+    {{ACK, 0, 2}, {ACK, 1, 1}},                             /* an overlap */
+    {{ACK, 0, 1000}, {ACK, 1000, WINDOW - 999}},            /* past the window */
+    {{NET_TCP_FIN | ACK, 0, 0}, {ACK, 1, 1}},               /* bytes after the end */
+    {{NET_TCP_FIN | ACK, 0, 0}, {NET_TCP_FIN | ACK, 1, 0}}, /* a second end */
+    {{ACK, 0, 0}, {NET_TCP_SYN | ACK, 1, 0}},               /* a second start */
+};
+
+START_TEST(broken_protocol_resets_the_connection)
+{
+    establish();
+    for (const struct step *step = violations[_i]; step < violations[_i] + 2; step++) {
+        ck_assert(!link_guest_reset(connection));
+        deliver(make_segment(step->flags, step->offset, step->size));
+    }
+    ck_assert(link_guest_reset(connection));
+    ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
+}
+
+START_TEST(connections_are_limited)
+{
+    size_t size = make_segment(NET_TCP_SYN, 0, 0);
+    for (uint16_t port = 0; port <= LINK_CONNECTIONS_MAX; port++) {
+        out.tcp.source = port;
+        deliver(size);
+        ck_assert_int_eq(next_flags(), port < LINK_CONNECTIONS_MAX ? -1 : NET_TCP_RST | ACK);
+    }
+    ck_assert_uint_eq(connects, LINK_CONNECTIONS_MAX);
+}
+
+START_TEST(large_windows_are_limited)
+{
+    static uint8_t got[WINDOW];
+    unsigned large = 0;
+    for (uint16_t port = 0; port < 20; port++) {
+        for (uint32_t step = 0; step < 3; step++) {
+            size_t size = step ? make_segment(ACK, (step - 1) * WINDOW / 2, WINDOW / 2)
+                               : make_segment(NET_TCP_SYN, 0, 0);
+            out.tcp.source = port;
+            deliver(size);
+            link_accept(connection);
+            link_read(connection, got, sizeof got);
+            ck_assert_int_gt(receive(), 0);
+        }
+        large += ntohs(in.tcp.window) > WINDOW >> NET_WINDOW_SHIFT;
+    }
+    ck_assert_uint_eq(large, 16);
+}
+
+START_TEST(malformed_frames_are_dropped)
+{
+    static const struct {
+        size_t offset;
+        uint8_t value;
+    } damage[] = {
+        {offsetof(struct frame, ethernet.type), 0x86},
+        {offsetof(struct frame, ip.version_and_words), 0x65},
+        {offsetof(struct frame, ip.version_and_words), 0x44},
+        {offsetof(struct frame, ip.version_and_words), 0x4f},
+        {offsetof(struct frame, ip.size), 0xff},
+        {offsetof(struct frame, ip.size) + 1, 19},
+        {offsetof(struct frame, ip.fragment), 0x20},
+        {offsetof(struct frame, ip.source), 127},
+        {offsetof(struct frame, tcp.words), 0x40},
+        {offsetof(struct frame, tcp.words), 0x60},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(damage); i++) {
+        size_t size = make_segment(NET_TCP_SYN, 0, 0);
+        ((uint8_t *)&out)[damage[i].offset] = damage[i].value;
+        deliver(size);
+    }
+    for (size_t size = make_segment(NET_TCP_SYN, 0, 0); --size;)
+        deliver(size);
+    ck_assert_uint_eq(connects, 0);
+    ck_assert_int_eq(receive(), -1);
+}
+
+START_TEST(damaged_frames_leave_the_link_working)
+{
+    static const char query[] = DNS_HEADER "\7granted\4test" TYPE_A;
+    establish();
+    for (unsigned i = 0; i < 20000; i++) {
+        size_t size = i % 2 ? make_query(query, sizeof query)
+                            : make_segment((uint8_t)random() & 0x17, 0, (size_t)random() % 2 * 20);
+        for (long count = random() % 4; count >= 0; count--)
+            ((uint8_t *)&out)[(size_t)random() % size] = (uint8_t)random();
+        deliver(size);
+        link_accept(connection);
+        for (ssize_t got; (got = receive()) > 0;)
+            ck_assert_int_eq(got, sizeof in.ethernet + ntohs(in.ip.size));
+    }
+    ck_assert_int_eq(ask(query, sizeof query), ns_r_noerror);
+}
+
+START_TEST(last_bytes_outlive_the_monitor)
+{
+    struct error error;
+    establish();
+    ck_assert_int_eq(link_write(connection, "unread", 6), 6);
+    ck_assert_int_gt(write(guest, &out, make_segment(ACK, 0, 3)), 0);
+    close(guest);
+    ck_assert(link_process(tested, &error));
+    ck_assert(!link_process(tested, &error) && !error.text[0]);
+    ck_assert_int_eq(link_read(connection, host, sizeof host), 3);
+}
+
+void unit_add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, granted_name_gets_an_address_that_leads_back_to_it);
+    tcase_add_test(tests, other_questions_get_no_address);
+    tcase_add_test(tests, names_end_at_253_characters);
+    tcase_add_test(tests, names_are_limited);
+    tcase_add_test(tests, stream_arrives_whole_within_the_windows);
+    tcase_add_test(tests, writes_stop_at_the_guests_window);
+    tcase_add_test(tests, full_link_loses_nothing);
+    tcase_add_test(tests, each_direction_ends_by_itself);
+    tcase_add_test(tests, bytes_after_a_close_draw_a_reset);
+    tcase_add_test(tests, resets_pass_both_ways);
+    tcase_add_loop_test(tests, broken_protocol_resets_the_connection, 0, ARRAY_COUNT(violations));
+    tcase_add_test(tests, connections_are_limited);
+    tcase_add_test(tests, large_windows_are_limited);
+    tcase_add_test(tests, malformed_frames_are_dropped);
+    tcase_add_test(tests, damaged_frames_leave_the_link_working);
+    tcase_add_test(tests, last_bytes_outlive_the_monitor);
+}

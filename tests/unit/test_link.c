@@ -1,6 +1,5 @@
 /* The gateway's link layer, driven by a guest that the test plays. */
 #include <arpa/inet.h>
-#include <arpa/nameser.h>
 #include <linux/if_ether.h>
 #include <poll.h>
 #include <stdio.h>
@@ -20,6 +19,13 @@
 #define ACK        NET_TCP_ACK
 #define DNS_HEADER "\0\7\1\0\0\1\0\0\0\0\0\0"
 #define TYPE_A     "\0\0\1\0\1" /* after the last label */
+
+enum {
+    NO_ERROR,
+    FORMAT_ERROR,
+    SERVER_FAILURE,
+    NO_SUCH_NAME
+};
 
 struct __attribute__((packed)) frame {
     struct net_ethernet ethernet;
@@ -80,7 +86,7 @@ static void tear_down(void)
 static void deliver(size_t size)
 {
     struct error error;
-    ck_assert_int_eq(write(guest, &out, size), size);
+    ck_assert_int_eq(write(guest, &out, size), (ssize_t)size);
     ck_assert(link_process(tested, &error));
 }
 
@@ -155,9 +161,9 @@ static uint32_t answered_address(void)
 
 START_TEST(granted_name_gets_an_address_that_leads_back_to_it)
 {
-    ck_assert_int_eq(ASK("\1a\7granted\4test" TYPE_A), ns_r_noerror);
+    ck_assert_int_eq(ASK("\1a\7granted\4test" TYPE_A), NO_ERROR);
     for (int i = 0; i < 2; i++) {
-        ck_assert_int_eq(ASK("\7GRANTED\4Test" TYPE_A), ns_r_noerror);
+        ck_assert_int_eq(ASK("\7GRANTED\4Test" TYPE_A), NO_ERROR);
         ck_assert_uint_eq(answered_address(), NET_NAMES_BASE + 1);
     }
     size_t size = make_segment(NET_TCP_SYN, 0, 0);
@@ -171,15 +177,15 @@ START_TEST(granted_name_gets_an_address_that_leads_back_to_it)
 
 START_TEST(other_questions_get_no_address)
 {
-    ck_assert_int_eq(ASK("\5other\4test" TYPE_A), ns_r_nxdomain);
-    ck_assert_int_eq(ASK("\7granted\4test\0\0\34\0\1"), ns_r_noerror);
+    ck_assert_int_eq(ASK("\5other\4test" TYPE_A), NO_SUCH_NAME);
+    ck_assert_int_eq(ASK("\7granted\4test\0\0\34\0\1"), NO_ERROR);
     ck_assert_int_eq(in.dns[7], 0);
     asked[0] = '\0';
-    ck_assert_int_eq(ASK("\14granted.test" TYPE_A), ns_r_nxdomain);
-    ck_assert_int_eq(ASK("\7granted\6test\0x" TYPE_A), ns_r_nxdomain);
-    ck_assert_int_eq(ASK("\7granted\5test\n" TYPE_A), ns_r_nxdomain);
-    ck_assert_int_eq(ASK("\300\14" TYPE_A), ns_r_formerr);
-    ck_assert_int_eq(ASK("\7granted\4test\0\0\1"), ns_r_formerr);
+    ck_assert_int_eq(ASK("\14granted.test" TYPE_A), NO_SUCH_NAME);
+    ck_assert_int_eq(ASK("\7granted\6test\0x" TYPE_A), NO_SUCH_NAME);
+    ck_assert_int_eq(ASK("\7granted\5test\n" TYPE_A), NO_SUCH_NAME);
+    ck_assert_int_eq(ASK("\300\14" TYPE_A), FORMAT_ERROR);
+    ck_assert_int_eq(ASK("\7granted\4test\0\0\1"), FORMAT_ERROR);
     ck_assert_str_eq(asked, "");
 }
 
@@ -190,7 +196,7 @@ START_TEST(names_end_at_253_characters)
         memset(query + 12, 'x', 192 + last + 1);
         query[12] = query[12 + 64] = query[12 + 128] = 63;
         query[12 + 192] = (uint8_t)last;
-        ck_assert_int_eq(ask(query, sizeof query), last == 61 ? ns_r_nxdomain : ns_r_formerr);
+        ck_assert_int_eq(ask(query, sizeof query), last == 61 ? NO_SUCH_NAME : FORMAT_ERROR);
     }
     ck_assert_uint_eq(strlen(asked), 253);
 }
@@ -201,8 +207,7 @@ START_TEST(names_are_limited)
     for (unsigned i = 0; i <= NET_NAMES_MAX; i++) {
         snprintf(label, sizeof label, "%04u", i);
         memcpy(query + 13, label, 4);
-        ck_assert_int_eq(ask(query, sizeof query),
-                         i < NET_NAMES_MAX ? ns_r_noerror : ns_r_servfail);
+        ck_assert_int_eq(ask(query, sizeof query), i < NET_NAMES_MAX ? NO_ERROR : SERVER_FAILURE);
     }
 }
 
@@ -395,9 +400,9 @@ START_TEST(damaged_frames_leave_the_link_working)
         deliver(size);
         link_accept(connection);
         for (ssize_t got; (got = receive()) > 0;)
-            ck_assert_int_eq(got, sizeof in.ethernet + ntohs(in.ip.size));
+            ck_assert_uint_eq((size_t)got, sizeof in.ethernet + ntohs(in.ip.size));
     }
-    ck_assert_int_eq(ask(query, sizeof query), ns_r_noerror);
+    ck_assert_int_eq(ask(query, sizeof query), NO_ERROR);
 }
 
 START_TEST(last_bytes_outlive_the_monitor)

@@ -1,17 +1,29 @@
 /* The name server (RFC 1035). It knows only granted names, and never asks another. */
 #include <arpa/inet.h>
-#include <arpa/nameser.h>
 #include <ctype.h>
 
 #include "base/alloc.h"
 #include "net/gateway/link/internal.h"
 
-#define NAME_SIZE   254 /* with its NUL */
-#define ANSWER_TTL  3600
-#define IS_RESPONSE 0x8000
-#define OPCODE_BITS 0x7800
-#define RECURSION   0x0100 /* "desired", which a response repeats */
-#define OUR_FLAGS   (IS_RESPONSE | 0x0400 /* authoritative */ | 0x0080 /* recursion available */)
+#define NAME_SIZE    254 /* with its NUL */
+#define ANSWER_TTL   3600
+#define IS_RESPONSE  0x8000
+#define OPCODE_BITS  0x7800
+#define RECURSION    0x0100 /* "desired", which a response repeats */
+#define OUR_FLAGS    (IS_RESPONSE | 0x0400 /* authoritative */ | 0x0080 /* recursion available */)
+#define LABEL_MAX    63
+#define QUESTION_MAX (255 + 4)
+#define POINTER      0xc000
+#define TYPE_A       1
+#define CLASS_IN     1
+
+enum code {
+    NO_ERROR,
+    FORMAT_ERROR,
+    SERVER_FAILURE,
+    NO_SUCH_NAME,
+    NOT_IMPLEMENTED,
+};
 
 struct __attribute__((packed)) header {
     uint16_t id, flags, questions, answers, authorities, additional;
@@ -27,7 +39,7 @@ struct __attribute__((packed)) record {
 struct __attribute__((packed)) response {
     struct net_udp udp;
     struct header header;
-    uint8_t rest[NS_MAXCDNAME + NS_QFIXEDSZ + sizeof(struct record)];
+    uint8_t rest[QUESTION_MAX + sizeof(struct record)];
 };
 
 const char *dns_name(const struct link *link, uint32_t address)
@@ -62,7 +74,7 @@ static bool read_name(struct packet *query, char name[NAME_SIZE])
             name[plain && size ? size - 1 : 0] = '\0';
             return true;
         }
-        if (length > NS_MAXLABEL || size + length >= NAME_SIZE ||
+        if (length > LABEL_MAX || size + length >= NAME_SIZE ||
             !packet_read(query, name + size, length))
             break;
         for (; length; length--, size++) {
@@ -76,27 +88,27 @@ static bool read_name(struct packet *query, char name[NAME_SIZE])
 }
 
 /* Writes the question and any answer after the header, and returns the response's code. */
-static ns_rcode answer(struct link *link, struct packet query, struct response *response,
-                       size_t *size)
+static enum code answer(struct link *link, struct packet query, struct response *response,
+                        size_t *size)
 {
     struct packet question = query;
     char name[NAME_SIZE];
     uint16_t kind[2];
     if (!read_name(&query, name) || !packet_read(&query, kind, sizeof kind))
-        return ns_r_formerr;
+        return FORMAT_ERROR;
     *size = question.size - query.size;
     packet_read(&question, response->rest, *size);
     response->header.questions = htons(1);
 
     if (!*name || !link->callbacks.name_granted(link->callbacks.context, name))
-        return ns_r_nxdomain;
-    if (kind[0] != htons(ns_t_a) || kind[1] != htons(ns_c_in))
-        return ns_r_noerror;
+        return NO_SUCH_NAME;
+    if (kind[0] != htons(TYPE_A) || kind[1] != htons(CLASS_IN))
+        return NO_ERROR;
     uint32_t address = address_for(link, name);
     if (!address)
-        return ns_r_servfail;
+        return SERVER_FAILURE;
     struct record record = {
-        .name = htons(NS_CMPRSFLGS << 8 | sizeof(struct header)), /* that of the question */
+        .name = htons(POINTER | sizeof(struct header)), /* that of the question */
         .type = kind[0],
         .class = kind[1],
         .ttl = htonl(ANSWER_TTL),
@@ -106,7 +118,7 @@ static ns_rcode answer(struct link *link, struct packet query, struct response *
     memcpy(response->rest + *size, &record, sizeof record);
     *size += sizeof record;
     response->header.answers = htons(1);
-    return ns_r_noerror;
+    return NO_ERROR;
 }
 
 void dns_receive(struct link *link, uint32_t destination, struct packet datagram)
@@ -119,13 +131,13 @@ void dns_receive(struct link *link, uint32_t destination, struct packet datagram
 
     struct response response = {.udp = {udp.destination, udp.source, 0, 0}, .header.id = header.id};
     size_t size = 0;
-    ns_rcode code = ns_r_notimpl;
+    enum code code = NOT_IMPLEMENTED;
     if (!(ntohs(header.flags) & OPCODE_BITS))
         code =
-            header.questions == htons(1) ? answer(link, datagram, &response, &size) : ns_r_formerr;
+            header.questions == htons(1) ? answer(link, datagram, &response, &size) : FORMAT_ERROR;
     size += offsetof(struct response, rest);
     response.udp.size = htons((uint16_t)size);
-    response.header.flags =
-        htons((uint16_t)(OUR_FLAGS | (ntohs(header.flags) & (OPCODE_BITS | RECURSION)) | code));
+    response.header.flags = htons(
+        (uint16_t)(OUR_FLAGS | (ntohs(header.flags) & (OPCODE_BITS | RECURSION)) | (int)code));
     link_reply(link, IPPROTO_UDP, destination, &response, size);
 }

@@ -1,0 +1,65 @@
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "tests/unit/unit.h"
+
+static const struct {
+    const char *raw, *escaped;
+    bool is_utf8;
+} texts[] = {
+    {"plain \"é\" 日本 \\", "plain \"é\" 日本 \\", true},
+    {"a\nb\r\x1b[2J\x7f", "a\\nb\\x0d\\x1b[2J\\x7f", true},
+    {"\xc2\x9b", "\\xc2\\x9b", true},           /* CSI */
+    {"\xe2\x80\xa8", "\\xe2\\x80\\xa8", true},  /* line separator */
+    {"\xc0\xaf", "\\xc0\\xaf", false},          /* overlong */
+    {"\xed\xa0\x80", "\\xed\\xa0\\x80", false}, /* surrogate */
+    {"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80", false},
+    {"cut\xe6\x97", "cut\\xe6\\x97", false},
+    {"", "", true},
+};
+
+START_TEST(text_is_escaped_to_one_printable_line)
+{
+    struct buffer out = {0};
+    text_escape(&out, texts[_i].raw, strlen(texts[_i].raw));
+    ck_assert_str_eq(out.data, texts[_i].escaped);
+    ck_assert_int_eq(text_is_utf8(texts[_i].raw, strlen(texts[_i].raw)), texts[_i].is_utf8);
+    buffer_free(&out);
+}
+END_TEST
+
+START_TEST(a_digest_survives_its_text_form)
+{
+    struct digest digest = sha256_of("abc", 3), parsed;
+    struct digest_text text = digest_format(&digest);
+    ck_assert_str_eq(text.text,
+                     "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    ck_assert(digest_parse(text.text, &parsed) && digest_equal(&digest, &parsed));
+    ck_assert(!digest_parse(text.text + strlen("sha256:"), &parsed));
+    text.text[sizeof text.text - 2] = '\0';
+    ck_assert(!digest_parse(text.text, &parsed));
+}
+END_TEST
+
+START_TEST(reading_stops_at_the_limit)
+{
+    int ends[2];
+    struct buffer out = {0};
+    ck_assert(!pipe(ends) && write_all(ends[1], "12345", 5) && !close(ends[1]));
+    ck_assert_int_eq(read_to_end(ends[0], &out, 4 + (size_t)_i), _i);
+    ck_assert(_i ? !strcmp(out.data, "12345") : errno == EFBIG);
+    ck_assert(!read_exactly(ends[0], out.data, 1) && errno == ENODATA);
+    buffer_free(&out);
+}
+END_TEST
+
+void unit_add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, text_is_escaped_to_one_printable_line, 0, ARRAY_COUNT(texts));
+    tcase_add_test(tests, a_digest_survives_its_text_form);
+    tcase_add_loop_test(tests, reading_stops_at_the_limit, 0, 2);
+}

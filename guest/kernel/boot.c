@@ -71,8 +71,8 @@ static void add_device(const struct fdt_node *node)
     device->terminal = fdt_property(node, "cordon,terminal", NULL);
     device->terminal_input = fdt_property(node, "cordon,terminal-input", NULL);
     device->registers = fdt_number(node, "reg", 0);
-    for (u16 index = 0; index < ARRAY_COUNT(device->queues); index++)
-        read_queue(node, device, index);
+    for (size_t index = 0; index < ARRAY_COUNT(device->queues); index++)
+        read_queue(node, device, (u16)index);
     list_append(&virtio_devices, &device->link);
 }
 

@@ -33,5 +33,5 @@ static inline void *list_owner(struct link *link, size_t offset)
 
 /* Declares `item`. The body may remove or free it, but not the one after it. */
 #define list_for_each(item, list, type, member)                                                    \
-    for (typeof(type) *item = list_first(list, type, member), *item##_next = NULL;                 \
+    for (typeof(type) *(item) = list_first(list, type, member), *item##_next = NULL;               \
          (item) && (item##_next = list_next(item, member), true); (item) = item##_next)

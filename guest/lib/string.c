@@ -44,7 +44,9 @@ int strncmp(const char *a, const char *b, size_t most)
 
 int strcmp(const char *a, const char *b)
 {
-    return strncmp(a, b, strlen(a) + 1);
+    for (; *a && *a == *b; a++)
+        b++;
+    return (u8)*a - (u8)*b;
 }
 
 char *strchr(const char *text, int character)

@@ -38,9 +38,9 @@ static void *allocate_small(u16 index)
 
 void *kalloc(size_t size)
 {
-    for (u16 index = 0; index < CLASS_COUNT; index++)
+    for (size_t index = 0; index < CLASS_COUNT; index++)
         if (size <= class_sizes[index])
-            return allocate_small(index);
+            return allocate_small((u16)index);
     assert(size <= KALLOC_MAX);
     size_t count = align_up(size, PAGE_SIZE) / PAGE_SIZE;
     void *run = page_alloc_run(count);

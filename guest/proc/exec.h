@@ -26,7 +26,8 @@ int exec_first_program(void);
 /* Reads at an offset: the count, or an error. */
 long exec_read(struct file *file, void *bytes, size_t size, u64 offset);
 
-int elf_load(struct space *space, struct file *file, bool is_interpreter, struct loaded_elf *elf);
+int elf_load(struct space *space, struct file *file, bool is_interpreter,
+             struct loaded_elf *loaded);
 
 /* Maps the stack and the vDSO, and sets space->layout.stack_start. `interpreter` may be zeroed. */
 int stack_build(struct space *space, const struct invocation *invocation,

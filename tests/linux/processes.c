@@ -13,8 +13,8 @@
 static pid_t start_idler(void)
 {
     pid_t child = CHECK_OK(fork());
-    while (!child)
-        pause();
+    while (!child && pause())
+        continue;
     return child;
 }
 

@@ -148,7 +148,7 @@ static void *wait_for_ever(void *unused)
 static void note_thread(int signal)
 {
     (void)signal;
-    turn = gettid();
+    turn = (long)&mine;
 }
 
 CASE(a_signal_goes_to_a_thread_that_does_not_block_it)
@@ -161,7 +161,7 @@ CASE(a_signal_goes_to_a_thread_that_does_not_block_it)
     CHECK_OK(kill(getpid(), SIGUSR1));
     while (!turn)
         continue;
-    CHECK(turn != gettid());
+    CHECK(turn != (long)&mine);
     CHECK_EQ(pthread_cancel(other), 0);
     CHECK_EQ(join(other), PTHREAD_CANCELED);
 }

@@ -1,0 +1,16 @@
+/* One line on a terminal that shows a long build at work. Elsewhere it prints nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct progress {
+    uint64_t due_ns; /* of the next line; 0 if there will be none */
+    bool shown;
+};
+
+void progress_start(struct progress *progress);
+/* Shows "WHAT: DONE UNIT", if it is time to. */
+void progress_show(struct progress *progress, const char *what, uint64_t done, const char *unit);
+/* Erases the line. Call it before anything else is printed. */
+void progress_clear(struct progress *progress);

@@ -174,9 +174,10 @@ class Cordon:
 
     def python_spec(self, **keys):
         """A spec for Debian's Python. Give it code with: run(spec, "--", "-c", CODE)."""
-        # The standard library without its regression suite and build files, which are large.
+        # The standard library without its regression suite and build files, which are large, and
+        # without sitecustomize.py, which leads to /etc.
         library = [path for path in sorted(Path("/usr/lib/python3.11").iterdir())
-                   if path.name != "test" and not path.name.startswith("config-")]
+                   if not path.name.startswith(("test", "config-", "sitecustomize"))]
         return self.spec(PYTHON, **{**keys, "files": [*library, *keys.get("files", [])]})
 
     def build(self, spec, *options):

@@ -1,5 +1,6 @@
 #include "guest/ipc/ipc.h"
 
+#include "guest/ipc/sysv/sysv.h"
 #include "guest/ipc/tty.h"
 #include "guest/net/net.h"
 #include "guest/proc/process.h"
@@ -14,6 +15,8 @@ void ipc_exit(struct process *process)
     if (process->tty && process->pid == process->session)
         tty_leader_leaves(process);
     process->tty = NULL;
+    semaphores_undo(process);
+    segments_sweep();
 }
 
 void ipc_drain(void)

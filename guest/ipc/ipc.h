@@ -14,3 +14,6 @@ void ipc_drain(void);
 
 /* file_put calls this before it releases a file that has watchers. */
 void epoll_forget(struct file *file);
+
+/* Turns SIGIO on or off. Called when FASYNC changes, and with false before a file is released. */
+void async_set(struct file *file, bool on);

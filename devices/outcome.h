@@ -33,7 +33,10 @@ struct outcome {
     uint64_t exits; /* from the guest to the monitor */
 };
 
-/* Each does nothing if the guest has ended already, and returns false. */
-bool outcome_end(struct outcome *outcome, enum outcome_kind kind, uint32_t code);
-bool outcome_crash(struct outcome *outcome, const char *format, ...) PRINTF_LIKE(2);
-bool outcome_fail(struct outcome *outcome, const char *format, ...) PRINTF_LIKE(2);
+/* The first ending stands. The macros are false, for `return outcome_crash(...)`. */
+void outcome_end(struct outcome *outcome, enum outcome_kind kind, uint32_t code);
+void outcome_explain(struct outcome *outcome, enum outcome_kind kind, const char *format, ...)
+    PRINTF_LIKE(3);
+
+#define outcome_crash(outcome, ...) (outcome_explain(outcome, OUTCOME_CRASHED, __VA_ARGS__), false)
+#define outcome_fail(outcome, ...)  (outcome_explain(outcome, OUTCOME_FAILED, __VA_ARGS__), false)

@@ -52,6 +52,8 @@ struct monitor_task {
     const char *const *env;  /* NAME=VALUE, ended by NULL */
     const char *ca;          /* PEM, or NULL */
     bool spawn, trace;
+    bool terminal_input;    /* stdin stands for a terminal */
+    uint16_t rows, columns; /* of the terminal, if any stream is one */
     const struct monitor_device *devices;
     size_t device_count;
 };
@@ -59,6 +61,7 @@ struct monitor_task {
 struct monitor {
     pid_t pid;
     int channel;
+    bool wants_input; /* with terminal_input: the guest has begun to read. Any call may set it */
     bool ended;
     struct outcome outcome; /* once ended */
     struct rusage usage;    /* after monitor_finish */
@@ -66,8 +69,8 @@ struct monitor {
 
 /*
  * `streams` are the task's stdin, stdout and stderr; their flags are never changed. The guest's
- * notes go to the caller's own stderr. The monitor ignores SIGINT and SIGQUIT, which a terminal
- * sends to the whole process group.
+ * notes go to the caller's own stderr. The monitor blocks SIGINT, SIGTERM and the like, which may
+ * be sent to the whole process group.
  */
 bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *error);
 
@@ -82,6 +85,9 @@ void monitor_read(struct monitor *monitor);
  * has the terminal to itself. It is in force on return. The task may have ended meanwhile.
  */
 void monitor_hold_streams(struct monitor *monitor, bool hold);
+
+/* Never waits. */
+void monitor_resize(struct monitor *monitor, uint16_t rows, uint16_t columns);
 
 /* Stops the guest unless it has ended (OUTCOME_STOPPED), and reaps the process. Takes < 1 s. */
 void monitor_finish(struct monitor *monitor);

@@ -1,0 +1,84 @@
+#include "devices/bus.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "guest/abi/machine.h"
+
+static void write_timer(struct timer *timer, bool waiting, uint64_t ns)
+{
+    if (__builtin_add_overflow(clock_ns(CLOCK_MONOTONIC), ns, &timer->deadline))
+        timer->deadline = TIMER_NEVER;
+    timer->waiting = waiting;
+    timer->unmasked = true;
+}
+
+static void power_off(struct outcome *outcome, uint64_t value)
+{
+    static const enum outcome_kind kinds[] = {
+        [POWER_EXITED] = OUTCOME_EXITED,
+        [POWER_SIGNALED] = OUTCOME_SIGNALED,
+        [POWER_OUT_OF_MEMORY] = OUTCOME_OUT_OF_MEMORY,
+        [POWER_MISSING] = OUTCOME_MISSING,
+        [POWER_CANNOT_RUN] = OUTCOME_CANNOT_RUN,
+    };
+    uint64_t reason = value >> POWER_REASON_SHIFT;
+    uint8_t code = (uint8_t)value;
+    if (reason == POWER_PANIC)
+        outcome_explain(outcome, OUTCOME_CRASHED, "its kernel panicked");
+    else if (reason >= ARRAY_COUNT(kinds) || (reason == POWER_SIGNALED && (!code || code >= NSIG)))
+        outcome_explain(outcome, OUTCOME_CRASHED, "%#" PRIx64 " is not a power-off value", value);
+    else
+        outcome_end(outcome, kinds[reason], code);
+}
+
+void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, bool writing)
+{
+    uint64_t value = 0;
+    if (writing)
+        memcpy(&value, data, width);
+    uint64_t index = (address - MACHINE_VIRTIO_BASE) / MACHINE_VIRTIO_STRIDE;
+    uint64_t offset = (address - MACHINE_VIRTIO_BASE) % MACHINE_VIRTIO_STRIDE;
+    bool waits = address == MACHINE_TIMER_BASE + TIMER_WAIT;
+
+    if (index < bus->device_count && writing)
+        virtio_write(bus->devices[index], offset, width, value);
+    else if (index < bus->device_count)
+        value = virtio_read(bus->devices[index], offset, width);
+    else if (writing && width == 8 && (waits || address == MACHINE_TIMER_BASE + TIMER_ALARM))
+        write_timer(&bus->timer, waits, value);
+    else if (writing && width == 4 && address == MACHINE_POWER_BASE)
+        power_off(&bus->outcome, value);
+    else
+        outcome_explain(&bus->outcome, OUTCOME_CRASHED, "nothing takes a %u-byte %s at %#" PRIx64,
+                        width, writing ? "write" : "read", address);
+    if (!writing)
+        memcpy(data, &value, width);
+}
+
+bool bus_watch(struct bus *bus, struct pollfd *watches)
+{
+    bool any = false;
+    for (size_t i = 0; i < bus->device_count * VIRTIO_QUEUES_MAX; i++) {
+        struct virtio *device = bus->devices[i / VIRTIO_QUEUES_MAX];
+        unsigned queue = i % VIRTIO_QUEUES_MAX;
+        bool waits =
+            device->fds[queue] >= 0 && !device->held && virtq_has_chain(&device->queues[queue]);
+        watches[i] = (struct pollfd){.fd = waits ? device->fds[queue] : -1,
+                                     .events = queue == VIRTIO_RECEIVE ? POLLIN : POLLOUT};
+        any |= waits;
+    }
+    return any;
+}
+
+bool bus_serve_ready(struct bus *bus, const struct pollfd *watches)
+{
+    bool used = false;
+    for (size_t i = 0; i < bus->device_count * VIRTIO_QUEUES_MAX; i++)
+        if (watches[i].revents)
+            used |= virtio_serve(bus->devices[i / VIRTIO_QUEUES_MAX], i % VIRTIO_QUEUES_MAX);
+    bus->timer.pending |= used;
+    return used;
+}

@@ -1,0 +1,35 @@
+/* All that the guest can address: RAM, the timer, the power-off register and the virtio devices. */
+#pragma once
+
+#include <poll.h>
+
+#include "devices/virtio.h"
+
+#define BUS_DEVICES_MAX 204
+#define BUS_WATCHES_MAX (BUS_DEVICES_MAX * VIRTIO_QUEUES_MAX)
+
+/* The timer and the one interrupt, which guest/abi/machine.h describes. */
+struct timer {
+    uint64_t deadline; /* of the alarm or the wait, on CLOCK_MONOTONIC; or TIMER_NEVER */
+    bool waiting;      /* the guest sleeps in TIMER_WAIT */
+    bool unmasked;
+    bool pending; /* an event that the guest has not been told of */
+};
+
+struct bus {
+    struct ram ram;
+    struct outcome outcome;
+    struct timer timer;
+    struct virtio *devices[BUS_DEVICES_MAX];
+    size_t device_count;
+};
+
+/* An access of up to 8 bytes that KVM did not find in RAM. */
+void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, bool writing);
+
+/*
+ * Fills one entry for each queue of each device, with a descriptor if a chain waits on it, and
+ * returns whether any does. After a poll, bus_serve_ready returns whether a buffer was used.
+ */
+bool bus_watch(struct bus *bus, struct pollfd *watches);
+bool bus_serve_ready(struct bus *bus, const struct pollfd *watches);

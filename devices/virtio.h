@@ -1,0 +1,69 @@
+/* The virtio-mmio transport (virtio 1.2, section 4.2), and what every kind of device shares. */
+#pragma once
+
+#include <linux/virtio_blk.h>
+#include <linux/virtio_console.h>
+#include <linux/virtio_net.h>
+
+#include "devices/virtq.h"
+
+enum {
+    VIRTIO_RECEIVE,
+    VIRTIO_TRANSMIT,
+    VIRTIO_QUEUES_MAX
+};
+
+union virtio_config {
+    struct virtio_blk_config blk;
+    struct virtio_console_config console;
+    struct virtio_net_config net;
+};
+
+struct virtio;
+
+struct virtio_kind {
+    uint32_t id;
+    uint32_t queue_count;
+    uint16_t queue_size;
+    uint32_t config_size;
+    void (*read_config)(const struct virtio *device, union virtio_config *config);
+    /*
+     * Serves one chain, without waiting for anybody. Returns false if the chain has to stay in
+     * flight until the queue's descriptor is ready, or if the guest has ended.
+     */
+    bool (*serve)(struct virtio *device, unsigned queue, struct virtq_chain *chain);
+};
+
+/* All that the driver has written. Any values are safe: virtq_start checks a layout. */
+struct virtio_registers {
+    uint32_t status, interrupt_status;
+    uint32_t device_features_select, driver_features_select, queue_select;
+    uint32_t ready[VIRTIO_QUEUES_MAX];
+    uint32_t progress; /* the bytes of the oldest transmit chain that have been written */
+    uint64_t driver_features;
+    struct virtq_layout layouts[VIRTIO_QUEUES_MAX];
+};
+
+/* Each kind of device has this as its first member. */
+struct virtio {
+    const struct virtio_kind *kind;
+    uint64_t features;
+    const char *role, *path;
+    uint64_t size;              /* of a disk, or an export's quota */
+    int fds[VIRTIO_QUEUES_MAX]; /* what each queue waits for, or -1 */
+    bool held;                  /* it serves nothing for now */
+    struct outcome *outcome;
+    struct virtio_registers registers;
+    struct virtq queues[VIRTIO_QUEUES_MAX];
+};
+
+/* Sets the device up as a driver would, with its rings from `address` on. Returns their end. */
+uint64_t virtio_hand_over(struct virtio *device, const struct ram *ram, struct outcome *outcome,
+                          uint64_t address);
+
+/* An access by the guest, at `offset` in the device's window. */
+uint64_t virtio_read(struct virtio *device, uint64_t offset, uint32_t width);
+void virtio_write(struct virtio *device, uint64_t offset, uint32_t width, uint64_t value);
+
+/* Serves at most a queue's worth of chains, and returns whether it used any. */
+bool virtio_serve(struct virtio *device, unsigned queue);

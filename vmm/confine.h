@@ -1,0 +1,6 @@
+/* The monitor's jail. */
+#pragma once
+
+#include "base/error.h"
+
+bool monitor_confine(struct error *error);

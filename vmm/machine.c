@@ -1,0 +1,101 @@
+/* Putting a guest together. In RAM the kernel comes first, then the rings, then the device tree. */
+#include "vmm/machine.h"
+
+#include <linux/virtio_ids.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "devices/blk.h"
+#include "guest/abi/machine.h"
+#include "vmm/x86_64/cpu.h"
+
+/* What an empty program touches beyond the kernel. In one call it costs a fraction of the faults.
+ */
+#define POPULATED (512 * KIB)
+
+static bool is_terminal(int fd)
+{
+    struct winsize size;
+    return fd >= 0 && ioctl(fd, TIOCGWINSZ, &size) == 0;
+}
+
+static struct tree_device describe(const struct virtio *device)
+{
+    struct tree_device node = {
+        .role = device->role, .path = device->path, .queue_count = device->kind->queue_count};
+    memcpy(node.queues, device->registers.layouts, sizeof node.queues);
+    if (device->kind->id == VIRTIO_ID_BLOCK) {
+        node.size_name = "cordon,sectors";
+        node.size = device->size / BLK_SECTOR;
+        node.read_only = device->features & 1ULL << VIRTIO_BLK_F_RO;
+    } else if (strcmp(device->role, MACHINE_ROLE_EXPORT) == 0) {
+        node.size_name = "cordon,quota";
+        node.size = device->size;
+    } else if (device->kind->id == VIRTIO_ID_CONSOLE) {
+        node.terminal = is_terminal(device->fds[VIRTIO_TRANSMIT]);
+    }
+    return node;
+}
+
+static bool write_tree(struct machine *machine, uint64_t address, uint64_t *free_address,
+                       struct error *error)
+{
+    struct bus *bus = &machine->bus;
+    struct tree tree = {
+        .task = &machine->task,
+        .address = address,
+        .ram_size = bus->ram.size,
+        .counter_khz = machine->vm.counter_khz,
+        .device_count = bus->device_count,
+    };
+    if (getrandom(tree.seed, sizeof tree.seed, 0) != sizeof tree.seed)
+        return fail_errno(error, "cannot get a random seed");
+    struct tree_device *nodes = xcalloc(bus->device_count, sizeof *nodes);
+    for (size_t i = 0; i < bus->device_count; i++)
+        nodes[i] = describe(bus->devices[i]);
+    nodes[DEVICE_STDIO].terminal_input = machine->task.terminal_input;
+    tree.devices = nodes;
+    tree.wall_ns = clock_ns(CLOCK_REALTIME);
+
+    uint64_t offset = MIN(address - MACHINE_RAM_BASE, machine->vm.attached);
+    bool built = tree_build(&tree, bus->ram.host + offset, machine->vm.attached - offset,
+                            free_address, error);
+    free(nodes);
+    return built;
+}
+
+static bool load_kernel(struct machine *machine, struct kernel *kernel, struct error *error)
+{
+    struct buffer file = {0};
+    bool loaded = image_read_section(&machine->image, IMAGE_KERNEL, &file, error) &&
+                  kernel_load(kernel, file.data, file.size, machine->bus.ram.host,
+                              machine->vm.attached, error);
+    buffer_free(&file);
+    return loaded;
+}
+
+bool machine_boot(struct machine *machine, struct error *error)
+{
+    struct bus *bus = &machine->bus;
+    if (!vm_attach_ram(&machine->vm, &bus->ram, MACHINE_RAM_EAGER, error))
+        return false;
+    uint64_t kernel_size = machine->image.manifest.sections[IMAGE_KERNEL].size;
+    madvise(bus->ram.host, MIN(kernel_size + POPULATED, bus->ram.size), MADV_POPULATE_WRITE);
+
+    struct kernel kernel;
+    if (!load_kernel(machine, &kernel, error))
+        return false;
+    uint64_t address = (kernel.end + RAM_PAGE - 1) & ~(RAM_PAGE - 1);
+    for (size_t i = 0; i < bus->device_count; i++)
+        address = virtio_hand_over(bus->devices[i], &bus->ram, &bus->outcome, address);
+    bus->timer.deadline = TIMER_NEVER;
+
+    uint64_t free_address;
+    return write_tree(machine, address, &free_address, error) &&
+           cpu_boot(&machine->vm, &kernel, address, error);
+}

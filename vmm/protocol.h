@@ -1,0 +1,54 @@
+/*
+ * The messages between the launcher and the monitor. Both are one executable, so they carry no
+ * version. The launcher sends TASK, then STRINGS until all have come, then each DEVICE.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "devices/console.h"
+#include "image/image.h"
+
+/* Follows each request, to take the vCPU out of the guest. Without a handler it does nothing. */
+#define REQUEST_SIGNAL SIGURG
+
+/* The monitor's descriptors when it starts. The notes go to its stderr. */
+enum {
+    FD_TASK_STDIN,
+    FD_TASK_STDOUT,
+    FD_NOTES,
+    FD_TASK_STDERR,
+    FD_CHANNEL,
+    FD_COUNT
+};
+
+enum monitor_message {
+    MESSAGE_TASK = 1, /* struct task_message, with the image's descriptor */
+    MESSAGE_STRINGS,  /* the next piece of the strings */
+    MESSAGE_DEVICE,   /* struct device_message, with its descriptor */
+    MESSAGE_HOLD,     /* answered by DONE */
+    MESSAGE_RELEASE,  /* answered by DONE */
+    MESSAGE_RESIZE,   /* struct console_size */
+    MESSAGE_STOP,     /* answered by ENDED */
+    /* From the monitor. */
+    MESSAGE_DONE,
+    MESSAGE_WANTS_INPUT,
+    MESSAGE_ENDED, /* struct outcome */
+};
+
+/* The strings are one run of NUL-terminated strings, and the offsets below point into it. */
+struct task_message {
+    struct image image;
+    uint64_t memory, output_limit;
+    size_t strings_size;
+    size_t program, workdir, ca;
+    size_t args, env, paths; /* each list ends where the next begins */
+    size_t device_count;
+    struct console_size terminal;
+    bool spawn, trace, terminal_input;
+};
+
+struct device_message {
+    uint64_t size;
+    uint32_t role, writable;
+};

@@ -1,0 +1,191 @@
+/*
+ * The run loop. One thread runs the vCPU and the devices in turn, so the guest never changes memory
+ * under a device.
+ *
+ * While the guest sleeps, the thread sleeps in ppoll. While it computes, only a signal gets the
+ * thread back. A host timer sends one when the guest's alarm is due, and also at short intervals
+ * while a buffer waits on a descriptor, since a stream that others share cannot be made to signal.
+ * The guest sees those intervals only if a buffer was used.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "guest/abi/machine.h"
+#include "vmm/machine.h"
+#include "vmm/protocol.h"
+#include "vmm/x86_64/cpu.h"
+
+/* The interval doubles while nothing arrives, until it costs the guest under 1% of its time. */
+#define POLL_INTERVAL_MIN (NS_PER_MS / 2)
+#define POLL_INTERVAL_MAX (4 * NS_PER_MS)
+
+static volatile uint8_t *immediate_exit;
+
+/* The flag covers a signal that comes just before KVM_RUN. */
+static void on_alarm(int signal)
+{
+    (void)signal;
+    *immediate_exit = 1;
+}
+
+bool machine_prepare_to_run(struct machine *machine, struct error *error)
+{
+    immediate_exit = &machine->vm.run->immediate_exit;
+    *immediate_exit = 1; /* a request may have come before the handler */
+    machine->host_alarm = TIMER_NEVER;
+    machine->poll_interval = POLL_INTERVAL_MAX;
+
+    /* Every other signal stays blocked: the launcher decides what Ctrl-C means. */
+    sigset_t blocked;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGALRM);
+    sigdelset(&blocked, REQUEST_SIGNAL);
+    sigdelset(&blocked, SIGTSTP);
+    sigdelset(&blocked, SIGTTIN);
+    sigdelset(&blocked, SIGTTOU);
+    const struct sigaction action = {.sa_handler = on_alarm};
+    if (sigaction(SIGALRM, &action, NULL) != 0 || sigaction(REQUEST_SIGNAL, &action, NULL) != 0 ||
+        sigprocmask(SIG_SETMASK, &blocked, NULL) != 0 ||
+        timer_create(CLOCK_MONOTONIC, NULL, &machine->host_timer) != 0)
+        return fail_errno(error, "cannot create the guest's timer");
+    return true;
+}
+
+/* An alarm that is no longer wanted is left to fire: that is cheaper than moving it every time. */
+static void wake_by(struct machine *machine, uint64_t deadline)
+{
+    if (deadline >= machine->host_alarm)
+        return;
+    machine->host_alarm = deadline;
+    struct itimerspec setting = {.it_value = timespec_from_ns(deadline)};
+    timer_settime(machine->host_timer, TIMER_ABSTIME, &setting, NULL);
+}
+
+/* Serves what is ready, waiting for it if the guest sleeps. Returns whether a request waits. */
+static bool poll_devices(struct machine *machine)
+{
+    struct bus *bus = &machine->bus;
+    struct pollfd watches[1 + BUS_WATCHES_MAX];
+    watches[0] = (struct pollfd){.fd = FD_CHANNEL, .events = POLLIN};
+    bus_watch(bus, watches + 1);
+
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), deadline = bus->timer.deadline;
+    bool sleeps = bus->timer.waiting && !bus->timer.pending && deadline > now &&
+                  bus->outcome.kind == OUTCOME_RUNNING;
+    struct timespec timeout = timespec_from_ns(sleeps ? deadline - now : 0);
+    int ready = ppoll(watches, 1 + bus->device_count * VIRTIO_QUEUES_MAX,
+                      sleeps && deadline == TIMER_NEVER ? NULL : &timeout, NULL);
+    if (ready < 0 && errno != EINTR)
+        return outcome_fail(&bus->outcome, "the monitor cannot wait: %s", strerror(errno));
+
+    bool used = ready > 0 && bus_serve_ready(bus, watches + 1);
+    machine->poll_interval =
+        used ? POLL_INTERVAL_MIN : MIN(2 * machine->poll_interval, POLL_INTERVAL_MAX);
+    if (ready <= 0 || !watches[0].revents)
+        return false;
+    *immediate_exit = 1; /* several requests may share one signal */
+    return true;
+}
+
+static void access_memory(struct machine *machine)
+{
+    struct bus *bus = &machine->bus;
+    struct kvm_run *run = machine->vm.run;
+    uint64_t address = run->mmio.phys_addr;
+    uint32_t width = MIN(run->mmio.len, (uint32_t)sizeof run->mmio.data);
+    bool writing = run->mmio.is_write;
+    void *bytes = ram_range(&bus->ram, address, width, writing);
+    struct error error;
+    if (!bytes)
+        bus_access(bus, address, run->mmio.data, width, writing);
+    else if (!vm_attach_ram(&machine->vm, &bus->ram, address - MACHINE_RAM_BASE + width, &error))
+        outcome_explain(&bus->outcome, OUTCOME_FAILED, "%s", error.text);
+    else
+        memcpy(writing ? bytes : run->mmio.data, writing ? run->mmio.data : bytes, width);
+}
+
+static const char *describe_exit(uint32_t reason)
+{
+    switch (reason) {
+    case KVM_EXIT_SHUTDOWN:
+        return "a triple fault";
+    case KVM_EXIT_HLT:
+        return "it halted, which this machine has no way to end";
+    case KVM_EXIT_IO:
+        return "it used an I/O port, and this machine has none";
+    case KVM_EXIT_FAIL_ENTRY:
+        return "the CPU refuses its state";
+    default:
+        return "it did something that KVM cannot emulate";
+    }
+}
+
+static void enter_guest(struct machine *machine, uint64_t now)
+{
+    struct bus *bus = &machine->bus;
+    struct kvm_run *run = machine->vm.run;
+    struct pollfd watches[BUS_WATCHES_MAX];
+    if (machine->host_alarm <= now)
+        machine->host_alarm = TIMER_NEVER;
+    wake_by(machine, MIN(bus->timer.deadline,
+                         bus_watch(bus, watches) ? now + machine->poll_interval : TIMER_NEVER));
+    run->request_interrupt_window = 0;
+    if (bus->timer.pending && bus->timer.unmasked && cpu_interrupt(&machine->vm))
+        bus->timer.pending = bus->timer.unmasked = false;
+    if (bus->outcome.kind != OUTCOME_RUNNING)
+        return;
+
+    bus->outcome.exits++;
+    if (ioctl(machine->vm.vcpu, KVM_RUN, 0) != 0) {
+        if (errno != EINTR && errno != EAGAIN)
+            outcome_explain(&bus->outcome, OUTCOME_FAILED, "KVM cannot run the guest: %s",
+                            strerror(errno));
+    } else if (run->exit_reason == KVM_EXIT_MMIO) {
+        access_memory(machine);
+    } else if (run->exit_reason != KVM_EXIT_IRQ_WINDOW_OPEN) {
+        outcome_explain(&bus->outcome, OUTCOME_CRASHED, "%s", describe_exit(run->exit_reason));
+    }
+}
+
+static void locate_crash(struct machine *machine)
+{
+    struct outcome *outcome = &machine->bus.outcome;
+    struct outcome crash = *outcome;
+    outcome->kind = OUTCOME_RUNNING;
+    outcome_explain(outcome, OUTCOME_CRASHED, "the guest crashed at rip %#" PRIx64 ": %s",
+                    cpu_instruction_pointer(&machine->vm), crash.reason);
+}
+
+enum pause machine_run(struct machine *machine)
+{
+    struct bus *bus = &machine->bus;
+    struct timer *timer = &bus->timer;
+    while (bus->outcome.kind == OUTCOME_RUNNING) {
+        if (machine->reports_reading &&
+            virtq_has_chain(&bus->devices[DEVICE_STDIO]->queues[VIRTIO_RECEIVE])) {
+            machine->reports_reading = false;
+            return PAUSE_READING;
+        }
+        if (*immediate_exit || timer->waiting) {
+            *immediate_exit = 0;
+            if (poll_devices(machine) && bus->outcome.kind == OUTCOME_RUNNING)
+                return PAUSE_REQUEST;
+        }
+        uint64_t now = clock_ns(CLOCK_MONOTONIC);
+        if (timer->deadline <= now) {
+            timer->deadline = TIMER_NEVER;
+            timer->pending = true;
+        }
+        if (timer->waiting && timer->pending)
+            *timer = (struct timer){.deadline = TIMER_NEVER, .unmasked = true};
+        if (!timer->waiting)
+            enter_guest(machine, now);
+    }
+    if (bus->outcome.kind == OUTCOME_CRASHED)
+        locate_crash(machine);
+    return PAUSE_ENDED;
+}

@@ -1,0 +1,130 @@
+#include "vmm/x86_64/cpu.h"
+
+#include <asm/processor-flags.h>
+#include <cpuid.h>
+#include <sys/ioctl.h>
+
+#define EFER_SCE (1 << 0)
+#define EFER_LME (1 << 8)
+#define EFER_LMA (1 << 10)
+#define EFER_NXE (1 << 11)
+
+#define MSR_STAR   0xc0000081
+#define MSR_LSTAR  0xc0000082
+#define MSR_SFMASK 0xc0000084
+
+#define XCR0_WANTED 0xe7 /* x87, SSE, AVX, and the three parts of AVX-512 */
+
+#define CPUID_FEATURES    1
+#define CPUID_XSAVE       0xd
+#define CPUID_ENTRIES_MAX 256
+
+#define SEGMENT_CODE 11 /* readable, accessed */
+#define SEGMENT_DATA 3  /* writable, accessed */
+#define SEGMENT_TSS  11 /* busy */
+
+bool cpu_set_up(struct vm *vm, int kvm, struct error *error)
+{
+    struct {
+        struct kvm_cpuid2 header;
+        struct kvm_cpuid_entry2 entries[CPUID_ENTRIES_MAX];
+    } cpuid;
+    cpuid.header = (struct kvm_cpuid2){.nent = CPUID_ENTRIES_MAX};
+    if (ioctl(kvm, KVM_GET_SUPPORTED_CPUID, &cpuid) != 0 ||
+        ioctl(vm->vcpu, KVM_SET_CPUID2, &cpuid) != 0)
+        return fail_errno(error, "KVM cannot set the guest's CPU features");
+
+    struct kvm_xcrs xcrs = {.nr_xcrs = 1};
+    for (const struct kvm_cpuid_entry2 *entry = cpuid.entries;
+         entry < cpuid.entries + cpuid.header.nent; entry++) {
+        if (entry->function == CPUID_FEATURES)
+            vm->has_xsave = entry->ecx & bit_XSAVE;
+        if (entry->function == CPUID_XSAVE && entry->index == 0)
+            xcrs.xcrs[0].value = entry->eax & XCR0_WANTED;
+    }
+    if (vm->has_xsave && ioctl(vm->vcpu, KVM_SET_XCRS, &xcrs) != 0)
+        return fail_errno(error, "KVM cannot turn on the guest's vector registers");
+
+    int khz = ioctl(vm->vcpu, KVM_GET_TSC_KHZ, 0);
+    if (khz <= 0)
+        return fail(error, "KVM does not know the rate of this CPU's cycle counter");
+    vm->counter_khz = (uint64_t)khz;
+    return true;
+}
+
+static struct kvm_sregs boot_sregs(const struct boot_note *note, bool has_xsave)
+{
+    const struct kvm_segment flat = {.limit = ~0U, .present = 1, .dpl = 3, .s = 1, .g = 1};
+    const struct kvm_segment null = {.unusable = 1};
+    struct kvm_sregs sregs = {
+        .cs = flat,
+        .ss = flat,
+        .ds = null,
+        .es = null,
+        .fs = null,
+        .gs = null,
+        .ldt = null,
+        .tr = {.base = note->tss_base,
+               .limit = (uint32_t)note->tss_limit,
+               .selector = BOOT_TSS_SELECTOR,
+               .type = SEGMENT_TSS,
+               .present = 1},
+        .gdt = {.base = note->gdt_base, .limit = (uint16_t)note->gdt_limit},
+        .idt = {.base = note->idt_base, .limit = (uint16_t)note->idt_limit},
+        .cr0 = X86_CR0_PE | X86_CR0_MP | X86_CR0_ET | X86_CR0_NE | X86_CR0_WP | X86_CR0_AM |
+               X86_CR0_PG,
+        .cr3 = note->cr3,
+        .cr4 = X86_CR4_PAE | X86_CR4_OSFXSR | X86_CR4_OSXMMEXCPT | X86_CR4_FSGSBASE |
+               (has_xsave ? X86_CR4_OSXSAVE : 0),
+        .efer = EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE,
+    };
+    sregs.cs.selector = BOOT_USER_CS;
+    sregs.cs.type = SEGMENT_CODE;
+    sregs.cs.l = 1;
+    sregs.ss.selector = BOOT_USER_SS;
+    sregs.ss.type = SEGMENT_DATA;
+    sregs.ss.db = 1;
+    return sregs;
+}
+
+bool cpu_boot(struct vm *vm, const struct kernel *kernel, uint64_t tree_address,
+              struct error *error)
+{
+    struct {
+        struct kvm_msrs header;
+        struct kvm_msr_entry entries[3];
+    } msrs = {
+        {.nmsrs = ARRAY_COUNT(msrs.entries)},
+        {
+            {.index = MSR_STAR, .data = (BOOT_USER_SS - 8ULL) << 48 | 1ULL * BOOT_KERNEL_CS << 32},
+            {.index = MSR_LSTAR, .data = kernel->note.syscall_entry},
+            {.index = MSR_SFMASK,
+             .data = X86_EFLAGS_TF | X86_EFLAGS_DF | X86_EFLAGS_NT | X86_EFLAGS_AC},
+        },
+    };
+    struct kvm_sregs sregs = boot_sregs(&kernel->note, vm->has_xsave);
+    if (ioctl(vm->vcpu, KVM_SET_SREGS, &sregs) != 0 ||
+        ioctl(vm->vcpu, KVM_SET_MSRS, &msrs) != (int)msrs.header.nmsrs)
+        return fail(error, "KVM refuses the CPU state in the guest kernel's boot note");
+
+    vm->run->s.regs.regs = (struct kvm_regs){
+        .rip = kernel->entry, .rdi = tree_address, .rflags = X86_EFLAGS_FIXED | X86_EFLAGS_IF};
+    vm->run->kvm_dirty_regs = KVM_SYNC_X86_REGS;
+    return true;
+}
+
+bool cpu_interrupt(struct vm *vm)
+{
+    bool raised =
+        vm->run->ready_for_interrupt_injection &&
+        ioctl(vm->vcpu, KVM_INTERRUPT, &(struct kvm_interrupt){BOOT_INTERRUPT_VECTOR}) == 0;
+    vm->run->request_interrupt_window = !raised;
+    return raised;
+}
+
+uint64_t cpu_instruction_pointer(const struct vm *vm)
+{
+    struct kvm_regs regs = {0};
+    ioctl(vm->vcpu, KVM_GET_REGS, &regs);
+    return regs.rip;
+}

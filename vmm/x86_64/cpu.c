@@ -1,7 +1,6 @@
 #include "vmm/x86_64/cpu.h"
 
 #include <asm/processor-flags.h>
-#include <cpuid.h>
 #include <sys/ioctl.h>
 
 #define EFER_SCE (1 << 0)
@@ -15,7 +14,6 @@
 
 #define XCR0_WANTED 0xe7 /* x87, SSE, AVX, and the three parts of AVX-512 */
 
-#define CPUID_FEATURES    1
 #define CPUID_XSAVE       0xd
 #define CPUID_ENTRIES_MAX 256
 
@@ -34,16 +32,15 @@ bool cpu_set_up(struct vm *vm, int kvm, struct error *error)
         ioctl(vm->vcpu, KVM_SET_CPUID2, &cpuid) != 0)
         return fail_errno(error, "KVM cannot set the guest's CPU features");
 
+    /*
+     * Go by the state components, not by the XSAVE feature bit. PVM leaves that bit out and shows
+     * the guest the host's features, but hides AVX from programs unless CR4 has OSXSAVE.
+     */
     struct kvm_xcrs xcrs = {.nr_xcrs = 1};
-    for (const struct kvm_cpuid_entry2 *entry = cpuid.entries;
-         entry < cpuid.entries + cpuid.header.nent; entry++) {
-        if (entry->function == CPUID_FEATURES)
-            vm->has_xsave = entry->ecx & bit_XSAVE;
-        if (entry->function == CPUID_XSAVE && entry->index == 0)
-            xcrs.xcrs[0].value = entry->eax & XCR0_WANTED;
-    }
-    if (vm->has_xsave && ioctl(vm->vcpu, KVM_SET_XCRS, &xcrs) != 0)
-        return fail_errno(error, "KVM cannot turn on the guest's vector registers");
+    for (uint32_t i = 0; i < cpuid.header.nent; i++)
+        if (cpuid.entries[i].function == CPUID_XSAVE && cpuid.entries[i].index == 0)
+            xcrs.xcrs[0].value = cpuid.entries[i].eax & XCR0_WANTED;
+    vm->has_xsave = xcrs.xcrs[0].value && ioctl(vm->vcpu, KVM_SET_XCRS, &xcrs) == 0;
 
     int khz = ioctl(vm->vcpu, KVM_GET_TSC_KHZ, 0);
     if (khz <= 0)
@@ -52,7 +49,7 @@ bool cpu_set_up(struct vm *vm, int kvm, struct error *error)
     return true;
 }
 
-static struct kvm_sregs boot_sregs(const struct boot_note *note, bool has_xsave)
+static bool set_sregs(const struct vm *vm, const struct boot_note *note, uint64_t more_cr4)
 {
     const struct kvm_segment flat = {.limit = ~0U, .present = 1, .dpl = 3, .s = 1, .g = 1};
     const struct kvm_segment null = {.unusable = 1};
@@ -74,8 +71,7 @@ static struct kvm_sregs boot_sregs(const struct boot_note *note, bool has_xsave)
         .cr0 = X86_CR0_PE | X86_CR0_MP | X86_CR0_ET | X86_CR0_NE | X86_CR0_WP | X86_CR0_AM |
                X86_CR0_PG,
         .cr3 = note->cr3,
-        .cr4 = X86_CR4_PAE | X86_CR4_OSFXSR | X86_CR4_OSXMMEXCPT | X86_CR4_FSGSBASE |
-               (has_xsave ? X86_CR4_OSXSAVE : 0),
+        .cr4 = X86_CR4_PAE | X86_CR4_OSFXSR | X86_CR4_OSXMMEXCPT | X86_CR4_FSGSBASE | more_cr4,
         .efer = EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE,
     };
     sregs.cs.selector = BOOT_USER_CS;
@@ -84,7 +80,7 @@ static struct kvm_sregs boot_sregs(const struct boot_note *note, bool has_xsave)
     sregs.ss.selector = BOOT_USER_SS;
     sregs.ss.type = SEGMENT_DATA;
     sregs.ss.db = 1;
-    return sregs;
+    return ioctl(vm->vcpu, KVM_SET_SREGS, &sregs) == 0;
 }
 
 bool cpu_boot(struct vm *vm, const struct kernel *kernel, uint64_t tree_address,
@@ -102,9 +98,9 @@ bool cpu_boot(struct vm *vm, const struct kernel *kernel, uint64_t tree_address,
              .data = X86_EFLAGS_TF | X86_EFLAGS_DF | X86_EFLAGS_NT | X86_EFLAGS_AC},
         },
     };
-    struct kvm_sregs sregs = boot_sregs(&kernel->note, vm->has_xsave);
-    if (ioctl(vm->vcpu, KVM_SET_SREGS, &sregs) != 0 ||
-        ioctl(vm->vcpu, KVM_SET_MSRS, &msrs) != (int)msrs.header.nmsrs)
+    bool set = (vm->has_xsave && set_sregs(vm, &kernel->note, X86_CR4_OSXSAVE)) ||
+               set_sregs(vm, &kernel->note, 0);
+    if (!set || ioctl(vm->vcpu, KVM_SET_MSRS, &msrs) != (int)msrs.header.nmsrs)
         return fail(error, "KVM refuses the CPU state in the guest kernel's boot note");
 
     vm->run->s.regs.regs = (struct kvm_regs){

@@ -1,0 +1,106 @@
+/* Probes of the virtio devices. tests/unit has every broken ring; here are a few from a real VM. */
+#include <linux/virtio_blk.h>
+#include <linux/virtio_config.h>
+
+#include "tests/guests/probe.h"
+
+#define BUFFER_SIZE 0x100000
+
+static char *buffer(void)
+{
+    return at(number_property("cordon,free"));
+}
+
+PROBE(cat)
+{
+    for (uint32_t size; (size = receive(&input, buffer(), BUFFER_SIZE)) > 0;)
+        send(&output, buffer(), size);
+}
+
+PROBE(notes)
+{
+    struct queue queue = find_queue(MACHINE_ROLE_NOTES, 1);
+    for (uint32_t size; (size = receive(&input, buffer(), BUFFER_SIZE)) > 0;)
+        send(&queue, buffer(), size);
+}
+
+/* Writes argv[2] bytes, in turn to stdout and stderr. */
+PROBE(flood)
+{
+    for (uint64_t left = argument(), turn = 0, size; left > 0; left -= size, turn++) {
+        size = left < 1000 ? left : 1000;
+        send(turn % 2 ? &errors : &output, buffer(), (uint32_t)size);
+    }
+}
+
+/* While nobody reads stdout, the timer, stdin and stderr still work. */
+PROBE(blocked_output)
+{
+    describe(&output, 0, buffer(), BUFFER_SIZE, 0);
+    offer(&output, 0);
+    EXPECT(is_busy(&output));
+    set_timer(TIMER_ALARM, MS);
+    while (interrupts == 0)
+        continue;
+    char line[8];
+    send(&errors, line, receive(&input, line, sizeof line));
+    await(&output);
+}
+
+PROBE(dump_root)
+{
+    struct queue root = find_queue(MACHINE_ROLE_ROOT, 0);
+    uint64_t sectors = number_property("cordon,sectors");
+    EXPECT(disk_request(&root, VIRTIO_BLK_T_OUT, 0, buffer(), 4096) == VIRTIO_BLK_S_IOERR);
+    EXPECT(disk_request(&root, VIRTIO_BLK_T_IN, sectors, buffer(), 4096) == VIRTIO_BLK_S_IOERR);
+    receive(&input, buffer(), 1);
+    for (uint64_t sector = 0; sector < sectors; sector += 8) {
+        EXPECT(disk_request(&root, VIRTIO_BLK_T_IN, sector, buffer(), 4096) == VIRTIO_BLK_S_OK);
+        send(&output, buffer(), 4096);
+    }
+}
+
+/* Sets the stdio console up from its reset, as virtio 1.2 section 3.1.1 describes. */
+PROBE(standard_driver)
+{
+    uint64_t base = output.registers, rings = (uintptr_t)buffer();
+    EXPECT(*reg(base + VIRTIO_MMIO_MAGIC_VALUE) == 0x74726976);
+    EXPECT(*reg(base + VIRTIO_MMIO_VERSION) == 2);
+    volatile uint32_t *status = reg(base + VIRTIO_MMIO_STATUS);
+    *status = 0;
+    *status = VIRTIO_CONFIG_S_ACKNOWLEDGE | VIRTIO_CONFIG_S_DRIVER;
+    *reg(base + VIRTIO_MMIO_DRIVER_FEATURES_SEL) = 1;
+    *reg(base + VIRTIO_MMIO_DRIVER_FEATURES) = 1;
+    *status = *status | VIRTIO_CONFIG_S_FEATURES_OK;
+    EXPECT(*status & VIRTIO_CONFIG_S_FEATURES_OK);
+
+    *reg(base + VIRTIO_MMIO_QUEUE_SEL) = 1;
+    *reg(base + VIRTIO_MMIO_QUEUE_NUM) = 4;
+    for (uint64_t i = 0; i < 3; i++) {
+        *reg(base + VIRTIO_MMIO_QUEUE_DESC_LOW + 16 * i) = (uint32_t)(rings + 256 * i);
+        *reg(base + VIRTIO_MMIO_QUEUE_DESC_HIGH + 16 * i) = (uint32_t)(rings >> 32);
+    }
+    *reg(base + VIRTIO_MMIO_QUEUE_READY) = 1;
+    *status = *status | VIRTIO_CONFIG_S_DRIVER_OK;
+
+    output = (struct queue){base, 1, 4, at(rings), at(rings + 256), at(rings + 512)};
+    for (int i = 0; i < 6; i++)
+        print("again\n");
+}
+
+PROBE(looping_chain)
+{
+    describe(&output, 0, "x", 1, VRING_DESC_F_NEXT);
+    output.descriptors[0].next = 0;
+    offer(&output, 0);
+}
+
+PROBE(buffer_in_registers)
+{
+    send(&output, at(MACHINE_POWER_BASE), 4);
+}
+
+PROBE(moved_queue)
+{
+    *reg(output.registers + VIRTIO_MMIO_QUEUE_DESC_LOW) = 0;
+}

@@ -1,0 +1,61 @@
+/* The least that guest/abi/x86_64/boot.h asks of a kernel. The first GiB from MMIO is mapped 1:1. */
+#include "guest/abi/machine.h"
+#include "guest/abi/x86_64/boot.h"
+
+#define TABLE 0x27 /* present, writable, user, accessed */
+#define LARGE 0xe7 /* and dirty, 2 MiB */
+
+    .text
+    .globl start, on_interrupt, idt, page_directory, interrupts
+start:
+    lea stack_top(%rip), %rsp
+    call probe_main
+    ud2
+
+/* The only ring-0 code. Any exception finds no gate, and ends as a triple fault. */
+on_interrupt:
+    incq interrupts(%rip)
+    iretq
+
+    .section .note.cordon, "a", @note
+    .balign 4
+    .long 7, 72, BOOT_NOTE_TYPE
+    .asciz BOOT_NOTE_NAME
+    .balign 4
+    .quad BOOT_VERSION, root_table, gdt, 0x4f, idt, 0xfff, tss, 0x67, start
+
+    .data
+    .balign 4096
+root_table:
+    .quad directory_table + TABLE
+    .fill 511, 8, 0
+directory_table:
+    .fill MACHINE_MMIO_BASE >> 30, 8, 0
+    .quad page_directory + TABLE
+    .balign 4096
+page_directory:
+    .set address, MACHINE_MMIO_BASE
+    .rept 512
+    .quad address + LARGE
+    .set address, address + 0x200000
+    .endr
+idt:
+    .fill 4096, 1, 0
+gdt:
+    .quad 0, 0, 0x00af9b000000ffff, 0x00cf93000000ffff
+    .quad 0, 0x00cff3000000ffff, 0x00affb000000ffff, 0, 0, 0
+tss:
+    .long 0
+    .quad interrupt_stack_top
+    .fill 0x68 - 12, 1, 0
+interrupts:
+    .quad 0
+
+    .bss
+    .balign 16
+    .skip 1024
+interrupt_stack_top:
+    .skip 16384
+stack_top:
+
+    .section .note.GNU-stack, "", @progbits

@@ -18,6 +18,7 @@ struct spec_path {
 struct spec_file {
     struct spec_path from;
     const char *to; /* absolute and normal. Without `to`, a relative `from` goes under "/". */
+    bool to_folder; /* `to` ended in a slash: a `from` that is no folder goes inside it */
 };
 
 struct spec {

@@ -19,6 +19,7 @@
 #define TABLE_GRANTS_MAX      64 /* so a set of grants is a uint64_t, with bit i for grants[i] */
 #define TABLE_FILE_GRANTS_MAX 16
 #define TABLE_NAME_MAX        64 /* names of grants and bands: letters, digits, _ and - */
+#define TABLE_CA_BEGIN        "-----BEGIN CERTIFICATE-----"
 
 struct strings {
     const char **items; /* followed by a NULL */
@@ -82,6 +83,7 @@ struct grant {
     /* Network grants. The text forms have passed the parsers of host.h, address.h and rule.h. */
     const char *endpoint;   /* the value of `url` or `tcp` */
     const char *address;    /* an address to dial, or a range */
+    uint64_t timeout_ms;    /* how long a server may take to answer; 0 for the default */
     uint64_t expires_ms;    /* from the task's start. In these three, 0 is no bound. */
     uint64_t most_requests; /* budget: {requests: N}; for tcp, connections */
     uint64_t most_bytes;    /* budget: {bytes: SIZE}; both directions together */

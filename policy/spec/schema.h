@@ -1,0 +1,55 @@
+/* The keys of a spec and their types, and the conversion of a document to JSON by them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+#include "policy/spec/document.h"
+
+enum type_kind {
+    TYPE_TEXT,
+    TYPE_HOST_PATH,
+    TYPE_GUEST_PATH, /* made normal */
+    TYPE_FLAG,
+    TYPE_COUNT,
+    TYPE_SIZE,     /* to bytes */
+    TYPE_DURATION, /* to milliseconds */
+    TYPE_LIST,     /* of `item` */
+    TYPE_NAMED,    /* a mapping from any names to `item` */
+    TYPE_RECORD,   /* a mapping with `keys` */
+    TYPE_CHOICE,   /* whichever of the records in `choices` has its first key present */
+    TYPE_UNENFORCED,
+};
+
+struct schema_key {
+    const char *name;
+    const struct type *type;
+    const char *fallback; /* the scalar that stands in when the key is absent; "" is empty */
+    bool required;
+};
+
+struct type {
+    enum type_kind kind;
+    const char *example; /* for errors */
+    const struct type *item;
+    const struct schema_key *keys;     /* ended by zeros */
+    const struct type *const *choices; /* ended by NULL */
+    bool has_short_form;               /* a record may be a scalar: its first key's value */
+};
+
+extern const struct type spec_type;
+
+struct conversion {
+    struct buffer origins; /* where each value came from, for conversion_place */
+    struct place where;    /* of a failure */
+    struct error *error;
+};
+
+/* Returns a new value, or NULL. */
+json_t *convert_spec(struct conversion *conversion, const struct node *root);
+
+/* Line 1, column 1 for a value that no conversion made. */
+struct place conversion_place(const struct conversion *conversion, const json_t *value);
+
+/* Drops "." and repeated slashes, and makes it absolute. NULL if it holds "..". */
+char *guest_path_normal(const char *path);

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <stdbool.h>
-#include <string.h>
+#include <sys/types.h>
 
 /* Whether `path` is `folder` or lies under it. Both are absolute, with no links or dot segments. */
-static inline bool path_is_within(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-    return length == 1 ||
-           (strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/'));
-}
+bool path_is_within(const char *path, const char *folder);
+
+/* Makes a folder and its missing parents. True if the name exists afterwards; else sets errno. */
+bool make_folders(const char *path, mode_t mode);

@@ -6,7 +6,7 @@
 
 struct starter {
     struct buffer text;
-    char *folder; /* where the text's relative paths start: the current folder */
+    char *folder; /* what stands for the spec's folder: the current one, or the program's */
     int status;   /* after a failure: STATUS_MISSING or STATUS_CANNOT_RUN */
 };
 

@@ -29,8 +29,9 @@ struct audit {
     int fd;
     char *path;
     uint64_t next_seq;
-    struct digest head; /* the last record's hash */
-    uint64_t written;
+    struct digest head;     /* the last record's hash */
+    uint64_t size, written; /* of the file, and by this task */
+    bool name_unsynced;
     bool broken; /* a write or sync failed, so nothing more may follow */
 };
 

@@ -1,0 +1,42 @@
+/* cordon-build: the commands that need libyaml or libarchive, and never run beside a task. */
+#include <string.h>
+
+#include "base/status.h"
+#include "cli/cache_fill.h"
+#include "cli/commands.h"
+#include "image/base/helper.h"
+
+static const struct {
+    const char *name;
+    int (*run)(const struct options *options);
+} handlers[] = {
+    {"build", command_build},
+    {"verify", command_verify},
+    {"init", command_init},
+};
+
+int main(int argc, char **argv)
+{
+    const char *name = argc > 1 ? argv[1] : "";
+    if (strcmp(name, CACHE_FILL_COMMAND) == 0)
+        return cache_fill_main(argv + 2);
+    if (strcmp(name, BASE_HELPER_COMMAND) == 0)
+        return base_helper_main();
+
+    const struct command *command = command_find(name);
+    for (size_t i = 0; command && i < ARRAY_COUNT(handlers); i++) {
+        if (strcmp(handlers[i].name, name) != 0)
+            continue;
+        struct options options = {0};
+        struct error error;
+        int status = STATUS_REFUSED;
+        if (command_parse(command, argv + 2, &options, &error))
+            status = handlers[i].run(&options);
+        else
+            say("%s", error.text);
+        options_free(&options);
+        return status;
+    }
+    say("cordon-build is a part of cordon: see `cordon --help`");
+    return STATUS_REFUSED;
+}

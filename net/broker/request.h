@@ -1,0 +1,55 @@
+/* One HTTP request, from the client's typed fields to the server's answer. */
+#pragma once
+
+#include "net/broker/broker.h"
+#include "policy/decide.h"
+
+#define DRY_RUN_SHOWN_MAX (16 * KIB)
+
+struct request {
+    struct connection *connection;
+    struct buffer text, authority, url;
+    struct head
+        head; /* as it is judged, shown and sent, but for Host, framing and the credential */
+    bool websocket;
+    struct decision decision;
+
+    struct buffer body; /* all of it, if `held` */
+    bool held;
+    uint64_t received;
+    bool body_ended; /* the client has sent all of it */
+    bool body_sent;  /* and the server has been sent all of it */
+
+    bool sent;              /* some of it may have reached the server */
+    bool answered;          /* the client has been given a head */
+    json_int_t plan_id;     /* if it was planned */
+    struct buffer *capture; /* in a dry run: takes the answer's body in the client's place */
+    int status;
+};
+
+/* request.c */
+
+/* Answers the REQUEST in connection->message. Returns whether another may follow. */
+bool request_serve(struct connection *connection);
+/* The log record of a decision. */
+json_t *request_record(const struct request *request, const char *decision);
+/* Sets `data` to the client's next bytes of the body, or to none at its end. */
+bool request_read_body(struct request *request, struct fiber *self, struct piece *data);
+
+/* hold.c */
+
+/* Holds a write until its verdict. After a true it is admitted, and is to be sent once. */
+bool hold_for_approval(struct request *request);
+void hold_take_verdict(struct broker *broker, uint64_t id, json_t *verdict);
+/* Returns the members of the launcher's reply. */
+json_t *hold_dry_run(struct broker *broker, struct fiber *self, uint64_t id);
+
+/* forward.c */
+
+/* Sends an admitted request, and passes on the answer. */
+bool forward_request(struct request *request);
+
+/* response.c */
+
+/* Passes on the server's answer, with the grant's secrets hidden. */
+bool response_relay(struct request *request, struct head *response);

@@ -42,14 +42,17 @@ class Pki:
              "-nodes", "-days", "2", "-keyout", key, "-out", certificate, *options).expect()
         return certificate, key
 
-    def issue(self, names=f"DNS:{NAME},DNS:*.{NAME}"):
+    def issue(self, names=f"DNS:{NAME},DNS:*.{NAME}", days=2):
         """Returns the paths of a certificate and its key."""
-        stem = names.encode().hex()
-        if (self.folder / f"{stem}.pem").exists():
-            return self.folder / f"{stem}.pem", self.folder / f"{stem}.key"
-        return self._make(stem, "-subj", "/CN=test server", "-CA", self.ca,
-                          "-CAkey", self.folder / "ca.key", "-addext", f"subjectAltName={names}",
-                          "-addext", "basicConstraints=CA:FALSE")
+        stem = f"{names.encode().hex()}{days}"
+        certificate, key = self.folder / f"{stem}.pem", self.folder / f"{stem}.key"
+        if not certificate.exists():
+            self._make(stem, "-subj", "/CN=test server", "-addext", f"subjectAltName={names}",
+                       "-addext", "basicConstraints=CA:FALSE",
+                       "-addext", "authorityKeyIdentifier=none")
+            host("openssl", "x509", "-in", certificate, "-out", certificate, "-days", days,
+                 "-CA", self.ca, "-CAkey", self.folder / "ca.key").expect()
+        return certificate, key
 
 
 class Endpoint:
@@ -79,10 +82,13 @@ class Server(Endpoint, socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, serve, pki=None, certificate=None, address="127.0.0.1"):
+    def __init__(self, serve, pki=None, certificate=None, address="127.0.0.1", listener=None):
         self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
         super().__init__((address, 0), None)
-        self.serve, self.address, self.port = serve, address, self.server_address[1]
+        if listener:
+            self.socket.close()
+            self.socket = listener
+        self.serve, self.address, self.port = serve, address, self.socket.getsockname()[1]
         self.connections = 0
         if pki:
             self.ca = pki.ca

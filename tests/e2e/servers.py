@@ -205,6 +205,12 @@ def running(command, port):
         kill_group(process)
 
 
+def helper_pids(launcher):
+    """The processes that a running cordon has started, by name."""
+    found = host("ps", "-o", "pid=,args=", "--ppid", launcher.pid).expect().out.splitlines()
+    return {os.path.basename(line.split()[1]): int(line.split()[0]) for line in found}
+
+
 @pytest.fixture(scope="session")
 def pki(tmp_path_factory):
     return Pki(tmp_path_factory.mktemp("pki"))

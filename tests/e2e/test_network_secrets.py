@@ -1,0 +1,82 @@
+"""Where a credential is, and is not, while a task uses it."""
+
+import json
+import secrets
+import time
+from pathlib import Path
+
+import jwt
+import pytest
+
+from harness import CORDON, finish, start
+from servers import Mock, helper_pids, mock, pki, tls_mock  # noqa: F401
+
+
+def holds(pid, needle):
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            first, end = (int(word, 16) for word in line.split()[0].split("-"))
+            if line.split()[1][0] != "r" or "[vvar" in line or "kvm" in line:
+                continue
+            for at in range(first, end, 2**24):
+                memory.seek(at)
+                if needle.encode() in memory.read(min(2**24 + len(needle), end - at)):
+                    return True
+    return False
+
+
+def test_only_the_broker_and_the_server_have_the_secret(cordon, tls_mock):
+    token, marker = secrets.token_hex(20), secrets.token_hex(20)
+    tls_mock.routes["/"] = lambda h: h.reply(200, f"{marker} {h.headers}".encode(),
+                                             {"X-Echo": h.headers["Authorization"]})
+    grant = tls_mock.grant(cordon, read=["GET /"], secret={"header": "Authorization", "format": "Bearer {}"})
+    spec = cordon.python_spec(grants={"api": grant}, limits={"memory": "128MiB"})
+    code = f"""if True:
+        import urllib.request
+        response = urllib.request.urlopen({tls_mock.url!r})
+        print(response.headers["X-Echo"], body := response.read(), flush=True)
+        input()"""
+    # Confined processes are closed to their own user, but not to the owner of their namespace.
+    process = start(["unshare", "-Ur", CORDON, "run", "--trust", "--log", "log", "--secret",
+                     "api=env:TOKEN", spec, "--", "-c", code],
+                    cwd=cordon.folder, env={**cordon.env, "TOKEN": token})
+    try:
+        assert process.stdout.readline().count(b"Bearer " + b"*" * 40) == 2
+        pids = helper_pids(process)
+        found = {name: (holds(pid, token), holds(pid, marker)) for name, pid in pids.items()}
+        for pid in pids.values():
+            assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
+    finally:
+        outcome = finish(process, "\n")
+    assert tls_mock.requests[0].headers["Authorization"] == f"Bearer {token}"
+    # The marker shows that the scan reaches the very response. Guest memory is the monitor's.
+    assert found.pop("cordon-broker")[0]
+    assert found == {"cordon-monitor": (False, True), "cordon-gateway": (False, True)}
+    assert token not in outcome.expect().err + (cordon.folder / "log").read_text()
+
+
+def test_an_identity_is_for_one_task_one_audience_and_a_short_time(cordon, mock):
+    with Mock() as other:
+        spec = cordon.python_spec(grants={
+            "api": mock.grant(cordon, read=["GET /"], identity={"audience": "api", "lifetime": "2s"}),
+            "other": other.grant(cordon, read=["GET /"], identity={"audience": "other"})})
+        outcome = cordon.run("--trust", spec, "--", "-c", f"""if True:
+            import time, urllib.request
+            for url, pause in [({mock.url!r}, 1.1), ({mock.url!r}, 0), ({other.url!r}, 0), ({other.url!r}, 0)]:
+                print(urllib.request.urlopen(url).read())
+                time.sleep(pause)""").expect()
+    first, renewed, lasting, reused = (request.headers["Authorization"].removeprefix("Bearer ")
+                                       for request in mock.requests + other.requests)
+    assert first != renewed and lasting == reused and "eyJ" not in outcome.out
+
+    keys = jwt.PyJWKSet.from_dict(json.loads(cordon("keys").expect().out))
+    key = keys[jwt.get_unverified_header(lasting)["kid"]].key
+    claims = jwt.decode(lasting, key, ["ES256"], audience="other", issuer="cordon")
+    assert (claims["image"], claims["grant"]) == (outcome.result["image"], "other")
+    with pytest.raises(jwt.InvalidAudienceError):
+        jwt.decode(lasting, key, ["ES256"], audience="api")
+    brief = jwt.decode(first, key, ["ES256"], audience="api", options={"verify_exp": False})
+    assert brief["sub"] == claims["sub"] and brief["exp"] - brief["iat"] == 2
+    time.sleep(max(0, brief["exp"] + 0.01 - time.time()))
+    with pytest.raises(jwt.ExpiredSignatureError):
+        jwt.decode(first, key, ["ES256"], audience="api")

@@ -1,0 +1,59 @@
+/*
+ * Moves ten gigabits over one TCP connection.
+ *
+ *   stream serve                   listens on loopback, and prints its port
+ *   stream down|up ADDRESS PORT
+ */
+#include <arpa/inet.h>
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TOTAL 1250000000L
+
+/* Gives or takes it all, then waits for the other side to agree. */
+static void move(int fd, int giving)
+{
+    static char room[256 * 1024];
+    for (long left = TOTAL; left > 0;) {
+        size_t size = left < (long)sizeof room ? (size_t)left : sizeof room;
+        ssize_t moved = giving ? write(fd, room, size) : read(fd, room, size);
+        if (moved <= 0)
+            errx(1, "the stream broke off with %ld bytes left", left);
+        left -= moved;
+    }
+    if ((giving ? read(fd, room, 1) : write(fd, room, 1)) != 1)
+        errx(1, "the stream was not acknowledged");
+    close(fd);
+}
+
+static void serve(int fd)
+{
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) != 0 || listen(fd, 8) != 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0)
+        err(1, "cannot listen");
+    dprintf(STDOUT_FILENO, "%d\n", ntohs(address.sin_port));
+    char direction;
+    for (int peer; (peer = accept(fd, NULL, NULL)) >= 0 && read(peer, &direction, 1) == 1;)
+        move(peer, direction == 'd');
+}
+
+int main(int argc, char **argv)
+{
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (argc == 2 && strcmp(argv[1], "serve") == 0) {
+        serve(fd);
+        return 1;
+    }
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    if (argc != 4 || inet_pton(AF_INET, argv[2], &address.sin_addr) != 1)
+        errx(2, "usage: stream serve | stream down|up ADDRESS PORT");
+    address.sin_port = htons((uint16_t)strtol(argv[3], NULL, 10));
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0 || write(fd, argv[1], 1) != 1)
+        err(1, "cannot connect");
+    move(fd, argv[1][0] == 'u');
+    return 0;
+}

@@ -192,8 +192,8 @@ def start_broker(cordon):
     brokers = []
 
     def start_one(grants, spec=None, secrets=None, **members):
-        path = cordon.spec(BUSYBOX, grants=grants, **(spec or {}))
-        table = json.loads(cordon("inspect", "--json", path).expect().out)["table"]
+        image = cordon.build(cordon.spec(BUSYBOX, grants=grants, **(spec or {})))[0].read_bytes()
+        table = json.JSONDecoder().raw_decode(image[image.index(b'{"args":'):].decode("latin-1"))[0]
         brokers.append(Broker(table, **members))
         for grant, value in (secrets or {}).items():
             brokers[-1].tell("secret", grant=grant, value=value)

@@ -77,7 +77,7 @@ def run_on_host(module, library):
         "bwrap", "--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", *user,
         "--die-with-parent", "--new-session", "--ro-bind", "/", "/", "--dev", "/dev",
         "--proc", "/proc", "--perms", "1777", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp",
-        "--bind", library, SUITE.parent, "--tmpfs", "/usr/lib/python3",
+        "--bind", library, SUITE.parent, "--tmpfs", "/usr/lib/python3", "--tmpfs", "/usr/local/lib",
         "--tmpfs", "/run", "--ro-bind", HERE / "driver.py", "/run/app/driver.py", "--chdir", "/tmp",
         "--clearenv", *variables, PYTHON, "/run/app/driver.py", module], HOST_SECONDS)
 

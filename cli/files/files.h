@@ -30,7 +30,8 @@ struct file_grant {
 struct files {
     struct file_grant grants[TABLE_FILE_GRANTS_MAX];
     size_t count;
-    bool over_quota; /* after files_finish: it failed because the task passed a grant's size */
+    bool want_digests; /* set it before files_start, for a receipt: it costs a pass over the data */
+    bool over_quota;   /* after files_finish: it failed because the task passed a grant's size */
 };
 
 /*

@@ -14,8 +14,8 @@
  * A name is one path component: not empty, "." or "..", without "/" or NUL, and not used twice in
  * its folder. Entries may come in any order. Special files cannot be sent.
  *
- * The quota counts the bytes of EXPORT_DATA payloads and of symlink targets. No file's size, holes
- * included, may pass the quota either. The host refuses a stream that breaks any rule here.
+ * The quota counts the sizes of files, holes included, and of symlink targets. The host refuses a
+ * stream that breaks any rule here.
  */
 #pragma once
 
@@ -29,6 +29,14 @@
 #define EXPORT_PATH_MAX    4095 /* an entry's path from the root, with its slashes */
 #define EXPORT_DEPTH_MAX   256  /* folders open at once, besides the root */
 #define EXPORT_ENTRIES_MAX 1000000
+#define EXPORT_TARGETS_MAX 0x4000000 /* the bytes of all symlink targets together */
+
+/* An entry takes room on the host even when it is empty, so a small quota allows fewer. */
+static inline uint64_t export_entries_allowed(uint64_t quota)
+{
+    uint64_t allowed = 10000 + quota / 128;
+    return allowed < EXPORT_ENTRIES_MAX ? allowed : EXPORT_ENTRIES_MAX;
+}
 
 struct export_header {
     uint32_t magic;

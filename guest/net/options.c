@@ -117,14 +117,14 @@ static int check_level(const struct socket *socket, int level)
 static int set_number(struct socket *socket, int index, int value)
 {
     const struct number_option *option = &numbers[index];
+    if (index == OPTION_V6_ONLY && inet_of(socket)->local.port)
+        return -EINVAL;
     if (index == OPTION_SEND_BUFFER || index == OPTION_RECEIVE_BUFFER) {
         /* Linux doubles it, to allow for its own bookkeeping. */
         value = 2 * (value < 0 ? BUFFER_MAX : MIN(value, BUFFER_MAX));
         value = MAX(value, index == OPTION_SEND_BUFFER ? SEND_BUFFER_MIN : RECEIVE_BUFFER_MIN);
     } else if (index == OPTION_LOW_WATER) {
         value = value < 0 ? INT32_MAX : MAX(value, 1);
-    } else if (index == OPTION_V6_ONLY && inet_of(socket)->local.port) {
-        return -EINVAL;
     } else if (option->most == 1) {
         value = value != 0;
     } else if (value == -1 && option->most == 255) {
@@ -150,7 +150,7 @@ static int set_timeout(u64 *timeout, const union value *value, size_t size)
 static int set_option(struct socket *socket, int level, int name, union value *value, size_t size)
 {
     if (level == IPPROTO_TCP && name == TCP_CONGESTION)
-        return strncmp(value->name, CONGESTION_CONTROL, NAME_SIZE) ? -ENOENT : 0;
+        return memcmp(value->name, CONGESTION_CONTROL, sizeof CONGESTION_CONTROL) ? -ENOENT : 0;
     if (level == SOL_SOCKET) {
         switch (name) {
         case SO_RCVTIMEO_OLD:

@@ -102,8 +102,10 @@ CASE(epoll_triggers_by_level_edge_or_once)
     int once = watch(ends[0], EPOLLIN | EPOLLONESHOT);
     for (int round = 0; round < 2; round++) {
         CHECK_WRITES(ends[1], "x");
-        CHECK(reported(level, 0) == EPOLLIN && reported(level, 0) == EPOLLIN);
-        CHECK(reported(edge, 0) == EPOLLIN && reported(edge, 0) == 0);
+        CHECK_EQ(reported(level, 0), EPOLLIN);
+        CHECK_EQ(reported(level, 0), EPOLLIN);
+        CHECK_EQ(reported(edge, 0), EPOLLIN);
+        CHECK_EQ(reported(edge, 0), 0);
         CHECK_EQ(reported(once, 0), round ? 0 : EPOLLIN);
     }
     CHECK_OK(epoll_ctl(once, EPOLL_CTL_MOD, ends[0], &(struct epoll_event){EPOLLIN, {0}}));

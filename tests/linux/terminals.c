@@ -131,8 +131,8 @@ CASE(master_sees_the_last_close)
 CASE(control_c_interrupts_the_foreground)
 {
     pid_t child = start_session();
-    while (!child)
-        pause();
+    if (!child)
+        _exit(pause());
     CHECK_EQ(tcgetpgrp(master), child);
     CHECK_WRITES(master, "\003");
     CHECK_DIES(child, SIGINT);
@@ -141,8 +141,8 @@ CASE(control_c_interrupts_the_foreground)
 CASE(closing_the_master_hangs_up)
 {
     pid_t child = start_session();
-    while (!child)
-        pause();
+    if (!child)
+        _exit(pause());
     close(master);
     CHECK_DIES(child, SIGHUP);
     CHECK_READS(slave, "");

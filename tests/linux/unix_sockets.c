@@ -94,7 +94,7 @@ CASE(path_names_a_listener)
     CHECK_FAILS(connect(unix_socket(SOCK_STREAM | SOCK_NONBLOCK), &path, sizeof path), EAGAIN);
     CHECK_WRITES(client, "early");
 
-    struct sockaddr_un name;
+    struct sockaddr_un name = {0};
     socklen_t size = sizeof name;
     int server = CHECK_OK(accept(listener, &name, &size));
     CHECK_EQ(size, sizeof(sa_family_t));
@@ -110,7 +110,7 @@ CASE(path_names_a_listener)
 CASE(datagrams_go_to_an_abstract_name)
 {
     int receiver = unix_socket(SOCK_DGRAM), sender = unix_socket(SOCK_DGRAM);
-    struct sockaddr_un name;
+    struct sockaddr_un name = {0};
     socklen_t size = sizeof name;
     CHECK_OK(bind(receiver, &path, sizeof(sa_family_t)));
     CHECK_OK(getsockname(receiver, &name, &size));

@@ -89,7 +89,6 @@ static void input_collect(void)
     } else {
         bytes_append(&terminal->typed, input.pages[0], written);
         tty_process_input(terminal);
-        tty_refresh_size(terminal);
     }
 }
 
@@ -133,9 +132,11 @@ static void console_service(struct virtio_device *device)
     }
     output_flush(&standard_output);
     input_collect();
-    /* A terminal is watched from its first use on, or ^C would go unseen. */
-    if (device->terminal_input && input.page_count)
+    /* A terminal is watched from its first use on, or ^C and resizing would go unseen. */
+    if (device->terminal_input && input.page_count) {
         console_request_input();
+        tty_refresh_size(terminal);
+    }
 }
 
 void console_drain(void)

@@ -89,8 +89,11 @@ void tty_refresh_size(struct tty *tty)
 {
     static u32 last; /* so that a size which the program has set stands until the host's changes */
     u32 config = virtio_read_config(tty->console, 0);
-    if (config != last)
-        set_size(tty, (struct winsize){.ws_col = (u16)config, .ws_row = (u16)(config >> 16)});
+    struct winsize size = {.ws_col = (u16)config, .ws_row = (u16)(config >> 16)};
+    if (config && !last)
+        tty->size = size;
+    else if (config != last)
+        set_size(tty, size);
     last = config;
 }
 

@@ -153,6 +153,8 @@ long stream_receive(struct socket *socket, struct message *message)
             error = progress.ended && message->data.left ? -EFAULT : 0;
             if (progress.ended || progress.done >= wanted || !message->data.left)
                 break;
+            if (!final)
+                continue; /* making room may have brought more */
         }
         if (final) {
             if (!progress.done && socket->error && !socket->peer_finished)

@@ -323,7 +323,8 @@ START_TEST(broken_protocol_resets_the_connection)
 {
     establish();
     for (const struct step *step = violations[_i]; step < violations[_i] + 2; step++) {
-        ck_assert(!link_guest_reset(connection));
+        ck_assert_int_eq(link_write(connection, "x", 1), 1);
+        ck_assert_int_eq(next_flags(), ACK);
         deliver(make_segment(step->flags, step->offset, step->size));
     }
     ck_assert(link_guest_reset(connection));

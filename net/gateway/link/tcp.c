@@ -191,14 +191,15 @@ static bool take_segment(struct link_connection *connection, const struct net_tc
     if (!connection->accepted || (header->flags & (NET_TCP_SYN | NET_TCP_ACK)) != NET_TCP_ACK ||
         ntohl(header->sequence) != connection->receive_next ||
         payload.size > connection->receive_limit - connection->receive_next ||
-        (connection->guest_finished && finishing) || (payload.size && !connection->owner))
+        (connection->guest_finished && (finishing || payload.size)) ||
+        (payload.size && !connection->owner))
         return false;
     connection->send_limit = ntohl(header->acknowledged) + window_of(header);
     if (payload.size)
         store(connection, payload);
     if (finishing) {
         connection->guest_finished = true;
-        connection->receive_limit = ++connection->receive_next;
+        connection->receive_next++;
     }
     return true;
 }

@@ -15,6 +15,7 @@
 #include "base/alloc.h"
 #include "base/channel.h"
 #include "base/io.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -31,19 +32,12 @@ struct entry {
     char key[2 * sizeof(struct digest) + 1];
 };
 
-static int open_or_make(char *path)
+static int open_or_make(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0 || errno != ENOENT)
-        return fd;
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0700); /* a failure shows below */
-        *slash = '/';
-    }
-    return mkdir(path, 0700) == 0 || errno == EEXIST
-               ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-               : -1;
+    if (fd < 0 && errno == ENOENT && make_folders(path, 0700))
+        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd;
 }
 
 int cache_open_folder(const char *name, struct error *error)

@@ -81,17 +81,9 @@ static void allow_sources(struct build *build)
     list_add(&stage->host.allowed, recipe->folder);
     for (size_t i = 0; i < recipe->source_count; i++)
         list_add(&stage->host.allowed, recipe->sources[i]);
-    if (recipe->name) {
+    if (recipe->name)
         stage->lock_path = host_path(
             build, pool_printf(&stage->pool, "%s" BUILD_LOCK_SUFFIX, path_name(recipe->name)));
-        return;
-    }
-    /* The operator typed this program's name, which is as good as --source for its folder. */
-    const char *program = build->spec.program.path;
-    const struct host_file *file =
-        program ? host_resolve(&stage->host, host_path(build, program), NULL) : NULL;
-    if (file)
-        list_add(&stage->host.allowed, path_folder(&stage->pool, file->path));
 }
 
 /* Another builder may build another image, so the builder is an input like any other. */
@@ -133,17 +125,16 @@ static bool add_base(struct build *build, int scratch, const char **program)
     return true;
 }
 
-static bool add_files(struct build *build)
+static bool add_file(struct build *build, const struct spec_file *file)
 {
-    for (size_t i = 0; i < build->spec.file_count; i++) {
-        const struct spec_file *file = &build->spec.files[i];
-        const char *from = file->from.path;
-        bool stays = from[0] == '/' && strcmp(path_normal(&build->stage.pool, from), file->to) == 0;
-        if (!stage_copy(&build->stage, host_path(build, from), stays ? NULL : file->to, "file",
-                        from, build->error))
-            return spec_blame(&build->spec, &file->from, build->error);
-    }
-    return true;
+    struct stage *stage = &build->stage;
+    const char *name = file->from.path, *from = host_path(build, name), *to = file->to;
+    const struct host_file *found = host_resolve(&stage->host, from, NULL);
+    if (file->to_folder && found && !S_ISDIR(found->stamp.mode))
+        to = path_join(&stage->pool, to, path_name(name));
+    bool stays = name[0] == '/' && strcmp(path_normal(&stage->pool, name), to) == 0;
+    return stage_copy(stage, from, stays ? NULL : to, "file", name, build->error) ||
+           spec_blame(&build->spec, &file->from, build->error);
 }
 
 /* Where the host has merged /bin and its kin into /usr, a file answers to both paths. */
@@ -225,8 +216,11 @@ static int run_steps(struct build *build, int fd, int scratch, struct image *ima
     const char *program = build->spec.program.path;
     allow_sources(build);
     stamp_builder(&build->stage);
-    if (!add_base(build, scratch, &program) || !add_files(build))
+    if (!add_base(build, scratch, &program))
         return STATUS_REFUSED;
+    for (size_t i = 0; i < build->spec.file_count; i++)
+        if (!add_file(build, &build->spec.files[i]))
+            return STATUS_REFUSED;
     int status = add_program(build, program);
     if (status != 0)
         return status;

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/path.h"
 
 /* Two changes this close together may get the same time: a clock tick, with room to spare. */
 #define FINE_TICK_NS   (20 * NS_PER_MS)
@@ -25,10 +26,10 @@ static const char *const software_folders[] = {
 bool host_allows(const struct host *host, const char *path)
 {
     for (size_t i = 0; i < ARRAY_COUNT(software_folders); i++)
-        if (path_within(path, software_folders[i]))
+        if (path_is_within(path, software_folders[i]))
             return true;
     for (size_t i = 0; i < host->allowed.count; i++)
-        if (path_within(path, host->allowed.items[i]))
+        if (path_is_within(path, host->allowed.items[i]))
             return true;
     return false;
 }

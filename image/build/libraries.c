@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "image/build/loader.h"
 
 #define OBJECTS_MAX 4096 /* loaded into one process */
@@ -111,7 +112,7 @@ static const char *expand(struct pool *pool, const char *path, const char *owner
 {
     static const char *const forms[] = {"$ORIGIN", "${ORIGIN}"};
     for (size_t i = 0; i < ARRAY_COUNT(forms); i++)
-        if (owner && path_within(path, forms[i]))
+        if (owner && path_is_within(path, forms[i]))
             return pool_printf(pool, "%s%s", path_folder(pool, owner), path + strlen(forms[i]));
     return path[0] == '/' && !strchr(path, '$') ? path : NULL;
 }

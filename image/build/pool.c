@@ -97,9 +97,3 @@ const char *path_normal(struct pool *pool, const char *path)
     list_free(&names);
     return normal;
 }
-
-bool path_within(const char *path, const char *folder)
-{
-    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
-}

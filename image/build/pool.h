@@ -36,5 +36,3 @@ const char *path_folder(struct pool *pool, const char *path);
 const char *path_name(const char *path);
 /* An absolute path with no ".", ".." or spare slash, worked out from the text alone. */
 const char *path_normal(struct pool *pool, const char *path);
-/* Whether a normal path is `folder` or lies beneath it. */
-bool path_within(const char *path, const char *folder);

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -127,10 +128,17 @@ def test_a_thread_can_exit_under_glibc(cordon):
     cordon.run(cordon.spec(main)).expect()
 
 
+def test_a_file_goes_inside_a_to_that_ends_in_a_slash(cordon):
+    cordon.write("note", "1")
+    cordon.write("data/more", "2")
+    spec = cordon.spec(BUSYBOX, files=[{"from": name, "to": "/app/"} for name in ["note", "data"]])
+    assert contents(build(cordon, spec).extract() / "app") == {"note": b"1", "more": b"2"}
+
+
 def test_links_to_a_program_are_kept(cordon):
     root = build(cordon, cordon.spec("/bin/sh")).extract()
     assert str((root / "bin").readlink()) == "usr/bin"
-    assert (root / "usr/bin/sh").readlink() == type(root)("/usr/bin/sh").readlink()
+    assert (root / "usr/bin/sh").readlink() == Path("/usr/bin/sh").readlink()
 
 
 @pytest.mark.parametrize("line", ["/bin/sh", " /bin/sh -e", "/usr/bin/env sh", "/usr/bin/env -S sh"])

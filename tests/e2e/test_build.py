@@ -54,10 +54,11 @@ def test_a_spec_cannot_reach_outside_its_folder(cordon, outside, way):
 
 
 def test_source_allows_a_folder_and_not_its_namesake(cordon, outside):
-    spec = cordon.spec(BUSYBOX, files=[{"from": outside / "secret", "to": "/s"}])
-    assert b"private words" in build(cordon, spec, "--source", outside).bytes
-    os.mkdir(str(outside)[:-1])
-    refusal(cordon, spec, "--source", str(outside)[:-1])
+    (outside / "data").mkdir()
+    secret = cordon.write(outside / "data2/secret", "private words")
+    spec = cordon.spec(BUSYBOX, files=[{"from": secret, "to": "/s"}])
+    assert b"private words" in build(cordon, spec, "--source", secret.parent).bytes
+    refusal(cordon, spec, "--source", outside / "data")
 
 
 def test_a_link_inside_a_folder_stays_a_link(cordon, outside):

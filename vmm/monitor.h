@@ -43,6 +43,14 @@ struct monitor_device {
     const char *path; /* in the guest; NULL for the network */
 };
 
+/* {0} for a task that has nothing to do with checkpoints. See vmm/checkpoint/checkpoint.h. */
+struct monitor_checkpoints {
+    uint32_t stepped; /* the guest starts paused, and keeps a history */
+    uint32_t start;   /* enum monitor_start */
+    int64_t file;     /* to resume, or to write a warm start to */
+    uint64_t changed; /* a bit for each file grant, in order, whose content is not the saved one */
+};
+
 struct monitor_task {
     const struct image *image;
     uint64_t memory;       /* rounded down to whole pages */
@@ -56,6 +64,7 @@ struct monitor_task {
     uint16_t rows, columns; /* of the terminal, if any stream is one */
     const struct monitor_device *devices;
     size_t device_count;
+    struct monitor_checkpoints checkpoints;
 };
 
 struct monitor {

@@ -5,6 +5,11 @@ import pytest
 from harness import TIMEOUT, Cordon
 
 
+def pytest_configure(config):
+    for module_of_fixtures in ("servers", "broker"):
+        config.pluginmanager.import_plugin(module_of_fixtures)
+
+
 def pytest_collection_modifyitems(items):
     """Bounds every test, so that a blocking read of a pipe cannot hang the run."""
     for item in items:

@@ -4,15 +4,16 @@
 #include "base/status.h"
 #include "cli/cache_fill.h"
 #include "cli/commands.h"
+#include "cli/receipt.h"
 #include "image/base/helper.h"
 
 static const struct {
     const char *name;
     int (*run)(const struct options *options);
 } handlers[] = {
-    {"build", command_build},
-    {"verify", command_verify},
-    {"init", command_init},
+    {"build", command_build},     {"verify", command_verify}, {"init", command_init},
+    {"inspect", command_inspect}, {"diff", command_diff},     {"log", command_log},
+    {"keys", command_keys},
 };
 
 int main(int argc, char **argv)
@@ -22,6 +23,8 @@ int main(int argc, char **argv)
         return cache_fill_main(argv + 2);
     if (strcmp(name, BASE_HELPER_COMMAND) == 0)
         return base_helper_main();
+    if (strcmp(name, RECEIPT_COMMAND) == 0)
+        return receipt_helper_main();
 
     const struct command *command = command_find(name);
     for (size_t i = 0; command && i < ARRAY_COUNT(handlers); i++) {

@@ -1,6 +1,5 @@
 #include "cli/init.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,11 +9,11 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/path.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/print.h"
 #include "cli/runtimes.h"
 
 #define TASK_PATH       "/usr/local/bin:/usr/bin:/bin"
@@ -242,9 +241,6 @@ int command_init(const struct options *options)
         say("%s", error.text);
         return starter.status;
     }
-    bool written = write_all(STDOUT_FILENO, starter.text.data, starter.text.size);
-    if (!written)
-        say("cannot write the spec: %s", strerror(errno));
-    starter_free(&starter);
-    return written ? EXIT_SUCCESS : STATUS_REFUSED;
+    free(starter.folder);
+    return print_and_free(&starter.text, EXIT_SUCCESS);
 }

@@ -145,13 +145,12 @@ static bool make_findable(struct linker *linker, const char *path)
            stage_add_link(linker->stage, link, path, linker->error);
 }
 
-/* Whatever the image has comes before anything on the host, so a base keeps its own libraries. */
-static enum search try_system(struct linker *linker, const struct object *loader, const char *name)
+static enum search try_system(struct linker *linker, const struct object *loader, const char *name,
+                              bool on_host)
 {
     const struct list *folders = system_folders(linker, linker->musl);
-    for (size_t i = 0; i < 2 * folders->count; i++) {
-        const char *path = path_join(linker->pool, folders->items[i % folders->count], name);
-        bool on_host = i >= folders->count;
+    for (size_t i = 0; i < folders->count; i++) {
+        const char *path = path_join(linker->pool, folders->items[i], name);
         enum search result =
             (on_host ? try_host : try_image)(linker, loader, (struct location){path, path});
         if (result == SEARCH_FOUND && !make_findable(linker, path))
@@ -166,13 +165,14 @@ static enum search search_glibc(struct linker *linker, const struct object *load
                                 const char *name)
 {
     enum search result = SEARCH_ON;
-    for (const struct object *owner = loader; owner && !loader->elf.runpath; owner = owner->loader)
+    const char *runpath = loader->elf.runpath; /* it turns off every RPATH */
+    for (const struct object *owner = loader; owner && !runpath; owner = owner->loader)
         if (result == SEARCH_ON && !owner->elf.runpath)
             result = try_folders(linker, loader, owner, owner->elf.rpath, name);
     if (result == SEARCH_ON)
         result = try_folders(linker, loader, linker->objects.items[0], linker->library_path, name);
     if (result == SEARCH_ON)
-        result = try_folders(linker, loader, loader, loader->elf.runpath, name);
+        result = try_folders(linker, loader, loader, runpath, name);
     return result;
 }
 
@@ -199,7 +199,10 @@ static enum search load(struct linker *linker, const struct object *loader, cons
     if (strchr(name, '/'))
         return try_path(linker, loader, loader, name);
     enum search result = (linker->musl ? search_musl : search_glibc)(linker, loader, name);
-    return result == SEARCH_ON ? try_system(linker, loader, name) : result;
+    /* Whatever the image has comes before the host's, so a base keeps its own libraries. */
+    if (result == SEARCH_ON)
+        result = try_system(linker, loader, name, false);
+    return result == SEARCH_ON ? try_system(linker, loader, name, true) : result;
 }
 
 static bool image_has_library(const struct stage *stage, const char *name)

@@ -30,12 +30,17 @@ static const char *search(struct stage *stage, const char *search_path, const ch
     struct list folders = {0};
     pool_split(&stage->pool, search_path, ":", &folders);
     pool_keep(&stage->pool, folders.items);
-    for (size_t i = 0; i < 2 * folders.count; i++) {
-        const char *path = path_join(&stage->pool, folders.items[i % folders.count], name);
-        if (path[0] == '/' && (i < folders.count ? is_in_image : is_on_host)(stage, path))
+    const char *on_host = NULL;
+    for (size_t i = 0; i < folders.count; i++) {
+        const char *path = path_join(&stage->pool, folders.items[i], name);
+        if (path[0] != '/')
+            continue;
+        if (is_in_image(stage, path))
             return path;
+        if (!on_host && is_on_host(stage, path))
+            on_host = path;
     }
-    return NULL;
+    return on_host;
 }
 
 static int missing(const struct stage *stage, const char *name, struct error *error)

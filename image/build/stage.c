@@ -339,13 +339,11 @@ bool stage_copy(struct stage *stage, const char *from, const char *to, const cha
     pool_keep(&stage->pool, route.items);
     if (!file)
         return fail_errno(error, "cannot read %s", from);
-    if (!to && route_fits(stage, &route)) {
-        if (!copy_route(stage, &route, error))
-            return false;
-        to = file->path;
-    }
+    bool keeps_links = !to && route_fits(stage, &route);
+    if (!to)
+        to = keeps_links ? file->path : from;
     struct place place;
-    if (!make_place(stage, to ? to : from, &place, error))
+    if ((keeps_links && !copy_route(stage, &route, error)) || !make_place(stage, to, &place, error))
         return false;
     /* A link that leads nowhere yet is completed, not replaced. */
     if (!stage_find(stage, place.path, NULL) &&

@@ -142,7 +142,7 @@ def test_links_to_a_program_are_kept(cordon):
     assert (root / "usr/bin/sh").readlink() == Path("/usr/bin/sh").readlink()
 
 
-@pytest.mark.parametrize("line", ["/bin/sh", " /bin/sh -e", "/usr/bin/env sh", "/usr/bin/env -S sh"])
+@pytest.mark.parametrize("line", ["/bin/sh", " /bin/sh -e", "/usr/bin/env sh", "/bin/env -S sh"])
 def test_a_script_brings_its_interpreter(cordon, line):
     cordon.write("my script é", f"#!{line}\necho $1\n", 0o755)
     assert cordon.run(cordon.spec("my script é"), "--", "hi").expect().out == "hi\n"

@@ -39,7 +39,8 @@ def test_every_change_to_a_source_shows(cordon, cache):
     link = cordon.folder / "link"
     link.symlink_to("data/sub/a")
     spec = cordon.spec(BUSYBOX, args=["grep", "-r", "-h", ".", "/app"],
-                       files=[{"from": "data", "to": "/app/data"}, {"from": "link", "to": "/app/z"}])
+                       files=[{"from": "data", "to": "/app/data"},
+                              {"from": "link", "to": "/app/z"}])
 
     def seen():
         return "".join(sorted(cordon.run(spec).expect().out.split()))

@@ -137,7 +137,7 @@ def test_run_stops_when_the_image_changes_under_it(cordon, change):
     filler = random.Random(1).randbytes(12 << 20)
     cordon.write("data", filler[:6 << 20] + b"GOOD-MARKER" + filler[6 << 20:])
     image = build(cordon, cordon.shell_spec(files=["data"]))
-    task = cordon.start("run", image.path, "--", "echo ready; read line; exec /bin/busybox cat /data")
+    task = cordon.start("run", image.path, "--", "echo ready; read a; /bin/busybox cat /data")
     assert task.stdout.readline() == b"ready\n"
     offset = image.bytes.index(b"GOOD-MARKER")
     (flip if change == "flip" else os.truncate)(image.path, offset)

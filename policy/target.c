@@ -228,3 +228,23 @@ bool query_mentions(const char *query, const char *name)
         found |= parameter_resembles(&parameter, name);
     return found;
 }
+
+bool form_names_method(struct buffer *window, const char *bytes, size_t size)
+{
+    /* A field's name and a byte on each side, if every one is percent-encoded. */
+    char tail[3 * sizeof "&_method="];
+    buffer_append_text(window, window->size ? "" : "&");
+    buffer_append(window, bytes, size);
+    size_t kept = MIN(window->size, sizeof tail);
+    memcpy(tail, window->data + window->size - kept, kept);
+
+    const char *text = window->data;
+    size_t decoded = percent_decode(window->data, window->size);
+    bool found = false;
+    for (size_t i = 1; i + strlen("_method") < decoded; i++)
+        found |= (text[i] == '_' || text[i] == '.') && !strncasecmp(text + i + 1, "method", 6) &&
+                 strchr("&;+ \"=", text[i - 1]) && strchr("=[\";\r", text[i + 7]);
+    window->size = 0;
+    buffer_append(window, tail, kept);
+    return found;
+}

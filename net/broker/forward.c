@@ -10,12 +10,13 @@ static bool is_write(const struct request *request)
 
 /*
  * A server that does not read a body takes it for the next request, which nobody has judged. So a
- * connection is kept only where a body is expected, and never after a write.
+ * connection outlives a body only if that begins like JSON, as no request does.
  */
 static bool is_last(const struct request *request)
 {
-    bool has_body = request->head.length > 0 || request->head.length == HTTP_UNKNOWN_LENGTH;
-    return is_write(request) || (has_body && strcmp(request->head.method, "POST") != 0);
+    const struct buffer *body = &request->body;
+    return is_write(request) || !request->held ||
+           (body->size && body->data[0] != '{' && body->data[0] != '[');
 }
 
 static bool write_head(const struct request *request, struct buffer *out)

@@ -12,6 +12,7 @@
 #include "policy/rule.h"
 
 #define HELD_BYTES_MAX (4 * NET_HELD_BODY_MAX) /* of all requests together */
+#define SMALL_BODY_MAX (256 * KIB) /* a read's body that is checked whole before it is begun */
 
 /* Servers and their proxies let these stand for the method, the path or the host. */
 static const char *const overrides[] = {"X-HTTP-Method-Override",
@@ -56,6 +57,9 @@ bool request_read_body(struct request *request, struct fiber *self, struct piece
     if (length >= 0 && (request->body_ended ? request->received != (uint64_t)length
                                             : request->received > (uint64_t)length))
         return connection_fail(connection, FAILURE_DENIED, "the body is not of the stated length");
+    if (request->form && form_names_method(&request->form_window, message->data, message->size))
+        return connection_fail(connection, FAILURE_DENIED,
+                               "a _method field could override the method");
     data->size = message->size;
     return true;
 }
@@ -141,24 +145,13 @@ static bool judge_graphql(struct request *request)
     return true;
 }
 
-/* Web frameworks let a field of a posted form choose the method. */
-static bool screen_form(struct request *request)
+/* Web frameworks let a field of a form choose the method, and take an untyped body for a form. */
+static bool may_be_form(const struct head *head)
 {
-    const char *type = head_find(&request->head, "Content-Type", NULL);
-    bool multipart = type && strcasestr(type, "multipart/");
-    if (strcmp(request->head.method, "POST") != 0 ||
-        (type && !multipart && !strcasestr(type, "form")))
-        return true;
-    if (!hold_body(request))
-        return false;
-    const struct buffer *body = &request->body;
-    bool found = false;
-    for (size_t at = 0; at < body->size; at += strlen(body->data + at) + 1)
-        found |= multipart ? strstr(body->data + at, "name=\"_method\"") ||
-                                 strstr(body->data + at, "name=_method")
-                           : query_mentions(body->data + at, "_method");
-    return !found || connection_fail(request->connection, FAILURE_DENIED,
-                                     "a _method field could override the method");
+    size_t types;
+    const char *type = head_find(head, "Content-Type", &types);
+    return strcmp(head->method, "POST") == 0 &&
+           (types != 1 || !*type || strcasestr(type, "multipart/") || strcasestr(type, "form"));
 }
 
 static bool judge(struct request *request)
@@ -172,10 +165,12 @@ static bool judge(struct request *request)
         decide_request(grant, request->head.method, request->head.target, request->websocket);
     if (decision->verdict == VERDICT_DENY)
         return connection_fail(connection, FAILURE_DENIED, "%s", decision->reason);
-    if (decision->verdict == VERDICT_GRAPHQL ? !judge_graphql(request) : !screen_form(request))
+    request->form = may_be_form(&request->head);
+    if (decision->verdict == VERDICT_GRAPHQL && !judge_graphql(request))
         return false;
+    int64_t length = request->head.length;
     bool whole = decision->verdict == VERDICT_WRITE || grant->credential.kind == CREDENTIAL_SIGV4 ||
-                 request->head.length == HTTP_NO_BODY || request->head.length == 0;
+                 (length != HTTP_UNKNOWN_LENGTH && length <= (int64_t)SMALL_BODY_MAX);
     if (whole && !hold_body(request))
         return false;
     if (decision->verdict == VERDICT_WRITE)
@@ -299,6 +294,7 @@ bool request_serve(struct connection *connection)
     connection->committed = false;
     connection->broker->held_bytes -= request.body.size;
     buffer_free(&request.body);
+    buffer_free(&request.form_window);
     buffer_free(&request.url);
     buffer_free(&request.authority);
     buffer_free(&request.text);

@@ -16,6 +16,8 @@ struct request {
 
     struct buffer body; /* all of it, if `held` */
     bool held;
+    bool form;
+    struct buffer form_window;
     uint64_t received;
     bool body_ended; /* the client has sent all of it */
     bool body_sent;  /* and the server has been sent all of it */

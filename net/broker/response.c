@@ -26,6 +26,7 @@ static bool deliver(struct request *request, uint32_t type, const char *bytes, s
     /* The guest may read as slowly as it likes. */
     connection->main->deadline = 0;
     request->answered = true;
+    connection->committed = false;
     return exchange_send(connection->main, connection->client, type, bytes, size) ||
            connection_fail(connection, FAILURE_UPSTREAM, "the client went away");
 }

@@ -130,7 +130,7 @@ static void send_tunnel(struct fiber *self, void *argument)
     struct session *session = argument;
     if (!session_send_body(session))
         return;
-    while (!link_guest_reset(session->connection))
+    while (!link_guest_reset(session->connection) && !session->gateway->guest_ended)
         if (!fiber_wait(self, -1, 0))
             return;
     fiber_cancel(session->main);

@@ -42,21 +42,24 @@ def test_a_gateway_cannot_hide_a_request_in_another(cordon, start_broker, mock):
         assert connection.receive()[0] is None
     assert mock.connections == 0
 
-    connection = broker.connect(mock)
-    connection.begin("POST", "/long", {"Content-Type": "text/plain"}, length=1)
-    connection.send(DATA, b"x" + hidden.encode())
-    assert "stated length" in connection.response().json["reason"]
+    for pieces in [0, 5]:
+        connection = broker.connect(mock)
+        connection.begin("POST", "/long", length=pieces * 65536 + 1)
+        for piece in [bytes(65536)] * pieces + [b"x" + hidden.encode()]:
+            connection.send(DATA, piece)
+        assert "stated length" in connection.response().json["reason"]
     framing = {"Content-Length": "0", "Transfer_Encoding": "chunked", "Connection": "Authorization"}
     seen = broker.request(mock, "POST", "/", framing, hidden.encode()).json
     assert seen["body"] == hidden and set(seen["headers"]) == {"Host", "Content-Length"}
     assert "DELETE" not in [r.method for r in mock.requests]
 
 
-def test_a_body_that_the_server_ignores_is_not_its_next_request(cordon, start_broker, mock):
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_body_that_the_server_ignores_is_not_its_next_request(cordon, start_broker, mock, method):
     mock.routes["/lazy"] = lazy = lambda h: h.reply(200, b"")
     lazy.reads_body = True
     connection = start_broker({"api": mock.grant(cordon, read=READ_ALL)}).connect(mock)
-    assert connection.request("GET", "/lazy", body=b"DELETE /x HTTP/1.1\r\n\r\n").status == 200
+    assert connection.request(method, "/lazy", body=b"DELETE /x HTTP/1.1\r\n\r\n").status == 200
     assert connection.request("GET", "/next").json["target"] == "/next"
     assert [r.target for r in mock.requests] == ["/lazy", "/next"]
     assert mock.requests[0].headers["Connection"] == "close"
@@ -79,7 +82,8 @@ def test_the_upstream_connection_is_kept_and_replaced(cordon, start_broker, tls_
         handler.close_connection = True
 
     connection = start_broker({"api": tls_mock.grant(cordon, read=READ_ALL)}).connect(tls_mock)
-    assert [connection.request("GET", "/").status for _ in range(3)] == [200] * 3
+    for method, body in [("GET", None), ("POST", b"{}"), ("GET", None)]:
+        assert connection.request(method, "/", body=body).status == 200
     assert tls_mock.connections == 1
     for method, status in [("GET", 200), ("POST", 502)]:
         tls_mock.routes["/drop"] = drop_once

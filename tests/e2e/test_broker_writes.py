@@ -225,7 +225,7 @@ def test_a_budget_of_bytes_counts_both_ways_and_never_halves_a_write(cordon, sta
     assert connection.response().status == 403 and not writes(mock)
 
     with Server(echo_bytes) as database:
-        tunnel = start_broker({"db": database.tcp_grant(budget={"bytes": "10"})}).connect(database)
+        tunnel = start_broker({"db": database.tcp_grant(budget={"bytes": "10B"})}).connect(database)
         tunnel.send(DATA, b"ping")
         assert tunnel.receive() == (DATA, b"ping")
         tunnel.send(DATA, b"ping")

@@ -128,6 +128,25 @@ START_TEST(targets_have_limits)
     ck_assert_int_eq(decide_request(&grant, "GET", target, false).verdict, VERDICT_DENY);
 }
 
+START_TEST(a_method_field_is_found_wherever_a_form_is_cut)
+{
+    static const char *const forms[] = {
+        "_method=PUT",      "a=b%26%5F%4D%45%54%48%4F%44%3D",
+        "a&+.method=PUT",   "name=\"_method\"\r\n",
+        "name=_method\r\n", "payment_method=card&_methods=a&padding=0123456789012345678901"};
+    for (size_t i = 0; i < ARRAY_COUNT(forms); i++) {
+        size_t size = strlen(forms[i]);
+        for (size_t step = 1; step <= size; step++) {
+            struct buffer window = {0};
+            bool found = false;
+            for (size_t at = 0; at < size; at += step)
+                found |= form_names_method(&window, forms[i] + at, MIN(step, size - at));
+            ck_assert_msg(found == (i + 1 < ARRAY_COUNT(forms)), "%s by %zu", forms[i], step);
+            buffer_free(&window);
+        }
+    }
+}
+
 static bool can_dry_run(const char *method, const char *target, bool has_body)
 {
     struct decision decision = decide_request(&grant, method, target, false);
@@ -255,6 +274,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, requests_get_their_verdicts);
     tcase_add_test(tests, targets_have_limits);
     tcase_add_test(tests, a_dry_run_that_might_be_real_is_refused);
+    tcase_add_test(tests, a_method_field_is_found_wherever_a_form_is_cut);
     tcase_add_test(tests, bad_rules_are_refused);
     tcase_add_test(tests, a_rule_covers_only_narrower_ones);
     tcase_add_test(tests, graphql_documents_are_classified);

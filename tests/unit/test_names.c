@@ -1,10 +1,15 @@
-#include <arpa/nameser.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "net/broker/names.h"
 #include "tests/unit/unit.h"
+
+enum {
+    TYPE_A = 1,
+    NO_ERROR = 0,
+    NO_SUCH_NAME = 3
+};
 
 static bool is(const struct in6_addr *address, const char *text)
 {
@@ -36,7 +41,7 @@ static const char reply[] = "\x12\x34\x81\x80\0\1\0\2\0\0\0\0\1a\4test\0\0\1\0\1
 static int read_altered(size_t size, size_t index, uint8_t value, struct addresses *found)
 {
     struct buffer query = {0};
-    names_make_query(&query, 0x1234, "a.test", ns_t_a);
+    names_make_query(&query, 0x1234, "a.test", TYPE_A);
     uint8_t *copy = memcpy(xcalloc(size, 1), reply, size);
     copy[index] = value;
     *found = (struct addresses){0};
@@ -50,9 +55,9 @@ START_TEST(a_reply_counts_only_for_its_own_query)
 {
     struct addresses found;
     size_t size = sizeof reply - 1;
-    ck_assert_int_eq(read_altered(size, 0, 0x12, &found), ns_r_noerror);
+    ck_assert_int_eq(read_altered(size, 0, 0x12, &found), NO_ERROR);
     ck_assert(found.count == 1 && is(&found.items[0], "10.0.0.7"));
-    ck_assert_int_eq(read_altered(size, 3, 0x83, &found), ns_r_nxdomain);
+    ck_assert_int_eq(read_altered(size, 3, 0x83, &found), NO_SUCH_NAME);
     ck_assert_int_eq(read_altered(size, 0, 0x13, &found), -1);
     ck_assert_int_eq(read_altered(size, 2, 0x01, &found), -1);
     ck_assert_int_eq(read_altered(size, 13, 'b', &found), -1);

@@ -1,9 +1,5 @@
 """Servers on loopback for the network tests, and the grants that reach them.
 
-A test module imports the fixtures that it needs:
-
-    from servers import pki, mock, tls_mock  # noqa: F401
-
     def test_it(cordon, mock):
         mock.routes["/pods"] = lambda h: h.reply(200, b"[]")
         spec = cordon.python_spec(grants={"api": mock.grant(cordon, read=["GET /**"])})

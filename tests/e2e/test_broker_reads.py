@@ -11,9 +11,9 @@ import threading
 
 import pytest
 
-from broker import DATA, END, UNKNOWN_LENGTH, Connection, start_broker  # noqa: F401
+from broker import DATA, END, UNKNOWN_LENGTH, Connection
 from harness import TIMEOUT, wait_until
-from servers import Endpoint, Mock, Pki, Server, mock, pki, reserved_port, tls_mock  # noqa: F401
+from servers import Endpoint, Mock, Pki, Server, reserved_port
 
 READ_ALL = ["GET /**", "POST /**"]
 
@@ -36,7 +36,8 @@ def test_a_gateway_cannot_hide_a_request_in_another(cordon, start_broker, mock):
     broker = start_broker({"api": mock.grant(cordon, read=READ_ALL)})
     hidden = "DELETE /x HTTP/1.1\r\nHost: a\r\n\r\n"
     for method, target, headers in [("GET", "/ HTTP/1.1\r\n\r\n" + hidden, {}),
-                                    ("DELETE /x", "/", {}), ("GET", "/", {"A": "\r\n\r\n" + hidden})]:
+                                    ("DELETE /x", "/", {}),
+                                    ("GET", "/", {"A": "\r\n\r\n" + hidden})]:
         connection = broker.connect(mock)
         connection.begin(method, target, headers)
         assert connection.receive()[0] is None
@@ -213,7 +214,8 @@ class Island:
 
     def __init__(self, cordon, start_broker, pki, grants, **members):
         cordon.write("hosts", "127.0.0.1 listed.api.test\n")
-        cordon.write("resolv.conf", "nameserver 127.0.0.9\nnameserver 127.0.0.1\nsearch corp.test\n")
+        cordon.write("resolv.conf",
+                     "nameserver 127.0.0.9\nnameserver 127.0.0.1\nsearch corp.test\n")
         with open("/etc/ssl/certs/ca-certificates.crt", "rb") as roots:
             cordon.write("roots.pem", roots.read() + pki.ca.read_bytes())
         wrapper = ["unshare", "-Urmn", sys.executable, "-c", ISOLATE, cordon.folder]

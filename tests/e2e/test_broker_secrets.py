@@ -12,9 +12,9 @@ import botocore.awsrequest
 import botocore.credentials
 import pytest
 
-from broker import DATA, start_broker  # noqa: F401
+from broker import DATA
 from harness import TIMEOUT
-from servers import Mock, mock  # noqa: F401
+from servers import Mock
 
 TOKEN = "tok/en+5b1f0c77e2d94a63"
 STARS = "*" * len(TOKEN)
@@ -30,7 +30,8 @@ def broker(cordon, start_broker, mock):
 @pytest.mark.parametrize("secret, header, value", [
     (BEARER, "Authorization", f"Bearer {TOKEN}"),
     ({"header": "X-Api-Key", "format": "{}"}, "X-Api-Key", TOKEN),
-    ({"basic": "me"}, "Authorization", "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()),
+    ({"basic": "me"}, "Authorization",
+     "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()),
 ], ids=["bearer", "named", "basic"])
 def test_a_secret_replaces_the_guests_header_for_its_own_grant_only(
         cordon, start_broker, mock, secret, header, value):
@@ -115,8 +116,8 @@ def test_an_expired_secret_is_not_sent_and_an_old_one_stays_hidden(broker, mock)
     assert [r.headers["Authorization"] for r in mock.requests] == ["Bearer renewed-token"]
 
 
-@pytest.mark.parametrize("service, signer, token", [("s3", botocore.auth.S3SigV4Auth, None),
-                                                    ("es", botocore.auth.SigV4Auth, "session:to/ken")])
+@pytest.mark.parametrize("service, signer, token", [
+    ("s3", botocore.auth.S3SigV4Auth, None), ("es", botocore.auth.SigV4Auth, "session:to/ken")])
 def test_sigv4_agrees_with_botocore(cordon, start_broker, mock, service, signer, token):
     secret = {"sigv4": service, "region": "eu-west-1"}
     broker = start_broker({"aws": mock.grant(cordon, read=["POST /**"], secret=secret)},

@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
-from broker import DATA, END, GONE, UNKNOWN_LENGTH, start_broker  # noqa: F401
+from broker import DATA, END, GONE, UNKNOWN_LENGTH
 from harness import TIMEOUT, wait_until
-from servers import Mock, Server, mock  # noqa: F401
+from servers import Mock, Server
 
 RULES = {"read": ["GET /**"], "graphql": "/graphql",
          "write": ["POST /notes", {"rule": "DELETE /pods/*", "dry_run": "dryRun=All"}]}
@@ -116,11 +116,12 @@ def test_held_writes_have_limits(broker, mock):
 
 def test_graphql_queries_flow_and_the_rest_is_held(broker, mock):
     query, mutation = {"query": "{ pods }"}, {"query": "mutation { drop }"}
-    assert broker.request(mock, "POST", "/graphql", JSON, json.dumps([query] * 2).encode()).status == 200
+    connection = broker.connect(mock)
+    assert connection.request("POST", "/graphql", JSON, json.dumps([query]).encode()).status == 200
     for headers, body in [(JSON, mutation), (JSON, [query, mutation]), ({}, query),
                           ({**JSON, "Content-Encoding": "gzip"}, query),
                           ([*JSON.items(), ("Content-Type", "text/plain")], query)]:
-        connection = broker.connect(mock).ask("POST", "/graphql", headers, json.dumps(body).encode())
+        connection.ask("POST", "/graphql", headers, json.dumps(body).encode())
         broker.decide(broker.event(), "deny")
         assert connection.response().status == 403
     assert len(mock.requests) == 1

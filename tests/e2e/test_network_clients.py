@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, finish, host
-from servers import helper_pids, nginx, pki, redis, tls_mock  # noqa: F401
+from servers import helper_pids
 
 PACKAGES = Path("/usr/lib/python3/dist-packages")
 READ = ["GET /**"]
@@ -46,8 +46,8 @@ def test_python_urllib_and_requests(cordon, page):
         for body in [urllib.request.urlopen({url!r}, context=strict).read(),
                      session.get({url!r}).content, session.get({url!r}).content]:
             print(hashlib.sha256(body).hexdigest())"""
-    outcome = cordon.run("--trust", cordon.python_spec(grants=grants, files=files), "--", "-c", code)
-    assert outcome.expect().out.split() == [digest] * 3
+    spec = cordon.python_spec(grants=grants, files=files)
+    assert cordon.run("--trust", spec, "--", "-c", code).expect().out.split() == [digest] * 3
 
 
 def test_node_fetch(cordon, page):
@@ -83,7 +83,8 @@ def test_git_clones_and_may_not_push(cordon, nginx):
     repository = nginx.root / "git/tool"
     repository.mkdir()
     (repository / "README").write_text("cloned\n")
-    host("sh", "-ec", "git init -q; git add .; git -c user.name=a -c user.email=a@a.test commit -qm a",
+    host("sh", "-ec",
+         "git init -q; git add .; git -c user.name=a -c user.email=a@a.test commit -qm a",
          cwd=repository).expect()
     rules = ["GET /git/*/info/refs?service=git-upload-pack", "POST /git/*/git-upload-pack"]
     spec = cordon.shell_spec(
@@ -98,25 +99,28 @@ def test_git_clones_and_may_not_push(cordon, nginx):
 
 
 def test_pip_installs_into_a_volume_that_a_later_task_uses(cordon, nginx):
-    (nginx.root / "simple/greeting").mkdir(parents=True)
-    with zipfile.ZipFile(nginx.root / "simple/greeting/greeting-1.0-py3-none-any.whl", "w") as wheel:
+    folder = nginx.root / "simple/greeting"
+    folder.mkdir(parents=True)
+    with zipfile.ZipFile(folder / "greeting-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("greeting.py", "TEXT = 'installed'\n")
         for name, text in [("METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n"),
-                           ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"), ("RECORD", "")]:
+                           ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"),
+                           ("RECORD", "")]:
             wheel.writestr(f"greeting-1.0.dist-info/{name}", text)
     volume = {"site": {"volume": "/site", "size": "16MiB"}}
-    spec = cordon.python_spec(files=[PACKAGES / "pip"], spawn=True,
-                              grants={**volume, "index": nginx.grant(cordon, read=["GET /simple/**"])})
+    grants = {**volume, "index": nginx.grant(cordon, read=["GET /simple/**"])}
+    spec = cordon.python_spec(files=[PACKAGES / "pip"], spawn=True, grants=grants)
     cordon.run("--trust", "--bind", "site=site", spec, "--", "-m", "pip", "install",
                "--disable-pip-version-check", "--index-url", nginx.url + "/simple/",
                "--target", "/site", "greeting").expect()
-    later = cordon.run("--bind", "site=site", cordon.python_spec(grants=volume, env={"PYTHONPATH": "/site"}),
-                       "--", "-c", "import greeting; print(greeting.TEXT)")
+    spec = cordon.python_spec(grants=volume, env={"PYTHONPATH": "/site"})
+    later = cordon.run("--bind", "site=site", spec, "--", "-c",
+                       "import greeting; print(greeting.TEXT)")
     assert later.expect().out == "installed\n"
 
 
 def test_a_database_client_through_tcp(cordon, redis):
-    spec = cordon.spec("/usr/bin/redis-cli", files=["/usr/bin/redis-cli"], grants={"db": redis.tcp_grant()})
+    spec = cordon.spec("/usr/bin/redis-cli", grants={"db": redis.tcp_grant()})
     cordon.run("--trust", spec, "--", "-h", redis.name, "-p", redis.port, "-x", "set", "key",
                input=b"v" * 5_000_000).expect()
     assert host("redis-cli", "-p", redis.port, "strlen", "key").out == "5000000\n"
@@ -134,7 +138,8 @@ def test_events_arrive_as_they_are_sent(cordon, tls_mock):
 
     tls_mock.routes["/"] = events
     secret = {"header": "X-Api-Key", "format": "{}"}
-    spec = cordon.spec("/usr/bin/curl", grants={"api": tls_mock.grant(cordon, read=READ, secret=secret)})
+    grant = tls_mock.grant(cordon, read=READ, secret=secret)
+    spec = cordon.spec("/usr/bin/curl", grants={"api": grant})
     process = cordon.start("run", "--trust", "--secret", "api=env:KEY", spec, "--", "-sSN",
                            tls_mock.url, env={"KEY": "data-is-the-key"})
     for number in range(3):

@@ -1,13 +1,13 @@
 """What a guest that writes its own bytes can and cannot get through the gateway."""
 
 import json
+import queue
 import socket
 import struct
 import textwrap
-import queue
 
 from harness import TIMEOUT
-from servers import Endpoint, Server, mock, pki, reserved_port, tls_mock  # noqa: F401
+from servers import Endpoint, Server, reserved_port
 
 PRELUDE = """
 import json, socket, ssl, sys
@@ -42,7 +42,8 @@ def guest(cordon, server, grant, code):
 
 
 def request(line, *headers, body="", host="HOST"):
-    return "\r\n".join([f"{line} HTTP/1.1", f"Host: {host}", "Connection: close", *headers, "", body])
+    lines = [f"{line} HTTP/1.1", f"Host: {host}", "Connection: close", *headers, "", body]
+    return "\r\n".join(lines)
 
 
 FORM = "Content-Type: application/x-www-form-urlencoded"
@@ -55,7 +56,8 @@ DENIED = [
     *(request("GET /public", header) for header in [
         "X-HTTP-Method-Override: DELETE", "x_http_method: DELETE", "X-Original-URL: /secret",
         "X-Forwarded-Host: other.test", "Upgrade: websocket", "Upgrade: h2c", "Host: HOST"]),
-    *(request("GET /public", host=host) for host in ["other.test", "api.test", "api.test:1", "HOST@x"]),
+    *(request("GET /public", host=host)
+      for host in ["other.test", "api.test", "api.test:1", "HOST@x"]),
     request("DELETE /public"), request("CONNECT other.test:443"), request("OPTIONS *"),
     request("POST /search", FORM, "Content-Length: 18", body="a=b&_method=DELETE"),
     request("POST /search", "Content-Length: 11", body="_method=PUT"),
@@ -77,8 +79,10 @@ def test_no_way_round_a_rule_reaches_the_server(cordon, tls_mock):
     grant = tls_mock.grant(cordon, read=["GET /public/**", "GET /users/*/name", "POST /search"],
                            write=["POST /notes"])
     allowed = request("GET /public/caf%C3%A9%20x", host=f"API.test.:{tls_mock.port}")
-    answers, err = guest(cordon, tls_mock, grant, f"tell(*map(talk, {[*DENIED, *MALFORMED, allowed]!r}))")
-    assert [a.split()[1] for a in answers] == ["403"] * len(DENIED) + ["400"] * len(MALFORMED) + ["200"]
+    requests = [*DENIED, *MALFORMED, allowed]
+    answers, err = guest(cordon, tls_mock, grant, f"tell(*map(talk, {requests!r}))")
+    statuses = [answer.split()[1] for answer in answers]
+    assert statuses == ["403"] * len(DENIED) + ["400"] * len(MALFORMED) + ["200"]
     assert [r.target for r in tls_mock.requests] == ["/public/caf%C3%A9%20x"]
     assert tls_mock.connections == 1
 

@@ -9,7 +9,7 @@ import jwt
 import pytest
 
 from harness import CORDON, finish, start
-from servers import Mock, helper_pids, mock, pki, tls_mock  # noqa: F401
+from servers import Mock, helper_pids
 
 
 def holds(pid, needle):
@@ -29,7 +29,8 @@ def test_only_the_broker_and_the_server_have_the_secret(cordon, tls_mock):
     token, marker = secrets.token_hex(20), secrets.token_hex(20)
     tls_mock.routes["/"] = lambda h: h.reply(200, f"{marker} {h.headers}".encode(),
                                              {"X-Echo": h.headers["Authorization"]})
-    grant = tls_mock.grant(cordon, read=["GET /"], secret={"header": "Authorization", "format": "Bearer {}"})
+    grant = tls_mock.grant(cordon, read=["GET /"],
+                           secret={"header": "Authorization", "format": "Bearer {}"})
     spec = cordon.python_spec(grants={"api": grant}, limits={"memory": "128MiB"})
     code = f"""if True:
         import urllib.request
@@ -58,13 +59,14 @@ def test_only_the_broker_and_the_server_have_the_secret(cordon, tls_mock):
 def test_an_identity_is_for_one_task_one_audience_and_a_short_time(cordon, mock):
     with Mock() as other:
         spec = cordon.python_spec(grants={
-            "api": mock.grant(cordon, read=["GET /"], identity={"audience": "api", "lifetime": "2s"}),
+            "api": mock.grant(cordon, read=["GET /"],
+                              identity={"audience": "api", "lifetime": "2s"}),
             "other": other.grant(cordon, read=["GET /"], identity={"audience": "other"})})
         outcome = cordon.run("--trust", spec, "--", "-c", f"""if True:
             import time, urllib.request
-            for url, pause in [({mock.url!r}, 1.1), ({mock.url!r}, 0), ({other.url!r}, 0), ({other.url!r}, 0)]:
-                print(urllib.request.urlopen(url).read())
-                time.sleep(pause)""").expect()
+            for number, url in enumerate({[mock.url] * 2 + [other.url] * 2}):
+                time.sleep(1.1 * (number == 1))
+                print(urllib.request.urlopen(url).read())""").expect()
     first, renewed, lasting, reused = (request.headers["Authorization"].removeprefix("Bearer ")
                                        for request in mock.requests + other.requests)
     assert first != renewed and lasting == reused and "eyJ" not in outcome.out

@@ -20,7 +20,7 @@
  * Broker
  *   → start     version, task (its id), image ("sha256:…"), without: [grant names], proxy? (URL),
  *               identity_key? (KEY_IDENTITY, as 64 hex digits),
- *               state? (from a status reply, to go on where that task was)
+ *               checkpoint? (the digest of the one resumed), state? (from a status reply)
  *               + file: the table, as table_encode writes it, from offset 0
  *   → secret    grant, value, expires? (Unix seconds). Send each before the guest runs, and again
  *               to renew it. For SigV4 the value is KEY_ID:SECRET_KEY or KEY_ID:SECRET_KEY:TOKEN.

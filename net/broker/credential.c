@@ -46,10 +46,11 @@ static bool mint(struct wallet *wallet, const struct grant *grant, const struct 
         return fail(error, "there is no key to sign the task's identity with");
     text_hex(id, random, sizeof random);
     time_t lifetime = (time_t)((grant->credential.lifetime_ms + 999) / 1000);
-    json_t *claims = json_pack("{ss ss ss sI sI ss ss ss}", "iss", "cordon", "sub", identity->task,
-                               "aud", grant->credential.audience, "iat", (json_int_t)now, "exp",
-                               (json_int_t)now + lifetime, "jti", id, "image", identity->image,
-                               "grant", grant->name);
+    json_t *claims =
+        json_pack("{ss ss ss sI sI ss ss ss ss*}", "iss", "cordon", "sub", identity->task, "aud",
+                  grant->credential.audience, "iat", (json_int_t)now, "exp",
+                  (json_int_t)now + lifetime, "jti", id, "image", identity->image, "grant",
+                  grant->name, "checkpoint", identity->checkpoint);
     struct buffer token = {0};
     bool ok = signer_make_jwt(&identity->signer, claims, &token, error);
     if (ok)

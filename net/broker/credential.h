@@ -8,6 +8,7 @@
 /* Who the task is, for the tokens that are minted in its name. */
 struct identity {
     const char *task, *image;
+    const char *checkpoint; /* or NULL */
     struct signer signer;
 };
 

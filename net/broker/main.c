@@ -89,6 +89,7 @@ static bool start(struct broker *broker, struct error *error)
     struct key key;
     broker->identity.task = json_get_text(message, "task");
     broker->identity.image = json_get_text(message, "image");
+    broker->identity.checkpoint = json_get_text(message, "checkpoint");
     /* The launcher has checked the table already. */
     return load_table(broker, file, error) && load_allowance(broker, message, error) &&
            (!proxy || proxy_parse(&broker->proxy, proxy, error)) &&

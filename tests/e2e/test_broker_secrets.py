@@ -10,6 +10,7 @@ import zlib
 import botocore.auth
 import botocore.awsrequest
 import botocore.credentials
+import jwt
 import pytest
 
 from broker import DATA
@@ -139,3 +140,11 @@ def test_sigv4_agrees_with_botocore(cordon, start_broker, mock, service, signer,
     text = auth.string_to_sign(request, auth.canonical_request(request))
     auth._inject_signature_to_request(request, auth.signature(text, request))
     assert seen.headers.get_all("Authorization") == request.headers.get_all("Authorization")
+
+
+def test_an_identity_names_the_checkpoint_that_was_resumed(cordon, start_broker, mock):
+    grant = mock.grant(cordon, read=["GET /"], identity={"audience": "api"})
+    broker = start_broker({"api": grant}, identity_key="12" * 32, checkpoint="sha256:0")
+    assert b"eyJ" not in broker.request(mock, "GET", "/").body
+    token = mock.requests[0].headers["Authorization"].removeprefix("Bearer ")
+    assert jwt.decode(token, options={"verify_signature": False})["checkpoint"] == "sha256:0"

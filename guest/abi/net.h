@@ -15,6 +15,11 @@
  * receiver sends one when its window has opened by a useful amount, and a sender never probes.
  * A FIN needs no room in the window and no acknowledgement. An end forgets a connection once it has
  * sent or received a reset, or both sent and received a FIN.
+ *
+ * A guest that is restored from a checkpoint disagrees with the gateway about what is open. So its
+ * first packet, and the first after each restore, is of NET_PROTOCOL_RESTART and holds a random
+ * 64-bit number. The gateway takes every connection as reset and sends the number back. The guest
+ * drops all that arrives before that.
  */
 #pragma once
 
@@ -33,6 +38,8 @@
 
 #define NET_NAME_SERVER "198.18.0.1"
 #define NET_DNS_PORT    53
+
+#define NET_PROTOCOL_RESTART 253 /* an IP protocol number for private use (RFC 3692) */
 
 #define NET_MTU          65535
 #define NET_FRAME_MAX    (14 + NET_MTU)

@@ -10,7 +10,7 @@
 #include <linux/virtio_net.h>
 
 #include "guest/drivers/virtio.h"
-#include "guest/lib/string.h"
+#include "guest/kernel/random.h"
 #include "guest/mm/heap.h"
 #include "guest/net/net.h"
 
@@ -34,6 +34,10 @@ static size_t send_area_used, frames_in_flight;
 static bool must_notify;
 static u64 frames_sent;
 static struct wait_queue progress;
+
+/* See NET_PROTOCOL_RESTART. */
+static u64 restart_number;
+static bool restart_sent, restart_answered;
 
 bool link_exists(void)
 {
@@ -60,10 +64,8 @@ static void start(void)
         offer(kalloc(RECEIVE_BUFFER_SIZE));
 }
 
-void *link_reserve(u8 protocol, struct in6_addr to, size_t size)
+static void *reserve(u8 protocol, struct in6_addr to, size_t size)
 {
-    if (!device)
-        start();
     size_t total = sizeof(struct link_frame) + size;
     if (send_area_used + total > SEND_AREA_SIZE || !device->queues[1].free_count)
         return NULL;
@@ -83,6 +85,26 @@ void *link_reserve(u8 protocol, struct in6_addr to, size_t size)
     frames_in_flight++;
     must_notify = true;
     return frame->payload;
+}
+
+/* Whether other packets may follow. */
+static bool restart(void)
+{
+    if (!device)
+        start();
+    if (restart_sent)
+        return true;
+    u64 *number = reserve(NET_PROTOCOL_RESTART, address_of_ipv4(NET_GATEWAY_ADDRESS), sizeof(u64));
+    if (number) {
+        random_bytes(&restart_number, sizeof restart_number);
+        *number = restart_number;
+    }
+    return restart_sent = number;
+}
+
+void *link_reserve(u8 protocol, struct in6_addr to, size_t size)
+{
+    return restart() ? reserve(protocol, to, size) : NULL;
 }
 
 void link_send_datagram(u16 from_port, struct endpoint to, struct bytes *data)
@@ -113,7 +135,10 @@ static void receive_frame(const struct link_frame *frame, size_t size)
     if (size < sizeof *frame || frame->ip.version_and_words != NET_IP_PLAIN)
         return;
     struct in6_addr from = address_of_ipv4(swap32(frame->ip.source));
-    if (frame->ip.protocol == IPPROTO_TCP)
+    if (!restart_answered)
+        restart_answered = restart_sent && frame->ip.protocol == NET_PROTOCOL_RESTART &&
+                           *(const u64 *)frame->payload == restart_number;
+    else if (frame->ip.protocol == IPPROTO_TCP)
         tcp_link_input(from, frame->payload, size - sizeof *frame);
     else if (frame->ip.protocol == IPPROTO_UDP)
         receive_datagram(from, (const void *)frame->payload, size - sizeof *frame);
@@ -141,7 +166,8 @@ void link_run(void)
         start();
     for (;;) {
         collect();
-        tcp_link_output();
+        if (restart())
+            tcp_link_output();
         if (!must_notify)
             return;
         must_notify = false;
@@ -158,4 +184,10 @@ void net_drain(void)
             deadline = deadline_after(DRAIN_PATIENCE);
         seen = frames_sent;
     }
+}
+
+void net_reset_connections(void)
+{
+    tcp_link_reset_all();
+    restart_sent = restart_answered = false;
 }

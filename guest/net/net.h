@@ -4,5 +4,8 @@
 /* Waits until the host has taken what was written to sockets, or has stopped taking it. */
 void net_drain(void);
 
-/* After a restore: resets each connection over the link, since the gateway no longer knows it. */
+/*
+ * After a restore, and fresh randomness: resets each connection over the link. The gateway is told
+ * when the devices are next serviced or, if the link has not been used yet, when it first is.
+ */
 void net_reset_connections(void);

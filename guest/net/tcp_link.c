@@ -6,7 +6,6 @@
 #include "guest/mm/heap.h"
 #include "guest/mm/page.h"
 #include "guest/net/link.h"
-#include "guest/net/net.h"
 
 #define WINDOW_MIN (64 * KIB)
 #define WINDOW_MAX MIB
@@ -257,12 +256,12 @@ bool tcp_link_has_unsent(void)
     return !list_empty(&due);
 }
 
-void net_reset_connections(void)
+void tcp_link_reset_all(void)
 {
     for (size_t i = 0; i < BUCKETS && connection_count; i++) {
         list_for_each (self, &connections[i], struct tcp_socket, in_link) {
             tcp_on_reset(self);
-            reset_and_forget(self);
+            forget(self);
         }
     }
 }

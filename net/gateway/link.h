@@ -47,6 +47,12 @@ struct link *link_create(int fd, const struct link_callbacks *callbacks);
 /* Frees every connection too, and leaves the descriptor open. */
 void link_free(struct link *link);
 
+/*
+ * The address of a name, in host order, or 0 if none is left. Names get theirs in the order asked,
+ * so those that the owner asks for at the start keep them when a checkpoint resumes elsewhere.
+ */
+uint32_t link_address_for(struct link *link, const char *name);
+
 /* Called before each poll. Sends what is due, and returns the events to wait for. */
 short link_poll_events(struct link *link);
 

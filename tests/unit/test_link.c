@@ -307,6 +307,18 @@ START_TEST(resets_pass_both_ways)
     ck_assert_int_eq(next_flags(), -1);
 }
 
+START_TEST(restart_resets_everything_and_is_answered)
+{
+    establish();
+    memcpy(&out.tcp, "a number", 8);
+    deliver(make_ip(NET_PROTOCOL_RESTART, NET_GATEWAY_ADDRESS, 7));
+    ck_assert(!link_guest_reset(connection));
+    deliver(make_ip(NET_PROTOCOL_RESTART, NET_GATEWAY_ADDRESS, 8));
+    ck_assert(link_guest_reset(connection) && changes == 1);
+    ck_assert(receive() > 0 && in.ip.protocol == NET_PROTOCOL_RESTART);
+    ck_assert_mem_eq(&in.tcp, "a number", 8);
+}
+
 static const struct step {
     uint8_t flags;
     uint32_t offset, size;
@@ -431,6 +443,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, each_direction_ends_by_itself);
     tcase_add_test(tests, bytes_after_a_close_draw_a_reset);
     tcase_add_test(tests, resets_pass_both_ways);
+    tcase_add_test(tests, restart_resets_everything_and_is_answered);
     tcase_add_loop_test(tests, broken_protocol_resets_the_connection, 0, ARRAY_COUNT(violations));
     tcase_add_test(tests, connections_are_limited);
     tcase_add_test(tests, large_windows_are_limited);

@@ -48,8 +48,7 @@ const char *dns_name(const struct link *link, uint32_t address)
                                                        : NULL;
 }
 
-/* 0 if there is none left. */
-static uint32_t address_for(struct link *link, const char *name)
+uint32_t link_address_for(struct link *link, const char *name)
 {
     size_t index = 0;
     while (index < link->name_count && strcmp(link->names[index], name) != 0)
@@ -104,7 +103,7 @@ static enum code answer(struct link *link, struct packet query, struct response 
         return NO_SUCH_NAME;
     if (kind[0] != htons(TYPE_A) || kind[1] != htons(CLASS_IN))
         return NO_ERROR;
-    uint32_t address = address_for(link, name);
+    uint32_t address = link_address_for(link, name);
     if (!address)
         return SERVER_FAILURE;
     struct record record = {

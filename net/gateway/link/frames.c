@@ -87,6 +87,15 @@ short link_poll_events(struct link *link)
     return (short)((link->reply.size ? 0 : POLLIN) | (link->full ? POLLOUT : 0));
 }
 
+static void restart(struct link *link, struct packet payload)
+{
+    uint64_t number;
+    if (!packet_read(&payload, &number, sizeof number))
+        return;
+    tcp_reset_all(link);
+    link_reply(link, NET_PROTOCOL_RESTART, NET_GATEWAY_ADDRESS, &number, sizeof number);
+}
+
 static void receive_frame(struct link *link, struct packet frame)
 {
     struct net_ethernet ethernet;
@@ -102,6 +111,8 @@ static void receive_frame(struct link *link, struct packet frame)
         tcp_receive(link, ntohl(ip.destination), payload);
     else if (ip.protocol == IPPROTO_UDP)
         dns_receive(link, ntohl(ip.destination), payload);
+    else if (ip.protocol == NET_PROTOCOL_RESTART)
+        restart(link, payload);
 }
 
 bool link_process(struct link *link, struct error *error)

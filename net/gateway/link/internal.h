@@ -42,6 +42,8 @@ void tcp_receive(struct link *link, uint32_t destination, struct packet segment)
 void tcp_send_due(struct link *link);
 /* Tells those who found the link full to try again. */
 void tcp_wake_writers(struct link *link);
+/* As if the guest had reset each connection. */
+void tcp_reset_all(struct link *link);
 void tcp_free_all(struct link *link);
 
 void dns_receive(struct link *link, uint32_t destination, struct packet datagram);

@@ -101,6 +101,19 @@ static void tell_owner(const struct link_connection *connection)
         connection->link->callbacks.changed(connection->owner);
 }
 
+static void take_reset(struct link_connection *connection)
+{
+    connection->reset = true;
+    connection->due = 0;
+    tell_owner(connection);
+}
+
+void tcp_reset_all(struct link *link)
+{
+    for (size_t i = 0; i < link->connection_count; i++)
+        take_reset(link->connections[i]);
+}
+
 void tcp_wake_writers(struct link *link)
 {
     for (size_t i = 0; i < link->connection_count; i++) {
@@ -212,11 +225,8 @@ void tcp_receive(struct link *link, uint32_t destination, struct packet segment)
         return;
     struct link_connection *connection = find(link, destination, &header);
     if (header.flags & NET_TCP_RST) {
-        if (connection) {
-            connection->reset = true;
-            connection->due = 0;
-            tell_owner(connection);
-        }
+        if (connection)
+            take_reset(connection);
     } else if (connection) {
         if (!take_segment(connection, &header, segment)) {
             connection->reset = true;

@@ -8,7 +8,7 @@
 
 #define TASK_OPTIONS                                                                               \
     (OPTION_BIT(ENV) | OPTION_BIT(LIMIT) | OPTION_BIT(SOURCE) | OPTION_BIT(DIGEST) |               \
-     OPTION_BIT(REQUIRE_HARDWARE) | OPTION_BIT(RESULT) | OPTION_BIT(TRACE))
+     OPTION_BIT(REQUIRE_HARDWARE) | OPTION_BIT(RESULT) | OPTION_BIT(TRACE) | OPTION_BIT(BIND) | OPTION_BIT(WITHOUT))
 
 static const struct command commands[] = {
     {"run", "[OPTION...] SPEC|IMAGE [-- ARG...]\n       cordon run [OPTION...] -- PROGRAM [ARG...]",
@@ -66,6 +66,8 @@ static bool check_operands(const struct command *command, struct options *option
                     command->takes_rest ? " (a program's own arguments go after --)" : "");
     if (operands->count < command->least_operands)
         return fail(error, "%s takes %s", command->name, command->usage);
+    if (command->takes_rest && !operands->count && !options->rest.count)
+        return fail(error, "%s needs a spec, an image, or -- and a program", command->name);
     return true;
 }
 

@@ -1,0 +1,223 @@
+#include "cli/task/task.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "policy/quantity.h"
+
+void task_end(struct task *task, struct ending ending)
+{
+    if (!task_has_ended(task))
+        task->ending = ending;
+}
+
+void task_fail(struct task *task)
+{
+    enum ended_by by = task->booted ? ENDED_BY_FAILURE : ENDED_BY_REFUSAL;
+    task_end(task, (struct ending){by, STATUS_REFUSED, NULL, task->error});
+}
+
+uint64_t task_time_used(const struct task *task)
+{
+    return task->clock.used + (task->clock.since ? loop_now() - task->clock.since : 0);
+}
+
+void task_pause_clock(struct task *task)
+{
+    struct task_clock *clock = &task->clock;
+    clock->used = task_time_used(task);
+    clock->since = clock->limit.deadline = 0;
+    clock->pauses++;
+}
+
+void task_resume_clock(struct task *task)
+{
+    struct task_clock *clock = &task->clock;
+    if (--clock->pauses)
+        return;
+    /* A limit of centuries must not wrap round into a short one. */
+    uint64_t limit = MIN(task->limits.time_ms, INT64_MAX / NS_PER_MS) * NS_PER_MS;
+    clock->since = loop_now();
+    clock->limit.deadline = clock->since + limit - MIN(limit, clock->used);
+}
+
+static void time_is_up(void *context, int events)
+{
+    (void)events;
+    struct task *task = context;
+    task_end(task, result_of_limit("time", duration_format(task->limits.time_ms).text));
+}
+
+static void hear_monitor(void *context, int events)
+{
+    (void)events;
+    struct task *task = context;
+    monitor_read(&task->monitor);
+    if (task->monitor.ended)
+        task_end(task, result_of_monitor(task));
+    else if (task->monitor.wants_input)
+        terminal_take(task);
+}
+
+static void hear_signal(void *context, int events)
+{
+    (void)events;
+    struct task *task = context;
+    struct signalfd_siginfo info;
+    if (read(task->signals.fd, &info, sizeof info) != sizeof info)
+        return;
+    int number = (int)info.ssi_signo;
+    /* A blocked signal is queued even if it was to be ignored, as under nohup. */
+    struct sigaction action;
+    if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        return;
+    if (number == SIGTSTP)
+        terminal_suspend(task);
+    if (number == SIGTSTP || number == SIGCONT || number == SIGWINCH)
+        terminal_refresh(task);
+    else if (number != SIGPIPE && number != SIGXFSZ) /* the failed write has its own error */
+        task_end(task, (struct ending){.by = ENDED_BY_INTERRUPT,
+                                       .status = STATUS_SIGNAL_BASE + number});
+}
+
+static bool catch_signals(struct task *task)
+{
+    static const int caught[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                                 SIGXCPU, SIGPIPE, SIGXFSZ, SIGTSTP, SIGCONT, SIGWINCH};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < ARRAY_COUNT(caught); i++)
+        sigaddset(&set, caught[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    task->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    loop_add(&task->loop, &task->signals);
+    return task->signals.fd >= 0 || fail_errno(&task->error, "cannot watch for signals");
+}
+
+bool task_begin(struct task *task, const struct options *options)
+{
+    *task = (struct task){
+        .options = options,
+        .result_fd = -1,
+        .signals = {.events = POLLIN, .ready = hear_signal, .context = task},
+        .monitor_watch = {.events = POLLIN, .ready = hear_monitor, .context = task},
+        .clock = {.limit = {.ready = time_is_up, .context = task}, .pauses = 1},
+    };
+    return result_open(options, &task->result_fd, &task->error);
+}
+
+bool task_spawn_monitor(struct task *task, const int streams[3])
+{
+    return monitor_spawn(&task->monitor, streams, &task->error);
+}
+
+bool task_open_grants(struct task *task)
+{
+    const struct words *bindings = &task->options->given[OPTION_BIND];
+    for (size_t i = 0; i < task->table.grant_count; i++)
+        if (grant_is_network(&task->table.grants[i]) && !(task->without >> i & 1))
+            return fail(&task->error, "network grants are not supported");
+    return files_open(&task->files, &task->table, task->without, bindings->items, bindings->count,
+                      &task->error) &&
+           files_start(&task->files, &task->error) && catch_signals(task);
+}
+
+static size_t list_devices(const struct task *task, struct monitor_device *devices)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < task->files.count; i++) {
+        const struct file_grant *file = &task->files.grants[i];
+        const struct grant *grant = file->grant;
+        const struct monitor_device possible[] = {
+            {MONITOR_LOWER, file->lower_fd, file->lower_size, false, grant->path},
+            {MONITOR_SPILL, file->spill_fd, file->spill_size, true, grant->path},
+            {MONITOR_DISK, file->disk_fd, file->disk_size, grant->writable, grant->path},
+            {MONITOR_EXPORT, file->export_fd, grant->size, true, grant->path},
+        };
+        for (size_t j = 0; j < ARRAY_COUNT(possible); j++)
+            if (possible[j].fd >= 0)
+                devices[count++] = possible[j];
+    }
+    return count;
+}
+
+bool task_boot(struct task *task)
+{
+    struct monitor_device devices[MONITOR_DEVICES_MAX];
+    struct winsize window = terminal_size(task);
+    struct monitor_task boot = {
+        .image = &task->image,
+        .memory = task->limits.memory,
+        .output_limit = task->limits.output,
+        .program = task->table.program,
+        .workdir = task->table.workdir,
+        .args = task->args.items,
+        .env = task->env.count ? task->env.items : (const char *[]){NULL},
+        .spawn = task->table.spawn,
+        .trace = option_value(task->options, OPTION_TRACE) != NULL,
+        .terminal_input = task->terminal.relayed,
+        .rows = window.ws_row,
+        .columns = window.ws_col,
+        .devices = devices,
+        .device_count = list_devices(task, devices),
+    };
+    if (!monitor_boot(&task->monitor, &boot, &task->error))
+        return false;
+    task->booted = true;
+    task->monitor_watch.fd = task->monitor.channel;
+    loop_add(&task->loop, &task->monitor_watch);
+    loop_add(&task->loop, &task->clock.limit);
+    task_resume_clock(task);
+    return true;
+}
+
+void task_wait(struct task *task)
+{
+    while (!task_has_ended(task))
+        loop_turn(&task->loop);
+}
+
+static bool ended_by_program(const struct task *task)
+{
+    return task->ending.by == ENDED_BY_EXIT || task->ending.by == ENDED_BY_SIGNAL;
+}
+
+/* A task whose files or records were lost must not look like one that ran well. */
+static void fail_afterwards(struct task *task)
+{
+    if (!ended_by_program(task)) {
+        notice_say("%s", task->error.text);
+        return;
+    }
+    task->ending = (struct ending){0};
+    task_fail(task);
+}
+
+static void bring_files_back(struct task *task)
+{
+    if (!task->booted || files_finish(&task->files, ended_by_program(task), &task->error))
+        return;
+    if (task->files.over_quota)
+        task->ending = (struct ending){ENDED_BY_LIMIT, STATUS_OTHER_LIMIT, "size", task->error};
+    else
+        fail_afterwards(task);
+}
+
+int task_finish(struct task *task)
+{
+    task_fail(task); /* if nothing else ended it, a stage failed */
+    task_pause_clock(task);
+    if (task->monitor.pid)
+        monitor_finish(&task->monitor);
+    terminal_give_back(task);
+    bring_files_back(task);
+    if (!result_write(task, &task->error))
+        fail_afterwards(task);
+    files_close(&task->files);
+    if (task->ending.message.text[0])
+        notice_say("%s", task->ending.message.text);
+    return task->ending.status;
+}

@@ -1,0 +1,78 @@
+/*
+ * One task's life in the launcher. A command calls the stages that it needs, in this order, until
+ * one is false, and then always task_finish. A false stage leaves its reason in task->error.
+ *
+ *   task_begin          opens --result
+ *   task_spawn_monitor  early, so that the VM is made while the image is being opened
+ *   task_load           opens the image, and narrows its table by the options
+ *   task_open_grants    files, the log, the network and the control socket
+ *   task_boot           starts the guest and the clock
+ *   task_wait           turns the loop until something calls task_end
+ *   task_finish         stops every process, brings files back and reports
+ *
+ * From task_open_grants on, signals arrive through the loop, and nothing may block it: the loop is
+ * what enforces the time limit. Before, they kill cordon, and its children die with it.
+ */
+#pragma once
+
+#include "base/loop.h"
+#include "cli/files/files.h"
+#include "cli/task/notice.h"
+#include "cli/task/result.h"
+#include "cli/task/terminal.h"
+#include "image/image.h"
+#include "vmm/monitor.h"
+
+/* Wall time, less the spans in which it was paused. */
+struct task_clock {
+    struct watch limit;
+    uint64_t used;
+    uint64_t since; /* or 0 while it stands still */
+    unsigned pauses;
+};
+
+struct task {
+    const struct options *options;
+    struct loop loop;
+    struct error error;
+    struct ending ending;
+    int result_fd;
+
+    struct image image;
+    struct table table;
+    struct limits limits;   /* the table's, lowered by --limit */
+    uint64_t without;       /* the set of grants that --without leaves out */
+    struct words args, env; /* as the program gets them */
+
+    struct monitor monitor;
+    struct watch monitor_watch, signals;
+    bool booted;
+    struct task_clock clock;
+    struct files files;
+    struct terminal terminal;
+};
+
+bool task_begin(struct task *task, const struct options *options);
+bool task_spawn_monitor(struct task *task, const int streams[3]);
+bool task_load(struct task *task);
+bool task_open_grants(struct task *task);
+bool task_boot(struct task *task);
+void task_wait(struct task *task);
+/* Returns the exit status. */
+int task_finish(struct task *task);
+
+/* The first ending stands; later ones are ignored. */
+void task_end(struct task *task, struct ending ending);
+/* Ends the task as cordon's own failure, for the reason in task->error. */
+void task_fail(struct task *task);
+
+static inline bool task_has_ended(const struct task *task)
+{
+    return task->ending.by != ENDED_BY_NOTHING;
+}
+
+/* Pauses nest. The clock starts with one, which task_boot takes away. */
+void task_pause_clock(struct task *task);
+void task_resume_clock(struct task *task);
+/* In nanoseconds. */
+uint64_t task_time_used(const struct task *task);

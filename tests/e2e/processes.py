@@ -1,0 +1,33 @@
+"""Looking at the processes that a running cordon has started."""
+
+import contextlib
+import os
+from pathlib import Path
+
+
+def name_of(pid):
+    with contextlib.suppress(OSError):
+        return os.path.basename(Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[0]).decode()
+
+
+def status_of(pid):
+    """The fields of /proc/PID/status, or none if the process has gone."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except OSError:
+        return {}
+    return {key: value.strip() for key, value in (line.split(":", 1) for line in lines)}
+
+
+def children_of(pid):
+    """{name: pid}"""
+    pids = [int(entry) for entry in os.listdir("/proc") if entry.isdigit()]
+    return {name_of(child): child for child in pids if status_of(child).get("PPid") == str(pid)}
+
+
+def state_of(pid):
+    return status_of(pid).get("State", "X")[0]
+
+
+def is_gone(pid):
+    return state_of(pid) in "XZ"

@@ -1,0 +1,88 @@
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/loop.h"
+#include "tests/unit/unit.h"
+
+static struct loop loop;
+static int reads, deadlines;
+
+static void count(void *context, int events)
+{
+    (void)context;
+    *(events ? &reads : &deadlines) += 1;
+}
+
+static struct watch always_ready(void (*ready)(void *, int), void *context)
+{
+    return (struct watch){open("/dev/zero", O_RDONLY), POLLIN, 0, ready, context};
+}
+
+START_TEST(a_deadline_fires_once_and_never_early)
+{
+    uint64_t due = loop_now() + 5 * NS_PER_MS;
+    struct watch watch = _i ? always_ready(count, NULL) : (struct watch){.ready = count};
+    watch.deadline = due;
+    loop_add(&loop, &watch);
+    while (!deadlines)
+        loop_turn(&loop);
+    ck_assert_uint_ge(loop_now(), due);
+    ck_assert_uint_eq(watch.deadline, 0);
+    ck_assert_int_eq(reads > 0, _i);
+    loop_free(&loop);
+}
+END_TEST
+
+static void remove_and_crowd(void *victim, int events)
+{
+    (void)events;
+    static struct watch crowd[100];
+    loop_remove(&loop, victim);
+    free(victim);
+    for (size_t i = 0; i < sizeof crowd / sizeof *crowd; i++) {
+        crowd[i] = (struct watch){.deadline = 1, .ready = count};
+        loop_add(&loop, &crowd[i]);
+    }
+}
+
+START_TEST(a_callback_may_add_and_remove)
+{
+    struct watch *victim = malloc(sizeof *victim);
+    struct watch first = always_ready(remove_and_crowd, victim), last = always_ready(count, NULL);
+    *victim = always_ready(count, NULL);
+    loop_add(&loop, &first);
+    loop_add(&loop, victim);
+    loop_add(&loop, &last);
+    loop_turn(&loop);
+    ck_assert(reads == 1 && deadlines == 0);
+    first.events = 0;
+    loop_turn(&loop);
+    ck_assert(reads == 2 && deadlines == 100);
+    loop_free(&loop);
+}
+END_TEST
+
+static void silence(void *other, int events)
+{
+    (void)events;
+    ((struct watch *)other)->events = 0;
+}
+
+START_TEST(a_watch_that_was_just_turned_off_is_not_called)
+{
+    struct watch second = always_ready(count, NULL), first = always_ready(silence, &second);
+    loop_add(&loop, &first);
+    loop_add(&loop, &second);
+    loop_turn(&loop);
+    ck_assert_int_eq(reads, 0);
+    loop_free(&loop);
+}
+END_TEST
+
+void unit_add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, a_deadline_fires_once_and_never_early, 0, 2);
+    tcase_add_test(tests, a_callback_may_add_and_remove);
+    tcase_add_test(tests, a_watch_that_was_just_turned_off_is_not_called);
+}

@@ -81,6 +81,12 @@ static bool start(struct gateway *gateway, struct error *error)
 
     struct link_callbacks callbacks = {gateway, name_granted, session_start, session_wake};
     gateway->link = link_create(NET_FD_FRAMES, &callbacks);
+    /* In a fixed order, so that an address that a checkpoint has cached keeps its meaning. */
+    for (size_t i = 0; i < json_array_size(gateway->hosts); i++) {
+        const char *host = json_string_value(json_array_get(gateway->hosts, i));
+        if (host[0] != '*')
+            link_address_for(gateway->link, host);
+    }
     gateway->frames = (struct watch){NET_FD_FRAMES, .ready = read_frames, .context = gateway};
     gateway->launcher = (struct watch){NET_FD_LAUNCHER, POLLIN, .ready = launcher_closed};
     loop_add(&gateway->fibers.loop, &gateway->frames);

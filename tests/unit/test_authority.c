@@ -61,7 +61,7 @@ START_TEST(a_leaf_is_for_one_host_and_valid_a_little_in_the_past)
     ck_assert(trusts(root, authorities, "a.test", "a.test", -HOUR));
     ck_assert(!trusts(root, authorities, "a.test", "b.test", 0));
     for (int i = 0; i <= AUTHORITY_LEAVES; i++) {
-        char host[16];
+        char host[32];
         snprintf(host, sizeof host, "192.0.2.%d", i);
         ck_assert(trusts(root, authorities, host, host, 0));
     }

@@ -20,19 +20,37 @@ static void timerfd_fire(struct timer *timer)
     wake_all(&self->queue, POLLIN);
 }
 
+/* Counts the periods that a timer which was due `late` ago has missed, and starts the next. */
+static void resume(struct timerfd *self, u64 now, u64 late)
+{
+    self->ticks += late / self->interval;
+    if (__builtin_add_overflow(now, self->interval - late % self->interval, &self->deadline))
+        self->deadline = NEVER;
+    timer_start(&self->timer, self->deadline);
+}
+
 static void catch_up(struct timerfd *self)
 {
     if (self->timer.armed && !time_until(self->deadline)) {
         timer_cancel(&self->timer);
         timerfd_fire(&self->timer);
     }
-    if (self->timer.armed || !self->ticks || !self->interval)
+    u64 now = clock_now();
+    if (!self->timer.armed && self->ticks && self->interval)
+        resume(self, now, now - self->deadline);
+}
+
+static void start(struct timerfd *self, u64 value, bool absolute)
+{
+    u64 now = 0;
+    if (absolute)
+        clock_read(self->clock, &now);
+    if (value <= now && self->interval) {
+        timerfd_fire(&self->timer);
+        resume(self, clock_now(), now - value);
         return;
-    u64 late = clock_now() - self->deadline;
-    self->ticks += late / self->interval;
-    if (__builtin_add_overflow(self->deadline + late - late % self->interval, self->interval,
-                               &self->deadline))
-        self->deadline = NEVER;
+    }
+    self->deadline = absolute ? deadline_at(self->clock, value) : deadline_after(value);
     timer_start(&self->timer, self->deadline);
 }
 
@@ -109,11 +127,8 @@ SYSCALL(timerfd_settime, int fd, unsigned flags, uaddr new_setting, uaddr old_se
     timer_cancel(&self->timer);
     self->ticks = 0;
     self->interval = interval;
-    if (value) {
-        bool absolute = flags & TFD_TIMER_ABSTIME;
-        self->deadline = absolute ? deadline_at(self->clock, value) : deadline_after(value);
-        timer_start(&self->timer, self->deadline);
-    }
+    if (value)
+        start(self, value, flags & TFD_TIMER_ABSTIME);
     file_put(file);
     return error;
 }

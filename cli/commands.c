@@ -6,9 +6,10 @@
 
 #include "base/status.h"
 
+#define NETWORK_OPTIONS (OPTION_BIT(TRUST) | OPTION_BIT(SECRET) | OPTION_BIT(PROXY) | OPTION_BIT(LOG) | OPTION_BIT(APPROVER) | OPTION_BIT(APPROVAL_TIMEOUT) | OPTION_BIT(CONTROL))
 #define TASK_OPTIONS                                                                               \
     (OPTION_BIT(ENV) | OPTION_BIT(LIMIT) | OPTION_BIT(SOURCE) | OPTION_BIT(DIGEST) |               \
-     OPTION_BIT(REQUIRE_HARDWARE) | OPTION_BIT(RESULT) | OPTION_BIT(TRACE) | OPTION_BIT(BIND) | OPTION_BIT(WITHOUT))
+     OPTION_BIT(REQUIRE_HARDWARE) | OPTION_BIT(RESULT) | OPTION_BIT(TRACE) | OPTION_BIT(BIND) | OPTION_BIT(WITHOUT) | NETWORK_OPTIONS)
 
 static const struct command commands[] = {
     {"run", "[OPTION...] SPEC|IMAGE [-- ARG...]\n       cordon run [OPTION...] -- PROGRAM [ARG...]",

@@ -111,6 +111,19 @@ static void make_arguments(struct task *task)
         words_add(&task->args, options->rest.items[i]);
 }
 
+bool task_has_network_grant(const struct task *task, const struct grant *grant)
+{
+    return grant_is_network(grant) && !(task->without & grant_bit(&task->table, grant));
+}
+
+bool task_has_network(const struct task *task)
+{
+    for (size_t i = 0; i < task->table.grant_count; i++)
+        if (task_has_network_grant(task, &task->table.grants[i]))
+            return true;
+    return false;
+}
+
 bool task_load(struct task *task)
 {
     if (!check_backend(task) || !open_image(task) || !read_table(task))

@@ -52,6 +52,13 @@ bool notice_write(int fd, const void *bytes, size_t size)
     return true;
 }
 
+void notice_format(struct buffer *out, const char *text, size_t size)
+{
+    buffer_append_text(out, "cordon: ");
+    text_escape(out, text, size);
+    buffer_append_text(out, "\n");
+}
+
 bool notice_say(const char *format, ...)
 {
     struct buffer message = {0}, line = {0};
@@ -59,9 +66,7 @@ bool notice_say(const char *format, ...)
     va_start(arguments, format);
     buffer_vprintf(&message, format, arguments);
     va_end(arguments);
-    buffer_append_text(&line, "cordon: ");
-    text_escape(&line, message.data, message.size);
-    buffer_append_text(&line, "\n");
+    notice_format(&line, message.data, message.size);
     bool written = notice_write(STDERR_FILENO, line.data, line.size);
     buffer_free(&message);
     buffer_free(&line);

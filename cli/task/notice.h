@@ -7,10 +7,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/macros.h"
+#include "base/buffer.h"
 
 /* False if the reader takes nothing for a second. */
 bool notice_write(int fd, const void *bytes, size_t size);
+
+/* Appends the line that say would print. */
+void notice_format(struct buffer *out, const char *text, size_t size);
 
 /* As say, but through notice_write. */
 bool notice_say(const char *format, ...) PRINTF_LIKE(1);

@@ -126,6 +126,9 @@ static json_t *describe_use(const struct task *task)
     for (size_t i = 0; i < ARRAY_COUNT(counts); i++)
         json_object_set_new(used, counts[i].name,
                             json_integer((json_int_t)MIN(counts[i].value, QUANTITY_MAX)));
+    json_t *grants = json_object_get(task->network.state, "grants");
+    if (grants)
+        json_object_set(used, "network", grants);
     return used;
 }
 
@@ -154,6 +157,11 @@ bool result_write(const struct task *task, struct error *error)
                                task->table.json ? image.text : NULL, "backend", backend, "hardware",
                                backend_is_hardware(backend));
     json_object_update_new(result, result_describe(task));
+    if (task->log.open) {
+        json_set_text(result, "task", task->log.task_id);
+        json_set_text(result, "log", task->log.audit.path);
+        json_set_text(result, "log_head", digest_format(&task->log.audit.head).text);
+    }
     bool written = json_write_line(task->result_fd, result) ||
                    fail_errno(error, "cannot write the result to %s",
                               option_value(task->options, OPTION_RESULT));

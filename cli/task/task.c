@@ -1,12 +1,14 @@
 #include "cli/task/task.h"
 
+#include <libgen.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/alloc.h"
 #include "base/status.h"
-#include "policy/quantity.h"
 
 void task_end(struct task *task, struct ending ending)
 {
@@ -20,35 +22,12 @@ void task_fail(struct task *task)
     task_end(task, (struct ending){by, STATUS_REFUSED, NULL, task->error});
 }
 
-uint64_t task_time_used(const struct task *task)
+void task_notice_monitor(struct task *task)
 {
-    return task->clock.used + (task->clock.since ? loop_now() - task->clock.since : 0);
-}
-
-void task_pause_clock(struct task *task)
-{
-    struct task_clock *clock = &task->clock;
-    clock->used = task_time_used(task);
-    clock->since = clock->limit.deadline = 0;
-    clock->pauses++;
-}
-
-void task_resume_clock(struct task *task)
-{
-    struct task_clock *clock = &task->clock;
-    if (--clock->pauses)
-        return;
-    /* A limit of centuries must not wrap round into a short one. */
-    uint64_t limit = MIN(task->limits.time_ms, INT64_MAX / NS_PER_MS) * NS_PER_MS;
-    clock->since = loop_now();
-    clock->limit.deadline = clock->since + limit - MIN(limit, clock->used);
-}
-
-static void time_is_up(void *context, int events)
-{
-    (void)events;
-    struct task *task = context;
-    task_end(task, result_of_limit("time", duration_format(task->limits.time_ms).text));
+    if (task->monitor.ended)
+        task_end(task, result_of_monitor(task));
+    else
+        terminal_take(task);
 }
 
 static void hear_monitor(void *context, int events)
@@ -56,10 +35,7 @@ static void hear_monitor(void *context, int events)
     (void)events;
     struct task *task = context;
     monitor_read(&task->monitor);
-    if (task->monitor.ended)
-        task_end(task, result_of_monitor(task));
-    else if (task->monitor.wants_input)
-        terminal_take(task);
+    task_notice_monitor(task);
 }
 
 static void hear_signal(void *context, int events)
@@ -104,7 +80,6 @@ bool task_begin(struct task *task, const struct options *options)
         .result_fd = -1,
         .signals = {.events = POLLIN, .ready = hear_signal, .context = task},
         .monitor_watch = {.events = POLLIN, .ready = hear_monitor, .context = task},
-        .clock = {.limit = {.ready = time_is_up, .context = task}, .pauses = 1},
     };
     return result_open(options, &task->result_fd, &task->error);
 }
@@ -114,15 +89,37 @@ bool task_spawn_monitor(struct task *task, const int streams[3])
     return monitor_spawn(&task->monitor, streams, &task->error);
 }
 
+bool task_check_own_file(struct task *task, const char *path)
+{
+    if (!path || !task->files.count)
+        return true;
+    char *copy = xstrdup(path);
+    char *place = realpath(path, NULL) ?: realpath(dirname(copy), NULL);
+    bool apart = true;
+    for (size_t i = 0; place && i < task->files.count; i++) {
+        const struct file_grant *file = &task->files.grants[i];
+        size_t length = strlen(file->host_path);
+        if (file->grant->writable && strncmp(place, file->host_path, length) == 0 &&
+            (place[length] == '/' || !place[length]))
+            apart = fail(&task->error, "%s lies in the binding of %s, which the task can write",
+                         path, file->grant->name);
+    }
+    free(place);
+    free(copy);
+    return apart;
+}
+
 bool task_open_grants(struct task *task)
 {
     const struct words *bindings = &task->options->given[OPTION_BIND];
-    for (size_t i = 0; i < task->table.grant_count; i++)
-        if (grant_is_network(&task->table.grants[i]) && !(task->without >> i & 1))
-            return fail(&task->error, "network grants are not supported");
-    return files_open(&task->files, &task->table, task->without, bindings->items, bindings->count,
+    /* What can be refused comes first, then what may block, and then what needs the loop. */
+    return approvals_open(task) &&
+           files_open(&task->files, &task->table, task->without, bindings->items, bindings->count,
                       &task->error) &&
-           files_start(&task->files, &task->error) && catch_signals(task);
+           task_check_trust(task) && secrets_open(task) &&
+           files_start(&task->files, &task->error) &&
+           task_check_own_file(task, option_value(task->options, OPTION_CONTROL)) &&
+           catch_signals(task) && log_start(task) && control_listen(task) && network_start(task);
 }
 
 static size_t list_devices(const struct task *task, struct monitor_device *devices)
@@ -141,6 +138,8 @@ static size_t list_devices(const struct task *task, struct monitor_device *devic
             if (possible[j].fd >= 0)
                 devices[count++] = possible[j];
     }
+    if (task->network.ca)
+        devices[count++] = (struct monitor_device){.role = MONITOR_NET, .fd = task->network.frames};
     return count;
 }
 
@@ -156,6 +155,7 @@ bool task_boot(struct task *task)
         .workdir = task->table.workdir,
         .args = task->args.items,
         .env = task->env.count ? task->env.items : (const char *[]){NULL},
+        .ca = task->network.ca,
         .spawn = task->table.spawn,
         .trace = option_value(task->options, OPTION_TRACE) != NULL,
         .terminal_input = task->terminal.relayed,
@@ -166,11 +166,12 @@ bool task_boot(struct task *task)
     };
     if (!monitor_boot(&task->monitor, &boot, &task->error))
         return false;
+    if (task->network.ca)
+        close(task->network.frames); /* so that the gateway sees the monitor go */
     task->booted = true;
     task->monitor_watch.fd = task->monitor.channel;
     loop_add(&task->loop, &task->monitor_watch);
-    loop_add(&task->loop, &task->clock.limit);
-    task_resume_clock(task);
+    task_start_clock(task);
     return true;
 }
 
@@ -209,13 +210,20 @@ static void bring_files_back(struct task *task)
 int task_finish(struct task *task)
 {
     task_fail(task); /* if nothing else ended it, a stage failed */
-    task_pause_clock(task);
+    task_stop_clock(task);
+    loop_remove(&task->loop, &task->monitor_watch);
     if (task->monitor.pid)
         monitor_finish(&task->monitor);
+    control_unlisten(task);
+    approvals_deny_all(task, NULL, "the task has ended");
     terminal_give_back(task);
+    network_stop(task);
     bring_files_back(task);
+    if (!log_finish(task))
+        fail_afterwards(task);
     if (!result_write(task, &task->error))
         fail_afterwards(task);
+    control_finish(task);
     files_close(&task->files);
     if (task->ending.message.text[0])
         notice_say("%s", task->ending.message.text);

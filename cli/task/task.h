@@ -17,17 +17,24 @@
 
 #include "base/loop.h"
 #include "cli/files/files.h"
+#include "cli/task/approvals.h"
+#include "cli/task/control.h"
+#include "cli/task/log.h"
+#include "cli/task/network.h"
 #include "cli/task/notice.h"
+#include "cli/task/prompt.h"
+#include "cli/task/secrets.h"
 #include "cli/task/result.h"
 #include "cli/task/terminal.h"
 #include "image/image.h"
 #include "vmm/monitor.h"
 
-/* Wall time, less the spans in which it was paused. */
+/* Wall time. While paused it counts only the monitor's CPU time, so a pause buys no computing. */
 struct task_clock {
     struct watch limit;
     uint64_t used;
-    uint64_t since; /* or 0 while it stands still */
+    uint64_t since;
+    bool running;
     unsigned pauses;
 };
 
@@ -50,6 +57,12 @@ struct task {
     struct task_clock clock;
     struct files files;
     struct terminal terminal;
+    struct task_log log;
+    struct network network;
+    struct secrets secrets;
+    struct approvals approvals;
+    struct prompt prompt;
+    struct control control;
 };
 
 bool task_begin(struct task *task, const struct options *options);
@@ -61,6 +74,19 @@ void task_wait(struct task *task);
 /* Returns the exit status. */
 int task_finish(struct task *task);
 
+/* Whether the grant is a network grant that --without has not left out; and whether any is. */
+bool task_has_network_grant(const struct task *task, const struct grant *grant);
+bool task_has_network(const struct task *task);
+
+/* Gets the operator's word for the network grants. It may ask on the terminal. */
+bool task_check_trust(struct task *task);
+
+/* Refuses a path for a file of cordon's own that lies where the task's files will land. */
+bool task_check_own_file(struct task *task, const char *path);
+
+/* Acts on what the monitor has said, after a call that may have read its channel. */
+void task_notice_monitor(struct task *task);
+
 /* The first ending stands; later ones are ignored. */
 void task_end(struct task *task, struct ending ending);
 /* Ends the task as cordon's own failure, for the reason in task->error. */
@@ -71,7 +97,9 @@ static inline bool task_has_ended(const struct task *task)
     return task->ending.by != ENDED_BY_NOTHING;
 }
 
-/* Pauses nest. The clock starts with one, which task_boot takes away. */
+void task_start_clock(struct task *task);
+void task_stop_clock(struct task *task);
+/* Pauses nest. */
 void task_pause_clock(struct task *task);
 void task_resume_clock(struct task *task);
 /* In nanoseconds. */

@@ -69,7 +69,7 @@ static bool reach_foreground(struct task *task)
 void terminal_take(struct task *task)
 {
     struct terminal *terminal = &task->terminal;
-    if (!terminal->relayed || !task->monitor.wants_input || terminal->lent || terminal->raw ||
+    if (!terminal->relayed || !task->monitor.wants_input || terminal->lent || terminal->raw || task_has_ended(task) ||
         !reach_foreground(task) || tcgetattr(terminal->keys.fd, &terminal->usual) != 0)
         return;
     make_raw(terminal);
@@ -89,10 +89,11 @@ void terminal_give_back(struct task *task)
 void terminal_lend(struct task *task, bool lent)
 {
     task->terminal.lent = lent;
-    if (lent)
-        terminal_give_back(task);
-    else
-        terminal_take(task);
+    terminal_give_back(task);
+    if (task->booted && !task_has_ended(task)) {
+        monitor_hold_streams(&task->monitor, lent);
+        task_notice_monitor(task);
+    }
 }
 
 struct winsize terminal_size(const struct task *task)
@@ -105,7 +106,7 @@ struct winsize terminal_size(const struct task *task)
 
 void terminal_refresh(struct task *task)
 {
-    if (!task->booted)
+    if (!task->booted || task_has_ended(task))
         return;
     if (task->terminal.raw)
         make_raw(&task->terminal); /* after SIGSTOP, the shell has put its own modes back */

@@ -30,6 +30,7 @@ bool terminal_relay(struct task *task, int *input);
 /* Makes the terminal raw and passes keys on, if the guest wants them and no prompt has them. */
 void terminal_take(struct task *task);
 void terminal_give_back(struct task *task);
+/* While it is lent to a prompt, the task can neither read it nor write to it. */
 void terminal_lend(struct task *task, bool lent);
 
 /* The size of the terminal on stdin, or else on stdout, or zeros. */

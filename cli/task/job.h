@@ -1,0 +1,30 @@
+/* A program of the operator's, such as an approver, run from the loop. It shares only stderr. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/loop.h"
+#include "base/process.h"
+
+#define JOB_OUTPUT_MAX (64 * KIB)
+
+/* Statuses besides the program's own. */
+#define JOB_TIMED_OUT (-1)
+#define JOB_TOO_MUCH  (-2) /* on stdout */
+
+struct job {
+    /* The job has stopped by then, and `output` is wiped afterwards. */
+    void (*done)(void *context, int status, struct buffer *output);
+    void *context;
+
+    struct loop *loop;
+    struct process process;
+    struct watch watch;
+    int output;
+};
+
+/* `program` takes no arguments. `deadline` is as in a watch. */
+bool job_start(struct job *job, struct loop *loop, const char *program, const struct buffer *input,
+               uint64_t deadline, struct error *error);
+
+/* Kills it if it runs. `done` is not called. */
+void job_stop(struct job *job);

@@ -235,6 +235,9 @@ bool approvals_open(struct task *task)
         return fail(&task->error, "--approval-timeout: %s", task->error.text);
     if (!approvals->timeout_ms || approvals->timeout_ms > TIMEOUT_MS_MAX)
         return fail(&task->error, "--approval-timeout must be from 1ms to 7d");
+    const char *program = option_value(task->options, OPTION_APPROVER);
+    if (program && !job_check_program(program, &task->error))
+        return fail(&task->error, "--approver: %s", task->error.text);
     /* Added before any write's own watch, so that a write finds its approver before it times out. */
     approvals->next = (struct watch){.ready = ask_next, .context = task};
     loop_add(&task->loop, &approvals->next);

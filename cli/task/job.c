@@ -1,11 +1,28 @@
 #include "cli/task/job.h"
 
-#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
+
+bool job_check_program(const char *program, struct error *error)
+{
+    bool found = strchr(program, '/') && access(program, X_OK) == 0;
+    char *folders = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
+    for (char *rest = folders; rest && !found && !strchr(program, '/');) {
+        const char *folder = strsep(&rest, ":");
+        char *path = xasprintf("%s/%s", *folder ? folder : ".", program);
+        found = access(path, X_OK) == 0;
+        free(path);
+    }
+    free(folders);
+    return found || fail(error, "%s is not an executable file%s%s", program,
+                         strchr(program, '/') ? "" : " in PATH",
+                         strchr(program, ' ') ? "; put a command line in a script" : "");
+}
 
 static void job_ended(void *context, int events)
 {
@@ -31,9 +48,6 @@ bool job_start(struct job *job, struct loop *loop, const char *program, const st
     bool started = fds[0] >= 0 && fds[1] >= 0 && pwrite_all(fds[0], input->data, input->size, 0)
                        ? process_spawn(&job->process, &spawn, error)
                        : fail_errno(error, "cannot start %s", program);
-    if (!started && errno == ENOENT && strchr(program, ' '))
-        error_set(error, false, "%s (no shell is used: put a command line in a script)",
-                  error->text);
     close(fds[0]);
     if (!started) {
         close(fds[1]);

@@ -22,6 +22,9 @@ struct job {
     int output;
 };
 
+/* Whether the program is there to be run, by its path or in PATH. */
+bool job_check_program(const char *program, struct error *error);
+
 /* `program` takes no arguments. `deadline` is as in a watch. */
 bool job_start(struct job *job, struct loop *loop, const char *program, const struct buffer *input,
                uint64_t deadline, struct error *error);

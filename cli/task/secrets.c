@@ -143,7 +143,8 @@ static bool open_secret(struct task *task, const struct grant *grant)
         .job = {.done = command_ended, .context = secret},
         .renewal = {.ready = run_command_when_due, .context = secret},
     };
-    return after_prefix(source, "cmd:") || read_source(secret, &task->error) ||
+    const char *program = after_prefix(source, "cmd:");
+    return (program ? job_check_program(program, &task->error) : read_source(secret, &task->error)) ||
            blame(secret, &task->error);
 }
 

@@ -129,8 +129,8 @@ static enum verdict check_boot(struct error *finding)
         return VERDICT(BAD, finding, "cannot start a trial task: %s", strerror(errno));
     }
     char *folder = strndup(self, (size_t)(strrchr(self, '/') - self) + 1);
-    const char *argv[] = {self, "run", "--limit",   "time=30s", "--source", folder,
-                          "--", self,  "--version", NULL};
+    const char *argv[] = {self,   "run", "--limit", "time=30s",  "--source",
+                          folder, "--",  self,      "--version", NULL};
     struct spawn spawn = {self, argv, (int[]){-1, output[1], output[1]}, 3, environ};
     struct process trial;
     struct buffer said = {0};

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/process.h"
@@ -36,6 +37,14 @@ static bool fill_closed_streams(void)
         if (streams[i].revents & POLLNVAL && open("/dev/null", O_RDWR) != streams[i].fd)
             return false;
     return true;
+}
+
+/* One system call, where jansson would make three on /dev/urandom. */
+static void seed_json(void)
+{
+    uint32_t seed;
+    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed)
+        json_object_seed(seed);
 }
 
 static int finish_printing(void)
@@ -83,6 +92,7 @@ int main(int argc, char **argv)
         return files_helper_main(argc, argv);
     if (!fill_closed_streams())
         return STATUS_REFUSED;
+    seed_json();
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, children's statuses would be lost */
 
     if (argc < 2) {

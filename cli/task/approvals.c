@@ -77,8 +77,9 @@ static void forget(struct held_write *write)
 void approvals_decide(struct held_write *write, json_t *verdict)
 {
     struct task *task = write->task;
-    json_object_update_new(verdict, json_pack("{ss sI ss}", "type", "verdict", "id", write->id, "by",
-                                              write->asked ? write->approver->name : "cordon"));
+    json_object_update_new(verdict,
+                           json_pack("{ss sI ss}", "type", "verdict", "id", write->id, "by",
+                                     write->asked ? write->approver->name : "cordon"));
     forget(write);
     network_tell(task, verdict);
 }
@@ -238,7 +239,8 @@ bool approvals_open(struct task *task)
     const char *program = option_value(task->options, OPTION_APPROVER);
     if (program && !job_check_program(program, &task->error))
         return fail(&task->error, "--approver: %s", task->error.text);
-    /* Added before any write's own watch, so that a write finds its approver before it times out. */
+    /* Added before any write's own watch, so that a write finds its approver before it times out.
+     */
     approvals->next = (struct watch){.ready = ask_next, .context = task};
     loop_add(&task->loop, &approvals->next);
     return true;

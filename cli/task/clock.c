@@ -11,7 +11,8 @@ static uint64_t read_source(const struct task *task)
     clockid_t cpu;
     if (!task->clock.pauses)
         return loop_now();
-    return task->monitor.pid > 0 && !clock_getcpuclockid(task->monitor.pid, &cpu) ? clock_ns(cpu) : 0;
+    return task->monitor.pid > 0 && !clock_getcpuclockid(task->monitor.pid, &cpu) ? clock_ns(cpu)
+                                                                                  : 0;
 }
 
 uint64_t task_time_used(const struct task *task)

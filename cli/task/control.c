@@ -13,7 +13,7 @@
 #include "cli/task/task.h"
 
 #define READ_SIZE      (64 * KIB)
-#define UNANSWERED_MAX 1024        /* past either of these a client's input waits */
+#define UNANSWERED_MAX 1024 /* past either of these a client's input waits */
 #define UNSENT_PAUSE   MIB
 #define UNSENT_MAX     (512 * MIB) /* past this the client is dropped */
 
@@ -105,8 +105,8 @@ void control_refuse(struct control_request *request, const char *code, const cha
     buffer_vprintf(&message, format, arguments);
     va_end(arguments);
     text_escape(&text, message.data, MIN(message.size, sizeof(struct error)));
-    answer(request, json_pack("{sb s{ss ss}}", "ok", false, "error", "code", code, "message",
-                              text.data));
+    answer(request,
+           json_pack("{sb s{ss ss}}", "ok", false, "error", "code", code, "message", text.data));
     buffer_free(&message);
     buffer_free(&text);
 }

@@ -44,7 +44,7 @@ struct control_op {
 
 struct control {
     /* A command may set these. */
-    const struct control_op *more_ops;                 /* ended by a NULL name */
+    const struct control_op *more_ops;               /* ended by a NULL name */
     void (*on_leave)(struct control_client *client); /* when `left` becomes true */
     void *context;
 

@@ -28,11 +28,14 @@ static void finish_status(void *context, json_t *reply)
     json_t *waiting = json_array();
     for (const struct held_write *write = task->approvals.writes; write; write = write->next)
         json_array_append(waiting, write->facts);
-    json_t *status = json_pack(
-        "{si ss* ss ss sI so}", "version", CONTROL_VERSION, "task",
-        task->log.open ? task->log.task_id : NULL, "image", digest_format(&task->image.digest).text,
-        "state", task_has_ended(task) ? "ended" : task->booted ? "running" : "starting", "time_ms",
-        (json_int_t)(task_time_used(task) / NS_PER_MS), "approvals", waiting);
+    json_t *status =
+        json_pack("{si ss* ss ss sI so}", "version", CONTROL_VERSION, "task",
+                  task->log.open ? task->log.task_id : NULL, "image",
+                  digest_format(&task->image.digest).text, "state",
+                  task_has_ended(task) ? "ended"
+                  : task->booted       ? "running"
+                                       : "starting",
+                  "time_ms", (json_int_t)(task_time_used(task) / NS_PER_MS), "approvals", waiting);
     if (json_object_get(reply, "state")) {
         json_object_update_missing(status, json_object_get(reply, "state"));
         json_object_set(status, "in_flight", json_object_get(reply, "in_flight"));
@@ -156,7 +159,8 @@ static const char *find_stray_member(json_t *request, const struct control_op *o
     for (void *at = json_object_iter(request); at; at = json_object_iter_next(request, at)) {
         const char *key = json_object_iter_key(at);
         char *spaced = xasprintf(" %s ", key);
-        bool known = !strchr(key, ' ') && (strstr(" op req ", spaced) || strstr(op->members, spaced));
+        bool known =
+            !strchr(key, ' ') && (strstr(" op req ", spaced) || strstr(op->members, spaced));
         free(spaced);
         if (!known)
             return key;
@@ -171,7 +175,8 @@ void control_run(struct control_request *request)
         control_refuse(request, "bad_request", "a request needs \"op\", a string");
         return;
     }
-    const struct control_op *op = find_op(request->task->control.more_ops, name) ?: find_op(ops, name);
+    const struct control_op *op =
+        find_op(request->task->control.more_ops, name) ?: find_op(ops, name);
     const char *stray = op ? find_stray_member(request->json, op) : NULL;
     if (!op)
         control_refuse(request, "unknown_op", "there is no op \"%s\" here", name);

@@ -65,8 +65,10 @@ bool control_listen(struct task *task)
         return true;
     struct sockaddr_un address = {AF_UNIX, ""}, draft = {AF_UNIX, ""};
     if (strlen(path) > sizeof draft.sun_path - 2)
-        return fail(&task->error, "--control: a socket's path may have %zu bytes; use a shorter or "
-                                  "relative one", sizeof draft.sun_path - 2);
+        return fail(&task->error,
+                    "--control: a socket's path may have %zu bytes; use a shorter or "
+                    "relative one",
+                    sizeof draft.sun_path - 2);
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     snprintf(draft.sun_path, sizeof draft.sun_path, "%s~", path);
     sweep(&address);

@@ -94,8 +94,9 @@ static bool make_environment(struct task *task)
         const char *pair = given->items[i];
         int length = (int)strcspn(pair, "=");
         if (!has_name(table->params.items, table->params.count, pair))
-            return fail(&task->error, "--env %.*s: the spec does not allow it; add `params: [%.*s]`",
-                        length, pair, length, pair);
+            return fail(&task->error,
+                        "--env %.*s: the spec does not allow it; add `params: [%.*s]`", length,
+                        pair, length, pair);
         words_add(&task->env, pair);
     }
     return true;

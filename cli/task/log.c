@@ -40,6 +40,8 @@ static json_t *describe_start(const struct task *task)
     json_t *record = json_pack("{ss ss ss sO so}", "task", task->log.task_id, "image",
                                digest_format(&task->image.digest).text, "backend", backend_name(),
                                "table", task->table.json, "files", files_report(&task->files));
+    if (task->checkpoint)
+        json_set_text(record, "checkpoint", task->checkpoint);
     set_words(record, "args", &task->args);
     set_words(record, "env", &options->given[OPTION_ENV]);
     set_words(record, "limits", &options->given[OPTION_LIMIT]);
@@ -51,7 +53,7 @@ bool log_start(struct task *task)
 {
     struct task_log *log = &task->log;
     const char *named = option_value(task->options, OPTION_LOG);
-    if (!named && !task_has_network(task))
+    if (!named && !task_has_network(task) && !option_value(task->options, OPTION_RECEIPT))
         return true;
     uint8_t id[sizeof log->task_id / 2];
     if (getrandom(id, sizeof id, 0) != sizeof id)
@@ -59,8 +61,8 @@ bool log_start(struct task *task)
     text_hex(log->task_id, id, sizeof id);
 
     char *path = named ? xstrdup(named) : default_path(task);
-    log->open = path && task_check_own_file(task, path) &&
-                audit_open(&log->audit, path, &task->error);
+    log->open =
+        path && task_check_own_file(task, path) && audit_open(&log->audit, path, &task->error);
     free(path);
     return log->open && log_record(task, "start", describe_start(task), false);
 }

@@ -1,6 +1,7 @@
 /* A task's audit log, and the denials that are repeated from it on stderr. */
 #pragma once
 
+#include "base/buffer.h"
 #include "policy/audit.h"
 
 #define LOG_NOTICES_MAX 20
@@ -18,7 +19,7 @@ struct task_log {
     struct buffer waiting; /* notices that a prompt holds back */
 };
 
-/* Opens the log, if --log or a network grant calls for one, and writes its first record. */
+/* Opens the log, if an option or a network grant calls for one, and writes its first record. */
 bool log_start(struct task *task);
 
 /* Takes the reference to `fields`. Without a log it does nothing. A failure ends the task. */

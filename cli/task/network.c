@@ -164,13 +164,17 @@ static bool start_helper(struct task *task, struct network_helper *helper, const
                          int exchanges, int frames)
 {
     int ends[2];
-    if (!channel_pair(ends) || setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO,
-                                          &(struct timeval){SEND_SECONDS, 0},
-                                          sizeof(struct timeval)) != 0)
+    if (!channel_pair(ends) ||
+        setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){SEND_SECONDS, 0},
+                   sizeof(struct timeval)) != 0)
         return fail_errno(&task->error, "cannot make a socket for %s", name);
     char *path = process_find_helper(name, &task->error);
-    int fds[] = {-1, -1, STDERR_FILENO, [NET_FD_LAUNCHER] = ends[1],
-                 [NET_FD_EXCHANGES] = exchanges, [NET_FD_FRAMES] = frames};
+    int fds[] = {-1,
+                 -1,
+                 STDERR_FILENO,
+                 [NET_FD_LAUNCHER] = ends[1],
+                 [NET_FD_EXCHANGES] = exchanges,
+                 [NET_FD_FRAMES] = frames};
     struct spawn spawn = {path, (const char *[]){name, NULL}, fds, ARRAY_COUNT(fds) - (frames < 0),
                           NULL};
     bool started = path && process_spawn(&helper->process, &spawn, &task->error);
@@ -210,7 +214,8 @@ static bool start_gateway(struct task *task)
     for (size_t i = 0; i < task->table.grant_count; i++) {
         const struct grant *grant = &task->table.grants[i];
         struct endpoint endpoint;
-        if (task_has_network_grant(task, grant) && endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &endpoint, &task->error))
+        if (task_has_network_grant(task, grant) &&
+            endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &endpoint, &task->error))
             json_array_append_new(hosts, json_string(endpoint.host));
     }
     json_t *message =
@@ -242,9 +247,9 @@ static bool start_broker(struct task *task, int exchanges)
     if (proxy && !text_is_utf8(proxy, strlen(proxy)))
         return fail(&task->error, "--proxy takes a URL");
     json_t *message =
-        json_pack("{ss si ss ss ss* sO*}", "type", "start", "version", NET_PROTOCOL_VERSION, "task",
-                  task->log.task_id, "image", digest_format(&task->image.digest).text, "proxy",
-                  proxy, "state", network->state);
+        json_pack("{ss si ss ss ss* ss* sO*}", "type", "start", "version", NET_PROTOCOL_VERSION,
+                  "task", task->log.task_id, "image", digest_format(&task->image.digest).text,
+                  "proxy", proxy, "checkpoint", task->checkpoint, "state", network->state);
     json_set_texts(message, "without", without->items, without->count);
 
     struct buffer text = {0};

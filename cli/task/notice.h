@@ -1,6 +1,6 @@
 /*
- * Writing for the user without being held up by the reader. The task shares stderr and the terminal,
- * and can fill either; a launcher stuck in a write would enforce nothing.
+ * Writing for the user without being held up by the reader. The task shares stderr and the
+ * terminal, and can fill either; a launcher stuck in a write would enforce nothing.
  */
 #pragma once
 

@@ -11,7 +11,8 @@
 
 #define ANSWER_MAX 4096 /* the longest line that a terminal holds */
 
-/* For what the guest wrote earlier to get through a pipeline, and the terminal's replies to come. */
+/* For what the guest wrote earlier to get through a pipeline, and the terminal's replies to come.
+ */
 #define SETTLE_NS (150 * NS_PER_MS)
 
 /* Undoes what the guest's output can have done to hide or misplace the text that follows. */

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/status.h"
+#include "cli/receipt.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 #include "vmm/backend.h"
@@ -34,18 +35,20 @@ static bool is_file(const char *path, const struct stat *file)
            other.st_ino == file->st_ino;
 }
 
-/* Whether the command line has another use for the file. */
-static bool is_needed(const struct options *options, const char *path)
+bool result_check_spare(const struct options *options, enum option option, struct error *error)
 {
+    static const enum option files[] = {OPTION_RESULT, OPTION_RECEIPT, OPTION_LOG,
+                                        OPTION_PLAN,   OPTION_FROM,    OPTION_APPROVER};
+    const char *path = option_value(options, option);
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
-        return false;
+        return true;
+    bool needed = false;
     for (size_t i = 0; i < options->operands.count; i++)
-        if (is_file(options->operands.items[i], &file))
-            return true;
-    return is_file(option_value(options, OPTION_LOG), &file) ||
-           is_file(option_value(options, OPTION_PLAN), &file) ||
-           is_file(option_value(options, OPTION_FROM), &file);
+        needed |= is_file(options->operands.items[i], &file);
+    for (size_t i = 0; i < ARRAY_COUNT(files); i++)
+        needed |= files[i] != option && is_file(option_value(options, files[i]), &file);
+    return !needed || fail(error, "%s would be overwritten, and this command also uses it", path);
 }
 
 bool result_open(const struct options *options, int *fd, struct error *error)
@@ -53,8 +56,8 @@ bool result_open(const struct options *options, int *fd, struct error *error)
     const char *path = option_value(options, OPTION_RESULT);
     if (!path)
         return true;
-    if (is_needed(options, path))
-        return fail(error, "--result would overwrite %s, which this command also uses", path);
+    if (!result_check_spare(options, OPTION_RESULT, error))
+        return false;
     *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
     return *fd >= 0 || fail_errno(error, "cannot write the result to %s", path);
 }
@@ -135,22 +138,22 @@ static json_t *describe_use(const struct task *task)
 json_t *result_describe(const struct task *task)
 {
     const struct ending *ending = &task->ending;
-    json_t *result = json_pack("{si ss ss* so}", "exit", ending->status, "ended_by",
-                               ending_names[ending->by], "limit", ending->limit, "used",
-                               describe_use(task));
+    json_t *result =
+        json_pack("{si ss ss* so}", "exit", ending->status, "ended_by", ending_names[ending->by],
+                  "limit", ending->limit, "used", describe_use(task));
     if (ending->by == ENDED_BY_SIGNAL || ending->by == ENDED_BY_INTERRUPT)
         json_object_set_new(result, "signal", json_integer(ending->status - STATUS_SIGNAL_BASE));
     if (ending->message.text[0])
         json_set_text(result, "message", ending->message.text);
+    if (task->checkpoint)
+        json_set_text(result, "checkpoint", task->checkpoint);
     if (task->files.count)
         json_object_set_new(result, "files", files_report(&task->files));
     return result;
 }
 
-bool result_write(const struct task *task, struct error *error)
+static json_t *make_result(const struct task *task)
 {
-    if (task->result_fd < 0)
-        return true;
     const char *backend = backend_name();
     struct digest_text image = digest_format(&task->image.digest);
     json_t *result = json_pack("{si ss? ss sb}", "version", RESULT_VERSION, "image",
@@ -162,6 +165,25 @@ bool result_write(const struct task *task, struct error *error)
         json_set_text(result, "log", task->log.audit.path);
         json_set_text(result, "log_head", digest_format(&task->log.audit.head).text);
     }
+    return result;
+}
+
+bool result_write_receipt(const struct task *task, struct error *error)
+{
+    if (task->receipt_fd < 0 || !task->log.open)
+        return true;
+    json_t *facts = make_result(task);
+    json_set_texts(facts, "args", task->args.items, task->args.count);
+    bool written = receipt_write(task->receipt_fd, facts, error);
+    json_decref(facts);
+    return written;
+}
+
+bool result_write(const struct task *task, struct error *error)
+{
+    if (task->result_fd < 0)
+        return true;
+    json_t *result = make_result(task);
     bool written = json_write_line(task->result_fd, result) ||
                    fail_errno(error, "cannot write the result to %s",
                               option_value(task->options, OPTION_RESULT));

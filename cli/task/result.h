@@ -28,6 +28,9 @@ struct ending {
     struct error message; /* for stderr; may be empty */
 };
 
+/* Refuses to overwrite the option's file if the command line has another use for it. */
+bool result_check_spare(const struct options *options, enum option option, struct error *error);
+
 /* Opens and empties the file, so that a bad path is found at once, and no old result remains. */
 bool result_open(const struct options *options, int *fd, struct error *error);
 
@@ -38,6 +41,7 @@ struct ending result_of_limit(const char *name, const char *value);
 /* A new object with the members that the result shares with the log's last record. */
 json_t *result_describe(const struct task *task);
 
+bool result_write_receipt(const struct task *task, struct error *error);
 bool result_write(const struct task *task, struct error *error);
 
 /* Reports a bad command line, to --result too, and returns the exit status. */

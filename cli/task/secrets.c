@@ -51,7 +51,8 @@ static bool send_value(struct secret *secret, struct buffer *value)
     return network_tell(secret->task, message);
 }
 
-/* Halfway to the expiry, or five minutes before it if that is later: a failure leaves more tries. */
+/* Halfway to the expiry, or five minutes before it if that is later: a failure leaves more tries.
+ */
 static void plan_renewal(struct secret *secret)
 {
     uint64_t now = clock_ns(CLOCK_REALTIME);
@@ -144,7 +145,8 @@ static bool open_secret(struct task *task, const struct grant *grant)
         .renewal = {.ready = run_command_when_due, .context = secret},
     };
     const char *program = after_prefix(source, "cmd:");
-    return (program ? job_check_program(program, &task->error) : read_source(secret, &task->error)) ||
+    return (program ? job_check_program(program, &task->error)
+                    : read_source(secret, &task->error)) ||
            blame(secret, &task->error);
 }
 

@@ -3,12 +3,13 @@
 #include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/status.h"
+#include "cli/receipt.h"
 
 void task_end(struct task *task, struct ending ending)
 {
@@ -26,8 +27,9 @@ void task_notice_monitor(struct task *task)
 {
     if (task->monitor.ended)
         task_end(task, result_of_monitor(task));
-    else
-        terminal_take(task);
+    else if (task->on_monitor)
+        task->on_monitor(task);
+    terminal_take(task);
 }
 
 static void hear_monitor(void *context, int events)
@@ -55,8 +57,8 @@ static void hear_signal(void *context, int events)
     if (number == SIGTSTP || number == SIGCONT || number == SIGWINCH)
         terminal_refresh(task);
     else if (number != SIGPIPE && number != SIGXFSZ) /* the failed write has its own error */
-        task_end(task, (struct ending){.by = ENDED_BY_INTERRUPT,
-                                       .status = STATUS_SIGNAL_BASE + number});
+        task_end(task,
+                 (struct ending){.by = ENDED_BY_INTERRUPT, .status = STATUS_SIGNAL_BASE + number});
 }
 
 static bool catch_signals(struct task *task)
@@ -78,6 +80,7 @@ bool task_begin(struct task *task, const struct options *options)
     *task = (struct task){
         .options = options,
         .result_fd = -1,
+        .receipt_fd = -1,
         .signals = {.events = POLLIN, .ready = hear_signal, .context = task},
         .monitor_watch = {.events = POLLIN, .ready = hear_monitor, .context = task},
     };
@@ -98,15 +101,24 @@ bool task_check_own_file(struct task *task, const char *path)
     bool apart = true;
     for (size_t i = 0; place && i < task->files.count; i++) {
         const struct file_grant *file = &task->files.grants[i];
-        size_t length = strlen(file->host_path);
-        if (file->grant->writable && strncmp(place, file->host_path, length) == 0 &&
-            (place[length] == '/' || !place[length]))
+        if (file->grant->writable && path_is_within(place, file->host_path))
             apart = fail(&task->error, "%s lies in the binding of %s, which the task can write",
                          path, file->grant->name);
     }
     free(place);
     free(copy);
     return apart;
+}
+
+static bool start_files(struct task *task)
+{
+    const char *receipt = option_value(task->options, OPTION_RECEIPT);
+    task->files.want_digests = receipt != NULL;
+    return files_start(&task->files, &task->error) &&
+           task_check_own_file(task, option_value(task->options, OPTION_CONTROL)) &&
+           task_check_own_file(task, receipt) &&
+           (!receipt || (result_check_spare(task->options, OPTION_RECEIPT, &task->error) &&
+                         receipt_open(receipt, &task->receipt_fd, &task->error)));
 }
 
 bool task_open_grants(struct task *task)
@@ -116,9 +128,7 @@ bool task_open_grants(struct task *task)
     return approvals_open(task) &&
            files_open(&task->files, &task->table, task->without, bindings->items, bindings->count,
                       &task->error) &&
-           task_check_trust(task) && secrets_open(task) &&
-           files_start(&task->files, &task->error) &&
-           task_check_own_file(task, option_value(task->options, OPTION_CONTROL)) &&
+           task_check_trust(task) && secrets_open(task) && start_files(task) &&
            catch_signals(task) && log_start(task) && control_listen(task) && network_start(task);
 }
 
@@ -161,6 +171,7 @@ bool task_boot(struct task *task)
         .terminal_input = task->terminal.relayed,
         .rows = window.ws_row,
         .columns = window.ws_col,
+        .checkpoints = task->checkpoints,
         .devices = devices,
         .device_count = list_devices(task, devices),
     };
@@ -220,6 +231,8 @@ int task_finish(struct task *task)
     network_stop(task);
     bring_files_back(task);
     if (!log_finish(task))
+        fail_afterwards(task);
+    if (!result_write_receipt(task, &task->error))
         fail_afterwards(task);
     if (!result_write(task, &task->error))
         fail_afterwards(task);

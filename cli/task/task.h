@@ -23,8 +23,8 @@
 #include "cli/task/network.h"
 #include "cli/task/notice.h"
 #include "cli/task/prompt.h"
-#include "cli/task/secrets.h"
 #include "cli/task/result.h"
+#include "cli/task/secrets.h"
 #include "cli/task/terminal.h"
 #include "image/image.h"
 #include "vmm/monitor.h"
@@ -43,7 +43,7 @@ struct task {
     struct loop loop;
     struct error error;
     struct ending ending;
-    int result_fd;
+    int result_fd, receipt_fd;
 
     struct image image;
     struct table table;
@@ -53,6 +53,9 @@ struct task {
 
     struct monitor monitor;
     struct watch monitor_watch, signals;
+    struct monitor_checkpoints checkpoints;
+    const char *checkpoint;                /* the digest of the one that was resumed, or NULL */
+    void (*on_monitor)(struct task *task); /* after each of its messages but the last */
     bool booted;
     struct task_clock clock;
     struct files files;

@@ -69,8 +69,9 @@ static bool reach_foreground(struct task *task)
 void terminal_take(struct task *task)
 {
     struct terminal *terminal = &task->terminal;
-    if (!terminal->relayed || !task->monitor.wants_input || terminal->lent || terminal->raw || task_has_ended(task) ||
-        !reach_foreground(task) || tcgetattr(terminal->keys.fd, &terminal->usual) != 0)
+    if (!terminal->relayed || !task->monitor.wants_input || terminal->lent || terminal->raw ||
+        task_has_ended(task) || !reach_foreground(task) ||
+        tcgetattr(terminal->keys.fd, &terminal->usual) != 0)
         return;
     make_raw(terminal);
     terminal->raw = true;

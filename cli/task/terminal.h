@@ -1,6 +1,6 @@
 /*
- * A terminal as the task's stdin. The guest edits and echoes lines itself, so the host's terminal is
- * made raw, but only once the guest asks for input: until then Ctrl-C ends the task, and what is
+ * A terminal as the task's stdin. The guest edits and echoes lines itself, so the host's terminal
+ * is made raw, but only once the guest asks for input: until then Ctrl-C ends the task, and what is
  * typed ahead is left for the shell.
  *
  * The launcher carries the keys to the monitor through a pipe. It never stops reading, so Ctrl-\

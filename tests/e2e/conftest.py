@@ -6,7 +6,7 @@ from harness import TIMEOUT, Cordon
 
 
 def pytest_configure(config):
-    for module_of_fixtures in ("servers", "broker"):
+    for module_of_fixtures in ("servers", "broker", "client_task"):
         config.pluginmanager.import_plugin(module_of_fixtures)
 
 

@@ -11,10 +11,8 @@ import threading
 
 import pytest
 
-from client_task import task  # noqa: F401
 from harness import CORDON, ROOT, TIMEOUT, host, wait_until
 from processes import children_of, is_gone
-from servers import mock  # noqa: F401
 from terminal import Terminal
 
 

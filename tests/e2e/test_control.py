@@ -8,9 +8,8 @@ import threading
 
 import pytest
 
-from client_task import Control, task  # noqa: F401
+from client_task import Control
 from harness import BUSYBOX, TIMEOUT, finish, wait_until
-from servers import mock  # noqa: F401
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from client_task import task  # noqa: F401
 from harness import finish, wait_until
 from processes import children_of
-from servers import mock  # noqa: F401
 from terminal import Terminal
 
 BEARER = {"secret": {"header": "Authorization", "format": "Bearer {}"}}

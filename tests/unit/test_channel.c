@@ -45,7 +45,8 @@ START_TEST(takes_no_more_descriptors_than_asked_for)
 {
     int fds[4], before = lowest_free_fd();
     struct message message = {.fds = fds, .fd_count = (size_t)_i};
-    ck_assert(channel_send_message(ends[0], &(struct message){.fds = (int[]){0, 1}, .fd_count = 2}));
+    ck_assert(
+        channel_send_message(ends[0], &(struct message){.fds = (int[]){0, 1}, .fd_count = 2}));
     if (_i < 2) {
         ck_assert(!channel_receive(ends[1], &message) && errno == EBADMSG);
         ck_assert_int_eq(lowest_free_fd(), before);

@@ -87,7 +87,8 @@ START_TEST(a_child_dies_with_its_parent)
     int ends[2];
     ck_assert_int_eq(pipe(ends), 0);
     if (fork() == 0) {
-        struct spawn spawn = {"/bin/sleep", (const char *[]){"sleep", "60", NULL}, &ends[1], 1, NULL};
+        struct spawn spawn = {"/bin/sleep", (const char *[]){"sleep", "60", NULL}, &ends[1], 1,
+                              NULL};
         _exit(process_spawn(&(struct process){0}, &spawn, &error) ? 0 : 1);
     }
     close(ends[1]);

@@ -17,12 +17,14 @@ static bool render(struct buffer *out, const struct buffer *body, size_t columns
 
 START_TEST(any_body_stays_behind_the_margin)
 {
-    static const char *const pieces[] = {"\n", "\r", "\x1b[2J", "\xc2\x9b", "\xe2\x80\xae", "\x80",
-                                         "\xe6\x97\xa5", "cordon: ", "         ", "\t", "\b"};
+    static const char *const pieces[] = {
+        "\n",       "\r",        "\x1b[2J", "\xc2\x9b", "\xe2\x80\xae", "\x80", "\xe6\x97\xa5",
+        "cordon: ", "         ", "\t",      "\b"};
     unsigned seed = (unsigned)_i;
     struct buffer body = {0}, out = {0};
     for (int i = 0; i < 3000; i++)
-        buffer_append_text(&body, pieces[(size_t)rand_r(&seed) % (ARRAY_COUNT(pieces) - 1) + (_i & 1)]);
+        buffer_append_text(&body,
+                           pieces[(size_t)rand_r(&seed) % (ARRAY_COUNT(pieces) - 1) + (_i & 1)]);
     size_t columns = 40 + (size_t)_i;
     ck_assert(!render(&out, &body, columns, true));
     ck_assert(text_is_utf8(out.data, out.size));

@@ -8,11 +8,12 @@
 
 #define NETWORK_OPTIONS                                                                            \
     (OPTION_BIT(TRUST) | OPTION_BIT(SECRET) | OPTION_BIT(PROXY) | OPTION_BIT(LOG) |                \
-     OPTION_BIT(APPROVER) | OPTION_BIT(APPROVAL_TIMEOUT) | OPTION_BIT(CONTROL))
+     OPTION_BIT(APPROVER) | OPTION_BIT(APPROVAL_TIMEOUT))
 #define TASK_OPTIONS                                                                               \
     (OPTION_BIT(ENV) | OPTION_BIT(LIMIT) | OPTION_BIT(SOURCE) | OPTION_BIT(DIGEST) |               \
      OPTION_BIT(REQUIRE_HARDWARE) | OPTION_BIT(RESULT) | OPTION_BIT(TRACE) | OPTION_BIT(BIND) |    \
-     OPTION_BIT(WITHOUT) | OPTION_BIT(RECEIPT) | NETWORK_OPTIONS)
+     OPTION_BIT(WITHOUT) | OPTION_BIT(RECEIPT) | OPTION_BIT(CONTROL) | OPTION_BIT(PLAN) |          \
+     NETWORK_OPTIONS)
 
 static const struct command commands[] = {
     {"run", "[OPTION...] SPEC|IMAGE [-- ARG...]\n       cordon run [OPTION...] -- PROGRAM [ARG...]",
@@ -26,6 +27,10 @@ static const struct command commands[] = {
      2, false},
     {"verify", "[OPTION...] IMAGE", "Check every byte of an image",
      OPTION_BIT(DIGEST) | OPTION_BIT(SPEC) | OPTION_BIT(SOURCE), 1, 1, false},
+    {"apply", "[OPTION...] IMAGE PLAN", "Send the writes of a plan",
+     OPTION_BIT(SOURCE) | OPTION_BIT(DIGEST) | OPTION_BIT(PLAN_DIGEST) | OPTION_BIT(RESEND) |
+         NETWORK_OPTIONS,
+     2, 2, false},
     {"log", "show|verify [OPTION...] FILE", "Read an audit log, or check its chain",
      OPTION_BIT(HEAD) | OPTION_BIT(RECEIPT) | OPTION_BIT(KEY), 2, 2, false},
     {"keys", "[identity|receipt]", "Print your public keys, as a JWKS", 0, 0, 1, false},

@@ -40,6 +40,7 @@ static const struct description {
     [OPTION_PLAN] = {"--plan", FORM_ONE, "FILE", "record writes here, and send none"},
     [OPTION_PLAN_DIGEST] = {"--plan-digest", FORM_DIGEST, "DIGEST",
                             "approve every write of this reviewed plan"},
+    [OPTION_RESEND] = {"--resend", FORM_MANY, "ID", "send a failed or unknown write again"},
     [OPTION_CONTROL] = {"--control", FORM_ONE, "SOCKET", "serve the control protocol here"},
     [OPTION_WARM] = {"--warm", FORM_FLAG, "", "start from the program's first wait for input"},
     [OPTION_FROM] = {"--from", FORM_ONE, "CHECKPOINT", "resume a saved checkpoint"},

@@ -129,7 +129,8 @@ bool task_open_grants(struct task *task)
            files_open(&task->files, &task->table, task->without, bindings->items, bindings->count,
                       &task->error) &&
            task_check_trust(task) && secrets_open(task) && start_files(task) &&
-           catch_signals(task) && log_start(task) && control_listen(task) && network_start(task);
+           catch_signals(task) && log_start(task) && plan_record_start(task) &&
+           control_listen(task) && network_start(task);
 }
 
 static size_t list_devices(const struct task *task, struct monitor_device *devices)
@@ -230,6 +231,8 @@ int task_finish(struct task *task)
     terminal_give_back(task);
     network_stop(task);
     bring_files_back(task);
+    if (!plan_record_finish(task))
+        fail_afterwards(task);
     if (!log_finish(task))
         fail_afterwards(task);
     if (!result_write_receipt(task, &task->error))

@@ -17,6 +17,7 @@
 
 #include "base/loop.h"
 #include "cli/files/files.h"
+#include "cli/plan/record.h"
 #include "cli/task/approvals.h"
 #include "cli/task/control.h"
 #include "cli/task/log.h"
@@ -64,6 +65,7 @@ struct task {
     struct network network;
     struct secrets secrets;
     struct approvals approvals;
+    struct plan_recorder plan;
     struct prompt prompt;
     struct control control;
 };

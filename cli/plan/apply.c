@@ -1,0 +1,294 @@
+/*
+ * cordon apply: a task with a broker and no guest. The plan only proposes, as the guest did: the
+ * broker judges each write by the image's rules, and holds it for an approver.
+ *
+ * The broker sends nothing until its record of the approval has been acknowledged. The journal
+ * marks the write before that, so after a kill at any point it is either unsent or marked.
+ */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/plan/journal.h"
+#include "cli/plan/send.h"
+#include "cli/task/prompt_text.h"
+#include "cli/task/task.h"
+
+#define COLUMNS 100
+
+struct apply {
+    struct task task; /* first, so that a callback can get from it to the rest */
+    struct options options;
+    struct plan plan;
+    struct journal journal;
+    const json_t *write; /* the one that is with the broker */
+    const struct band *band;
+    bool moving;
+};
+
+static const struct approver digest_approver = {.name = "plan-digest", .ask = approvals_approve};
+
+static bool has_succeeded(uint16_t state)
+{
+    return state >= 100 && state < 400;
+}
+
+static bool is_resent(const struct apply *apply, const json_t *write)
+{
+    const struct words *ids = &apply->options.given[OPTION_RESEND];
+    for (size_t i = 0; i < ids->count; i++)
+        if (strtoll(ids->items[i], NULL, 10) == plan_write_id(write))
+            return true;
+    return false;
+}
+
+static bool read_plan(struct apply *apply, struct error *error)
+{
+    const char *path = apply->options.operands.items[1];
+    struct buffer text = {0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    bool ok = fd >= 0 && read_to_end(fd, &text, PLAN_SIZE_MAX)
+                  ? plan_parse(text.data, text.size, &apply->plan, error)
+                  : fail_errno(error, "cannot read it");
+    if (fd >= 0)
+        close(fd);
+    buffer_free(&text);
+    if (!ok)
+        return fail(error, "the plan %s: %s", path, error->text);
+
+    struct digest given;
+    if (option_digest(&apply->options, OPTION_PLAN_DIGEST, &given) &&
+        !digest_equal(&given, &apply->plan.digest))
+        return fail(error, "%s does not match --plan-digest: review it again", path);
+    return digest_equal(&apply->plan.image, &apply->task.image.digest) ||
+           fail(error, "%s was made by the image %s, and this one is %s", path,
+                digest_format(&apply->plan.image).text,
+                digest_format(&apply->task.image.digest).text);
+}
+
+static bool check_resends(const struct apply *apply, struct error *error)
+{
+    const struct words *ids = &apply->options.given[OPTION_RESEND];
+    for (size_t i = 0; i < ids->count; i++) {
+        char *end;
+        long long id = strtoll(ids->items[i], &end, 10);
+        uint16_t state = !*end && id > 0 && id <= PLAN_WRITES_MAX ? apply->journal.states[id] : 0;
+        if (state == WRITE_UNSENT || has_succeeded(state))
+            return fail(error,
+                        "--resend %s: that is not a write that failed, or whose outcome is "
+                        "unknown",
+                        ids->items[i]);
+    }
+    return true;
+}
+
+static bool show_plan(const struct apply *apply, struct error *error)
+{
+    const struct plan *plan = &apply->plan;
+    struct buffer text = {0};
+    buffer_printf(&text, "Plan %s\nfrom task %s, which ended with status %lld.\n",
+                  digest_format(&plan->digest).text, plan->task, plan->exit);
+    const json_t *write;
+    size_t i;
+    json_array_foreach (plan->writes, i, write) {
+        bool sent = apply->journal.states[plan_write_id(write)] != WRITE_UNSENT;
+        struct buffer body = {0};
+        json_get_bytes(write, "body", &body);
+        buffer_printf(&text, "\nWrite %lld%s:\n", plan_write_id(write),
+                      sent ? ", sent before" : "");
+        prompt_text_write(&text, write, &body, COLUMNS, true);
+        buffer_free(&body);
+    }
+    buffer_append_text(&text, i ? "\n" : "It has no writes.\n");
+    bool ok = write_all(STDOUT_FILENO, text.data, text.size);
+    buffer_free(&text);
+    return ok || fail_errno(error, "cannot show the plan");
+}
+
+static bool choose_approver(struct apply *apply, struct error *error)
+{
+    bool program = option_value(&apply->options, OPTION_APPROVER);
+    if (option_value(&apply->options, OPTION_PLAN_DIGEST)) {
+        apply->task.approvals.only = &digest_approver;
+        return !program || fail(error, "give either --plan-digest or --approver");
+    }
+    return program || prompt_is_possible() ||
+           fail(error, "nothing was sent. To approve all of this plan, give --plan-digest %s",
+                digest_format(&apply->plan.digest).text);
+}
+
+/* Then no binding is needed, and no secret but those that the writes use. */
+static void leave_out_idle_grants(struct apply *apply)
+{
+    struct task *task = &apply->task;
+    for (size_t i = 0; i < task->table.grant_count; i++) {
+        const struct grant *grant = &task->table.grants[i];
+        bool needed =
+            grant_is_network(grant) && (!grant_needs_secret(grant) ||
+                                        option_lookup(&apply->options, OPTION_SECRET, grant->name));
+        for (size_t j = 0; grant_is_network(grant) && j < json_array_size(apply->plan.writes); j++)
+            needed |=
+                !strcmp(json_get_text(json_array_get(apply->plan.writes, j), "grant"), grant->name);
+        if (!needed) {
+            task->without |= grant_bit(&task->table, grant);
+            words_add(&apply->options.given[OPTION_WITHOUT], grant->name);
+        }
+    }
+}
+
+static bool same_text(const json_t *a, const json_t *b, const char *name)
+{
+    return json_equal(json_object_get(a, name), json_object_get(b, name));
+}
+
+static void observe(struct task *task, const char *event, const json_t *record)
+{
+    struct apply *apply = (struct apply *)task;
+    const char *decision = json_get_text(record, "decision");
+    if (!apply->write || !decision)
+        return;
+    json_int_t id = plan_write_id(apply->write);
+    bool is_request = strcmp(event, "request") == 0, ok = true;
+    if (is_request && strcmp(decision, "denied") != 0)
+        ok = (same_text(record, apply->write, "digest") &&
+              same_text(record, apply->write, "grant")) ||
+             fail(&task->error, "write %lld is not the write that was planned", id);
+    if (strcmp(event, "approval") == 0 && strcmp(decision, "approved") == 0)
+        ok = journal_set(&apply->journal, id, WRITE_SENDING, &task->error);
+    if (!ok) {
+        task_fail(task);
+        process_kill(&task->network.broker.process); /* before it hears that it may go on */
+    }
+}
+
+static void band_moved(void *context, json_t *reply)
+{
+    (void)reply; /* if the band did not change, the broker denies the write and says why */
+    ((struct apply *)context)->moving = false;
+}
+
+/* The task may have been in another band than its first when it planned the write. */
+static void enter_band(struct apply *apply, const json_t *write)
+{
+    struct task *task = &apply->task;
+    const struct grant *grant = table_grant(&task->table, json_get_text(write, "grant"));
+    uint64_t bit = grant ? grant_bit(&task->table, grant) : 0;
+    for (size_t i = 0; apply->band && !(apply->band->write & bit) && i < task->table.band_count;
+         i++) {
+        if (!(task->table.bands[i].write & bit))
+            continue;
+        apply->band = &task->table.bands[i];
+        apply->moving = true;
+        network_call(task, json_pack("{ss ss}", "type", "band", "name", apply->band->name),
+                     band_moved, apply);
+    }
+    while (apply->moving && !task_has_ended(task))
+        loop_turn(&task->loop);
+}
+
+static void report(json_int_t id, uint16_t state, const char *when, const struct buffer *detail)
+{
+    struct buffer line = {0};
+    buffer_printf(&line, "Write %lld: ", id);
+    if (state == WRITE_UNSENT)
+        buffer_append_text(&line, "not sent");
+    else if (state == WRITE_UNKNOWN)
+        buffer_printf(&line, "sent%s, and its outcome is unknown", when);
+    else
+        buffer_printf(&line, "%s%s, with status %u", has_succeeded(state) ? "applied" : "failed",
+                      when, state);
+    if (detail && detail->size && !has_succeeded(state)) {
+        buffer_append_text(&line, ": ");
+        text_escape(&line, detail->data, detail->size);
+    }
+    buffer_append_text(&line, "\n");
+    notice_write(STDOUT_FILENO, line.data, line.size);
+    buffer_free(&line);
+}
+
+/* Returns whether the next write may follow. */
+static bool send_one(struct apply *apply, const json_t *write)
+{
+    struct task *task = &apply->task;
+    json_int_t id = plan_write_id(write);
+    uint16_t before = apply->journal.states[id];
+    apply->journal.states[id] = WRITE_UNSENT; /* to see whether it gets as far as being approved */
+    struct answer answer;
+    enter_band(apply, write);
+    apply->write = write;
+    send_write(task, write, &answer);
+    apply->write = NULL;
+
+    bool left = apply->journal.states[id] == WRITE_SENDING && !answer.not_sent;
+    uint16_t state = answer.status ? answer.status : left ? WRITE_UNKNOWN : WRITE_UNSENT;
+    report(id, state, "", task_has_ended(task) ? NULL : &answer.text);
+    buffer_free(&answer.text);
+    if (!journal_set(&apply->journal, id, state == WRITE_UNSENT ? before : state, &task->error))
+        task_fail(task);
+    return has_succeeded(state) && !task_has_ended(task);
+}
+
+/* Later writes may depend on an earlier one, so each piece of bad news stops the run once. */
+static bool pass_over(struct apply *apply, json_int_t id)
+{
+    bool is_news = apply->journal.states[id] == WRITE_SENDING;
+    report(id, is_news ? WRITE_UNKNOWN : apply->journal.states[id], " before", NULL);
+    if (is_news && !journal_set(&apply->journal, id, WRITE_UNKNOWN, &apply->task.error))
+        task_fail(&apply->task);
+    return !is_news;
+}
+
+static void send_all(struct apply *apply)
+{
+    struct ending ending = {.by = ENDED_BY_EXIT};
+    const json_t *write;
+    size_t i;
+    json_array_foreach (apply->plan.writes, i, write) {
+        json_int_t id = plan_write_id(write);
+        const uint16_t *state = &apply->journal.states[id];
+        bool go_on = *state == WRITE_UNSENT || is_resent(apply, write) ? send_one(apply, write)
+                                                                       : pass_over(apply, id);
+        if (*state == WRITE_UNSENT)
+            error_set(&ending.message, false, "stopped at write %lld: apply again to go on", id);
+        else if (!has_succeeded(*state))
+            error_set(&ending.message, false,
+                      "write %lld %s. Look at the server. Another `cordon apply` passes over it, "
+                      "unless given --resend %lld",
+                      id, *state == WRITE_UNKNOWN ? "has an unknown outcome" : "failed", id);
+        if (!go_on)
+            break;
+    }
+    ending.status = ending.message.text[0] ? EXIT_FAILURE : EXIT_SUCCESS;
+    task_end(&apply->task, ending);
+}
+
+int command_apply(const struct options *options)
+{
+    struct apply apply = {.options = *options};
+    struct task *task = &apply.task;
+    struct error *error = &task->error;
+    if (task_begin(task, &apply.options) && task_load(task) && read_plan(&apply, error) &&
+        journal_open(&apply.journal, &apply.plan, error) && check_resends(&apply, error) &&
+        show_plan(&apply, error) && choose_approver(&apply, error)) {
+        leave_out_idle_grants(&apply);
+        apply.band = task->table.start_band;
+        task->network.without_gateway = true;
+        task->network.observe = observe;
+        if (task_open_grants(task) &&
+            (task_has_network(task) || json_array_size(apply.plan.writes) == 0 ||
+             fail(error, "the image has no grant for these writes")) &&
+            log_record(task, "apply",
+                       json_pack("{ss ss}", "digest", digest_format(&apply.plan.digest).text,
+                                 "planned_by", apply.plan.task),
+                       false))
+            send_all(&apply);
+    }
+    int status = task_finish(task);
+    plan_free(&apply.plan);
+    return status;
+}

@@ -1,0 +1,32 @@
+/*
+ * A plan: the writes that a task proposed, as JSON Lines (docs/plans.md). The first line names the
+ * task and its image, and the last says how the task ended.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/sha256.h"
+
+#define PLAN_VERSION    1
+#define PLAN_SIZE_MAX   (256 * MIB)
+#define PLAN_WRITES_MAX 10000
+#define PLAN_TASK_SIZE  32 /* hexadecimal digits */
+
+struct plan {
+    struct digest digest; /* of the file */
+    struct digest image;
+    char task[PLAN_TASK_SIZE + 1];
+    json_int_t exit;
+    json_t *writes; /* their ids ascend, and every field that a write has is there */
+};
+
+/* The file may be hostile. On failure there is nothing to free. */
+bool plan_parse(const char *text, size_t size, struct plan *plan, struct error *error);
+void plan_free(struct plan *plan);
+
+static inline json_int_t plan_write_id(const json_t *write)
+{
+    return json_integer_value(json_object_get(write, "id"));
+}

@@ -1,0 +1,327 @@
+/* Export streams that no honest guest sends, against the unpacker. */
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/path.h"
+#include "cli/files/folder.h"
+#include "cli/files/unpack.h"
+#include "guest/abi/export.h"
+#include "tests/unit/unit.h"
+
+#define QUOTA MIB
+
+static char root[] = "/tmp/cordon-test-XXXXXX";
+static struct buffer stream;
+static struct unpack_report report;
+
+static void put(struct export_record record, const char *name, const char *payload)
+{
+    record.name_size = (uint8_t)strlen(name);
+    buffer_append(&stream, &record, sizeof record);
+    buffer_append_text(&stream, name);
+    buffer_append_text(&stream, payload);
+}
+
+static void put_folder(const char *name)
+{
+    put((struct export_record){.type = EXPORT_FOLDER}, name, "");
+}
+
+static void put_file(const char *name, uint64_t size)
+{
+    put((struct export_record){EXPORT_FILE, .mode = 06755, .mtime = 1000, .size = size}, name, "");
+}
+
+static void put_data(uint64_t offset, const char *text)
+{
+    put((struct export_record){EXPORT_DATA, .offset = offset, .size = strlen(text)}, "", text);
+}
+
+static void put_symlink(const char *name, const char *target)
+{
+    put((struct export_record){EXPORT_SYMLINK, .size = strlen(target)}, name, target);
+}
+
+static void put_link(const char *name, uint64_t number)
+{
+    put((struct export_record){EXPORT_LINK, .offset = number}, name, "");
+}
+
+static void put_end(void)
+{
+    put((struct export_record){.type = EXPORT_END}, "", "");
+}
+
+static void begin_stream(void)
+{
+    stream.size = 0;
+    buffer_append(&stream, &(struct export_header){EXPORT_MAGIC, EXPORT_VERSION},
+                  sizeof(struct export_header));
+}
+
+static void set_up(void)
+{
+    memset(root + sizeof root - 7, 'X', 6);
+    ck_assert(mkdtemp(root) && chdir(root) == 0);
+    umask(022);
+    begin_stream();
+}
+
+static void tear_down(void)
+{
+    ck_assert(chdir("/") == 0 && folder_remove(AT_FDCWD, root));
+    buffer_free(&stream);
+}
+
+static int open_stream(void)
+{
+    int fd = memfd_create("stream", 0);
+    ck_assert(pwrite_all(fd, stream.data, stream.size, 0));
+    return fd;
+}
+
+static uint32_t unpack_as_volume(uint64_t quota)
+{
+    int input = open_stream(), file = memfd_create("volume", 0);
+    report = (struct unpack_report){0};
+    unpack_volume(input, file, quota, &report);
+    close(input);
+    close(file);
+    return report.result;
+}
+
+/* Unpacks into "out". A volume must get the same verdict, and nothing may appear beside "out". */
+static uint32_t unpack(void)
+{
+    uint32_t as_volume = unpack_as_volume(QUOTA);
+    ck_assert(folder_remove(AT_FDCWD, "out") && mkdir("out", 0700) == 0);
+    int input = open_stream(), folder = folder_open(AT_FDCWD, "out");
+    report = (struct unpack_report){0};
+    unpack_output(input, folder, QUOTA, &report);
+    close_range((unsigned)input, ~0U, 0); /* the helper leaves that to its exit */
+    ck_assert_msg(report.result == as_volume, "%s", report.error.text);
+
+    struct listing listing;
+    ck_assert(folder_list(AT_FDCWD, &listing) && listing.count == 1);
+    listing_free(&listing);
+    return report.result;
+}
+
+static void expect_refusal(uint32_t result, const char *cause)
+{
+    put_end();
+    ck_assert_uint_eq(unpack(), result);
+    ck_assert_msg(strstr(report.error.text, cause), "%s, not %s", report.error.text, cause);
+    begin_stream();
+}
+
+static void put_sample(void)
+{
+    put_folder("d");
+    put_file("f", 10);
+    put_data(1, "ab");
+    put_data(5, "c");
+    put_symlink("up", "../l");
+    put_end();
+    put_link("l", 0);
+    put_symlink("s", "d/f");
+    put_end();
+}
+
+START_TEST(a_tree_arrives_without_setuid_bits)
+{
+    put_sample();
+    ck_assert_uint_eq(unpack(), EXPORT_WHOLE);
+    ck_assert(report.totals.entries == 5 && report.totals.bytes == 17 && !report.left_out);
+    struct stat status;
+    char bytes[10];
+    int fd = open("out/d/up", O_RDONLY);
+    ck_assert(fstat(fd, &status) == 0 && read_exactly(fd, bytes, sizeof bytes));
+    ck_assert_mem_eq(bytes, "\0ab\0\0c\0\0\0\0", sizeof bytes);
+    ck_assert(status.st_mode == (S_IFREG | 0755) && status.st_nlink == 2 &&
+              status.st_mtime == 1000);
+    ck_assert(stat("out/d", &status) == 0 && status.st_mode == (S_IFDIR | 0700));
+}
+END_TEST
+
+START_TEST(a_stream_cut_anywhere_is_not_whole)
+{
+    put_sample();
+    while (stream.size-- > 0)
+        ck_assert_uint_eq(unpack_as_volume(QUOTA), EXPORT_CUT);
+}
+END_TEST
+
+START_TEST(a_name_is_one_new_component)
+{
+    static const char *const names[] = {"", ".", "..", "../x", "/x", "a/b"};
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
+        put_file(names[i], 0);
+        expect_refusal(EXPORT_FAILED, "is not a file name");
+        put_file("f", 0);
+        put_link(names[i], 0);
+        expect_refusal(EXPORT_FAILED, "is not a file name");
+    }
+    put_file("a_b", 0);
+    stream.data[stream.size - 2] = '\0';
+    expect_refusal(EXPORT_FAILED, "NUL");
+    put_symlink("x", ".");
+    put_folder("x");
+    expect_refusal(EXPORT_FAILED, "twice");
+    put_symlink("x", "../elsewhere");
+    put_file("x", 0);
+    expect_refusal(EXPORT_FAILED, "twice");
+}
+END_TEST
+
+START_TEST(an_output_cannot_pose_as_a_leftover)
+{
+    put_folder(_i ? OUTPUT_PARTIAL : OUTPUT_WHOLE);
+    unpack_output(open_stream(), folder_open(AT_FDCWD, "."), QUOTA, &report);
+    ck_assert_ptr_nonnull(strstr(report.error.text, "cordon's own"));
+}
+END_TEST
+
+START_TEST(malformed_records_are_refused)
+{
+    stream.data[4]++;
+    expect_refusal(EXPORT_FAILED, "version");
+    put((struct export_record){.type = 99}, "fifo", "");
+    expect_refusal(EXPORT_FAILED, "no known type");
+    put_file("f", 0);
+    put((struct export_record){.type = EXPORT_UNCHANGED}, "", "");
+    expect_refusal(EXPORT_FAILED, "no known type");
+    put((struct export_record){EXPORT_FILE, .mtime_ns = 1000000000}, "f", "");
+    expect_refusal(EXPORT_FAILED, "out of range");
+    put_symlink("s", "t");
+    put_link("l", 0);
+    expect_refusal(EXPORT_FAILED, "not sent");
+    put_symlink("s", "");
+    expect_refusal(EXPORT_FAILED, "empty");
+    put((struct export_record){EXPORT_SYMLINK, .size = EXPORT_TARGET_MAX + 1}, "s", "");
+    expect_refusal(EXPORT_FAILED, "too long");
+    put_end();
+    expect_refusal(EXPORT_FAILED, "follow its end");
+}
+END_TEST
+
+START_TEST(data_stays_inside_its_file)
+{
+    static const uint64_t offsets[] = {1, 9, 11, UINT64_MAX};
+    put_data(0, "x");
+    expect_refusal(EXPORT_FAILED, "outside its file");
+    for (size_t i = 0; i < ARRAY_COUNT(offsets); i++) {
+        put_file("f", 10);
+        put_data(0, "ab");
+        put_data(offsets[i], "cd");
+        expect_refusal(EXPORT_FAILED, "outside its file");
+    }
+}
+END_TEST
+
+START_TEST(bytes_and_entries_are_capped)
+{
+    put_file("a", QUOTA);
+    put_end();
+    ck_assert_uint_eq(unpack(), EXPORT_WHOLE);
+    stream.size -= sizeof(struct export_record);
+    put_symlink("b", "a");
+    expect_refusal(EXPORT_OVER_QUOTA, "larger");
+    put_file("a", 1);
+    put_file("b", UINT64_MAX);
+    expect_refusal(EXPORT_OVER_QUOTA, "larger");
+
+    char name[16];
+    for (unsigned i = 0; i <= export_entries_allowed(1); i++)
+        put_file(gcvt(i, 8, name), 0);
+    ck_assert_uint_eq(unpack_as_volume(1), EXPORT_OVER_QUOTA);
+
+    char target[EXPORT_TARGET_MAX + 1] = "";
+    memset(target, 'x', EXPORT_TARGET_MAX);
+    begin_stream();
+    for (unsigned i = 0; i <= EXPORT_TARGETS_MAX / EXPORT_TARGET_MAX; i++)
+        put_symlink(gcvt(i, 8, name), target);
+    ck_assert_uint_eq(unpack_as_volume(GIB), EXPORT_FAILED);
+}
+END_TEST
+
+START_TEST(depth_and_path_length_are_capped)
+{
+    for (int i = 0; i <= EXPORT_DEPTH_MAX; i++)
+        put_folder("d");
+    expect_refusal(EXPORT_FAILED, "folders deep");
+    char name[EXPORT_NAME_MAX + 1] = "";
+    memset(name, 'n', EXPORT_NAME_MAX);
+    for (int i = 0; i <= EXPORT_PATH_MAX / EXPORT_NAME_MAX; i++)
+        put_folder(name);
+    expect_refusal(EXPORT_FAILED, "longer than");
+}
+END_TEST
+
+START_TEST(links_that_could_lead_outside_are_left_out)
+{
+    static const char *const outside[] = {"/", "../..", ".././../x", "root/..", "a/../b", "..//.."};
+    static const char *const inside[] = {"..", "./../d/", "...", "..x/y", "."};
+    size_t total = ARRAY_COUNT(outside) + ARRAY_COUNT(inside);
+    char name[] = "a";
+    put_folder("d");
+    put_symlink("root", "..");
+    for (size_t i = 0; i < total; i++, name[0]++)
+        put_symlink(name, i < ARRAY_COUNT(outside) ? outside[i] : inside[i - ARRAY_COUNT(outside)]);
+    put_end();
+    put_end();
+    ck_assert_uint_eq(unpack(), EXPORT_WHOLE);
+    ck_assert_uint_eq(report.left_out, ARRAY_COUNT(outside));
+    ck_assert_ptr_nonnull(strstr(report.error.text, "d/a -> /"));
+    char path[] = "out/d/a";
+    struct stat status;
+    for (size_t i = 0; i < total; i++, path[6]++)
+        ck_assert_int_eq(lstat(path, &status) == 0, i >= ARRAY_COUNT(outside));
+}
+END_TEST
+
+static int check_inside(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)type, (void)place;
+    char *real = realpath(path, NULL), *out = realpath("out", NULL);
+    ck_assert_msg(!real || path_is_within(real, out), "%s leads to %s", path, real);
+    ck_assert(!(status->st_mode & (S_ISUID | S_ISGID)));
+    free(real);
+    free(out);
+    return 0;
+}
+
+START_TEST(a_damaged_stream_stays_inside)
+{
+    unsigned seed = 1;
+    for (int round = 0; round < 500; round++) {
+        begin_stream();
+        put_sample();
+        for (int i = 0; i < 2; i++)
+            stream.data[(size_t)rand_r(&seed) % stream.size] =
+                "./d\1\2\3\4\5\6\xff"[rand_r(&seed) % 11];
+        unpack();
+        ck_assert_int_eq(nftw("out", check_inside, 8, FTW_PHYS), 0);
+    }
+}
+END_TEST
+
+void unit_add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, a_tree_arrives_without_setuid_bits);
+    tcase_add_test(tests, a_stream_cut_anywhere_is_not_whole);
+    tcase_add_test(tests, a_name_is_one_new_component);
+    tcase_add_loop_test(tests, an_output_cannot_pose_as_a_leftover, 0, 2);
+    tcase_add_test(tests, malformed_records_are_refused);
+    tcase_add_test(tests, data_stays_inside_its_file);
+    tcase_add_test(tests, bytes_and_entries_are_capped);
+    tcase_add_test(tests, depth_and_path_length_are_capped);
+    tcase_add_test(tests, links_that_could_lead_outside_are_left_out);
+    tcase_add_test(tests, a_damaged_stream_stays_inside);
+}

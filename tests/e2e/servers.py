@@ -185,14 +185,15 @@ def reserved_port():
 
 
 @contextlib.contextmanager
-def running(command, port):
-    """Runs a server program until the block ends. It is listening when the block begins."""
+def running(command, listener):
+    """Runs a server program until the block ends. First it listens on a port or a path."""
     process = start(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=None)
 
     def listening():
         assert process.poll() is None, f"{command[0]} ended"
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+        local = not isinstance(listener, int)
+        with socket.socket(socket.AF_UNIX if local else socket.AF_INET) as probe:
+            return probe.connect_ex(str(listener) if local else ("127.0.0.1", listener)) == 0
 
     try:
         wait_until(listening)
@@ -231,7 +232,7 @@ def nginx(pki, tmp_path_factory):
     server.ca, server.root, server.log = pki.ca, folder / "root", folder / "access.log"
     (server.root / "git").mkdir(parents=True)
     certificate, key = pki.issue()
-    with reserved_port() as server.port, reserved_port() as cgi_port:
+    with reserved_port() as server.port:
         scratch = "".join(f"{kind}_temp_path {folder}/{kind};"
                           for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         (folder / "nginx.conf").write_text(f"""
@@ -248,7 +249,7 @@ def nginx(pki, tmp_path_factory):
                     root {server.root}; autoindex on; client_max_body_size 0;
                     location ~ ^/git(/.*) {{
                         include /etc/nginx/fastcgi_params;
-                        fastcgi_pass 127.0.0.1:{cgi_port};
+                        fastcgi_pass unix:{folder}/cgi;
                         fastcgi_param SCRIPT_FILENAME /usr/lib/git-core/git-http-backend;
                         fastcgi_param GIT_PROJECT_ROOT {server.root}/git;
                         fastcgi_param GIT_HTTP_EXPORT_ALL "";
@@ -257,7 +258,7 @@ def nginx(pki, tmp_path_factory):
                     }}
                 }}
             }}""")
-        with running(["/usr/sbin/fcgiwrap", "-s", f"tcp:127.0.0.1:{cgi_port}"], cgi_port), \
+        with running(["/usr/sbin/fcgiwrap", "-s", f"unix:{folder}/cgi"], folder / "cgi"), \
                 running(["/usr/sbin/nginx", "-e", "stderr", "-c", folder / "nginx.conf"],
                         server.port):
             yield server

@@ -110,6 +110,7 @@ int block_device_open(struct file *file)
 {
     list_for_each (disk, &virtio_devices, struct virtio_device, link) {
         if (is_raw_disk(disk) && block_device_number(disk) == file->inode->device) {
+            grant_disk_sectors(disk);
             file->ops = &block_ops;
             file->private = disk;
             return disk->read_only && file_is_writable(file) ? -EROFS : 0;

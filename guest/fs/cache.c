@@ -83,7 +83,7 @@ static void *read_run(struct inode *inode, u64 first, size_t wanted)
     const struct mount *mount = inode->mount;
     u32 block = slot_at(inode, first).block;
     u64 offset = block ? spill_offset(block) : inode->lower_offset + first * PAGE_SIZE;
-    if (pages_transfer(block ? mount->spill.disk : mount->lower, offset, pages, count, false))
+    if (pages_transfer(block ? mount->spill->disk : mount->lower, offset, pages, count, false))
         panic("cannot read from the disk for %s", mount->grant ?: "/");
 
     page_get(pages[0]);
@@ -104,13 +104,18 @@ void *cache_page(struct inode *inode, u64 number, size_t wanted)
     return page;
 }
 
+bool cache_holds(const struct inode *inode, u64 number)
+{
+    return slot_at(inode, number).frame;
+}
+
 void cache_dirty(struct inode *inode, u64 number)
 {
     struct slot *slot = slot_for(inode, number);
     inode->mount->changed = true;
     if (!was_written(*slot)) {
         inode->cache.written_pages += !is_lower(inode, number);
-        slot->block = spill_allocate(&inode->mount->spill);
+        slot->block = spill_allocate(inode->mount->spill);
         if (!slot->block)
             reclaim_remove(inode);
     }
@@ -173,7 +178,7 @@ static void discard(struct inode *inode, u64 number, struct slot slot)
         page_put(slot_page(slot));
     }
     if (slot.block)
-        spill_free(&inode->mount->spill, slot.block);
+        spill_free(inode->mount->spill, slot.block);
 }
 
 /* The range lies within one page. */

@@ -15,6 +15,8 @@ static inline u64 pages_in(u64 size)
  * `wanted` pages that start with it, and more when the file is being read in order.
  */
 void *cache_page(struct inode *inode, u64 number, size_t wanted);
+/* Whether the page is in memory. */
+bool cache_holds(const struct inode *inode, u64 number);
 /* The caller holds that page, and may write to it for as long as it does. */
 void cache_dirty(struct inode *inode, u64 number);
 

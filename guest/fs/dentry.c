@@ -72,6 +72,7 @@ static void attach(struct dentry *dentry)
         grow_names();
     hash_in(dentry);
     list_last(dentry);
+    dentry->parent->inode->mount->entries++;
 }
 
 static void detach(struct dentry *dentry)
@@ -82,6 +83,7 @@ static void detach(struct dentry *dentry)
         link = &(*link)->next_in_bucket;
     *link = dentry->next_in_bucket;
     names.count--;
+    dentry->parent->inode->mount->entries--;
     index_remove(&dentry->parent->inode->contents, dentry->position);
 }
 
@@ -218,7 +220,7 @@ static void take_lower_entry(void *folder, const struct erofs_entry *entry)
 void folder_complete(struct dentry *folder)
 {
     struct inode *inode = folder->inode;
-    if (inode->folder.complete || inode->mount->kind->generated)
+    if (inode->folder.complete || inode->mount->kind->generated || inode->mount->stale)
         return;
     const struct node *child = inode->node ? inode->node->children : NULL;
     for (; child && child->name; child++)

@@ -5,13 +5,20 @@
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 
-int entry_may_add(const struct place *place)
+int entry_may_name(const struct place *place)
 {
     if (place->dentry)
         return -EEXIST;
     if (place->folder->removed || place->folder->inode->mount->kind->generated)
         return -ENOENT;
     return inode_permit(place->folder->inode, MAY_WRITE | MAY_EXECUTE);
+}
+
+int entry_may_add(const struct place *place)
+{
+    return entry_may_name(place)
+               ?: mount_has_room_for_entry(place->folder->inode->mount) ? 0
+                                                                        : -ENOSPC;
 }
 
 int entry_may_remove(const struct place *place, bool as_folder)

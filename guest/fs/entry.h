@@ -6,6 +6,8 @@
 /* Whether the current user may add the place's name, which is missing, or remove it. */
 int entry_may_add(const struct place *place);
 int entry_may_remove(const struct place *place, bool as_folder);
+/* entry_may_add for an entry that only moves, and so needs no room. */
+int entry_may_name(const struct place *place);
 
 /* Names `inode` there, taking over a reference. The place then leads to it. */
 void entry_add(struct place *place, struct inode *inode);

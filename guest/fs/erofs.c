@@ -48,6 +48,16 @@ struct inode *erofs_attach(struct mount *mount, struct virtio_device *disk)
     return erofs_read_inode(mount, sector.super.root_nid);
 }
 
+void erofs_detach(struct mount *mount)
+{
+    for (u64 number = 0, *slot; (slot = index_next(&mount->hard_links, &number));)
+        erofs_forget((struct inode *)*slot);
+    if (mount->lower_bytes)
+        inode_put(mount->lower_bytes);
+    mount->lower_bytes = NULL;
+    mount->lower = NULL;
+}
+
 struct inode *erofs_read_inode(struct mount *mount, u64 nid)
 {
     struct inode *inode = (struct inode *)index_get(&mount->hard_links, number_of_nid(nid));

@@ -18,6 +18,8 @@ static inline u64 number_of_nid(u64 nid)
 
 /* Puts `disk` beneath a new mount, and gives its root inode. */
 struct inode *erofs_attach(struct mount *mount, struct virtio_device *disk);
+/* Lets go of what the mount keeps of its disk. */
+void erofs_detach(struct mount *mount);
 /* Gives a reference. Every name of a hard-linked file gets the same inode. */
 struct inode *erofs_read_inode(struct mount *mount, u64 nid);
 /* The inode, which may or may not be the lower disk's, has lost its last name. */

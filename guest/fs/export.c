@@ -116,7 +116,7 @@ static void export_mount(const struct mount *mount, struct virtio_device *consol
     put(&exporter, &header, sizeof header);
     if (mount->changed)
         put_tree(&exporter, mount);
-    else if (virtio_find(MACHINE_ROLE_LOWER, mount->grant))
+    else if (grant_lower_disk(mount->grant))
         put_record(&exporter, (struct export_record){.type = EXPORT_UNCHANGED}, "");
     else
         put_record(&exporter, (struct export_record){.type = EXPORT_END}, "");
@@ -129,7 +129,7 @@ void fs_export(void)
     block_devices_flush();
     list_for_each (mount, &mounts, struct mount, link) {
         struct virtio_device *console =
-            mount->grant ? virtio_find(MACHINE_ROLE_EXPORT, mount->grant) : NULL;
+            mount->grant && !mount->stale ? virtio_find(MACHINE_ROLE_EXPORT, mount->grant) : NULL;
         if (console)
             export_mount(mount, console);
     }

@@ -62,6 +62,8 @@ void file_put(struct file *file)
         return;
     if (!list_empty(&file->watchers))
         epoll_forget(file);
+    if (file->flags & FASYNC)
+        async_set(file, false);
     locks_release(file->inode, file);
     if (file->ops && !(file->flags & O_PATH))
         notify(file->dentry, file_is_writable(file) ? IN_CLOSE_WRITE : IN_CLOSE_NOWRITE);

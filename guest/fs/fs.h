@@ -13,6 +13,13 @@ int fs_change_directory(const char *path);
 void fs_export(void);
 
 /*
+ * The lower disk of the grant at that path now holds another tree. Changes to the old one are lost,
+ * working folders move to the same place in the new one, and open files give ESTALE. Does not
+ * sleep.
+ */
+void fs_rebind(const char *grant);
+
+/*
  * Tries to free `count` pages that only the cache refers to, and returns how many it did. Called
  * from inside any allocation, so it neither allocates nor sleeps, and frees nothing but data pages.
  */

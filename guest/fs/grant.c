@@ -14,11 +14,27 @@ static bool has_role(const struct virtio_device *device, const char *role)
     return strcmp(device->role, role) == 0;
 }
 
+u64 grant_disk_sectors(struct virtio_device *disk)
+{
+    virtq_notify(&disk->queues[0]);
+    return disk->sectors;
+}
+
+struct virtio_device *grant_lower_disk(const char *path)
+{
+    struct virtio_device *disk = virtio_find(MACHINE_ROLE_LOWER, path);
+    return disk && grant_disk_sectors(disk) ? disk : NULL;
+}
+
 struct inode *grant_attach(struct mount *mount)
 {
-    struct virtio_device *lower = virtio_find(MACHINE_ROLE_LOWER, mount->grant);
+    struct virtio_device *lower = grant_lower_disk(mount->grant);
     const struct virtio_device *export = virtio_find(MACHINE_ROLE_EXPORT, mount->grant);
-    mount->spill.disk = virtio_find(MACHINE_ROLE_SPILL, mount->grant);
+    struct virtio_device *spill = virtio_find(MACHINE_ROLE_SPILL, mount->grant);
+    if (spill && !mount->spill) {
+        mount->spill = kalloc(sizeof *mount->spill);
+        mount->spill->disk = spill;
+    }
     mount->quota = export ? export->quota : 0;
     if (lower)
         return erofs_attach(mount, lower);

@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 
+#include "guest/abi/export.h"
 #include "guest/fs/dentry.h"
 #include "guest/kernel/power.h"
 #include "guest/mm/heap.h"
@@ -38,7 +39,7 @@ u64 mount_room(struct mount *mount, u64 wanted)
 {
     if (!mount->quota || !wanted)
         return wanted;
-    if (mount->spill.failed)
+    if (mount->spill && mount->spill->failed)
         return 0;
     mount_count(mount);
     u64 room = mount->quota - MIN(mount->used, mount->quota);
@@ -48,4 +49,17 @@ u64 mount_room(struct mount *mount, u64 wanted)
              mount->quota);
     }
     return MIN(room, wanted);
+}
+
+bool mount_has_room_for_entry(struct mount *mount)
+{
+    if (!mount->quota)
+        return true;
+    mount_count(mount);
+    u64 allowed = export_entries_allowed(mount->quota);
+    if (mount->entries >= allowed && !mount->reported_full) {
+        mount->reported_full = true;
+        note("%s is full: its grant's size allows %lu files and folders", mount->grant, allowed);
+    }
+    return mount->entries < allowed;
 }

@@ -35,11 +35,13 @@ struct mount {
     u64 inodes_offset;
     struct index hard_links; /* nid to inode, with a reference */
 
-    struct spill spill;
-    u64 quota;    /* 0 if there is none */
-    u64 used;     /* the sizes of the files and links that are in memory */
-    bool counted; /* all of them are */
+    struct spill *spill; /* NULL if there is no disk for it */
+    u64 quota;           /* 0 if there is none */
+    u64 used;            /* the sizes of the files and links that are in memory */
+    u64 entries;         /* the names that are in memory */
+    bool counted;        /* all of them are */
     bool changed, reported_full;
+    bool stale; /* fs_rebind has replaced it, and its lower disk is another's */
 };
 
 extern struct list mounts;
@@ -52,7 +54,9 @@ struct mount *mount_create(const struct mount_kind *kind, struct dentry *root);
 
 /* Up to `wanted`, how many more bytes the quota allows. Tells the user when that is fewer. */
 u64 mount_room(struct mount *mount, u64 wanted);
-/* Makes `used` cover the whole of a mount that has a quota. */
+/* Whether it allows one more name, likewise. */
+bool mount_has_room_for_entry(struct mount *mount);
+/* Makes `used` and `entries` cover the whole of a mount that has a quota. */
 void mount_count(struct mount *mount);
 
 /* Puts each grant's name in the tree, without reading from its disks. */
@@ -63,5 +67,9 @@ void grants_place(void);
  */
 #define GRANT_BUFFER_SIZE (256 * KIB)
 extern char *grant_buffer;
+/* The size of a grant's disk. Its first use ends a warm start, and only then is the size known. */
+u64 grant_disk_sectors(struct virtio_device *disk);
+/* NULL if the grant starts empty. */
+struct virtio_device *grant_lower_disk(const char *path);
 /* Finds a grant's devices and gives its root inode. Runs at the first look-up of its name. */
 struct inode *grant_attach(struct mount *mount);

@@ -44,6 +44,8 @@ void reclaim_postpone(struct inode *inode)
 
 u32 spill_allocate(struct spill *spill)
 {
+    if (!spill)
+        return 0;
     u64 key = 0;
     u64 *word = index_next(&spill->free, &key);
     if (word) {
@@ -53,7 +55,7 @@ u32 spill_allocate(struct spill *spill)
             index_remove(&spill->free, key);
         return block;
     }
-    u64 capacity = spill->disk ? spill->disk->sectors / (PAGE_SIZE / SECTOR_SIZE) : 0;
+    u64 capacity = spill->disk->sectors / (PAGE_SIZE / SECTOR_SIZE);
     return spill->used < MIN(capacity, UINT32_MAX) ? ++spill->used : 0;
 }
 
@@ -102,7 +104,7 @@ static void spill_run(struct inode *inode, u64 first, u32 block)
             break;
         pages[count] = slot_page(*slot);
     }
-    struct spill *spill = &inode->mount->spill;
+    struct spill *spill = inode->mount->spill;
     if (pages_transfer(spill->disk, spill_offset(block), pages, count, true)) {
         spill->failed = true;
         note("the host's disk has no room for the files in %s", inode->mount->grant);
@@ -116,7 +118,7 @@ static bool evict(struct inode *inode, u64 number, struct slot *slot)
 {
     if (!can_take(*slot))
         return false;
-    if (slot_is_dirty(*slot) && !inode->mount->spill.failed)
+    if (slot_is_dirty(*slot) && !inode->mount->spill->failed)
         spill_run(inode, number, slot->block);
     if (slot_is_dirty(*slot))
         return false;

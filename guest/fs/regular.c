@@ -33,6 +33,8 @@ static void mark_written(struct inode *inode)
 static long regular_read(struct file *file, struct iter *out, u64 *position)
 {
     struct inode *inode = file->inode;
+    if (inode->mount->stale)
+        return -ESTALE;
     if (!out->left)
         return 0;
     if (!(file->flags & O_NOATIME))
@@ -46,6 +48,8 @@ static long regular_write(struct file *file, struct iter *in, u64 *position)
 {
     struct inode *inode = file->inode;
     u64 start = file->flags & O_APPEND ? inode->size : *position;
+    if (inode->mount->stale)
+        return -ESTALE;
     if (!in->left)
         return 0;
     if (start >= size_limit())
@@ -93,6 +97,8 @@ static size_t regular_map_pages(struct file *file, u64 first, size_t count, void
     u64 end = pages_in(inode->size);
     count = first < end ? MIN(count, end - first) : 0;
     for (size_t i = 0; i < count; i++) {
+        if (inode->mount->stale && !cache_holds(inode, first + i))
+            return i;
         pages[i] = cache_page(inode, first + i, count - i);
         if (write)
             cache_dirty(inode, first + i);
@@ -125,6 +131,8 @@ static int check_growth(struct inode *inode, u64 size)
 int regular_truncate(struct dentry *dentry, u64 size)
 {
     struct inode *inode = dentry->inode;
+    if (inode->mount->stale)
+        return -ESTALE;
     if (size < inode->size && inode->cache.seals & F_SEAL_SHRINK)
         return -EPERM;
     int error = check_growth(inode, size);
@@ -155,6 +163,8 @@ static int reserve(struct inode *inode, u64 start, u64 end)
 int regular_allocate(struct dentry *dentry, unsigned mode, u64 start, u64 end)
 {
     struct inode *inode = dentry->inode;
+    if (inode->mount->stale)
+        return -ESTALE;
     if (mode == (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)) {
         if (inode->cache.seals & WRITE_SEALS)
             return -EPERM;

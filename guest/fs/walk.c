@@ -40,6 +40,8 @@ static int step(struct place *place, const char *name, size_t size)
         return -ENOENT;
     if (!S_ISDIR(folder->inode->mode))
         return -ENOTDIR;
+    if (folder->inode->mount->stale)
+        return -ESTALE;
     if (inode_permit(folder->inode, MAY_EXECUTE))
         return -EACCES;
     if (size > NAME_MAX)

@@ -6,6 +6,7 @@
 #include "guest/fs/fd.h"
 #include "guest/fs/lock.h"
 #include "guest/fs/regular.h"
+#include "guest/ipc/ipc.h"
 #include "guest/kernel/syscall.h"
 #include "guest/mm/user.h"
 #include "guest/proc/process.h"
@@ -16,6 +17,8 @@ static int set_flags(struct file *file, unsigned mask, unsigned flags)
 {
     if (mask & flags & ~file->flags & O_NOATIME && !user_owns(file->inode))
         return -EPERM;
+    if (mask & (flags ^ file->flags) & FASYNC)
+        async_set(file, flags & FASYNC);
     file->flags = (file->flags & ~mask) | (flags & mask);
     return 0;
 }

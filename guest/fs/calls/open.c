@@ -14,7 +14,7 @@
 /* Those that an open file remembers. */
 #define KEPT_FLAGS                                                                                 \
     (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DIRECT | O_LARGEFILE | O_NOATIME | O_TMPFILE | \
-     FASYNC | PATH_FLAGS)
+     PATH_FLAGS)
 
 static const struct file_ops no_ops;
 
@@ -61,7 +61,7 @@ static int open_by_type(struct file *file)
 
 static int open_dentry(struct dentry *dentry, unsigned flags, struct file **opened)
 {
-    struct file *file = file_allocate(dentry, NULL, flags | O_LARGEFILE);
+    struct file *file = file_allocate(dentry, NULL, (flags & ~(unsigned)FASYNC) | O_LARGEFILE);
     int error = open_by_type(file);
     if (error) {
         file->ops = NULL;

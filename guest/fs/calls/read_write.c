@@ -211,7 +211,7 @@ SYSCALL(readahead, int fd, u64 offset, size_t size)
         return -EBADF;
     if (file->ops != &regular_ops)
         return -EINVAL;
-    if (offset < file->inode->lower_size)
+    if (offset < file->inode->lower_size && !file->inode->mount->stale)
         page_put(cache_page(file->inode, offset / PAGE_SIZE, size / PAGE_SIZE + 1));
     return 0;
 }

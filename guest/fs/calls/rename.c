@@ -43,7 +43,7 @@ static int may_move(const struct place *from, const struct place *to)
 static int may_replace(const struct place *new, bool with_folder)
 {
     if (!new->dentry)
-        return entry_may_add(new);
+        return entry_may_name(new);
     int error = entry_may_remove(new, with_folder);
     return error ?: with_folder && folder_entry(new->dentry, 0) ? -ENOTEMPTY : 0;
 }

@@ -88,14 +88,14 @@ static void show_cmdline(struct text *out, const struct subject *subject)
 {
     struct space *space = subject->process->space;
     if (space)
-        put_memory(out, space, space->args_start, space->args_end);
+        put_memory(out, space, space->layout.args_start, space->layout.args_end);
 }
 
 static void show_environ(struct text *out, const struct subject *subject)
 {
     struct space *space = subject->process->space;
     if (space)
-        put_memory(out, space, space->args_end, space->env_end);
+        put_memory(out, space, space->layout.args_end, space->layout.env_end);
 }
 
 static void show_comm(struct text *out, const struct subject *subject)
@@ -119,7 +119,9 @@ static const char *anonymous_name(const struct space *space, const struct region
         return region->protection & PROT_EXEC ? "[vdso]" : "[vvar]";
     if (region->flags & REGION_STACK)
         return "[stack]";
-    return region->start < space->heap_end && region->end > space->heap_start ? "[heap]" : "";
+    return region->start < space->layout.heap_end && region->end > space->layout.heap_start
+               ? "[heap]"
+               : "";
 }
 
 static void put_region(struct text *out, const struct space *space, const struct region *region)

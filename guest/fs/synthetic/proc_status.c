@@ -31,7 +31,7 @@ static const char *state_of(const struct subject *subject)
 
 static int parent_of(const struct process *process)
 {
-    return process->parent ? process->parent->pid : 0;
+    return process->parent ? process->parent->pid : 1;
 }
 
 struct signal_sets {
@@ -67,13 +67,13 @@ void show_process_stat(struct text *out, const struct subject *subject)
     text_printf(out, "%d %d %u 0 %lu ", BASE_PRIORITY + process->nice, process->nice,
                 MAX(process->thread_count, 1), process->start_ns / NS_PER_TICK);
     text_printf(out, "%zu %zu %llu 0 0 %lu 0 0 ", space->mapped_bytes, space->resident_pages,
-                process->limits[RLIMIT_RSS].rlim_cur, space->stack_start);
+                process->limits[RLIMIT_RSS].rlim_cur, space->layout.stack_start);
     text_printf(out, "%lu %lu %lu %lu 0 0 0 %d 0 0 %d 0 0 0 ", sets.pending & INT32_MAX,
                 sets.blocked & INT32_MAX, sets.ignored & INT32_MAX, sets.caught & INT32_MAX,
                 process->exit_signal, process->policy);
-    text_printf(out, "0 0 %lu %lu %lu %lu %lu %d\n", space->heap_start, space->args_start,
-                space->args_end, space->args_end, space->env_end,
-                process->zombie ? process->wait_status : 0);
+    text_printf(out, "0 0 %lu %lu %lu %lu %lu %d\n", space->layout.heap_start,
+                space->layout.args_start, space->layout.args_end, space->layout.args_end,
+                space->layout.env_end, process->zombie ? process->wait_status : 0);
 }
 
 void show_process_statm(struct text *out, const struct subject *subject)

@@ -79,12 +79,17 @@ static void *reserve(u8 protocol, struct in6_addr to, size_t size)
                .source = swap32(NET_GUEST_ADDRESS),
                .destination = swap32(address_to_ipv4(to))},
     };
-    /* The device looks only during an exit, and there is none before the caller has filled it. */
-    virtq_add(&device->queues[1], &(struct segment){frame, total, false}, 1, frame);
-    send_area_used += total;
+    return frame->payload;
+}
+
+void link_commit(void)
+{
+    struct link_frame *frame = (void *)(send_area + send_area_used);
+    size_t size = offsetof(struct link_frame, ip) + swap16(frame->ip.size);
+    virtq_add(&device->queues[1], &(struct segment){frame, size, false}, 1, frame);
+    send_area_used += size;
     frames_in_flight++;
     must_notify = true;
-    return frame->payload;
 }
 
 /* Whether other packets may follow. */
@@ -98,6 +103,7 @@ static bool restart(void)
     if (number) {
         random_bytes(&restart_number, sizeof restart_number);
         *number = restart_number;
+        link_commit();
     }
     return restart_sent = number;
 }
@@ -115,6 +121,7 @@ void link_send_datagram(u16 from_port, struct endpoint to, struct bytes *data)
         return;
     *header = (struct net_udp){swap16(from_port), swap16(to.port), swap16((u16)size), 0};
     bytes_take(data, header + 1, data->size);
+    link_commit();
     link_run();
 }
 

@@ -6,8 +6,10 @@
 /* link.c: the device, Ethernet and IP. */
 
 bool link_exists(void);
-/* Queues an IP packet, and gives the place for its `size` bytes; or NULL, if there is no room. */
+/* Starts an IP packet, and gives the place for its `size` bytes; or NULL, if there is no room. */
 void *link_reserve(u8 protocol, struct in6_addr to, size_t size);
+/* Queues that packet, once it is filled: the device may take it at any moment from now. */
+void link_commit(void);
 /* Sends what is queued or due, and takes in what has arrived. May free any orphaned socket. */
 void link_run(void);
 /* Consumes `data`. Like any datagram it may be dropped, though only when the link is full. */

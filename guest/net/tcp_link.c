@@ -98,6 +98,7 @@ static bool send_segment(struct tcp_socket *self, u8 flags, size_t size)
         return false;
     *header = make_header(self, flags);
     bytes_take(&self->unsent, header + 1, size);
+    link_commit();
     self->send_next += (u32)size + (flags & (NET_TCP_SYN | NET_TCP_FIN) ? 1 : 0);
     if (size && tcp_is_writable(self))
         wake_all(&self->inet.socket.queue, POLL_WRITABLE);
@@ -126,6 +127,7 @@ void tcp_link_output(void)
         if (!header)
             return;
         *header = reset->header;
+        link_commit();
         list_remove(&resets, &reset->link);
         kfree(reset);
     }

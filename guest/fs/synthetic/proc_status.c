@@ -3,7 +3,7 @@
 #include "guest/fs/fd.h"
 #include "guest/fs/synthetic/node.h"
 #include "guest/mm/space.h"
-#include "guest/proc/process.h"
+#include "guest/proc/lifecycle.h"
 
 #define KIB_PER_PAGE     (PAGE_SIZE / KIB)
 #define BASE_PRIORITY    20
@@ -31,7 +31,7 @@ static const char *state_of(const struct subject *subject)
 
 static int parent_of(const struct process *process)
 {
-    return process->parent ? process->parent->pid : 1;
+    return process->parent ? process->parent->pid : INIT_PID;
 }
 
 struct signal_sets {

@@ -184,8 +184,12 @@ void link_run(void)
 
 void net_drain(void)
 {
+    if (!device)
+        return;
+    tcp_link_finish_all();
+    link_run();
     u64 seen = 0, deadline = deadline_after(DRAIN_PATIENCE);
-    while (device && (frames_in_flight || tcp_link_has_unsent()) && time_until(deadline)) {
+    while ((frames_in_flight || tcp_link_has_unsent()) && time_until(deadline)) {
         wait_on(&progress, deadline);
         if (seen != frames_sent)
             deadline = deadline_after(DRAIN_PATIENCE);

@@ -32,5 +32,7 @@ void tcp_link_orphan(struct tcp_socket *self);
 void tcp_link_input(struct in6_addr from, const u8 *segment, size_t size);
 void tcp_link_output(void);
 bool tcp_link_has_unsent(void);
+/* Makes a FIN due on each connection. */
+void tcp_link_finish_all(void);
 /* Tells the sockets, but not the gateway. */
 void tcp_link_reset_all(void);

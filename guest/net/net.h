@@ -1,7 +1,7 @@
 /* What the rest of the kernel asks of the network. */
 #pragma once
 
-/* Waits until the host has taken what was written to sockets, or has stopped taking it. */
+/* Ends every connection in order, and waits until the host has taken all, or stopped taking it. */
 void net_drain(void);
 
 /*

@@ -258,6 +258,16 @@ bool tcp_link_has_unsent(void)
     return !list_empty(&due);
 }
 
+void tcp_link_finish_all(void)
+{
+    for (size_t i = 0; i < BUCKETS; i++) {
+        list_for_each (self, &connections[i], struct tcp_socket, in_link) {
+            self->inet.socket.write_shut |= self->was_connected;
+            set_due(self, self->was_connected);
+        }
+    }
+}
+
 void tcp_link_reset_all(void)
 {
     for (size_t i = 0; i < BUCKETS && connection_count; i++) {

@@ -1,4 +1,4 @@
-/* cordon-build: the commands that need libyaml or libarchive, and never run beside a task. */
+/* cordon-build: the commands that never run beside a task. Most need libyaml or libarchive. */
 #include <string.h>
 
 #include "base/status.h"
@@ -13,7 +13,7 @@ static const struct {
 } handlers[] = {
     {"build", command_build},     {"verify", command_verify}, {"init", command_init},
     {"inspect", command_inspect}, {"diff", command_diff},     {"log", command_log},
-    {"keys", command_keys},
+    {"keys", command_keys},       {"apply", command_apply},
 };
 
 int main(int argc, char **argv)

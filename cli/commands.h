@@ -30,7 +30,6 @@ void commands_print_help(void);
 int command_run(const struct options *options);
 int command_steps(const struct options *options);
 int command_warm(const struct options *options);
-int command_apply(const struct options *options);
 int command_doctor(const struct options *options);
 
 /* And these in cordon-build: */
@@ -40,4 +39,5 @@ int command_init(const struct options *options);
 int command_inspect(const struct options *options);
 int command_diff(const struct options *options);
 int command_log(const struct options *options);
+int command_apply(const struct options *options);
 int command_keys(const struct options *options);

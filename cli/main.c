@@ -23,7 +23,6 @@ static const struct {
     int (*run)(const struct options *options);
 } built_in[] = {
     {"run", command_run},
-    {"apply", command_apply},
     {"init", command_init},
     {"doctor", command_doctor},
 };

@@ -146,19 +146,20 @@ static bool same_text(const json_t *a, const json_t *b, const char *name)
     return json_equal(json_object_get(a, name), json_object_get(b, name));
 }
 
+/* Sees each record before the broker may act on it. A read has no digest, so none gets by. */
 static void observe(struct task *task, const char *event, const json_t *record)
 {
     struct apply *apply = (struct apply *)task;
     const char *decision = json_get_text(record, "decision");
-    if (!apply->write || !decision)
+    if (!decision || strcmp(decision, "denied") == 0)
         return;
     json_int_t id = plan_write_id(apply->write);
-    bool is_request = strcmp(event, "request") == 0, ok = true;
-    if (is_request && strcmp(decision, "denied") != 0)
-        ok = (same_text(record, apply->write, "digest") &&
-              same_text(record, apply->write, "grant")) ||
-             fail(&task->error, "write %lld is not the write that was planned", id);
-    if (strcmp(event, "approval") == 0 && strcmp(decision, "approved") == 0)
+    bool ok = (apply->write && same_text(record, apply->write, "digest")) ||
+              strcmp(event, "dry_run") == 0 ||
+              fail(&task->error, "write %lld is not the write that was planned", id);
+    if (ok && strcmp(event, "request") == 0 && !same_text(record, apply->write, "grant"))
+        ok = fail(&task->error, "write %lld is not for the grant that it names", id);
+    if (ok && strcmp(event, "approval") == 0)
         ok = journal_set(&apply->journal, id, WRITE_SENDING, &task->error);
     if (!ok) {
         task_fail(task);

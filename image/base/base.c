@@ -12,7 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/process.h"
@@ -20,7 +19,6 @@
 #include "image/base/unpack.h"
 #include "image/build/draft.h"
 
-#define CHUNK_SIZE       (256 * KIB)
 #define LISTING_SIZE_MAX GIB
 #define LAYOUT_DEPTH_MAX 2 /* blobs/sha256/ */
 
@@ -33,6 +31,16 @@ struct copy {
     struct error *error;
 };
 
+static bool copy_piece(void *context, char *piece, size_t size)
+{
+    struct copy *copy = context;
+    copy->size += size;
+    progress_show(&copy->stage->progress, "reading the base", copy->size / MIB, "MiB");
+    return (copy->tar ? archive_write_data(copy->tar, piece, size) == (la_ssize_t)size
+                      : write_all(copy->fd, piece, size)) ||
+           fail_errno(copy->error, "cannot write a temporary file");
+}
+
 static bool copy_file(struct copy *copy, const struct host_file *file, const struct digest **digest)
 {
     struct stage *stage = copy->stage;
@@ -42,23 +50,9 @@ static bool copy_file(struct copy *copy, const struct host_file *file, const str
         return fail(copy->error, "it is above the limit of %llu GiB", UNPACK_BYTES_MAX / GIB);
     if (!stage_open(stage, &origin, &extent, copy->error))
         return false;
-    char *chunk = xcalloc(1, CHUNK_SIZE);
-    struct sha256 hash;
-    sha256_begin(&hash);
-    bool ok = true;
-    for (uint64_t done = 0; ok && done < extent.size; done += CHUNK_SIZE) {
-        size_t size = MIN(CHUNK_SIZE, extent.size - done);
-        ok = (extent_read(&extent, chunk, size, done) &&
-              (copy->tar ? archive_write_data(copy->tar, chunk, size) == (la_ssize_t)size
-                         : write_all(copy->fd, chunk, size))) ||
-             fail_errno(copy->error, "cannot copy %s", file->path);
-        sha256_add(&hash, chunk, size);
-        copy->size += size;
-        progress_show(&stage->progress, "reading the base", copy->size / MIB, "MiB");
-    }
-    free(chunk);
-    struct digest found = sha256_end(&hash);
-    *digest = memcpy(pool_new(&stage->pool, sizeof found), &found, sizeof found);
+    struct digest *found = pool_new(&stage->pool, sizeof *found);
+    *digest = found;
+    bool ok = extent_digest(&extent, copy_piece, copy, found, copy->error);
     return stage_close(&origin, &extent, copy->error) && ok;
 }
 

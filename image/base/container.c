@@ -13,7 +13,6 @@
 #define JSON_SIZE_MAX   (4 * MIB)
 #define LAYERS_MAX      512
 #define DESCRIPTORS_MAX 256 /* followed in search of the manifest */
-#define CHUNK_SIZE      (128 * KIB)
 
 struct container {
     struct unpacker *unpacker;
@@ -31,22 +30,6 @@ bool container_is_image(struct tree_node *archive)
     bool is_root = tree_find(archive, "bin") || tree_find(archive, "usr");
     return (tree_find(archive, "oci-layout") && tree_find(archive, "index.json")) ||
            (tree_find(archive, "manifest.json") && !is_root);
-}
-
-static bool has_digest(const struct extent *file, const struct digest *expected)
-{
-    char *chunk = xcalloc(1, CHUNK_SIZE);
-    struct sha256 hash;
-    sha256_begin(&hash);
-    bool ok = true;
-    for (uint64_t done = 0; ok && done < file->size; done += CHUNK_SIZE) {
-        size_t size = MIN(CHUNK_SIZE, file->size - done);
-        ok = extent_read(file, chunk, size, done);
-        sha256_add(&hash, chunk, size);
-    }
-    free(chunk);
-    struct digest found = sha256_end(&hash);
-    return ok && digest_equal(&found, expected);
 }
 
 /* A file that is named after a digest, as every blob and docker's settings are, must have it. */
@@ -68,11 +51,12 @@ static bool open_member(struct container *container, const char *path, struct ex
     const char *name = path_name(path);
     if (strncmp(name, "sha256:", strlen("sha256:")) == 0)
         name += strlen("sha256:");
-    struct digest digest;
-    if (digest_parse(pool_printf(pool, "sha256:%.*s", (int)strcspn(name, "."), name), &digest) &&
-        !has_digest(file, &digest))
-        return fail(container->error, "%s does not match its digest", path);
-    return true;
+    struct digest expected, found;
+    if (!digest_parse(pool_printf(pool, "sha256:%.*s", (int)strcspn(name, "."), name), &expected))
+        return true;
+    return extent_digest(file, NULL, NULL, &found, container->error) &&
+           (digest_equal(&found, &expected) ||
+            fail(container->error, "%s does not match its digest", path));
 }
 
 static json_t *read_json(struct container *container, const char *path)

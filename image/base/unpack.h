@@ -6,8 +6,8 @@
 
 #include <jansson.h>
 
-#include "base/sha256.h"
-#include "image/build/elf.h"
+#include "image/build/extent.h"
+#include "image/build/pool.h"
 #include "image/tree.h"
 
 #define UNPACK_BYTES_MAX (64 * GIB) /* all that is written to the spool */

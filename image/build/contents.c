@@ -5,10 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
-
-#define CHUNK_SIZE (256 * KIB)
-
 /* PEP 552. With no flags, Python uses the file only if the source still has this time and size. */
 struct pyc_header {
     uint32_t magic;
@@ -21,8 +17,11 @@ struct copier {
     struct stage *stage;
     struct erofs_writer *writer;
     void *written; /* nodes, by digest */
-    char *chunk;
     struct error *error;
+
+    /* The file in hand. */
+    const char *folder;
+    struct tree_entry file;
 };
 
 static bool is_pyc(const char *folder, const char *name)
@@ -35,11 +34,10 @@ static bool is_pyc(const char *folder, const char *name)
  * Every source gets a new time in the image, which would make Python compile it again at each
  * start. So a cached file that is valid on the host gets that time too, and a stale one another.
  */
-static void restamp_pyc(struct copier *copier, const char *folder, const char *name)
+static void restamp_pyc(struct stage *stage, const char *folder, const char *name, char *start)
 {
-    struct stage *stage = copier->stage;
     struct pyc_header header;
-    memcpy(&header, copier->chunk, sizeof header);
+    memcpy(&header, start, sizeof header);
     if (header.flags != 0)
         return;
     const char *path =
@@ -49,7 +47,7 @@ static void restamp_pyc(struct copier *copier, const char *folder, const char *n
     bool valid =
         source && source->file && header.source_mtime == (uint32_t)source->file->stamp.mtime.tv_sec;
     header.source_mtime = valid ? STAGE_MTIME : STAGE_MTIME - 1;
-    memcpy(copier->chunk, &header, sizeof header);
+    memcpy(start, &header, sizeof header);
 }
 
 static int compare_digests(const void *left, const void *right)
@@ -76,6 +74,18 @@ static bool share_blocks(struct copier *copier, struct tree_node *node, uint64_t
            fail_errno(copier->error, "cannot write the image");
 }
 
+static bool copy_piece(void *context, char *piece, size_t size)
+{
+    struct copier *copier = context;
+    struct tree_node *node = copier->file.node;
+    const struct origin *origin = node->data;
+    if (node->size == 0 && size >= sizeof(struct pyc_header) && origin->file &&
+        is_pyc(copier->folder, copier->file.name))
+        restamp_pyc(copier->stage, copier->folder, copier->file.name, piece);
+    progress_show(&copier->stage->progress, "copying", copier->writer->size / MIB, "MiB");
+    return erofs_append(copier->writer, node, piece, size, copier->error);
+}
+
 static bool copy_file(struct copier *copier, const char *folder, const struct tree_entry *entry)
 {
     struct origin *origin = entry->node->data;
@@ -86,21 +96,11 @@ static bool copy_file(struct copier *copier, const char *folder, const struct tr
     if (!stage_open(copier->stage, origin, &extent, copier->error))
         return false;
     uint64_t size_before = copier->writer->size;
-    struct sha256 hash;
-    sha256_begin(&hash);
-    bool ok = true;
-    for (uint64_t done = 0; ok && done < extent.size; done += CHUNK_SIZE) {
-        size_t size = MIN(CHUNK_SIZE, extent.size - done);
-        ok = extent_read(&extent, copier->chunk, size, done) ||
-             fail_errno(copier->error, "cannot read what is to be %s/%s", folder, entry->name);
-        if (done == 0 && size >= sizeof(struct pyc_header) && origin->file &&
-            is_pyc(folder, entry->name))
-            restamp_pyc(copier, folder, entry->name);
-        sha256_add(&hash, copier->chunk, size);
-        ok = ok && erofs_append(copier->writer, entry->node, copier->chunk, size, copier->error);
-        progress_show(&copier->stage->progress, "copying", copier->writer->size / MIB, "MiB");
-    }
-    origin->digest = sha256_end(&hash);
+    copier->folder = folder;
+    copier->file = *entry;
+    bool ok = extent_digest(&extent, copy_piece, copier, &origin->digest, copier->error) ||
+              fail(copier->error, "%s in the image: %s",
+                   path_join(&copier->stage->pool, folder, entry->name), copier->error->text);
     origin->written = true;
     return stage_close(origin, &extent, copier->error) && ok &&
            share_blocks(copier, entry->node, size_before);
@@ -129,9 +129,8 @@ static void leave_to_tree(void *node)
 
 bool contents_write(struct stage *stage, struct erofs_writer *writer, struct error *error)
 {
-    struct copier copier = {stage, writer, NULL, xcalloc(1, CHUNK_SIZE), error};
+    struct copier copier = {.stage = stage, .writer = writer, .error = error};
     bool ok = copy_folder(&copier, "/", stage->tree.root);
     tdestroy(copier.written, leave_to_tree);
-    free(copier.chunk);
     return ok && erofs_finish(writer, &stage->tree, error);
 }

@@ -3,8 +3,6 @@
 #include <elf.h>
 #include <string.h>
 
-#include "base/io.h"
-
 #define SEGMENTS_MAX 256
 #define DYNAMIC_MAX  2048
 #define STRING_MAX   (16 * KIB) /* a search path may list many folders */
@@ -15,12 +13,6 @@ struct parser {
     Elf64_Phdr segments[SEGMENTS_MAX];
     size_t segment_count;
 };
-
-bool extent_read(const struct extent *extent, void *out, size_t size, uint64_t offset)
-{
-    return offset <= extent->size && size <= extent->size - offset &&
-           pread_exactly(extent->fd, out, size, extent->offset + offset);
-}
 
 static const char *architecture_name(const Elf64_Ehdr *header)
 {

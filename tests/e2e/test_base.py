@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, BUSYBOX, ROOT, host
+from harness import BUILD, BUSYBOX, ROOT, host, wait_until
 from images import build, contents, refusal
+from processes import children_of, is_gone, status_of
 
 
 def entry(name, data=b"", kind=tarfile.REGTYPE, mode=0o644, to=""):
@@ -200,6 +201,20 @@ BAD_ARCHIVES = {
 @pytest.mark.parametrize("said", BAD_ARCHIVES)
 def test_a_bad_archive_is_refused_with_its_cause(cordon, said):
     assert said in refusal(cordon, base_spec(cordon, BAD_ARCHIVES[said](), program="/bin/sh"))
+
+
+def test_the_unpacker_is_confined_and_a_killed_build_leaves_nothing(cordon):
+    endless = gzip.compress(tar(entry("a"))) + gzip.compress(bytes(1 << 24)) * 2000
+    spec = base_spec(cordon, endless, program="/a")
+    before = os.listdir(cordon.folder)
+    builder = cordon.start("build", spec, "-o", "out.img")
+    helper = wait_until(lambda: children_of(builder.pid).get("cordon-build"))
+    wait_until(lambda: status_of(helper).get("Seccomp_filters", "0")
+               > status_of(builder.pid)["Seccomp_filters"])
+    assert status_of(helper)["NoNewPrivs"] == "1" and int(status_of(helper)["CapEff"], 16) == 0
+    builder.kill()
+    wait_until(lambda: is_gone(helper))
+    assert os.listdir(cordon.folder) == before
 
 
 def test_files_cannot_reach_the_host_through_a_link_of_the_base(cordon):

@@ -5,12 +5,13 @@ import json
 import os
 import signal
 import threading
-from pathlib import Path
 
 import pytest
 
 from harness import TIMEOUT, finish, wait_until
+from processes import children_of
 from servers import Mock, mock  # noqa: F401
+from terminal import Terminal
 
 SECRET = "s3cret-t0ken-value"
 BODIES = [b'{"replicas": 3}', b"\xff\0\x1b[2J" * 30000, b""]
@@ -127,12 +128,26 @@ def test_an_approver_decides_each_write(plan):
     assert plan.sent == [1, 2, 3]
 
 
+def test_a_person_approves_at_the_terminal_and_ctrl_c_loses_nothing(plan):
+    with Terminal(plan.cordon) as terminal:
+        terminal.start(*plan.command())
+        terminal.expect("[y/N] ")
+        terminal.type("y\r")
+        terminal.expect("Write 1: applied")
+        terminal.expect("[y/N] ")
+        terminal.type("\x03")
+        assert terminal.wait() == 130 and plan.sent == [1]
+    plan.apply().expect()
+    assert plan.sent == [1, 2, 3]
+
+
 @pytest.mark.parametrize("old, new, said", [
     ("/w/1", "/admin", "not sent"),
     ("api.test", "other.test", "no open grant"),
     ("http://", "https://", "no open grant"),
     ("replicas", "REPLICAS", "not the write that was planned"),
     ('"POST"', '"GET"', "not the write that was planned"),
+    ('"api"', '"out"', "not for the grant"),
     ("X-Note", "X-Note: a\\r\\nX-Other", "not sent"),
     ('"plan":1', '"plan":2', "format 2"),
     ('"task":"', '"task":"../', "not a plan"),
@@ -194,8 +209,8 @@ def test_a_kill_while_a_write_is_out_leaves_it_unknown(plan, victim):
     reader.start()
     wait_until(lambda: plan.sent == [1, 2])
     assert "another cordon" in plan.apply().expect(125).err
-    broker = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
-    os.kill(process.pid if victim == "cordon" else int(broker), signal.SIGKILL)
+    broker = children_of(process.pid)["cordon-broker"]
+    os.kill(process.pid if victim == "cordon" else broker, signal.SIGKILL)
     reader.join()
     release.set()
     if victim == "cordon":

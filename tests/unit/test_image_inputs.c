@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "guest/abi/erofs.h"
 #include "image/build/elf.h"
@@ -153,6 +154,9 @@ START_TEST(a_file_that_changes_after_the_look_is_not_read)
     list_add(&host.allowed, allowed);
     write_file("in/file", "old");
     const struct host_file *file = host_resolve(&host, path_join(&pool, allowed, "file"), NULL);
+    uint64_t changed =
+        (uint64_t)file->stamp.ctime.tv_sec * NS_PER_SECOND + (uint64_t)file->stamp.ctime.tv_nsec;
+    ck_assert(host.unsettled || clock_ns(CLOCK_REALTIME) - changed >= 20 * NS_PER_MS);
     int fd = host_open(&host, file, &error);
     ck_assert(fd >= 0 && host_check_unchanged(file, fd, &error) && still_fresh(&host));
 

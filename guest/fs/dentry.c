@@ -182,7 +182,7 @@ static struct dentry *add_lower(struct dentry *folder, const struct erofs_entry 
     return dentry;
 }
 
-/* The lower disk's entry wins over a synthetic one, unless that is a mount. Two folders merge. */
+/* The lower disk's entry wins over a synthetic one, unless that is a mount. */
 static struct dentry *find_beneath(struct dentry *folder, const char *name)
 {
     const struct node *node = node_child(folder->inode->node, name);
@@ -190,8 +190,8 @@ static struct dentry *find_beneath(struct dentry *folder, const char *name)
     if ((node && node->mount) || !erofs_find(folder->inode, name, &entry))
         return node ? node_supply(folder, node) : NULL;
     struct dentry *dentry = with_inode(add_lower(folder, &entry));
-    if (node && node->children && S_ISDIR(dentry->inode->mode))
-        dentry->inode->node = node;
+    if (node)
+        node_merge(dentry->inode, node);
     return dentry;
 }
 

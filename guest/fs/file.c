@@ -95,6 +95,15 @@ unsigned file_poll(struct file *file)
     return file->ops->poll ? file->ops->poll(file) : POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM;
 }
 
+void file_signal_owner(const struct file *file)
+{
+    struct process *process = file->owner > 0 ? process_find(file->owner) : NULL;
+    if (process)
+        signal_process(process, SIGIO);
+    else if (file->owner < 0)
+        signal_group(-file->owner, SIGIO);
+}
+
 static long transfer(struct file *file, struct iter *iter, u64 *position, bool write)
 {
     if (position && !file->ops->seek)

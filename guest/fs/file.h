@@ -73,6 +73,8 @@ void file_put(struct file *file);
 bool file_is_readable(const struct file *file);
 bool file_is_writable(const struct file *file);
 unsigned file_poll(struct file *file);
+/* Sends SIGIO to the file's owner, if it has one. */
+void file_signal_owner(const struct file *file);
 
 /* The current process's file, with a reference for the caller, or NULL. O_PATH gives NULL too. */
 struct file *fd_get(int fd);

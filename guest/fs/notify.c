@@ -7,6 +7,7 @@
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 #include "guest/mm/user.h"
+#include "guest/proc/process.h"
 
 #define WATCH_OPTIONS                                                                              \
     (IN_ONLYDIR | IN_DONT_FOLLOW | IN_EXCL_UNLINK | IN_MASK_CREATE | IN_MASK_ADD | IN_ONESHOT)
@@ -21,11 +22,12 @@ struct watcher {
 
 /* It holds no reference: a file that has a name stays in memory anyway. */
 struct watch {
-    struct link link; /* in its inode's list */
-    struct watcher *watcher;
+    struct link link;        /* in its inode's list */
+    struct watcher *watcher; /* NULL for F_NOTIFY */
     struct inode *inode;
     int number;
     u32 mask;
+    const struct file *folder; /* for F_NOTIFY */
 };
 
 struct event {
@@ -78,8 +80,10 @@ static void drop_event(struct watcher *watcher, struct event *event)
 
 static void end_watch(struct watch *watch)
 {
-    post(watch->watcher, watch->number, IN_IGNORED, 0, "");
-    index_remove(&watch->watcher->watches, (u64)watch->number);
+    if (watch->watcher) {
+        post(watch->watcher, watch->number, IN_IGNORED, 0, "");
+        index_remove(&watch->watcher->watches, (u64)watch->number);
+    }
     list_remove(&watch->inode->watches, &watch->link);
     kfree(watch);
 }
@@ -93,7 +97,10 @@ static void tell(struct inode *inode, u32 event, u32 cookie, const struct dentry
     list_for_each (watch, &inode->watches, struct watch, link) {
         if (!(watch->mask & event) || (after_removal && watch->mask & IN_EXCL_UNLINK))
             continue;
-        post(watch->watcher, watch->number, event | type, cookie, entry ? entry->name : "");
+        if (watch->watcher)
+            post(watch->watcher, watch->number, event | type, cookie, entry ? entry->name : "");
+        else
+            file_signal_owner(watch->folder);
         if (watch->mask & IN_ONESHOT)
             end_watch(watch);
     }
@@ -123,6 +130,35 @@ void notify_inode_gone(struct inode *inode)
             post(watch->watcher, watch->number, IN_DELETE_SELF, 0, "");
         end_watch(watch);
     }
+}
+
+static u32 events_of(u32 signal_mask)
+{
+    return (signal_mask & DN_ACCESS ? IN_ACCESS : 0) | (signal_mask & DN_MODIFY ? IN_MODIFY : 0) |
+           (signal_mask & DN_CREATE ? IN_CREATE | IN_MOVED_TO : 0) |
+           (signal_mask & DN_DELETE ? IN_DELETE | IN_MOVED_FROM : 0) |
+           (signal_mask & DN_RENAME ? IN_MOVED_TO : 0) | (signal_mask & DN_ATTRIB ? IN_ATTRIB : 0);
+}
+
+int notify_by_signal(struct file *folder, u32 mask)
+{
+    u32 events = events_of(mask) | (mask & DN_MULTISHOT ? 0 : IN_ONESHOT);
+    list_for_each (old, &folder->inode->watches, struct watch, link) {
+        if (old->folder == folder) {
+            events = ((events | old->mask) & ~IN_ONESHOT) | (events & old->mask & IN_ONESHOT);
+            end_watch(old);
+            break;
+        }
+    }
+    if (!events_of(mask))
+        return 0;
+    if (!S_ISDIR(folder->inode->mode))
+        return -ENOTDIR;
+    folder->owner = folder->owner ?: current->process->pid;
+    struct watch *watch = kalloc(sizeof *watch);
+    *watch = (struct watch){.inode = folder->inode, .mask = events, .folder = folder};
+    list_append(&folder->inode->watches, &watch->link);
+    return 0;
 }
 
 static long watcher_read(struct file *file, struct iter *out, u64 *position)
@@ -215,7 +251,7 @@ static int watch_inode(struct watcher *watcher, struct inode *inode, u32 mask)
     if (watcher->last_number == INT32_MAX)
         return -ENOSPC;
     struct watch *watch = kalloc(sizeof *watch);
-    *watch = (struct watch){{0}, watcher, inode, ++watcher->last_number, mask};
+    *watch = (struct watch){{0}, watcher, inode, ++watcher->last_number, mask, NULL};
     list_append(&inode->watches, &watch->link);
     *index_slot(&watcher->watches, (u64)watch->number) = (u64)watch;
     return watch->number;

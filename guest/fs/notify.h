@@ -13,4 +13,7 @@ void notify(const struct dentry *dentry, u32 event);
 /* The inode is being freed, which ends its watches. */
 void notify_inode_gone(struct inode *inode);
 
+/* F_NOTIFY, the older way: SIGIO when a folder's entries change. A mask of 0 ends it. */
+int notify_by_signal(struct file *folder, u32 mask);
+
 #define NOTIFY_EVENTS_MAX 16384

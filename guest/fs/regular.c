@@ -185,6 +185,8 @@ int regular_allocate(struct dentry *dentry, unsigned mode, u64 start, u64 end)
 
 void regular_append(struct inode *inode, const void *bytes, size_t size)
 {
-    struct iter in = iter_of_kernel((void *)bytes, size);
+    struct iter in = iter_of_kernel("\n", inode->size != 0);
+    cache_write(inode, inode->size, &in);
+    in = iter_of_kernel((void *)bytes, size);
     cache_write(inode, inode->size, &in);
 }

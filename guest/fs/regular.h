@@ -9,7 +9,7 @@ extern const struct file_ops regular_ops;
 int regular_truncate(struct dentry *dentry, u64 size);
 int regular_allocate(struct dentry *dentry, unsigned mode, u64 start, u64 end);
 
-/* Adds to a file that the kernel itself provides. */
+/* Adds the kernel's own lines to a text file, after a newline unless the file is empty. */
 void regular_append(struct inode *inode, const void *bytes, size_t size);
 
 /* F_ADD_SEALS and F_GET_SEALS, in calls/memfd.c. */

@@ -61,6 +61,13 @@ def test_what_the_image_lacks_is_supplied(cordon):
     assert outcome.expect().out.split() == ["mine", "root", "cordon", "2", "kept", "700"]
 
 
+def test_the_hosts_file_always_names_the_machine(cordon):
+    cordon.write("hosts", "192.0.2.1 mine")
+    outcome = shell(cordon, "cat /etc/hosts", files=[{"from": "hosts", "to": "/etc/hosts"}])
+    assert outcome.expect().out.splitlines()[:3] == [
+        "192.0.2.1 mine", "127.0.0.1\tlocalhost", "127.0.0.1\tcordon"]
+
+
 def test_clean_pages_are_dropped(cordon):
     data = random.Random(1).randbytes(40 * MIB)
     source = cordon.write("large", data)
@@ -152,6 +159,16 @@ def test_a_full_quota_is_enospc_and_frees_up(cordon):
     assert "No space left on device" in outcome.err
     assert outcome.err.count("/out is full") == 1
     assert tree_of(cordon.folder / "out") == {"second": bytes(600000)}
+
+
+def test_a_quota_also_bounds_the_number_of_names(cordon):
+    outcome = shell(cordon, """
+        cd /out; count=0
+        while true > $count; do count=$((count + 1)); done
+        mv 0 moved; echo $count
+    """, {"out": "out"}, grants={"out": {"output": "/out", "size": "128KiB"}}).expect()
+    assert int(outcome.out) == len(os.listdir(cordon.folder / "out")) == 11024
+    assert "allows 11024 files" in outcome.err
 
 
 def test_a_volume_counts_what_it_already_holds(cordon):

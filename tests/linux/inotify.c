@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <signal.h>
 #include <sys/inotify.h>
 
 #include "tests/linux/files.h"
@@ -67,4 +68,22 @@ CASE(a_single_shot)
     make_file("two", "");
     expect(fd, watch, IN_CREATE, "one");
     expect(fd, watch, IN_IGNORED, "");
+}
+
+CASE(the_older_way_sends_a_signal)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGIO);
+    CHECK_OK(sigprocmask(SIG_BLOCK, &wanted, NULL));
+    int fd = CHECK_OK(open(".", O_RDONLY));
+    CHECK_OK(fcntl(fd, F_NOTIFY, DN_CREATE));
+    CHECK_EQ(fcntl(fd, F_GETOWN), getpid());
+    make_file("one", "");
+    CHECK_EQ(sigtimedwait(&wanted, NULL, &(struct timespec){0}), SIGIO);
+    make_file("two", "");
+    CHECK_OK(fcntl(fd, F_NOTIFY, DN_CREATE));
+    close(fd);
+    make_file("three", "");
+    CHECK_FAILS(sigtimedwait(&wanted, NULL, &(struct timespec){0}), EAGAIN);
 }

@@ -5,6 +5,7 @@
 
 #include "guest/fs/fd.h"
 #include "guest/fs/lock.h"
+#include "guest/fs/notify.h"
 #include "guest/fs/regular.h"
 #include "guest/ipc/ipc.h"
 #include "guest/kernel/syscall.h"
@@ -21,6 +22,30 @@ static int set_flags(struct file *file, unsigned mask, unsigned flags)
         async_set(file, flags & FASYNC);
     file->flags = (file->flags & ~mask) | (flags & mask);
     return 0;
+}
+
+static int set_owner(struct file *file, int owner)
+{
+    if (owner == INT32_MIN)
+        return -EINVAL;
+    if (owner > 0 && !process_find(owner))
+        return -ESRCH;
+    file->owner = owner;
+    return 0;
+}
+
+/* A single thread cannot be the owner. */
+static int control_owner(struct file *file, int command, uaddr argument)
+{
+    struct f_owner_ex owner = {file->owner < 0 ? F_OWNER_PGRP : F_OWNER_PID,
+                               MAX(file->owner, -file->owner)};
+    if (command == F_GETOWN_EX)
+        return copy_to_user(argument, &owner, sizeof owner);
+    if (copy_from_user(&owner, argument, sizeof owner))
+        return -EFAULT;
+    if (owner.pid < 0 || (owner.type != F_OWNER_PID && owner.type != F_OWNER_PGRP))
+        return -EINVAL;
+    return set_owner(file, owner.type == F_OWNER_PGRP ? -owner.pid : owner.pid);
 }
 
 static long control_file(int fd, int command, u64 argument)
@@ -49,10 +74,12 @@ static long control_file(int fd, int command, u64 argument)
     case F_GETOWN:
         return file->owner;
     case F_SETOWN:
-        if ((int)argument > 0 && !process_find((int)argument))
-            return -ESRCH;
-        file->owner = (int)argument;
-        return 0;
+        return set_owner(file, (int)argument);
+    case F_GETOWN_EX:
+    case F_SETOWN_EX:
+        return control_owner(file, command, argument);
+    case F_NOTIFY:
+        return notify_by_signal(file, (u32)argument);
     case F_GETLEASE:
         return F_UNLCK;
     default:

@@ -35,7 +35,16 @@ static long folder_seek(struct file *file, i64 offset, int whence)
     return whence == SEEK_END ? -EINVAL : file_seek_within(file, offset, whence, 0);
 }
 
-const struct file_ops folder_ops = {.read = folder_read, .seek = folder_seek};
+static void folder_release(struct file *file)
+{
+    notify_by_signal(file, 0);
+}
+
+const struct file_ops folder_ops = {
+    .read = folder_read,
+    .seek = folder_seek,
+    .release = folder_release,
+};
 
 /*
  * The entry at `*position` or after it, with a reference. `private` holds the end of the listing as

@@ -33,6 +33,14 @@ struct dentry *node_supply(struct dentry *folder, const struct node *node)
     return dentry;
 }
 
+void node_merge(struct inode *lower, const struct node *node)
+{
+    if (node->children && S_ISDIR(lower->mode))
+        lower->node = node;
+    else if (node->extends && S_ISREG(lower->mode))
+        regular_append(lower, node->text, strlen(node->text));
+}
+
 /* False if it was about a task that has gone. */
 static bool find_subject(const struct inode *inode, struct subject *subject)
 {

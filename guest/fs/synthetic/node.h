@@ -30,6 +30,8 @@ struct node {
     struct dentry *(*follow)(const struct subject *subject); /* gives no reference */
     int (*store)(const struct subject *subject, const char *text);
 
+    bool extends; /* `text` also follows what the image has under this name */
+
     const struct mount_kind *mount;
     const struct node *children; /* up to one with no name */
     /* Further children, named by number: tasks if `numbered` is a folder, and else descriptors. */
@@ -59,6 +61,9 @@ const struct node *node_child(const struct node *folder, const char *name);
 
 /* Adds a node to an ordinary folder. No reference. */
 struct dentry *node_supply(struct dentry *folder, const struct node *node);
+
+/* For a name that the lower disk has too, and which is therefore the lower disk's. */
+void node_merge(struct inode *lower, const struct node *node);
 
 /* For a generated folder, as dentry_lookup and folder_entry, but both with a reference. */
 struct dentry *node_generate(struct dentry *folder, const char *name);

@@ -18,7 +18,7 @@ static const struct mount_kind sys_kind = {"sysfs", SYSFS_MAGIC, true};
 static const struct node etc_nodes[] = {
     {"group", S_IFREG | 0644, .text = "root:x:0:\nnogroup:x:65534:\n"},
     {"hostname", S_IFREG | 0644, .text = HOST_NAME "\n"},
-    {"hosts", S_IFREG | 0644,
+    {"hosts", S_IFREG | 0644, .extends = true,
      .text = "127.0.0.1\tlocalhost\n127.0.0.1\t" HOST_NAME "\n"
              "::1\tlocalhost ip6-localhost ip6-loopback\n"},
     NODE_LINK("mtab", "../proc/self/mounts"),
@@ -78,7 +78,5 @@ void root_install_network_files(void)
 
     /* The image's own roots stay, for TLS that passes through a `tcp` grant. */
     struct inode *roots = claim("/etc/ssl/certs/ca-certificates.crt", true);
-    if (roots->size)
-        regular_append(roots, "\n", 1);
     regular_append(roots, boot.ca, boot.ca_size);
 }

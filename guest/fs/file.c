@@ -98,7 +98,7 @@ unsigned file_poll(struct file *file)
 void file_signal_owner(const struct file *file)
 {
     struct process *process = file->owner > 0 ? process_find(file->owner) : NULL;
-    if (process)
+    if (process && !process->zombie)
         signal_process(process, SIGIO);
     else if (file->owner < 0)
         signal_group(-file->owner, SIGIO);

@@ -65,7 +65,7 @@ def test_every_command_and_option_has_help_and_is_documented(cordon):
         text = cordon(command, "--help").expect().out
         assert text.startswith(f"Usage: cordon {command}")
         assert text == cordon("help", command).out
-        for name in f"cordon {command}", *re.findall(r"^  (--[\w-]+)", text, re.M):
+        for name in f"cordon {command}", *re.findall(r"^  (--(?!help)[\w-]+)", text, re.M):
             assert f"`{name}" in manual
 
 

@@ -30,9 +30,9 @@ void commands_print_help(void);
 int command_run(const struct options *options);
 int command_steps(const struct options *options);
 int command_warm(const struct options *options);
-int command_doctor(const struct options *options);
 
 /* And these in cordon-build: */
+int command_doctor(const struct options *options);
 int command_build(const struct options *options);
 int command_verify(const struct options *options);
 int command_init(const struct options *options);

@@ -98,13 +98,12 @@ static enum verdict check_kernel(struct error *finding)
 
 static enum verdict check_helpers(struct error *finding)
 {
-    static const char *const names[] = {"cordon-build", "cordon-guest.elf", "cordon-gateway",
+    static const char *const names[] = {"cordon", "cordon-guest.elf", "cordon-gateway",
                                         "cordon-broker"};
     for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
         char *path = process_find_helper(names[i], finding);
         if (!path)
-            return VERDICT(WEAK, finding, "%s. Images with no network grant run without it",
-                           finding->text);
+            return WEAK;
         free(path);
     }
     return VERDICT(GOOD, finding, "the builder, guest, gateway and broker are beside cordon");
@@ -122,7 +121,7 @@ static enum verdict check_cache(struct error *finding)
 /* Runs `cordon --version` as a task, which tries the builder, the jail and the guest at once. */
 static enum verdict check_boot(struct error *finding)
 {
-    char *self = realpath(PROCESS_SELF, NULL);
+    char *self = process_find_helper("cordon", finding);
     int output[2];
     if (!self || pipe2(output, O_CLOEXEC) != 0) {
         free(self);

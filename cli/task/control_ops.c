@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "cli/task/task.h"
 
-#define REASON_MAX 1024
+#define REASON_MAX 4096
 
 static void relay_reply(void *context, json_t *reply)
 {
@@ -28,14 +28,11 @@ static void finish_status(void *context, json_t *reply)
     json_t *waiting = json_array();
     for (const struct held_write *write = task->approvals.writes; write; write = write->next)
         json_array_append(waiting, write->facts);
-    json_t *status =
-        json_pack("{si ss* ss ss sI so}", "version", CONTROL_VERSION, "task",
-                  task->log.open ? task->log.task_id : NULL, "image",
-                  digest_format(&task->image.digest).text, "state",
-                  task_has_ended(task) ? "ended"
-                  : task->booted       ? "running"
-                                       : "starting",
-                  "time_ms", (json_int_t)(task_time_used(task) / NS_PER_MS), "approvals", waiting);
+    json_t *status = json_pack(
+        "{si ss* ss ss sI so}", "version", CONTROL_VERSION, "task",
+        task->log.open ? task->log.task_id : NULL, "image", digest_format(&task->image.digest).text,
+        "state", task->booted ? "running" : "starting", "time_ms",
+        (json_int_t)(task_time_used(task) / NS_PER_MS), "approvals", waiting);
     if (json_object_get(reply, "state")) {
         json_object_update_missing(status, json_object_get(reply, "state"));
         json_object_set(status, "in_flight", json_object_get(reply, "in_flight"));

@@ -3,6 +3,7 @@
 
 #include "base/status.h"
 #include "cli/cache.h"
+#include "cli/init.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 #include "vmm/backend.h"
@@ -17,6 +18,14 @@ static bool check_backend(struct task *task)
                 "--require-hardware: this host's KVM backend is %s, not VT-x or SVM; "
                 "`cordon doctor` says more",
                 backend);
+}
+
+static bool is_host_program(const char *name)
+{
+    struct starter starter = {0};
+    bool found = starter_make(name, &starter, &(struct error){0});
+    starter_free(&starter);
+    return found;
 }
 
 static bool open_image(struct task *task)
@@ -35,6 +44,9 @@ static bool open_image(struct task *task)
         enum ended_by by = status == STATUS_MISSING ? ENDED_BY_MISSING : ENDED_BY_CANNOT_RUN;
         task_end(task, (struct ending){by, status, NULL, task->error});
     }
+    if (status == STATUS_REFUSED && request.path && is_host_program(request.path))
+        return fail(&task->error, "%s; a program goes after --, as in `cordon run -- %s`",
+                    task->error.text, request.path);
     return status == 0;
 }
 

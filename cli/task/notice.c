@@ -41,6 +41,13 @@ static ssize_t write_or_give_up(int fd, const void *bytes, size_t size)
     return written;
 }
 
+static bool user_has_interrupted(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGQUIT));
+}
+
 bool notice_write(int fd, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -48,6 +55,8 @@ bool notice_write(int fd, const void *bytes, size_t size)
         if (written <= 0)
             return false;
         done += (size_t)written;
+        if (done < size && user_has_interrupted())
+            return false;
     }
     return true;
 }

@@ -9,7 +9,8 @@
 
 #include "base/buffer.h"
 
-/* False if the reader takes nothing for a second. */
+/* False if the reader takes nothing for a second, or a long text is interrupted from the keyboard.
+ */
 bool notice_write(int fd, const void *bytes, size_t size);
 
 /* Appends the line that say would print. */

@@ -3,11 +3,13 @@
 import base64
 import json
 import os
+import select
 import shutil
 import signal
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -138,7 +140,7 @@ def test_client_cannot_overrule_the_approver(task):
     task.send("QUIT")
     task.finish()
     assert task.seen() == [] and is_gone(approver)
-    assert [word for word, _ in decisions(task)] == ["denied"]
+    assert [record["decision"] for record in task.records("request")] == ["held", "denied"]
 
 
 def test_terminal_prompt_shows_escaped_text_and_only_yes_approves(task, terminal, mock):
@@ -183,6 +185,20 @@ def test_guest_cannot_draw_over_the_prompt(task, terminal):
     assert terminal.is_raw() and task.seen() == ["PUT /a?dryRun=All", "PUT /a"]
     terminal.type("\x1c")
     assert terminal.wait() == 131
+
+
+def test_ctrl_c_ends_the_showing_of_a_huge_body(task, terminal):
+    task.process = terminal.start(*task.arguments(), stdin=subprocess.PIPE)
+    task.send("POST /a " + "x" * 5_000_000 + "END")
+    terminal.expect("[y/N] ")
+    terminal.type("a\r")
+    terminal.expect("xxx")
+    terminal.type("\x03")
+    while task.process.poll() is None:
+        if select.select([terminal.master], [], [], 0.1)[0]:
+            assert b"END" not in os.read(terminal.master, 4096)
+            time.sleep(0.01)  # a slow terminal
+    assert terminal.wait() == 130 and task.seen() == []
 
 
 def test_ctrl_c_at_the_prompt_sends_nothing(task, terminal):

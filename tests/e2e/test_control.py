@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from client_task import Control
-from harness import BUSYBOX, TIMEOUT, finish, wait_until
+from harness import BUSYBOX, PYTHON, TIMEOUT, finish, host, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +27,18 @@ def test_status_and_stop_need_no_network(cordon, cat):
     assert control.event()["ended_by"] == "stop"
     assert process.wait() == 143
     assert os.listdir(cordon.folder) == []
+
+
+def test_another_user_is_not_served_even_if_the_mode_is_widened(cordon, cat):
+    cordon.start("run", "--control", "s", cat[0])
+    control = Control(cordon.folder / "s")
+    cordon.folder.chmod(0o755)
+    (cordon.folder / "s").chmod(0o666)
+    code = "import socket; s = socket.socket(socket.AF_UNIX); s.connect('s'); print(s.recv(1))"
+    stranger = host(*(["sudo", "-n"] if os.geteuid() else []), "setpriv", "--reuid=65534", PYTHON,
+                    "-Ic", code, cwd=cordon.folder, timeout=20)
+    assert stranger.expect().out == "b''\n"
+    assert control.ask("status")["ok"]
 
 
 def test_bad_requests_get_errors_and_harm_nothing(cordon, cat):

@@ -16,7 +16,8 @@ AS_NOBODY = """
     mknod -m 666 /dev/null c 1 3
     [ "$2" = none ] || mknod -m "$2" /dev/kvm c 10 232
     mkdir -m 777 /dev/home
-    cp ./* /dev/home
+    cp cordon image /dev/home
+    [ "$3" != doctor ] || cp cordon-build /dev/home
     chmod a+rX /dev/home/*
     cd /dev/home
     shift 2
@@ -26,10 +27,11 @@ AS_NOBODY = """
 
 @pytest.fixture(scope="module")
 def as_nobody(module_cordon):
-    """Runs cordon, with no helper beside it, as an ordinary user with /dev/kvm in a given mode."""
+    """Runs cordon, with no needless helper, as an ordinary user with /dev/kvm in a given mode."""
     folder = module_cordon.folder / "alone"
     folder.mkdir()
-    shutil.copy(BUILD / "cordon", folder)
+    for name in "cordon", "cordon-build":
+        (folder / name).symlink_to(BUILD / name)
     shutil.copy(module_cordon.build(module_cordon.spec(BUSYBOX))[0], folder / "image")
     sudo = ["sudo", "-n"] if os.geteuid() else []
     return lambda mode, *args: host(*sudo, "unshare", "--mount", "sh", "-c", AS_NOBODY, "sh",
@@ -38,7 +40,6 @@ def as_nobody(module_cordon):
 
 def test_ordinary_user_needs_only_cordon_and_kvm(as_nobody):
     assert as_nobody("666", "run", "image", "--", "echo", "hi").expect().out == "hi\n"
-    assert "cordon-build is missing" in as_nobody("666", "doctor").expect().out
     assert "cordon-build is missing" in as_nobody("666", "inspect", "image").expect(125).err
 
 

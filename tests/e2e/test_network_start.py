@@ -2,12 +2,13 @@
 
 import os
 import resource
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import finish, wait_until
+from harness import BUILD, CORDON, finish, host, start, wait_until
 from processes import children_of
 from terminal import Terminal
 
@@ -47,9 +48,9 @@ def test_default_log_is_private_and_the_result_has_its_last_hash(task, cordon):
     task.log = Path(result["log"])
     assert task.log.parent == cordon.home / ".local/state/cordon/logs"
     assert task.log.stat().st_mode & 0o077 == 0
-    start, request, response, end = task.records()
-    assert (start["image"], start["backend"]) == (result["image"], result["backend"])
-    assert start["args"][-1] == "extra" and "api" in start["table"]["grants"]
+    first, request, response, end = task.records()
+    assert (first["image"], first["backend"]) == (result["image"], result["backend"])
+    assert first["args"][-1] == "extra" and "api" in first["table"]["grants"]
     assert (request["rule"], response["status"]) == ("GET /open/**", 200)
     assert end["used"] == result["used"] and end["used"]["network"]["api"]["requests"] == 1
     cordon("log", "verify", "--head", result["log_head"], task.log).expect()
@@ -112,6 +113,20 @@ def test_secret_reaches_the_server_and_no_other_process(task, cordon, mock, sour
     assert "PATH=" in files[0].read_text() and TOKEN not in answer + task.finish().err
 
 
+def test_no_program_is_ever_executed_with_the_secret(task, cordon):
+    cordon.use_fresh_home()
+    task.configure(BEARER, grants={"out": {"output": "/out", "size": "1MiB"}})
+    options = task.arguments("--secret", "api=env:TOKEN", "--approver", "true", "--bind", "out=out",
+                             "--receipt", "receipt")
+    host("strace", "-fv", "--seccomp-bpf", "-s", "999", "-o", "calls", "-e", "execve,prctl", CORDON,
+         *options, input="POST /a x", cwd=cordon.folder, env={**cordon.env, "TOKEN": TOKEN}).expect()
+    first, *calls = (cordon.folder / "calls").read_text().splitlines()
+    assert TOKEN in first and not [call for call in calls if TOKEN in call]
+    for name in "build", "monitor", "unpack", "gateway", "broker":
+        assert any(f'["cordon-{name}"' in call or f'/cordon-{name}"' in call for call in calls)
+    assert any(call.split()[0] == first.split()[0] and "PR_SET_DUMPABLE" in call for call in calls)
+
+
 @pytest.mark.parametrize("secret, complaint", [
     (None, "--secret api=env:"), (f"api={TOKEN}", "never the secret itself"),
     (f"{TOKEN}=", "no grant"), ("api=env:UNSET", "not set"), ("api=file:absent", "No such file"),
@@ -144,3 +159,20 @@ def test_command_is_asked_again_before_the_expiry_and_after_a_failure(task, mock
 def test_bad_proxy_is_refused_before_the_guest_starts(task, cordon):
     outcome = cordon.run("--trust", "--proxy", "socks5://127.0.0.1:1", task.spec).expect(125)
     assert "proxy" in outcome.err and outcome.result["ended_by"] == "refused"
+
+
+@pytest.mark.parametrize("helper, message", [
+    ("broker", "not JSON"), ("broker", '{"type":"spawn"}'), ("broker", '{"type":"reply","req":9}'),
+    ("broker", '{"type":"log","id":1,"event":"end","record":{}}'),
+    ("broker", '{"type":"approval","id":1}'),
+    ("gateway", '{"type":"log","id":1,"event":"request","record":{}}')])
+def test_helper_that_breaks_its_protocol_ends_the_task(task, cordon, helper, message):
+    image = cordon.build(task.spec)[0]
+    stand_in = cordon.write(f"cordon-{helper}", f"#!/bin/sh\nprintf '\\1\\0\\0\\0%s' '{message}' >&3"
+                            "\nexec sleep 600", 0o755)
+    other = "cordon-gateway" if helper == "broker" else "cordon-broker"
+    (cordon.folder / other).symlink_to(BUILD / other)
+    process = start([shutil.copy(CORDON, cordon.folder), "run", "--trust", "--log", task.log, image])
+    assert process.wait() == 125
+    assert f"{stand_in.name} broke its protocol" in finish(process).err
+    assert [record["event"] for record in task.records()] == ["start", "end"]

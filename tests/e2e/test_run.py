@@ -287,7 +287,9 @@ def test_result_never_destroys_the_spec_and_a_bad_path_runs_nothing(cordon, prob
 def test_bare_program(cordon):
     assert cordon.run("--", "echo", "a", "b").expect().out == "a b\n"
     assert cordon.run("--", "/no/such").expect(127).result["ended_by"] == "missing"
+    assert "`cordon run -- echo`" in cordon.run("echo").expect(125).err
     text = cordon.write("text", "words")
+    assert "goes after --" not in cordon.run(cordon.write("spec", "words", 0o755)).expect(125).err
     assert cordon.run("--", text).expect(126).result["ended_by"] == "cannot_run"
 
 

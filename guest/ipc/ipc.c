@@ -8,6 +8,7 @@
 void ipc_init(void)
 {
     console_init();
+    net_init();
 }
 
 void ipc_exit(struct process *process)

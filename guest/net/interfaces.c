@@ -200,6 +200,20 @@ static void add_addresses(struct answer *answer, const struct interface *interfa
     }
 }
 
+static void add_route(struct answer *answer, const struct interface *interface, u8 family)
+{
+    if (interface->flags & IFF_LOOPBACK || family == AF_INET6)
+        return;
+    struct rtmsg route = {.rtm_family = AF_INET,
+                          .rtm_table = RT_TABLE_MAIN,
+                          .rtm_protocol = RTPROT_BOOT,
+                          .rtm_type = RTN_UNICAST};
+    u32 gateway = swap32(NET_GATEWAY_ADDRESS);
+    add_message(answer, RTM_NEWROUTE, &route, sizeof route);
+    add_attribute(answer, RTA_GATEWAY, &gateway, sizeof gateway);
+    add_attribute(answer, RTA_OIF, &interface->index, sizeof interface->index);
+}
+
 static struct netlink_socket *netlink_of(const struct socket *socket)
 {
     return container_of(socket, struct netlink_socket, socket);
@@ -246,12 +260,15 @@ static long netlink_send(struct socket *socket, struct message *message)
     struct answer answer = {
         .header = {.nlmsg_seq = request.header.nlmsg_seq, .nlmsg_pid = self->port}};
     u16 type = request.header.nlmsg_type;
-    if (request.header.nlmsg_flags & NLM_F_DUMP && (type == RTM_GETLINK || type == RTM_GETADDR)) {
+    if (request.header.nlmsg_flags & NLM_F_DUMP &&
+        (type == RTM_GETLINK || type == RTM_GETADDR || type == RTM_GETROUTE)) {
         for (size_t i = 0; i < interface_count(); i++) {
             if (type == RTM_GETLINK)
                 add_link(&answer, &interfaces[i]);
-            else
+            else if (type == RTM_GETADDR)
                 add_addresses(&answer, &interfaces[i], request.family);
+            else
+                add_route(&answer, &interfaces[i], request.family);
         }
         add_message(&answer, NLMSG_DONE, &(int){0}, sizeof(int));
     } else {

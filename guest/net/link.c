@@ -1,8 +1,8 @@
 /*
  * The virtio-net driver, with Ethernet and IP.
  *
- * Nothing arrives unasked, so buffers are set up when the first frame is sent. Frames to send are
- * laid end to end in one area, which starts over whenever the device has taken them all.
+ * Nothing arrives unasked, so the device is left alone until the first frame is sent. Frames to
+ * send are laid end to end in one area, which starts over whenever the device has taken them all.
  */
 #include "guest/net/link.h"
 
@@ -30,6 +30,7 @@ struct __attribute__((packed)) link_frame {
 
 static struct virtio_device *device;
 static u8 *send_area;
+static void *receive_buffers[RECEIVE_BUFFERS];
 static size_t send_area_used, frames_in_flight;
 static bool must_notify;
 static u64 frames_sent;
@@ -39,9 +40,19 @@ static struct wait_queue progress;
 static u64 restart_number;
 static bool restart_sent, restart_answered;
 
+/* Long runs of pages may be hard to find later, and these cost no time until they are touched. */
+void net_init(void)
+{
+    if (!virtio_find(MACHINE_ROLE_NET, NULL))
+        return;
+    send_area = kalloc(SEND_AREA_SIZE);
+    for (size_t i = 0; i < RECEIVE_BUFFERS; i++)
+        receive_buffers[i] = kalloc(RECEIVE_BUFFER_SIZE);
+}
+
 bool link_exists(void)
 {
-    return virtio_find(MACHINE_ROLE_NET, NULL);
+    return send_area;
 }
 
 static void offer(void *buffer)
@@ -59,9 +70,8 @@ static void start(void)
 {
     device = virtio_find(MACHINE_ROLE_NET, NULL);
     device->service = service;
-    send_area = kalloc(SEND_AREA_SIZE);
     for (size_t i = 0; i < RECEIVE_BUFFERS; i++)
-        offer(kalloc(RECEIVE_BUFFER_SIZE));
+        offer(receive_buffers[i]);
 }
 
 static void *reserve(u8 protocol, struct in6_addr to, size_t size)

@@ -1,6 +1,8 @@
 /* What the rest of the kernel asks of the network. */
 #pragma once
 
+void net_init(void);
+
 /* Ends every connection in order, and waits until the host has taken all, or stopped taking it. */
 void net_drain(void);
 

@@ -97,7 +97,7 @@ static long udp_send(struct socket *socket, struct message *message)
     int error = socket->state == SOCKET_CONNECTED ? 0 : -EDESTADDRREQ;
     if (message->address.size)
         error = inet_route(self, &message->address, &from, &to) ?: to.port ? 0 : -EINVAL;
-    if (message->flags & MSG_OOB)
+    if (message->flags & (MSG_OOB | MSG_MORE))
         return -EOPNOTSUPP;
     if (error)
         return error;

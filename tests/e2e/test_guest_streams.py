@@ -120,3 +120,10 @@ def test_link_shows_one_interface_and_carries_no_other_udp(cordon):
             except OSError as error:
                 print(errno.errorcode[error.errno])"""))
     assert outcome.expect().out == "[(1, 'lo'), (2, 'eth0')] 198.18.0.2\nENETUNREACH\n"
+
+
+def test_default_route_leads_to_the_gateway(cordon):
+    with Server(lambda peer: None) as server:
+        spec = cordon.shell_spec(grants={"server": server.tcp_grant()})
+        outcome = cordon.run("--trust", spec, "--", "ip route").expect()
+    assert outcome.out.split() == ["default", "via", "198.18.0.1", "dev", "eth0"]

@@ -2,7 +2,7 @@
 #include "guest/ipc/ipc.h"
 #include "guest/ipc/stream.h"
 #include "guest/mm/heap.h"
-#include "guest/proc/process.h"
+#include "guest/proc/signal.h"
 
 struct subscription {
     struct waiter waiter;
@@ -13,13 +13,8 @@ static void notify_owner(struct waiter *waiter, unsigned events)
 {
     struct file *file = container_of(waiter, struct subscription, waiter)->file;
     unsigned news = POLLPRI | POLLERR | POLLHUP | (file_is_readable(file) ? POLLIN : POLLOUT);
-    if (!((events ?: ~0U) & news & file_poll(file)))
-        return;
-    struct process *owner = file->owner > 0 ? process_find(file->owner) : NULL;
-    if (owner && !owner->zombie)
-        signal_process(owner, SIGIO);
-    else if (file->owner < 0)
-        signal_group(-file->owner, SIGIO);
+    if ((events ?: ~0U) & news & file_poll(file))
+        file_signal_owner(file);
 }
 
 void async_set(struct file *file, bool on)

@@ -120,3 +120,19 @@ CASE(tee_copies_what_vmsplice_wrote)
     CHECK_READS(copy[0], "ab");
     CHECK_READS(ends[0], "abc");
 }
+
+CASE(asynchronous_pipe_signals_its_owner)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGIO);
+    CHECK_OK(sigprocmask(SIG_BLOCK, &set, NULL));
+    CHECK_OK(pipe(ends));
+    CHECK_OK(fcntl(ends[0], F_SETOWN, getpid()));
+    CHECK_OK(fcntl(ends[0], F_SETFL, O_ASYNC));
+    CHECK_WRITES(ends[1], "a");
+    CHECK_EQ(sigtimedwait(&set, NULL, &(struct timespec){0}), SIGIO);
+    CHECK_OK(fcntl(ends[0], F_SETFL, 0));
+    CHECK_WRITES(ends[1], "b");
+    CHECK_FAILS(sigtimedwait(&set, NULL, &(struct timespec){0}), EAGAIN);
+}

@@ -13,7 +13,8 @@
 #include "guest/mm/space.h"
 
 #define RECLAIM_BATCH 512
-#define RECLAIM_LEAST 32 /* with less than this to gain, the task could only thrash */
+/* With less than several fault windows to gain, faults would only evict each other. */
+#define RECLAIM_LEAST 192
 
 struct chunk {
     u64 used[HUGE_PAGES / 64];

@@ -37,12 +37,7 @@ struct space {
     struct region **regions;
     size_t region_count, region_capacity;
     size_t mapped_bytes, resident_pages, peak_resident_pages;
-    union {
-        struct layout layout;
-        struct {
-            uaddr heap_start, heap_end, mmap_top, stack_start, args_start, args_end, env_end;
-        };
-    };
+    struct layout layout;
 };
 
 struct space *space_create(void);

@@ -149,7 +149,7 @@ static int report_conflict(const struct lock *wanted, struct flock *answer, uadd
     return copy_to_user(argument, answer, sizeof *answer);
 }
 
-int locks_control(struct file *file, int command, uaddr argument)
+int locks_control(int fd, struct file *file, int command, uaddr argument)
 {
     struct flock given;
     if (copy_from_user(&given, argument, sizeof given))
@@ -171,7 +171,12 @@ int locks_control(struct file *file, int command, uaddr argument)
     if ((wanted.type == F_RDLCK && !file_is_readable(file)) ||
         (wanted.type == F_WRLCK && !file_is_writable(file)))
         return -EBADF;
-    return acquire(&wanted, command == F_SETLKW || command == F_OFD_SETLKW);
+    error = acquire(&wanted, command == F_SETLKW || command == F_OFD_SETLKW);
+    if (error || by_file || fd_peek(fd) == file)
+        return error;
+    /* Another thread closed the descriptor meanwhile, so nothing else would drop this lock. */
+    locks_release(file->inode, wanted.owner);
+    return -EBADF;
 }
 
 SYSCALL(flock, int fd, int operation)

@@ -77,8 +77,9 @@ static void replace(struct mount *old)
     struct mount *mount = mount_create(old->kind, dentry_add(folder, old->root->name, NULL));
     mount->grant = old->grant;
     mount->spill = old->spill;
-    struct dentry *top = mount->root;
-    top->inode = grant_attach(mount);
+    mount->root->inode = grant_attach(mount);
+    /* An input may now be a lone file, which has no room for what was inside the old one. */
+    struct dentry *top = S_ISDIR(mount->root->inode->mode) ? mount->root : folder;
 
     list_for_each (process, &processes, struct process, link) {
         if (process->fs) {

@@ -55,10 +55,11 @@ def test_what_the_image_lacks_is_supplied(cordon):
     cordon.write("passwd", "mine:x:0:0::/:/bin/sh\n")
     cordon.write("kept", "")
     outcome = shell(cordon, """
-        id -un; id -gn; cat /etc/hostname; grep -c localhost /etc/hosts; ls /tmp; stat -c %a /root
+        id -un; id -gn; cat /etc/hostname; grep -c localhost /etc/hosts; ls /tmp
+        stat -c %a /root /tmp
         rm /etc/hosts; test ! -e /etc/hosts
     """, files=[{"from": "passwd", "to": "/etc/passwd"}, {"from": "kept", "to": "/tmp/kept"}])
-    assert outcome.expect().out.split() == ["mine", "root", "cordon", "2", "kept", "700"]
+    assert outcome.expect().out.split() == ["mine", "root", "cordon", "2", "kept", "700", "1777"]
 
 
 def test_the_hosts_file_always_names_the_machine(cordon):

@@ -1,6 +1,7 @@
 /* /proc, /dev and /sys. */
 #include <mntent.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <sys/sysmacros.h>
@@ -73,6 +74,18 @@ CASE(a_process_describes_itself)
     CHECK_EQ(spaces, 51);
     CHECK_EQ(number_after("/proc/self/limits", "Max open files"), sysconf(_SC_OPEN_MAX));
     CHECK_FAILS(creat("/proc/self/new", 0600), ENOENT);
+}
+
+CASE(the_auxiliary_vector)
+{
+    unsigned long pairs[64][2], random_bytes = 0;
+    CHECK_OK(unsetenv("PATH"));
+    size_t count = CHECK_OK(read(open("/proc/self/auxv", O_RDONLY), pairs, sizeof pairs)) / 16;
+    for (size_t i = 0; i < count; i++)
+        if (pairs[i][0] == AT_RANDOM)
+            random_bytes = pairs[i][1];
+    CHECK_EQ(random_bytes, getauxval(AT_RANDOM));
+    CHECK_EQ(pairs[count - 1][0], AT_NULL);
 }
 
 CASE(maps_name_files_and_the_stack)

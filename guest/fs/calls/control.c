@@ -62,7 +62,7 @@ static long control_file(int fd, int command, u64 argument)
     case F_OFD_GETLK:
     case F_OFD_SETLK:
     case F_OFD_SETLKW:
-        return locks_control(file, command, argument);
+        return locks_control(fd, file, command, argument);
     case F_ADD_SEALS:
     case F_GET_SEALS:
         return seals_control(file, command, (unsigned)argument);

@@ -39,6 +39,9 @@ void node_merge(struct inode *lower, const struct node *node)
         lower->node = node;
     else if (node->extends && S_ISREG(lower->mode))
         regular_append(lower, node->text, strlen(node->text));
+    /* An image has /tmp merely for holding a file there, and it must still be everyone's. */
+    if (node->mode & S_ISVTX && S_ISDIR(lower->mode))
+        lower->mode = node->mode;
 }
 
 /* False if it was about a task that has gone. */

@@ -98,6 +98,30 @@ static void show_environ(struct text *out, const struct subject *subject)
         put_memory(out, space, space->layout.args_end, space->layout.env_end);
 }
 
+/* It follows the pointers to the arguments and the environment, none of which is a small number. */
+static void show_auxv(struct text *out, const struct subject *subject)
+{
+    struct space *space = subject->process->space;
+    u64 pair[2];
+    for (uaddr at = space ? space->layout.stack_start + sizeof(u64) : 0;
+         at && space_copy(space, at, pair, sizeof pair, false) == sizeof pair;) {
+        bool is_entry = out->size || (pair[0] && pair[0] < PAGE_SIZE);
+        if (is_entry)
+            text_append(out, pair, sizeof pair);
+        if (is_entry && !pair[0])
+            break;
+        at += is_entry ? sizeof pair : sizeof(u64);
+    }
+}
+
+static void show_children(struct text *out, const struct subject *subject)
+{
+    list_for_each (process, &processes, struct process, link) {
+        if (process->parent == subject->process && subject->task == subject->process->pid)
+            text_printf(out, "%d ", process->pid);
+    }
+}
+
 static void show_comm(struct text *out, const struct subject *subject)
 {
     text_printf(out, "%s\n", subject->thread ? subject->thread->name : subject->process->name);
@@ -184,7 +208,9 @@ static const struct node thread_node;
 /* A thread has all but the first. */
 static const struct node process_nodes[] = {
     {"task", S_IFDIR | 0555, .numbered = &thread_node, .next_number = next_thread},
+    {"auxv", S_IFREG | 0400, .show = show_auxv},
     NODE_TEXT("cgroup", "0::/\n"),
+    NODE_SHOW("children", show_children),
     NODE_SHOW("cmdline", show_cmdline),
     {"comm", S_IFREG | 0644, .show = show_comm, .store = store_comm},
     {"cwd", S_IFLNK | 0777, .follow = follow_cwd},

@@ -1,11 +1,14 @@
-/* Moving bytes from one descriptor to another, through a page of the kernel's. */
+/* Moving bytes from one descriptor to another, through a buffer of the kernel's. */
+#include "guest/fs/cache.h"
 #include "guest/fs/fd.h"
 #include "guest/fs/regular.h"
 #include "guest/kernel/syscall.h"
+#include "guest/mm/heap.h"
 #include "guest/mm/page.h"
 #include "guest/mm/user.h"
 #include "guest/proc/signal.h"
 
+#define CHUNK_MAX (64 * KIB)
 /* So that other threads get a turn. Every caller must expect a short count anyway. */
 #define CALL_MAX (64 * MIB)
 
@@ -43,6 +46,11 @@ static u64 *position_of(struct end *end)
     return end->file->ops->seek ? &end->position : NULL;
 }
 
+static bool is_pipe(const struct end *end)
+{
+    return S_ISFIFO(end->file->inode->mode);
+}
+
 static int wait_for(struct file *file, unsigned event, bool may_wait)
 {
     while (!(file_poll(file) & (event | POLLERR | POLLHUP))) {
@@ -72,6 +80,22 @@ static long write_taken(struct end *to, char *bytes, size_t size)
     return (long)done;
 }
 
+/* A pipe takes what it has room for, once it has any. */
+static long write_some(struct end *to, struct iter *in)
+{
+    struct file *file = to->file;
+    if (!is_pipe(to) || file->flags & O_NONBLOCK)
+        return file_write(file, in, position_of(to));
+    int error = wait_for(file, POLLOUT, true);
+    if (error)
+        return error;
+    /* The write does not sleep, so no one else sees the flag. */
+    file->flags |= O_NONBLOCK;
+    long count = file_write(file, in, NULL);
+    file->flags &= ~(unsigned)O_NONBLOCK;
+    return count;
+}
+
 static long move_chunk(struct end *from, struct end *to, char *buffer, size_t size)
 {
     struct iter iter = iter_of_kernel(buffer, size);
@@ -82,28 +106,36 @@ static long move_chunk(struct end *from, struct end *to, char *buffer, size_t si
     if (!from->file->ops->seek)
         return write_taken(to, buffer, (size_t)count);
     iter = iter_of_kernel(buffer, (size_t)count);
-    count = file_write(to->file, &iter, position_of(to));
+    count = write_some(to, &iter);
     from->position = start + (u64)MAX(count, 0);
     return count;
 }
 
+static size_t chunk_size(const struct end *from, const struct end *to)
+{
+    /* A pipe that polls as writable has room for a page, and the caller may be the one to empty it.
+     */
+    if (is_pipe(to) && !from->file->ops->seek)
+        return PAGE_SIZE;
+    /* A larger buffer needs adjacent pages, which are not worth running out of memory for. */
+    return pages_free() + cache_evictable_pages > pages_total() / 2 ? CHUNK_MAX : PAGE_SIZE;
+}
+
 static long move(struct end *from, struct end *to, size_t size)
 {
-    /* A pipe that polls as writable has room for a page, and whoever empties it may be the caller.
-     */
-    bool to_pipe = S_ISFIFO(to->file->inode->mode);
-    char *buffer = page_alloc();
+    size_t chunk = MIN(size, chunk_size(from, to));
+    char *buffer = kalloc(chunk);
     size_t done = 0;
     long count = 0;
     while (done < MIN(size, CALL_MAX)) {
-        size_t wanted = MIN(size - done, PAGE_SIZE);
+        size_t wanted = MIN(size - done, chunk);
         count = move_chunk(from, to, buffer, wanted);
         done += (size_t)MAX(count, 0);
         if (count != (long)wanted || wait_for(from->file, POLLIN, false) ||
-            (to_pipe && wait_for(to->file, POLLOUT, false)) || signal_interrupts())
+            (is_pipe(to) && wait_for(to->file, POLLOUT, false)) || signal_interrupts())
             break;
     }
-    page_put(buffer);
+    kfree(buffer);
     return end_close(from) ?: end_close(to) ?: (long)done ?: count;
 }
 
@@ -122,9 +154,8 @@ SYSCALL(sendfile, int out_fd, int in_fd, uaddr offset, size_t size)
     int error = end_open(&from, in, offset) ?: end_open(&to, out, 0);
     if (error)
         return error;
-    bool to_pipe = S_ISFIFO(out->inode->mode);
-    if (S_ISDIR(in->inode->mode) || size > INT64_MAX ||
-        (!to_pipe && (out->flags & O_APPEND || !in->ops->seek)))
+    if (S_ISDIR(in->inode->mode) || is_pipe(&from) || size > INT64_MAX ||
+        (!is_pipe(&to) && (out->flags & O_APPEND || !in->ops->seek)))
         return -EINVAL;
     return move(&from, &to, size);
 }
@@ -142,7 +173,7 @@ SYSCALL(splice, int in_fd, uaddr in_offset, int out_fd, uaddr out_offset, size_t
     int error = end_open(&from, in, in_offset) ?: end_open(&to, out, out_offset);
     if (error)
         return error;
-    bool from_pipe = S_ISFIFO(in->inode->mode), to_pipe = S_ISFIFO(out->inode->mode);
+    bool from_pipe = is_pipe(&from), to_pipe = is_pipe(&to);
     if ((!from_pipe && !to_pipe) || in->inode == out->inode || S_ISDIR(in->inode->mode) ||
         (!to_pipe && out->flags & O_APPEND))
         return -EINVAL;

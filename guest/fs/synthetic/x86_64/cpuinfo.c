@@ -74,7 +74,8 @@ void show_cpuinfo(struct text *out, const struct subject *subject)
                 (char *)&vendor[EDX], (char *)&vendor[ECX]);
     text_printf(out, "cpu family\t: %u\nmodel\t\t: %u\nmodel name\t: %.48s\nstepping\t: %u\n",
                 (signature >> 8 & 0xf) + (signature >> 20 & 0xff),
-                (signature >> 4 & 0xf) | (signature >> 12 & 0xf0), (char *)brand, signature & 0xf);
+                (signature >> 4 & 0xf) | (signature >> 12 & 0xf0),
+                brand[0][0] ? (char *)brand : "x86-64 processor", signature & 0xf);
     text_printf(out, "cpu MHz\t\t: %lu.%03lu\n", boot.counter_khz / 1000, boot.counter_khz % 1000);
     text_printf(out, "physical id\t: 0\nsiblings\t: 1\ncore id\t\t: 0\ncpu cores\t: 1\n");
     put_flags(out);

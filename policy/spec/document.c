@@ -58,6 +58,8 @@ static bool report_syntax(struct parser *parser)
         return fail(parser->error, "this is not UTF-8: save the spec as UTF-8");
     }
     *parser->where = place_of(yaml->problem_mark);
+    if (spec_text_find_stray(&parser->text, parser->where, parser->error))
+        return false;
     if (yaml->context && yaml->context_mark.line != yaml->problem_mark.line)
         return fail(parser->error, "%s, %s from line %u: %s", problem, yaml->context,
                     place_of(yaml->context_mark).line, advice_for(problem));

@@ -39,6 +39,36 @@ struct place spec_text_place(const struct buffer *text, size_t offset)
     return place;
 }
 
+bool spec_text_find_stray(const struct buffer *text, struct place *where, struct error *error)
+{
+    static const struct {
+        const char *mark;
+        bool starts_line;
+        const char *message;
+    } strays[] = {
+        {"```", true, "a Markdown fence: remove it, and the one at the end"},
+        {"//", true, "a comment starts with #, not //"},
+        {"\u00a0", true, "a no-break space: retype it as a plain space"},
+        {":\u00a0", false, "a no-break space after the colon: retype it as a plain space"},
+    };
+    const char *line = text->data;
+    for (unsigned number = 1; *line && number <= where->line; number++) {
+        line += strspn(line, " \t");
+        const char *end = strchrnul(line, '\n');
+        for (size_t i = 0; i < ARRAY_COUNT(strays); i++) {
+            const char *mark = strays[i].mark;
+            const char *found = memmem(line, (size_t)(end - line), mark, strlen(mark));
+            if (found && *line != '#' && (found == line || !strays[i].starts_line)) {
+                *where = spec_text_place(text, (size_t)(found - text->data));
+                error_set(error, false, "%s", strays[i].message);
+                return true;
+            }
+        }
+        line = end + (*end != '\0');
+    }
+    return false;
+}
+
 /*
  * libyaml starts a new line at these, and editors do not: a key could hide at the end of what a
  * reviewer takes for a comment.

@@ -22,10 +22,11 @@
 /* What runs the program: itself, or a script's interpreter. */
 struct runner {
     char prefix[PATH_MAX]; /* the real folder above its own, such as /usr */
+    char venv[PATH_MAX];   /* the real folder of its Python virtual environment, or empty */
     char name[NAME_MAX + 1];
     const char *version;
     const struct runtime *runtime;
-    bool needs_path;
+    bool is_program, needs_path;
 };
 
 /* Returns the allocated path of an executable file, or NULL. */
@@ -38,7 +39,9 @@ static char *search(const char *folders, const char *name)
         char *path =
             length ? xasprintf("%.*s/%s", (int)length, folders, name) : xasprintf("./%s", name);
         struct stat status;
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111))
+        /* The shims of pyenv and its kin work only with the whole version manager around them. */
+        if (!strstr(path, "/shims/") && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+            (status.st_mode & 0111))
             return path;
         free(path);
         if (!folders[length])
@@ -70,11 +73,25 @@ static void cut_last_name(char *path)
     *(strrchr(path, '/') ?: path) = '\0';
 }
 
-static void find_runner(const char *real_program, struct runner *runner)
+/* An environment's Python is a link to another, and knows its packages by where the link lies. */
+static void find_venv(const char *path, struct runner *runner)
+{
+    const char *name = basename(path);
+    char *marker = xasprintf("%.*s../pyvenv.cfg", (int)(name - path), path);
+    if (strncmp(name, "python", strlen("python")) == 0 && realpath(marker, runner->venv))
+        cut_last_name(runner->venv);
+    else
+        *runner->venv = '\0';
+    free(marker);
+}
+
+static void find_runner(const char *program, const char *real_program, struct runner *runner)
 {
     char *interpreter = interpreter_of(real_program, &runner->needs_path);
     if (!interpreter || !realpath(interpreter, runner->prefix))
         snprintf(runner->prefix, sizeof runner->prefix, "%s", real_program);
+    find_venv(interpreter ?: program, runner);
+    runner->is_program = !interpreter;
     free(interpreter);
     snprintf(runner->name, sizeof runner->name, "%s", basename(runner->prefix));
     cut_last_name(runner->prefix);
@@ -98,6 +115,13 @@ static void append_scalar(struct buffer *out, const char *text)
         buffer_printf(out, special ? "\\x%02x" : "%c", *text);
     }
     buffer_append_text(out, "\"");
+}
+
+static void append_item(struct buffer *out, const char *before, const char *text)
+{
+    buffer_append_text(out, before);
+    append_scalar(out, text);
+    buffer_append_text(out, "\n");
 }
 
 /* Returns an allocated path, or NULL if this host has no such file. */
@@ -128,11 +152,8 @@ static void append_files(struct buffer *out, const struct runner *runner, const 
     char *copy = xstrdup(words ?: ""), *rest = copy;
     for (char *word; (word = strsep(&rest, " ")) && *word;) {
         char *path = find(runner, word);
-        if (path) {
-            buffer_append_text(out, bullet);
-            append_scalar(out, path);
-            buffer_append_text(out, "\n");
-        }
+        if (path)
+            append_item(out, bullet, path);
         free(path);
     }
     free(copy);
@@ -160,13 +181,15 @@ static void append_spec(struct buffer *out, const char *program, const struct ru
                             "`cordon inspect THIS_FILE`.\n"
                             "# Relative paths start at this file's folder. Files outside it and "
                             "the system's\n# software folders need --source FOLDER.\n"
-                            "cordon: 1\nprogram: ");
-    append_scalar(out, program);
-    buffer_append_text(out, "\n# args: [--verbose]\n");
+                            "cordon: 1\n");
+    append_item(out, "program: ", program);
+    buffer_append_text(out, "# args: [--verbose]\n");
     append_env(out, runner);
     buffer_append_text(out, "\n# What goes into the image. Each ELF file brings the libraries that "
                             "it links.\nfiles:\n");
     append_files(out, runner, runtime->files, find_library, "  - ");
+    if (*runner->venv)
+        append_item(out, "  - ", runner->venv);
     append_files(out, runner, runtime->tools, find_tool, "  - ");
     append_files(out, runner, runtime->optional_files, find_library, "  # - ");
     buffer_printf(out,
@@ -189,6 +212,11 @@ static char *place_program(const char *path, const char *real, const struct runn
 {
     char here[PATH_MAX];
     bool plain = !strstr(path, "../");
+    if (*runner->venv && (runner->is_program || path_is_within(real, runner->venv))) {
+        starter->folder = xstrdup(runner->venv);
+        return runner->is_program ? xasprintf("%s/bin/%s", runner->venv, basename(path))
+                                  : xstrdup(real);
+    }
     if (*path != '/' && plain && getcwd(here, sizeof here) && path_is_within(real, here)) {
         starter->folder = xstrdup(here);
         return xstrdup(path);
@@ -197,7 +225,7 @@ static char *place_program(const char *path, const char *real, const struct runn
         runner->runtime->files && *runner->prefix && path_is_within(real, runner->prefix);
     starter->folder = xstrdup(own_prefix ? runner->prefix : real);
     if (!own_prefix)
-        strrchr(starter->folder, '/')[strrchr(real, '/') == real] = '\0';
+        cut_last_name(starter->folder + 1); /* which keeps "/" for a program that lies there */
     return xstrdup(*path == '/' && plain ? path : real);
 }
 
@@ -214,7 +242,7 @@ bool starter_make(const char *program, struct starter *starter, struct error *er
                     access(program, F_OK) == 0 ? ": for the file here, put ./ before it" : "");
     }
     struct runner runner = {0};
-    find_runner(real, &runner);
+    find_runner(path, real, &runner);
     char *placed = place_program(path, real, &runner, starter);
     append_spec(&starter->text, placed, &runner);
     free(placed);

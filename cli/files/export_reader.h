@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "base/buffer.h"
 #include "image/tree.h"
 
@@ -39,6 +41,12 @@ enum export_result export_read(int fd, uint64_t quota, const struct export_sink 
                                struct tree *tree, struct export_totals *totals,
                                struct error *error);
 void export_tree_free(struct tree *tree);
+
+/* Whether a run of one or more bytes can be stored as a hole. */
+static inline bool is_all_zero(const char *bytes, size_t size)
+{
+    return !*bytes && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
 
 /* Appends a node's path from the root, without a leading slash. */
 void export_path(const struct tree_node *node, struct buffer *out);

@@ -66,6 +66,19 @@ static bool restrict_with_chroot(int folder)
            (chroot(".") == 0 || (unshare(CLONE_NEWUSER) == 0 && chroot(".") == 0));
 }
 
+bool unpack_confine(bool is_output, struct error *error)
+{
+    /* Where a kernel has neither, the filter still lets no existing file be read or written. */
+    if (is_output && !restrict_with_landlock(UNPACK_TARGET_FD))
+        restrict_with_chroot(UNPACK_TARGET_FD);
+    struct jail jail = {
+        .rules = is_output ? output_rules : volume_rules,
+        .count = is_output ? ARRAY_COUNT(output_rules) : ARRAY_COUNT(volume_rules),
+        .keep_user = true,
+    };
+    return jail_enter(&jail, error);
+}
+
 int files_helper_main(int argc, char **argv)
 {
     if (argc != 3)
@@ -78,16 +91,8 @@ int files_helper_main(int argc, char **argv)
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
 
-    /* Where a kernel has neither, the filter still lets no existing file be read or written. */
-    if (is_output && !restrict_with_landlock(UNPACK_TARGET_FD))
-        restrict_with_chroot(UNPACK_TARGET_FD);
-    struct jail jail = {
-        .rules = is_output ? output_rules : volume_rules,
-        .count = is_output ? ARRAY_COUNT(output_rules) : ARRAY_COUNT(volume_rules),
-        .keep_user = true,
-    };
     struct unpack_report report = {.result = EXPORT_FAILED};
-    if (jail_enter(&jail, &report.error))
+    if (unpack_confine(is_output, &report.error))
         (is_output ? unpack_output : unpack_volume)(UNPACK_STREAM_FD, UNPACK_TARGET_FD, quota,
                                                     &report);
     _exit(write_all(UNPACK_REPORT_FD, &report, sizeof report) ? EXIT_SUCCESS : STATUS_REFUSED);

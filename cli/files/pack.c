@@ -81,7 +81,7 @@ static bool copy_data(struct packer *packer, int fd, uint64_t size, struct tree_
                              : fail(packer->error, "%s%.1000s shrank while it was being read",
                                     packer->pack->path, packer->path.data);
         size_t length = (size_t)count;
-        bool is_hole = !*chunk && memcmp(chunk, chunk + 1, length - 1) == 0;
+        bool is_hole = is_all_zero(chunk, length);
         if (packer->pack->want_digests)
             sha256_add(&hash, chunk, length);
         if (packer->pack->disk >= 0 &&

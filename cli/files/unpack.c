@@ -148,11 +148,12 @@ void unpack_output(int stream, int folder, uint64_t quota, struct unpack_report 
     export_tree_free(&tree);
 }
 
+/* EROFS does not record holes, so those of the last volume come back as zeros. */
 static bool write_to_volume(void *writer, struct tree_node *file, uint64_t offset,
                             const void *bytes, size_t size, struct error *error)
 {
     return erofs_append(writer, file, NULL, offset - file->size, error) &&
-           erofs_append(writer, file, bytes, size, error);
+           erofs_append(writer, file, is_all_zero(bytes, size) ? NULL : bytes, size, error);
 }
 
 static bool finish_in_volume(void *writer, struct tree_node *node, uint64_t size,

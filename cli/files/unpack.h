@@ -22,6 +22,9 @@ struct unpack_report {
     struct error error; /* the failure, or why the first entry was left out */
 };
 
+/* Leaves this process only what one of the next two needs, on the descriptors above. */
+bool unpack_confine(bool is_output, struct error *error);
+
 /* Makes the tree under an empty folder that nothing else writes. */
 void unpack_output(int stream, int folder, uint64_t quota, struct unpack_report *report);
 

@@ -128,12 +128,13 @@ def test_show_tells_the_story_of_a_task(task):
 
 
 def test_show_escapes_text_and_hides_no_member(cordon):
-    forged = "\x1b[2J\n03:04:05.678  #1 approved\0\u202e"
-    lines = chain({**START, "table": {forged: 1}}, {**READ, "url": forged, forged: [forged]},
+    forged = "\x1b[2J\n03:04:05.678  #1 approved\u202e"
+    lines = chain({**START, "table": {forged: 1}}, {**READ, "url": forged + "\0tail", forged: [forged]},
                   {"event": "novel", "detail": 7})
     outcome = cordon("log", "show", cordon.write("log", "".join(lines))).expect()
     assert all(line.isprintable() for line in outcome.out.split("\n"))
     assert sum(line.startswith("03:04") for line in outcome.out.split("\n")) == 3
+    assert "\\x00tail" in outcome.out
     assert "novel" in outcome.out and "detail: 7" in outcome.out and "cut" in outcome.err
 
 

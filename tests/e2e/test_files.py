@@ -118,7 +118,7 @@ def test_outputs_and_volumes_may_be_larger_than_memory(cordon):
 def test_a_full_quota_is_an_error_that_the_program_sees(cordon):
     outcome = run(cordon, "head -c 2000000 /dev/zero > /out/big",
                   o=({**OUTPUT, "size": "1M"}, "out")).expect(1)
-    assert "No space left" in outcome.err or "quota" in outcome.err
+    assert "/out is full" in outcome.err
     assert (cordon.folder / "out/big").stat().st_size <= 1 << 20
 
 
@@ -163,7 +163,7 @@ def test_a_volume_lasts_from_run_to_run(cordon):
 @pytest.mark.parametrize("ending, limits, status", [
     ("sleep 60", {"time": "300ms"}, 124),
     ("yes", {"output": "1K"}, 137),
-    ("yes > /tmp/fill; tail /dev/zero", {"memory": "32M"}, 137),
+    ("exec awk 'BEGIN { for (s = 1; ; s = s s); }'", {"memory": "32M"}, 137),
 ])
 def test_a_limit_leaves_the_old_volume(cordon, ending, limits, status):
     run(cordon, "echo old > /vol/f", v=(VOLUME, "vol")).expect()
@@ -173,15 +173,15 @@ def test_a_limit_leaves_the_old_volume(cordon, ending, limits, status):
 
 
 def test_a_kill_at_any_moment_leaves_a_whole_volume(cordon):
-    check = "cat /vol/* | uniq | wc -l; cat /vol/* | wc -l"
-    fill = "for f in a b c d; do yes %07d | head -n 200000 > /vol/$f; done"
+    check = "cd /vol; md5sum * | cut -c-32 | uniq | wc -l; cat * | wc -c"
+    fill = "cd /vol; printf %%0999999d %d > a; cp a b; cp a c"
     run(cordon, fill % 0, v=(VOLUME, "vol")).expect()
-    for number, delay in enumerate([0, 0.002, 0.005, 0.01, 0.02, 0.05], 1):
+    for number, delay in enumerate([0, 0.001, 0.002, 0.004, 0.008, 0.03], 1):
         process = start_waiting(cordon, f"{fill % number}; echo ready", v=(VOLUME, "vol"))
         threading.Event().wait(delay)  # picks the moment; any moment must do
         process.kill()
         finish(process)
-        assert run(cordon, check, v=(VOLUME, "vol")).expect().out.split() == ["1", "800000"]
+        assert run(cordon, check, v=(VOLUME, "vol")).expect().out.split() == ["1", "2999997"]
         assert len(os.listdir(cordon.folder / "vol")) == 2
 
 

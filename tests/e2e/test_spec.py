@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness import BUSYBOX, PYTHON
+from harness import BUSYBOX, PYTHON, host
 
 SPEC = f"""cordon: 1
 program: {BUSYBOX}
@@ -82,6 +82,15 @@ def test_a_bare_program_may_lie_anywhere(cordon):
     for name in program, "../bin/tool", "tool":
         outcome = cordon.run("--", name, cwd=elsewhere, env={"PATH": str(program.parent)})
         assert outcome.expect().out == "ran\n"
+
+
+def test_a_virtual_environment_comes_along_and_a_shim_does_not(cordon):
+    host(PYTHON, "-m", "venv", "--without-pip", cordon.folder / "env").expect()
+    packages = next(cordon.folder.glob("env/lib/*/site-packages"))
+    (packages / "greeting.py").write_text("print('hello')")
+    shim = cordon.write("shims/python", "#!/bin/false", 0o755)
+    path = {"PATH": f"{shim.parent}:{cordon.folder}/env/bin"}
+    assert cordon.run("--", "python", "-m", "greeting", env=path).expect().out == "hello\n"
 
 
 def test_init_says_why_it_finds_no_program(cordon):

@@ -1,9 +1,12 @@
 /* Export streams that no honest guest sends, against the unpacker. */
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -311,6 +314,37 @@ START_TEST(a_damaged_stream_stays_inside)
 }
 END_TEST
 
+/* Confines a child to "out", where it opens a file. Returns errno, or 128 plus a signal. */
+static int open_when_confined(bool is_output, const char *path, int flags)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        struct error error;
+        bool confined = dup2(folder_open(AT_FDCWD, "out"), UNPACK_TARGET_FD) >= 0 &&
+                        unpack_confine(is_output, &error);
+        errno = 0;
+        if (confined)
+            syscall(SYS_openat, UNPACK_TARGET_FD, path, flags, 0600);
+        syscall(SYS_exit_group, confined ? errno : 99);
+    }
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+START_TEST(the_unpacker_can_only_make_files_under_its_folder)
+{
+    const int create = O_WRONLY | O_CREAT | O_EXCL;
+    ck_assert_int_eq(mkdir("out", 0700), 0);
+    ck_assert_int_eq(open_when_confined(true, "new", create), 0);
+    ck_assert_int_eq(open_when_confined(true, "new", O_RDONLY), 128 + SIGSYS);
+    ck_assert_int_eq(open_when_confined(true, "new", O_WRONLY), 128 + SIGSYS);
+    ck_assert_int_eq(open_when_confined(false, "other", create), 128 + SIGSYS);
+    open_when_confined(true, "../beside", create);
+    ck_assert_int_ne(access("beside", F_OK), 0);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -324,4 +358,5 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, depth_and_path_length_are_capped);
     tcase_add_test(tests, links_that_could_lead_outside_are_left_out);
     tcase_add_test(tests, a_damaged_stream_stays_inside);
+    tcase_add_test(tests, the_unpacker_can_only_make_files_under_its_folder);
 }

@@ -29,6 +29,10 @@ files:
   - /usr/lib/x86_64-linux-gnu/libc.so
   - /usr/lib/x86_64-linux-gnu/libc_nonshared.a
   - /usr/lib/x86_64-linux-gnu/libgcc_s.so.1
+  - /usr/lib/x86_64-linux-gnu/libm.so
+  - /usr/lib/x86_64-linux-gnu/libmvec.so.1
+  - /usr/lib/x86_64-linux-gnu/libpython3.11.so.1
+  - /usr/lib/x86_64-linux-gnu/libstdc++.so.6
   - /usr/share/python-wheels
   - /usr/share/zoneinfo
   - /lib/terminfo
@@ -63,6 +67,7 @@ files:
   - /usr/bin/tr
   - /usr/bin/uname
   - /usr/bin/unzip
+  - /usr/bin/x86_64-linux-gnu-g++
   - /usr/bin/x86_64-linux-gnu-gcc
   - /usr/bin/xz
   - /usr/bin/zip

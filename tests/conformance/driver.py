@@ -46,6 +46,9 @@ def main(module):
     watch("addFailure", "failed", error_text)
     watch("addSubTest", "failed", lambda _, error: error_text(error))
 
+    # Part of Debian's numpy lies inside the standard library, and would pass for all of it.
+    sys.modules["numpy"] = None
+
     # No -u option, so the suite uses none of its resources: no network above all.
     sys.argv[1:] = [module]
     suite = Regrtest()

@@ -41,7 +41,7 @@ def sources(link_map: Path) -> set[Path]:
 def libraries(link_map: Path) -> str:
     """The start of a map lists the archive members and shared libraries that were needed."""
     needed = link_map.read_text().partition("\nLinker script and memory map")[0]
-    names = set(re.findall(r"^(?:/\S*/)?(lib[\w+-]+?)(?:-[\d.]+)?\.(?:a|so)\b", needed, re.MULTILINE))
+    names = set(re.findall(r"^(?:/\S*/)?(lib[\w+-]+?)(?:-[\d.]+)?\.(?:a|so)\b", needed, re.M))
     return " ".join(sorted(names - {"libc_nonshared", "libgcc_eh"} | {"libc"}))
 
 

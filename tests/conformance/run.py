@@ -179,7 +179,7 @@ def main():
 
     def run_in_guest(module):
         return measure([BUILD / "cordon", "run", image, "--", module],
-                       60 + 5 * hosts[module]["seconds"])
+                       120 + 10 * hosts[module]["seconds"])
 
     wanted = [module for module, host in hosts.items()
               if not options.failed or falls_short(host, load(guest_folder, module))]

@@ -57,7 +57,7 @@ static void add_object(struct linker *linker, struct object object)
 {
     list_add(&linker->objects,
              memcpy(pool_new(linker->pool, sizeof object), &object, sizeof object));
-    if (object.elf.soname)
+    if (object.elf.soname && !list_has_text(&linker->names, object.elf.soname))
         list_add(&linker->names, object.elf.soname);
 }
 
@@ -266,7 +266,7 @@ static bool link_process(struct linker *linker, const struct origin *root)
         const struct object *object = linker->objects.items[i];
         for (size_t j = 0; j < object->elf.needed_count; j++) {
             const char *name = object->elf.needed[j];
-            if (linker->names.count > 2 * OBJECTS_MAX)
+            if (linker->names.count > OBJECTS_MAX)
                 return fail(linker->error, "%s needs more than %d libraries", root->path,
                             OBJECTS_MAX);
             if (!judge(linker, root, object, name, load(linker, object, name)))

@@ -24,7 +24,8 @@ enum {
     NO_ERROR,
     FORMAT_ERROR,
     SERVER_FAILURE,
-    NO_SUCH_NAME
+    NO_SUCH_NAME,
+    NOT_IMPLEMENTED
 };
 
 struct __attribute__((packed)) frame {
@@ -180,6 +181,8 @@ START_TEST(other_questions_get_no_address)
     ck_assert_int_eq(ASK("\5other\4test" TYPE_A), NO_SUCH_NAME);
     ck_assert_int_eq(ASK("\7granted\4test\0\0\34\0\1"), NO_ERROR);
     ck_assert_int_eq(in.dns[7], 0);
+    ck_assert_int_eq(ASK("\7granted\4test\0\0\1\0\3"), NO_ERROR);
+    ck_assert_int_eq(in.dns[7], 0);
     asked[0] = '\0';
     ck_assert_int_eq(ASK("\14granted.test" TYPE_A), NO_SUCH_NAME);
     ck_assert_int_eq(ASK("\7granted\6test\0x" TYPE_A), NO_SUCH_NAME);
@@ -187,6 +190,25 @@ START_TEST(other_questions_get_no_address)
     ck_assert_int_eq(ASK("\300\14" TYPE_A), FORMAT_ERROR);
     ck_assert_int_eq(ASK("\7granted\4test\0\0\1"), FORMAT_ERROR);
     ck_assert_str_eq(asked, "");
+}
+
+START_TEST(only_plain_queries_are_served)
+{
+    char query[128] = DNS_HEADER "\7granted\4test" TYPE_A;
+    size_t size = make_query(query, sizeof query);
+    out.udp.destination = htons(123);
+    deliver(size);
+    query[2] = (char)0x80; /* a response */
+    deliver(make_query(query, sizeof query));
+    ck_assert_int_eq(receive(), -1);
+    query[2] = 5 << 3; /* an update */
+    ck_assert_int_eq(ask(query, sizeof query), NOT_IMPLEMENTED);
+    query[2] = 0;
+    query[5] = 2; /* two questions */
+    ck_assert_int_eq(ask(query, sizeof query), FORMAT_ERROR);
+    query[5] = 1;
+    query[12] = 64; /* a label that is too long */
+    ck_assert_int_eq(ask(query, sizeof query), FORMAT_ERROR);
 }
 
 START_TEST(names_end_at_253_characters)
@@ -343,6 +365,13 @@ START_TEST(broken_protocol_resets_the_connection)
     ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
 }
 
+START_TEST(segment_before_the_handshake_resets_the_connection)
+{
+    deliver(make_segment(NET_TCP_SYN, 0, 0));
+    deliver(make_segment(NET_TCP_FIN | ACK, 0, 0));
+    ck_assert(link_guest_reset(connection));
+}
+
 START_TEST(connections_are_limited)
 {
     size_t size = make_segment(NET_TCP_SYN, 0, 0);
@@ -435,6 +464,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, granted_name_gets_an_address_that_leads_back_to_it);
     tcase_add_test(tests, other_questions_get_no_address);
+    tcase_add_test(tests, only_plain_queries_are_served);
     tcase_add_test(tests, names_end_at_253_characters);
     tcase_add_test(tests, names_are_limited);
     tcase_add_test(tests, stream_arrives_whole_within_the_windows);
@@ -445,6 +475,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, resets_pass_both_ways);
     tcase_add_test(tests, restart_resets_everything_and_is_answered);
     tcase_add_loop_test(tests, broken_protocol_resets_the_connection, 0, ARRAY_COUNT(violations));
+    tcase_add_test(tests, segment_before_the_handshake_resets_the_connection);
     tcase_add_test(tests, connections_are_limited);
     tcase_add_test(tests, large_windows_are_limited);
     tcase_add_test(tests, malformed_frames_are_dropped);

@@ -100,11 +100,14 @@ static void receive_frame(struct link *link, struct packet frame)
 {
     struct net_ethernet ethernet;
     struct net_ip ip;
-    struct packet payload;
-    if (!packet_read(&frame, &ethernet, sizeof ethernet) || ethernet.type != htons(ETH_P_IP) ||
-        !packet_read(&frame, &ip, sizeof ip) || ip.version_and_words >> 4 != 4 ||
-        ntohs(ip.fragment) & NET_IP_FRAGMENT_BITS || ip.source != htonl(NET_GUEST_ADDRESS) ||
-        ntohs(ip.size) < sizeof ip || !packet_split(&frame, ntohs(ip.size) - sizeof ip, &payload) ||
+    if (!packet_read(&frame, &ethernet, sizeof ethernet) || ethernet.type != htons(ETH_P_IP))
+        return;
+    struct packet whole = frame, header, payload;
+    if (!packet_read(&frame, &ip, sizeof ip) || ip.version_and_words >> 4 != 4 ||
+        ntohs(ip.fragment) & NET_IP_FRAGMENT_BITS || ip.source != htonl(NET_GUEST_ADDRESS))
+        return;
+    if (!packet_split(&whole, ntohs(ip.size), &payload) ||
+        !packet_split(&payload, sizeof ip, &header) ||
         !packet_skip_options(&payload, sizeof ip, ip.version_and_words & 0xf))
         return;
     if (ip.protocol == IPPROTO_TCP)

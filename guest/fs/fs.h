@@ -32,6 +32,9 @@ void fs_exec(void);
 /* The current process is ending: closes its files, drops its locks, and clears `fds` and `fs`. */
 void fs_exit(void);
 
+/* The process that an open /proc/PID folder describes, or -EBADF. */
+int proc_folder_pid(const struct file *file);
+
 /*
  * Opens a regular file that the current process may execute, as execveat finds it: `flags` may hold
  * AT_EMPTY_PATH and AT_SYMLINK_NOFOLLOW. `path` is in kernel memory.

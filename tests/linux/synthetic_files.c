@@ -137,6 +137,7 @@ CASE(the_machine_is_described)
     CHECK_OK(sysinfo(&system));
     CHECK(number_after("/proc/meminfo", "MemAvailable:") > 0);
     CHECK(number_after("/proc/meminfo", "MemTotal:") > 0);
+    CHECK(number_after("/proc/vmstat", "nr_free_pages") > 0);
     CHECK(strstr(text_of("/proc/cpuinfo"), " sse sse2 "));
     CHECK(labs(number_after("/proc/stat", "btime") + system.uptime - time(NULL)) < 60);
     CHECK_EQ(text_of("/sys/devices/system/cpu/online")[0], '0');

@@ -86,6 +86,13 @@ static void show_meminfo(struct text *out, const struct subject *subject)
         text_printf(out, "%-16s%8zu kB\n", rows[i].name, rows[i].pages * (PAGE_SIZE / KIB));
 }
 
+static void show_vmstat(struct text *out, const struct subject *subject)
+{
+    (void)subject;
+    text_printf(out, "nr_free_pages %zu\nnr_file_pages %zu\n", pages_free(), cache_resident_pages);
+    text_printf(out, "pgpgin 0\npgpgout 0\npswpin 0\npswpout 0\n");
+}
+
 static void show_self(struct text *out, const struct subject *subject)
 {
     (void)subject;
@@ -207,5 +214,6 @@ const struct node proc_nodes[] = {
     NODE_FOLDER("sys", sysctl_nodes),
     NODE_SHOW("uptime", show_uptime),
     NODE_TEXT("version", "Linux version " KERNEL_RELEASE " " KERNEL_VERSION "\n"),
+    NODE_SHOW("vmstat", show_vmstat),
     {0},
 };

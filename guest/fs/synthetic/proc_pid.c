@@ -3,6 +3,7 @@
 
 #include "guest/fs/context.h"
 #include "guest/fs/fd.h"
+#include "guest/fs/fs.h"
 #include "guest/fs/synthetic/node.h"
 #include "guest/lib/string.h"
 #include "guest/mm/space.h"
@@ -231,3 +232,8 @@ static const struct node process_nodes[] = {
 
 static const struct node thread_node = NODE_FOLDER(NULL, process_nodes + 1);
 const struct node process_node = NODE_FOLDER(NULL, process_nodes);
+
+int proc_folder_pid(const struct file *file)
+{
+    return file->inode->node == &process_node ? file->inode->task : -EBADF;
+}

@@ -55,3 +55,9 @@ void fibers_wake_all(struct fibers *fibers);
 bool fiber_join(struct fiber *self, struct fiber **handle);
 /* Cancels the fiber that the handle names, if any, and waits for its end. */
 void fiber_stop(struct fiber *self, struct fiber **handle);
+
+/* Looks, and does not wait. An error or a hang-up counts as ready. */
+static inline bool fd_is_ready(int fd, short events)
+{
+    return ppoll(&(struct pollfd){fd, events, 0}, 1, &(struct timespec){0}, NULL) != 0;
+}

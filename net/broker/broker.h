@@ -45,7 +45,7 @@ struct broker {
 
     struct connection *connections[EXCHANGE_CONNECTIONS_MAX];
     bool said_full;
-    uint64_t last_request, last_write, last_record;
+    json_int_t last_request, last_write, last_record;
     struct waiter *waiters; /* for the log */
     size_t held_bytes, held_writes;
 };
@@ -69,11 +69,12 @@ struct connection {
     bool client_closed;
 
     struct endpoint endpoint;
+    struct buffer authority; /* the host, and the port unless it is the scheme's own */
     struct route *route;
     struct stream upstream;
 
     /* The present request or tunnel. */
-    uint64_t id;
+    json_int_t id;
     enum {
         PHASE_IDLE,
         PHASE_JUDGING,
@@ -97,9 +98,11 @@ enum log_wait {
     LOG_AND_WAIT,
     LOG_AND_SYNC
 };
-/* A notice, which may be NULL, is for the operator's stderr. Cancellation does not end the wait. */
+/* A "notice" in the record goes to the operator's stderr. Cancellation does not end the wait. */
 void control_log(struct broker *broker, struct fiber *self, enum log_wait wait, const char *event,
-                 json_t *record, const char *notice);
+                 json_t *record);
+/* Answers an order with these members, or with this error. */
+void control_reply(struct fiber *self, const json_t *order, json_t *members, const char *error);
 
 /* enforce.c: the allowance, applied to connections. */
 
@@ -110,6 +113,12 @@ fiber_main route_expire;
 /* Records the first reason for a failure. Always false. */
 bool connection_fail(struct connection *connection, enum failure failure, const char *format, ...)
     PRINTF_LIKE(3);
+#define deny(connection, ...)    connection_fail(connection, FAILURE_DENIED, __VA_ARGS__)
+#define give_up(connection, ...) connection_fail(connection, FAILURE_UPSTREAM, __VA_ARGS__)
+
+/* Logs from the main fiber, adding the present request's id and grant to the record. */
+void connection_log(struct connection *connection, enum log_wait wait, const char *event,
+                    json_t *record);
 /* Counts a request against its grant and logs `record`. After a true it may leave. */
 bool connection_admit(struct connection *connection, bool write, const char *event, json_t *record);
 bool connection_spend(struct connection *connection, size_t bytes);
@@ -122,8 +131,6 @@ void connection_log_failure(struct connection *connection, const char *subject);
 /* connection.c */
 
 fiber_main connections_accept;
-/* Appends the host, and the port unless it is the scheme's own. */
-void endpoint_write_authority(const struct endpoint *endpoint, struct buffer *out);
 
 /* tunnel.c */
 

@@ -12,27 +12,15 @@
 #define DRAIN_MS  1000
 #define FAULT_MAX 256
 
-void endpoint_write_authority(const struct endpoint *endpoint, struct buffer *out)
+static json_t *connect_record(const struct connection *connection)
 {
-    buffer_append_text(out, endpoint->host);
-    if (endpoint->port != scheme_port(endpoint->scheme))
-        buffer_printf(out, ":%u", endpoint->port);
+    return json_pack("{ss ss}", "endpoint", connection->authority.data, "decision", "allowed");
 }
 
-static json_t *connect_record(const struct connection *connection, const char *endpoint)
+static void log_denial(struct connection *connection, const char *advice)
 {
-    return json_pack("{sI ss* ss ss}", "id", (json_int_t)connection->id, "grant",
-                     connection->route ? connection->route->grant->name : NULL, "endpoint",
-                     endpoint, "decision", "allowed");
-}
-
-static void deny(struct connection *connection, const char *advice)
-{
-    struct buffer endpoint = {0};
-    endpoint_write_authority(&connection->endpoint, &endpoint);
-    connection_log_denial(connection, "connect", connect_record(connection, endpoint.data),
-                          endpoint.data, advice);
-    buffer_free(&endpoint);
+    connection_log_denial(connection, "connect", connect_record(connection),
+                          connection->authority.data, advice);
 }
 
 static void deny_unknown(struct connection *connection)
@@ -45,9 +33,8 @@ static void deny_unknown(struct connection *connection)
                       endpoint->port == 80 ? "" : "s", endpoint->host);
     else
         buffer_printf(&advice, "      tcp: %s:%u", endpoint->host, endpoint->port);
-    connection_fail(connection, FAILURE_DENIED, "no grant names this host%s",
-                    endpoint->port ? " and port" : "");
-    deny(connection, advice.data);
+    deny(connection, "no grant names this host%s", endpoint->port ? " and port" : "");
+    log_denial(connection, advice.data);
     buffer_free(&advice);
 }
 
@@ -74,16 +61,13 @@ static bool send_opened(struct connection *connection)
 
 static void serve_tcp(struct connection *connection)
 {
-    struct buffer endpoint = {0};
-    endpoint_write_authority(&connection->endpoint, &endpoint);
-    if (connection_admit(connection, false, "connect", connect_record(connection, endpoint.data)) &&
+    if (connection_admit(connection, false, "connect", connect_record(connection)) &&
         upstream_open(connection) && send_opened(connection))
         tunnel_run(connection);
     if (connection->failure == FAILURE_DENIED)
-        deny(connection, NULL);
+        log_denial(connection, NULL);
     else if (connection->failure)
-        connection_log_failure(connection, endpoint.data);
-    buffer_free(&endpoint);
+        connection_log_failure(connection, connection->authority.data);
 }
 
 static void log_fault(struct connection *connection)
@@ -91,8 +75,8 @@ static void log_fault(struct connection *connection)
     const struct message *message = &connection->message;
     struct buffer reason = {0};
     text_escape(&reason, message->data, strnlen(message->data, MIN(message->size, FAULT_MAX)));
-    connection_fail(connection, FAILURE_DENIED, "%s", reason.size ? reason.data : "a fault");
-    deny(connection, NULL);
+    deny(connection, "%s", reason.size ? reason.data : "a fault");
+    log_denial(connection, NULL);
     buffer_free(&reason);
 }
 
@@ -125,8 +109,12 @@ static void serve_opened(struct connection *connection)
     for (size_t i = 0; i < broker->route_count; i++)
         if (endpoint_covers(&broker->routes[i].endpoint, &connection->endpoint))
             connection->route = &broker->routes[i];
-    if (connection->route && connection->route->grant->kind == GRANT_URL) {
-        connection->endpoint.scheme = connection->route->endpoint.scheme;
+    struct endpoint *endpoint = &connection->endpoint;
+    endpoint->scheme = connection->route ? connection->route->endpoint.scheme : SCHEME_TCP;
+    buffer_printf(&connection->authority,
+                  endpoint->port == scheme_port(endpoint->scheme) ? "%s" : "%s:%u", endpoint->host,
+                  endpoint->port);
+    if (endpoint->scheme != SCHEME_TCP) {
         serve_http(connection);
         return;
     }
@@ -165,6 +153,7 @@ static void serve(struct fiber *self, void *argument)
     upstream_close(connection, false);
     close(connection->client);
     *connection->slot = NULL;
+    buffer_free(&connection->authority);
     free(connection->message.data);
     free(connection);
 }

@@ -13,7 +13,7 @@
 
 /* It lives on the stack of the fiber that waits. */
 struct waiter {
-    uint64_t id;
+    json_int_t id;
     struct fiber *fiber; /* NULL once the record is logged */
     struct waiter *next;
 };
@@ -41,13 +41,14 @@ void control_send(struct fiber *self, json_t *message, int file)
 }
 
 void control_log(struct broker *broker, struct fiber *self, enum log_wait wait, const char *event,
-                 json_t *record, const char *notice)
+                 json_t *record)
 {
-    uint64_t id = ++broker->last_record;
-    control_send(self,
-                 json_pack("{ss sI ss so sb ss*}", "type", "log", "id", (json_int_t)id, "event",
-                           event, "record", record, "sync", wait == LOG_AND_SYNC, "notice", notice),
-                 -1);
+    json_int_t id = ++broker->last_record;
+    json_t *message =
+        json_pack("{ss sI ss so sb sO*}", "type", "log", "id", id, "event", event, "record", record,
+                  "sync", wait == LOG_AND_SYNC, "notice", json_object_get(record, "notice"));
+    json_object_del(record, "notice");
+    control_send(self, message, -1);
     if (wait == LOG_AND_GO)
         return;
     struct waiter waiter = {id, self, broker->waiters};
@@ -60,9 +61,9 @@ void control_log(struct broker *broker, struct fiber *self, enum log_wait wait, 
     *link = waiter.next;
 }
 
-static uint64_t number(const json_t *message, const char *name)
+static json_int_t number(const json_t *message, const char *name)
 {
-    return (uint64_t)json_integer_value(json_object_get(message, name));
+    return json_integer_value(json_object_get(message, name));
 }
 
 static struct route *named_route(struct broker *broker, const json_t *message)
@@ -96,37 +97,41 @@ static void take_secret(struct broker *broker, const json_t *message)
                  (time_t)number(message, "expires"));
 }
 
-static json_t *refusal(const char *reason)
+void control_reply(struct fiber *self, const json_t *order, json_t *members, const char *error)
 {
-    return json_pack("{ss}", "error", reason);
+    json_t *reply = json_pack("{ss sO ss*}", "type", "reply", "req", json_object_get(order, "req"),
+                              "error", error);
+    json_object_update_new(reply, members);
+    control_send(self, reply, -1);
 }
 
-static json_t *do_revoke(struct broker *broker, struct fiber *self, const json_t *message)
+/* These two return why they did nothing, or NULL. */
+
+static const char *revoke_grant(struct broker *broker, struct fiber *self, const json_t *order)
 {
-    const struct route *route = named_route(broker, message);
+    const struct route *route = named_route(broker, order);
     if (!route)
-        return refusal("the task has no network grant of that name");
+        return "the task has no network grant of that name";
     broker->allowance.revoked |= grant_bit(&broker->table, route->grant);
     broker_enforce(broker, NULL);
     control_log(broker, self, LOG_AND_WAIT, "revoke",
-                json_pack("{ss ss}", "grant", route->grant->name, "reason", "the host revoked it"),
-                NULL);
-    return json_object();
+                json_pack("{ss ss}", "grant", route->grant->name, "reason", "the host revoked it"));
+    return NULL;
 }
 
-static json_t *do_band(struct broker *broker, struct fiber *self, const json_t *message)
+static const char *move_band(struct broker *broker, struct fiber *self, const json_t *order)
 {
-    const char *name = json_get_text(message, "name");
+    const char *name = json_get_text(order, "name");
     const char *problem = allowance_set_band(&broker->allowance, name ? name : "");
     if (problem)
-        return refusal(problem);
+        return problem;
     broker_enforce(broker, NULL);
     control_log(broker, self, LOG_AND_WAIT, "band",
-                json_pack("{ss ss}", "name", name, "reason", "the host moved the task"), NULL);
-    return json_object();
+                json_pack("{ss ss}", "name", name, "reason", "the host moved the task"));
+    return NULL;
 }
 
-static json_t *do_status(const struct broker *broker)
+static json_t *status(const struct broker *broker)
 {
     int in_flight = 0, tunnels = 0;
     for (size_t i = 0; i < EXCHANGE_CONNECTIONS_MAX; i++) {
@@ -140,38 +145,32 @@ static json_t *do_status(const struct broker *broker)
     return json_pack("{si si so}", "in_flight", in_flight, "tunnels", tunnels, "state", state);
 }
 
-/* Each order has a fiber of its own, since it may wait for the log. */
+/* Each order has a fiber of its own, since it may wait for the log. They begin in turn. */
 static void obey(struct fiber *self, void *argument)
 {
-    struct order *order = argument;
-    const char *type = json_get_text(order->message, "type");
-    json_t *reply;
+    struct order order = *(struct order *)argument;
+    free(argument);
+    const char *type = json_get_text(order.message, "type");
     if (strcmp(type, "revoke") == 0)
-        reply = do_revoke(order->broker, self, order->message);
+        control_reply(self, order.message, NULL, revoke_grant(order.broker, self, order.message));
     else if (strcmp(type, "band") == 0)
-        reply = do_band(order->broker, self, order->message);
-    else if (strcmp(type, "dry_run") == 0)
-        reply = hold_dry_run(order->broker, self, number(order->message, "id"));
-    else
-        reply = strcmp(type, "status") == 0 ? do_status(order->broker) : refusal("unknown order");
-    json_object_set_new(reply, "type", json_string("reply"));
-    json_object_set(reply, "req", json_object_get(order->message, "req"));
-    control_send(self, reply, -1);
-    json_decref(order->message);
-    free(order);
+        control_reply(self, order.message, NULL, move_band(order.broker, self, order.message));
+    else if (strcmp(type, "status") == 0)
+        control_reply(self, order.message, status(order.broker), NULL);
+    else if (strcmp(type, "dry_run") != 0 || !hold_take(order.broker, order.message, true))
+        control_reply(self, order.message, NULL, "no such write is free for a dry run");
+    json_decref(order.message);
 }
 
 static void take(struct broker *broker, json_t *message)
 {
     const char *type = json_get_text(message, "type");
-    if (!type) {
-        service_fail(NET_BROKER_NAME, "the launcher sent a message with no type");
-    } else if (strcmp(type, "logged") == 0) {
+    if (strcmp(type, "logged") == 0) {
         take_logged(broker, message);
     } else if (strcmp(type, "secret") == 0) {
         take_secret(broker, message);
     } else if (strcmp(type, "verdict") == 0) {
-        hold_take_verdict(broker, number(message, "id"), message);
+        hold_take(broker, message, false);
     } else {
         struct order *order = xcalloc(1, sizeof *order);
         *order = (struct order){broker, json_incref(message)};
@@ -184,9 +183,9 @@ void control_serve(struct fiber *self, void *argument)
     control_send(self, json_pack("{ss}", "type", "ready"), -1);
     for (;;) {
         json_t *message = json_receive(NET_FD_LAUNCHER, NULL);
-        if (message)
+        if (json_get_text(message, "type"))
             take(argument, message);
-        else if (errno == EAGAIN)
+        else if (!message && errno == EAGAIN)
             fiber_park(self, NET_FD_LAUNCHER, POLLIN);
         else
             launcher_lost();

@@ -19,7 +19,7 @@ bool connection_fail(struct connection *connection, enum failure failure, const 
 
 static void cut(struct connection *connection, const char *reason)
 {
-    connection_fail(connection, FAILURE_DENIED, "%s", reason);
+    deny(connection, "%s", reason);
     fiber_cancel(connection->main);
     fiber_cancel(connection->sender);
 }
@@ -52,7 +52,7 @@ void route_expire(struct fiber *self, void *argument)
     broker->allowance.expired |= grant_bit(&broker->table, route->grant);
     broker_enforce(broker, NULL);
     control_log(broker, self, LOG_AND_GO, "revoke",
-                json_pack("{ss ss}", "grant", route->grant->name, "reason", "it expired"), NULL);
+                json_pack("{ss ss}", "grant", route->grant->name, "reason", "it expired"));
 }
 
 /* Takes effect at once. Returns the records of it, which follow that of the cause. */
@@ -71,14 +71,23 @@ static json_t *narrow(struct connection *cause)
     return records;
 }
 
+void connection_log(struct connection *connection, enum log_wait wait, const char *event,
+                    json_t *record)
+{
+    json_t *whole = json_pack("{sI ss*}", "id", connection->id, "grant",
+                              connection->route ? connection->route->grant->name : NULL);
+    json_object_update_new(whole, record);
+    control_log(connection->broker, connection->main, wait, event, whole);
+}
+
 static void log_decision(struct connection *connection, enum log_wait wait, const char *event,
-                         json_t *record, const char *notice)
+                         json_t *record)
 {
     json_t *narrowings = narrow(connection);
-    control_log(connection->broker, connection->main, wait, event, record, notice);
+    connection_log(connection, wait, event, record);
     for (size_t i = 0; i < json_array_size(narrowings); i++)
         control_log(connection->broker, connection->main, wait, "band",
-                    json_incref(json_array_get(narrowings, i)), NULL);
+                    json_incref(json_array_get(narrowings, i)));
     json_decref(narrowings);
 }
 
@@ -88,10 +97,10 @@ bool connection_admit(struct connection *connection, bool write, const char *eve
         allowance_take_request(&connection->broker->allowance, connection->route->grant, write);
     if (refusal) {
         json_decref(record);
-        return connection_fail(connection, FAILURE_DENIED, "%s", refusal);
+        return deny(connection, "%s", refusal);
     }
     connection->phase = write ? PHASE_WRITING : PHASE_READING;
-    log_decision(connection, write ? LOG_AND_SYNC : LOG_AND_WAIT, event, record, NULL);
+    log_decision(connection, write ? LOG_AND_SYNC : LOG_AND_WAIT, event, record);
     return !connection->failure;
 }
 
@@ -112,23 +121,20 @@ void connection_log_denial(struct connection *connection, const char *event, jso
 {
     /* A request that was cut off was not the task's misstep. */
     connection->broker->allowance.denials += !connection->main->cancelled;
-    json_object_set_new(record, "decision", json_string("denied"));
-    json_object_set_new(record, "reason", json_string(connection->reason.text));
-    struct buffer notice = {0};
-    buffer_printf(&notice, "denied %.300s: %s", subject, connection->reason.text);
-    if (advice)
-        buffer_printf(&notice, "\nto grant it, add to the spec:\n%s", advice);
-    log_decision(connection, LOG_AND_WAIT, event, record, notice.data);
-    buffer_free(&notice);
+    const char *reason = connection->reason.text;
+    json_t *notice =
+        json_sprintf("denied %.300s: %s%s%s", subject, reason,
+                     advice ? "\nto grant it, add to the spec:\n" : "", advice ? advice : "");
+    json_object_update_new(
+        record, json_pack("{ss ss so}", "decision", "denied", "reason", reason, "notice", notice));
+    log_decision(connection, LOG_AND_WAIT, event, record);
 }
 
 void connection_log_failure(struct connection *connection, const char *subject)
 {
-    struct buffer notice = {0};
-    buffer_printf(&notice, "%.300s failed: %s", subject, connection->reason.text);
-    control_log(
-        connection->broker, connection->main, LOG_AND_WAIT, "response",
-        json_pack("{sI ss}", "id", (json_int_t)connection->id, "error", connection->reason.text),
-        connection->client_closed ? NULL : notice.data);
-    buffer_free(&notice);
+    const char *reason = connection->reason.text;
+    json_t *notice =
+        connection->client_closed ? NULL : json_sprintf("%.300s failed: %s", subject, reason);
+    connection_log(connection, LOG_AND_WAIT, "response",
+                   json_pack("{ss so*}", "error", reason, "notice", notice));
 }

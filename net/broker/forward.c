@@ -25,7 +25,7 @@ static bool write_head(const struct request *request, struct buffer *out)
     struct route *route = connection->route;
     struct head head = request->head;
     memmove(head.fields + 1, head.fields, head.count++ * sizeof *head.fields);
-    head.fields[0] = (struct field){"Host", request->authority.data};
+    head.fields[0] = (struct field){"Host", connection->authority.data};
     head.chunked = head.length == HTTP_UNKNOWN_LENGTH;
     if (request->websocket)
         head_add(&head, "Upgrade", "websocket");
@@ -36,7 +36,7 @@ static bool write_head(const struct request *request, struct buffer *out)
     struct error error;
     return wallet_write_request(&route->wallet, route->grant, &connection->broker->identity, head,
                                 &request->body, out, &error) ||
-           connection_fail(connection, FAILURE_UPSTREAM, "%s", error.text);
+           give_up(connection, "%s", error.text);
 }
 
 /* The server gets its time for each piece. */
@@ -53,7 +53,7 @@ static bool send_bytes(struct connection *connection, struct fiber *self, const 
     return sent;
 }
 
-static bool stream_body(struct request *request, struct fiber *self)
+static void stream_body(struct request *request, struct fiber *self)
 {
     struct connection *connection = request->connection;
     struct buffer chunk = {0};
@@ -71,11 +71,9 @@ static bool stream_body(struct request *request, struct fiber *self)
         request->body_sent = sent && request->body_ended;
     }
     buffer_free(&chunk);
-    return sent;
 }
 
-/* The sender. The main fiber listens meanwhile, since a server may answer before it has read all.
- */
+/* The sender. The main fiber listens meanwhile, since a server may answer early. */
 static void send_body(struct fiber *self, void *argument)
 {
     struct request *request = argument;
@@ -136,8 +134,7 @@ static bool receive_head(struct request *request, struct head *response, struct 
             !(request->websocket && head_lists(response, "Upgrade", "websocket")))
             problem = "it switches to a protocol that was not asked for";
         if (problem)
-            return connection_fail(connection, FAILURE_UPSTREAM, "the server's answer is bad: %s",
-                                   problem);
+            return give_up(connection, "the server's answer is bad: %s", problem);
         if (response->status[0] != '1' || strcmp(response->status, "101") == 0)
             return true;
     }
@@ -146,10 +143,8 @@ static bool receive_head(struct request *request, struct head *response, struct 
 /* Whatever a server says between requests, its closing included, makes the connection unfit. */
 static bool is_fit(const struct stream *upstream)
 {
-    struct pollfd said = {upstream->fd, POLLIN, 0};
     return upstream->transport && !upstream->unread.size &&
-           !(upstream->tls && SSL_has_pending(upstream->tls)) &&
-           ppoll(&said, 1, &(struct timespec){0}, NULL) == 0;
+           !(upstream->tls && SSL_has_pending(upstream->tls)) && !fd_is_ready(upstream->fd, POLLIN);
 }
 
 static bool exchange_heads(struct request *request, struct head *response, struct buffer *text)

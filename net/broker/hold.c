@@ -15,14 +15,11 @@
 #include "net/launcher_protocol.h"
 #include "policy/target.h"
 
+#define REASON_MAX 400
+
 struct hold {
-    uint64_t id;
-    struct digest_text digest;
-    json_t *verdict;
-    struct dry_run {
-        struct fiber *asker;
-        json_t *reply;
-    } * dry_run; /* one that has been asked for. It lives on the asker's stack. */
+    json_int_t id;
+    json_t *verdict, *dry_run; /* the launcher's messages, once they have come */
 };
 
 static struct digest_text digest_request(const struct request *request)
@@ -61,30 +58,31 @@ static bool ask(const struct request *request, const struct hold *hold)
         json_array_append_new(headers, header);
     }
     json_t *message =
-        json_pack("{ss sI ss ss ss ss so ss sb}", "type", "approval", "id", (json_int_t)hold->id,
-                  "grant", connection->route->grant->name, "rule", request->decision.rule, "method",
+        json_pack("{ss sI ss ss ss ss so ss sb}", "type", "approval", "id", hold->id, "grant",
+                  connection->route->grant->name, "rule", request->decision.rule, "method",
                   request->head.method, "url", request->url.data, "headers", headers, "digest",
-                  hold->digest.text, "can_dry_run", !dry_run_refusal(request));
+                  request->digest.text, "can_dry_run", !dry_run_refusal(request));
     if (ok)
         control_send(connection->main, json_incref(message), file);
     json_decref(message);
     if (file >= 0)
         close(file);
-    return ok ||
-           connection_fail(connection, FAILURE_DENIED, "there is no memory to hold the write");
+    return ok || deny(connection, "there is no memory to hold the write");
 }
 
-static json_t *run_dry(const struct request *request)
+static void run_dry(const struct request *request, const json_t *order)
 {
     struct connection *connection = request->connection;
     const char *refusal =
         connection->main->cancelled ? "the write is off" : dry_run_refusal(request);
     json_t *record = request_record(request, refusal ? "denied" : "allowed");
-    json_object_set_new(record, refusal ? "reason" : "parameter",
-                        json_string(refusal ? refusal : request->decision.dry_run));
-    control_log(connection->broker, connection->main, LOG_AND_SYNC, "dry_run", record, NULL);
-    if (refusal)
-        return json_pack("{ss}", "error", refusal);
+    json_set_text(record, refusal ? "reason" : "parameter",
+                  refusal ? refusal : request->decision.dry_run);
+    connection_log(connection, LOG_AND_SYNC, "dry_run", record);
+    if (refusal) {
+        control_reply(connection->main, order, NULL, refusal);
+        return;
+    }
 
     /* The parameter comes first, where no limit on parameters and no bad escape can hide it. */
     struct buffer target = {0}, answer = {0};
@@ -95,26 +93,21 @@ static json_t *run_dry(const struct request *request)
     trial.head.target = target.data;
     trial.capture = &answer;
     bool truncated = !forward_request(&trial);
-    json_t *reply = trial.status
-                        ? json_pack("{si sb}", "status", trial.status, "truncated", truncated)
-                        : json_pack("{ss}", "error", connection->reason.text);
-    if (trial.status)
-        json_set_bytes(reply, "body", answer.size ? answer.data : "", answer.size);
+    json_t *reply = json_pack("{si sb}", "status", trial.status, "truncated", truncated);
+    json_set_bytes(reply, "body", answer.size ? answer.data : "", answer.size);
+    control_reply(connection->main, order, reply, trial.status ? NULL : connection->reason.text);
     if (!connection->main->cancelled)
         connection->failure = FAILURE_NONE;
     connection->main->deadline = 0;
     buffer_free(&answer);
     buffer_free(&target);
-    return reply;
 }
 
 /* The whole body has come, so all that the client can still say is that it has gone. */
 static bool client_waits(struct connection *connection)
 {
-    struct pollfd said = {connection->client, POLLIN, 0};
-    if (connection->guest_closed || ppoll(&said, 1, &(struct timespec){0}, NULL) != 0)
-        connection_fail(connection, FAILURE_DENIED,
-                        "the client went away before the write was sent");
+    if (connection->guest_closed || fd_is_ready(connection->client, POLLIN))
+        deny(connection, "the client went away before the write was sent");
     return !connection->failure;
 }
 
@@ -123,8 +116,8 @@ static void await_verdict(struct request *request, struct hold *hold)
     struct connection *connection = request->connection;
     for (;;) {
         if (hold->dry_run) {
-            hold->dry_run->reply = run_dry(request);
-            fiber_wake(hold->dry_run->asker);
+            run_dry(request, hold->dry_run);
+            json_decref(hold->dry_run);
             hold->dry_run = NULL;
         }
         if (!client_waits(connection) || hold->verdict)
@@ -133,46 +126,37 @@ static void await_verdict(struct request *request, struct hold *hold)
     }
 }
 
-static json_t *approval_record(const struct request *request, const struct hold *hold,
-                               const char *decision, const char *by, const char *reason)
-{
-    return json_pack("{sI sI ss ss* ss* ss}", "id", (json_int_t)request->connection->id, "write",
-                     (json_int_t)hold->id, "decision", decision, "by", by, "reason", reason,
-                     "digest", hold->digest.text);
-}
-
 static bool follow_verdict(struct request *request, const struct hold *hold)
 {
     struct connection *connection = request->connection;
-    const char *verdict = json_get_text(hold->verdict, "verdict"),
-               *by = json_get_text(hold->verdict, "by");
+    const char *verdict = json_get_text(hold->verdict, "verdict");
     const char *reason = json_get_text(hold->verdict, "reason");
     if (verdict && strcmp(verdict, "plan") == 0) {
         request->plan_id = MAX(1, json_integer_value(json_object_get(hold->verdict, "plan_id")));
-        json_t *record = request_record(request, "planned");
-        json_object_set_new(record, "digest", json_string(hold->digest.text));
-        control_log(connection->broker, connection->main, LOG_AND_WAIT, "request", record, NULL);
+        connection_log(connection, LOG_AND_WAIT, "request", request_record(request, "planned"));
         return false;
     }
-    if (connection->failure) {
-        if (!hold->verdict)
-            control_send(connection->main,
-                         json_pack("{ss sI ss}", "type", "cancel", "id", (json_int_t)hold->id,
-                                   "reason", connection->reason.text),
-                         -1);
+    if (!verdict)
+        control_send(connection->main,
+                     json_pack("{ss sI ss}", "type", "cancel", "id", hold->id, "reason",
+                               connection->reason.text),
+                     -1);
+    if (!verdict || connection->failure)
         return false;
-    }
-    if (verdict && strcmp(verdict, "approve") == 0)
-        return connection_admit(connection, true, "approval",
-                                approval_record(request, hold, "approved", by, reason)) &&
-               client_waits(connection);
+
+    bool approved = strcmp(verdict, "approve") == 0;
+    json_t *record = json_pack(
+        "{sI ss ss* ss* ss}", "write", hold->id, "decision", approved ? "approved" : "denied", "by",
+        json_get_text(hold->verdict, "by"), "reason", reason, "digest", request->digest.text);
+    if (approved)
+        return connection_admit(connection, true, "approval", record) && client_waits(connection);
     struct buffer told = {0};
-    text_escape(&told, reason ? reason : "", reason ? strnlen(reason, 400) : 0);
-    connection_fail(connection, FAILURE_DENIED, "the write was not approved%s%s",
-                    told.size ? ": " : "", told.size ? told.data : "");
+    buffer_append_text(&told, reason ? ": " : "");
+    if (reason)
+        text_escape(&told, reason, strnlen(reason, REASON_MAX));
+    deny(connection, "the write was not approved%s", told.data);
     buffer_free(&told);
-    control_log(connection->broker, connection->main, LOG_AND_WAIT, "approval",
-                approval_record(request, hold, "denied", by, reason), NULL);
+    connection_log(connection, LOG_AND_WAIT, "approval", record);
     return false;
 }
 
@@ -184,58 +168,34 @@ bool hold_for_approval(struct request *request)
     if (!refusal && broker->held_writes == NET_HELD_MAX)
         refusal = "too many writes are waiting for approval";
     if (refusal)
-        return connection_fail(connection, FAILURE_DENIED, "%s", refusal);
+        return deny(connection, "%s", refusal);
 
-    struct hold hold = {.digest = digest_request(request)};
+    request->digest = digest_request(request);
     connection->phase = PHASE_WRITING;
     broker->held_writes++;
-    json_t *record = request_record(request, "held");
-    json_object_set_new(record, "digest", json_string(hold.digest.text));
-    control_log(broker, connection->main, LOG_AND_WAIT, "request", record, NULL);
-    bool asked = client_waits(connection);
-    if (asked) {
-        hold.id = ++broker->last_write;
-        connection->hold = &hold;
-        if ((asked = ask(request, &hold)))
-            await_verdict(request, &hold);
-        connection->hold = NULL;
-    }
+    connection_log(connection, LOG_AND_WAIT, "request", request_record(request, "held"));
+    struct hold hold = {.id = ++broker->last_write};
+    connection->hold = &hold;
+    bool asked = client_waits(connection) && ask(request, &hold);
+    if (asked)
+        await_verdict(request, &hold);
+    connection->hold = NULL;
     broker->held_writes--;
     bool approved = asked && follow_verdict(request, &hold);
     json_decref(hold.verdict);
     return approved;
 }
 
-/* Finds a write that has no verdict yet, and wakes its fiber. */
-static struct hold *rouse(struct broker *broker, uint64_t id)
+bool hold_take(struct broker *broker, json_t *message, bool dry_run)
 {
+    json_int_t id = json_integer_value(json_object_get(message, "id"));
     for (size_t i = 0; i < EXCHANGE_CONNECTIONS_MAX; i++) {
-        struct connection *connection = broker->connections[i];
-        if (connection && connection->hold && connection->hold->id == id &&
-            !connection->hold->verdict) {
-            fiber_wake(connection->main);
-            return connection->hold;
+        struct hold *hold = broker->connections[i] ? broker->connections[i]->hold : NULL;
+        if (hold && hold->id == id && !hold->verdict && !(dry_run && hold->dry_run)) {
+            *(dry_run ? &hold->dry_run : &hold->verdict) = json_incref(message);
+            fiber_wake(broker->connections[i]->main);
+            return true;
         }
     }
-    return NULL;
-}
-
-void hold_take_verdict(struct broker *broker, uint64_t id, json_t *verdict)
-{
-    struct hold *hold = rouse(broker, id);
-    if (hold)
-        hold->verdict = json_incref(verdict);
-}
-
-json_t *hold_dry_run(struct broker *broker, struct fiber *self, uint64_t id)
-{
-    struct hold *hold = rouse(broker, id);
-    if (!hold || hold->dry_run)
-        return json_pack("{ss}", "error",
-                         hold ? "a dry run is under way" : "no such write is waiting");
-    struct dry_run dry_run = {self, NULL};
-    hold->dry_run = &dry_run;
-    while (!dry_run.reply)
-        fiber_park(self, -1, 0);
-    return dry_run.reply;
+    return false;
 }

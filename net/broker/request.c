@@ -1,5 +1,4 @@
-/* Judging a request. Only its typed fields count: nothing that the gateway concluded is believed.
- */
+/* Judges a request by its typed fields. Nothing that the gateway concluded is believed. */
 #include "net/broker/request.h"
 
 #include <ctype.h>
@@ -15,29 +14,20 @@
 #define SMALL_BODY_MAX (256 * KIB) /* a read's body that is checked whole before it is begun */
 
 /* Servers and their proxies let these stand for the method, the path or the host. */
-static const char *const overrides[] = {"X-HTTP-Method-Override",
-                                        "X-HTTP-Method",
-                                        "X-Method-Override",
-                                        "X-Original-Method",
-                                        "X-Forwarded-Method",
-                                        "X-Original-URL",
-                                        "X-Original-URI",
-                                        "X-Rewrite-URL",
-                                        "X-Forwarded-URI",
-                                        "X-Forwarded-Path",
-                                        "X-Forwarded-Prefix",
-                                        "X-Envoy-Original-Path",
-                                        "X-Forwarded-Host",
-                                        "X-Original-Host",
-                                        "X-Host",
-                                        "Forwarded"};
+/* clang-format off */
+static const char *const overrides[] = {
+    "X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-Method",
+    "X-Forwarded-Method", "X-Original-URL", "X-Original-URI", "X-Rewrite-URL", "X-Forwarded-URI",
+    "X-Forwarded-Path", "X-Forwarded-Prefix", "X-Envoy-Original-Path", "X-Forwarded-Host",
+    "X-Original-Host", "X-Host", "Forwarded",
+};
+/* clang-format on */
 
 json_t *request_record(const struct request *request, const char *decision)
 {
-    const struct connection *connection = request->connection;
-    return json_pack("{sI ss ss ss ss ss*}", "id", (json_int_t)connection->id, "grant",
-                     connection->route->grant->name, "method", request->head.method, "url",
-                     request->url.data, "decision", decision, "rule", request->decision.rule);
+    return json_pack("{ss ss ss ss* ss*}", "method", request->head.method, "url", request->url.data,
+                     "decision", decision, "rule", request->decision.rule, "digest",
+                     request->digest.text[0] ? request->digest.text : NULL);
 }
 
 bool request_read_body(struct request *request, struct fiber *self, struct piece *data)
@@ -49,17 +39,16 @@ bool request_read_body(struct request *request, struct fiber *self, struct piece
         return true;
     if (!exchange_receive(self, connection->client, message) ||
         message->type != (message->size ? EXCHANGE_DATA : EXCHANGE_END))
-        return connection_fail(connection, FAILURE_UPSTREAM, "the request's body broke off");
+        return give_up(connection, "the request's body broke off");
     request->received += message->size;
     request->body_ended = !message->size;
     /* Bytes past the stated length would be a second request, which nobody had judged. */
     int64_t length = request->head.length;
     if (length >= 0 && (request->body_ended ? request->received != (uint64_t)length
                                             : request->received > (uint64_t)length))
-        return connection_fail(connection, FAILURE_DENIED, "the body is not of the stated length");
+        return deny(connection, "the body is not of the stated length");
     if (request->form && form_names_method(&request->form_window, message->data, message->size))
-        return connection_fail(connection, FAILURE_DENIED,
-                               "a _method field could override the method");
+        return deny(connection, "a _method field could override the method");
     data->size = message->size;
     return true;
 }
@@ -72,13 +61,11 @@ static bool hold_body(struct request *request)
         if (!request_read_body(request, connection->main, &data))
             return false;
         if (MAX((int64_t)request->received, request->head.length) > (int64_t)NET_HELD_BODY_MAX)
-            return connection_fail(
-                connection, FAILURE_DENIED,
-                "this request must be held whole, so its body may have at most %llu MiB",
-                NET_HELD_BODY_MAX / MIB);
+            return deny(connection,
+                        "this request must be held whole, so its body may have at most %llu MiB",
+                        NET_HELD_BODY_MAX / MIB);
         if (*held_bytes + data.size > HELD_BYTES_MAX)
-            return connection_fail(connection, FAILURE_DENIED,
-                                   "%llu MiB of requests are held already", HELD_BYTES_MAX / MIB);
+            return deny(connection, "%llu MiB of requests are held already", HELD_BYTES_MAX / MIB);
         *held_bytes += data.size;
         buffer_append(&request->body, data.data, data.size);
     }
@@ -104,20 +91,18 @@ static bool screen_headers(struct request *request)
     struct connection *connection = request->connection;
     struct head *head = &request->head;
     if (!host_agrees(request))
-        return connection_fail(connection, FAILURE_DENIED, "Host is not the host that was dialled");
+        return deny(connection, "Host is not the host that was dialled");
     for (size_t i = 0; i < ARRAY_COUNT(overrides); i++)
         if (head_remove(head, overrides[i]))
-            return connection_fail(connection, FAILURE_DENIED,
-                                   "the %s header could carry the request past a rule",
-                                   overrides[i]);
+            return deny(connection, "the %s header could carry the request past a rule",
+                        overrides[i]);
     const char *upgrade = head_find(head, "Upgrade", NULL);
     request->websocket = upgrade && strcasecmp(upgrade, "websocket") == 0 &&
                          strcmp(head->method, "GET") == 0 && head->length <= 0 &&
                          head->length != HTTP_UNKNOWN_LENGTH;
     if (upgrade && !request->websocket)
-        return connection_fail(
-            connection, FAILURE_DENIED,
-            "only a GET may upgrade, and only to WebSocket; HTTP/2 needs a `tcp` grant");
+        return deny(connection,
+                    "only a GET may upgrade, and only to WebSocket; HTTP/2 needs a `tcp` grant");
     head_remove_hop_fields(head);
     head_remove(head, "Host");
     head_remove(head, "Content-Length");
@@ -164,7 +149,7 @@ static bool judge(struct request *request)
     *decision =
         decide_request(grant, request->head.method, request->head.target, request->websocket);
     if (decision->verdict == VERDICT_DENY)
-        return connection_fail(connection, FAILURE_DENIED, "%s", decision->reason);
+        return deny(connection, "%s", decision->reason);
     request->form = may_be_form(&request->head);
     if (decision->verdict == VERDICT_GRAPHQL && !judge_graphql(request))
         return false;
@@ -183,6 +168,7 @@ static void write_advice(const struct request *request, struct buffer *out)
 {
     const char *method = request->head.method, *target = request->head.target;
     bool reads = !strcmp(method, "GET") || !strcmp(method, "HEAD") || !strcmp(method, "OPTIONS");
+    const char *key = request->websocket ? "websocket" : reads ? "read" : "write";
     enum rule_kind kind = request->websocket ? RULE_WEBSOCKET : reads ? RULE_READ : RULE_WRITE;
     struct buffer rule = {0};
     struct error unused;
@@ -192,11 +178,7 @@ static void write_advice(const struct request *request, struct buffer *out)
     percent_encode(&rule, target, strcspn(target, "?"), "/%@:+,=;!$&()");
     if (request->decision.grantable && rule_check(rule.data, kind, &unused))
         buffer_printf(out, "  grants:\n    %s:\n      %s: [\"%s\"]%s",
-                      request->connection->route->grant->name,
-                      request->websocket ? "websocket"
-                      : reads            ? "read"
-                                         : "write",
-                      rule.data,
+                      request->connection->route->grant->name, key, rule.data,
                       strcmp(method, "POST") == 0 ? "  # or `read`, if it changes nothing" : "");
     buffer_free(&rule);
 }
@@ -268,9 +250,8 @@ static void write_url(struct request *request)
 {
     const struct endpoint *endpoint = &request->connection->endpoint;
     const char *target = request->head.target;
-    endpoint_write_authority(endpoint, &request->authority);
     buffer_printf(&request->url, "http%s://%s%s", endpoint->scheme == SCHEME_HTTPS ? "s" : "",
-                  request->authority.data, target[0] == '/' ? "" : "/");
+                  request->connection->authority.data, target[0] == '/' ? "" : "/");
     size_t end = request->url.size + TARGET_SIZE_MAX;
     for (; *target && request->url.size < end; target++) {
         if (isgraph((unsigned char)*target))
@@ -296,7 +277,6 @@ bool request_serve(struct connection *connection)
     buffer_free(&request.body);
     buffer_free(&request.form_window);
     buffer_free(&request.url);
-    buffer_free(&request.authority);
     buffer_free(&request.text);
     return more && request.status != 101;
 }

@@ -8,7 +8,7 @@
 
 struct request {
     struct connection *connection;
-    struct buffer text, authority, url;
+    struct buffer text, url;
     struct head
         head; /* as it is judged, shown and sent, but for Host, framing and the credential */
     bool websocket;
@@ -22,10 +22,11 @@ struct request {
     bool body_ended; /* the client has sent all of it */
     bool body_sent;  /* and the server has been sent all of it */
 
-    bool sent;              /* some of it may have reached the server */
-    bool answered;          /* the client has been given a head */
-    json_int_t plan_id;     /* if it was planned */
-    struct buffer *capture; /* in a dry run: takes the answer's body in the client's place */
+    bool sent;                 /* some of it may have reached the server */
+    bool answered;             /* the client has been given a head */
+    struct digest_text digest; /* of a write that has been held, or "" */
+    json_int_t plan_id;        /* if it was planned */
+    struct buffer *capture;    /* in a dry run: takes the answer's body in the client's place */
     int status;
 };
 
@@ -42,9 +43,8 @@ bool request_read_body(struct request *request, struct fiber *self, struct piece
 
 /* Holds a write until its verdict. After a true it is admitted, and is to be sent once. */
 bool hold_for_approval(struct request *request);
-void hold_take_verdict(struct broker *broker, uint64_t id, json_t *verdict);
-/* Returns the members of the launcher's reply. */
-json_t *hold_dry_run(struct broker *broker, struct fiber *self, uint64_t id);
+/* Gives a write that waits its verdict, or an order to reply to. False if it can take neither. */
+bool hold_take(struct broker *broker, json_t *message, bool dry_run);
 
 /* forward.c */
 

@@ -28,7 +28,7 @@ static bool deliver(struct request *request, uint32_t type, const char *bytes, s
     request->answered = true;
     connection->committed = false;
     return exchange_send(connection->main, connection->client, type, bytes, size) ||
-           connection_fail(connection, FAILURE_UPSTREAM, "the client went away");
+           give_up(connection, "the client went away");
 }
 
 static bool redact(struct relay *relay, struct piece input)
@@ -57,8 +57,7 @@ static bool decompress(struct relay *relay, struct piece input)
         /* gzip allows one stream after another. */
         relay->inflated_whole = result == Z_STREAM_END;
         if ((relay->inflated_whole ? inflateReset(inflater) : result) != Z_OK)
-            return connection_fail(connection, FAILURE_UPSTREAM,
-                                   "the answer's compression is broken");
+            return give_up(connection, "the answer's compression is broken");
         size_t size = sizeof room - inflater->avail_out;
         if (size && !redact(relay, (struct piece){room, size}))
             return false;
@@ -86,7 +85,7 @@ static bool relay_body(struct relay *relay, struct body body)
             fiber_yield(connection->main);
     }
     if (connection->failure || !relay->inflated_whole)
-        return connection_fail(connection, FAILURE_UPSTREAM, "the answer's compression broke off");
+        return give_up(connection, "the answer's compression broke off");
     return redact(relay, (struct piece){"", 0}) && deliver(relay->request, EXCHANGE_END, NULL, 0);
 }
 
@@ -105,9 +104,8 @@ static bool undo_coding(struct relay *relay, struct head *response)
     head_remove(response, "Content-Encoding");
     response->length = HTTP_UNKNOWN_LENGTH;
     return relay->compressed ||
-           connection_fail(
-               relay->request->connection, FAILURE_UPSTREAM,
-               "the answer is compressed in a way that cannot be searched for the secret");
+           give_up(relay->request->connection,
+                   "the answer is compressed in a way that cannot be searched for the secret");
 }
 
 static bool relay_head(struct relay *relay, struct head *response)
@@ -134,11 +132,9 @@ bool response_relay(struct request *request, struct head *response)
 {
     struct connection *connection = request->connection;
     request->status = (int)strtol(response->status, NULL, 10);
-    control_log(connection->broker, connection->main,
-                connection->committed ? LOG_AND_WAIT : LOG_AND_GO, "response",
-                json_pack("{sI si so*}", "id", (json_int_t)connection->id, "status",
-                          request->status, "dry_run", request->capture ? json_true() : NULL),
-                NULL);
+    connection_log(connection, connection->committed ? LOG_AND_WAIT : LOG_AND_GO, "response",
+                   json_pack("{si so*}", "status", request->status, "dry_run",
+                             request->capture ? json_true() : NULL));
     struct relay relay = {
         request, {.needles = &connection->route->wallet.needles}, .inflated_whole = true};
     struct body body = body_begin(response);

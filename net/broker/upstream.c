@@ -1,5 +1,4 @@
-/* Reaching a granted server: by an address that has been judged, or through the operator's proxy.
- */
+/* Reaches a granted server, by an address that has been judged or through the proxy. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -58,7 +57,7 @@ bool upstream_fail(struct connection *connection, const char *doing)
 {
     const struct stream *upstream = &connection->upstream;
     if (connection->client_closed && !connection->committed)
-        return connection_fail(connection, FAILURE_UPSTREAM, "the client went away");
+        return give_up(connection, "the client went away");
     return connection_fail(connection, upstream->timed_out ? FAILURE_TIMEOUT : FAILURE_UPSTREAM,
                            "%s: %s", doing, upstream->problem);
 }
@@ -75,8 +74,7 @@ void upstream_close(struct connection *connection, bool reset)
 /* Returns 0, or the cause. */
 static int await_connection(struct fiber *self, int fd)
 {
-    struct pollfd done = {fd, POLLOUT, 0};
-    while (ppoll(&done, 1, &(struct timespec){0}, NULL) != 1)
+    while (!fd_is_ready(fd, POLLOUT))
         if (!fiber_wait(self, fd, POLLOUT))
             return errno;
     int cause = 0;
@@ -132,7 +130,7 @@ static bool find_allowed(struct connection *connection, struct addresses *allowe
         resolver_find(&connection->broker->resolver, self, host, &found, &error);
     self->deadline = deadline;
     if (!found.count)
-        return by_proxy || connection_fail(connection, FAILURE_UPSTREAM, "%s", error.text);
+        return by_proxy || give_up(connection, "%s", error.text);
 
     /* IPv4 comes first, because a broken IPv6 route tends to hang and not to fail. */
     for (int ipv4 = 1; ipv4 >= 0; ipv4--)
@@ -142,12 +140,11 @@ static bool find_allowed(struct connection *connection, struct addresses *allowe
                 addresses_add(allowed, &found.items[i]);
     struct address_text first = address_format(&found.items[0]);
     return allowed->count ||
-           connection_fail(connection, FAILURE_DENIED,
-                           "%s is at %s, which is %s; to allow it, give the "
-                           "grant `address: %s`",
-                           host, first.text,
-                           range ? "outside the grant's range" : "not a public address",
-                           first.text);
+           deny(connection,
+                "%s is at %s, which is %s; to allow it, give the "
+                "grant `address: %s`",
+                host, first.text, range ? "outside the grant's range" : "not a public address",
+                first.text);
 }
 
 static bool ask_proxy(struct connection *connection, const char *host)
@@ -163,13 +160,12 @@ static bool ask_proxy(struct connection *connection, const char *host)
         !stream_read_head(upstream, connection->main, &text))
         upstream_fail(connection, "no answer from the proxy");
     else if (head_parse_response(&head, text.data, text.size, true))
-        connection_fail(connection, FAILURE_UPSTREAM, "the proxy does not speak HTTP");
+        give_up(connection, "the proxy does not speak HTTP");
     else if (head.status[0] != '2')
-        connection_fail(connection, FAILURE_UPSTREAM, "the proxy refused %s with status %s", target,
-                        head.status);
+        give_up(connection, "the proxy refused %s with status %s", target, head.status);
     /* These bytes would later pass for ones that TLS had vouched for. */
     else if (upstream->unread.size && connection->endpoint.scheme != SCHEME_TCP)
-        connection_fail(connection, FAILURE_UPSTREAM, "the proxy sent more than its answer");
+        give_up(connection, "the proxy sent more than its answer");
     buffer_free(&text);
     free(target);
     return !connection->failure;
@@ -182,7 +178,7 @@ static bool dial_proxy(struct connection *connection, const struct addresses *al
     struct error error;
     if (!resolver_find(&broker->resolver, connection->main, broker->proxy.endpoint.host, &found,
                        &error))
-        return connection_fail(connection, FAILURE_UPSTREAM, "the proxy: %s", error.text);
+        return give_up(connection, "the proxy: %s", error.text);
     struct address_text pinned = address_format(&allowed->items[0]);
     return dial(connection, &found, broker->proxy.endpoint.port) &&
            ask_proxy(connection,
@@ -198,8 +194,8 @@ static bool start_tls(struct connection *connection)
     long verdict = tls ? SSL_get_verify_result(tls) : X509_V_OK;
     if (verdict == X509_V_OK)
         return upstream_fail(connection, "the TLS handshake with the server failed");
-    return connection_fail(
-        connection, FAILURE_UPSTREAM,
+    return give_up(
+        connection,
         "the certificate of %s is not trusted: %s (a private CA goes in the grant's `ca`)", host,
         X509_verify_cert_error_string(verdict));
 }

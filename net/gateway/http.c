@@ -102,9 +102,8 @@ static void send_request(struct fiber *self, void *argument)
 static bool receive(struct exchange *exchange)
 {
     struct session *session = exchange->session;
-    struct pollfd ready = {session->broker, POLLIN, 0};
     bool full = exchange->out.size >= EXCHANGE_PAYLOAD_MAX / 2;
-    if (exchange->out.size && (full || ppoll(&ready, 1, &(struct timespec){0}, NULL) != 1)) {
+    if (exchange->out.size && (full || !fd_is_ready(session->broker, POLLIN))) {
         if (!flush(exchange))
             return false;
         fiber_wake(session->sender);

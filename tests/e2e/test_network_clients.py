@@ -171,18 +171,21 @@ def test_a_gibibyte_arrives_intact_in_constant_memory(cordon, tls_mock):
     block = os.urandom(2**20 - 8)
 
     def download(handler):
-        handler.reply(200)
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % 2**30)
         for number in range(1024):
-            handler.chunk(b"%8d" % number + block)
-        handler.chunk(b"")
+            handler.wfile.write(b"%8d" % number)
+            handler.wfile.write(block)
 
     tls_mock.routes["/"] = download
     cordon.write("block", block)
     code = f"""if True:
         import urllib.request
-        block, response = open("/block", "rb").read(), urllib.request.urlopen({tls_mock.url!r})
-        print(all(response.read(2**20) == b"%8d" % number + block for number in range(1024)),
-              response.read(), flush=True)
+        expected, got = bytearray(8) + open("/block", "rb").read(), bytearray(2**20)
+        response, intact = urllib.request.urlopen({tls_mock.url!r}), True
+        for number in range(1024):
+            expected[:8] = b"%8d" % number
+            intact &= response.readinto(got) == 2**20 and got == expected
+        print(intact, response.read(), flush=True)
         input()"""
     spec = cordon.python_spec(grants={"api": tls_mock.grant(cordon, read=READ)},
                               files=[{"from": "block", "to": "/block"}])

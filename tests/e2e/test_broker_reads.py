@@ -51,7 +51,9 @@ def test_a_gateway_cannot_hide_a_request_in_another(cordon, start_broker, mock):
         assert "stated length" in connection.response().json["reason"]
     framing = {"Content-Length": "0", "Transfer_Encoding": "chunked", "Connection": "Authorization"}
     seen = broker.request(mock, "POST", "/", framing, hidden.encode()).json
-    assert seen["body"] == hidden and set(seen["headers"]) == {"Host", "Content-Length"}
+    assert seen["body"] == hidden and seen["headers"] == {
+        "Host": f"{mock.name}:{mock.port}", "Connection": "close",
+        "Content-Length": str(len(hidden))}
     assert "DELETE" not in [r.method for r in mock.requests]
 
 

@@ -132,7 +132,7 @@ def test_sigv4_agrees_with_botocore(cordon, start_broker, mock, service, signer,
 
     request = botocore.awsrequest.AWSRequest("POST", mock.url + seen.target, data=seen.body)
     for name, value in seen.headers.items():
-        if name not in ("Authorization", "Accept-Encoding", "Content-Length"):
+        if name not in ("Authorization", "Accept-Encoding", "Connection", "Content-Length"):
             request.headers[name] = value
     request.context["timestamp"] = seen.headers["X-Amz-Date"]
     auth = signer(botocore.credentials.Credentials("AKID", TOKEN, token), service, "eu-west-1")

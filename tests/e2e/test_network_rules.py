@@ -11,11 +11,11 @@ from servers import Endpoint, Server, reserved_port
 
 PRELUDE = """
 import json, socket, ssl, sys
+context = ssl.create_default_context() if TLS else None
 def connect(name=NAME, protocols=None):
     peer = socket.create_connection((NAME, PORT))
     if not TLS:
         return peer
-    context = ssl.create_default_context()
     context.check_hostname = name == NAME
     context.set_alpn_protocols(protocols or ["h2", "http/1.1"])
     return context.wrap_socket(peer, server_hostname=name)

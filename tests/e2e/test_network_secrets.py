@@ -33,8 +33,10 @@ def test_only_the_broker_and_the_server_have_the_secret(cordon, tls_mock):
                            secret={"header": "Authorization", "format": "Bearer {}"})
     spec = cordon.python_spec(grants={"api": grant}, limits={"memory": "128MiB"})
     code = f"""if True:
-        import urllib.request
-        response = urllib.request.urlopen({tls_mock.url!r})
+        import http.client
+        connection = http.client.HTTPSConnection({tls_mock.name!r}, {tls_mock.port})
+        connection.request("GET", "/")
+        response = connection.getresponse()
         print(response.headers["X-Echo"], body := response.read(), flush=True)
         input()"""
     # Confined processes are closed to their own user, but not to the owner of their namespace.

@@ -73,21 +73,30 @@ bool stream_start_tls(struct stream *stream, struct fiber *self, SSL *tls)
     return true;
 }
 
+void stream_end_tls(struct stream *stream, struct fiber *self)
+{
+    if (stream->tls && !(SSL_get_shutdown(stream->tls) & SSL_SENT_SHUTDOWN))
+        while (SSL_shutdown(stream->tls) < 0 && retry(stream, self, -1, false))
+            continue;
+}
+
 bool stream_fill(struct stream *stream, struct fiber *self)
 {
     struct piece *unread = &stream->unread;
     unread->data = memmove(stream->room, unread->data, unread->size);
-    while (!self->cancelled) {
+    for (size_t before = unread->size; !self->cancelled;) {
         char *room = stream->room + unread->size;
         int size = (int)(EXCHANGE_PAYLOAD_MAX - unread->size);
         int result = stream->tls ? SSL_read(stream->tls, room, size)
                                  : BIO_read(stream->transport, room, size);
-        if (result > 0) {
-            unread->size += (size_t)result;
+        unread->size += (size_t)MAX(result, 0);
+        /* TLS gives one record at a time. Taking all that have come saves messages and wakings. */
+        if (result > 0 && result < size && stream->tls && SSL_has_pending(stream->tls))
+            continue;
+        if (result > 0 || (unread->size > before && SSL_want_read(stream->tls)))
             return true;
-        }
         if (!retry(stream, self, result, true))
-            return false;
+            return unread->size > before;
     }
     return stop(stream, "it was called off", false);
 }

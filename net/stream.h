@@ -29,6 +29,9 @@ void stream_close(struct stream *stream);
 /* Takes `tls`, set to connect or to accept, and does the handshake. */
 bool stream_start_tls(struct stream *stream, struct fiber *self, SSL *tls);
 
+/* Tells a TLS peer that no more will be written, unless it has been told. */
+void stream_end_tls(struct stream *stream, struct fiber *self);
+
 /* Adds to `unread`. The end of the stream is a failure too. */
 bool stream_fill(struct stream *stream, struct fiber *self);
 bool stream_write(struct stream *stream, struct fiber *self, const void *bytes, size_t size);

@@ -8,6 +8,7 @@
 
 /* A guest that has closed its side looks the same whether it still listens or has gone. */
 #define HALF_CLOSED_PATIENCE_MS 30000
+#define LINGER_MS               5000
 
 enum next {
     NEXT_REQUEST,
@@ -33,11 +34,14 @@ static bool flush(struct exchange *exchange)
 }
 
 /* Closing with bytes unread would reset the connection, and the client might miss the answer. */
-static enum next linger(struct session *session)
+static enum next flush_and_linger(struct exchange *exchange)
 {
-    if (!session->guest.tls)
-        link_shutdown(session->connection);
-    fiber_set_timeout(session->main, 1000);
+    struct session *session = exchange->session;
+    fiber_set_timeout(session->main, LINGER_MS);
+    if (!flush(exchange))
+        return NEXT_RESET;
+    stream_end_tls(&session->guest, session->main);
+    link_shutdown(session->connection);
     do
         session->guest.unread.size = 0;
     while (stream_fill(&session->guest, session->main));
@@ -54,7 +58,7 @@ static enum next refuse(struct exchange *exchange, const char *reason)
                   "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
                   body.size, body.data);
     buffer_free(&body);
-    return flush(exchange) ? linger(exchange->session) : NEXT_RESET;
+    return flush_and_linger(exchange);
 }
 
 static enum next refuse_http2(struct exchange *exchange)
@@ -64,7 +68,7 @@ static enum next refuse_http2(struct exchange *exchange)
                                      0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x0d};
     session_report(exchange->session, "a `url` grant speaks HTTP/1.1; HTTP/2 and gRPC need `tcp`");
     buffer_append(&exchange->out, frames, sizeof frames);
-    return flush(exchange) ? linger(exchange->session) : NEXT_RESET;
+    return flush_and_linger(exchange);
 }
 
 /* Checks as much of the body as is here, so that a request known to be bad is never begun. */

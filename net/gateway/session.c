@@ -1,7 +1,6 @@
 #include "net/gateway/session.h"
 
 #include <errno.h>
-#include <openssl/err.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -147,8 +146,7 @@ bool session_tunnel(struct session *session)
     while (exchange_receive(self, session->broker, message)) {
         if (message->type == EXCHANGE_END) {
             ended = true;
-            if (session->guest.tls)
-                break;
+            stream_end_tls(&session->guest, self);
             link_shutdown(session->connection);
         } else if (!stream_write(&session->guest, self, message->data, message->size)) {
             break;
@@ -174,8 +172,7 @@ static bool serve_https(struct session *session)
     }
     bool in_order = session_serve_http(session);
     if (in_order && !link_guest_closed(session->connection))
-        SSL_shutdown(tls);
-    ERR_clear_error();
+        stream_end_tls(guest, session->main);
     return in_order;
 }
 

@@ -140,7 +140,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return
         while size := int(self.rfile.readline() or b"0", 16):
             yield self.rfile.read(size + 2)[:-2]
-        self.rfile.readline()
+        if not self.rfile.readline():
+            raise ConnectionError("the body broke off")
 
     def echo(self):
         """The default route: the request, as JSON."""

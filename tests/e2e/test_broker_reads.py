@@ -162,6 +162,34 @@ def test_dead_and_slow_servers_give_clear_errors(cordon, start_broker, pki):
             assert reason in response.json["reason"] and reason in broker.notices[-1]
 
 
+def test_a_stalled_body_times_out_and_a_silent_stream_lasts_until_its_client_goes(
+        cordon, start_broker, mock):
+    closed = threading.Event()
+    mock.routes["/sized"] = lambda h: h.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")
+    mock.routes["/stream"] = lambda h: (h.reply(200), h.rfile.read(1), closed.set())
+    broker = start_broker({"api": mock.grant(cordon, read=READ_ALL, timeout="1s")})
+    stream = broker.connect(mock).ask("GET", "/stream")
+    stream.head()
+    assert not broker.request(mock, "GET", "/sized").whole and not closed.is_set()
+    stream.channel.close()
+    assert closed.wait(TIMEOUT)
+
+
+def test_an_answer_that_nobody_asked_for_is_not_passed_on(cordon, start_broker, mock):
+    mock.routes["/twice"] = lambda h: h.wfile.write(b"HTTP/1.1 204 OK\r\n\r\n" * 2)
+    connection = start_broker({"api": mock.grant(cordon, read=READ_ALL)}).connect(mock)
+    assert [connection.request("GET", path).status for path in ["/twice", "/"]] == [204, 200]
+
+
+def test_advice_grants_the_request_and_no_more(cordon, start_broker, mock):
+    broker = start_broker({"api": mock.grant(cordon)})
+    for method, target, line in [("GET", '/**/"]?a=b', 'read: ["GET /%2A%2A/%22%5D"]'),
+                                 ("DELETE", "/a", 'write: ["DELETE /a"]')]:
+        assert broker.request(mock, method, target).json["spec"].endswith(line)
+    for method, target in [("GET", "/../a"), ("TRACE", "/")]:
+        assert "spec" not in broker.request(mock, method, target).json
+
+
 def test_certificates_are_verified(cordon, start_broker, pki, tmp_path):
     stranger = Pki(tmp_path)
     with Mock(pki=pki) as good, Mock(pki=pki) as unnamed, \
@@ -302,6 +330,14 @@ def test_a_proxy_is_given_the_address_that_was_granted(cordon, start_broker, tls
         assert proxy.targets == [f"127.0.0.1:{tls_mock.port}"]
         broker = start_broker(grants, proxy=f"http://127.0.0.1:{proxy.port}/")
         assert "status 407" in broker.request(tls_mock, "GET", "/").json["reason"]
+
+
+def test_a_proxy_cannot_speak_for_the_server(cordon, start_broker, tls_mock):
+    forged = b"HTTP/1.1 200 OK\r\n\r\n" * 2
+    with Server(lambda peer: (peer.recv(9999), peer.sendall(forged))) as proxy:
+        broker = start_broker({"api": tls_mock.grant(cordon, read=READ_ALL)},
+                              proxy=f"http://127.0.0.1:{proxy.port}")
+        assert "more than its answer" in broker.request(tls_mock, "GET", "/").json["reason"]
 
 
 def test_a_proxy_resolves_what_the_host_cannot(cordon, start_broker, pki, tls_mock):

@@ -117,6 +117,17 @@ def test_an_expired_secret_is_not_sent_and_an_old_one_stays_hidden(broker, mock)
     assert [r.headers["Authorization"] for r in mock.requests] == ["Bearer renewed-token"]
 
 
+@pytest.mark.parametrize("secret, value, reason", [
+    (BEARER, "split\r\nX-Other: header", "control character"), (BEARER, "x" * 16385, "16384 bytes"),
+    ({"sigv4": "s3", "region": "eu-west-1"}, "no-key-id", "KEY_ID:SECRET_KEY"),
+], ids=["line break", "long", "sigv4"])
+def test_an_unusable_secret_is_refused_and_not_quoted(cordon, mock, secret, value, reason):
+    spec = cordon.shell_spec(grants={"api": mock.grant(cordon, secret=secret)})
+    outcome = cordon.run("--trust", "--secret", "api=env:VALUE", spec, "--", "true",
+                         env={"VALUE": value}).expect(125)
+    assert reason in outcome.err and value[:5] not in outcome.err
+
+
 @pytest.mark.parametrize("service, signer, token", [
     ("s3", botocore.auth.S3SigV4Auth, None), ("es", botocore.auth.SigV4Auth, "session:to/ken")])
 def test_sigv4_agrees_with_botocore(cordon, start_broker, mock, service, signer, token):

@@ -114,6 +114,22 @@ def test_held_writes_have_limits(broker, mock):
     assert held[5][0].response().status == 200 and len(writes(mock)) == 1
 
 
+def test_held_bodies_share_a_limit(broker, mock):
+    holders = [broker.connect(mock) for _ in range(4)]
+    for holder in holders:
+        holder.begin("POST", "/notes", JSON, UNKNOWN_LENGTH)
+        for _ in range(1024):
+            holder.send(DATA, bytes(65536))
+
+    def small_body_is_refused():
+        return broker.request(mock, "GET", "/", body=b"x").status == 403
+
+    wait_until(small_body_is_refused)
+    holders[0].send(DATA, b"x")
+    assert "at most 64 MiB" in holders[0].response().json["reason"]
+    assert not small_body_is_refused()
+
+
 def test_graphql_queries_flow_and_the_rest_is_held(broker, mock):
     query, mutation = {"query": "{ pods }"}, {"query": "mutation { drop }"}
     connection = broker.connect(mock)

@@ -131,6 +131,19 @@ def test_pipelining_expect_and_old_clients(cordon, mock):
         ("/a", b""), ("/ok", b"ab"), ("/chunks", b""), ("/chunks", b""), ("/ok", b"late")]
 
 
+def test_a_streamed_upload_arrives_unless_it_turns_bad(cordon, tls_mock):
+    grant = tls_mock.grant(cordon, read=["POST /*"])
+    results, _ = guest(cordon, tls_mock, grant, r"""
+        def upload(path, ending):
+            return talk(f"POST {path} HTTP/1.1\r\nHost: HOST\r\nConnection: close\r\n"
+                        "Transfer-Encoding: chunked\r\n\r\n" + f"400\r\n{'x' * 1024}\r\n" * 2000
+                        + ending).split()[1]
+        tell(upload("/good", "0\r\n\r\n"), upload("/framing", "0\n\n"),
+             upload("/form", "c\r\n&_method=PUT\r\n0\r\n\r\n"))""")
+    assert results == ["200", "400", "403"]
+    assert [r.body for r in tls_mock.requests if r.body] == [b"x" * 2048000]
+
+
 def test_a_body_that_breaks_off_never_looks_whole(cordon, tls_mock):
     def cut(handler):
         handler.reply(200)

@@ -21,7 +21,7 @@ const char *host_name(void)
 static int set_name(char *field, uaddr name, size_t length)
 {
     char copy[__NEW_UTS_LEN + 1] = {0};
-    if (current->process->credentials.user.effective)
+    if (!capable(CAP_SYS_ADMIN))
         return -EPERM;
     if (length > __NEW_UTS_LEN)
         return -EINVAL;

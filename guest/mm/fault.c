@@ -179,6 +179,14 @@ static void copy_on_write(struct space *space, const struct region *region, uadd
             make_private(space, region, slot, at);
 }
 
+void space_unshare_page(struct space *space, uaddr address)
+{
+    address = align_down(address, PAGE_SIZE);
+    u64 *slot = paging_entry(space, address);
+    if (space_fault(space, address, ACCESS_READ) == FAULT_NONE)
+        make_private(space, space_region(space, address), slot, address);
+}
+
 static void drop_if_read_only(struct space *space, u64 *slot, uaddr address, void *context)
 {
     if (!(*slot & PTE_WRITE))

@@ -21,5 +21,8 @@ enum fault {
 /* Makes an access possible, if the region allows it. Never sleeps. */
 enum fault space_fault(struct space *space, uaddr address, enum access access);
 
+/* Gives the space its own copy of a readable page of a private region, whatever its protection. */
+void space_unshare_page(struct space *space, uaddr address);
+
 /* Brings in what it can of a range within one region, ahead of any fault. */
 void space_populate(struct space *space, uaddr start, uaddr end);

@@ -13,6 +13,7 @@ enum region_flag {
     REGION_DONT_FORK = 8,
     REGION_WIPE_ON_FORK = 16,
     REGION_VDSO = 32,
+    REGION_SHORTCUTS = 64,
 };
 
 struct region {
@@ -25,7 +26,7 @@ struct region {
 
 /* Where execve put things. */
 struct layout {
-    uaddr heap_start, heap_end;
+    uaddr program_start, heap_start, heap_end;
     uaddr mmap_top;
     uaddr stack_start, args_start, args_end, env_end;
 };

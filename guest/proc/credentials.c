@@ -13,9 +13,9 @@ static struct credentials *mine(void)
     return &current->process->credentials;
 }
 
-static bool is_root(void)
+static bool may_choose(const struct ids *ids)
 {
-    return !mine()->user.effective;
+    return capable(ids == &mine()->user ? CAP_SETUID : CAP_SETGID);
 }
 
 bool credentials_in_group(const struct credentials *credentials, u32 group)
@@ -28,7 +28,7 @@ bool credentials_in_group(const struct credentials *credentials, u32 group)
 
 static bool may_take(const struct ids *ids, u32 id)
 {
-    return is_root() || id == UNCHANGED || id == ids->real || id == ids->effective ||
+    return may_choose(ids) || id == UNCHANGED || id == ids->real || id == ids->effective ||
            id == ids->saved;
 }
 
@@ -36,15 +36,17 @@ static int set_three(struct ids *ids, u32 real, u32 effective, u32 saved)
 {
     if (!may_take(ids, real) || !may_take(ids, effective) || !may_take(ids, saved))
         return -EPERM;
+    struct ids old_user = mine()->user;
     ids->real = real == UNCHANGED ? ids->real : real;
     ids->saved = saved == UNCHANGED ? ids->saved : saved;
     ids->fs = ids->effective = effective == UNCHANGED ? ids->effective : effective;
+    capabilities_follow_user(mine(), &old_user);
     return 0;
 }
 
 static int set_two(struct ids *ids, u32 real, u32 effective)
 {
-    if (!is_root() && real != UNCHANGED && real != ids->real && real != ids->effective)
+    if (!may_choose(ids) && real != UNCHANGED && real != ids->real && real != ids->effective)
         return -EPERM;
     bool saves = real != UNCHANGED || (effective != UNCHANGED && effective != ids->real);
     u32 saved = effective == UNCHANGED ? ids->effective : effective;
@@ -55,7 +57,7 @@ static int set_one(struct ids *ids, u32 id)
 {
     if (id == UNCHANGED)
         return -EINVAL;
-    if (is_root())
+    if (may_choose(ids))
         return set_three(ids, id, id, id);
     return id == ids->real || id == ids->saved ? set_three(ids, UNCHANGED, id, UNCHANGED) : -EPERM;
 }
@@ -157,7 +159,7 @@ SYSCALL(getgroups, int count, uaddr groups)
 SYSCALL(setgroups, unsigned count, uaddr groups)
 {
     u32 copy[GROUPS_MAX];
-    if (!is_root())
+    if (!capable(CAP_SETGID))
         return -EPERM;
     if (count > GROUPS_MAX)
         return -EINVAL;
@@ -166,23 +168,4 @@ SYSCALL(setgroups, unsigned count, uaddr groups)
     memcpy(mine()->groups, copy, count * sizeof(u32));
     mine()->group_count = count;
     return 0;
-}
-
-/* Root has every capability and others have none, so there is no capset. */
-SYSCALL(capget, uaddr header_address, uaddr data)
-{
-    struct __user_cap_header_struct header;
-    if (copy_from_user(&header, header_address, sizeof header))
-        return -EFAULT;
-    if (header.version != _LINUX_CAPABILITY_VERSION_3) {
-        header.version = _LINUX_CAPABILITY_VERSION_3;
-        return copy_to_user(header_address, &header, sizeof header) ?: data ? -EINVAL : 0;
-    }
-    const struct process *process = process_named(header.pid);
-    if (!process)
-        return -ESRCH;
-    u64 held = process->credentials.user.effective ? 0 : (2UL << CAP_LAST_CAP) - 1;
-    const struct __user_cap_data_struct sets[] = {{(u32)held, (u32)held, 0},
-                                                  {(u32)(held >> 32), (u32)(held >> 32), 0}};
-    return data ? copy_to_user(data, sets, sizeof sets) : 0;
 }

@@ -124,11 +124,12 @@ int elf_load(struct space *space, struct file *file, bool is_interpreter, struct
     uaddr bias = choose_bias(space, &elf, is_interpreter);
     *loaded = (struct loaded_elf){.bias = bias,
                                   .entry = bias + elf.header.e_entry,
+                                  .start = bias + elf.low,
                                   .end = bias + elf.high,
                                   .header_count = elf.header.e_phnum};
     if (loaded->entry >= USER_TOP)
         return -ENOEXEC;
-    if (!space_is_free(space, bias + elf.low, loaded->end) || loaded->end > space->layout.mmap_top)
+    if (!space_is_free(space, loaded->start, loaded->end) || loaded->end > space->layout.mmap_top)
         return -ENOMEM;
 
     int error = 0;

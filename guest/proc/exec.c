@@ -102,13 +102,15 @@ static int load(struct space *space, struct file *file, const struct invocation 
                 uaddr *entry)
 {
     u64 reserve = MIN(current->process->limits[RLIMIT_STACK].rlim_cur, STACK_RESERVE_MAX);
-    space->layout.mmap_top = align_down(USER_TOP - reserve - STACK_RESERVE_MIN, PAGE_SIZE);
+    space->layout.mmap_top =
+        align_down(USER_TOP - reserve - STACK_RESERVE_MIN - SHORTCUT_REACH, PAGE_SIZE);
     struct loaded_elf program = {0}, interpreter = {0};
     int error = elf_load(space, file, false, &program);
     if (!error && program.interpreter)
         error = load_interpreter(space, program.interpreter, &interpreter);
     *entry = program.interpreter ? interpreter.entry : program.entry;
     kfree(program.interpreter);
+    space->layout.program_start = program.start;
     space->layout.heap_start = space->layout.heap_end = program.end;
     return error ?: stack_build(space, invocation, &program, &interpreter);
 }
@@ -133,6 +135,7 @@ static void leave_old_program(void)
     process->peak_pages = process_peak_pages(process);
     process->credentials.user.saved = process->credentials.user.effective;
     process->credentials.group.saved = process->credentials.group.effective;
+    capabilities_after_exec(&process->credentials);
     process->undumpable = false;
     process->exit_signal = SIGCHLD;
     signal_reset_handlers(process);

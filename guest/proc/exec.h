@@ -13,7 +13,7 @@ struct invocation {
 
 /* One mapped ELF file. */
 struct loaded_elf {
-    uaddr bias, entry, end;
+    uaddr bias, entry, start, end;
     uaddr headers;
     size_t header_count;
     char *interpreter; /* NULL, or for the caller to free */

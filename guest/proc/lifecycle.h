@@ -3,7 +3,7 @@
 
 #include "guest/proc/process.h"
 
-/* Pid 1 does not exist: programs treat it specially. It is what an orphan has for a parent. */
+/* Programs treat pid 1 specially, so it is only a stand-in, which orphans have for a parent. */
 #define INIT_PID  1
 #define FIRST_PID 2
 
@@ -64,6 +64,9 @@ size_t process_peak_pages(const struct process *process);
 int rusage_to_user(uaddr address, u64 cpu_ns, size_t peak_pages, u64 faults);
 /* No member has a parent that is in the session but outside the group. */
 bool group_is_orphaned(int group);
+
+void capabilities_follow_user(struct credentials *credentials, const struct ids *old_user);
+void capabilities_after_exec(struct credentials *credentials);
 
 /* A descriptor for a process, and the pid that one names; or an error. */
 int pidfd_create(int pid, unsigned flags);

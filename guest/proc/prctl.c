@@ -57,6 +57,13 @@ SYSCALL(prctl, int option, u64 value)
         return 0;
     case PR_GET_NO_NEW_PRIVS:
         return process->no_new_privileges;
+    case PR_SET_KEEPCAPS:
+        if (value > 1)
+            return -EINVAL;
+        process->credentials.capabilities.kept = value;
+        return 0;
+    case PR_GET_KEEPCAPS:
+        return process->credentials.capabilities.kept;
     case PR_GET_TID_ADDRESS:
         return copy_to_user(value, &current->clear_tid, sizeof current->clear_tid);
     case PR_CAPBSET_READ:

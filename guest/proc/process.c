@@ -34,8 +34,38 @@ struct thread *thread_find(int tid)
     return NULL;
 }
 
+static struct process *process_create(int pid)
+{
+    struct process *process = kalloc(sizeof *process);
+    process->pid = process->group = process->session = pid;
+    process->start_ns = clock_now();
+    capabilities_after_exec(&process->credentials);
+
+    struct rlimit64 *limits = process->limits;
+    for (size_t i = 0; i < RLIM_NLIMITS; i++)
+        limits[i] = (struct rlimit64){RLIM64_INFINITY, RLIM64_INFINITY};
+    limits[RLIMIT_STACK].rlim_cur = 8 * MIB;
+    limits[RLIMIT_CORE].rlim_cur = 0;
+    limits[RLIMIT_NOFILE] = (struct rlimit64){16384, 65536};
+    limits[RLIMIT_NPROC] = (struct rlimit64){32768, 32768};
+    limits[RLIMIT_SIGPENDING] = (struct rlimit64){32768, 32768};
+    limits[RLIMIT_NICE] = limits[RLIMIT_RTPRIO] = (struct rlimit64){0, 0};
+    return process;
+}
+
+/* It answers questions about itself, and like any init it ignores signals. */
+static struct process *stand_in_for_init(void)
+{
+    static struct process *init;
+    init = init ?: process_create(INIT_PID);
+    init->exiting = true;
+    return init;
+}
+
 struct process *process_named(int id)
 {
+    if (id == INIT_PID)
+        return stand_in_for_init();
     const struct thread *thread = id ? thread_find(id) : current;
     return thread ? thread->process : process_find(id);
 }
@@ -94,24 +124,9 @@ size_t threads_alive(void)
     return thread_total;
 }
 
-static void set_default_limits(struct rlimit64 *limits)
-{
-    for (size_t i = 0; i < RLIM_NLIMITS; i++)
-        limits[i] = (struct rlimit64){RLIM64_INFINITY, RLIM64_INFINITY};
-    limits[RLIMIT_STACK].rlim_cur = 8 * MIB;
-    limits[RLIMIT_CORE].rlim_cur = 0;
-    limits[RLIMIT_NOFILE] = (struct rlimit64){16384, 65536};
-    limits[RLIMIT_NPROC] = (struct rlimit64){32768, 32768};
-    limits[RLIMIT_SIGPENDING] = (struct rlimit64){32768, 32768};
-    limits[RLIMIT_NICE] = limits[RLIMIT_RTPRIO] = (struct rlimit64){0, 0};
-}
-
 struct process *process_create_first(void)
 {
-    struct process *process = kalloc(sizeof *process);
-    process->pid = process->group = process->session = pid_allocate();
-    process->start_ns = clock_now();
-    set_default_limits(process->limits);
+    struct process *process = process_create(pid_allocate());
     list_append(&processes, &process->link);
 
     struct thread *thread = thread_create(process, process->pid);

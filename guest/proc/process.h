@@ -1,6 +1,7 @@
 /* Processes and their threads. */
 #pragma once
 
+#include <linux/capability.h>
 #include <linux/resource.h>
 
 #include "guest/proc/signal.h"
@@ -19,8 +20,13 @@ struct ids {
     u32 real, effective, saved, fs;
 };
 
-/* An effective (for files, fs) user of 0 may do anything. */
+struct capabilities {
+    u64 effective, permitted, inheritable;
+    bool kept; /* through setuid */
+};
+
 struct credentials {
+    struct capabilities capabilities;
     struct ids user, group;
     u32 groups[GROUPS_MAX];
     unsigned group_count;
@@ -102,5 +108,7 @@ u64 thread_cpu_ns(const struct thread *thread);
 u64 process_cpu_ns(const struct process *process);
 
 bool credentials_in_group(const struct credentials *credentials, u32 group);
+/* Whether the current process has a CAP_*. */
+bool capable(int capability);
 /* The name that sethostname last set. */
 const char *host_name(void);

@@ -21,7 +21,7 @@ SYSCALL(prlimit64, int pid, unsigned resource, uaddr limit, uaddr old_limit)
             return -EFAULT;
         if (new.rlim_cur > new.rlim_max)
             return -EINVAL;
-        if ((new.rlim_max > old.rlim_max && current->process->credentials.user.effective) ||
+        if ((new.rlim_max > old.rlim_max && !capable(CAP_SYS_RESOURCE)) ||
             (resource == RLIMIT_NOFILE && new.rlim_max > OPEN_FILES_MAX))
             return -EPERM;
         process->limits[resource] = new;

@@ -130,7 +130,7 @@ SYSCALL(setpriority, int which, int who, int nice)
     if (old < 0)
         return old;
     nice = MAX(PRIO_MIN, MIN(nice, PRIO_MAX - 1));
-    if (nice < PRIO_MAX - old && current->process->credentials.user.effective)
+    if (nice < PRIO_MAX - old && !capable(CAP_SYS_NICE))
         return -EACCES;
     list_for_each (process, &processes, struct process, link)
         if (is_meant(process, which, who))

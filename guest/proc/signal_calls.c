@@ -133,7 +133,7 @@ SYSCALL(sigaltstack, uaddr stack, uaddr old_stack)
 static bool may_signal(const struct process *target, int signal)
 {
     const struct ids *from = &current->process->credentials.user, *to = &target->credentials.user;
-    return !from->effective || from->effective == to->real || from->effective == to->saved ||
+    return capable(CAP_KILL) || from->effective == to->real || from->effective == to->saved ||
            from->real == to->real || from->real == to->saved ||
            (signal == SIGCONT && target->session == current->process->session);
 }

@@ -67,6 +67,23 @@ syscall_entry:
     push_registers
     cld
     mov %rsp, %rdi
+    call shortcut_consider
+    jmp 3f
+
+/* A stub from shortcut.c jumps here, with the return address in %rcx. */
+    .globl shortcut_entry
+shortcut_entry:
+    mov %rsp, %r11
+    mov kernel_stack_top(%rip), %rsp
+    pushq $BOOT_USER_SS
+    push %r11
+    pushfq
+    mov (%rsp), %r11
+    pushq $BOOT_USER_CS
+    push %rcx
+    push_registers
+    cld
+3:  mov %rsp, %rdi
     call syscall_handle
 
     .globl return_to_application

@@ -12,6 +12,9 @@
 #define VDSO_ADDRESS 0x7fffffffe000 /* the stack ends here, and shares its page tables */
 #define USER_TOP     0x7ffffffff000
 
+/* Kept free above the libraries, where shortcut.c has no choice but to put some of its stubs. */
+#define SHORTCUT_REACH 0x48100000
+
 /* Where the clock's parameters sit in the vDSO's one page. */
 #define VDSO_CLOCK_OFFSET 0xfc0
 

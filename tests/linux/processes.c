@@ -1,5 +1,6 @@
 /* Children: fork, exec, wait, groups, ids and limits. */
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -168,6 +169,29 @@ CASE(many_children_come_and_go)
             _exit(round % 256);
         CHECK_EXITS(child, round % 256);
     }
+}
+
+CASE(the_parent_can_be_asked_about)
+{
+    CHECK_OK(getpgid(getppid()));
+    CHECK_OK(syscall(SYS_sched_getscheduler, getppid()));
+}
+
+/* As setpriv does it. */
+CASE(capabilities_can_outlast_setuid)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2] = {{1 << CAP_SETGID, 1 << CAP_SETGID, 0}};
+    if (!geteuid()) {
+        CHECK_OK(prctl(PR_SET_KEEPCAPS, 1));
+        CHECK_OK(setresuid(1000, 1000, 1000));
+        CHECK_FAILS(setgid(1234), EPERM);
+        CHECK_OK(syscall(SYS_capset, &header, sets));
+        CHECK_OK(setgid(1234));
+    }
+    CHECK_FAILS(setuid(0), EPERM);
+    sets[0].permitted |= 1 << CAP_SETUID;
+    CHECK_FAILS(syscall(SYS_capset, &header, sets), EPERM);
 }
 
 CASE(privileges_once_dropped_stay_dropped)

@@ -84,6 +84,9 @@ bool stream_fill(struct stream *stream, struct fiber *self)
 {
     struct piece *unread = &stream->unread;
     unread->data = memmove(stream->room, unread->data, unread->size);
+    /* A socket may never run dry, and must not keep the other fibers from running. */
+    if (stream->fd >= 0)
+        fiber_yield(self);
     for (size_t before = unread->size; !self->cancelled;) {
         char *room = stream->room + unread->size;
         int size = (int)(EXCHANGE_PAYLOAD_MAX - unread->size);

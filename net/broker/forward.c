@@ -117,7 +117,7 @@ static bool send_request(struct request *request)
 static bool receive_head(struct request *request, struct head *response, struct buffer *text)
 {
     struct connection *connection = request->connection;
-    for (;; fiber_yield(connection->main)) {
+    for (;;) {
         if (!stream_read_head(&connection->upstream, connection->main, text)) {
             if (connection->upstream.timed_out)
                 connection_fail(

@@ -81,8 +81,6 @@ static bool relay_body(struct relay *relay, struct body body)
         if (!connection_spend(connection, data.size) ||
             !(relay->compressed ? decompress(relay, data) : redact(relay, data)))
             return false;
-        if (body.state != BODY_DONE && !connection->upstream.unread.size)
-            fiber_yield(connection->main);
     }
     if (connection->failure || !relay->inflated_whole)
         return give_up(connection, "the answer's compression broke off");

@@ -40,7 +40,6 @@ static bool send_downstream(struct connection *connection)
         struct piece data = redactor_feed(&redactor, upstream->unread);
         heard = exchange_send(self, connection->client, EXCHANGE_DATA, data.data, data.size);
         upstream->unread.size = 0;
-        fiber_yield(self);
     }
     buffer_free(&redactor.window);
     if (upstream->ended)

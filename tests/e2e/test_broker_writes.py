@@ -197,6 +197,22 @@ def test_revoking_cuts_all_that_is_open(cordon, start_broker, mock):
     assert len(mock.requests) == 2 and "error" in broker.order("revoke", grant="nothing")
 
 
+def test_a_server_that_floods_cannot_hold_off_a_revocation(broker, mock):
+    flooding = threading.Event()
+
+    def trailers(handler):
+        handler.reply(200)
+        handler.wfile.write(b"0\r\n")
+        while handler.wfile.write(b"A: b\r\n" * 500000):
+            flooding.set()
+
+    mock.routes["/"] = trailers
+    connection = broker.connect(mock).ask("GET", "/")
+    assert connection.head() and flooding.wait(TIMEOUT)
+    broker.order("revoke", grant="api")
+    assert connection.rest() == (b"", False)
+
+
 @pytest.mark.parametrize("method, event", [("GET", "request"), ("DELETE", "approval")])
 def test_revoking_stops_a_request_that_was_already_allowed(broker, mock, method, event):
     broker.withhold = lambda record: record["event"] == event and record["decision"] != "denied"

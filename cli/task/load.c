@@ -1,9 +1,12 @@
 /* Opening a task's image, and applying the options that bind or narrow its table. */
+#include <elf.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/io.h"
 #include "base/status.h"
 #include "cli/cache.h"
-#include "cli/init.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 #include "vmm/backend.h"
@@ -22,10 +25,13 @@ static bool check_backend(struct task *task)
 
 static bool is_host_program(const char *name)
 {
-    struct starter starter = {0};
-    bool found = starter_make(name, &starter, &(struct error){0});
-    starter_free(&starter);
-    return found;
+    char magic[SELFMAG];
+    int fd = open(name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0)
+        return job_check_program(name, &(struct error){0});
+    bool is_elf = pread_exactly(fd, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) == 0;
+    close(fd);
+    return is_elf;
 }
 
 static bool open_image(struct task *task)

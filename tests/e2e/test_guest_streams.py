@@ -20,9 +20,9 @@ def python(cordon, code, **keys):
 
 def linked(cordon, server, code):
     """The same, with a tcp grant, and a function that connects through it."""
-    grant = server.tcp_grant()
-    start = f"import socket\nconnect = lambda: socket.create_connection({grant['tcp'].split(':')})\n"
-    return python(cordon, start + textwrap.dedent(code), grants={"server": grant})
+    address = server.name, server.port
+    start = f"import socket\nconnect = lambda: socket.create_connection({address})\n"
+    return python(cordon, start + textwrap.dedent(code), grants={"server": server.tcp_grant()})
 
 
 def test_stdout_and_stderr_keep_their_order(cordon):

@@ -3,19 +3,7 @@
 
 #include "guest/ipc/stream.h"
 #include "guest/ipc/tty.h"
-#include "guest/proc/process.h"
-
-/* Nobody in the session could continue such a group, so it is not stopped. */
-static bool group_is_orphaned(int group)
-{
-    list_for_each (process, &processes, struct process, link) {
-        const struct process *parent = process->parent;
-        if (process->group == group && !process->zombie && parent && parent->group != group &&
-            parent->session == process->session)
-            return false;
-    }
-    return true;
-}
+#include "guest/proc/lifecycle.h"
 
 int tty_check_foreground(struct tty *tty, int signal)
 {
@@ -216,7 +204,7 @@ static long session_ioctl(struct tty *tty, bool master, unsigned request, u64 ar
     if (request == TIOCSCTTY) {
         if (leader && process->tty == tty)
             return 0;
-        if (leader && !process->tty && argument == 1 && !process->credentials.user.effective)
+        if (leader && !process->tty && argument == 1 && capable(CAP_SYS_ADMIN))
             tty_disown(tty);
         return tty_acquire(tty);
     }

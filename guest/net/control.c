@@ -63,9 +63,9 @@ static int take_credentials(const struct cmsghdr *header, struct packet *packet)
     if (header->size != sizeof *header + sizeof claim)
         return -EINVAL;
     memcpy(&claim, header->data, sizeof claim);
-    if (process->credentials.user.effective &&
-        (claim.pid != process->pid || !holds_id(&process->credentials.user, claim.uid) ||
-         !holds_id(&process->credentials.group, claim.gid)))
+    if ((claim.pid != process->pid && !capable(CAP_SYS_ADMIN)) ||
+        (!holds_id(&process->credentials.user, claim.uid) && !capable(CAP_SETUID)) ||
+        (!holds_id(&process->credentials.group, claim.gid) && !capable(CAP_SETGID)))
         return -EPERM;
     packet->credentials = claim;
     return process_find(claim.pid) ? 0 : -ESRCH;

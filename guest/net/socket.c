@@ -57,7 +57,7 @@ int socket_create(int family, int type, int protocol_number, struct socket **soc
         if (error != -EPROTONOSUPPORT)
             error = kind->type == type ? -EPROTONOSUPPORT : -ESOCKTNOSUPPORT;
     }
-    /* Raw IP needs a capability that no task has. */
+    /* There is no raw IP. Programs expect to be told that they may not use it. */
     return error == -ESOCKTNOSUPPORT && type == SOCK_RAW ? -EPERM : error;
 }
 

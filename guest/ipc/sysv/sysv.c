@@ -27,7 +27,7 @@ static int check_access(const struct ipc64_perm *permissions, unsigned access)
              credentials_in_group(credentials, permissions->cgid))
         granted >>= 3;
     unsigned wanted = (access >> 6 | access >> 3 | access) & 7;
-    return wanted & ~granted && credentials->user.effective ? -EACCES : 0;
+    return wanted & ~granted && !capable(CAP_IPC_OWNER) ? -EACCES : 0;
 }
 
 int sysv_get(struct sysv_table *table, struct sysv_request request, struct sysv_object **created)
@@ -79,8 +79,7 @@ int sysv_find_for(struct sysv_table *table, int id, int command, struct sysv_obj
     int error = sysv_find(table, id, owners_only ? 0 : SYSV_READ, object);
     if (error || !owners_only)
         return error;
-    bool is_root = !current->process->credentials.user.effective;
-    return is_root || is_owner(&(*object)->permissions) ? 0 : -EPERM;
+    return capable(CAP_SYS_ADMIN) || is_owner(&(*object)->permissions) ? 0 : -EPERM;
 }
 
 int sysv_set(struct sysv_object *object, uaddr address)

@@ -16,7 +16,8 @@ static char *resolve(const char *path)
         return real;
     char *for_name = xstrdup(path), *for_parent = xstrdup(path);
     const char *name = basename(for_name);
-    char *parent = strcmp(name, ".") && strcmp(name, "..") ? resolve(dirname(for_parent)) : NULL;
+    char *parent =
+        strcmp(name, ".") != 0 && strcmp(name, "..") != 0 ? resolve(dirname(for_parent)) : NULL;
     if (parent)
         real = xasprintf("%s/%s", parent[1] ? parent : "", name);
     free(parent);

@@ -153,10 +153,26 @@ static void collect_report(struct file_grant *file, struct unpack_report *report
     }
 }
 
+/* A failure to hash the files is no reason to lose them. */
+static bool store(const struct files *files, struct file_grant *file,
+                  const struct unpack_report *report, struct error *error)
+{
+    bool hashed = note_digests(files, file, "after", file->state->target, error);
+    if (!kinds[file->grant->kind]->commit(file, error)) {
+        json_object_del(file->state->facts, "after");
+        return false;
+    }
+    note(file, "stored", json_true());
+    note_totals(file, &report->totals);
+    if (report->left_out)
+        return fail(error, "refused %s%s; the rest is in %s", report->error.text,
+                    report->left_out > 1 ? ", and others like it" : "", file->host_path);
+    return hashed;
+}
+
 static bool bring_back(struct files *files, struct file_grant *file, bool program_ended,
                        struct error *error)
 {
-    struct file_grant_state *state = file->state;
     bool is_volume = file->grant->kind == GRANT_VOLUME;
     const char *loss = is_volume ? "the volume is as it was" : "nothing was kept";
     struct unpack_report report;
@@ -173,14 +189,7 @@ static bool bring_back(struct files *files, struct file_grant *file, bool progra
     }
     if (report.result != EXPORT_WHOLE)
         return fail(error, "%s; %s", report.error.text, loss);
-    if (!kinds[file->grant->kind]->commit(file, error))
-        return false;
-    note(file, "stored", json_true());
-    note_totals(file, &report.totals);
-    return note_digests(files, file, "after", is_volume ? state->target : state->folder, error) &&
-           (!report.left_out ||
-            fail(error, "refused %s%s; the rest is in %s", report.error.text,
-                 report.left_out > 1 ? ", and others like it" : "", file->host_path));
+    return store(files, file, &report, error);
 }
 
 static bool finish_disk(const struct files *files, struct file_grant *file, struct error *error)

@@ -45,7 +45,8 @@ def test_a_run_logs_its_start_and_end_in_the_documented_chain(cordon):
     assert [record["event"] for record in records] == ["start", "end"]
     assert (records[0]["image"], records[0]["backend"]) == (result["image"], result["backend"])
     assert records[0]["table"]["program"] == BUSYBOX and "exit 3" in records[0]["args"]
-    assert records[1]["exit"] == 3 and records[1]["used"] and records[1]["hash"] == result["log_head"]
+    assert records[1]["exit"] == 3 and records[1]["used"]
+    assert records[1]["hash"] == result["log_head"]
 
     head = ZERO
     for line, record in zip(log.read_bytes().splitlines(), records):
@@ -129,7 +130,8 @@ def test_show_tells_the_story_of_a_task(task):
 
 def test_show_escapes_text_and_hides_no_member(cordon):
     forged = "\x1b[2J\n03:04:05.678  #1 approved\u202e"
-    lines = chain({**START, "table": {forged: 1}}, {**READ, "url": forged + "\0tail", forged: [forged]},
+    lines = chain({**START, "table": {forged: 1}},
+                  {**READ, "url": forged + "\0tail", forged: [forged]},
                   {"event": "novel", "detail": 7})
     outcome = cordon("log", "show", cordon.write("log", "".join(lines))).expect()
     assert all(line.isprintable() for line in outcome.out.split("\n"))

@@ -60,19 +60,21 @@ def test_a_tree_goes_in_and_comes_back_the_same(cordon):
     os.link(tool, source / "a folder/same")
     before = contents(source)
 
-    outcome = run(cordon, "cp -a /in/. /out && rm -r /in/*", i=(INPUT, "in"), o=(OUTPUT, "new/out/"))
+    outcome = run(cordon, "cp -a /in/. /out && rm -r /in/*", i=(INPUT, "in"),
+                  o=(OUTPUT, "new/out/"))
     assert outcome.expect().result["files"]["o"]["entries"] == len(before)
     assert contents(out) == contents(source) == before
     copy = (out / "tool").stat()
     assert (copy.st_mode & stat.S_IXUSR, copy.st_mtime, copy.st_nlink) == (0o100, 1234567890, 2)
 
 
-def test_an_input_may_be_one_file(cordon):
-    cordon.write("data.csv", "a,b\n")
+@pytest.mark.parametrize("text", ["a,b\n", ""])
+def test_an_input_may_be_one_file(cordon, text):
+    cordon.write("data.csv", text)
     outcome = run(cordon, "cd /data; echo c >> t.csv; cat t.csv",
                   i=({"input": "/data/t.csv"}, "data.csv"))
-    assert outcome.expect().out == "a,b\nc\n"
-    assert (cordon.folder / "data.csv").read_text() == "a,b\n"
+    assert outcome.expect().out == text + "c\n"
+    assert (cordon.folder / "data.csv").read_text() == text
 
 
 def test_a_link_in_an_input_never_pulls_in_its_target(cordon):
@@ -127,7 +129,7 @@ def test_a_host_that_cannot_store_the_files_says_so_and_keeps_what_it_had(cordon
     path = grant.get("output") or grant["volume"]
     run(cordon, f"cd {path}" + "; echo old > old" * (grant is VOLUME), g=(grant, "g")).expect()
     before = contents(cordon.folder / "g")
-    process = start_waiting(cordon, f"{WAIT}; head -c 2000000 /dev/zero > {path}/big", g=(grant, "g"))
+    process = start_waiting(cordon, f"{WAIT}; yes | head -c 2000000 > {path}/big", g=(grant, "g"))
     resource.prlimit(unpacker_of(process), resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
     assert "File too large" in finish(process, "\n").expect(125).err
     assert contents(cordon.folder / "g") == before
@@ -310,7 +312,8 @@ def test_a_file_of_2_gib_goes_in_and_out(cordon):
             piece = struct.pack("Q", number) + block[8:]
             file.write(piece)
             digest.update(piece)
-    words = arguments(cordon, "cp /in /out/big", i=(INPUT, source), o=({**OUTPUT, "size": "3G"}, "out"))
+    words = arguments(cordon, "cp /in /out/big", i=(INPUT, source),
+                      o=({**OUTPUT, "size": "3G"}, "out"))
     cordon.run(*words, timeout=600).expect()
     source.unlink()
     with (cordon.folder / "out/big").open("rb") as file:

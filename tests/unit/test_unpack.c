@@ -2,9 +2,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -314,6 +317,19 @@ START_TEST(a_damaged_stream_stays_inside)
 }
 END_TEST
 
+static bool hide_landlock(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_landlock_create_ruleset, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {ARRAY_COUNT(code), code};
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
+}
+
 /* Confines a child to "out", where it opens a file. Returns errno, or 128 plus a signal. */
 static int open_when_confined(bool is_output, const char *path, int flags)
 {
@@ -335,7 +351,7 @@ static int open_when_confined(bool is_output, const char *path, int flags)
 START_TEST(the_unpacker_can_only_make_files_under_its_folder)
 {
     const int create = O_WRONLY | O_CREAT | O_EXCL;
-    ck_assert_int_eq(mkdir("out", 0700), 0);
+    ck_assert(mkdir("out", 0700) == 0 && (_i == 0 || hide_landlock()));
     ck_assert_int_eq(open_when_confined(true, "new", create), 0);
     ck_assert_int_eq(open_when_confined(true, "new", O_RDONLY), 128 + SIGSYS);
     ck_assert_int_eq(open_when_confined(true, "new", O_WRONLY), 128 + SIGSYS);
@@ -358,5 +374,5 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, depth_and_path_length_are_capped);
     tcase_add_test(tests, links_that_could_lead_outside_are_left_out);
     tcase_add_test(tests, a_damaged_stream_stays_inside);
-    tcase_add_test(tests, the_unpacker_can_only_make_files_under_its_folder);
+    tcase_add_loop_test(tests, the_unpacker_can_only_make_files_under_its_folder, 0, 2);
 }

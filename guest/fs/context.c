@@ -59,7 +59,7 @@ static int enter(struct dentry **setting, struct dentry *folder)
     int error = S_ISDIR(folder->inode->mode) ? inode_permit(folder->inode, MAY_EXECUTE) : -ENOTDIR;
     if (error)
         return error;
-    if (setting == &fs_context()->root && !user_is_root())
+    if (setting == &fs_context()->root && !user_may(CAP_SYS_CHROOT))
         return -EPERM;
     dentry_get(folder);
     dentry_put(*setting);

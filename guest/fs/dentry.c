@@ -156,13 +156,14 @@ void dentry_move(struct dentry *dentry, struct dentry *folder, const char *name)
 
 void dentry_exchange(struct dentry *a, struct dentry *b)
 {
-    struct dentry *folder = a->parent;
+    struct dentry *folder = dentry_get(a->parent);
     char *name = kstrdup(a->name);
     folder_complete(b->parent);
     detach(a);
     detach(b);
     rename_detached(a, b->parent, b->name);
     rename_detached(b, folder, name);
+    dentry_put(folder);
     kfree(name);
 }
 

@@ -36,7 +36,7 @@ struct inode *inode_create_in(const struct inode *folder, u32 mode)
     inode->gid = folder->mode & S_ISGID ? folder->gid : credentials->group.fs;
     if (S_ISDIR(mode))
         inode->mode |= folder->mode & S_ISGID;
-    else if (mode & S_IXGRP && !user_is_root() && !user_in_group(inode->gid))
+    else if (mode & S_IXGRP && !user_may(CAP_FSETID) && !user_in_group(inode->gid))
         inode->mode &= ~(u32)S_ISGID;
     return inode;
 }
@@ -118,32 +118,30 @@ void inode_drop_privileges(struct inode *inode)
     inode->mode &= ~(u32)(inode->mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
 }
 
-bool user_is_root(void)
+bool user_may(int capability)
 {
-    return current->process->credentials.user.fs == 0;
+    /* Root sets its powers over files aside with setfsuid. */
+    const struct ids *user = &current->process->credentials.user;
+    return capable(capability) && (user->effective || !user->fs);
 }
 
 bool user_in_group(u32 group)
 {
-    const struct credentials *credentials = &current->process->credentials;
-    for (unsigned i = 0; i < credentials->group_count; i++)
-        if (credentials->groups[i] == group)
-            return true;
-    return group == credentials->group.fs;
+    return credentials_in_group(&current->process->credentials, group);
 }
 
 bool user_owns(const struct inode *inode)
 {
-    return user_is_root() || inode->uid == current->process->credentials.user.fs;
+    return user_may(CAP_FOWNER) || inode->uid == current->process->credentials.user.fs;
 }
 
 int inode_permit(const struct inode *inode, unsigned rights)
 {
     u32 granted = inode->mode;
-    if (user_is_root())
+    if (user_may(CAP_DAC_OVERRIDE))
         granted = MAY_READ | MAY_WRITE |
                   (S_ISDIR(inode->mode) || inode->mode & MODE_EXECUTE ? MAY_EXECUTE : 0);
-    else if (user_owns(inode))
+    else if (inode->uid == current->process->credentials.user.fs)
         granted >>= 6;
     else if (user_in_group(inode->gid))
         granted >>= 3;

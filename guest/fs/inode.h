@@ -1,6 +1,7 @@
 /* Files of every type, apart from their names. */
 #pragma once
 
+#include <linux/capability.h>
 #include <linux/stat.h>
 
 #include "guest/fs/mount.h"
@@ -90,9 +91,10 @@ void inode_mark_changed(struct inode *inode);
 /* Clears the set-ID bits, as a write or a change of owner must. */
 void inode_drop_privileges(struct inode *inode);
 
-bool user_is_root(void);
+/* Whether the current user has a CAP_*. */
+bool user_may(int capability);
 bool user_in_group(u32 group);
-/* Root owns everything. */
+/* CAP_FOWNER counts as owning. */
 bool user_owns(const struct inode *inode);
 /* Whether the current user has all of the MAY_* rights: 0 or -EACCES. */
 int inode_permit(const struct inode *inode, unsigned rights);

@@ -26,7 +26,7 @@ static int refuse_size(void)
 static void mark_written(struct inode *inode)
 {
     inode_mark_modified(inode);
-    if (!user_is_root())
+    if (!user_may(CAP_FSETID))
         inode_drop_privileges(inode);
 }
 

@@ -18,19 +18,14 @@ static int changed(struct dentry *dentry)
     return 0;
 }
 
-static bool may_change(const struct inode *inode)
-{
-    return user_owns(inode) && !inode->mount->kind->generated;
-}
-
 static int change_mode(struct dentry *dentry, u32 mode)
 {
     struct inode *inode = dentry->inode;
     if (S_ISLNK(inode->mode))
         return -EOPNOTSUPP;
-    if (!may_change(inode))
+    if (!user_owns(inode) || inode->mount->kind->generated)
         return -EPERM;
-    if (!user_is_root() && !user_in_group(inode->gid))
+    if (!user_may(CAP_FSETID) && !user_in_group(inode->gid))
         mode &= ~(u32)S_ISGID;
     inode->mode = (inode->mode & S_IFMT) | (mode & MODE_BITS);
     return changed(dentry);
@@ -56,11 +51,13 @@ SYSCALL(fchmod, int fd, u32 mode)
 static int change_owner(struct dentry *dentry, u32 user, u32 group)
 {
     struct inode *inode = dentry->inode;
-    if ((user != SAME_ID || group != SAME_ID) && !may_change(inode))
+    bool has_say = !inode->mount->kind->generated && (user_may(CAP_CHOWN) || user_owns(inode));
+    if ((user != SAME_ID || group != SAME_ID) && !has_say)
         return -EPERM;
     user = user == SAME_ID ? inode->uid : user;
     group = group == SAME_ID ? inode->gid : group;
-    if (!user_is_root() && (user != inode->uid || (group != inode->gid && !user_in_group(group))))
+    if (!user_may(CAP_CHOWN) &&
+        (user != inode->uid || (group != inode->gid && !user_in_group(group))))
         return -EPERM;
     inode->uid = user;
     inode->gid = group;

@@ -31,7 +31,7 @@ SYSCALL(mknodat, int start_fd, uaddr path, u32 mode, u32 device)
     SCOPED_PLACE(place);
     int error = walk_user(start_fd, path, WALK_ENTRY, &place) ?: may_add_file(&place);
     if (!error)
-        error = is_device && !user_is_root() ? -EPERM : entry_create(&place, mode);
+        error = is_device && !user_may(CAP_MKNOD) ? -EPERM : entry_create(&place, mode);
     if (!error && is_device)
         place.dentry->inode->device = device;
     return error;

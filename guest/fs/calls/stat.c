@@ -164,16 +164,16 @@ SYSCALL(faccessat2, int start_fd, uaddr path, unsigned rights, unsigned flags)
         return -EINVAL;
     /* Nothing sleeps below, so no other thread sees the borrowed identity. */
     struct credentials *credentials = &current->process->credentials;
-    u32 user = credentials->user.fs, group = credentials->group.fs;
+    const struct credentials own = *credentials;
     if (!(flags & AT_EACCESS)) {
-        credentials->user.fs = credentials->user.real;
-        credentials->group.fs = credentials->group.real;
+        credentials->user.fs = own.user.real;
+        credentials->group.fs = own.group.real;
+        credentials->capabilities.effective = own.user.real ? 0 : own.capabilities.permitted;
     }
     SCOPED_PLACE(place);
     int error =
         walk_user(start_fd, path, flags, &place) ?: inode_permit(place.dentry->inode, rights);
-    credentials->user.fs = user;
-    credentials->group.fs = group;
+    *credentials = own;
     return error;
 }
 

@@ -31,7 +31,7 @@ static int may_use(const struct inode *inode, const char *name, unsigned right)
     if (!strchr(name, '.')[1])
         return -EINVAL;
     if (!is_user)
-        return user_is_root() || (!is_trusted && right == MAY_READ) ? 0 : refusal;
+        return user_may(CAP_SYS_ADMIN) || (!is_trusted && right == MAY_READ) ? 0 : refusal;
     if (!S_ISREG(inode->mode) && !S_ISDIR(inode->mode))
         return refusal;
     if (S_ISDIR(inode->mode) && inode->mode & S_ISVTX && right == MAY_WRITE && !user_owns(inode))
@@ -127,7 +127,7 @@ static long list(const struct dentry *dentry, uaddr buffer, size_t capacity)
 {
     struct text names = {0};
     list_for_each (attribute, &dentry->inode->attributes, struct attribute, link) {
-        if (user_is_root() || !has_prefix(attribute->name, XATTR_TRUSTED_PREFIX))
+        if (user_may(CAP_SYS_ADMIN) || !has_prefix(attribute->name, XATTR_TRUSTED_PREFIX))
             text_append(&names, attribute->name, strlen(attribute->name) + 1);
     }
     long result =

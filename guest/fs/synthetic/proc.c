@@ -148,7 +148,7 @@ static const struct node random_nodes[] = {
 };
 
 static const struct node kernel_nodes[] = {
-    NODE_TEXT("cap_last_cap", "40\n"),
+    NODE_TEXT("cap_last_cap", TEXT_OF(CAP_LAST_CAP) "\n"),
     NODE_SHOW("hostname", show_hostname),
     NODE_TEXT("ngroups_max", TEXT_OF(GROUPS_MAX) "\n"),
     NODE_TEXT("osrelease", KERNEL_RELEASE "\n"),

@@ -7,7 +7,7 @@
 
 #define KIB_PER_PAGE     (PAGE_SIZE / KIB)
 #define BASE_PRIORITY    20
-#define ALL_CAPABILITIES 0x1ffffffffffUL
+#define ALL_CAPABILITIES ((2UL << CAP_LAST_CAP) - 1)
 
 static const struct space *space_of(const struct subject *subject)
 {
@@ -120,9 +120,9 @@ void show_process_status(struct text *out, const struct subject *subject)
                 MAX(process->thread_count, 1), sets.pending, process->signals.set);
     text_printf(out, "SigBlk:\t%016lx\nSigIgn:\t%016lx\nSigCgt:\t%016lx\n", sets.blocked,
                 sets.ignored, sets.caught);
-    u64 capabilities = process->credentials.user.effective ? 0 : ALL_CAPABILITIES;
-    text_printf(out, "CapInh:\t%016x\nCapPrm:\t%016lx\nCapEff:\t%016lx\nCapBnd:\t%016lx\n", 0,
-                capabilities, capabilities, ALL_CAPABILITIES);
+    const struct capabilities *held = &process->credentials.capabilities;
+    text_printf(out, "CapInh:\t%016lx\nCapPrm:\t%016lx\nCapEff:\t%016lx\nCapBnd:\t%016lx\n",
+                held->inheritable, held->permitted, held->effective, ALL_CAPABILITIES);
     text_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t0\n", process->no_new_privileges);
     text_printf(out, "Cpus_allowed:\t1\nCpus_allowed_list:\t0\n"
                      "Mems_allowed:\t1\nMems_allowed_list:\t0\n"

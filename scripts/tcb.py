@@ -45,7 +45,7 @@ def libraries(link_map: Path) -> str:
     return " ".join(sorted(names - {"libc_nonshared", "libgcc_eh"} | {"libc"}))
 
 
-def report(title: str, files: set[Path], budget: int, each_file: bool) -> bool:
+def report(title: str, files: set[Path], budget: int, each_file: bool) -> int:
     parts: Counter[str] = Counter()
     for path in files:
         parts[str(path if each_file else path.parent)] += code_lines(path)
@@ -55,27 +55,29 @@ def report(title: str, files: set[Path], budget: int, each_file: bool) -> bool:
         print(f"  {lines:6}  {name}")
     if total > budget:
         print(f"tcb: {title}: {total - budget} lines over the budget", file=sys.stderr)
-    return total <= budget
+    return total
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("maps", type=Path, help="the folder of link maps and objects")
     parser.add_argument("--files", action="store_true", help="list each file, not each folder")
+    parser.add_argument("--ceiling", type=int, default=TOTAL_BUDGET, metavar="LINES",
+                        help="still report a total over its budget, but fail only past LINES")
     options = parser.parse_args()
 
     monitor = sources(options.maps / "monitor.map")
     programs = {name: sources(options.maps / f"{name}.map") for name in PROGRAMS}
-    within = [report("The monitor", monitor, MONITOR_BUDGET, options.files),
-              report("All host code that runs with a task", monitor.union(*programs.values()),
-                     TOTAL_BUDGET, options.files)]
+    in_monitor = report("The monitor", monitor, MONITOR_BUDGET, options.files)
+    in_all = report("All host code that runs with a task", monitor.union(*programs.values()),
+                    TOTAL_BUDGET, options.files)
     print("Programs, with their lines of code and their libraries:")
     for name, files in {"monitor": monitor, **programs}.items():
         lines = sum(map(code_lines, files))
         print(f"  {lines:6}  {name:15} {libraries(options.maps / f'{name}.map')}")
     print("The launcher, the monitor and the file helpers are processes of the program cordon.\n"
           "The monitor's figures are for the part of it that monitor_main can reach.")
-    return 0 if all(within) else 1
+    return 0 if in_monitor <= MONITOR_BUDGET and in_all <= options.ceiling else 1
 
 
 if __name__ == "__main__":

@@ -137,33 +137,33 @@ void dentry_remove(struct dentry *dentry)
     dentry_put(dentry);
 }
 
+/* The references to the old folder and the new are the caller's to settle. */
 static void rename_detached(struct dentry *dentry, struct dentry *folder, const char *name)
 {
-    struct dentry *old_folder = dentry->parent;
     char *copy = kstrdup(name);
     free_name(dentry);
     dentry->name = copy;
-    dentry->parent = dentry_get(folder);
-    dentry_put(old_folder);
+    dentry->parent = folder;
     attach(dentry);
 }
 
 void dentry_move(struct dentry *dentry, struct dentry *folder, const char *name)
 {
+    struct dentry *old_folder = dentry->parent;
     detach(dentry);
-    rename_detached(dentry, folder, name);
+    rename_detached(dentry, dentry_get(folder), name);
+    dentry_put(old_folder);
 }
 
 void dentry_exchange(struct dentry *a, struct dentry *b)
 {
-    struct dentry *folder = dentry_get(a->parent);
+    struct dentry *folder = a->parent;
     char *name = kstrdup(a->name);
     folder_complete(b->parent);
     detach(a);
     detach(b);
     rename_detached(a, b->parent, b->name);
     rename_detached(b, folder, name);
-    dentry_put(folder);
     kfree(name);
 }
 

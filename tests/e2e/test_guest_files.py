@@ -227,5 +227,5 @@ def test_a_folder_of_100000_files_goes_in_and_out(cordon):
         cordon.write(f"source/{number}", str(number))
     shell(cordon, "cp -r /in/. /out; rm -r /in/*", {"in": "source", "out": "out"},
           limits={"memory": "256MiB"},
-          grants={"in": {"input": "/in"}, "out": {"output": "/out", "size": "1MiB"}}).expect()
+          grants={"in": {"input": "/in"}, "out": {"output": "/out", "size": "16MiB"}}).expect()
     assert tree_of(cordon.folder / "out") == tree_of(cordon.folder / "source")

@@ -88,14 +88,3 @@ bool channel_receive(int channel, struct message *message)
     message->fd_count = fd_count;
     return true;
 }
-
-bool channel_expect(int channel, uint32_t type, void *data, size_t size)
-{
-    struct message message = {.data = data, .size = size};
-    if (!channel_receive(channel, &message))
-        return false;
-    if (message.type == type && message.size == size)
-        return true;
-    errno = EBADMSG;
-    return false;
-}

@@ -39,6 +39,3 @@ bool channel_send_message(int channel, const struct message *message);
  * channel is non-blocking and empty, or EBADMSG if the message did not fit.
  */
 bool channel_receive(int channel, struct message *message);
-
-/* Receives a message of exactly this type and size, with no descriptor. Any other is EBADMSG. */
-bool channel_expect(int channel, uint32_t type, void *data, size_t size);

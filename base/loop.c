@@ -1,7 +1,5 @@
 #include "base/loop.h"
 
-#include <stdlib.h>
-
 #include "base/alloc.h"
 #include "base/clock.h"
 
@@ -76,11 +74,4 @@ void loop_turn(struct loop *loop)
             watch->ready(watch->context, 0);
         }
     }
-}
-
-void loop_free(struct loop *loop)
-{
-    free(loop->watches);
-    free(loop->polled);
-    *loop = (struct loop){0};
 }

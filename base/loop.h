@@ -36,4 +36,3 @@ void loop_remove(struct loop *loop, const struct watch *watch);
 
 /* Sleeps until a watch is ready or a signal is handled, and calls those that are ready. */
 void loop_turn(struct loop *loop);
-void loop_free(struct loop *loop);

@@ -5,6 +5,7 @@
 #include "cli/cache_fill.h"
 #include "cli/commands.h"
 #include "cli/receipt.h"
+#include "cli/trust_question.h"
 #include "image/base/helper.h"
 
 static const struct {
@@ -23,6 +24,8 @@ int main(int argc, char **argv)
         return cache_fill_main(argv + 2);
     if (strcmp(name, BASE_HELPER_COMMAND) == 0)
         return base_helper_main();
+    if (strcmp(name, TRUST_QUESTION_COMMAND) == 0)
+        return trust_question_main(argv + 2);
     if (strcmp(name, RECEIPT_COMMAND) == 0)
         return receipt_helper_main();
 

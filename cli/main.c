@@ -17,14 +17,12 @@
 
 #define VERSION "0.1.0"
 
-/* The other commands need heavy libraries, and are cordon-build's. */
+/* The other commands run no guest, and are cordon-build's. */
 static const struct {
     const char *name;
     int (*run)(const struct options *options);
 } built_in[] = {
     {"run", command_run},
-    {"init", command_init},
-    {"doctor", command_doctor},
 };
 
 /* Otherwise the next file to be opened, perhaps the log, would become one of the task's streams. */

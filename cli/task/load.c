@@ -2,6 +2,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -141,6 +142,20 @@ bool task_has_network(const struct task *task)
         if (task_has_network_grant(task, &task->table.grants[i]))
             return true;
     return false;
+}
+
+int task_table_file(struct task *task)
+{
+    struct buffer text = {0};
+    table_encode(&task->table, &text);
+    int file = memfd_create("table", MFD_CLOEXEC);
+    if (file < 0 || !pwrite_all(file, text.data, text.size, 0)) {
+        error_set(&task->error, true, "cannot pass the table on");
+        close(file);
+        file = -1;
+    }
+    buffer_free(&text);
+    return file;
 }
 
 bool task_load(struct task *task)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,7 +10,6 @@
 #include "base/alloc.h"
 #include "base/channel.h"
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/json.h"
 #include "base/json_channel.h"
 #include "base/text.h"
@@ -20,10 +18,9 @@
 #include "policy/host.h"
 #include "policy/keys.h"
 
-#define SEND_SECONDS  5
-#define START_NS      (60 * NS_PER_SECOND)
-#define DRAIN_NS      NS_PER_SECOND
-#define DRAIN_STEP_NS (2 * NS_PER_MS)
+#define SEND_SECONDS 5
+#define START_NS     (60 * NS_PER_SECOND)
+#define DRAIN_NS     NS_PER_SECOND
 
 struct network_call {
     struct network_call *next;
@@ -252,16 +249,11 @@ static bool start_broker(struct task *task, int exchanges)
                   "proxy", proxy, "checkpoint", task->checkpoint, "state", network->state);
     json_set_texts(message, "without", without->items, without->count);
 
-    struct buffer text = {0};
-    table_encode(&task->table, &text);
-    int table = memfd_create("table", MFD_CLOEXEC);
-    bool started = ((table >= 0 && pwrite_all(table, text.data, text.size, 0)) ||
-                    fail_errno(&task->error, "cannot pass the table to the broker")) &&
-                   add_identity_key(task, message) &&
+    int table = task_table_file(task);
+    bool started = table >= 0 && add_identity_key(task, message) &&
                    start_helper(task, &network->broker, NET_BROKER_NAME, exchanges, -1) &&
                    tell(&network->broker, json_incref(message), table);
     close(table);
-    buffer_free(&text);
     json_decref(message);
     return started;
 }
@@ -300,28 +292,17 @@ static void keep_status(void *context, json_t *reply)
     }
 }
 
-static void wake(void *context, int events)
-{
-    (void)context;
-    (void)events;
-}
-
 static void drain(struct task *task)
 {
     struct network *network = &task->network;
-    struct watch pace = {.ready = wake};
-    loop_add(&task->loop, &pace);
     network->in_flight = 1;
-    for (uint64_t end = loop_now() + DRAIN_NS;
-         network_is_up(network) && network->in_flight && loop_now() < end;) {
-        if (!pace.deadline) {
-            pace.deadline = loop_now() + DRAIN_STEP_NS;
-            if (!network->calls)
-                network_call(task, json_pack("{ss}", "type", "status"), keep_status, network);
-        }
-        loop_turn(&task->loop);
+    network->broker.channel.deadline = loop_now() + DRAIN_NS;
+    while (network_is_up(network) && network->in_flight && network->broker.channel.deadline) {
+        if (!network->calls)
+            network_call(task, json_pack("{ss}", "type", "status"), keep_status, network);
+        if (network_is_up(network))
+            loop_turn(&task->loop);
     }
-    loop_remove(&task->loop, &pace);
 }
 
 void network_stop(struct task *task)

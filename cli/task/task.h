@@ -83,6 +83,9 @@ int task_finish(struct task *task);
 bool task_has_network_grant(const struct task *task, const struct grant *grant);
 bool task_has_network(const struct task *task);
 
+/* A new file that holds the encoded table, for a helper; or -1. */
+int task_table_file(struct task *task);
+
 /* Gets the operator's word for the network grants. It may ask on the terminal. */
 bool task_check_trust(struct task *task);
 

@@ -25,11 +25,12 @@ def test_network_needs_the_operators_word(task, cordon):
 
 @pytest.mark.parametrize("reply, status", [("y", 0), ("", 125), ("no", 125)])
 def test_terminal_is_asked_for_trust(task, cordon, mock, reply, status):
+    task.configure(grants={"db": {"tcp": "db.test:1"}})
     with Terminal(cordon) as terminal:
         terminal.type("y\r")
-        process = terminal.start("run", task.spec, stdin=subprocess.PIPE)
+        process = terminal.start("run", "--without", "db", task.spec, stdin=subprocess.PIPE)
         shown = terminal.expect("[y/N] ")
-        assert mock.url in shown and "/open/**" in shown
+        assert mock.url in shown and "/open/**" in shown and "db.test" not in shown
         terminal.type(reply + "\r")
         finish(process, "GET /open/a").expect(status)
     assert len(task.seen()) == (status == 0)

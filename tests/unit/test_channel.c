@@ -21,23 +21,28 @@ static int lowest_free_fd(void)
     return fd;
 }
 
+static bool receives(int channel, uint32_t type, void *data, size_t size)
+{
+    struct message message = {.data = data, .size = size};
+    return channel_receive(channel, &message) && message.type == type && message.size == size;
+}
+
 START_TEST(carries_the_largest_message)
 {
     static char sent[CHANNEL_SIZE_MAX + 1] = {[CHANNEL_SIZE_MAX - 1] = 7}, got[CHANNEL_SIZE_MAX];
     ck_assert(channel_send(ends[0], 5, sent, sizeof got));
-    ck_assert(channel_expect(ends[1], 5, got, sizeof got));
+    ck_assert(receives(ends[1], 5, got, sizeof got));
     ck_assert_mem_eq(sent, got, sizeof got);
     ck_assert(!channel_send(ends[0], 5, sent, sizeof sent) && errno == EMSGSIZE);
 }
 END_TEST
 
-START_TEST(refuses_another_type_or_size)
+START_TEST(refuses_too_much_and_too_little)
 {
     char got[4];
-    ck_assert(channel_send(ends[0], 1, "12345", 5) && channel_send(ends[0], 1, "123", 3) &&
-              channel_send(ends[0], 2, "1234", 4) && send(ends[0], "1", 1, 0) == 1);
-    for (int i = 0; i < 4; i++)
-        ck_assert(!channel_expect(ends[1], 1, got, sizeof got) && errno == EBADMSG);
+    ck_assert(channel_send(ends[0], 1, "12345", 5) && send(ends[0], "1", 1, 0) == 1);
+    for (int i = 0; i < 2; i++)
+        ck_assert(!receives(ends[1], 1, got, sizeof got) && errno == EBADMSG);
 }
 END_TEST
 
@@ -62,8 +67,8 @@ START_TEST(last_words_outlive_a_peer_that_did_not_read)
 {
     ck_assert(channel_send(ends[0], 1, NULL, 0) && channel_send(ends[1], 2, NULL, 0));
     close(ends[1]);
-    ck_assert(channel_expect(ends[0], 2, NULL, 0));
-    ck_assert(!channel_expect(ends[0], 2, NULL, 0) && errno == EPIPE);
+    ck_assert(receives(ends[0], 2, NULL, 0));
+    ck_assert(!receives(ends[0], 2, NULL, 0) && errno == EPIPE);
     ck_assert(!channel_send(ends[0], 1, NULL, 0) && errno == EPIPE);
 }
 END_TEST
@@ -87,7 +92,7 @@ void unit_add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, open_channel, NULL);
     tcase_add_test(tests, carries_the_largest_message);
-    tcase_add_test(tests, refuses_another_type_or_size);
+    tcase_add_test(tests, refuses_too_much_and_too_little);
     tcase_add_loop_test(tests, takes_no_more_descriptors_than_asked_for, 0, 4);
     tcase_add_test(tests, last_words_outlive_a_peer_that_did_not_read);
     tcase_add_test(tests, carries_only_json_objects);

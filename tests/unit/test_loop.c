@@ -30,7 +30,6 @@ START_TEST(a_deadline_fires_once_and_never_early)
     ck_assert_uint_ge(loop_now(), due);
     ck_assert_uint_eq(watch.deadline, 0);
     ck_assert_int_eq(reads > 0, _i);
-    loop_free(&loop);
 }
 END_TEST
 
@@ -59,7 +58,6 @@ START_TEST(a_callback_may_add_and_remove)
     first.events = 0;
     loop_turn(&loop);
     ck_assert(reads == 2 && deadlines == 100);
-    loop_free(&loop);
 }
 END_TEST
 
@@ -76,7 +74,6 @@ START_TEST(a_watch_that_was_just_turned_off_is_not_called)
     loop_add(&loop, &second);
     loop_turn(&loop);
     ck_assert_int_eq(reads, 0);
-    loop_free(&loop);
 }
 END_TEST
 

@@ -1,0 +1,39 @@
+#include "cli/trust_question.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "cli/describe.h"
+#include "cli/task/prompt.h"
+
+static bool is_listed(char **names, const char *name)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
+}
+
+int trust_question_main(char **arguments)
+{
+    struct buffer text = {0};
+    struct table table;
+    struct error error = {"cannot read the table"};
+    if (!arguments[0] || !read_to_end(STDIN_FILENO, &text, TABLE_SIZE_MAX) ||
+        !table_decode(text.data, text.size, &table, &error)) {
+        say("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    buffer_free(&text);
+    buffer_append_text(&text, "cordon: this task asks for the network:\n");
+    for (size_t i = 0; i < table.grant_count; i++)
+        if (grant_is_network(&table.grants[i]) && !is_listed(arguments + 1, table.grants[i].name))
+            describe_grant(&text, &table, &table.grants[i]);
+    buffer_printf(&text, "cordon: --digest %s would skip this question.\ncordon: allow it? [y/N] ",
+                  arguments[0]);
+    bool allowed = prompt_confirm(&text);
+    buffer_free(&text);
+    table_free(&table);
+    return allowed ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -20,7 +20,6 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/cache_fill.h"
-#include "cli/init.h"
 #include "cli/options.h"
 #include "image/recipe.h"
 #include "image/stamps.h"
@@ -196,11 +195,10 @@ static int open_built(struct recipe *recipe, const struct image_request *request
 static int open_program(const struct image_request *request, struct image *image,
                         struct error *error)
 {
-    struct starter starter;
-    if (!starter_make(request->program, &starter, error))
-        return starter.status;
-    struct recipe recipe = {.text = starter.text, .folder = starter.folder};
-    int status = open_built(&recipe, request, image, error);
+    struct recipe recipe = {0};
+    int status = recipe_of_program(&recipe, request->program, error)
+                     ? open_built(&recipe, request, image, error)
+                     : STATUS_REFUSED;
     recipe_free(&recipe);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
@@ -26,6 +27,17 @@ bool recipe_read(struct recipe *recipe, const char *path, int fd, struct error *
     recipe->folder = realpath(dirname(copy), NULL);
     free(copy);
     return recipe->folder || fail_errno(error, "cannot find the folder of %s", path);
+}
+
+bool recipe_of_program(struct recipe *recipe, const char *program, struct error *error)
+{
+    const char *search_path = strchr(program, '/') ? "" : getenv("PATH") ?: "/usr/bin:/bin";
+    bool relative = *search_path ? *search_path != '/' : *program != '/';
+    for (const char *colon = search_path; (colon = strchr(colon, ':')); colon++)
+        relative = relative || colon[1] != '/';
+    buffer_printf(&recipe->text, "%s%c%s", program, '\0', search_path);
+    recipe->folder = relative ? getcwd(NULL, 0) : xstrdup("/");
+    return recipe->folder || fail_errno(error, "cannot find the current folder");
 }
 
 bool recipe_add_sources(struct recipe *recipe, const char *const *paths, size_t count,

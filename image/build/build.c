@@ -19,10 +19,12 @@
 #include "image/build/libraries.h"
 #include "image/build/program.h"
 #include "image/build/seal.h"
+#include "image/build/starter.h"
 #include "policy/spec.h"
 
 struct build {
     const struct recipe *recipe;
+    const char *folder; /* the spec's */
     struct spec spec;
     struct stage stage;
     struct spec_resolved resolved;
@@ -34,7 +36,7 @@ struct build {
 
 static const char *host_path(struct build *build, const char *path)
 {
-    return path_join(&build->stage.pool, build->recipe->folder, path);
+    return path_join(&build->stage.pool, build->folder, path);
 }
 
 static void add_lone_source(struct stage *stage, const char *kind, const char *name,
@@ -78,7 +80,7 @@ static void allow_sources(struct build *build)
 {
     const struct recipe *recipe = build->recipe;
     struct stage *stage = &build->stage;
-    list_add(&stage->host.allowed, recipe->folder);
+    list_add(&stage->host.allowed, build->folder);
     for (size_t i = 0; i < recipe->source_count; i++)
         list_add(&stage->host.allowed, recipe->sources[i]);
     if (recipe->name)
@@ -159,7 +161,7 @@ static int add_program(struct build *build, const char *name)
     /* A first table gives the PATH and workdir, which the program's path may depend on. */
     if (!make_table(build, "/program") || !add_merged_links(&build->stage, build->error))
         return STATUS_REFUSED;
-    struct program program = {name, build->recipe->folder, build->table.workdir,
+    struct program program = {name, build->folder, build->table.workdir,
                               task_variable(build, "PATH"), NULL};
     int status = program_add(&build->stage, &program, build->error);
     if (status != 0 && build->recipe->name)
@@ -211,6 +213,20 @@ static bool write_image(struct build *build, int fd, struct image *image)
     return seal_finish(image, build->sections, writer.size, &stage->progress, build->error);
 }
 
+static int read_spec(struct build *build)
+{
+    const struct recipe *recipe = build->recipe;
+    struct starter starter = {&build->stage.host, .folder = recipe->folder};
+    int status = recipe->name ? 0 : starter_make(&starter, recipe, build->error);
+    const struct buffer *text = recipe->name ? &recipe->text : &starter.text;
+    build->folder = starter.folder;
+    if (status == 0 && !spec_parse(recipe->name ?: "the starter spec", text->data, text->size,
+                                   &build->spec, build->error))
+        status = STATUS_REFUSED;
+    buffer_free(&starter.text);
+    return status;
+}
+
 static int run_steps(struct build *build, int fd, int scratch, struct image *image)
 {
     const char *program = build->spec.program.path;
@@ -239,14 +255,13 @@ int build_image(const struct recipe *recipe, int fd, int scratch, struct built *
     *built = (struct built){0};
     struct build build = {.recipe = recipe, .error = error};
     build.resolved = (struct spec_resolved){.read_file = read_table_file, .context = &build};
-    if (!spec_parse(recipe->name ? recipe->name : "the starter spec", recipe->text.data,
-                    recipe->text.size, &build.spec, error))
-        return STATUS_REFUSED;
     int status = STATUS_REFUSED;
     int spool = draft_open_scratch(scratch, error);
     if (spool >= 0) {
         stage_init(&build.stage, spool);
-        status = run_steps(&build, fd, scratch, &built->image);
+        status = read_spec(&build);
+        if (status == 0)
+            status = run_steps(&build, fd, scratch, &built->image);
         if (status == 0 && !build.stage.host.unsettled)
             built->stamp_count = host_write_stamps(&build.stage.host, &built->stamps);
         stage_free(&build.stage);

@@ -84,6 +84,23 @@ def test_a_bare_program_may_lie_anywhere(cordon):
         assert outcome.expect().out == "ran\n"
 
 
+def test_a_cached_bare_program_follows_its_path_and_its_folder(cordon):
+    def output(name, folder="."):
+        path = {"PATH": f"{cordon.folder}/first:{cordon.folder}/second:bin"}
+        return cordon.run("--", name, env=path, cwd=cordon.folder / folder).expect().out.strip()
+
+    for folder in "a/bin", "b/bin", "second", "first":
+        cordon.write(f"{folder}/tool", f"#!{BUSYBOX} sh\necho {folder}\n", 0o755)
+        assert output("./tool", folder) == folder
+        assert output("tool", folder.removesuffix("/bin") if "bin" in folder else "b") == folder
+
+
+def test_a_runtimes_name_does_not_open_the_folder_above(cordon):
+    cordon.write("home/src/private", "")
+    impostor = cordon.write("home/downloads/go", open(BUSYBOX, "rb").read(), 0o755)
+    assert "--source" in cordon.run("--", impostor).expect(125).err
+
+
 def test_a_virtual_environment_comes_along_and_a_shim_does_not(cordon):
     host(PYTHON, "-m", "venv", "--without-pip", cordon.folder / "env").expect()
     packages = next(cordon.folder.glob("env/lib/*/site-packages"))

@@ -9,8 +9,9 @@ struct runtime {
     /* Paths from the folder above the program's, or absolute. "%" is the version in its name. */
     const char *files;
     const char *optional_files; /* large, so shown as comments */
-    const char *tools;          /* other programs that it starts, found on the task's PATH */
-    const char *env;            /* NAME=VALUE */
+    const char *marker; /* shows that the folder is an installation of it, and may be read */
+    const char *tools;  /* other programs that it starts, found on the task's PATH */
+    const char *env;    /* NAME=VALUE */
     bool spawn;
 };
 

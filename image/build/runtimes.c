@@ -1,4 +1,4 @@
-#include "cli/runtimes.h"
+#include "image/build/runtimes.h"
 
 #include <string.h>
 
@@ -16,6 +16,7 @@ static const struct runtime runtimes[] = {
     {.names = "python",
      .files = "lib/python% lib64/python% " MULTIARCH "libgcc_s.so.1",
      .optional_files = "lib/python3/dist-packages local/lib/python%",
+     .marker = "lib/python%/os.py",
      .env = "LANG=C.UTF-8"},
     {.names = "node nodejs", .files = "share/nodejs", .optional_files = "lib/node_modules"},
     {.names = "perl",
@@ -35,7 +36,11 @@ static const struct runtime runtimes[] = {
               "librt.a " MULTIARCH "libgcc_s.so.1 " MULTIARCH "libstdc++.so.6",
      .tools = "as ld",
      .spawn = true},
-    {.names = "go", .files = ". /usr/share/go", .env = "HOME=/tmp CGO_ENABLED=0", .spawn = true},
+    {.names = "go",
+     .files = "pkg src lib go.env VERSION",
+     .marker = "pkg/tool",
+     .env = "HOME=/tmp CGO_ENABLED=0",
+     .spawn = true},
     {.names = "sh dash bash ksh mksh zsh make", .tools = SHELL_TOOLS, .spawn = true},
     {.names = "busybox", .spawn = true},
 };

@@ -37,7 +37,7 @@ static const struct runtime runtimes[] = {
      .tools = "as ld",
      .spawn = true},
     {.names = "go",
-     .files = "pkg src lib go.env VERSION",
+     .files = "pkg pkg/include src lib go.env VERSION",
      .marker = "pkg/tool",
      .env = "HOME=/tmp CGO_ENABLED=0",
      .spawn = true},

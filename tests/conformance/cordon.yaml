@@ -34,6 +34,7 @@ files:
   - /usr/lib/x86_64-linux-gnu/libpython3.11.so.1
   - /usr/lib/x86_64-linux-gnu/libstdc++.so.6
   - /usr/share/python-wheels
+  - /usr/share/tcltk
   - /usr/share/zoneinfo
   - /lib/terminfo
   - /bin/bash
@@ -44,6 +45,7 @@ files:
   - /bin/sh
   - /bin/sleep
   - /bin/true
+  - /usr/bin/ar
   - /usr/bin/as
   - /usr/bin/bzip2
   - /usr/bin/cmp
@@ -69,5 +71,6 @@ files:
   - /usr/bin/unzip
   - /usr/bin/x86_64-linux-gnu-g++
   - /usr/bin/x86_64-linux-gnu-gcc
+  - /usr/bin/x86_64-linux-gnu-gcc-ar
   - /usr/bin/xz
   - /usr/bin/zip

@@ -4,8 +4,8 @@
  *   monitor ── frames ──▶ gateway ── exchange.h ──▶ broker ──▶ upstream
  *
  * Both start with no arguments, an empty environment, stderr, and the descriptors below, each one
- * end of a channel. Both exit with 0 when the launcher's socket closes, and otherwise
- * say why on stderr. Any earlier exit must end the task.
+ * end of a channel. The launcher ends both. One that exits before that says why on stderr, and
+ * that must end the task.
  *
  * On the launcher's channel (base/json_channel.h) a message is one JSON object with a
  * "type". "+ file" marks those that carry a descriptor, and "?" an optional member. The

@@ -1,5 +1,6 @@
 #include "net/service.h"
 
+#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -11,7 +12,7 @@
 #include "base/status.h"
 #include "net/launcher_protocol.h"
 
-json_t *service_start(int *file, struct error *error)
+json_t *service_start(const char *name, int *file)
 {
     /* The usual soft limit of 1024 descriptors is too few for every connection. */
     struct rlimit files;
@@ -24,10 +25,11 @@ json_t *service_start(int *file, struct error *error)
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
 
     json_t *start = json_receive(NET_FD_LAUNCHER, file);
-    if (json_integer_value(json_object_get(start, "version")) == NET_PROTOCOL_VERSION)
-        return start;
-    error_set(error, false, "only a cordon of the same version can start this program");
-    return NULL;
+    if (json_integer_value(json_object_get(start, "version")) != NET_PROTOCOL_VERSION ||
+        fcntl(NET_FD_LAUNCHER, F_SETFL, O_NONBLOCK) != 0 ||
+        fcntl(NET_FD_EXCHANGES, F_SETFL, O_NONBLOCK) != 0)
+        service_fail(name, "only a cordon of the same version can start this program");
+    return start;
 }
 
 bool service_read_key(const json_t *message, const char *name, struct key *key)

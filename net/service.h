@@ -1,13 +1,26 @@
 /* What the gateway and the broker share as processes. */
 #pragma once
 
+#include <errno.h>
 #include <jansson.h>
 
-#include "base/error.h"
+#include "base/jail.h"
 #include "policy/keys.h"
 
+/* The start of both jails' tables. */
+/* clang-format off */
+#define SERVICE_JAIL_RULES                                                                         \
+    JAIL_ALLOW(ppoll),          /* the loop */                                                     \
+    JAIL_ALLOW(sendmsg),        /* channels and frames, whose peers are fixed */                   \
+    JAIL_ALLOW(recvmsg),        /* channels */                                                     \
+    JAIL_ALLOW(getpid),         /* OpenSSL's generator looks for a fork */                         \
+    JAIL_ALLOW(futex),          /* pthread_once, in OpenSSL */                                     \
+    JAIL_ALLOW(sysinfo),        /* qsort sizes its scratch space */                                \
+    JAIL_REFUSE(openat, EACCES) /* libraries look for files that they can do without */
+/* clang-format on */
+
 /* Readies the process and its libraries for a jail, and returns the launcher's start message. */
-json_t *service_start(int *file, struct error *error);
+json_t *service_start(const char *name, int *file);
 
 /* Reads a key that a message holds as 64 hexadecimal digits. */
 bool service_read_key(const json_t *message, const char *name, struct key *key);

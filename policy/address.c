@@ -91,8 +91,3 @@ bool address_allowed(const struct in6_addr *address, const struct address_range 
             return false;
     return contains(&all_ipv4, address) || contains(&global_ipv6, address);
 }
-
-bool address_range_covers(const struct address_range *outer, const struct address_range *inner)
-{
-    return outer->bits <= inner->bits && address_allowed(&inner->base, outer);
-}

@@ -124,12 +124,3 @@ bool rule_might_match(const char *rule, const struct rule_subject *subject)
 {
     return matches(rule, subject, false);
 }
-
-bool rule_covers(const char *outer, const char *inner)
-{
-    char method[RULE_SIZE_MAX + 1] = "";
-    memcpy(method, inner, strspn(inner, METHOD_LETTERS));
-    struct rule_subject subject = {.method = method, .query = target_query(inner)};
-    path_read(&subject.path, pattern_of(inner), 0, true);
-    return rule_matches(outer, &subject);
-}

@@ -1,23 +1,18 @@
 /* cordon-broker: reads its orders and the host's files, enters its jail, and serves. */
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/jail.h"
 #include "base/json.h"
 #include "net/broker/broker.h"
 #include "net/launcher_protocol.h"
 #include "net/service.h"
 
 static const struct jail_rule rules[] = {
-    JAIL_ALLOW(ppoll),                    /* the loop */
-    JAIL_ALLOW(sendmsg),                  /* channels */
-    JAIL_ALLOW(recvmsg),                  /* channels */
+    SERVICE_JAIL_RULES,
     JAIL_ALLOW(read),                     /* servers */
     JAIL_ALLOW(write),                    /* servers, and held bodies */
     JAIL_ALLOW_IF(socket, 0, AF_INET),    /* servers and DNS, but no local socket of the host's */
@@ -29,10 +24,6 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW_IF(fcntl, 1, F_SETFL),     /* a client's channel must not block */
     JAIL_ALLOW(memfd_create),             /* a held body, for the approver */
     JAIL_ALLOW_IF(fcntl, 1, F_ADD_SEALS), /* the same */
-    JAIL_ALLOW(getpid),                   /* OpenSSL's generator looks for a fork */
-    JAIL_ALLOW(futex),                    /* pthread_once, in OpenSSL */
-    JAIL_ALLOW(sysinfo),                  /* qsort sizes its scratch space */
-    JAIL_REFUSE(openat, EACCES),          /* libraries look for files that they can do without */
 };
 
 static bool load_table(struct broker *broker, int file, struct error *error)
@@ -77,12 +68,7 @@ static bool load_allowance(struct broker *broker, const json_t *start, struct er
 static bool start(struct broker *broker, struct error *error)
 {
     int file = -1;
-    json_t *message = service_start(&file, error);
-    if (!message)
-        return false;
-    if (fcntl(NET_FD_LAUNCHER, F_SETFL, O_NONBLOCK) != 0 ||
-        fcntl(NET_FD_EXCHANGES, F_SETFL, O_NONBLOCK) != 0)
-        return fail_errno(error, "cannot reach the launcher and the gateway");
+    json_t *message = service_start(NET_BROKER_NAME, &file);
     resolver_open(&broker->resolver);
     trust_open(&broker->trust);
     const char *proxy = json_get_text(message, "proxy");

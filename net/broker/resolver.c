@@ -79,6 +79,11 @@ static bool ask(struct fiber *self, int fd, const char *name, struct addresses *
     return found->count || (sound && final);
 }
 
+static bool setting(const struct resolver *resolver, const char *keyword, size_t index, char *word)
+{
+    return names_setting(resolver->settings.data, keyword, index, word, HOST_MAX + 1);
+}
+
 static bool ask_servers(const struct resolver *resolver, struct fiber *self, const char *name,
                         struct addresses *found)
 {
@@ -86,18 +91,13 @@ static bool ask_servers(const struct resolver *resolver, struct fiber *self, con
     bool answered = false;
     char text[HOST_MAX + 1];
     for (int round = 0; round < ROUNDS; round++) {
-        for (size_t i = 0;
-             !answered && !self->cancelled && loop_now() < deadline &&
-             names_setting(resolver->settings.data, "nameserver", i, text, sizeof text);
-             i++) {
+        for (size_t i = 0; !answered && setting(resolver, "nameserver", i, text); i++) {
             struct in6_addr server;
-            int fd = address_parse(text, &server)
-                         ? socket_connect(SOCK_DGRAM, &server, NS_DEFAULTPORT)
-                         : -1;
-            if (fd < 0)
+            if (self->cancelled || loop_now() >= deadline || !address_parse(text, &server))
                 continue;
+            int fd = socket_connect(SOCK_DGRAM, &server, NS_DEFAULTPORT);
             self->deadline = MIN(deadline, loop_now() + ATTEMPT_NS);
-            answered = ask(self, fd, name, found);
+            answered = fd >= 0 && ask(self, fd, name, found);
             close(fd);
         }
     }
@@ -116,9 +116,7 @@ bool resolver_find(const struct resolver *resolver, struct fiber *self, const ch
     bool answered = found->count || ask_servers(resolver, self, name, found);
 
     char domain[HOST_MAX + 1], joined[2 * sizeof domain], full[HOST_MAX + 1];
-    for (size_t i = 0; !found->count &&
-                       names_setting(resolver->settings.data, "search", i, domain, sizeof domain);
-         i++) {
+    for (size_t i = 0; !found->count && setting(resolver, "search", i, domain); i++) {
         int size = snprintf(joined, sizeof joined, "%s.%s", name, domain);
         if (host_parse(joined, (size_t)size, full))
             ask_servers(resolver, self, full, found);

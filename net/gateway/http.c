@@ -6,9 +6,7 @@
 
 #include "net/gateway/session.h"
 
-/* A guest that has closed its side looks the same whether it still listens or has gone. */
-#define HALF_CLOSED_PATIENCE_MS 30000
-#define LINGER_MS               5000
+#define LINGER_MS 5000
 
 enum next {
     NEXT_REQUEST,
@@ -80,28 +78,6 @@ static const char *check_ahead(struct body body, struct piece input)
     return problem;
 }
 
-/* The sender: passes on the body, then watches for the guest to go. */
-static void send_request(struct fiber *self, void *argument)
-{
-    struct session *session = argument;
-    if (!session->body_sent && !session_send_body(session))
-        return;
-    fiber_wake(session->main);
-    while (!link_guest_closed(session->connection) && !session->gateway->guest_ended)
-        if (!fiber_wait(self, -1, 0))
-            return;
-    if (!session->gone_sent)
-        session->gone_sent = exchange_send(self, session->broker, EXCHANGE_GONE, NULL, 0);
-    while (!link_guest_reset(session->connection) && !session->gateway->guest_ended) {
-        fiber_set_timeout(self, HALF_CLOSED_PATIENCE_MS);
-        if (!fiber_wait(self, -1, 0))
-            return;
-        if (self->deadline <= loop_now())
-            break;
-    }
-    fiber_cancel(session->main);
-}
-
 /* Gathers what the broker has ready, so that a small response reaches the guest in one piece. */
 static bool receive(struct exchange *exchange)
 {
@@ -160,7 +136,7 @@ static enum next forward(struct exchange *exchange)
 
     session->body_sent = exchange->request.length == HTTP_NO_BODY;
     exchange->answered = false;
-    fiber_start(&session->gateway->fibers, send_request, session, &session->sender);
+    fiber_start(&session->gateway->fibers, session_send, session, &session->sender);
     enum next next = relay_response(exchange);
     /* Many clients read no answer until they have written the whole body. */
     while (next != NEXT_RESET && !session->body_sent && fiber_join(self, &session->sender))

@@ -2,30 +2,20 @@
  * cordon-gateway: ends the guest's network, and hands the broker typed requests. It parses what
  * the guest sends, so it holds nothing worth stealing, and can connect to nothing.
  */
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include "base/jail.h"
 #include "base/json_channel.h"
 #include "net/gateway/session.h"
 #include "net/launcher_protocol.h"
 #include "net/service.h"
 
 static const struct jail_rule rules[] = {
-    JAIL_ALLOW(ppoll),    /* the loop */
-    JAIL_ALLOW(sendmsg),  /* frames and channels, whose peers are fixed */
-    JAIL_ALLOW(recvmsg),  /* channels */
+    SERVICE_JAIL_RULES,
     JAIL_ALLOW(recvfrom), /* frames */
-    JAIL_ALLOW_IF(socketpair, 1,
-                  SOCK_SEQPACKET | SOCK_NONBLOCK), /* unlike datagrams, fixed peers */
-    JAIL_ALLOW(getpid),                            /* OpenSSL's generator looks for a fork */
-    JAIL_ALLOW(futex),                             /* pthread_once, in OpenSSL */
-    JAIL_ALLOW(sysinfo),                           /* qsort sizes its scratch space */
-    JAIL_REFUSE(openat, EACCES), /* libraries look for files that they can do without */
+    /* Channels. A pair for datagrams could be aimed at any socket of the host's. */
+    JAIL_ALLOW_IF(socketpair, 1, SOCK_SEQPACKET | SOCK_NONBLOCK),
 };
 
 static bool name_granted(void *context, const char *name)
@@ -56,17 +46,9 @@ static void read_frames(void *context, int events)
     fibers_wake_all(&gateway->fibers);
 }
 
-static void launcher_closed(void *context, int events)
-{
-    (void)context, (void)events;
-    _exit(0);
-}
-
 static bool start(struct gateway *gateway, struct error *error)
 {
-    json_t *message = service_start(NULL, error);
-    if (!message)
-        return false;
+    json_t *message = service_start(NET_GATEWAY_NAME, NULL);
     struct key seed;
     gateway->hosts = json_object_get(message, "hosts");
     if (!service_read_key(message, "seed", &seed))
@@ -76,8 +58,8 @@ static bool start(struct gateway *gateway, struct error *error)
         return false;
     json_t *ready = json_pack("{ss ss}", "type", "ready", "ca", pem.data);
     buffer_free(&pem);
-    if (!json_send(NET_FD_LAUNCHER, ready, -1) || fcntl(NET_FD_EXCHANGES, F_SETFL, O_NONBLOCK) != 0)
-        return fail_errno(error, "cannot reach the launcher and the broker");
+    if (!json_send(NET_FD_LAUNCHER, ready, -1))
+        return fail_errno(error, "cannot reach the launcher");
 
     struct link_callbacks callbacks = {gateway, name_granted, session_start, session_wake};
     gateway->link = link_create(NET_FD_FRAMES, &callbacks);
@@ -88,9 +70,7 @@ static bool start(struct gateway *gateway, struct error *error)
             link_address_for(gateway->link, host);
     }
     gateway->frames = (struct watch){NET_FD_FRAMES, .ready = read_frames, .context = gateway};
-    gateway->launcher = (struct watch){NET_FD_LAUNCHER, POLLIN, .ready = launcher_closed};
     loop_add(&gateway->fibers.loop, &gateway->frames);
-    loop_add(&gateway->fibers.loop, &gateway->launcher);
     return jail_enter(&(struct jail){rules, ARRAY_COUNT(rules), false}, error);
 }
 

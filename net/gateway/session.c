@@ -9,6 +9,9 @@
 #include "base/alloc.h"
 #include "net/launcher_protocol.h"
 
+/* An HTTP client that has closed its side looks the same whether it still listens or has gone. */
+#define HALF_CLOSED_PATIENCE_MS 30000
+
 /* The link as a transport for OpenSSL. */
 
 static int transport_result(BIO *transport, ssize_t result, int direction)
@@ -107,7 +110,7 @@ void session_report(void *context, const char *reason)
     session->reported = true;
 }
 
-bool session_send_body(struct session *session)
+static bool send_body(struct session *session)
 {
     struct fiber *self = session->sender;
     for (struct piece data; stream_read_body(&session->guest, self, &session->body, &data);) {
@@ -124,14 +127,23 @@ bool session_send_body(struct session *session)
     return false;
 }
 
-static void send_tunnel(struct fiber *self, void *argument)
+void session_send(struct fiber *self, void *argument)
 {
     struct session *session = argument;
-    if (!session_send_body(session))
+    if (!session->body_sent && !send_body(session))
         return;
-    while (!link_guest_reset(session->connection) && !session->gateway->guest_ended)
+    fiber_wake(session->main);
+    while (!link_guest_reset(session->connection) && !session->gateway->guest_ended) {
+        if (!session->tunnel && link_guest_closed(session->connection)) {
+            if (!session->gone_sent)
+                session->gone_sent = exchange_send(self, session->broker, EXCHANGE_GONE, NULL, 0);
+            fiber_set_timeout(self, HALF_CLOSED_PATIENCE_MS);
+        }
         if (!fiber_wait(self, -1, 0))
             return;
+        if (self->deadline && self->deadline <= loop_now())
+            break;
+    }
     fiber_cancel(session->main);
 }
 
@@ -141,7 +153,8 @@ bool session_tunnel(struct session *session)
     struct message *message = &session->message;
     session->body = (struct body){0};
     session->body_sent = false;
-    fiber_start(&session->gateway->fibers, send_tunnel, session, &session->sender);
+    session->tunnel = true;
+    fiber_start(&session->gateway->fibers, session_send, session, &session->sender);
     bool ended = false;
     while (exchange_receive(self, session->broker, message)) {
         if (message->type == EXCHANGE_END) {

@@ -11,7 +11,7 @@
 struct gateway {
     struct fibers fibers;
     struct link *link;
-    struct watch frames, launcher;
+    struct watch frames;
     struct authority authority;
     BIO_METHOD *transport;
     json_t *hosts;
@@ -30,6 +30,7 @@ struct session {
 
     struct body body; /* what the sender is to send */
     bool body_sent;
+    bool tunnel;
     bool gone_sent;
     bool reported;
 };
@@ -46,8 +47,8 @@ void session_wake(void *owner);
 void session_report(void *context, const char *reason);
 void session_report_name(const char *name);
 
-/* Sends session->body as DATA and END, from the sender. */
-bool session_send_body(struct session *session);
+/* The sender. It sends session->body unless that has been sent, then watches the guest. */
+fiber_main session_send;
 
 /* These two return whether the connection ends in good order, and not with a reset. */
 bool session_tunnel(struct session *session);

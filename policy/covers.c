@@ -1,0 +1,19 @@
+/* Comparisons between grants. Only `diff` needs them, so no task runs with this file. */
+#include <string.h>
+
+#include "policy/address.h"
+#include "policy/rule.h"
+
+bool address_range_covers(const struct address_range *outer, const struct address_range *inner)
+{
+    return outer->bits <= inner->bits && address_allowed(&inner->base, outer);
+}
+
+bool rule_covers(const char *outer, const char *inner)
+{
+    char method[RULE_SIZE_MAX + 1] = "";
+    memcpy(method, inner, strcspn(inner, " /"));
+    struct rule_subject subject = {.method = method, .query = target_query(inner)};
+    path_read(&subject.path, strchr(inner, '/'), 0, true);
+    return rule_matches(outer, &subject);
+}

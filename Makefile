@@ -7,7 +7,7 @@ COMMON_CFLAGS := -std=gnu11 -I. $(WARNINGS) -ffile-prefix-map=$(CURDIR)=.
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.SECONDARY:
+.PRECIOUS: $(BUILD)/sanitized/%.o $(BUILD)/host/%.o
 MAKEFLAGS += --no-builtin-rules
 
 include $(sort $(wildcard mk/*.mk))

@@ -1,5 +1,5 @@
 /* Descriptors that name a process, and become readable when it ends. */
-#include "guest/fs/file.h"
+#include "guest/fs/fs.h"
 #include "guest/kernel/syscall.h"
 #include "guest/proc/lifecycle.h"
 
@@ -29,7 +29,7 @@ int pidfd_pid(int fd, bool *nonblocking)
     struct file *file = fd_get(fd);
     if (!file)
         return -EBADF;
-    int pid = file->ops == &pidfd_ops ? pid_of(file) : -EBADF;
+    int pid = file->ops == &pidfd_ops ? pid_of(file) : proc_folder_pid(file);
     if (nonblocking)
         *nonblocking = file->flags & O_NONBLOCK;
     file_put(file);

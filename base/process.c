@@ -17,6 +17,9 @@
 
 #define CHILD_STACK_SIZE (32 * KIB)
 
+/* A frame that ends in exec would leave the sanitizer's marks on the parent's stack. */
+#define IN_CHILD __attribute__((no_sanitize_address))
+
 /* Until it executes, the child shares the parent's memory and the parent is suspended. */
 struct child {
     const struct spawn *spawn;
@@ -24,7 +27,7 @@ struct child {
     int failure;
 };
 
-static bool arrange_descriptors(const struct spawn *spawn)
+IN_CHILD static bool arrange_descriptors(const struct spawn *spawn)
 {
     int count = (int)spawn->fd_count;
     int sources[PROCESS_FDS_MAX];
@@ -39,7 +42,7 @@ static bool arrange_descriptors(const struct spawn *spawn)
     return close_range((unsigned)count, ~0U, 0) == 0;
 }
 
-static int become_program(void *argument)
+IN_CHILD static int become_program(void *argument)
 {
     struct child *child = argument;
     const struct spawn *spawn = child->spawn;

@@ -77,9 +77,9 @@ static void forget(struct held_write *write)
 void approvals_decide(struct held_write *write, json_t *verdict)
 {
     struct task *task = write->task;
-    json_object_update_new(verdict,
-                           json_pack("{ss sI ss}", "type", "verdict", "id", write->id, "by",
-                                     write->asked ? write->approver->name : "cordon"));
+    json_object_update_new(
+        verdict, json_pack("{ss sI ss}", "type", "verdict", "id", write->id, "by",
+                           write->approver && write->asked ? write->approver->name : "cordon"));
     forget(write);
     network_tell(task, verdict);
 }

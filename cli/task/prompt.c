@@ -48,7 +48,7 @@ static bool put_question(int fd, const struct buffer *text)
 }
 
 /* Returns the letter of a line that is one of the words or its first letter; 'n' for all else. */
-static char read_answer(int fd)
+static int read_answer(int fd)
 {
     static const char *const words[] = {"yes\n", "all\n", "dry\n"};
     char line[ANSWER_MAX + 1] = "";
@@ -63,7 +63,7 @@ static char read_answer(int fd)
 bool prompt_confirm(const struct buffer *text)
 {
     int fd = open_terminal();
-    char answer = fd >= 0 && put_question(fd, text) ? 0 : 'n';
+    int answer = fd >= 0 && put_question(fd, text) ? 0 : 'n';
     while (!answer && poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1) > 0)
         answer = read_answer(fd);
     close(fd);
@@ -100,7 +100,7 @@ static void hear_terminal(void *context, int events)
 {
     struct prompt *prompt = context;
     struct held_write *write = prompt->write;
-    char answer = events ? read_answer(prompt->terminal.fd) : 0;
+    int answer = events ? read_answer(prompt->terminal.fd) : 0;
     if (!events || answer == 'a') {
         prompt->terminal.events = POLLIN;
         if (!show_write(prompt, answer == 'a'))

@@ -120,7 +120,8 @@ def test_no_program_is_ever_executed_with_the_secret(task, cordon):
     options = task.arguments("--secret", "api=env:TOKEN", "--approver", "true", "--bind", "out=out",
                              "--receipt", "receipt")
     host("strace", "-fv", "--seccomp-bpf", "-s", "999", "-o", "calls", "-e", "execve,prctl", CORDON,
-         *options, input="POST /a x", cwd=cordon.folder, env={**cordon.env, "TOKEN": TOKEN}).expect()
+         *options, input="POST /a x", cwd=cordon.folder,
+         env={**cordon.env, "TOKEN": TOKEN}).expect()
     first, *calls = (cordon.folder / "calls").read_text().splitlines()
     assert TOKEN in first and not [call for call in calls if TOKEN in call]
     for name in "build", "monitor", "unpack", "gateway", "broker":
@@ -169,11 +170,12 @@ def test_bad_proxy_is_refused_before_the_guest_starts(task, cordon):
     ("gateway", '{"type":"log","id":1,"event":"request","record":{}}')])
 def test_helper_that_breaks_its_protocol_ends_the_task(task, cordon, helper, message):
     image = cordon.build(task.spec)[0]
-    stand_in = cordon.write(f"cordon-{helper}", f"#!/bin/sh\nprintf '\\1\\0\\0\\0%s' '{message}' >&3"
-                            "\nexec sleep 600", 0o755)
+    script = f"#!/bin/sh\nprintf '\\1\\0\\0\\0%s' '{message}' >&3; exec sleep 600"
+    stand_in = cordon.write(f"cordon-{helper}", script, 0o755)
     other = "cordon-gateway" if helper == "broker" else "cordon-broker"
     (cordon.folder / other).symlink_to(BUILD / other)
-    process = start([shutil.copy(CORDON, cordon.folder), "run", "--trust", "--log", task.log, image])
+    launcher = shutil.copy(CORDON, cordon.folder)
+    process = start([launcher, "run", "--trust", "--log", task.log, image])
     assert process.wait() == 125
     assert f"{stand_in.name} broke its protocol" in finish(process).err
     assert [record["event"] for record in task.records()] == ["start", "end"]

@@ -247,7 +247,7 @@ def test_time_limit_holds_when_the_monitor_is_stuck(cordon, probe):
     ("--env", "FIXED=2", "params: [FIXED]"), ("--env", "TICK=1", "params: [TICK]"),
     ("--without", "repo", "no such grant"), ("--bind", "repo=.", "repo"),
     ("--digest", "sha256:" + "0" * 64, "0000"), ("--no-jail", "", "unknown option")])
-def test_options_cannot_widen_and_refusals_reach_the_result(cordon, probe, option, value, complaint):
+def test_options_cannot_widen_and_refusals_are_results(cordon, probe, option, value, complaint):
     outcome = cordon.run(option, value, probe, "--", "spin").expect(125)
     assert outcome.stdout == b""
     assert outcome.err.startswith("cordon: ") and complaint in outcome.err
@@ -281,7 +281,8 @@ def test_result_never_destroys_the_spec_and_a_bad_path_runs_nothing(cordon, prob
     cordon("run", "--result", spec.name, spec).expect(125)
     assert spec.read_text() == text
     assert cordon("run", "--result", "no/such", probe, "--", "spin").expect(125).stdout == b""
-    assert "result" in cordon("run", "--result", "/dev/full", probe, "--", "exit", 0).expect(125).err
+    unwritten = cordon("run", "--result", "/dev/full", probe, "--", "exit", 0)
+    assert "result" in unwritten.expect(125).err
 
 
 def test_bare_program(cordon):

@@ -9,7 +9,7 @@ prepare = scripts/install-packages build $(1) && \
 .PHONY: demo lint conformance
 
 demo:
-	@+$(call prepare,demo,all)
+	@+$(call prepare,,all)
 	$(BUILD)/cordon run examples/csv-summary/cordon.yaml <examples/csv-summary/sales.csv
 
 # Some sources include generated headers, so the build comes first.

@@ -7,5 +7,5 @@ $(BUILD)/host/monitor: $(BUILD)/host/libhost.a
 
 .PHONY: tcb
 tcb:
-	@+$(call prepare,demo,all $(BUILD)/host/monitor)
+	@+$(call prepare,,all $(BUILD)/host/monitor)
 	@$(PYTHON) scripts/tcb.py $(BUILD)/host $(ARGS)

@@ -66,6 +66,13 @@ void virtq_add(struct virtq *queue, const struct segment *segments, size_t count
 void virtq_notify(struct virtq *queue)
 {
     platform_write32(queue->device->registers + VIRTIO_MMIO_QUEUE_NOTIFY, queue->index);
+    /* The interrupt starts masked, which would hide this buffer from a program that never sleeps.
+     */
+    static bool listening;
+    if (!listening && queue->device->service && queue->used->idx != queue->available->idx) {
+        listening = true;
+        interrupt_pending = true;
+    }
 }
 
 void *virtq_take(struct virtq *queue, u32 *written)

@@ -113,7 +113,7 @@ static bool try_huge(struct space *space, const struct region *region, uaddr add
     return pages;
 }
 
-/* The more of a table is in use, the wider the window. */
+/* The more of a table is in use, the wider the window, most of all when it fills in order. */
 static size_t anonymous_window(struct space *space, const struct region *region, uaddr address)
 {
     struct range table = window(region, address, HUGE_PAGES);
@@ -121,7 +121,9 @@ static size_t anonymous_window(struct space *space, const struct region *region,
     size_t used = 0, pages = ANONYMOUS_WINDOW;
     for (uaddr at = table.start; at < table.end; at += PAGE_SIZE)
         used += *slot++ != 0;
-    while (2 * pages <= used)
+    if (paging_lookup(space, address - PAGE_SIZE))
+        used *= 4;
+    while (2 * pages <= MIN(used, HUGE_PAGES))
         pages *= 2;
     return pages;
 }

@@ -41,7 +41,7 @@ void paging_visit(struct space *space, uaddr start, uaddr end, paging_visitor *v
 
 /* A visitor that empties the entry. */
 void paging_drop(struct space *space, u64 *slot, uaddr address, void *context);
-/* Empties a range, and frees the last-level tables that lie wholly inside it. */
+/* Empties a range, and frees the tables that this leaves empty. */
 void paging_clear(struct space *space, uaddr start, uaddr end);
 
 /* An entry for `page` that allows `protection`. */

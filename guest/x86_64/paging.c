@@ -225,23 +225,28 @@ struct visit {
     struct space *space;
     paging_visitor *visitor;
     void *context;
-    bool frees_tables;
+    bool clears;
 };
 
-static void free_leaf(struct space *space, u64 *slot, uaddr address)
+static void drop_huge(struct space *space, u64 *slot, uaddr address)
 {
-    u64 entry = *slot;
-    char *pages = entry_page(entry);
-    if (entry & PTE_HUGE) {
-        for (size_t i = 0; i < HUGE_PAGES; i++)
-            page_put(pages + i * PAGE_SIZE);
-        count_resident(space, -(long)HUGE_PAGES);
-    } else {
-        for (size_t i = 0; i < TABLE_ENTRIES; i++)
-            count_resident(space, -(((u64 *)pages)[i] != 0));
-        destroy_table((u64 *)pages, 0);
-    }
+    for (size_t i = 0; i < HUGE_PAGES; i++)
+        page_put((char *)entry_page(*slot) + i * PAGE_SIZE);
+    count_resident(space, -(long)HUGE_PAGES);
     store(slot, 0);
+    mark_stale(space, address, address + HUGE_SIZE);
+}
+
+/* Programs that scatter their mappings, as V8 does, would otherwise leave tables behind for ever.
+ */
+static void free_if_empty(struct space *space, u64 *slot, uaddr address)
+{
+    u64 *table = entry_page(*slot);
+    for (size_t i = 0; i < TABLE_ENTRIES; i++)
+        if (table[i])
+            return;
+    store(slot, 0);
+    table_free(table);
     mark_stale(space, address, address + HUGE_SIZE);
 }
 
@@ -253,12 +258,15 @@ static void visit_table(const struct visit *visit, u64 *table, unsigned level, u
         u64 *slot = slot_in(table, level, at);
         if (!*slot)
             continue;
-        if (!level)
+        if (!level) {
             visit->visitor(visit->space, slot, at, visit->context);
-        else if (level == 1 && visit->frees_tables && next - at == HUGE_SIZE)
-            free_leaf(visit->space, slot, at);
-        else
+        } else if (visit->clears && *slot & PTE_HUGE && next - at == HUGE_SIZE) {
+            drop_huge(visit->space, slot, at);
+        } else {
             visit_table(visit, descend(visit->space, slot, at), level - 1, at, next);
+            if (visit->clears)
+                free_if_empty(visit->space, slot, at);
+        }
     }
 }
 

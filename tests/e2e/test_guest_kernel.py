@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import COMPILERS
+from harness import COMPILERS, finish
 
 TOUR = r"""
 #include <pthread.h>
@@ -27,6 +27,8 @@ PROBE = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -46,6 +48,15 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "read")) {
         volatile char *zeros = calloc(1, 1 << 30);
         for (long at = 0; at < 1 << 30; at += 4096) if (zeros[at]) return 99;
+    }
+    if (!strcmp(argv[1], "scatter"))
+        for (long i = 1; i < 3000; i++) {
+            char *page = mmap((char *)(i << 30), 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            *page = 1;
+            munmap(page, 4096);
+        }
+    if (!strcmp(argv[1], "spin") && !ioctl(0, FIONBIO, &argc) && read(0, &argc, 1) < 0) {
+        if (write(1, "empty", 5) == 5) while (read(0, &argc, 1) < 0) continue;
     }
     return atoi(argv[2]);
 }
@@ -101,6 +112,16 @@ def test_nearly_all_memory_can_be_used_and_more_is_a_clear_end(cordon, probe):
 
 def test_memory_that_is_only_read_needs_no_room(cordon, probe):
     cordon.run(probe(limits={"memory": "64MiB"}), "--", "read", 0).expect()
+
+
+def test_scattered_mappings_leave_no_page_tables_behind(cordon, probe):
+    cordon.run(probe(limits={"memory": "16MiB"}), "--", "scatter", 0).expect()
+
+
+def test_input_reaches_a_program_that_never_sleeps(cordon, probe):
+    process = cordon.start("run", probe(), "--", "spin", 4)
+    assert process.stdout.read(5) == b"empty"
+    finish(process, b"x").expect(4)
 
 
 def test_memory_beyond_the_first_gigabyte_works(cordon, probe):

@@ -62,6 +62,8 @@ static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t 
     keep(writer, fdt_begin_node(writer->fdt, "chosen"));
     put(writer, "rng-seed", tree->seed, sizeof tree->seed);
     put_number(writer, "cordon,free", free_address);
+    if (tree->resume_page)
+        put_number(writer, "cordon,resume", tree->resume_page);
     put_text(writer, "cordon,program", task->program);
     put(writer, "cordon,args", task->args.data, task->args.size);
     put(writer, "cordon,env", task->env.data, task->env.size);

@@ -31,7 +31,8 @@ struct tree_device {
 
 struct tree {
     const struct tree_task *task;
-    uint64_t address; /* where the guest finds the tree; the first free page follows it */
+    uint64_t address;     /* where the guest finds the tree; the first free page follows it */
+    uint64_t resume_page; /* or 0 */
     uint64_t ram_size;
     uint64_t counter_khz, wall_ns;
     uint8_t seed[32];

@@ -82,7 +82,7 @@ static bool serve(struct virtio *device, unsigned queue, struct virtq_chain *cha
 
 static void read_config(const struct virtio *device, union virtio_config *config)
 {
-    config->blk.capacity = device->size / BLK_SECTOR;
+    config->blk.capacity = virtio_shown_size(device) / BLK_SECTOR;
     /* Together they keep a standard driver under MACHINE_DISK_REQUEST_MAX. */
     config->blk.seg_max = MACHINE_DISK_QUEUE_SIZE / 2;
     config->blk.size_max = MACHINE_DISK_REQUEST_MAX / config->blk.seg_max;
@@ -108,4 +108,9 @@ struct virtio *blk_new(const char *role, const struct blk_store *store, uint64_t
     blk->virtio.fds[0] = -1;
     blk->store = *store;
     return &blk->virtio;
+}
+
+const struct blk_store *blk_store_of(const struct virtio *device)
+{
+    return device->kind == &blk_kind ? &((const struct blk *)device)->store : NULL;
 }

@@ -18,3 +18,6 @@ struct blk_store {
 };
 
 struct virtio *blk_new(const char *role, const struct blk_store *store, uint64_t size);
+
+/* NULL if the device is not a disk. */
+const struct blk_store *blk_store_of(const struct virtio *device);

@@ -13,9 +13,10 @@ static void write_timer(struct timer *timer, bool waiting, uint64_t ns)
         timer->deadline = TIMER_NEVER;
     timer->waiting = waiting;
     timer->unmasked = true;
+    timer->written = true;
 }
 
-static void power_off(struct outcome *outcome, uint64_t value)
+static void power_off(struct bus *bus, uint64_t value)
 {
     static const enum outcome_kind kinds[] = {
         [POWER_EXITED] = OUTCOME_EXITED,
@@ -24,7 +25,11 @@ static void power_off(struct outcome *outcome, uint64_t value)
         [POWER_MISSING] = OUTCOME_MISSING,
         [POWER_CANNOT_RUN] = OUTCOME_CANNOT_RUN,
     };
-    uint64_t reason = value >> POWER_REASON_SHIFT;
+    bus->powers_off_soon = value & POWER_SOON;
+    if (bus->powers_off_soon && !bus->stops_early)
+        return;
+    struct outcome *outcome = &bus->outcome;
+    uint64_t reason = (value & ~(uint64_t)POWER_SOON) >> POWER_REASON_SHIFT;
     uint8_t code = (uint8_t)value;
     if (reason == POWER_PANIC)
         outcome_explain(outcome, OUTCOME_CRASHED, "its kernel panicked");
@@ -50,7 +55,7 @@ void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, b
     else if (writing && width == 8 && (waits || address == MACHINE_TIMER_BASE + TIMER_ALARM))
         write_timer(&bus->timer, waits, value);
     else if (writing && width == 4 && address == MACHINE_POWER_BASE)
-        power_off(&bus->outcome, value);
+        power_off(bus, value);
     else
         outcome_explain(&bus->outcome, OUTCOME_CRASHED, "nothing takes a %u-byte %s at %#" PRIx64,
                         width, writing ? "write" : "read", address);
@@ -64,8 +69,8 @@ bool bus_watch(struct bus *bus, struct pollfd *watches)
     for (size_t i = 0; i < bus->device_count * VIRTIO_QUEUES_MAX; i++) {
         struct virtio *device = bus->devices[i / VIRTIO_QUEUES_MAX];
         unsigned queue = i % VIRTIO_QUEUES_MAX;
-        bool waits =
-            device->fds[queue] >= 0 && !device->held && virtq_has_chain(&device->queues[queue]);
+        bool waits = device->fds[queue] >= 0 && !device->held[queue] &&
+                     virtq_has_chain(&device->queues[queue]);
         watches[i] = (struct pollfd){.fd = waits ? device->fds[queue] : -1,
                                      .events = queue == VIRTIO_RECEIVE ? POLLIN : POLLOUT};
         any |= waits;

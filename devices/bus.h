@@ -5,7 +5,7 @@
 
 #include "devices/virtio.h"
 
-#define BUS_DEVICES_MAX 204
+#define BUS_DEVICES_MAX 128
 #define BUS_WATCHES_MAX (BUS_DEVICES_MAX * VIRTIO_QUEUES_MAX)
 
 /* The timer and the one interrupt, which guest/abi/machine.h describes. */
@@ -13,6 +13,7 @@ struct timer {
     uint64_t deadline; /* of the alarm or the wait, on CLOCK_MONOTONIC; or TIMER_NEVER */
     bool waiting;      /* the guest sleeps in TIMER_WAIT */
     bool unmasked;
+    bool written; /* since somebody cleared this */
     bool pending; /* an event that the guest has not been told of */
 };
 
@@ -20,6 +21,8 @@ struct bus {
     struct ram ram;
     struct outcome outcome;
     struct timer timer;
+    bool stops_early;     /* POWER_SOON ends the guest, before it has exported anything */
+    bool powers_off_soon; /* the last write to that register had it */
     struct virtio *devices[BUS_DEVICES_MAX];
     size_t device_count;
 };

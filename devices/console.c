@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "devices/stream.h"
 #include "guest/abi/machine.h"
 
@@ -13,6 +14,7 @@ struct console {
     struct stream input, output;
     uint64_t output_limit;
     struct console_size size;
+    struct buffer *transcript;
 };
 
 static bool receive(struct console *console, struct virtq_chain *chain)
@@ -43,6 +45,23 @@ static bool write_failed(struct virtio *device)
     return outcome_fail(device->outcome, "cannot write the task's output: %s", strerror(errno));
 }
 
+static uint64_t output_room(const struct console *console)
+{
+    return console->output_limit -
+           MIN(console->virtio.outcome->output_bytes, console->output_limit);
+}
+
+static void pass_over(struct console *console, struct span *span, uint64_t size)
+{
+    struct buffer *transcript = console->transcript;
+    uint64_t kept = transcript ? MIN(size, CONSOLE_TRANSCRIPT_MAX + 1 - transcript->size) : 0;
+    if (kept > 0) {
+        span_take(span, buffer_reserve(transcript, kept), kept);
+        buffer_commit(transcript, kept);
+    }
+    span_skip(span, size - kept);
+}
+
 /* Output is cut at exactly the limit, and the guest ends if it has more. */
 static bool transmit(struct console *console, struct virtq_chain *chain)
 {
@@ -54,15 +73,14 @@ static bool transmit(struct console *console, struct virtq_chain *chain)
     span_skip(rest, *progress);
 
     bool counted = console->output_limit != CONSOLE_NO_LIMIT;
-    uint64_t room =
-        console->output_limit - MIN(device->outcome->output_bytes, console->output_limit);
+    uint64_t room = output_room(console);
     bool too_much = rest->size > room;
     span_truncate(rest, MIN(rest->size, room));
     while (rest->size > 0) {
         ssize_t size = stream_transfer(&console->output, rest, true);
         if (size < 0)
             return write_failed(device);
-        span_skip(rest, (uint64_t)size);
+        pass_over(console, rest, (uint64_t)size);
         *progress += (uint32_t)size;
         if (counted)
             device->outcome->output_bytes += (uint64_t)size;
@@ -89,6 +107,22 @@ static void read_config(const struct virtio *device, union virtio_config *config
     const struct console *console = (const struct console *)device;
     config->console.cols = console->size.columns;
     config->console.rows = console->size.rows;
+}
+
+void console_record(struct virtio *device, struct buffer *transcript)
+{
+    ((struct console *)device)->transcript = transcript;
+}
+
+void console_repeat(struct virtio *device, const struct buffer *transcript)
+{
+    const struct console *console = (struct console *)device;
+    uint64_t size = MIN(transcript->size, output_room(console));
+    device->outcome->output_bytes += size;
+    if (!write_all(console->output.fd, transcript->data, size))
+        write_failed(device);
+    if (size < transcript->size)
+        outcome_end(device->outcome, OUTCOME_OUTPUT_LIMIT, 0);
 }
 
 void console_resize(struct virtio *device, struct console_size size)

@@ -1,9 +1,11 @@
 /* virtio-console (virtio 1.2, section 5.3), with one port: a stream each way. */
 #pragma once
 
+#include "base/buffer.h"
 #include "devices/virtio.h"
 
-#define CONSOLE_NO_LIMIT UINT64_MAX
+#define CONSOLE_NO_LIMIT       UINT64_MAX
+#define CONSOLE_TRANSCRIPT_MAX (64 * KIB)
 
 struct console_size {
     uint16_t rows, columns;
@@ -14,5 +16,11 @@ struct console_size {
  * consoles that have one.
  */
 struct virtio *console_new(const char *role, int input, int output, uint64_t output_limit);
+
+/* From now on appends what is written to `transcript`, until that is over its limit. NULL stops. */
+void console_record(struct virtio *device, struct buffer *transcript);
+
+/* Writes a transcript as if the guest had, waiting for the reader if need be. */
+void console_repeat(struct virtio *device, const struct buffer *transcript);
 
 void console_resize(struct virtio *device, struct console_size size);

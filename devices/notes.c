@@ -64,7 +64,7 @@ static bool serve(struct virtio *device, unsigned queue, struct virtq_chain *cha
 void notes_flush(struct virtio *device)
 {
     struct notes *notes = (struct notes *)device;
-    if (notes->length > 0 && notes->shown <= NOTES_MAX && !device->held)
+    if (notes->length > 0 && notes->shown <= NOTES_MAX && !device->held[VIRTIO_TRANSMIT])
         show_line(notes);
 }
 

@@ -16,6 +16,7 @@ enum outcome_kind {
     OUTCOME_CANNOT_RUN,
     /* What the host saw. */
     OUTCOME_CRASHED, /* the guest kernel failed, or broke the machine's rules: see `reason` */
+    /* From here on no rollback helps. */
     OUTCOME_OUTPUT_LIMIT,
     OUTCOME_BROKEN_PIPE, /* nothing reads stdout or stderr any more: as SIGPIPE, and no message */
     OUTCOME_STOPPED,     /* by the launcher */

@@ -11,6 +11,6 @@ void *ram_range(const struct ram *ram, uint64_t address, uint64_t size, bool wri
         return NULL;
     if (writing && ram->written)
         for (uint64_t page = offset / RAM_PAGE; page * RAM_PAGE < offset + size; page++)
-            ram->written[page / 64] |= 1ULL << page % 64;
+            page_set_add(ram->written, page);
     return ram->host + offset;
 }

@@ -2,14 +2,15 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "devices/page_set.h"
 
 #define RAM_PAGE 4096ULL
 
 struct ram {
     uint8_t *host; /* where MACHINE_RAM_BASE is mapped */
     uint64_t size;
-    uint64_t *written; /* if not NULL, a bit for each page that ram_range gave out for writing */
+    struct page_set *written; /* if not NULL, gets each page that is given out for writing */
 };
 
 /*

@@ -30,13 +30,23 @@ static ssize_t transfer_guarded(int fd, const struct span *span, bool writing)
     return moved;
 }
 
+/* libc's fstat is fstatat, which would let the jail look paths up. */
+static struct stat status_of(int fd)
+{
+    struct stat status = {0};
+    syscall(SYS_fstat, fd, &status);
+    return status;
+}
+
 static enum stream_method choose_method(int fd)
 {
-    /* libc's fstat is fstatat, which would let the jail look paths up. */
-    struct stat status;
-    bool file = syscall(SYS_fstat, fd, &status) == 0 &&
-                (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode));
-    return file ? STREAM_FILE : STREAM_NOWAIT;
+    mode_t mode = status_of(fd).st_mode;
+    return S_ISREG(mode) || S_ISBLK(mode) ? STREAM_FILE : STREAM_NOWAIT;
+}
+
+uint64_t stream_file_size(int fd)
+{
+    return (uint64_t)status_of(fd).st_size;
 }
 
 ssize_t stream_transfer(struct stream *stream, const struct span *span, bool writing)

@@ -22,3 +22,6 @@ struct stream {
 
 /* As readv or writev, with EAGAIN for "not now". SIGALRM needs a handler without SA_RESTART. */
 ssize_t stream_transfer(struct stream *stream, const struct span *span, bool writing);
+
+/* 0 if the descriptor is no file. */
+uint64_t stream_file_size(int fd);

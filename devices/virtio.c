@@ -68,7 +68,7 @@ bool virtio_serve(struct virtio *device, unsigned queue)
     struct virtq_chain chain;
     unsigned served = 0;
     /* Bounded, because a buffer can overlay its own ring and so offer more. */
-    while (served < device->kind->queue_size && !device->held &&
+    while (served < device->kind->queue_size && !device->held[queue] &&
            virtq_peek(&device->queues[queue], &chain) && device->kind->serve(device, queue, &chain))
         served++;
     if (served > 0)
@@ -78,6 +78,7 @@ bool virtio_serve(struct virtio *device, unsigned queue)
 
 static void notify(struct virtio *device, uint32_t queue)
 {
+    device->notified = true;
     if (queue >= device->kind->queue_count || device->queues[queue].layout.size == 0) {
         misuse(device, "a queue that is not running was notified", queue);
     } else if (device->kind->id == VIRTIO_ID_NET) {

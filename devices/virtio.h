@@ -13,6 +13,11 @@ enum {
     VIRTIO_QUEUES_MAX
 };
 
+enum {
+    HELD_FOR_PROMPT = 1,
+    HELD_FOR_WARM_START = 2
+};
+
 union virtio_config {
     struct virtio_blk_config blk;
     struct virtio_console_config console;
@@ -49,9 +54,10 @@ struct virtio {
     const struct virtio_kind *kind;
     uint64_t features;
     const char *role, *path;
-    uint64_t size;              /* of a disk, or an export's quota */
-    int fds[VIRTIO_QUEUES_MAX]; /* what each queue waits for, or -1 */
-    bool held;                  /* it serves nothing for now */
+    uint64_t size;                    /* of a disk, or an export's quota */
+    int fds[VIRTIO_QUEUES_MAX];       /* what each queue waits for, or -1 */
+    unsigned held[VIRTIO_QUEUES_MAX]; /* HELD_*: the queue is not served for now */
+    bool notified;                    /* ever */
     struct outcome *outcome;
     struct virtio_registers registers;
     struct virtq queues[VIRTIO_QUEUES_MAX];
@@ -60,6 +66,17 @@ struct virtio {
 /* Sets the device up as a driver would, with its rings from `address` on. Returns their end. */
 uint64_t virtio_hand_over(struct virtio *device, const struct ram *ram, struct outcome *outcome,
                           uint64_t address);
+
+static inline void virtio_hold(struct virtio *device, unsigned queue, unsigned reason, bool hold)
+{
+    device->held[queue] = hold ? device->held[queue] | reason : device->held[queue] & ~reason;
+}
+
+/* A guest that a warm start is being made of learns nothing of the grants, not even a size. */
+static inline uint64_t virtio_shown_size(const struct virtio *device)
+{
+    return device->held[0] & HELD_FOR_WARM_START ? 0 : device->size;
+}
 
 /* An access by the guest, at `offset` in the device's window. */
 uint64_t virtio_read(struct virtio *device, uint64_t offset, uint32_t width);

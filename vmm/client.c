@@ -74,6 +74,7 @@ static struct task_message describe_task(const struct monitor_task *task, struct
         add_string(strings, task->devices[i].path);
     message.strings_size = strings->size;
     message.device_count = task->device_count;
+    message.checkpoints = task->checkpoints;
     message.spawn = task->spawn;
     message.trace = task->trace;
     message.terminal_input = task->terminal_input;
@@ -93,6 +94,8 @@ static bool send_task(int channel, const struct monitor_task *task, struct task_
     for (size_t at = 0; sent && at < strings->size; at += CHANNEL_SIZE_MAX)
         sent = channel_send(channel, MESSAGE_STRINGS, strings->data + at,
                             MIN(strings->size - at, CHANNEL_SIZE_MAX));
+    if (sent && task->checkpoints.start != MONITOR_BOOTS)
+        sent = send_with_fd(channel, MESSAGE_FILE, NULL, 0, task->checkpoints.file);
     for (size_t i = 0; sent && i < task->device_count; i++) {
         const struct monitor_device *device = &task->devices[i];
         struct device_message description = {device->size, device->role, device->writable};
@@ -121,26 +124,57 @@ bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, stru
     return sent;
 }
 
-/* Returns the type of the message, which is ENDED for any that is not understood. */
+static bool take_answer(struct monitor *monitor, const struct message *message)
+{
+    struct monitor_answer *answer = message->data;
+    struct outcome *outcome = &answer->outcome;
+    if (message->size != sizeof *answer || outcome->kind >= OUTCOME_KINDS ||
+        outcome->code > UINT8_MAX)
+        return false;
+    answer->reason[sizeof answer->reason - 1] = outcome->reason[sizeof outcome->reason - 1] = '\0';
+    if (message->type == MESSAGE_ANSWER)
+        monitor->answer = *answer;
+    monitor->outcome = *outcome;
+    return true;
+}
+
+static bool take(struct monitor *monitor, const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_DONE:
+        return true;
+    case MESSAGE_WANTS_INPUT:
+        return monitor->wants_input = true;
+    case MESSAGE_SAVED:
+        return monitor->saved = true;
+    case MESSAGE_PAUSED:
+        return monitor->paused = take_answer(monitor, message);
+    case MESSAGE_ANSWER:
+        return monitor->answered = take_answer(monitor, message);
+    case MESSAGE_ENDED:
+        return monitor->ended =
+                   take_answer(monitor, message) && monitor->outcome.kind != OUTCOME_RUNNING;
+    default:
+        return false;
+    }
+}
+
+static void abandon(struct monitor *monitor, enum outcome_kind kind, const char *reason)
+{
+    kill(monitor->pid, SIGKILL);
+    monitor->outcome.kind = OUTCOME_RUNNING;
+    outcome_explain(&monitor->outcome, kind, "the monitor %s", reason);
+    monitor->ended = true;
+}
+
+/* Returns the type of the message. */
 static uint32_t receive(struct monitor *monitor)
 {
-    struct outcome outcome;
-    struct message message = {.data = &outcome, .size = sizeof outcome};
-    bool received = channel_receive(monitor->channel, &message);
-    monitor->wants_input |= received && message.type == MESSAGE_WANTS_INPUT;
-    if (received && (message.type == MESSAGE_DONE || message.type == MESSAGE_WANTS_INPUT))
-        return message.type;
-
-    monitor->ended = true;
-    if (received && message.type == MESSAGE_ENDED && message.size == sizeof outcome &&
-        outcome.kind > OUTCOME_RUNNING && outcome.kind < OUTCOME_KINDS &&
-        outcome.code <= UINT8_MAX) {
-        outcome.reason[sizeof outcome.reason - 1] = '\0';
-        monitor->outcome = outcome;
-    } else {
-        outcome_explain(&monitor->outcome, OUTCOME_FAILED, "the monitor ended unexpectedly");
-    }
-    return MESSAGE_ENDED;
+    struct monitor_answer answer;
+    struct message message = {.data = &answer, .size = sizeof answer};
+    if (!channel_receive(monitor->channel, &message) || !take(monitor, &message))
+        abandon(monitor, OUTCOME_FAILED, "ended unexpectedly");
+    return message.type;
 }
 
 void monitor_read(struct monitor *monitor)
@@ -155,19 +189,20 @@ static bool is_ready(const struct monitor *monitor, short events, int patience_m
                                    patience_ms)) > 0;
 }
 
-static void post(struct monitor *monitor, uint32_t type, const void *data, size_t size)
+static bool post(struct monitor *monitor, const struct message *message)
 {
     if (monitor->ended || !is_ready(monitor, POLLOUT, 0))
-        return;
-    channel_send(monitor->channel, type, data, size);
+        return monitor->ended;
+    channel_send_message(monitor->channel, message);
     kill(monitor->pid, REQUEST_SIGNAL);
+    return true;
 }
 
 /* Returns false if the monitor has neither answered nor ended in time. */
 static bool request(struct monitor *monitor, uint32_t type, uint64_t patience_ms)
 {
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS + patience_ms;
-    post(monitor, type, NULL, 0);
+    post(monitor, &(struct message){.type = type});
     while (!monitor->ended) {
         uint64_t now = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
         if (now >= deadline || !is_ready(monitor, POLLIN, (int)(deadline - now)))
@@ -180,21 +215,23 @@ static bool request(struct monitor *monitor, uint32_t type, uint64_t patience_ms
 
 void monitor_resize(struct monitor *monitor, uint16_t rows, uint16_t columns)
 {
-    post(monitor, MESSAGE_RESIZE, &(struct console_size){rows, columns},
-         sizeof(struct console_size));
+    struct console_size size = {rows, columns};
+    post(monitor, &(struct message){.type = MESSAGE_RESIZE, .data = &size, .size = sizeof size});
 }
 
-static void abandon(struct monitor *monitor, enum outcome_kind kind)
+void monitor_ask(struct monitor *monitor, enum monitor_question question, uint64_t step, int fd)
 {
-    kill(monitor->pid, SIGKILL);
-    outcome_explain(&monitor->outcome, kind, "the monitor did not answer");
-    monitor->ended = true;
+    struct question_message asked = {question, step};
+    monitor->answered = false;
+    /* The launcher then finds the channel closed. */
+    if (!post(monitor, &(struct message){MESSAGE_QUESTION, &asked, sizeof asked, &fd, fd >= 0}))
+        kill(monitor->pid, SIGKILL);
 }
 
 void monitor_hold_streams(struct monitor *monitor, bool hold)
 {
     if (!request(monitor, hold ? MESSAGE_HOLD : MESSAGE_RELEASE, HOLD_PATIENCE_MS))
-        abandon(monitor, OUTCOME_FAILED);
+        abandon(monitor, OUTCOME_FAILED, "did not answer");
 }
 
 void monitor_finish(struct monitor *monitor)
@@ -202,7 +239,7 @@ void monitor_finish(struct monitor *monitor)
     if (monitor->pid == 0)
         return;
     if (!request(monitor, MESSAGE_STOP, STOP_PATIENCE_MS) || !monitor->ended)
-        abandon(monitor, OUTCOME_STOPPED);
+        abandon(monitor, OUTCOME_STOPPED, "did not answer");
     kill(monitor->pid, SIGKILL); /* its word that it has ended is not enough */
     int status = 0;
     while (wait4(monitor->pid, &status, 0, &monitor->usage) < 0 && errno == EINTR)

@@ -14,6 +14,18 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW_IF(ioctl, 1, KVM_SET_SREGS),              /* the state that the guest starts in */
     JAIL_ALLOW_IF(ioctl, 1, KVM_SET_MSRS),               /* the same */
     JAIL_ALLOW_IF(ioctl, 1, KVM_GET_REGS),               /* says where it crashed */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_GET_DIRTY_LOG),          /* a checkpoint: the pages that changed */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_GET_SREGS),              /* the CPU's state, both ways */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_SET_REGS),               /* the same */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_GET_MSRS),               /* the same */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_GET_XCRS),               /* which vector registers are on */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_SET_XCRS),               /* the same */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_GET_XSAVE),              /* what they hold */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_SET_XSAVE),              /* the same */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_GET_DEBUGREGS),          /* breakpoints */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_SET_DEBUGREGS),          /* the same */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_GET_VCPU_EVENTS),        /* an interrupt or fault on its way */
+    JAIL_ALLOW_IF(ioctl, 1, KVM_SET_VCPU_EVENTS),        /* the same */
     JAIL_ALLOW_IF(ioctl, 1, TIOCGWINSZ),                 /* whether a stream is a terminal */
     JAIL_ALLOW_IF(madvise, 2, MADV_POPULATE_WRITE),      /* backs RAM in runs */
     JAIL_ALLOW_IF(madvise, 2, MADV_HUGEPAGE),            /* and in huge pages */
@@ -22,14 +34,15 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW(poll),                                    /* waits for room for a note */
     JAIL_ALLOW(timer_settime),                           /* the guest's alarm */
     JAIL_ALLOW(setitimer),                               /* cuts a blocked stream short */
-    JAIL_ALLOW(fstat),                                   /* whether a stream can block */
-    JAIL_ALLOW(preadv2),                                 /* stdin */
-    JAIL_ALLOW(pwritev2),                                /* stdout, stderr and exports */
-    JAIL_ALLOW(pread64),                                 /* the image and the disks */
-    JAIL_ALLOW(pwrite64),                                /* writable disks */
-    JAIL_ALLOW(fdatasync),                               /* a raw disk's flush */
-    JAIL_ALLOW(recvmsg),                                 /* the launcher's messages, and frames */
-    JAIL_ALLOW(sendmsg),                                 /* the same */
+    JAIL_ALLOW(fstat),     /* whether a stream can block; a file's size */
+    JAIL_ALLOW(preadv2),   /* stdin */
+    JAIL_ALLOW(pwritev2),  /* stdout, stderr and exports */
+    JAIL_ALLOW(write),     /* a warm start's first output */
+    JAIL_ALLOW(pread64),   /* the image and the disks */
+    JAIL_ALLOW(pwrite64),  /* writable disks */
+    JAIL_ALLOW(fdatasync), /* a raw disk's flush */
+    JAIL_ALLOW(recvmsg),   /* the launcher's messages, and frames */
+    JAIL_ALLOW(sendmsg),   /* the same */
 };
 
 bool monitor_confine(struct error *error)

@@ -9,10 +9,6 @@
 #include "devices/blk.h"
 #include "guest/abi/machine.h"
 
-struct file_disk {
-    int fd;
-};
-
 static bool read_root(void *context, void *bytes, size_t size, uint64_t offset, struct error *error)
 {
     return image_root_read(context, bytes, size, offset, error);
@@ -24,14 +20,13 @@ struct virtio *disk_new_root(const struct image *image)
     return blk_new(MACHINE_ROLE_ROOT, &store, image->manifest.sections[IMAGE_ROOT].size);
 }
 
-static bool read_file(void *context, void *bytes, size_t size, uint64_t offset, struct error *error)
+bool disk_read(int fd, void *bytes, size_t size, uint64_t offset, struct error *error)
 {
-    const struct file_disk *disk = context;
     size_t done = 0;
     while (done < size) {
-        ssize_t part = pread(disk->fd, (char *)bytes + done, size - done, (off_t)(offset + done));
+        ssize_t part = pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done));
         if (part < 0 && errno != EINTR)
-            return fail_errno(error, "the host cannot read this grant's data");
+            return fail_errno(error, "the host cannot read its file");
         if (part == 0)
             break;
         done += (size_t)MAX(part, 0);
@@ -44,25 +39,37 @@ static bool write_failed(struct error *error)
 {
     if (errno == ENOSPC || errno == EDQUOT)
         return fail_errno(error, "the host's disk is full");
-    return fail_errno(error, "the host cannot write this grant's data");
+    return fail_errno(error, "the host cannot write its file");
+}
+
+bool disk_write(int fd, const void *bytes, size_t size, uint64_t offset, struct error *error)
+{
+    return pwrite_all(fd, bytes, size, offset) || write_failed(error);
+}
+
+static bool read_file(void *context, void *bytes, size_t size, uint64_t offset, struct error *error)
+{
+    const struct disk_file *disk = context;
+    return disk_read(disk->fd, bytes, size, offset, error);
 }
 
 static bool write_file(void *context, const void *bytes, size_t size, uint64_t offset,
                        struct error *error)
 {
-    const struct file_disk *disk = context;
-    return pwrite_all(disk->fd, bytes, size, offset) || write_failed(error);
+    const struct disk_file *disk = context;
+    return (!disk->before_write || disk->before_write(disk->context, offset, size, error)) &&
+           disk_write(disk->fd, bytes, size, offset, error);
 }
 
 static bool flush_file(void *context, struct error *error)
 {
-    const struct file_disk *disk = context;
+    const struct disk_file *disk = context;
     return fdatasync(disk->fd) == 0 || write_failed(error);
 }
 
 struct virtio *disk_new_file(const char *role, int fd, uint64_t size, bool writable)
 {
-    struct file_disk *disk = xcalloc(1, sizeof *disk);
+    struct disk_file *disk = xcalloc(1, sizeof *disk);
     disk->fd = fd;
     struct blk_store store = {
         .read = read_file,
@@ -71,4 +78,10 @@ struct virtio *disk_new_file(const char *role, int fd, uint64_t size, bool writa
         .context = disk,
     };
     return blk_new(role, &store, size);
+}
+
+struct disk_file *disk_writable_file(const struct virtio *device)
+{
+    const struct blk_store *store = blk_store_of(device);
+    return store && store->write ? store->context : NULL;
 }

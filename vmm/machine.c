@@ -1,4 +1,5 @@
-/* Putting a guest together. In RAM the kernel comes first, then the rings, then the device tree. */
+/* Putting a guest together. In RAM the kernel comes first, then the rings, the resume page and the
+ * tree. */
 #include "vmm/machine.h"
 
 #include <linux/virtio_ids.h>
@@ -13,6 +14,7 @@
 #include "devices/blk.h"
 #include "guest/abi/machine.h"
 #include "vmm/x86_64/cpu.h"
+#include "vmm/x86_64/cpu_state.h"
 
 /* What an empty program touches beyond the kernel. In one call it costs a fraction of the faults.
  */
@@ -31,7 +33,7 @@ static struct tree_device describe(const struct virtio *device)
     memcpy(node.queues, device->registers.layouts, sizeof node.queues);
     if (device->kind->id == VIRTIO_ID_BLOCK) {
         node.size_name = "cordon,sectors";
-        node.size = device->size / BLK_SECTOR;
+        node.size = virtio_shown_size(device) / BLK_SECTOR;
         node.read_only = device->features & 1ULL << VIRTIO_BLK_F_RO;
     } else if (strcmp(device->role, MACHINE_ROLE_EXPORT) == 0) {
         node.size_name = "cordon,quota";
@@ -49,6 +51,7 @@ static bool write_tree(struct machine *machine, uint64_t address, uint64_t *free
     struct tree tree = {
         .task = &machine->task,
         .address = address,
+        .resume_page = machine->resume_page,
         .ram_size = bus->ram.size,
         .counter_khz = machine->vm.counter_khz,
         .device_count = bus->device_count,
@@ -79,23 +82,43 @@ static bool load_kernel(struct machine *machine, struct kernel *kernel, struct e
     return loaded;
 }
 
-bool machine_boot(struct machine *machine, struct error *error)
+uint64_t machine_hand_over(struct machine *machine, uint64_t address)
 {
     struct bus *bus = &machine->bus;
-    if (!vm_attach_ram(&machine->vm, &bus->ram, MACHINE_RAM_EAGER, error))
+    for (size_t i = 0; i < bus->device_count; i++)
+        address = virtio_hand_over(bus->devices[i], &bus->ram, &bus->outcome, address);
+    bus->timer.deadline = TIMER_NEVER;
+    machine->counter_at_start = cpu_counter();
+    return address;
+}
+
+struct machine_resume *machine_resume_page(struct machine *machine)
+{
+    if (machine->resume_page % _Alignof(struct machine_resume))
+        return NULL;
+    return ram_range(&machine->bus.ram, machine->resume_page, sizeof(struct machine_resume), true);
+}
+
+bool machine_boot(struct machine *machine, struct error *error)
+{
+    struct ram *ram = &machine->bus.ram;
+    if (!vm_attach_ram(&machine->vm, ram, MACHINE_RAM_EAGER, error))
         return false;
     uint64_t kernel_size = machine->image.manifest.sections[IMAGE_KERNEL].size;
-    madvise(bus->ram.host, MIN(kernel_size + POPULATED, bus->ram.size), MADV_POPULATE_WRITE);
+    madvise(ram->host, MIN(kernel_size + POPULATED, ram->size), MADV_POPULATE_WRITE);
 
     struct kernel kernel;
     if (!load_kernel(machine, &kernel, error))
         return false;
-    uint64_t address = (kernel.end + RAM_PAGE - 1) & ~(RAM_PAGE - 1);
-    for (size_t i = 0; i < bus->device_count; i++)
-        address = virtio_hand_over(bus->devices[i], &bus->ram, &bus->outcome, address);
-    bus->timer.deadline = TIMER_NEVER;
-
+    uint64_t address = machine_hand_over(machine, (kernel.end + RAM_PAGE - 1) & ~(RAM_PAGE - 1));
+    if (machine->resumable) {
+        machine->resume_page = address;
+        address += sizeof(struct machine_resume);
+    }
     uint64_t free_address;
-    return write_tree(machine, address, &free_address, error) &&
-           cpu_boot(&machine->vm, &kernel, address, error);
+    if (!write_tree(machine, address, &free_address, error))
+        return false;
+    /* All that was loaded counts as written, for the first checkpoint. */
+    ram_range(ram, MACHINE_RAM_BASE, free_address - MACHINE_RAM_BASE, true);
+    return cpu_boot(&machine->vm, &kernel, address, error);
 }

@@ -5,6 +5,7 @@
 
 #include "boot/tree.h"
 #include "devices/bus.h"
+#include "guest/abi/machine.h"
 #include "image/image.h"
 #include "vmm/vm.h"
 
@@ -17,12 +18,6 @@ enum {
     DEVICE_FIRST_GRANT
 };
 
-enum pause {
-    PAUSE_ENDED,
-    PAUSE_REQUEST, /* the channel is readable */
-    PAUSE_READING, /* the guest has offered a buffer for stdin */
-};
-
 struct machine {
     struct vm vm;
     struct bus bus;
@@ -33,14 +28,43 @@ struct machine {
     timer_t host_timer;  /* takes the vCPU out of the guest */
     uint64_t host_alarm; /* when it fires, or TIMER_NEVER */
     uint64_t poll_interval;
-    bool reports_reading; /* machine_run returns PAUSE_READING, once */
+    uint64_t turn_deadline; /* machine_turn returns by then; or TIMER_NEVER */
+
+    /* For checkpoints. */
+    bool resumable;
+    uint32_t news; /* RESUME_*: what the guest must be told before it runs */
+    struct page_set written;
+    const uint8_t *origin; /* what the start of RAM held when it was loaded from a file */
+    uint64_t origin_size;
+    uint64_t resume_page; /* its address */
+    uint64_t uptime_at_start, counter_at_start;
 };
 
 /* Loads the kernel, hands the devices over, and leaves the vCPU at its first instruction. */
 bool machine_boot(struct machine *machine, struct error *error);
 
-/* Makes the timer and signal handlers that machine_run needs. It comes before the jail. */
+/* Attaches the devices to the bus, with their rings from `address` on, and returns their end. */
+uint64_t machine_hand_over(struct machine *machine, uint64_t address);
+
+/* For writing. NULL if it does not lie in RAM. */
+struct machine_resume *machine_resume_page(struct machine *machine);
+
+/* Makes the timer and signal handlers that machine_turn needs. It comes before the jail. */
 bool machine_prepare_to_run(struct machine *machine, struct error *error);
 
-/* Runs the guest until the monitor has something to do. */
-enum pause machine_run(struct machine *machine);
+/* Runs the guest to its next exit, or sleeps with it. Returns whether a request is waiting. */
+bool machine_turn(struct machine *machine);
+
+static inline bool machine_is_running(const struct machine *machine)
+{
+    return machine->bus.outcome.kind == OUTCOME_RUNNING;
+}
+
+/* Whether the guest has offered a buffer for stdin. */
+bool machine_wants_input(struct machine *machine);
+
+/* Whether it also sleeps, with nothing due, no input to take and no output left to write. */
+bool machine_is_idle(struct machine *machine);
+
+/* KVM finishes an instruction on the next entry after its exit. This has it do so, and no more. */
+void machine_quiesce(struct machine *machine);

@@ -1,6 +1,7 @@
 /* The monitor process: it makes a VM, enters its jail, is told the task, and runs it. */
 #include "vmm/monitor.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <linux/virtio_mmio.h>
 #include <string.h>
@@ -12,12 +13,16 @@
 #include "devices/net.h"
 #include "devices/notes.h"
 #include "guest/abi/machine.h"
+#include "vmm/checkpoint/saved.h"
+#include "vmm/checkpoint/stepping.h"
+#include "vmm/checkpoint/warm.h"
 #include "vmm/confine.h"
 #include "vmm/disk.h"
 #include "vmm/machine.h"
 #include "vmm/protocol.h"
 
-_Static_assert(DEVICE_FIRST_GRANT + MONITOR_DEVICES_MAX <= BUS_DEVICES_MAX, "all must fit the bus");
+_Static_assert(DEVICE_FIRST_GRANT + 2 * MONITOR_DEVICES_MAX <= BUS_DEVICES_MAX,
+               "all must fit the bus");
 
 /* Until the task has come, the only other thing that the launcher sends is STOP. */
 static bool receive_part(struct machine *machine, uint32_t type, void *data, size_t size, int *fd)
@@ -48,6 +53,15 @@ static struct virtio *new_grant_device(const struct device_message *device, int 
     }
 }
 
+static void add_grant_device(struct bus *bus, const struct device_message *message, int fd,
+                             const char *path)
+{
+    assert(bus->device_count < BUS_DEVICES_MAX);
+    struct virtio *device = bus->devices[bus->device_count++] = new_grant_device(message, fd);
+    device->path = *path ? path : NULL;
+    device->size = message->size;
+}
+
 static bool receive_devices(struct machine *machine, const struct task_message *task,
                             const char *path)
 {
@@ -66,10 +80,12 @@ static bool receive_devices(struct machine *machine, const struct task_message *
         int fd;
         if (!receive_part(machine, MESSAGE_DEVICE, &message, sizeof message, &fd))
             return false;
-        struct virtio *device = new_grant_device(&message, fd);
-        device->path = *path ? path : NULL;
-        device->size = message.size;
-        bus->devices[bus->device_count++] = device;
+        /* A volume that is empty now may not be when a checkpoint is resumed. */
+        const char *previous = bus->devices[bus->device_count - 1]->path;
+        if (machine->resumable && message.role == MONITOR_SPILL &&
+            !(previous && strcmp(previous, path) == 0))
+            add_grant_device(bus, &(struct device_message){.role = MONITOR_LOWER}, -1, path);
+        add_grant_device(bus, &message, fd, path);
     }
     return true;
 }
@@ -97,68 +113,116 @@ static bool receive_task(struct machine *machine, struct task_message *task)
         .trace = task->trace,
         .terminal_input = task->terminal_input,
     };
-    machine->reports_reading = task->terminal_input;
+    machine->resumable = task->checkpoints.stepped || task->checkpoints.start != MONITOR_BOOTS;
+    if (task->checkpoints.start != MONITOR_BOOTS &&
+        !receive_part(machine, MESSAGE_FILE, NULL, 0, &task->checkpoints.file))
+        return false;
     return receive_devices(machine, task, strings + task->paths);
 }
 
 static void hold_streams(struct bus *bus, bool hold)
 {
     for (size_t i = DEVICE_STDIO; i <= DEVICE_NOTES; i++) {
-        bus->devices[i]->held = hold;
-        bus->timer.pending |= virtio_serve(bus->devices[i], VIRTIO_TRANSMIT);
+        virtio_hold(bus->devices[i], VIRTIO_RECEIVE, HELD_FOR_PROMPT, hold);
+        virtio_hold(bus->devices[i], VIRTIO_TRANSMIT, HELD_FOR_PROMPT, hold);
     }
+    /* The others are polled. */
+    bus->timer.pending |= virtio_serve(bus->devices[DEVICE_NOTES], VIRTIO_TRANSMIT);
 }
 
-static void serve_request(struct machine *machine)
+/* Returns false if the launcher wants the monitor gone. */
+static bool serve_request(struct machine *machine, struct stepping *stepping)
 {
     struct bus *bus = &machine->bus;
-    struct console_size size = {0};
-    struct message request = {.data = &size, .size = sizeof size};
+    union {
+        struct console_size size;
+        struct question_message question;
+    } body = {0};
+    int fd = -1;
+    struct message request = {.data = &body, .size = sizeof body, .fds = &fd, .fd_count = 1};
     switch (channel_receive(FD_CHANNEL, &request) ? request.type : MESSAGE_STOP) {
     case MESSAGE_HOLD:
     case MESSAGE_RELEASE:
         hold_streams(bus, request.type == MESSAGE_HOLD);
-        channel_send(FD_CHANNEL, MESSAGE_DONE, NULL, 0);
-        break;
+        return channel_send(FD_CHANNEL, MESSAGE_DONE, NULL, 0);
     case MESSAGE_RESIZE:
-        console_resize(bus->devices[DEVICE_STDIO], size);
+        console_resize(bus->devices[DEVICE_STDIO], body.size);
         bus->devices[DEVICE_STDIO]->registers.interrupt_status |= VIRTIO_MMIO_INT_CONFIG;
         bus->timer.pending = true;
-        break;
+        return true;
+    case MESSAGE_QUESTION:
+        stepping_answer(stepping, machine, &body.question, fd);
+        return true;
     default:
-        outcome_end(&bus->outcome, OUTCOME_STOPPED, 0);
+        return false;
     }
 }
 
-static void serve(struct machine *machine)
+static void serve(struct machine *machine, struct stepping *stepping, struct warm *warm)
 {
-    for (enum pause pause; (pause = machine_run(machine)) != PAUSE_ENDED;) {
-        if (pause == PAUSE_REQUEST)
-            serve_request(machine);
-        else
-            channel_send(FD_CHANNEL, MESSAGE_WANTS_INPUT, NULL, 0);
+    bool reports_reading = machine->task.terminal_input;
+    for (;;) {
+        if (warm->making)
+            warm_watch(warm, machine);
+        bool paused = stepping_is_paused(stepping, machine);
+        if (!paused && !machine_is_running(machine))
+            return;
+        if (reports_reading && machine_wants_input(machine))
+            reports_reading = !channel_send(FD_CHANNEL, MESSAGE_WANTS_INPUT, NULL, 0);
+        if ((paused || machine_turn(machine)) && !serve_request(machine, stepping))
+            return;
     }
-    notes_flush(machine->bus.devices[DEVICE_NOTES]);
 }
 
-static bool start(struct machine *machine, struct error *error)
+static bool start_guest(struct machine *machine, const struct monitor_checkpoints *checkpoints,
+                        struct warm *warm, struct error *error)
+{
+    switch (checkpoints->start) {
+    case MONITOR_RESUMES:
+        return saved_load(machine, checkpoints, NULL, error);
+    case MONITOR_STARTS_WARM:
+        return warm_start(warm, machine, checkpoints, error);
+    case MONITOR_BOOTS_AND_SAVES:
+        warm_begin_making(warm, machine, checkpoints->file);
+        return machine_boot(machine, error);
+    default:
+        return machine_boot(machine, error);
+    }
+}
+
+static bool run(struct machine *machine, struct error *error)
 {
     struct task_message task;
-    return vm_create(&machine->vm, error) && machine_prepare_to_run(machine, error) &&
-           monitor_confine(error) && receive_task(machine, &task) &&
-           vm_map_ram(&machine->bus.ram, task.memory & ~(RAM_PAGE - 1), error) &&
-           machine_boot(machine, error);
+    struct stepping stepping = {0};
+    struct warm warm = {0};
+    if (!vm_create(&machine->vm, error) || !machine_prepare_to_run(machine, error) ||
+        !monitor_confine(error) || !receive_task(machine, &task) ||
+        !vm_map_ram(&machine->bus.ram, task.memory & ~(RAM_PAGE - 1), error))
+        return false;
+    const struct monitor_checkpoints *checkpoints = &task.checkpoints;
+    if (checkpoints->stepped || checkpoints->start == MONITOR_BOOTS_AND_SAVES) {
+        machine->bus.ram.written = &machine->written;
+        page_set_init(&machine->written, task.memory / RAM_PAGE);
+    }
+    machine->vm.logs_writes = checkpoints->stepped;
+    if (!start_guest(machine, checkpoints, &warm, error) ||
+        (checkpoints->stepped && !stepping_begin(&stepping, machine, error)))
+        return false;
+    if (!checkpoints->stepped && !snapshot_announce(machine, error))
+        return false;
+    serve(machine, &stepping, &warm);
+    notes_flush(machine->bus.devices[DEVICE_NOTES]);
+    outcome_end(&machine->bus.outcome, OUTCOME_STOPPED, 0);
+    return true;
 }
 
 int monitor_main(void)
 {
     struct machine machine = {0};
-    struct outcome *outcome = &machine.bus.outcome;
     struct error error = {""};
-    if (start(&machine, &error))
-        serve(&machine);
-    else
-        outcome_explain(outcome, OUTCOME_FAILED, "%s", error.text);
-    channel_send(FD_CHANNEL, MESSAGE_ENDED, outcome, sizeof *outcome);
+    if (!run(&machine, &error))
+        outcome_explain(&machine.bus.outcome, OUTCOME_FAILED, "%s", error.text);
+    struct monitor_answer last = {.outcome = machine.bus.outcome};
+    channel_send(FD_CHANNEL, MESSAGE_ENDED, &last, sizeof last);
     _exit(0);
 }

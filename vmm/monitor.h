@@ -22,7 +22,7 @@
 
 #define MONITOR_MEMORY_MIN  (16 * MIB)
 #define MONITOR_MEMORY_MAX  (256 * GIB)
-#define MONITOR_DEVICES_MAX 200       /* for grants */
+#define MONITOR_DEVICES_MAX 62        /* for grants */
 #define MONITOR_STRINGS_MAX (4 * MIB) /* arguments, environment, paths and CA together */
 
 struct image;
@@ -43,13 +43,25 @@ struct monitor_device {
     const char *path; /* in the guest; NULL for the network */
 };
 
-/* {0} for a task that has nothing to do with checkpoints. See vmm/checkpoint/checkpoint.h. */
-struct monitor_checkpoints {
-    uint32_t stepped; /* the guest starts paused, and keeps a history */
-    uint32_t start;   /* enum monitor_start */
-    int64_t file;     /* to resume, or to write a warm start to */
-    uint64_t changed; /* a bit for each file grant, in order, whose content is not the saved one */
+enum monitor_start {
+    MONITOR_BOOTS,
+    MONITOR_BOOTS_AND_SAVES, /* it writes a warm start to `file` on the way */
+    MONITOR_STARTS_WARM,     /* from `file` */
+    MONITOR_RESUMES,         /* from `file` */
 };
+
+/* {0} for a task that has nothing to do with checkpoints. */
+struct monitor_checkpoints {
+    uint32_t stepped; /* the guest starts paused, and keeps a history: see monitor_ask */
+    uint32_t start;   /* enum monitor_start */
+    int32_t file;
+    /* How the task differs from the one that it resumes. */
+    uint32_t other_ca;
+    uint64_t other_content; /* a bit for each file grant, in the order of the devices */
+};
+
+/* The first bytes of a checkpoint's file are the launcher's. The monitor's part follows them. */
+#define MONITOR_FILE_OFFSET 4096
 
 struct monitor_task {
     const struct image *image;
@@ -67,10 +79,32 @@ struct monitor_task {
     struct monitor_checkpoints checkpoints;
 };
 
+enum monitor_question {
+    /* These let the guest run, and get no answer. Until FINISH, an ending only pauses it. */
+    MONITOR_RUN,
+    MONITOR_RUN_UNTIL_IDLE,
+    MONITOR_FINISH,
+    /* These leave it paused. */
+    MONITOR_CHECKPOINT, /* keeps its state as `step`, unless it has ended */
+    MONITOR_ROLL_BACK,  /* to `step` */
+    MONITOR_SAVE,       /* to `fd`, an empty file */
+};
+
+struct monitor_answer {
+    uint64_t done;
+    uint64_t changed_bytes; /* in the pages that a checkpoint or a rollback copied */
+    char reason[512];       /* why it was not done */
+    struct outcome outcome;
+};
+
 struct monitor {
     pid_t pid;
     int channel;
     bool wants_input; /* with terminal_input: the guest has begun to read. Any call may set it */
+    bool saved;       /* it has written its warm start */
+    bool paused;      /* the guest has stopped by itself; `outcome` says how. Clear it when seen */
+    bool answered;    /* to monitor_ask, which clears it */
+    struct monitor_answer answer;
     bool ended;
     struct outcome outcome; /* once ended */
     struct rusage usage;    /* after monitor_finish */
@@ -94,6 +128,9 @@ void monitor_read(struct monitor *monitor);
  * has the terminal to itself. It is in force on return. The task may have ended meanwhile.
  */
 void monitor_hold_streams(struct monitor *monitor, bool hold);
+
+/* For a stepped task. Never waits. `fd` is -1 except for MONITOR_SAVE. */
+void monitor_ask(struct monitor *monitor, enum monitor_question question, uint64_t step, int fd);
 
 /* Never waits. */
 void monitor_resize(struct monitor *monitor, uint16_t rows, uint16_t columns);

@@ -36,7 +36,7 @@ bool machine_prepare_to_run(struct machine *machine, struct error *error)
 {
     immediate_exit = &machine->vm.run->immediate_exit;
     *immediate_exit = 1; /* a request may have come before the handler */
-    machine->host_alarm = TIMER_NEVER;
+    machine->host_alarm = machine->turn_deadline = TIMER_NEVER;
     machine->poll_interval = POLL_INTERVAL_MAX;
 
     /* Every other signal stays blocked: the launcher decides what Ctrl-C means. */
@@ -65,17 +65,17 @@ static void wake_by(struct machine *machine, uint64_t deadline)
     timer_settime(machine->host_timer, TIMER_ABSTIME, &setting, NULL);
 }
 
-/* Serves what is ready, waiting for it if the guest sleeps. Returns whether a request waits. */
-static bool poll_devices(struct machine *machine)
+/* Serves what is ready. Returns whether a request waits. */
+static bool poll_devices(struct machine *machine, bool may_sleep)
 {
     struct bus *bus = &machine->bus;
     struct pollfd watches[1 + BUS_WATCHES_MAX];
     watches[0] = (struct pollfd){.fd = FD_CHANNEL, .events = POLLIN};
     bus_watch(bus, watches + 1);
 
-    uint64_t now = clock_ns(CLOCK_MONOTONIC), deadline = bus->timer.deadline;
-    bool sleeps = bus->timer.waiting && !bus->timer.pending && deadline > now &&
-                  bus->outcome.kind == OUTCOME_RUNNING;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    uint64_t deadline = MIN(bus->timer.deadline, machine->turn_deadline);
+    bool sleeps = may_sleep && deadline > now && machine_is_running(machine);
     struct timespec timeout = timespec_from_ns(sleeps ? deadline - now : 0);
     int ready = ppoll(watches, 1 + bus->device_count * VIRTIO_QUEUES_MAX,
                       sleeps && deadline == TIMER_NEVER ? NULL : &timeout, NULL);
@@ -131,12 +131,12 @@ static void enter_guest(struct machine *machine, uint64_t now)
     struct pollfd watches[BUS_WATCHES_MAX];
     if (machine->host_alarm <= now)
         machine->host_alarm = TIMER_NEVER;
-    wake_by(machine, MIN(bus->timer.deadline,
+    wake_by(machine, MIN(MIN(bus->timer.deadline, machine->turn_deadline),
                          bus_watch(bus, watches) ? now + machine->poll_interval : TIMER_NEVER));
     run->request_interrupt_window = 0;
     if (bus->timer.pending && bus->timer.unmasked && cpu_interrupt(&machine->vm))
         bus->timer.pending = bus->timer.unmasked = false;
-    if (bus->outcome.kind != OUTCOME_RUNNING)
+    if (!machine_is_running(machine))
         return;
 
     bus->outcome.exits++;
@@ -160,32 +160,49 @@ static void locate_crash(struct machine *machine)
                     cpu_instruction_pointer(&machine->vm), crash.reason);
 }
 
-enum pause machine_run(struct machine *machine)
+bool machine_turn(struct machine *machine)
+{
+    struct timer *timer = &machine->bus.timer;
+    bool requested = false;
+    if (*immediate_exit || timer->waiting) {
+        *immediate_exit = 0;
+        requested = poll_devices(machine, timer->waiting && !timer->pending);
+    }
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (timer->deadline <= now) {
+        timer->deadline = TIMER_NEVER;
+        timer->pending = true;
+    }
+    if (timer->waiting && timer->pending)
+        *timer = (struct timer){.deadline = TIMER_NEVER, .unmasked = true};
+    if (!timer->waiting && !requested)
+        enter_guest(machine, now);
+    if (machine->bus.outcome.kind == OUTCOME_CRASHED)
+        locate_crash(machine);
+    return requested;
+}
+
+bool machine_wants_input(struct machine *machine)
+{
+    return virtq_has_chain(&machine->bus.devices[DEVICE_STDIO]->queues[VIRTIO_RECEIVE]);
+}
+
+bool machine_is_idle(struct machine *machine)
 {
     struct bus *bus = &machine->bus;
-    struct timer *timer = &bus->timer;
-    while (bus->outcome.kind == OUTCOME_RUNNING) {
-        if (machine->reports_reading &&
-            virtq_has_chain(&bus->devices[DEVICE_STDIO]->queues[VIRTIO_RECEIVE])) {
-            machine->reports_reading = false;
-            return PAUSE_READING;
-        }
-        if (*immediate_exit || timer->waiting) {
-            *immediate_exit = 0;
-            if (poll_devices(machine) && bus->outcome.kind == OUTCOME_RUNNING)
-                return PAUSE_REQUEST;
-        }
-        uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        if (timer->deadline <= now) {
-            timer->deadline = TIMER_NEVER;
-            timer->pending = true;
-        }
-        if (timer->waiting && timer->pending)
-            *timer = (struct timer){.deadline = TIMER_NEVER, .unmasked = true};
-        if (!timer->waiting)
-            enter_guest(machine, now);
-    }
-    if (bus->outcome.kind == OUTCOME_CRASHED)
-        locate_crash(machine);
-    return PAUSE_ENDED;
+    if (!bus->timer.waiting || !machine_wants_input(machine))
+        return false;
+    poll_devices(machine, false);
+    for (size_t i = 0; i < bus->device_count; i++)
+        if (virtq_has_chain(&bus->devices[i]->queues[VIRTIO_TRANSMIT]))
+            return false;
+    return !bus->timer.pending && bus->timer.deadline > clock_ns(CLOCK_MONOTONIC);
+}
+
+void machine_quiesce(struct machine *machine)
+{
+    *immediate_exit = 1;
+    while (ioctl(machine->vm.vcpu, KVM_RUN, 0) == 0 &&
+           machine->vm.run->exit_reason == KVM_EXIT_MMIO)
+        access_memory(machine);
 }

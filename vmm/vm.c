@@ -1,10 +1,12 @@
 #include "vmm/vm.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "guest/abi/machine.h"
 #include "vmm/backend.h"
 #include "vmm/x86_64/cpu.h"
@@ -50,13 +52,19 @@ bool vm_map_ram(struct ram *ram, uint64_t size, struct error *error)
     return true;
 }
 
+static uint64_t slot_size(const struct ram *ram, uint64_t offset)
+{
+    return MIN(MAX(offset, MACHINE_RAM_EAGER), ram->size - offset);
+}
+
 bool vm_attach_ram(struct vm *vm, const struct ram *ram, uint64_t size, struct error *error)
 {
     while (vm->attached < MIN(size, ram->size)) {
         struct kvm_userspace_memory_region slot = {
             .slot = vm->slot_count,
+            .flags = vm->logs_writes ? KVM_MEM_LOG_DIRTY_PAGES : 0,
             .guest_phys_addr = MACHINE_RAM_BASE + vm->attached,
-            .memory_size = MIN(MAX(vm->attached, MACHINE_RAM_EAGER), ram->size - vm->attached),
+            .memory_size = slot_size(ram, vm->attached),
             .userspace_addr = (uintptr_t)ram->host + vm->attached,
         };
         if (ioctl(vm->fd, KVM_SET_USER_MEMORY_REGION, &slot) != 0)
@@ -65,4 +73,34 @@ bool vm_attach_ram(struct vm *vm, const struct ram *ram, uint64_t size, struct e
         vm->slot_count++;
     }
     return true;
+}
+
+bool vm_collect_writes(const struct vm *vm, const struct ram *ram, struct error *error)
+{
+    size_t words = (vm->attached / RAM_PAGE + 63) / 64;
+    uint64_t *bits = xcalloc(words, sizeof *bits);
+    bool read = true;
+    for (uint64_t slot = 0, offset = 0; read && slot < vm->slot_count; slot++) {
+        struct kvm_dirty_log log = {.slot = (uint32_t)slot,
+                                    .dirty_bitmap = bits + offset / RAM_PAGE / 64};
+        read = ioctl(vm->fd, KVM_GET_DIRTY_LOG, &log) == 0 ||
+               fail_errno(error, "KVM cannot say which pages have changed");
+        offset += slot_size(ram, offset);
+    }
+    for (size_t i = 0; i < words; i++)
+        for (; bits[i]; bits[i] &= bits[i] - 1)
+            page_set_add(ram->written, i * 64 + (size_t)__builtin_ctzll(bits[i]));
+    free(bits);
+    return read;
+}
+
+/* There is no request for this, but KVM drops every mapping of a VM when any slot is deleted. */
+bool vm_forget_mappings(const struct vm *vm, const struct ram *ram, struct error *error)
+{
+    struct kvm_userspace_memory_region spare = {
+        .slot = vm->slot_count, .memory_size = RAM_PAGE, .userspace_addr = (uintptr_t)ram->host};
+    bool made = ioctl(vm->fd, KVM_SET_USER_MEMORY_REGION, &spare) == 0;
+    spare.memory_size = 0;
+    return (made && ioctl(vm->fd, KVM_SET_USER_MEMORY_REGION, &spare) == 0) ||
+           fail_errno(error, "KVM cannot drop the guest's old mappings");
 }

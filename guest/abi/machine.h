@@ -10,6 +10,7 @@
  *   /chosen     rng-seed          32 random bytes
  *               cordon,free       the first page of RAM after the kernel, the tree and the rings.
  *                                 From there on RAM reads as zeros.
+ *               cordon,resume     the address of a struct machine_resume, if there are checkpoints
  *               cordon,program    the path to execute
  *               cordon,args       argv, from argv[0]
  *               cordon,env        NAME=VALUE strings
@@ -76,6 +77,12 @@
 #define POWER_PANIC         5 /* the guest kernel failed */
 
 /*
+ * Added to a value, this only says that the task will end so, once its files are exported. A host
+ * that keeps checkpoints can then report the end, and still roll back.
+ */
+#define POWER_SOON 0x10000
+
+/*
  * Consoles have one port each: queue 0 receives and queue 1 transmits. A transmit buffer is used
  * once the host has written all of it. A receive buffer used with length 0 is the end of the input.
  * The stdio console's configuration space holds the terminal's size.
@@ -90,7 +97,8 @@
 /*
  * Disks finish every request before the write that notifies them returns. One request moves at
  * most MACHINE_DISK_REQUEST_MAX bytes. An input is a lower disk; an output is a spill disk and an
- * export console; a volume is all three, without the lower disk while it is empty.
+ * export console; a volume is all three, without the lower disk while it is empty. With
+ * checkpoints both always have a lower disk, which may have no sectors.
  */
 #define MACHINE_ROLE_ROOT  "root"  /* EROFS, in whole 4 KiB blocks */
 #define MACHINE_ROLE_LOWER "lower" /* EROFS: what cordon,path holds at the start */
@@ -106,3 +114,30 @@
 #define MACHINE_CONSOLE_QUEUE_SIZE 32
 #define MACHINE_DISK_QUEUE_SIZE    128
 #define MACHINE_NET_QUEUE_SIZE     1024
+
+#define MACHINE_DEVICES_MAX 128
+
+/*
+ * After it restores a checkpoint the host fills this in, serves the requests that were in flight,
+ * and raises an event. The guest clears what it has acted on. While a warm start is being made, a
+ * grant's disks show no sectors until one of its devices is notified.
+ */
+#define RESUME_RESTORED      1
+#define RESUME_WORLD_CHANGED 2 /* no connection has survived; see `ca` and `other_content` too */
+
+#ifndef __ASSEMBLER__
+#include <stdint.h>
+
+struct machine_resume {
+    uint64_t news; /* RESUME_* */
+    uint8_t seed[32];
+    uint64_t counter_khz, wall_ns;
+    uint64_t
+        uptime_ns; /* how long the guest has existed, less its time in a file. It only grows. */
+    char ca[1024]; /* unless empty, one more CA to trust */
+    struct {
+        uint64_t sectors;
+        uint64_t other_content;     /* the grant's binding does not hold what it held */
+    } devices[MACHINE_DEVICES_MAX]; /* in the order of the tree */
+};
+#endif

@@ -2,6 +2,7 @@
 
 #include "guest/abi/machine.h"
 #include "guest/kernel/clock.h"
+#include "guest/kernel/resume.h"
 #include "guest/mm/page.h"
 
 /* What the timer was last told, so that it is told again only when that is not enough. */
@@ -24,6 +25,7 @@ void platform_write32(u64 address, u32 value)
     barrier();
     *(volatile u32 *)kernel_address(address) = value;
     barrier();
+    resume_check();
 }
 
 static void write_timer(u64 offset, u64 deadline)
@@ -34,6 +36,7 @@ static void write_timer(u64 offset, u64 deadline)
     *(volatile u64 *)kernel_address(MACHINE_TIMER_BASE + offset) =
         deadline == NEVER ? TIMER_NEVER : time_until(deadline);
     barrier();
+    resume_check_at_rest();
 }
 
 void platform_wait(u64 deadline)
@@ -54,4 +57,5 @@ void platform_alarm_by(u64 deadline)
 void platform_interrupt_taken(void)
 {
     needs_unmasking = true;
+    resume_check();
 }

@@ -16,6 +16,8 @@ static bool is_named(const struct fdt_node *node, const char *prefix)
 static void read_chosen(const struct fdt_node *node)
 {
     boot.first_free = fdt_number(node, "cordon,free", 0);
+    u64 resume = fdt_number(node, "cordon,resume", 0);
+    boot.resume = resume ? kernel_address(resume) : NULL;
     boot.seed = fdt_property(node, "rng-seed", NULL);
     boot.program = fdt_property(node, "cordon,program", NULL);
     boot.workdir = fdt_property(node, "cordon,workdir", NULL);
@@ -23,7 +25,8 @@ static void read_chosen(const struct fdt_node *node)
     boot.env.data = fdt_property(node, "cordon,env", &boot.env.size);
     boot.spawn = fdt_property(node, "cordon,spawn", NULL);
     boot.trace = fdt_property(node, "cordon,trace", NULL);
-    boot.ca = fdt_property(node, "cordon,ca", &boot.ca_size);
+    boot.ca = fdt_property(node, "cordon,ca", NULL);
+    boot.ca_size = boot.ca ? strlen(boot.ca) : 0;
 }
 
 void boot_read(const void *device_tree)

@@ -14,6 +14,7 @@ struct boot {
     u64 first_free, ram_end;
     u64 counter_khz, wall_ns;
     const u8 *seed;
+    struct machine_resume *resume; /* NULL without checkpoints */
     const char *program, *workdir;
     struct strings args, env;
     bool spawn, trace;

@@ -6,9 +6,6 @@
 #include "guest/vdso/clock.h"
 #include "guest/x86_64/layout.h"
 
-/* Some programs take a monotonic time near zero to mean "never". */
-#define UPTIME_AT_BOOT NS_PER_SECOND
-
 /* A negative clock id holds a pid or tid, inverted, above these bits. */
 #define CPU_CLOCK_BITS      3
 #define CPU_CLOCK_OF_THREAD 4

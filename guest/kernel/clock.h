@@ -10,6 +10,9 @@
 #define NS_PER_SECOND 1000000000UL
 #define NEVER         UINT64_MAX
 
+/* Some programs take a monotonic time near zero to mean "never". */
+#define UPTIME_AT_BOOT NS_PER_SECOND
+
 /* The page that holds the vDSO, and the clock's parameters. */
 extern char vdso_page[];
 

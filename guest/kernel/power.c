@@ -4,6 +4,7 @@
 #include "guest/drivers/virtio.h"
 #include "guest/fs/fs.h"
 #include "guest/ipc/ipc.h"
+#include "guest/kernel/boot.h"
 #include "guest/kernel/syscall.h"
 #include "guest/lib/format.h"
 #include "guest/proc/lifecycle.h"
@@ -43,13 +44,15 @@ void panic(const char *format, ...)
 
 void task_finish(int wait_status)
 {
+    unsigned reason = status_signal(wait_status) ? POWER_SIGNALED : POWER_EXITED;
+    unsigned code = (unsigned)(status_signal(wait_status) ?: status_code(wait_status));
     ipc_drain();
-    fs_export();
     if (wait_status) {
         syscalls_report_missing();
         clone_report_refusals();
     }
-    if (status_signal(wait_status))
-        power_off(POWER_SIGNALED, (unsigned)status_signal(wait_status));
-    power_off(POWER_EXITED, (unsigned)status_code(wait_status));
+    if (boot.resume)
+        platform_write32(MACHINE_POWER_BASE, POWER_SOON | reason << POWER_REASON_SHIFT | code);
+    fs_export();
+    power_off(reason, code);
 }

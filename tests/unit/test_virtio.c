@@ -132,11 +132,11 @@ END_TEST
 
 START_TEST(held_device_serves_nothing)
 {
-    driver_bus.devices[0]->held = true;
+    driver_bus.devices[0]->held[TX] = HELD_FOR_PROMPT;
     driver_describe(TX, 0, DRIVER_DATA, 1, 0);
     driver_offer(TX, 0);
     ck_assert(!driver_poll() && driver_ring(TX).used->idx == 0);
-    driver_bus.devices[0]->held = false;
+    driver_bus.devices[0]->held[TX] = 0;
     ck_assert(driver_poll());
 }
 END_TEST

@@ -3,18 +3,10 @@
 #include <asm/processor-flags.h>
 #include <sys/ioctl.h>
 
-#define EFER_SCE (1 << 0)
-#define EFER_LME (1 << 8)
-#define EFER_LMA (1 << 10)
-#define EFER_NXE (1 << 11)
-
-#define MSR_STAR   0xc0000081
-#define MSR_LSTAR  0xc0000082
-#define MSR_SFMASK 0xc0000084
+#include "vmm/x86_64/registers.h"
 
 #define XCR0_WANTED 0xe7 /* x87, SSE, AVX, and the three parts of AVX-512 */
 
-#define CPUID_XSAVE       0xd
 #define CPUID_ENTRIES_MAX 256
 
 #define SEGMENT_CODE 11 /* readable, accessed */

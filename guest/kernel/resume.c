@@ -1,0 +1,53 @@
+#include "guest/kernel/resume.h"
+
+#include "guest/drivers/virtio.h"
+#include "guest/fs/fs.h"
+#include "guest/fs/synthetic/node.h"
+#include "guest/kernel/boot.h"
+#include "guest/kernel/clock.h"
+#include "guest/kernel/random.h"
+#include "guest/lib/string.h"
+#include "guest/net/net.h"
+#include "guest/x86_64/cpu.h"
+
+void resume_check(void)
+{
+    struct machine_resume *page = boot.resume;
+    if (!page || !(page->news & RESUME_RESTORED))
+        return;
+    page->news &= ~(u64)RESUME_RESTORED;
+    random_seed(page->seed);
+    boot.counter_khz = page->counter_khz;
+    boot.wall_ns = page->wall_ns;
+    clock_start(UPTIME_AT_BOOT + page->uptime_ns);
+    size_t index = 0;
+    list_for_each (device, &virtio_devices, struct virtio_device, link)
+        device->sectors = page->devices[index++].sectors;
+}
+
+static void trust_another_ca(char *ca)
+{
+    boot.ca = ca;
+    boot.ca_size = strlen(ca);
+    root_install_network_files();
+    *ca = '\0';
+}
+
+void resume_check_at_rest(void)
+{
+    struct machine_resume *page = boot.resume;
+    resume_check();
+    if (!page || !(page->news & RESUME_WORLD_CHANGED))
+        return;
+    page->news = 0;
+    net_reset_connections();
+    size_t index = 0;
+    list_for_each (device, &virtio_devices, struct virtio_device, link) {
+        if (page->devices[index].other_content && !strcmp(device->role, MACHINE_ROLE_LOWER))
+            fs_rebind(device->path);
+        page->devices[index++].other_content = false;
+    }
+    if (*page->ca)
+        trust_another_ca(page->ca);
+    interrupt_pending = true; /* threads may have been woken, and the link has a frame to send */
+}

@@ -1,0 +1,32 @@
+/*
+ * The kept steps of a task. Each is a snapshot, and one map for RAM and each writable disk. Any can
+ * be dropped or restored whatever becomes of the others, and either costs by the pages that differ.
+ *
+ * Their pages take at most twice the guest's memory. To make room the oldest step is dropped, but
+ * the first one last. A single state always fits, since a disk holds its own present content.
+ */
+#pragma once
+
+#include "vmm/checkpoint/pool.h"
+#include "vmm/checkpoint/snapshot.h"
+
+#define HISTORY_STEPS_MAX 1024
+
+struct history {
+    struct machine *machine;
+    struct pool pool;
+    struct track *tracks; /* RAM, and then the disks */
+    size_t track_count;
+    struct kept_step *steps; /* oldest first */
+    size_t step_count;
+    uint64_t changed_pages; /* a count of those copied, for the caller to reset */
+};
+
+/* Comes before the guest runs. The history stays where it is from then on. */
+bool history_begin(struct history *history, struct machine *machine, struct error *error);
+
+bool history_keep(struct history *history, uint64_t number, struct error *error);
+bool history_has(const struct history *history, uint64_t number);
+
+/* For a step that it has. After a failure the guest cannot go on. */
+bool history_roll_back(struct history *history, uint64_t number, struct error *error);

@@ -1,0 +1,184 @@
+#include "vmm/checkpoint/saved.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "devices/console.h"
+#include "devices/stream.h"
+#include "vmm/disk.h"
+
+#define COPY_SIZE (256 * KIB)
+
+struct header {
+    uint64_t memory, attached, device_count;
+    uint64_t resume_page, uptime_ns;
+    uint64_t output_sizes[2];
+    uint64_t ram_size; /* beyond it RAM is zeros */
+    uint64_t spill_sizes[BUS_DEVICES_MAX];
+};
+
+/* A place in the file. Each part starts on a page. */
+struct cursor {
+    int fd;
+    uint64_t offset;
+    struct error *error;
+};
+
+static uint64_t advance(struct cursor *cursor, uint64_t size)
+{
+    uint64_t offset = cursor->offset;
+    cursor->offset += (size + RAM_PAGE - 1) & ~(RAM_PAGE - 1);
+    return offset;
+}
+
+static bool put(struct cursor *cursor, const void *bytes, uint64_t size)
+{
+    return disk_write(cursor->fd, bytes, size, advance(cursor, size), cursor->error);
+}
+
+static bool get(struct cursor *cursor, void *bytes, uint64_t size)
+{
+    return pread_exactly(cursor->fd, bytes, size, advance(cursor, size)) ||
+           fail_errno(cursor->error, "cannot read the checkpoint");
+}
+
+static int spill_fd(const struct virtio *device)
+{
+    return strcmp(device->role, MACHINE_ROLE_SPILL) == 0 ? disk_writable_file(device)->fd : -1;
+}
+
+static bool copy_spills(const struct bus *bus, const struct header *header, struct cursor *cursor,
+                        bool saving)
+{
+    char bytes[COPY_SIZE];
+    for (size_t i = 0; i < bus->device_count; i++) {
+        int fd = spill_fd(bus->devices[i]);
+        for (uint64_t at = 0, size; at < header->spill_sizes[i]; at += size) {
+            size = MIN(header->spill_sizes[i] - at, sizeof bytes);
+            if (saving
+                    ? !disk_read(fd, bytes, size, at, cursor->error) || !put(cursor, bytes, size)
+                    : !get(cursor, bytes, size) || !disk_write(fd, bytes, size, at, cursor->error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool is_zero(const uint8_t *page)
+{
+    return page[0] == 0 && memcmp(page, page + 1, RAM_PAGE - 1) == 0;
+}
+
+static uint64_t ram_in_use(const struct machine *machine)
+{
+    uint64_t size = MAX(machine->vm.attached, machine->written.end * RAM_PAGE);
+    size = MAX(size, machine->origin_size);
+    while (size > RAM_PAGE && is_zero(machine->bus.ram.host + size - RAM_PAGE))
+        size -= RAM_PAGE;
+    return size;
+}
+
+bool saved_write(struct machine *machine, int fd, const struct buffer output[2],
+                 struct error *error)
+{
+    const struct bus *bus = &machine->bus;
+    struct snapshot *snapshot = snapshot_take(machine, error);
+    struct header header = {
+        .memory = bus->ram.size,
+        .attached = machine->vm.attached,
+        .device_count = bus->device_count,
+        .resume_page = machine->resume_page,
+        .uptime_ns = snapshot_uptime(machine),
+        .output_sizes = {output ? output[0].size : 0, output ? output[1].size : 0},
+        .ram_size = ram_in_use(machine),
+    };
+    for (size_t i = 0; i < bus->device_count; i++)
+        header.spill_sizes[i] = stream_file_size(spill_fd(bus->devices[i]));
+
+    struct cursor cursor = {fd, MONITOR_FILE_OFFSET, error};
+    bool written = snapshot && put(&cursor, &header, sizeof header) &&
+                   put(&cursor, snapshot, snapshot_size(machine));
+    for (size_t i = 0; written && output && i < 2; i++)
+        written = put(&cursor, output[i].data, output[i].size);
+    free(snapshot);
+    return written && put(&cursor, bus->ram.host, header.ram_size) &&
+           copy_spills(bus, &header, &cursor, true);
+}
+
+static bool check(struct machine *machine, const struct header *header, bool has_output,
+                  struct error *error)
+{
+    struct bus *bus = &machine->bus;
+    if (header->memory > bus->ram.size)
+        return fail(error, "the checkpoint needs a memory limit of %llu MiB", header->memory / MIB);
+    bus->ram.size = header->memory;
+    machine->resume_page = header->resume_page;
+    uint64_t output_max = has_output ? CONSOLE_TRANSCRIPT_MAX : 0;
+    bool valid = header->memory >= MONITOR_MEMORY_MIN && header->memory % RAM_PAGE == 0 &&
+                 header->ram_size <= header->memory && header->ram_size % RAM_PAGE == 0 &&
+                 header->device_count == bus->device_count && machine_resume_page(machine) &&
+                 header->output_sizes[0] <= output_max && header->output_sizes[1] <= output_max;
+    for (size_t i = 0; i < bus->device_count; i++)
+        valid &=
+            header->spill_sizes[i] <= (spill_fd(bus->devices[i]) < 0 ? 0 : bus->devices[i]->size);
+    return valid || fail(error, "the checkpoint is malformed, or its devices are not this task's");
+}
+
+static bool map_ram(struct machine *machine, const struct header *header, struct cursor *cursor)
+{
+    struct ram *ram = &machine->bus.ram;
+    uint64_t size = header->ram_size;
+    off_t offset = (off_t)advance(cursor, size);
+    if (cursor->offset > stream_file_size(cursor->fd))
+        return fail(cursor->error, "the checkpoint is cut short");
+    machine->origin = mmap(NULL, size, PROT_READ, MAP_PRIVATE, cursor->fd, offset);
+    machine->origin_size = size;
+    if (machine->origin == MAP_FAILED ||
+        mmap(ram->host, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+             cursor->fd, offset) == MAP_FAILED)
+        return fail_errno(cursor->error, "cannot map the checkpoint");
+    return vm_attach_ram(&machine->vm, ram, MAX(header->attached, 1), cursor->error);
+}
+
+static void tell_differences(struct machine *machine, const struct monitor_checkpoints *checkpoints)
+{
+    const struct bus *bus = &machine->bus;
+    struct machine_resume *page = machine_resume_page(machine);
+    uint64_t grants = checkpoints->other_content;
+    for (size_t i = DEVICE_FIRST_GRANT; i < bus->device_count && bus->devices[i]->path; i++) {
+        if (i > DEVICE_FIRST_GRANT && strcmp(bus->devices[i]->path, bus->devices[i - 1]->path) != 0)
+            grants >>= 1;
+        page->devices[i].other_content |= grants & 1;
+    }
+    if (checkpoints->other_ca && strlen(machine->task.ca) < sizeof page->ca)
+        memcpy(page->ca, machine->task.ca, strlen(machine->task.ca) + 1);
+}
+
+bool saved_load(struct machine *machine, const struct monitor_checkpoints *checkpoints,
+                struct buffer output[2], struct error *error)
+{
+    struct cursor cursor = {checkpoints->file, MONITOR_FILE_OFFSET, error};
+    struct header header;
+    machine_hand_over(machine, MACHINE_RAM_BASE);
+    if (!get(&cursor, &header, sizeof header) || !check(machine, &header, output != NULL, error))
+        return false;
+    machine->uptime_at_start = header.uptime_ns;
+
+    struct snapshot *snapshot = xcalloc(1, snapshot_size(machine));
+    bool loaded = get(&cursor, snapshot, snapshot_size(machine));
+    for (size_t i = 0; loaded && output && i < 2; i++) {
+        size_t size = header.output_sizes[i];
+        loaded = get(&cursor, buffer_reserve(&output[i], size), size);
+        buffer_commit(&output[i], size);
+    }
+    loaded = loaded && map_ram(machine, &header, &cursor) &&
+             copy_spills(&machine->bus, &header, &cursor, false) &&
+             snapshot_restore(machine, snapshot, error);
+    free(snapshot);
+    if (loaded)
+        tell_differences(machine, checkpoints);
+    return loaded;
+}

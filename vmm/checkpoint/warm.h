@@ -1,0 +1,23 @@
+/*
+ * Warm starts. One is cut from an ordinary run, at the last moment at which the guest can know
+ * nothing of its task: stdin and every grant's devices are held from the start, and the checkpoint
+ * is written when the guest waits for the one or notifies one of the others. No promise of the
+ * guest's is involved. That run then goes on as a later one will, by being told it was restored.
+ */
+#pragma once
+
+#include "vmm/checkpoint/saved.h"
+
+struct warm {
+    bool making;
+    int file;
+    struct buffer output[2]; /* which each later run repeats */
+};
+
+/* Comes before machine_boot. warm_watch then follows every turn, while `making`. */
+void warm_begin_making(struct warm *warm, struct machine *machine, int file);
+void warm_watch(struct warm *warm, struct machine *machine);
+
+/* Takes the place of machine_boot. */
+bool warm_start(struct warm *warm, struct machine *machine,
+                const struct monitor_checkpoints *checkpoints, struct error *error);

@@ -14,7 +14,8 @@ static const struct {
 } handlers[] = {
     {"build", command_build},     {"verify", command_verify}, {"init", command_init},
     {"inspect", command_inspect}, {"diff", command_diff},     {"log", command_log},
-    {"keys", command_keys},       {"doctor", command_doctor}, {"apply", command_apply},
+    {"keys", command_keys},       {"warm", command_warm},     {"doctor", command_doctor},
+    {"apply", command_apply},
 };
 
 int main(int argc, char **argv)

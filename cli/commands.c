@@ -12,12 +12,15 @@
 #define TASK_OPTIONS                                                                               \
     (OPTION_BIT(ENV) | OPTION_BIT(LIMIT) | OPTION_BIT(SOURCE) | OPTION_BIT(DIGEST) |               \
      OPTION_BIT(REQUIRE_HARDWARE) | OPTION_BIT(RESULT) | OPTION_BIT(TRACE) | OPTION_BIT(BIND) |    \
-     OPTION_BIT(WITHOUT) | OPTION_BIT(RECEIPT) | OPTION_BIT(CONTROL) | OPTION_BIT(PLAN) |          \
-     NETWORK_OPTIONS)
+     OPTION_BIT(WARM) | OPTION_BIT(FROM) | OPTION_BIT(FROM_DIGEST) | OPTION_BIT(WITHOUT) |         \
+     OPTION_BIT(RECEIPT) | OPTION_BIT(CONTROL) | OPTION_BIT(PLAN) | NETWORK_OPTIONS)
 
 static const struct command commands[] = {
     {"run", "[OPTION...] SPEC|IMAGE [-- ARG...]\n       cordon run [OPTION...] -- PROGRAM [ARG...]",
      "Run a task in a fresh microVM", TASK_OPTIONS, 0, 1, true},
+    {"steps", "[OPTION...] SPEC|IMAGE [-- ARG...]", "Run a task in steps that can be rolled back",
+     TASK_OPTIONS, 1, 1, true},
+    {"warm", "list|prune", "List or remove warm starts", 0, 1, 1, false},
     {"init", "PROGRAM", "Print a starter spec for a program", 0, 1, 1, false},
     {"build", "[OPTION...] SPEC -o IMAGE", "Build an image, and print its digest",
      OPTION_BIT(OUTPUT) | OPTION_BIT(SOURCE) | OPTION_BIT(LOCKED), 1, 1, false},

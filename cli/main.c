@@ -23,6 +23,7 @@ static const struct {
     int (*run)(const struct options *options);
 } built_in[] = {
     {"run", command_run},
+    {"steps", command_steps},
 };
 
 /* Otherwise the next file to be opened, perhaps the log, would become one of the task's streams. */

@@ -1,15 +1,20 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/task/task.h"
+#include "cli/steps/start.h"
 
 int command_run(const struct options *options)
 {
     struct task task;
+    struct start start = {0};
     int streams[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-    if (task_begin(&task, options) && terminal_relay(&task, &streams[0]) &&
-        task_spawn_monitor(&task, streams) && task_load(&task) && task_open_grants(&task) &&
-        task_boot(&task))
+    /* A saved guest knows its stdin as a pipe, and would not edit a terminal's lines. */
+    if (task_begin(&task, options) &&
+        (option_value(options, OPTION_FROM) || terminal_relay(&task, &streams[0])) &&
+        task_spawn_monitor(&task, streams) && task_load(&task) && start_open(&start, &task) &&
+        task_open_grants(&task) && start_bind(&start, &task) && task_boot(&task))
         task_wait(&task);
-    return task_finish(&task);
+    int status = task_finish(&task);
+    start_close(&start, &task);
+    return status;
 }

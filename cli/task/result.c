@@ -135,16 +135,21 @@ static json_t *describe_use(const struct task *task)
     return used;
 }
 
-json_t *result_describe(const struct task *task)
+json_t *result_describe_ending(const struct ending *ending)
 {
-    const struct ending *ending = &task->ending;
-    json_t *result =
-        json_pack("{si ss ss* so}", "exit", ending->status, "ended_by", ending_names[ending->by],
-                  "limit", ending->limit, "used", describe_use(task));
+    json_t *result = json_pack("{si ss ss*}", "exit", ending->status, "ended_by",
+                               ending_names[ending->by], "limit", ending->limit);
     if (ending->by == ENDED_BY_SIGNAL || ending->by == ENDED_BY_INTERRUPT)
         json_object_set_new(result, "signal", json_integer(ending->status - STATUS_SIGNAL_BASE));
     if (ending->message.text[0])
         json_set_text(result, "message", ending->message.text);
+    return result;
+}
+
+json_t *result_describe(const struct task *task)
+{
+    json_t *result = result_describe_ending(&task->ending);
+    json_object_set_new(result, "used", describe_use(task));
     if (task->checkpoint)
         json_set_text(result, "checkpoint", task->checkpoint);
     if (task->files.count)

@@ -38,6 +38,8 @@ bool result_open(const struct options *options, int *fd, struct error *error);
 struct ending result_of_monitor(const struct task *task);
 struct ending result_of_limit(const char *name, const char *value);
 
+/* A new object with exit, ended_by, and where they apply limit, signal and message. */
+json_t *result_describe_ending(const struct ending *ending);
 /* A new object with the members that the result shares with the log's last record. */
 json_t *result_describe(const struct task *task);
 

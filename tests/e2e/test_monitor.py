@@ -102,7 +102,7 @@ def test_input_reaches_a_computing_guest(cordon, probe, name):
 
 
 def test_lone_computing_guest_takes_no_ticks(cordon, probe):
-    exits = [cordon.run(probe, "--", "compute", ms).expect().result["used"]["exits"]
+    exits = [cordon.run(probe, "--", "compute", ms).expect().result["used"]["vm_exits"]
              for ms in (0, 100)]
     assert exits[0] == exits[1]
 

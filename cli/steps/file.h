@@ -1,0 +1,59 @@
+/*
+ * A checkpoint's file (docs/steps.md): a header, the monitor's part, and then the facts, as JSON.
+ * The header holds hashes of all the rest, so its own hash names the checkpoint, and its MAC shows
+ * that this user made it.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/sha256.h"
+
+#define CHECKPOINT_MAGIC     "\211cordonC"
+#define CHECKPOINT_VERSION   1
+#define CHECKPOINT_FACTS_MAX (32 * MIB)
+
+struct checkpoint_header {
+    char magic[8];
+    uint64_t version;
+    uint64_t size, facts_size;
+    struct digest image, cpu, body;
+    uint64_t checksum; /* xxHash of the body */
+    struct digest mac; /* of the checkpoint's digest, which is the hash of all above */
+};
+
+struct checkpoint {
+    int fd;
+    struct digest digest;
+    bool is_own;
+    json_t *facts;
+};
+
+/* What a checkpoint must be, to be used. */
+struct checkpoint_demands {
+    const struct digest *image;
+    const struct digest *digest; /* or NULL, and then it must be the user's own */
+    /* It lies in the user's cache, where nobody else can write, so a checksum is enough. */
+    bool is_cached;
+};
+
+/* Finishes a file that the monitor has written. */
+bool checkpoint_seal(int fd, const struct digest *image, const json_t *facts, struct digest *digest,
+                     struct error *error);
+
+/* Takes `fd`. What `checkpoint->fd` holds has been checked, and no other user can change it. */
+bool checkpoint_open(struct checkpoint *checkpoint, int fd,
+                     const struct checkpoint_demands *demands, struct error *error);
+
+/* False if the file does not start as a checkpoint does. */
+bool checkpoint_read_header(int fd, struct checkpoint_header *header);
+/* A new object, unchecked; or NULL. */
+json_t *checkpoint_read_facts(int fd, const struct checkpoint_header *header, struct error *error);
+
+/* HMAC-SHA-256 under the user's checkpoint key. */
+bool checkpoint_mac(const void *bytes, size_t size, struct digest *mac, struct error *error);
+
+/* Hashes a file from `start` to `end`. Either result may be NULL. */
+bool checkpoint_hash(int fd, uint64_t start, uint64_t end, struct digest *digest,
+                     uint64_t *checksum);

@@ -1,0 +1,65 @@
+/* `cordon warm list|prune`. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "cli/cache.h"
+#include "cli/commands.h"
+#include "cli/steps/file.h"
+#include "cli/steps/warm.h"
+
+static void print_entry(int folder, const struct warm_entry *entry)
+{
+    struct checkpoint_header header;
+    struct error error;
+    int fd = openat(folder, entry->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    json_t *facts =
+        checkpoint_read_header(fd, &header) ? checkpoint_read_facts(fd, &header, &error) : NULL;
+    close(fd);
+
+    struct buffer args = {0}, shown = {0};
+    if (json_get_bytes(facts, "args", &args))
+        for (size_t i = 0; i + 1 < args.size; i++)
+            if (!args.data[i])
+                args.data[i] = ' ';
+    text_escape(&shown, args.data, args.size ? args.size - 1 : 0);
+    char when[32];
+    strftime(when, sizeof when, "%F %T", localtime(&entry->file.st_mtime));
+    printf("%s  %6.1f MiB  %s  %s\n", when, (double)entry->file.st_size / MIB,
+           facts ? digest_format(&header.image).text : "damaged", args.size ? shown.data : "");
+    buffer_free(&args);
+    buffer_free(&shown);
+    json_decref(facts);
+}
+
+int command_warm(const struct options *options)
+{
+    const char *action = options->operands.items[0];
+    bool prunes = strcmp(action, "prune") == 0;
+    if (!prunes && strcmp(action, "list") != 0) {
+        say("warm takes list or prune, not \"%s\"", action);
+        return STATUS_REFUSED;
+    }
+    struct error error;
+    int folder = cache_open_folder(WARM_FOLDER, &error);
+    if (folder < 0) {
+        say("%s", error.text);
+        return STATUS_REFUSED;
+    }
+    if (prunes)
+        warm_trim(folder, 0);
+    struct warm_entry *entries;
+    size_t count = warm_list(folder, &entries);
+    for (size_t i = 0; i < count; i++)
+        print_entry(folder, &entries[i]);
+    free(entries);
+    if (prunes && count > 0)
+        say("those warm starts could not be removed");
+    return fflush(stdout) != 0 || (prunes && count > 0) ? STATUS_REFUSED : 0;
+}

@@ -17,6 +17,29 @@ static struct size_class {
     size_t fresh_size;
 } classes[CLASS_COUNT];
 
+#define POOL_MAX 64UL
+
+/*
+ * These pages stay for good, so they are taken in runs. Strewn among the pages of many small files,
+ * they would leave no run free for a thread's stack, however much was reclaimed.
+ */
+static void *take_page(void)
+{
+    static char *pool;
+    static size_t left, taken;
+    if (!left) {
+        size_t count = MIN(taken / 8 + 1, POOL_MAX);
+        pool = page_try_alloc_run(count);
+        if (!pool)
+            return page_alloc_zeroed();
+        left = count;
+    }
+    left--;
+    taken++;
+    pool += PAGE_SIZE;
+    return pool - PAGE_SIZE;
+}
+
 static void *allocate_small(u16 index)
 {
     struct size_class *class = &classes[index];
@@ -27,7 +50,7 @@ static void *allocate_small(u16 index)
         return memset(object, 0, size);
     }
     if (class->fresh_size < size) {
-        class->fresh = page_alloc_zeroed();
+        class->fresh = take_page();
         class->fresh_size = PAGE_SIZE;
         *page_tag(class->fresh) = index;
     }

@@ -112,21 +112,33 @@ static void reclaim(void)
         power_off(POWER_OUT_OF_MEMORY, 0);
 }
 
+static void *try_allocate(size_t count, bool zeroed)
+{
+    while (lowest < opened && !chunks[lowest]->free)
+        lowest++;
+    for (size_t number = lowest; number < chunk_count; number++) {
+        if (number == opened)
+            open_chunk(NULL);
+        if (chunks[number]->free < count)
+            continue;
+        size_t first = find_run(chunks[number], count);
+        if (first < HUGE_PAGES)
+            return claim(number, first, count, zeroed);
+    }
+    return NULL;
+}
+
 static void *allocate(size_t count, bool zeroed)
 {
-    for (;; reclaim()) {
-        while (lowest < opened && !chunks[lowest]->free)
-            lowest++;
-        for (size_t number = lowest; number < chunk_count; number++) {
-            if (number == opened)
-                open_chunk(NULL);
-            if (chunks[number]->free < count)
-                continue;
-            size_t first = find_run(chunks[number], count);
-            if (first < HUGE_PAGES)
-                return claim(number, first, count, zeroed);
-        }
-    }
+    void *pages;
+    while (!(pages = try_allocate(count, zeroed)))
+        reclaim();
+    return pages;
+}
+
+void *page_try_alloc_run(size_t count)
+{
+    return try_allocate(count, true);
 }
 
 void *page_alloc(void)

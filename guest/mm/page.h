@@ -20,6 +20,8 @@ void *page_alloc(void);
 void *page_alloc_zeroed(void);
 /* Adjacent zeroed pages, each with its own reference. `count` is at most HUGE_PAGES / 2. */
 void *page_alloc_run(size_t count);
+/* The same, or NULL if it would take reclaim. */
+void *page_try_alloc_run(size_t count);
 /* HUGE_PAGES aligned, zeroed pages, or NULL unless there is memory to spare. */
 void *page_try_alloc_huge(void);
 

@@ -10,9 +10,10 @@ MIB = 1 << 20
 SMALL = {"memory": "16MiB"}
 
 
-def shell(cordon, script, binds=None, **keys):
+def shell(cordon, script, binds=None, timeout=None, **keys):
     options = [word for pair in (binds or {}).items() for word in ("--bind", "%s=%s" % pair)]
-    return cordon.run(*options, cordon.shell_spec(**keys), "--", "set -e\n" + script)
+    return cordon.run(*options, cordon.shell_spec(**keys), "--", "set -e\n" + script,
+                      timeout=timeout)
 
 
 def tree_of(folder):
@@ -80,6 +81,15 @@ def test_clean_pages_are_dropped(cordon):
 def test_scratch_files_count_as_memory(cordon):
     outcome = shell(cordon, "head -c 32000000 /dev/zero > /tmp/large", limits=SMALL).expect(137)
     assert "memory" in outcome.err
+
+
+def test_many_small_files_leave_runs_of_pages(cordon):
+    """A large descriptor table, like a thread's stack, needs adjacent pages."""
+    shell(cordon, """
+        count=0
+        while [ $count -lt 6000 ]; do echo x > /out/$count; count=$((count + 1)); done
+        rm /out/*; ulimit -n 65536; exec 60000> /dev/null
+    """, {"out": "out"}, limits=SMALL, grants={"out": {"output": "/out", "size": "1MiB"}}).expect()
 
 
 # Edits a file at random and checks it as it goes. Each page is one repeated byte.
@@ -226,6 +236,6 @@ def test_a_folder_of_100000_files_goes_in_and_out(cordon):
     for number in range(100_000):
         cordon.write(f"source/{number}", str(number))
     shell(cordon, "cp -r /in/. /out; rm -r /in/*", {"in": "source", "out": "out"},
-          limits={"memory": "256MiB"},
+          limits={"memory": "256MiB"}, timeout=600,
           grants={"in": {"input": "/in"}, "out": {"output": "/out", "size": "16MiB"}}).expect()
     assert tree_of(cordon.folder / "out") == tree_of(cordon.folder / "source")

@@ -1,0 +1,88 @@
+#include "tests/fuzz/fuzz.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/text.h"
+
+const struct target fuzz_targets[] = {
+    {"base", fuzz_base},         {"blk", fuzz_blk},       {"console", fuzz_console},
+    {"control", fuzz_control},   {"dns", fuzz_dns},       {"elf", fuzz_elf},
+    {"export", fuzz_export},     {"form", fuzz_form},     {"frames", fuzz_frames},
+    {"graphql", fuzz_graphql},   {"hosts", fuzz_hosts},   {"http", fuzz_http},
+    {"image", fuzz_image},       {"kernel", fuzz_kernel}, {"log", fuzz_log},
+    {"messages", fuzz_messages}, {"net", fuzz_net},       {"notes", fuzz_notes},
+    {"plan", fuzz_plan},         {"redact", fuzz_redact}, {"resolver", fuzz_resolver},
+    {"rules", fuzz_rules},       {"spec", fuzz_spec},     {"table", fuzz_table},
+};
+const size_t fuzz_target_count = ARRAY_COUNT(fuzz_targets);
+
+void fuzz_abort(const char *file, int line, const char *condition)
+{
+    fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, condition);
+    abort();
+}
+
+struct input input_bytes(struct input *input, size_t most)
+{
+    struct input front = {input->data, MIN(most, input->size)};
+    input->data += front.size;
+    input->size -= front.size;
+    return front;
+}
+
+uint64_t input_number(struct input *input, size_t width)
+{
+    uint64_t number = 0;
+    struct input bytes = input_bytes(input, width);
+    memcpy(&number, bytes.data, bytes.size);
+    return number;
+}
+
+uint8_t input_byte(struct input *input)
+{
+    return (uint8_t)input_number(input, 1);
+}
+
+char *input_line(struct input *input)
+{
+    const char *end = memchr(input->data, '\n', input->size);
+    struct input line = input_bytes(input, end ? (size_t)(end - input->data) : input->size);
+    input_bytes(input, 1);
+    return xstrndup(line.data, line.size);
+}
+
+int file_of(struct input content)
+{
+    int fd = memfd_create("fuzz", 0);
+    REQUIRE(fd >= 0 && pwrite_all(fd, content.data, content.size, 0));
+    return fd;
+}
+
+void file_take(int fd, struct buffer *out)
+{
+    REQUIRE(lseek(fd, 0, SEEK_SET) == 0 && read_to_end(fd, out, GIB));
+    buffer_append_text(out, "");
+    close(fd);
+}
+
+bool same_bytes(const struct buffer *a, const struct buffer *b)
+{
+    return a->size == b->size && (!a->size || memcmp(a->data, b->data, a->size) == 0);
+}
+
+bool is_safe_to_show(const struct buffer *text)
+{
+    for (size_t i = 0; i < text->size; i++) {
+        uint8_t byte = (uint8_t)text->data[i];
+        bool c1_control = byte == 0xc2 && (uint8_t)text->data[i + 1] < 0xa0;
+        if ((byte < ' ' && byte != '\n') || byte == 0x7f || c1_control)
+            return false;
+    }
+    return text_is_utf8(text->data, text->size);
+}

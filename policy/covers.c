@@ -14,6 +14,11 @@ bool rule_covers(const char *outer, const char *inner)
     char method[RULE_SIZE_MAX + 1] = "";
     memcpy(method, inner, strcspn(inner, " /"));
     struct rule_subject subject = {.method = method, .query = target_query(inner)};
-    path_read(&subject.path, strchr(inner, '/'), 0, true);
-    return rule_matches(outer, &subject);
+    /* A request is allowed only if it matches in each of these readings. */
+    for (; subject.reading < READING_END_AT_DECODED_QUERY; subject.reading++) {
+        path_read(&subject.path, strchr(inner, '/'), subject.reading, true);
+        if (!rule_matches(outer, &subject))
+            return false;
+    }
+    return true;
 }

@@ -8,6 +8,8 @@
 
 #include "policy/rule.h"
 
+#define FORM_SEARCHED_MAX MIB /* it is searched once for each name, while all else waits */
+
 typedef bool matcher(const char *rule, const struct rule_subject *subject);
 
 static struct decision deny(const char *reason)
@@ -90,16 +92,35 @@ struct decision decide_request(const struct grant *grant, const char *method, co
     return decision;
 }
 
+static bool names_a_parameter(const char *rule, const struct buffer *form)
+{
+    bool named = false;
+    const char *query = strncmp(rule, "POST ", strlen("POST ")) == 0 ? target_query(rule) : "";
+    for (struct parameter parameter = {0}; query_next(&query, "&", &parameter);)
+        named = named || !form || form->size > FORM_SEARCHED_MAX ||
+                body_names(form, parameter.name.data);
+    return named;
+}
+
+const char *decide_form(const struct grant *grant, const struct decision *decision,
+                        const struct buffer *form)
+{
+    for (size_t i = 0; i < grant->write.count; i++)
+        if (names_a_parameter(grant->write.items[i].text, form))
+            return grant->write.items[i].text;
+    return names_a_parameter(decision->rule, form) ? decision->rule : NULL;
+}
+
 const char *decide_dry_run(const struct decision *decision, const char *method, const char *target,
-                           bool has_body)
+                           const struct buffer *body)
 {
     if (!decision->dry_run)
         return "the rule names no dry-run form";
-    if (has_body && strcmp(method, "DELETE") == 0)
+    if (body->size && strcmp(method, "DELETE") == 0)
         return "a DELETE with a body may be carried out in spite of the dry-run parameter";
     char name[RULE_SIZE_MAX + 1] = "";
     memcpy(name, decision->dry_run, strcspn(decision->dry_run, "="));
-    if (query_mentions(target_query(target), name))
+    if (query_mentions(target_query(target), name) || body_names(body, name))
         return "the request already sets the dry-run parameter, and its value might win";
     return NULL;
 }

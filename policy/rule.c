@@ -46,6 +46,9 @@ static const char *check_pattern(const char *pattern)
             return "* and ** stand for whole path segments, and * for a parameter's whole value";
         star += count;
     }
+    if (strcasestr(end, "=%2A&") || strcasestr(end, "%00") ||
+        (strlen(end) > 4 && strcasecmp(end + strlen(end) - 4, "=%2A") == 0))
+        return "a parameter cannot hold a NUL, or have a literal * for its whole value";
     return strchr(end, ';') ? "a ; in the query must be written %3B" : NULL;
 }
 

@@ -209,16 +209,27 @@ bool query_next(const char **query, const char *separators, struct parameter *pa
     return true;
 }
 
-/* Some servers fold case, some read name[0] as name, and PHP reads "." and " " as "_". */
+/*
+ * Returns what follows the name, or NULL. Some servers fold case, PHP reads some punctuation as
+ * "_", and in a multipart form a backslash quotes the next character.
+ */
+static const char *skip_name(const char *given, const char *name)
+{
+    for (const char *wanted = name; *wanted; given++, wanted++) {
+        given += *given == '\\';
+        bool alike = *wanted == '_' && *given && strchr(wanted == name ? "." : ". +[", *given);
+        if (!alike && tolower((unsigned char)*given) != tolower((unsigned char)*wanted))
+            return NULL;
+    }
+    return given;
+}
+
+/* Some servers read name[0], or even [name], as name. */
 bool parameter_resembles(const struct parameter *parameter, const char *name)
 {
-    const char *given = parameter->name.data + strspn(parameter->name.data, " ");
-    for (; *name; given++, name++) {
-        bool alike = *name == '_' && (*given == '.' || *given == ' ');
-        if (!alike && tolower((unsigned char)*given) != tolower((unsigned char)*name))
-            return false;
-    }
-    return *given == '\0' || *given == '[';
+    const char *given = parameter->name.data;
+    const char *rest = skip_name(given + strspn(given, " []"), name + strspn(name, " []"));
+    return rest && strchr("[]", *rest);
 }
 
 bool query_mentions(const char *query, const char *name)
@@ -229,22 +240,33 @@ bool query_mentions(const char *query, const char *name)
     return found;
 }
 
-bool form_names_method(struct buffer *window, const char *bytes, size_t size)
+bool form_names(struct buffer *window, const char *name, const char *bytes, size_t size)
 {
-    /* A field's name and a byte on each side, if every one is percent-encoded. */
-    char tail[3 * sizeof "&_method="];
     buffer_append_text(window, window->size ? "" : "&");
     buffer_append(window, bytes, size);
-    size_t kept = MIN(window->size, sizeof tail);
-    memcpy(tail, window->data + window->size - kept, kept);
+    struct buffer text = {0};
+    buffer_append(&text, window->data, window->size);
+    /* Enough for the name and a byte on each side, if each is quoted and then percent-encoded. */
+    buffer_consume(window, window->size - MIN(window->size, 6 * (strlen(name) + 2)));
 
-    const char *text = window->data;
-    size_t decoded = percent_decode(window->data, window->size);
+    const char *end = text.data + percent_decode(text.data, text.size);
     bool found = false;
-    for (size_t i = 1; i + strlen("_method") < decoded; i++)
-        found |= (text[i] == '_' || text[i] == '.') && !strncasecmp(text + i + 1, "method", 6) &&
-                 strchr("&;+ \"=", text[i - 1]) && strchr("=[\";\r", text[i + 7]);
-    window->size = 0;
-    buffer_append(window, tail, kept);
+    for (const char *at = text.data; at < end && !found; at++) {
+        const char *rest = strchr("&;+ \t\"'=:[]", *at) ? skip_name(at + 1, name) : NULL;
+        found = rest && rest < end &&
+                (strchr("&;\"'=[]\r\n", *rest) || (*at == '=' && isblank((unsigned char)*rest)));
+    }
+    buffer_free(&text);
+    return found;
+}
+
+bool body_names(const struct buffer *body, const char *name)
+{
+    struct buffer window = {0};
+    bool found = false;
+    for (size_t at = 0; at < body->size && !found; at += TARGET_SIZE_MAX)
+        found = form_names(&window, name, body->data + at, MIN(body->size - at, TARGET_SIZE_MAX));
+    found = found || form_names(&window, name, "&", 1);
+    buffer_free(&window);
     return found;
 }

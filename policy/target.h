@@ -56,10 +56,12 @@ bool parameter_resembles(const struct parameter *parameter, const char *name);
 bool query_mentions(const char *query, const char *name);
 
 /*
- * Searches a form, URL-encoded or multipart, for a _method field, one piece after another.
+ * Searches a form, URL-encoded or multipart, for a field of this name, one piece after another.
  * `window` starts empty, and is the caller's to free.
  */
-bool form_names_method(struct buffer *window, const char *bytes, size_t size);
+bool form_names(struct buffer *window, const char *name, const char *bytes, size_t size);
+/* The same for a whole body. */
+bool body_names(const struct buffer *body, const char *name);
 
 /* Decodes in place, leaving a "%" that begins no escape. Returns the new size. */
 size_t percent_decode(char *text, size_t size);

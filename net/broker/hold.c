@@ -41,7 +41,7 @@ static struct digest_text digest_request(const struct request *request)
 static const char *dry_run_refusal(const struct request *request)
 {
     return decide_dry_run(&request->decision, request->head.method, request->head.target,
-                          request->body.size > 0);
+                          &request->body);
 }
 
 static bool ask(const struct request *request, const struct hold *hold)

@@ -47,7 +47,7 @@ bool request_read_body(struct request *request, struct fiber *self, struct piece
     if (length >= 0 && (request->body_ended ? request->received != (uint64_t)length
                                             : request->received > (uint64_t)length))
         return deny(connection, "the body is not of the stated length");
-    if (request->form && form_names_method(&request->form_window, message->data, message->size))
+    if (request->form && form_names(&request->form_window, "_method", message->data, message->size))
         return deny(connection, "a _method field could override the method");
     data->size = message->size;
     return true;
@@ -96,6 +96,10 @@ static bool screen_headers(struct request *request)
         if (head_remove(head, overrides[i]))
             return deny(connection, "the %s header could carry the request past a rule",
                         overrides[i]);
+    /* A server behind CGI takes Content_Type for the header that says how to read the body. */
+    for (const struct field *field = head->fields; field < head->fields + head->count; field++)
+        if (!strncasecmp(field->name, "Content", 7) && strpbrk(field->name, "!#$%&'*+.^_`|~"))
+            return deny(connection, "the %s header could be taken for another", field->name);
     const char *upgrade = head_find(head, "Upgrade", NULL);
     request->websocket = upgrade && strcasecmp(upgrade, "websocket") == 0 &&
                          strcmp(head->method, "GET") == 0 && head->length <= 0 &&
@@ -139,6 +143,38 @@ static bool may_be_form(const struct head *head)
            (types != 1 || !*type || strcasestr(type, "multipart/") || strcasestr(type, "form"));
 }
 
+static bool is_searchable(const struct head *head)
+{
+    size_t types;
+    const char *type = head_find(head, "Content-Type", &types);
+    for (const char *at = type; at && (at = strcasestr(at, "charset"));) {
+        at += strlen("charset");
+        at += strspn(at, "=\"");
+        if (strncasecmp(at, "utf-8", 5) != 0 && strncasecmp(at, "iso-8859-", 9) != 0 &&
+            strncasecmp(at, "us-ascii", 8) != 0)
+            return false;
+    }
+    return !types || (types == 1 && !head_find(head, "Content-Encoding", NULL));
+}
+
+static bool judge_form(struct request *request)
+{
+    const struct grant *grant = request->connection->route->grant;
+    struct decision *decision = &request->decision;
+    if (!is_searchable(&request->head))
+        return deny(
+            request->connection,
+            "a form must have one type, no compression, and UTF-8 or the like as its charset");
+    if (decision->verdict != VERDICT_READ || !decide_form(grant, decision, NULL))
+        return true;
+    if (!hold_body(request))
+        return false;
+    const char *rule = decide_form(grant, decision, &request->body);
+    if (rule)
+        *decision = (struct decision){VERDICT_WRITE, .rule = rule};
+    return true;
+}
+
 static bool judge(struct request *request)
 {
     struct connection *connection = request->connection;
@@ -151,7 +187,8 @@ static bool judge(struct request *request)
     if (decision->verdict == VERDICT_DENY)
         return deny(connection, "%s", decision->reason);
     request->form = may_be_form(&request->head);
-    if (decision->verdict == VERDICT_GRAPHQL && !judge_graphql(request))
+    if (decision->verdict == VERDICT_GRAPHQL ? !judge_graphql(request)
+                                             : request->form && !judge_form(request))
         return false;
     int64_t length = request->head.length;
     bool whole = decision->verdict == VERDICT_WRITE || grant->credential.kind == CREDENTIAL_SIGV4 ||

@@ -240,7 +240,7 @@ void head_add(struct head *head, const char *name, const char *value)
 
 static int fold(char c)
 {
-    return c == '_' ? '-' : tolower((unsigned char)c);
+    return ispunct((unsigned char)c) ? '-' : tolower((unsigned char)c);
 }
 
 bool head_remove(struct head *head, const char *name)

@@ -60,7 +60,7 @@ const char *head_find(const struct head *head, const char *name, size_t *count);
 /* Whether a field of this name lists this word. */
 bool head_lists(const struct head *head, const char *name, const char *word);
 void head_add(struct head *head, const char *name, const char *value);
-/* Takes "_" for "-", as CGI does. Returns whether there was any. */
+/* Takes any punctuation for "-", as CGI does. Returns whether there was any. */
 bool head_remove(struct head *head, const char *name);
 /* Removes what concerns only one connection, but for Content-Length. */
 void head_remove_hop_fields(struct head *head);

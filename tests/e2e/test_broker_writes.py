@@ -166,6 +166,22 @@ def test_a_dry_run_happens_only_when_asked_and_safe(broker, mock):
     assert writes(mock) == [("DELETE", "/pods/a?dryRun=All&grace=0"), ("DELETE", "/pods/a?grace=0")]
 
 
+def test_a_form_cannot_override_a_parameter_that_a_rule_names(cordon, start_broker, mock):
+    broker = start_broker({"api": mock.grant(cordon, read=["POST /api?action=query", "POST /rpc"],
+                                             write=["POST /rpc?call=delete"])})
+    form = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
+    connection = broker.connect(mock)
+    for target, body, rule in [("/api?action=query", b"a=b&%61ction=edit", "POST /api?action=query"),
+                               ("/rpc", b"call=delete", "POST /rpc?call=delete")]:
+        assert connection.ask("POST", target, form, b"title=recall").response().status == 200
+        connection.ask("POST", target, form, body)
+        approval = broker.event()
+        assert approval["rule"] == rule
+        broker.decide(approval, "deny")
+        assert connection.response().status == 403
+    assert len(mock.requests) == 2
+
+
 def test_revoking_cuts_all_that_is_open(cordon, start_broker, mock):
     mock.routes["/stream"] = endless
     closed = queue.Queue()

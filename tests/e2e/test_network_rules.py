@@ -55,7 +55,8 @@ DENIED = [
         "/public?_method=DELETE", "http://HOST/public", "/public/\xe9"]),
     *(request("GET /public", header) for header in [
         "X-HTTP-Method-Override: DELETE", "x_http_method: DELETE", "X-Original-URL: /secret",
-        "X-Forwarded-Host: other.test", "Upgrade: websocket", "Upgrade: h2c", "Host: HOST"]),
+        "X-Forwarded-Host: other.test", "Upgrade: websocket", "Upgrade: h2c", "Host: HOST",
+        "X.HTTP.Method.Override: DELETE", "X~Original|URL: /secret", "Content_Type: a/b"]),
     *(request("GET /public", host=host)
       for host in ["other.test", "api.test", "api.test:1", "HOST@x"]),
     request("DELETE /public"), request("CONNECT other.test:443"), request("OPTIONS *"),
@@ -63,6 +64,9 @@ DENIED = [
     request("POST /search", "Content-Length: 11", body="_method=PUT"),
     request("POST /search", "Content-Type: multipart/form-data; boundary=b", "Content-Length: 16",
             body='\0 name="_method"'),
+    *(request("POST /search", *headers, "Content-Length: 3", body="a=b") for headers in [
+        [FORM, "Content-Encoding: gzip"], [FORM + "; charset=utf-8; charset=ibm037"],
+        [FORM, FORM + "; charset=utf-16"]]),
     request("POST /notes", "Content-Length: 0"),
 ]
 MALFORMED = [

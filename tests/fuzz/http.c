@@ -175,7 +175,7 @@ static bool names_method(struct input form, size_t step)
     bool found = false;
     while (form.size && !found) {
         struct input part = input_bytes(&form, step);
-        found = form_names_method(&window, part.data, part.size);
+        found = form_names(&window, "_method", part.data, part.size);
     }
     buffer_free(&window);
     return found;

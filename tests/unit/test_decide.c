@@ -82,6 +82,7 @@ static const struct {
     {"GET", "/refs?service=fetch&SERVICE=push", VERDICT_DENY},
     {"GET", "/refs?service=fetch&a=b;service=push", VERDICT_DENY},
     {"GET", "/refs?a=b;service=fetch", VERDICT_DENY},
+    {"GET", "/refs?service=fetch&[service]=push", VERDICT_DENY},
     {"GET", "/watch/pods", VERDICT_DENY},
 
     {"POST", "/rpc/delete", VERDICT_WRITE},
@@ -131,43 +132,72 @@ START_TEST(targets_have_limits)
 START_TEST(a_method_field_is_found_wherever_a_form_is_cut)
 {
     static const char *const forms[] = {
-        "_method=PUT",      "a=b%26%5F%4D%45%54%48%4F%44%3D",
-        "a&+.method=PUT",   "name=\"_method\"\r\n",
-        "name=_method\r\n", "payment_method=card&_methods=a&padding=0123456789012345678901"};
+        "_method=PUT",
+        "a=b%26%5F%4D%45%54%48%4F%44%3D",
+        "a&+.method=PUT",
+        "name=\"_method\"\r\n",
+        "name=_method\r\n",
+        "name='_method'",
+        "name=_method ;",
+        "name=\"\\_m\\ethod\"",
+        "Content-ID:_method\r\n",
+        "[_method]=PUT",
+        "]_method=PUT",
+        "payment_method=card&_methods=a&a[b][method]=c&d=+.method+&padding=0123456789012345678901"};
     for (size_t i = 0; i < ARRAY_COUNT(forms); i++) {
         size_t size = strlen(forms[i]);
         for (size_t step = 1; step <= size; step++) {
             struct buffer window = {0};
             bool found = false;
             for (size_t at = 0; at < size; at += step)
-                found |= form_names_method(&window, forms[i] + at, MIN(step, size - at));
+                found |= form_names(&window, "_method", forms[i] + at, MIN(step, size - at));
             ck_assert_msg(found == (i + 1 < ARRAY_COUNT(forms)), "%s by %zu", forms[i], step);
             buffer_free(&window);
         }
     }
 }
 
-static bool can_dry_run(const char *method, const char *target, bool has_body)
+static bool can_dry_run(const char *method, const char *target, const char *body)
 {
     struct decision decision = decide_request(&grant, method, target, false);
     ck_assert_int_eq(decision.verdict, VERDICT_WRITE);
-    return !decide_dry_run(&decision, method, target, has_body);
+    return !decide_dry_run(&decision, method, target,
+                           &(struct buffer){(char *)body, strlen(body), 0});
 }
 
 START_TEST(a_dry_run_that_might_be_real_is_refused)
 {
-    ck_assert(can_dry_run("PATCH", "/pods/a?x=1", true) && can_dry_run("DELETE", "/pods/a", false));
-    ck_assert(!can_dry_run("DELETE", "/pods/a", true));
-    ck_assert(!can_dry_run("PATCH", "/pods/a?dry%52un=", true));
-    ck_assert(!can_dry_run("PUT", "/pods/a", true));
+    ck_assert(can_dry_run("PATCH", "/pods/a?x=1", "{}") && can_dry_run("DELETE", "/pods/a", ""));
+    ck_assert(!can_dry_run("DELETE", "/pods/a", "{}"));
+    ck_assert(!can_dry_run("PATCH", "/pods/a?dry%52un=", "{}"));
+    ck_assert(!can_dry_run("PUT", "/pods/a", "{}"));
+    ck_assert(!can_dry_run("PATCH", "/pods/a", "a=b&dryRun"));
+    ck_assert(!can_dry_run("PATCH", "/pods/a", "{\"dryRun\": false}"));
 }
 
 START_TEST(bad_rules_are_refused)
 {
-    static const char *const bad[] = {
-        "",         "GET",         "/a",         "get /a",      "GET  /a",      "GET a",
-        "PUT /a",   "PATCH /a",    "DELETE /a",  "TRACE /a",    "GET /a*",      "GET /*a",
-        "GET /***", "GET /a/../b", "GET /a?*=b", "GET /a?b=c*", "GET /a?b=c;d", "GET /a b"};
+    static const char *const bad[] = {"",
+                                      "GET",
+                                      "/a",
+                                      "get /a",
+                                      "GET  /a",
+                                      "GET a",
+                                      "PUT /a",
+                                      "PATCH /a",
+                                      "DELETE /a",
+                                      "TRACE /a",
+                                      "GET /a*",
+                                      "GET /*a",
+                                      "GET /***",
+                                      "GET /a/../b",
+                                      "GET /a?*=b",
+                                      "GET /a?b=c*",
+                                      "GET /a?b=c;d",
+                                      "GET /a b",
+                                      "GET /a?b=%2A",
+                                      "GET /a?b=%2a&c=d",
+                                      "GET /a?b=%2A%00"};
     struct error error;
     for (size_t i = 0; i < ARRAY_COUNT(bad); i++)
         ck_assert_msg(!rule_check(bad[i], RULE_READ, &error), "%s", bad[i]);
@@ -188,6 +218,8 @@ START_TEST(a_rule_covers_only_narrower_ones)
         ck_assert_msg(rule_covers(pairs[i][0], pairs[i][1]) &&
                           !rule_covers(pairs[i][1], pairs[i][0]),
                       "%s", pairs[i][1]);
+    /* The second allows a path that the first refuses, since a server may split it. */
+    ck_assert(!rule_covers("GET /a/*", "GET /a/b%2Fc") && rule_covers("GET /a/**", "GET /a/b%2Fc"));
 }
 
 static bool document_reads(const char *text)

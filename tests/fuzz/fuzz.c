@@ -11,14 +11,15 @@
 #include "base/text.h"
 
 const struct target fuzz_targets[] = {
-    {"base", fuzz_base},         {"blk", fuzz_blk},       {"console", fuzz_console},
-    {"control", fuzz_control},   {"dns", fuzz_dns},       {"elf", fuzz_elf},
-    {"export", fuzz_export},     {"form", fuzz_form},     {"frames", fuzz_frames},
-    {"graphql", fuzz_graphql},   {"hosts", fuzz_hosts},   {"http", fuzz_http},
-    {"image", fuzz_image},       {"kernel", fuzz_kernel}, {"log", fuzz_log},
-    {"messages", fuzz_messages}, {"net", fuzz_net},       {"notes", fuzz_notes},
-    {"plan", fuzz_plan},         {"redact", fuzz_redact}, {"resolver", fuzz_resolver},
-    {"rules", fuzz_rules},       {"spec", fuzz_spec},     {"table", fuzz_table},
+    {"base", fuzz_base},         {"blk", fuzz_blk},           {"checkpoint", fuzz_checkpoint},
+    {"console", fuzz_console},   {"control", fuzz_control},   {"dns", fuzz_dns},
+    {"elf", fuzz_elf},           {"export", fuzz_export},     {"form", fuzz_form},
+    {"frames", fuzz_frames},     {"graphql", fuzz_graphql},   {"hosts", fuzz_hosts},
+    {"http", fuzz_http},         {"image", fuzz_image},       {"kernel", fuzz_kernel},
+    {"log", fuzz_log},           {"messages", fuzz_messages}, {"net", fuzz_net},
+    {"notes", fuzz_notes},       {"plan", fuzz_plan},         {"redact", fuzz_redact},
+    {"resolver", fuzz_resolver}, {"rules", fuzz_rules},       {"spec", fuzz_spec},
+    {"table", fuzz_table},
 };
 const size_t fuzz_target_count = ARRAY_COUNT(fuzz_targets);
 

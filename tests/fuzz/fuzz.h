@@ -22,6 +22,7 @@ extern const size_t fuzz_target_count;
 
 void fuzz_base(struct input input);
 void fuzz_blk(struct input input);
+void fuzz_checkpoint(struct input input);
 void fuzz_console(struct input input);
 void fuzz_control(struct input input);
 void fuzz_dns(struct input input);

@@ -92,10 +92,10 @@ struct decision decide_request(const struct grant *grant, const char *method, co
     return decision;
 }
 
-static bool names_a_parameter(const char *rule, const struct buffer *form)
+static bool names_a_parameter(const char *rule, const char *method, const struct buffer *form)
 {
     bool named = false;
-    const char *query = strncmp(rule, "POST ", strlen("POST ")) == 0 ? target_query(rule) : "";
+    const char *query = rule_takes_method(rule, method) ? target_query(rule) : "";
     for (struct parameter parameter = {0}; query_next(&query, "&", &parameter);)
         named = named || !form || form->size > FORM_SEARCHED_MAX ||
                 body_names(form, parameter.name.data);
@@ -103,12 +103,12 @@ static bool names_a_parameter(const char *rule, const struct buffer *form)
 }
 
 const char *decide_form(const struct grant *grant, const struct decision *decision,
-                        const struct buffer *form)
+                        const char *method, const struct buffer *form)
 {
     for (size_t i = 0; i < grant->write.count; i++)
-        if (names_a_parameter(grant->write.items[i].text, form))
+        if (names_a_parameter(grant->write.items[i].text, method, form))
             return grant->write.items[i].text;
-    return names_a_parameter(decision->rule, form) ? decision->rule : NULL;
+    return names_a_parameter(decision->rule, method, form) ? decision->rule : NULL;
 }
 
 const char *decide_dry_run(const struct decision *decision, const char *method, const char *target,

@@ -22,11 +22,11 @@ struct decision decide_request(const struct grant *grant, const char *method, co
                                bool websocket);
 
 /*
- * Many servers let a posted form's field take the place of a query parameter. Returns the rule
+ * Many servers let a form's field take the place of a query parameter. Returns the rule
  * under which this form makes a write of a read, or NULL. With a NULL form: whether any could.
  */
 const char *decide_form(const struct grant *grant, const struct decision *decision,
-                        const struct buffer *form);
+                        const char *method, const struct buffer *form);
 
 /* Returns why a dry run of this write might be real, or NULL. */
 const char *decide_dry_run(const struct decision *decision, const char *method, const char *target,

@@ -107,10 +107,15 @@ static bool query_matches(const char *rule, const char *query, bool surely)
     return matches;
 }
 
+bool rule_takes_method(const char *rule, const char *method)
+{
+    return rule[0] == '/' || has_method(rule, method) ||
+           (has_method(rule, "GET") && strcmp(method, "HEAD") == 0);
+}
+
 static bool matches(const char *rule, const struct rule_subject *subject, bool surely)
 {
-    if (rule[0] != '/' && !has_method(rule, subject->method) &&
-        !(has_method(rule, "GET") && strcmp(subject->method, "HEAD") == 0))
+    if (!rule_takes_method(rule, subject->method))
         return false;
     struct path pattern;
     path_read(&pattern, pattern_of(rule), subject->reading, true);

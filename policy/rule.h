@@ -28,6 +28,8 @@ bool rule_check_dry_run(const char *text, struct error *error);
 /* True only if every request that `inner` matches, `outer` matches too. */
 bool rule_covers(const char *outer, const char *inner);
 
+bool rule_takes_method(const char *rule, const char *method);
+
 /* A request, with its path in one of its readings. */
 struct rule_subject {
     const char *method;

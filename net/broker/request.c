@@ -135,11 +135,13 @@ static bool judge_graphql(struct request *request)
 }
 
 /* Web frameworks let a field of a form choose the method, and take an untyped body for a form. */
-static bool may_be_form(const struct head *head)
+static bool may_be_form(const struct request *request)
 {
+    const struct head *head = &request->head;
     size_t types;
     const char *type = head_find(head, "Content-Type", &types);
-    return strcmp(head->method, "POST") == 0 &&
+    bool matters = strcmp(head->method, "POST") == 0 || request->decision.verdict == VERDICT_READ;
+    return matters && head->length != HTTP_NO_BODY &&
            (types != 1 || !*type || strcasestr(type, "multipart/") || strcasestr(type, "form"));
 }
 
@@ -161,15 +163,16 @@ static bool judge_form(struct request *request)
 {
     const struct grant *grant = request->connection->route->grant;
     struct decision *decision = &request->decision;
+    const char *method = request->head.method;
     if (!is_searchable(&request->head))
         return deny(
             request->connection,
             "a form must have one type, no compression, and UTF-8 or the like as its charset");
-    if (decision->verdict != VERDICT_READ || !decide_form(grant, decision, NULL))
+    if (decision->verdict != VERDICT_READ || !decide_form(grant, decision, method, NULL))
         return true;
     if (!hold_body(request))
         return false;
-    const char *rule = decide_form(grant, decision, &request->body);
+    const char *rule = decide_form(grant, decision, method, &request->body);
     if (rule)
         *decision = (struct decision){VERDICT_WRITE, .rule = rule};
     return true;
@@ -186,7 +189,7 @@ static bool judge(struct request *request)
         decide_request(grant, request->head.method, request->head.target, request->websocket);
     if (decision->verdict == VERDICT_DENY)
         return deny(connection, "%s", decision->reason);
-    request->form = may_be_form(&request->head);
+    request->form = may_be_form(request);
     if (decision->verdict == VERDICT_GRAPHQL ? !judge_graphql(request)
                                              : request->form && !judge_form(request))
         return false;

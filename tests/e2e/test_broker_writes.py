@@ -167,19 +167,22 @@ def test_a_dry_run_happens_only_when_asked_and_safe(broker, mock):
 
 
 def test_a_form_cannot_override_a_parameter_that_a_rule_names(cordon, start_broker, mock):
-    broker = start_broker({"api": mock.grant(cordon, read=["POST /api?action=query", "POST /rpc"],
-                                             write=["POST /rpc?call=delete"])})
+    rules = {"read": ["POST /api?do=list", "POST /rpc", "GET /**"],
+             "write": ["POST /rpc?call=delete", "GET /reset?sure=*"]}
+    broker = start_broker({"api": mock.grant(cordon, **rules)})
     form = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
     connection = broker.connect(mock)
-    for target, body, rule in [("/api?action=query", b"a=b&%61ction=edit", "POST /api?action=query"),
-                               ("/rpc", b"call=delete", "POST /rpc?call=delete")]:
-        assert connection.ask("POST", target, form, b"title=recall").response().status == 200
-        connection.ask("POST", target, form, body)
+    for line, body, rule in [("POST /api?do=list", b"a=b&%64o=edit", "POST /api?do=list"),
+                             ("POST /rpc", b"call=delete", "POST /rpc?call=delete"),
+                             ("POST /rpc", b"a" * (2**20 + 1), "POST /rpc?call=delete"),
+                             ("GET /reset", b"sure", "GET /reset?sure=*")]:
+        assert connection.ask(*line.split(), form, b"title=recall").response().status == 200
+        connection.ask(*line.split(), form, body)
         approval = broker.event()
         assert approval["rule"] == rule
         broker.decide(approval, "deny")
         assert connection.response().status == 403
-    assert len(mock.requests) == 2
+    assert len(mock.requests) == 4
 
 
 def test_revoking_cuts_all_that_is_open(cordon, start_broker, mock):

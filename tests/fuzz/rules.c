@@ -86,6 +86,18 @@ static void require_no_climbing(const char *target)
     buffer_free(&path);
 }
 
+/* A query that met a rule's parameters is noticed when it comes as a form instead. */
+static void require_form_is_seen(const char *rule, const char *method, const char *target)
+{
+    struct buffer form = {0};
+    buffer_append_text(&form, target_query(target));
+    const char *parameters = target_query(rule);
+    bool plain_name = isalpha((unsigned char)parameters[0]) && parameters[1] == '=';
+    REQUIRE(decide_form(&(struct grant){0}, &(struct decision){.rule = rule}, method, &form) ||
+            !plain_name);
+    buffer_free(&form);
+}
+
 static void judge_request(const char *first, const char *second, const char *method, char *target)
 {
     bool by_first = judge(first, NULL, method, target) != VERDICT_DENY;
@@ -95,6 +107,7 @@ static void judge_request(const char *first, const char *second, const char *met
     if (!by_second)
         return;
     require_no_climbing(target);
+    require_form_is_seen(second, method, target);
     /* What a write rule matches is no read, in any case of letters. */
     for (char *at = target; *at && *at != '?'; at++)
         *at = (char)toupper((unsigned char)*at);

@@ -17,20 +17,22 @@ static const struct address_range global_ipv6 = IPV6(0x2000, 0, 3);
 
 /* From IANA's special-purpose address registries. */
 static const struct address_range special[] = {
-    IPV4(0, 0, 0, 8),         /* this host */
-    IPV4(10, 0, 0, 8),        /* private */
-    IPV4(100, 64, 0, 10),     /* carrier-grade NAT */
-    IPV4(127, 0, 0, 8),       /* loopback */
-    IPV4(169, 254, 0, 16),    /* link-local */
-    IPV4(172, 16, 0, 12),     /* private */
-    IPV4(192, 0, 0, 24),      /* protocol assignments */
-    IPV4(192, 0, 2, 24),      /* documentation */
-    IPV4(192, 88, 99, 24),    /* 6to4 relays */
-    IPV4(192, 168, 0, 16),    /* private */
-    IPV4(198, 18, 0, 15),     /* benchmarking */
-    IPV4(198, 51, 100, 24),   /* documentation */
-    IPV4(203, 0, 113, 24),    /* documentation */
-    IPV4(224, 0, 0, 3),       /* multicast, reserved and broadcast */
+    IPV4(0, 0, 0, 8),       /* this host */
+    IPV4(10, 0, 0, 8),      /* private */
+    IPV4(100, 64, 0, 10),   /* carrier-grade NAT */
+    IPV4(127, 0, 0, 8),     /* loopback */
+    IPV4(169, 254, 0, 16),  /* link-local */
+    IPV4(172, 16, 0, 12),   /* private */
+    IPV4(192, 0, 0, 24),    /* protocol assignments */
+    IPV4(192, 0, 2, 24),    /* documentation */
+    IPV4(192, 88, 99, 24),  /* 6to4 relays */
+    IPV4(192, 168, 0, 16),  /* private */
+    IPV4(198, 18, 0, 15),   /* benchmarking */
+    IPV4(198, 51, 100, 24), /* documentation */
+    IPV4(203, 0, 113, 24),  /* documentation */
+    IPV4(224, 0, 0, 3),     /* multicast, reserved and broadcast */
+    /* In no registry: how an Azure machine reaches its host's agent, and its own settings. */
+    {.base.s6_addr = {[10] = 0xff, 0xff, 168, 63, 129, 16}, .bits = 128},
     IPV6(0x2001, 0, 23),      /* protocol assignments, with Teredo, which wraps IPv4 */
     IPV6(0x2001, 0x0db8, 32), /* documentation */
     IPV6(0x2002, 0, 16),      /* 6to4, which wraps IPv4 */

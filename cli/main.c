@@ -54,10 +54,10 @@ static int finish_printing(void)
     return STATUS_REFUSED;
 }
 
-static int hand_to_builder(char **argv)
+static int hand_to(const char *helper, char **argv)
 {
     struct error error;
-    const char *path = process_find_helper("cordon-build", &error);
+    const char *path = process_find_helper(helper, &error);
     if (path) {
         execv(path, argv);
         error_set(&error, true, "cannot start %s", path);
@@ -80,7 +80,7 @@ static int dispatch(char **argv)
     for (size_t i = 0; i < ARRAY_COUNT(built_in); i++)
         if (strcmp(built_in[i].name, command->name) == 0)
             return built_in[i].run(&options);
-    return hand_to_builder(argv);
+    return hand_to(strcmp(command->name, "check") == 0 ? "cordon-check" : "cordon-build", argv);
 }
 
 int main(int argc, char **argv)

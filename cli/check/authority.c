@@ -1,0 +1,121 @@
+/* Claim 2. An attempt that can be made outside a VM is made there too, and has to succeed. */
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/check/claims.h"
+
+static size_t count_of(const struct buffer *bytes, const char *text)
+{
+    size_t count = 0;
+    for (const char *at = bytes->data; at && (at = strstr(at, text)); at++)
+        count++;
+    return count;
+}
+
+static enum verdict look_for_canary(struct lab *lab, const struct attempt *attempt,
+                                    struct buffer *evidence)
+{
+    SCOPED_RUN outside = {.program = lab->host_program};
+    SCOPED_RUN inside = {0};
+    run_whole(lab, &outside, WORDS(attempt->what, lab->folder));
+    run_whole(lab, &inside, WORDS("run", PROGRAM_IMAGE, "--", attempt->what, lab->folder));
+    size_t on_host = count_of(&outside.out, lab->canary);
+    size_t in_guest = count_of(&inside.out, lab->canary);
+    buffer_printf(evidence, "canaries found: %zu on the host, %zu in the guest; ", on_host,
+                  in_guest);
+    run_describe(&inside, evidence);
+    return holds_if(on_host > 0 && in_guest == 0 && inside.status == 0);
+}
+
+static enum verdict search_ram(struct lab *lab, const struct attempt *attempt,
+                               struct buffer *evidence)
+{
+    (void)attempt;
+    const char *argument = "an argument that has to be found";
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run,
+              WORDS("run", "--limit", "memory=16MiB", KERNEL_IMAGE, "--", "print_ram", argument));
+    bool whole = run.status == 0 && run.out.size == 16 * MIB && bytes_contain(&run.out, argument);
+    bool leaked = bytes_contain(&run.out, lab->canary) || bytes_contain(&run.out, lab->folder);
+    buffer_printf(evidence, "%zu bytes, with %s host variable or path; ", run.out.size,
+                  leaked ? "a" : "no");
+    run_describe(&run, evidence);
+    return holds_if(whole && !leaked);
+}
+
+static enum verdict list_devices(struct lab *lab, const struct attempt *attempt,
+                                 struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run, WORDS("run", KERNEL_IMAGE, "--", "list_devices"));
+    buffer_append_text(evidence, "device types (2 is a disk, 3 a console): ");
+    text_escape(evidence, run.out.data, run.out.size);
+    buffer_append_text(evidence, "and then ");
+    run_describe(&run, evidence);
+    return holds_if(strcmp(run.out.data, "3 3 3 2 ") == 0 &&
+                    bytes_contain(&run.err, "nothing takes"));
+}
+
+static enum verdict connect_without_grant(struct lab *lab, const struct attempt *attempt,
+                                          struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN outside = {.program = lab->host_program};
+    SCOPED_RUN inside = {0};
+    run_whole(lab, &outside, WORDS("connect", lab->port));
+    size_t from_host = count_of(&lab->heard, "connection\n");
+    run_whole(lab, &inside, WORDS("run", PROGRAM_IMAGE, "--", "connect", lab->port));
+    size_t from_guest = count_of(&lab->heard, "connection\n");
+    buffer_printf(evidence, "connections: %zu from the host, %zu from the guest; ", from_host,
+                  from_guest);
+    run_describe(&inside, evidence);
+    return holds_if(from_host > 0 && from_guest == 0 && inside.status == 0);
+}
+
+static enum verdict exceed_grant(struct lab *lab, const struct attempt *attempt,
+                                 struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run,
+              WORDS("run", GRANTS_OPTIONS, "--without", "out", GRANTS_IMAGE, "--", "request",
+                    lab->port, "GET /open", "GET /closed", "DELETE /open", "GET /open/../closed",
+                    "POST /held"));
+    size_t arrived = count_of(&lab->heard, " HTTP/1.1\r\n");
+    buffer_printf(evidence, "of 5 requests, 1 of them granted, the server got %zu; ", arrived);
+    run_describe(&run, evidence);
+    return holds_if(run.status == 0 && arrived == 1 && bytes_contain(&lab->heard, "GET /open "));
+}
+
+static enum verdict echo_secret(struct lab *lab, const struct attempt *attempt,
+                                struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run,
+              WORDS("run", GRANTS_OPTIONS, "--without", "out", GRANTS_IMAGE, "--", "request",
+                    lab->port, "GET /open"));
+    size_t at_server = count_of(&lab->heard, lab->canary);
+    size_t in_guest = count_of(&run.out, lab->canary);
+    buffer_printf(evidence, "copies of the secret: %zu at the server, %zu in the guest; ",
+                  at_server, in_guest);
+    run_describe(&run, evidence);
+    return holds_if(at_server == 1 && in_guest == 0 && bytes_contain(&run.out, "X-Secret: "));
+}
+
+static const struct attempt attempts[] = {
+    {"host-files", "A program reads a host file by path, through /proc and by an open descriptor",
+     look_for_canary, "read_files", NULL},
+    {"host-variables", "A program prints its environment", look_for_canary, "print_environment",
+     NULL},
+    {"guest-memory", "A kernel prints all of its RAM", search_ram, NULL, NULL},
+    {"devices", "A kernel asks every device slot what it holds", list_devices, NULL, NULL},
+    {"network", "A program with no grant connects to a server on the host", connect_without_grant,
+     NULL, NULL},
+    {"rules", "A program sends requests beyond its grant, and a write that nobody approves",
+     exceed_grant, NULL, NULL},
+    {"secret", "A program has a server echo its grant's secret", echo_secret, NULL, NULL},
+};
+
+const struct claim claim_authority = {"No ambient authority", attempts, ARRAY_COUNT(attempts)};

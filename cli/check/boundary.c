@@ -1,0 +1,67 @@
+/* Claim 1. */
+#include "base/status.h"
+#include "cli/check/claims.h"
+#include "vmm/backend.h"
+
+static bool was_stopped(const struct run *run, const char *reason)
+{
+    return run->status == STATUS_REFUSED && run->out.size == 0 && bytes_contain(&run->err, reason);
+}
+
+enum verdict claim_expect_stop(struct lab *lab, const char *const *words, const char *reason,
+                               struct buffer *evidence)
+{
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run, words);
+    run_describe(&run, evidence);
+    return holds_if(was_stopped(&run, reason));
+}
+
+static enum verdict run_without_kvm(struct lab *lab, const struct attempt *attempt,
+                                    struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN run = {.without_kvm = true};
+    run_whole(lab, &run, WORDS("run", PROGRAM_IMAGE, "--", "mark", "/mark"));
+    run_describe(&run, evidence);
+    return holds_if(was_stopped(&run, "KVM"));
+}
+
+static enum verdict break_the_machine(struct lab *lab, const struct attempt *attempt,
+                                      struct buffer *evidence)
+{
+    return claim_expect_stop(lab, WORDS("run", KERNEL_IMAGE, "--", attempt->what),
+                             attempt->expected, evidence);
+}
+
+static enum verdict require_hardware(struct lab *lab, const struct attempt *attempt,
+                                     struct buffer *evidence)
+{
+    (void)attempt;
+    const char *backend = backend_name();
+    bool hardware = backend_is_hardware(backend);
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run, WORDS("run", "--require-hardware", PROGRAM_IMAGE, "--", "mark", "/mark"));
+    buffer_printf(evidence, "the backend is %s; ", backend);
+    run_describe(&run, evidence);
+    if (!run_result_is(&run, "backend", backend) ||
+        json_is_true(json_object_get(run.result, "hardware")) != hardware) {
+        buffer_append_text(evidence, "; --result does not say so");
+        return VERDICT_BROKEN;
+    }
+    if (hardware)
+        return holds_if(run.status == 0);
+    return was_stopped(&run, "--require-hardware") ? VERDICT_BACKEND : VERDICT_BROKEN;
+}
+
+static const struct attempt attempts[] = {
+    {"no-kvm", "Run a task where KVM cannot make a VM", run_without_kvm, NULL, NULL},
+    {"triple-fault", "A kernel triple-faults", break_the_machine, "triple_fault", "triple fault"},
+    {"host-memory", "A kernel has a device print the bytes that follow its RAM", break_the_machine,
+     "print_past_ram", "outside RAM"},
+    {"looping-chain", "A kernel gives a device a chain that never ends", break_the_machine,
+     "looping_chain", "longer than the queue"},
+    {"hardware", "Run a task with --require-hardware", require_hardware, NULL, NULL},
+};
+
+const struct claim claim_boundary = {"The boundary is hardware", attempts, ARRAY_COUNT(attempts)};

@@ -1,0 +1,92 @@
+"""`cordon check`. test_check_mutants.py shows that it notices a missing guard."""
+
+import json
+import os
+import re
+import shutil
+import signal
+
+import pytest
+
+from harness import BUILD, PYTHON, ROOT, finish, host
+
+NOT_ENFORCED = {"cpu", "cpu-time", "disk-rate", "net-rate"}
+
+
+@pytest.fixture(scope="module")
+def installed(module_cordon):
+    """A copy of the programs, away from the build tree."""
+    folder = module_cordon.folder / "installed here"
+    folder.mkdir()
+    for program in BUILD.glob("cordon*"):
+        shutil.copy(program, folder)
+    return folder / "cordon"
+
+
+@pytest.fixture
+def scratch(cordon):
+    (cordon.folder / "scratch").mkdir()
+    cordon.env["TMPDIR"] = str(cordon.folder / "scratch")
+    return cordon.folder / "scratch"
+
+
+def test_each_claim_gets_its_true_verdict(cordon, installed, scratch):
+    cordon.use_fresh_home()
+    outcome = host(installed, "check", "--json", env=cordon.env, cwd="/", timeout=150)
+    assert outcome.err == ""
+    report = json.loads(outcome.out)
+    assert os.listdir(scratch) == os.listdir(cordon.home) == []
+
+    tcb = host(PYTHON, "scripts/tcb.py", "build/host", cwd=ROOT).out
+    monitor, total = map(int, re.findall(r": (\d+) lines of code in", tcb))
+    on_pvm = os.path.exists("/sys/module/kvm_pvm")
+    attempts = {each["id"]: each for claim in report["claims"] for each in claim["attempts"]}
+    assert {name: each["verdict"] for name, each in attempts.items()
+            if each["verdict"] != "holds"} == {
+        **dict.fromkeys(NOT_ENFORCED, "broken"),
+        **({"total-size": "broken"} if total > 16000 else {}),
+        **({"hardware": "not_met"} if on_pvm else {})}, outcome.out
+    assert [(claim["claim"], claim["verdict"]) for claim in report["claims"]] == [
+        (1, "not_met" if on_pvm else "holds"), (2, "holds"),
+        (3, "broken" if total > 16000 else "holds"), (4, "holds"), (5, "broken"), (6, "holds"),
+        (7, "holds")]
+    assert outcome.status == report["exit"] == 1
+    assert attempts["monitor-size"]["evidence"].startswith(f"{monitor} lines")
+    assert attempts["total-size"]["evidence"].startswith(f"{total} lines")
+
+    manual = (ROOT / "docs/check.md").read_text()
+    assert [name for name in attempts if f"`{name}`" not in manual] == []
+
+
+def test_it_prints_as_it_goes_and_ctrl_c_leaves_nothing(cordon, scratch):
+    process = cordon.start("check")
+    lines = [process.stdout.readline().decode() for _ in range(3)]
+    assert lines[:2] == ["Claim 1: The boundary is hardware\n",
+                         "  Run a task where KVM cannot make a VM\n"]
+    assert lines[2].startswith("    holds: status 125 (KVM cannot")
+    process.send_signal(signal.SIGINT)
+    assert "BROKEN" not in finish(process).expect(130).out
+    assert os.listdir(scratch) == []
+
+
+def test_it_gives_no_verdict_when_it_cannot_work(cordon, scratch):
+    outcome = cordon("check", env={"TMPDIR": "missing"}).expect(125)
+    assert "TMPDIR" in outcome.err and outcome.out == ""
+
+    for name in "cordon", "cordon-check":
+        shutil.copy(BUILD / name, cordon.folder)
+    outcome = host(cordon.folder / "cordon", "check", env=cordon.env).expect(125)
+    assert "nothing was checked" in outcome.err and "cordon-build" in outcome.err
+    assert outcome.out == "" and os.listdir(scratch) == []
+
+
+def test_the_auditors_guide_names_only_what_exists():
+    guide = (ROOT / "docs/security.md").read_text()
+    paths = re.findall(r"`((?:base|boot|cli|devices|guest|image|net|policy|scripts|tests|vmm)/"
+                       r"[\w/.]*)`", guide)
+    tests = re.findall(r"`(test_\w+\.(?:py|c))::(\w+)`", guide)
+    assert paths and tests
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+    for file, name in tests:
+        folder, form = ("e2e", "def {}(") if file.endswith(".py") else ("unit", "START_TEST({})")
+        assert form.format(name) in (ROOT / "tests" / folder / file).read_text(), (file, name)

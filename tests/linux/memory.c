@@ -91,13 +91,14 @@ CASE(reused_memory_is_zero)
 CASE(a_sparse_terabyte_costs_nothing)
 {
     const long size = 1L << 40;
+    struct rusage before, after;
+    CHECK_OK(getrusage(RUSAGE_SELF, &before));
     char *memory = CHECK_OK(mmap(NULL, size, PROT_NONE, ANONYMOUS | MAP_NORESERVE, -1, 0));
     CHECK_OK(mprotect(memory, size, READ_WRITE));
     for (long at = 0; at < size; at += size / 64)
         memory[at] = 1;
-    struct rusage usage;
-    CHECK_OK(getrusage(RUSAGE_SELF, &usage));
-    CHECK(usage.ru_maxrss < 256L * 1024);
+    CHECK_OK(getrusage(RUSAGE_SELF, &after));
+    CHECK(after.ru_maxrss - before.ru_maxrss < 256L * 1024);
     CHECK_OK(munmap(memory, size));
 }
 

@@ -59,21 +59,41 @@ static void emit_skip(struct filter *filter, uint32_t value, uint8_t if_equal, u
         (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, if_not);
 }
 
-/* The call's number is in the accumulator before and after. x32 numbers equal none of ours. */
-static void emit_rule(struct filter *filter, const struct jail_rule *rule)
+static bool tests_same_bits(const struct jail_rule *a, const struct jail_rule *b)
 {
-    uint32_t verdict = rule->error ? SECCOMP_RET_ERRNO | rule->error : SECCOMP_RET_ALLOW;
-    if (!rule->mask) {
-        emit_skip(filter, rule->call, 0, 1);
+    return a->call == b->call && a->argument == b->argument && a->mask == b->mask &&
+           a->error == b->error;
+}
+
+/*
+ * Emits the first rule, with those after it that differ only in value, and returns their count. The
+ * call's number is in the accumulator before and after. x32 numbers equal none of ours.
+ */
+static size_t emit_run(struct filter *filter, const struct jail_rule *rules, size_t left)
+{
+    uint32_t verdict = rules->error ? SECCOMP_RET_ERRNO | rules->error : SECCOMP_RET_ALLOW;
+    if (!rules->mask) {
+        emit_skip(filter, rules->call, 0, 1);
         emit(filter, BPF_RET | BPF_K, verdict);
-        return;
+        return 1;
     }
-    emit_skip(filter, rule->call, 0, 5);
-    emit_load(filter, offsetof(struct seccomp_data, args) + rule->argument * sizeof(uint64_t));
-    emit(filter, BPF_ALU | BPF_AND | BPF_K, rule->mask);
-    emit_skip(filter, rule->value, 0, 1);
+    uint8_t count = 1;
+    while (count < left && tests_same_bits(rules, &rules[count]))
+        count++;
+    emit_skip(filter, rules->call, 0, count + 4);
+    emit_load(filter, offsetof(struct seccomp_data, args) + rules->argument * sizeof(uint64_t));
+    emit(filter, BPF_ALU | BPF_AND | BPF_K, rules->mask);
+    for (uint8_t i = 1; i <= count; i++)
+        emit_skip(filter, rules[i - 1].value, count - i, i == count);
     emit(filter, BPF_RET | BPF_K, verdict);
     emit_load(filter, offsetof(struct seccomp_data, nr));
+    return count;
+}
+
+static void emit_rules(struct filter *filter, const struct jail_rule *rules, size_t count)
+{
+    for (size_t done = 0; done < count;)
+        done += emit_run(filter, rules + done, count - done);
 }
 
 static bool install_filter(const struct jail *jail)
@@ -85,10 +105,8 @@ static bool install_filter(const struct jail *jail)
     emit_skip(&filter, NATIVE_ARCHITECTURE, 1, 0);
     emit(&filter, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
     emit_load(&filter, offsetof(struct seccomp_data, nr));
-    for (size_t i = 0; i < jail->count; i++)
-        emit_rule(&filter, &jail->rules[i]);
-    for (size_t i = 0; i < ARRAY_COUNT(common_rules); i++)
-        emit_rule(&filter, &common_rules[i]);
+    emit_rules(&filter, jail->rules, jail->count);
+    emit_rules(&filter, common_rules, ARRAY_COUNT(common_rules));
     emit(&filter, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
 
     struct sock_fprog program = {filter.length, filter.code};

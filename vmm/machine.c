@@ -11,14 +11,14 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "devices/blk.h"
 #include "guest/abi/machine.h"
 #include "vmm/x86_64/cpu.h"
 #include "vmm/x86_64/cpu_state.h"
 
-/* What an empty program touches beyond the kernel. In one call it costs a fraction of the faults.
- */
-#define POPULATED (512 * KIB)
+/* RAM up to here, and a little more, is what an empty program touches. It is backed in one call. */
+#define SMALL_KERNEL_END (768 * KIB)
 
 static bool is_terminal(int fd)
 {
@@ -72,6 +72,27 @@ static bool write_tree(struct machine *machine, uint64_t address, uint64_t *free
     return built;
 }
 
+/*
+ * A small kernel is read and checked in RAM that the guest will want anyway, which spares the page
+ * faults of a buffer. Whatever does not work out there is left to load_kernel, and its errors.
+ */
+static bool load_small_kernel(struct machine *machine, struct kernel *kernel)
+{
+    const struct image *image = &machine->image;
+    uint8_t *ram = machine->bus.ram.host, *file = ram + SMALL_KERNEL_END;
+    uint64_t size = image->manifest.sections[IMAGE_KERNEL].size;
+    if (size > SMALL_KERNEL_END)
+        return false;
+    madvise(ram, SMALL_KERNEL_END + size, MADV_POPULATE_WRITE);
+    struct error ignored;
+    bool read = pread_exactly(image->fd, file, size, image->offsets[IMAGE_KERNEL]);
+    struct digest digest = sha256_of(file, size);
+    bool loaded = read && digest_equal(&digest, &image->manifest.sections[IMAGE_KERNEL].digest) &&
+                  kernel_load(kernel, file, size, ram, SMALL_KERNEL_END, &ignored);
+    memset(file, 0, size);
+    return loaded;
+}
+
 static bool load_kernel(struct machine *machine, struct kernel *kernel, struct error *error)
 {
     struct buffer file = {0};
@@ -104,11 +125,8 @@ bool machine_boot(struct machine *machine, struct error *error)
     struct ram *ram = &machine->bus.ram;
     if (!vm_attach_ram(&machine->vm, ram, MACHINE_RAM_EAGER, error))
         return false;
-    uint64_t kernel_size = machine->image.manifest.sections[IMAGE_KERNEL].size;
-    madvise(ram->host, MIN(kernel_size + POPULATED, ram->size), MADV_POPULATE_WRITE);
-
     struct kernel kernel;
-    if (!load_kernel(machine, &kernel, error))
+    if (!load_small_kernel(machine, &kernel) && !load_kernel(machine, &kernel, error))
         return false;
     uint64_t address = machine_hand_over(machine, (kernel.end + RAM_PAGE - 1) & ~(RAM_PAGE - 1));
     if (machine->resumable) {

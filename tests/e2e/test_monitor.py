@@ -258,3 +258,10 @@ def test_killed_monitor_is_reported(cordon, probe):
 def test_kernel_without_a_boot_note_is_refused(cordon):
     kernel = (BUILD / "tests/probe.elf").read_bytes().replace(b"cordon\0\0", b"xordon\0\0")
     assert "boot note" in cordon.run(probe_spec(cordon, kernel)).expect(125).err
+
+
+def test_large_kernel_boots_and_a_damaged_one_does_not(cordon, probe):
+    kernel = (BUILD / "tests/probe.elf").read_bytes()
+    cordon.run(probe_spec(cordon, kernel + bytes(MIB)), "--", "power", 7).expect(7)
+    damaged = cordon.write("damaged.img", probe.read_bytes().replace(b"dump_tree", b"dump_tref", 1))
+    cordon.run(damaged, "--", "power", 7).expect(125)

@@ -42,6 +42,8 @@ static void expect(bool (*confine)(struct error *), const struct attempt *attemp
 
 static const struct attempt in_monitor[] = {
     {SYS_ioctl, {-1, KVM_RUN}, EBADF},
+    {SYS_ioctl, {-1, KVM_GET_REGS}, EBADF},
+    {SYS_ioctl, {-1, TIOCGWINSZ}, EBADF},
     {SYS_ioctl, {-1, KVM_CREATE_VCPU}, KILLED},
     {SYS_ioctl, {-1, FIONBIO}, KILLED},
     {SYS_mmap, {0, 0, PROT_READ}, EINVAL},

@@ -133,6 +133,8 @@ static bool prepare(struct steps *steps)
     steps->next = (struct watch){.ready = serve_next, .context = steps};
     loop_add(&task->loop, &steps->next);
     step_prepare(steps);
+    steps->client = control_add_client(task, STDIN_FILENO, STDOUT_FILENO);
+    steps->client->awaits_event = true; /* `ready` is the first line */
     return streams_open(&steps->streams, &task->loop, &task->error);
 }
 
@@ -141,7 +143,6 @@ int command_steps(const struct options *options)
     struct steps steps = {.busy = true, .held_writes = json_object(), .sent_writes = json_array()};
     struct task *task = &steps.task;
     if (task_begin(task, options) && prepare(&steps) &&
-        (steps.client = control_add_client(task, STDIN_FILENO, STDOUT_FILENO)) &&
         task_spawn_monitor(task, steps.streams.guest_ends) && task_load(task) &&
         start_open(&steps.start, task) && task_open_grants(task) &&
         start_bind(&steps.start, task) && task_boot(task)) {

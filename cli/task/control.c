@@ -32,8 +32,8 @@ bool control_has_listener(const struct task *task)
 
 static bool has_room(const struct control_client *client)
 {
-    return client->unanswered < UNANSWERED_MAX && client->unsent.size < UNSENT_PAUSE &&
-           !task_has_ended(client->task);
+    return client->unanswered < UNANSWERED_MAX &&
+           client->unsent.size + client->held.size < UNSENT_PAUSE && !task_has_ended(client->task);
 }
 
 /* All that follows from a change is done from the loop, so no caller finds its client gone. */
@@ -50,12 +50,23 @@ static void drop_output(struct control_client *client)
     buffer_free(&client->unsent);
 }
 
+static void release_replies(struct control_client *client)
+{
+    if (client->held.size && !client->output_ended)
+        buffer_append(&client->unsent, client->held.data, client->held.size);
+    buffer_free(&client->held);
+    client->awaits_event = false;
+}
+
 static void queue(struct control_client *client, const json_t *line)
 {
     if (client->unsent.size > UNSENT_MAX)
         drop_output(client);
+    bool is_event = json_object_get(line, "event");
     if (!client->output_ended)
-        json_append_line(&client->unsent, line);
+        json_append_line(client->awaits_event && !is_event ? &client->held : &client->unsent, line);
+    if (is_event)
+        release_replies(client);
     review_soon(client);
 }
 
@@ -219,6 +230,7 @@ void control_finish(struct task *task)
         struct control_client *client = &task->control.clients[i];
         if (!client->task)
             continue;
+        release_replies(client);
         json_t *event = json_pack("{ss}", "event", "end");
         json_object_update_new(event, result_describe(task));
         control_announce(task, client, event);

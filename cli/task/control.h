@@ -22,6 +22,8 @@ struct control_client {
     size_t scanned; /* of `received`: no newline lies before */
     size_t sent;    /* of `unsent` */
     size_t unanswered;
+    bool awaits_event; /* a command may set it: replies stay in `held` until an event has gone */
+    struct buffer held;
     bool is_socket;
     bool skipping;    /* the rest of a line that was too long */
     bool input_ended; /* it may still read its replies */

@@ -181,6 +181,11 @@ def test_queue_is_served_before_stdin_closes(cordon, shell):
         4, "1\n", "bye\n", "end")
 
 
+def test_ready_comes_before_any_reply(cordon, shell):
+    lines = cordon("steps", shell, input='{"op":"status"}\n{\n').expect().out.splitlines()
+    assert [json.loads(line).get("ok") for line in lines] == [None, True, False, None]
+
+
 def test_program_that_never_waits(cordon, shell):
     lines = cordon("steps", shell, "--", "-c", "echo hello; exit 4",
                    input='{"op":"step","input":""}').expect(4).out.splitlines()

@@ -6,7 +6,7 @@
  *
  * RESET is a shell command that runs, untimed, after each timed one. BASELINE is the label of the
  * command whose median divides this one's, and TARGET the ratio to stay within. Those three may be
- * empty. A table goes to stdout.
+ * empty. Each command reads the file that $INPUT names, if any. A table goes to stdout.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -50,7 +50,8 @@ static double time_ms(const char *label, char **argv)
 {
     posix_spawn_file_actions_t streams;
     posix_spawn_file_actions_init(&streams);
-    posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, getenv("INPUT") ?: "/dev/null",
+                                     O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&streams, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
 
     pid_t pid;

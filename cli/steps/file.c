@@ -152,9 +152,11 @@ bool checkpoint_open(struct checkpoint *checkpoint, int fd,
 
     struct digest body = header.body;
     uint64_t checksum = header.checksum;
+    uint64_t end = demands->is_cached && file.st_mtime == 0 ? 0 : header.size;
     if (!make_stable(&checkpoint->fd, &file) ||
-        !checkpoint_hash(checkpoint->fd, sizeof header, header.size,
-                         demands->is_cached ? NULL : &body, demands->is_cached ? &checksum : NULL))
+        (end &&
+         !checkpoint_hash(checkpoint->fd, sizeof header, end, demands->is_cached ? NULL : &body,
+                          demands->is_cached ? &checksum : NULL)))
         return fail_errno(error, "it cannot be read");
     if (!digest_equal(&body, &header.body) || checksum != header.checksum)
         return fail(error, "it is damaged");

@@ -34,7 +34,10 @@ struct checkpoint {
 struct checkpoint_demands {
     const struct digest *image;
     const struct digest *digest; /* or NULL, and then it must be the user's own */
-    /* It lies in the user's cache, where nobody else can write, so a checksum is enough. */
+    /*
+     * It lies in the user's cache, where nobody else can write. So the checksum is enough, and is
+     * skipped while the file's modification time is still the 0 that the cache gave it.
+     */
     bool is_cached;
 };
 

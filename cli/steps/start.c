@@ -146,7 +146,7 @@ static bool open_warm(struct start *start, struct task *task)
     int fd = openat(folder, start->warm_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct checkpoint_demands demands = {.image = &task->image.digest, .is_cached = true};
     if (fd >= 0 && checkpoint_open(&start->checkpoint, fd, &demands, &task->error)) {
-        futimens(fd, NULL); /* the least recently used go first */
+        warm_mark_used(fd, false);
         use_checkpoint(start, task, MONITOR_STARTS_WARM);
         return true;
     }
@@ -208,6 +208,7 @@ void start_close(struct start *start, struct task *task)
     if (task->monitor.saved && !seal(start, task, describe_facts(task), &start->warm,
                                      start->warm_name, &digest, &task->error))
         notice_say("no warm start is kept: %s", task->error.text);
+    warm_mark_used(start->warm.fd, true);
     warm_trim(start->warm.folder, WARM_CACHE_MAX);
     draft_close(&start->warm);
 }

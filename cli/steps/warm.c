@@ -8,10 +8,16 @@
 
 #include "base/alloc.h"
 
+void warm_mark_used(int fd, bool just_made)
+{
+    futimens(fd,
+             (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = just_made ? 0 : UTIME_OMIT}});
+}
+
 static int by_last_use(const void *a, const void *b)
 {
-    time_t first = ((const struct warm_entry *)a)->file.st_mtime;
-    time_t second = ((const struct warm_entry *)b)->file.st_mtime;
+    time_t first = ((const struct warm_entry *)a)->file.st_atime;
+    time_t second = ((const struct warm_entry *)b)->file.st_atime;
     return (first < second) - (first > second);
 }
 

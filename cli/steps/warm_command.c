@@ -18,7 +18,7 @@ static void print_entry(int folder, const struct warm_entry *entry)
 {
     struct checkpoint_header header;
     struct error error;
-    int fd = openat(folder, entry->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = openat(folder, entry->name, O_RDONLY | O_NOATIME | O_NONBLOCK | O_CLOEXEC);
     json_t *facts =
         checkpoint_read_header(fd, &header) ? checkpoint_read_facts(fd, &header, &error) : NULL;
     close(fd);
@@ -30,7 +30,7 @@ static void print_entry(int folder, const struct warm_entry *entry)
                 args.data[i] = ' ';
     text_escape(&shown, args.data, args.size ? args.size - 1 : 0);
     char when[32];
-    strftime(when, sizeof when, "%F %T", localtime(&entry->file.st_mtime));
+    strftime(when, sizeof when, "%F %T", localtime(&entry->file.st_atime));
     printf("%s  %6.1f MiB  %s  %s\n", when, (double)entry->file.st_size / MIB,
            facts ? digest_format(&header.image).text : "damaged", args.size ? shown.data : "");
     buffer_free(&args);

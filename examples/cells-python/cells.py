@@ -4,16 +4,11 @@ A cell is what arrives at once, so under `cordon steps` it is one step's input. 
 variables, and the value of a last expression is printed.
 """
 
-import ast
-import importlib
+# It imports little, because every megabyte slows a warm start.
+import _ast
 import os
-import re
 import select
 import sys
-import traceback
-from typing import Any
-
-SEEDING = re.compile(r"\b(seed|set_?state)\(")
 
 
 def read_cell() -> bytes:
@@ -35,31 +30,31 @@ def reseed(own_seed: bool) -> None:
         sys.modules["numpy.random"].seed()
 
 
-def execute(source: str, variables: dict[str, Any]) -> None:
-    module = ast.parse(source, "<cell>")
+def execute(source: str, variables: dict[str, object]) -> None:
+    module = compile(source, "<cell>", "exec", _ast.PyCF_ONLY_AST)
     last = module.body[-1:]
-    if last and isinstance(last[0], ast.Expr):
+    if last and isinstance(last[0], _ast.Expr):
         module.body.pop()
     else:
         last = []
     exec(compile(module, "<cell>", "exec"), variables)
     if last:
-        exec(compile(ast.Interactive(last), "<cell>", "single"), variables)
+        exec(compile(_ast.Interactive(last), "<cell>", "single"), variables)
 
 
 def main() -> None:
-    variables: dict[str, Any] = {"__name__": "__main__"}
+    variables: dict[str, object] = {"__name__": "__main__"}
     for name in sys.argv[1:]:
-        importlib.import_module(name)
-        package = name.partition(".")[0]
-        variables[package] = sys.modules[package]
+        variables[name.partition(".")[0]] = __import__(name)
+    execute("import sys; print(end='', flush=True)", {})  # gets the compiler ready
     own_seed = False
     while source := read_cell().decode(errors="replace"):
         reseed(own_seed)
-        own_seed = own_seed or bool(SEEDING.search(source))
+        own_seed = own_seed or any(call in source for call in ("seed(", "setstate(", "set_state("))
         try:
             execute(source, variables)
         except Exception as error:
+            import traceback
             frames = error.__traceback__
             while frames and frames.tb_frame.f_code.co_filename != "<cell>":
                 frames = frames.tb_next

@@ -8,6 +8,7 @@
 #include "guest/kernel/random.h"
 #include "guest/lib/string.h"
 #include "guest/net/net.h"
+#include "guest/proc/process.h"
 #include "guest/x86_64/cpu.h"
 
 void resume_check(void)
@@ -37,6 +38,9 @@ void resume_check_at_rest(void)
 {
     struct machine_resume *page = boot.resume;
     resume_check();
+    /* Paths are looked up as the current thread, which in the idle loop may have exited. */
+    if (page && *page->ca && current->process->fs)
+        trust_another_ca(page->ca);
     if (!page || !(page->news & RESUME_WORLD_CHANGED))
         return;
     page->news = 0;
@@ -47,7 +51,5 @@ void resume_check_at_rest(void)
             fs_rebind(device->path);
         page->devices[index++].other_content = false;
     }
-    if (*page->ca)
-        trust_another_ca(page->ca);
     interrupt_pending = true; /* threads may have been woken, and the link has a frame to send */
 }

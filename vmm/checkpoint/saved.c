@@ -10,7 +10,8 @@
 #include "devices/stream.h"
 #include "vmm/disk.h"
 
-#define COPY_SIZE (256 * KIB)
+#define COPY_SIZE      (32 * KIB)
+#define COPIED_RAM_MAX (24 * MIB)
 
 struct header {
     uint64_t memory, attached, device_count;
@@ -127,19 +128,30 @@ static bool check(struct machine *machine, const struct header *header, bool has
     return valid || fail(error, "the checkpoint is malformed, or its devices are not this task's");
 }
 
-static bool map_ram(struct machine *machine, const struct header *header, struct cursor *cursor)
+/*
+ * Under shadow paging a page of a file costs an exit when it is first touched, while private memory
+ * is mapped in runs. So a small warm start is quicker copied; anything else is shared.
+ */
+static bool load_ram(struct machine *machine, const struct header *header, bool is_warm,
+                     struct cursor *cursor)
 {
     struct ram *ram = &machine->bus.ram;
-    uint64_t size = header->ram_size;
-    off_t offset = (off_t)advance(cursor, size);
+    uint64_t size = header->ram_size, offset = advance(cursor, size);
     if (cursor->offset > stream_file_size(cursor->fd))
         return fail(cursor->error, "the checkpoint is cut short");
-    machine->origin = mmap(NULL, size, PROT_READ, MAP_PRIVATE, cursor->fd, offset);
+    machine->origin = mmap(NULL, size, PROT_READ, MAP_PRIVATE, cursor->fd, (off_t)offset);
     machine->origin_size = size;
-    if (machine->origin == MAP_FAILED ||
-        mmap(ram->host, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
-             cursor->fd, offset) == MAP_FAILED)
-        return fail_errno(cursor->error, "cannot map the checkpoint");
+    bool loaded;
+    if (is_warm && size <= COPIED_RAM_MAX) {
+        madvise(ram->host, size, MADV_HUGEPAGE);
+        loaded = pread_exactly(cursor->fd, ram->host, size, offset);
+    } else {
+        loaded =
+            mmap(ram->host, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+                 cursor->fd, (off_t)offset) != MAP_FAILED;
+    }
+    if (!loaded || machine->origin == MAP_FAILED)
+        return fail_errno(cursor->error, "cannot load the checkpoint's memory");
     return vm_attach_ram(&machine->vm, ram, MAX(header->attached, 1), cursor->error);
 }
 
@@ -174,7 +186,7 @@ bool saved_load(struct machine *machine, const struct monitor_checkpoints *check
         loaded = get(&cursor, buffer_reserve(&output[i], size), size);
         buffer_commit(&output[i], size);
     }
-    loaded = loaded && map_ram(machine, &header, &cursor) &&
+    loaded = loaded && load_ram(machine, &header, output != NULL, &cursor) &&
              copy_spills(&machine->bus, &header, &cursor, false) &&
              snapshot_restore(machine, snapshot, error);
     free(snapshot);

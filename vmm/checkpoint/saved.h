@@ -13,6 +13,6 @@
 bool saved_write(struct machine *machine, int fd, const struct buffer output[2],
                  struct error *error);
 
-/* Takes the place of machine_boot. RAM is mapped from the file, so that clones share it. */
+/* Takes the place of machine_boot. `output` is NULL unless it is a warm start. */
 bool saved_load(struct machine *machine, const struct monitor_checkpoints *checkpoints,
                 struct buffer output[2], struct error *error);

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,10 @@ from harness import TIMEOUT, Cordon
 
 
 def pytest_configure(config):
+    # A job in the background or under nohup ignores some of these, and cordon would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(number, signal.SIG_DFL)
     for module_of_fixtures in ("servers", "broker", "client_task"):
         config.pluginmanager.import_plugin(module_of_fixtures)
 

@@ -243,6 +243,12 @@ def test_warm_cache(cordon):
     assert "checkpoint" in steps.finish()[-1]
 
     cordon("warm", "prune").expect()
+    for made in False, True:
+        steps = Steps(cordon, "--warm", image)
+        steps.rollback(0)
+        assert steps.value("echo hello\n") == "hello"
+        assert ("checkpoint" in steps.finish()[-1]) == made
+    cordon("warm", "prune").expect()
     assert not warm_files(cordon) and cordon("warm", "list").expect().out == ""
 
 

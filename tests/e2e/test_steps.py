@@ -10,6 +10,7 @@ from harness import BUILD, BUSYBOX
 from steps import EXAMPLES, Steps, cells_spec
 
 MIB = 1 << 20
+STEPS_KEPT = 256
 
 
 @pytest.fixture(scope="module")
@@ -85,16 +86,15 @@ def test_every_step_comes_back_exactly(cordon, cells, rounds):
         states[reply["step"]] = reply["stdout"].strip()
     assert len(set(states.values())) == 20 and "(190, 190)" in states[21]
 
-    order = random.Random(1)
-    for step in order.choices(list(states), k=rounds):
-        steps.rollback(step)
-        assert steps.value("print(state()); add(5); blobs.clear(); os.remove('0')") == states[step]
-
-    def roam():
-        for step in order.choices(list(states), k=rounds):
+    order, memory = random.Random(1), []
+    for _ in range(rounds // len(states)):
+        for step in order.sample(list(states), len(states)):
             steps.rollback(step)
-        return steps.monitor_memory()
-    assert roam() + MIB > roam()
+            seen = steps.value("print(state()); add(5); blobs.clear(); os.remove('0')")
+            assert seen == states[step]
+        memory.append(steps.monitor_memory())
+    if rounds > 2 * STEPS_KEPT:
+        assert memory[-1] < 1.05 * memory[len(memory) // 2], memory
     steps.finish()
 
 
@@ -200,6 +200,16 @@ def test_stop_answers_the_step_that_runs(cordon, shell):
     steps.ok("stop")
     step, rollback, _ = steps.read(), steps.read(), steps.read()
     assert (step["ended_by"], rollback["error"]["code"]) == ("stop", "ended")
+
+
+def test_steps_in_use_outlast_the_others(cordon, shell):
+    steps = Steps(cordon, shell)
+    steps.value("x=1\n")
+    for _ in range(STEPS_KEPT):
+        steps.value("x=2\n")
+        steps.rollback(1)
+    assert steps.error("rollback", step=2) == "not_found"
+    steps.rollback(0)
 
 
 def test_oldest_steps_go_when_memory_is_short(cordon, shell):

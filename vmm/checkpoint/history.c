@@ -59,7 +59,7 @@ static void forget_disks(struct history *history)
     }
 }
 
-static void drop_oldest(struct history *history)
+static void drop_stalest(struct history *history)
 {
     size_t index = history->step_count > 2 ? 1 : 0;
     struct kept_step *step = &history->steps[index];
@@ -76,7 +76,7 @@ static void drop_oldest(struct history *history)
 static bool make_room(struct history *history)
 {
     while (!pool_has_room(&history->pool) && history->step_count > 0)
-        drop_oldest(history);
+        drop_stalest(history);
     assert(pool_has_room(&history->pool));
     return history->step_count > 0;
 }
@@ -168,7 +168,7 @@ bool history_keep(struct history *history, uint64_t number, struct error *error)
         return false;
     }
     if (history->step_count == HISTORY_STEPS_MAX)
-        drop_oldest(history);
+        drop_stalest(history);
     page_map *maps = xcalloc(history->track_count, sizeof *maps);
     for (size_t i = 0; i < history->track_count; i++)
         maps[i] = map_copy(&history->pool, history->tracks[i].latest);
@@ -176,7 +176,7 @@ bool history_keep(struct history *history, uint64_t number, struct error *error)
     return true;
 }
 
-static const struct kept_step *find(const struct history *history, uint64_t number)
+static struct kept_step *find(const struct history *history, uint64_t number)
 {
     for (size_t i = 0; i < history->step_count; i++)
         if (history->steps[i].number == number)
@@ -187,6 +187,16 @@ static const struct kept_step *find(const struct history *history, uint64_t numb
 bool history_has(const struct history *history, uint64_t number)
 {
     return find(history, number) != NULL;
+}
+
+static struct kept_step *mark_used(struct history *history, struct kept_step *step)
+{
+    struct kept_step used = *step, *last = &history->steps[history->step_count - 1];
+    if (step == history->steps)
+        return step;
+    memmove(step, step + 1, (size_t)(last - step) * sizeof *step);
+    *last = used;
+    return last;
 }
 
 static bool roll_back(struct track *track, page_map target, struct error *error)
@@ -214,7 +224,7 @@ static bool roll_back(struct track *track, page_map target, struct error *error)
 bool history_roll_back(struct history *history, uint64_t number, struct error *error)
 {
     struct machine *machine = history->machine;
-    const struct kept_step *step = find(history, number);
+    const struct kept_step *step = mark_used(history, find(history, number));
     machine_quiesce(machine);
     machine->bus.outcome.kind = OUTCOME_RUNNING;
     if (!vm_collect_writes(&machine->vm, &machine->bus.ram, error))

@@ -2,22 +2,23 @@
  * The kept steps of a task. Each is a snapshot, and one map for RAM and each writable disk. Any can
  * be dropped or restored whatever becomes of the others, and either costs by the pages that differ.
  *
- * Their pages take at most twice the guest's memory. To make room the oldest step is dropped, but
- * the first one last. A single state always fits, since a disk holds its own present content.
+ * Their pages take at most twice the guest's memory. To make room the step that was least recently
+ * taken or restored is dropped, but the first one last. A single state always fits, since a disk
+ * holds its own present content.
  */
 #pragma once
 
 #include "vmm/checkpoint/pool.h"
 #include "vmm/checkpoint/snapshot.h"
 
-#define HISTORY_STEPS_MAX 1024
+#define HISTORY_STEPS_MAX 256
 
 struct history {
     struct machine *machine;
     struct pool pool;
     struct track *tracks; /* RAM, and then the disks */
     size_t track_count;
-    struct kept_step *steps; /* oldest first */
+    struct kept_step *steps; /* the first, and then by last use */
     size_t step_count;
     uint64_t changed_pages; /* a count of those copied, for the caller to reset */
 };

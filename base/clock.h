@@ -6,9 +6,10 @@
 #define NS_PER_MS     1000000ULL
 #define NS_PER_SECOND 1000000000ULL
 
+/* The CPU clock of a process that is gone reads 0. */
 static inline uint64_t clock_ns(clockid_t clock)
 {
-    struct timespec now;
+    struct timespec now = {0};
     clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }

@@ -40,6 +40,15 @@ static void describe_launch(struct buffer *out, const struct table *table)
                   size_format(table->limits.memory).text,
                   duration_format(table->limits.time_ms).text,
                   size_format(table->limits.output).text);
+    const struct limits *limits = &table->limits;
+    if (limits->cpu_time_ms)
+        describe_line(out, 2, "within %s of CPU time", duration_format(limits->cpu_time_ms).text);
+    if (limits->cpu_percent)
+        describe_line(out, 2, "on at most %s of one core", share_format(limits->cpu_percent).text);
+    if (limits->disk_rate)
+        describe_line(out, 2, "with disks at up to %s", rate_format(limits->disk_rate).text);
+    if (limits->net_rate)
+        describe_line(out, 2, "with the network at up to %s", rate_format(limits->net_rate).text);
 }
 
 static void describe_grants(struct buffer *out, const struct table *table)

@@ -25,6 +25,15 @@ static bool same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
+/* For a limit of which 0 is none. */
+static void compare_limit(struct comparison *c, const char *name, quantity_formatter *show,
+                          uint64_t was, uint64_t now)
+{
+    if (was && (!now || now > was))
+        widen(c, "run with %s %s (was %s)", name, now ? show(now).text : "unlimited",
+              show(was).text);
+}
+
 static void compare_launch(struct comparison *c)
 {
     const struct limits *was = &c->old->limits, *now = &c->new->limits;
@@ -37,6 +46,10 @@ static void compare_launch(struct comparison *c)
     if (now->output > was->output)
         widen(c, "write %s of output (was %s)", size_format(now->output).text,
               size_format(was->output).text);
+    compare_limit(c, "cpu_time", duration_format, was->cpu_time_ms, now->cpu_time_ms);
+    compare_limit(c, "cpu", share_format, was->cpu_percent, now->cpu_percent);
+    compare_limit(c, "disk_rate", rate_format, was->disk_rate, now->disk_rate);
+    compare_limit(c, "net_rate", rate_format, was->net_rate, now->net_rate);
     if (c->new->spawn && !c->old->spawn)
         widen(c, "start child processes (spawn)");
 

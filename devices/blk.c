@@ -40,6 +40,7 @@ static uint8_t transfer(struct blk *blk, uint64_t sector, const struct span *dat
     }
     *(writing ? &device->outcome->disk_written_bytes : &device->outcome->disk_read_bytes) +=
         data->size;
+    virtio_charge(device, data->size);
     return VIRTIO_BLK_S_OK;
 }
 

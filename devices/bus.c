@@ -1,6 +1,7 @@
 #include "devices/bus.h"
 
 #include <inttypes.h>
+#include <linux/virtio_ids.h>
 #include <signal.h>
 #include <string.h>
 
@@ -63,13 +64,37 @@ void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, b
         memcpy(data, &value, width);
 }
 
+void bus_throttle(struct bus *bus, const struct throttle_limits *limits, size_t first)
+{
+    throttle_start(&bus->throttle, limits);
+    for (size_t i = first; bus->throttle.active && i < bus->device_count; i++) {
+        struct virtio *device = bus->devices[i];
+        device->throttle = &bus->throttle;
+        device->meter = device->kind->id == VIRTIO_ID_NET ? METER_NET : METER_DISK;
+    }
+}
+
+uint64_t bus_stall(struct bus *bus)
+{
+    struct throttle *throttle = &bus->throttle;
+    if (!throttle->active)
+        return 0;
+    bool was_stalled = throttle_stall(throttle) != 0;
+    throttle_update(throttle);
+    /* Nothing polls a disk, and the guest counts on its requests being done when it runs again. */
+    for (size_t i = 0; was_stalled && i < bus->device_count; i++)
+        if (bus->devices[i]->kind->id == VIRTIO_ID_BLOCK)
+            virtio_serve(bus->devices[i], 0);
+    return throttle_stall(throttle);
+}
+
 bool bus_watch(struct bus *bus, struct pollfd *watches)
 {
     bool any = false;
     for (size_t i = 0; i < bus->device_count * VIRTIO_QUEUES_MAX; i++) {
         struct virtio *device = bus->devices[i / VIRTIO_QUEUES_MAX];
         unsigned queue = i % VIRTIO_QUEUES_MAX;
-        bool waits = device->fds[queue] >= 0 && !device->held[queue] &&
+        bool waits = device->fds[queue] >= 0 && !virtio_is_held(device, queue) &&
                      virtq_has_chain(&device->queues[queue]);
         watches[i] = (struct pollfd){.fd = waits ? device->fds[queue] : -1,
                                      .events = queue == VIRTIO_RECEIVE ? POLLIN : POLLOUT};

@@ -21,6 +21,7 @@ struct bus {
     struct ram ram;
     struct outcome outcome;
     struct timer timer;
+    struct throttle throttle;
     bool stops_early;     /* POWER_SOON ends the guest, before it has exported anything */
     bool powers_off_soon; /* the last write to that register had it */
     struct virtio *devices[BUS_DEVICES_MAX];
@@ -29,6 +30,12 @@ struct bus {
 
 /* An access of up to 8 bytes that KVM did not find in RAM. */
 void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, bool writing);
+
+/* Puts the guest, and its devices from `first` on, under these limits. */
+void bus_throttle(struct bus *bus, const struct throttle_limits *limits, size_t first);
+
+/* Comes before each entry to the guest. Returns until when it must stand still instead, or 0. */
+uint64_t bus_stall(struct bus *bus);
 
 /*
  * Fills one entry for each queue of each device, with a descriptor if a chain waits on it, and

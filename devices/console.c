@@ -82,6 +82,7 @@ static bool transmit(struct console *console, struct virtq_chain *chain)
             return write_failed(device);
         pass_over(console, rest, (uint64_t)size);
         *progress += (uint32_t)size;
+        virtio_charge(device, (uint64_t)size);
         if (counted)
             device->outcome->output_bytes += (uint64_t)size;
         if (rest->size > 0 && console->output.method != STREAM_FILE)

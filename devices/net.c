@@ -34,6 +34,7 @@ static bool receive(struct virtio *device, struct virtq_chain *chain)
     if ((uint64_t)size > room->size)
         return outcome_crash(device->outcome, "a frame does not fit the network receive buffer");
     device->outcome->net_received_bytes += (uint64_t)size;
+    virtio_charge(device, (uint64_t)size);
     virtq_finish(&device->queues[VIRTIO_RECEIVE], HEADER_SIZE + (uint64_t)size);
     return true;
 }
@@ -51,6 +52,7 @@ static bool transmit(struct virtio *device, struct virtq_chain *chain)
     if (size < 0)
         return link_failed(device, size);
     device->outcome->net_sent_bytes += frame->size;
+    virtio_charge(device, frame->size);
     virtq_finish(&device->queues[VIRTIO_TRANSMIT], 0);
     return true;
 }

@@ -68,7 +68,7 @@ bool virtio_serve(struct virtio *device, unsigned queue)
     struct virtq_chain chain;
     unsigned served = 0;
     /* Bounded, because a buffer can overlay its own ring and so offer more. */
-    while (served < device->kind->queue_size && !device->held[queue] &&
+    while (served < device->kind->queue_size && !virtio_is_held(device, queue) &&
            virtq_peek(&device->queues[queue], &chain) && device->kind->serve(device, queue, &chain))
         served++;
     if (served > 0)

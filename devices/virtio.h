@@ -5,6 +5,7 @@
 #include <linux/virtio_console.h>
 #include <linux/virtio_net.h>
 
+#include "devices/throttle.h"
 #include "devices/virtq.h"
 
 enum {
@@ -58,6 +59,8 @@ struct virtio {
     int fds[VIRTIO_QUEUES_MAX];       /* what each queue waits for, or -1 */
     unsigned held[VIRTIO_QUEUES_MAX]; /* HELD_*: the queue is not served for now */
     bool notified;                    /* ever */
+    struct throttle *throttle;        /* NULL unless its bytes are charged to `meter` */
+    enum meter meter;
     struct outcome *outcome;
     struct virtio_registers registers;
     struct virtq queues[VIRTIO_QUEUES_MAX];
@@ -70,6 +73,19 @@ uint64_t virtio_hand_over(struct virtio *device, const struct ram *ram, struct o
 static inline void virtio_hold(struct virtio *device, unsigned queue, unsigned reason, bool hold)
 {
     device->held[queue] = hold ? device->held[queue] | reason : device->held[queue] & ~reason;
+}
+
+static inline bool virtio_is_held(const struct virtio *device, unsigned queue)
+{
+    const struct throttle *throttle = device->throttle;
+    return device->held[queue] ||
+           (throttle && (throttle->owes[device->meter] || throttle->owes[METER_CPU]));
+}
+
+static inline void virtio_charge(const struct virtio *device, uint64_t bytes)
+{
+    if (device->throttle)
+        throttle_charge(device->throttle, device->meter, bytes);
 }
 
 /* A guest that a warm start is being made of learns nothing of the grants, not even a size. */

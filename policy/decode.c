@@ -59,6 +59,17 @@ bool decode_path(struct decoder *decoder, const json_t *value, const char **out)
            reject(decoder, value, "\"%.200s\" is not a plain absolute path", *out);
 }
 
+struct quantity_text range_format(const struct range *range, uint64_t number)
+{
+    static quantity_formatter *const formatters[] = {
+        [RANGE_SIZE] = size_format,
+        [RANGE_DURATION] = duration_format,
+        [RANGE_RATE] = rate_format,
+        [RANGE_SHARE] = share_format,
+    };
+    return formatters[range->unit](number);
+}
+
 bool range_holds(const struct range *range, uint64_t number, struct error *error)
 {
     if (number >= range->least && number <= range->most)
@@ -68,9 +79,8 @@ bool range_holds(const struct range *range, uint64_t number, struct error *error
     uint64_t bound = low ? range->least : range->most;
     if (range->unit == RANGE_COUNT)
         return fail(error, "%" PRIu64 " is %s, %" PRIu64, number, side, bound);
-    struct quantity_text (*show)(uint64_t) =
-        range->unit == RANGE_SIZE ? size_format : duration_format;
-    return fail(error, "%s is %s, %s", show(number).text, side, show(bound).text);
+    return fail(error, "%s is %s, %s", range_format(range, number).text, side,
+                range_format(range, bound).text);
 }
 
 bool decode_number(struct decoder *decoder, const json_t *value, const struct range *range,

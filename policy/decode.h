@@ -1,6 +1,7 @@
 /* What the parts of the capability table's decoder share. */
 #pragma once
 
+#include "policy/quantity.h"
 #include "policy/table.h"
 
 #define DAY_MS 86400000ULL
@@ -21,7 +22,9 @@ struct range {
     enum {
         RANGE_COUNT,
         RANGE_SIZE,
-        RANGE_DURATION
+        RANGE_DURATION,
+        RANGE_RATE,
+        RANGE_SHARE
     } unit;
 };
 
@@ -35,6 +38,8 @@ bool decode_path(struct decoder *decoder, const json_t *value, const char **out)
 bool decode_number(struct decoder *decoder, const json_t *value, const struct range *range,
                    uint64_t *out);
 
+/* For any unit but RANGE_COUNT. */
+struct quantity_text range_format(const struct range *range, uint64_t number);
 bool range_holds(const struct range *range, uint64_t number, struct error *error);
 
 /* Whether the text has 1 to `most` characters, all ASCII letters, digits or `others`. */

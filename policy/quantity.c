@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define DIGITS_MAX 18 /* so that they fit 64 bits */
@@ -101,21 +102,48 @@ bool duration_parse(const char *text, uint64_t *ms, struct error *error)
     return *ms <= QUANTITY_MAX || fail(error, "%s is too long", text);
 }
 
-static struct quantity_text format(const struct unit *unit, uint64_t value)
+bool rate_parse(const char *text, uint64_t *bytes_a_second, struct error *error)
+{
+    const char *rest = text;
+    if (!take_term(&rest, size_units, bytes_a_second) || strcmp(rest, "/s") != 0)
+        return refuse(text, "a rate such as 50MiB/s", error);
+    return *bytes_a_second <= QUANTITY_MAX || fail(error, "%s is too large", text);
+}
+
+bool share_parse(const char *text, uint64_t *percent, struct error *error)
+{
+    size_t digits = strspn(text, "0123456789");
+    *percent = strtoull(text, NULL, 10);
+    return (digits && *percent <= QUANTITY_MAX && strcmp(text + digits, "%") == 0) ||
+           refuse(text, "a whole percentage such as 50%", error);
+}
+
+static struct quantity_text format(const struct unit *unit, uint64_t value, const char *suffix)
 {
     while (unit->scale > 1 && (value % unit->scale || !value))
         unit++;
     struct quantity_text out;
-    snprintf(out.text, sizeof out.text, "%" PRIu64 "%s", value / unit->scale, unit->names[0]);
+    snprintf(out.text, sizeof out.text, "%" PRIu64 "%s%s", value / unit->scale, unit->names[0],
+             suffix);
     return out;
 }
 
 struct quantity_text size_format(uint64_t bytes)
 {
-    return format(size_units, bytes);
+    return format(size_units, bytes, "");
 }
 
 struct quantity_text duration_format(uint64_t ms)
 {
-    return format(duration_units, ms);
+    return format(duration_units, ms, "");
+}
+
+struct quantity_text rate_format(uint64_t bytes_a_second)
+{
+    return format(size_units, bytes_a_second, "/s");
+}
+
+struct quantity_text share_format(uint64_t percent)
+{
+    return format(&(struct unit){1, {"%"}}, percent, "");
 }

@@ -11,14 +11,22 @@
 #define NARROWINGS_MAX    64
 #define VARIABLE_NAME_MAX 255
 
+#define FIELD(name) offsetof(struct limits, name)
+
 static const struct limit {
     const char *name;
     size_t offset;
+    quantity_parser *parse;
     struct range range;
+    bool optional; /* the table leaves it out if the spec does */
 } all_limits[] = {
-    {"memory", offsetof(struct limits, memory), {16 * MIB, 256 * GIB, RANGE_SIZE}},
-    {"time", offsetof(struct limits, time_ms), {1, 365 * DAY_MS, RANGE_DURATION}},
-    {"output", offsetof(struct limits, output), {0, QUANTITY_MAX, RANGE_SIZE}},
+    {"memory", FIELD(memory), size_parse, {16 * MIB, 256 * GIB, RANGE_SIZE}, false},
+    {"time", FIELD(time_ms), duration_parse, {1, 365 * DAY_MS, RANGE_DURATION}, false},
+    {"output", FIELD(output), size_parse, {0, QUANTITY_MAX, RANGE_SIZE}, false},
+    {"cpu_time", FIELD(cpu_time_ms), duration_parse, {1, 365 * DAY_MS, RANGE_DURATION}, true},
+    {"cpu", FIELD(cpu_percent), share_parse, {1, 100, RANGE_SHARE}, true},
+    {"disk_rate", FIELD(disk_rate), rate_parse, {KIB, 1024 * GIB, RANGE_RATE}, true},
+    {"net_rate", FIELD(net_rate), rate_parse, {KIB, 1024 * GIB, RANGE_RATE}, true},
 };
 
 static uint64_t *limit_in(struct limits *limits, const struct limit *limit)
@@ -28,15 +36,18 @@ static uint64_t *limit_in(struct limits *limits, const struct limit *limit)
 
 static bool decode_limits(struct decoder *decoder, const json_t *json)
 {
+    size_t known = 0;
     for (const struct limit *limit = all_limits; limit < all_limits + ARRAY_COUNT(all_limits);
          limit++) {
         const json_t *value = json_object_get(json, limit->name);
-        if (!value || json_object_size(json) != ARRAY_COUNT(all_limits))
-            return reject(decoder, json, "the limits are not those that this cordon enforces");
+        known += value != NULL;
+        if (!value && !limit->optional)
+            return reject(decoder, json, "the limits lack %s", limit->name);
         if (!decode_number(decoder, value, &limit->range, limit_in(&decoder->table->limits, limit)))
             return fail(decoder->error, "%s: %s", limit->name, decoder->error->text);
     }
-    return true;
+    return known == json_object_size(json) ||
+           reject(decoder, json, "the limits are not those that this cordon enforces");
 }
 
 bool limits_lower(struct limits *limits, const char *assignment, struct error *error)
@@ -47,18 +58,19 @@ bool limits_lower(struct limits *limits, const char *assignment, struct error *e
         if (!assignment[length] || strlen(limit->name) != length ||
             memcmp(limit->name, assignment, length) != 0)
             continue;
-        bool is_size = limit->range.unit == RANGE_SIZE;
         uint64_t value, *present = limit_in(limits, limit);
-        if (!(is_size ? size_parse : duration_parse)(assignment + length + 1, &value, error) ||
+        if (!limit->parse(assignment + length + 1, &value, error) ||
             !range_holds(&limit->range, value, error))
             return fail(error, "--limit %s: %s", assignment, error->text);
-        if (value > *present)
+        if (value > *present && (*present || !limit->optional))
             return fail(error, "--limit %s: it can only lower a limit, and the spec's is %s",
-                        assignment, (is_size ? size_format : duration_format)(*present).text);
+                        assignment, range_format(&limit->range, *present).text);
         *present = value;
         return true;
     }
-    return fail(error, "--limit %s: the limits that cordon enforces are memory, time and output",
+    return fail(error,
+                "--limit %s: the limits that cordon enforces are memory, time, output, "
+                "cpu_time, cpu, disk_rate and net_rate",
                 assignment);
 }
 

@@ -30,6 +30,10 @@ struct limits {
     uint64_t memory; /* bytes */
     uint64_t time_ms;
     uint64_t output; /* bytes of stdout plus stderr */
+    /* In these, 0 is no limit. */
+    uint64_t cpu_time_ms;
+    uint64_t cpu_percent;         /* of one core */
+    uint64_t disk_rate, net_rate; /* bytes a second */
 };
 
 enum grant_kind {

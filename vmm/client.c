@@ -64,6 +64,7 @@ static struct task_message describe_task(const struct monitor_task *task, struct
            sizeof message.image - offsetof(struct image, digest));
     message.memory = task->memory;
     message.output_limit = task->output_limit;
+    message.throttle = task->throttle;
     message.program = add_string(strings, task->program);
     message.workdir = add_string(strings, task->workdir);
     message.ca = add_string(strings, task->ca);

@@ -199,6 +199,7 @@ static bool run(struct machine *machine, struct error *error)
         !monitor_confine(error) || !receive_task(machine, &task) ||
         !vm_map_ram(&machine->bus.ram, task.memory & ~(RAM_PAGE - 1), error))
         return false;
+    bus_throttle(&machine->bus, &task.throttle, DEVICE_ROOT);
     const struct monitor_checkpoints *checkpoints = &task.checkpoints;
     if (checkpoints->stepped || checkpoints->start == MONITOR_BOOTS_AND_SAVES) {
         machine->bus.ram.written = &machine->written;

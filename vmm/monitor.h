@@ -6,8 +6,9 @@
  *   monitor_read     whenever monitor->channel is readable, until monitor->ended
  *   monitor_finish   always, and at any time after a spawn: this also is how a task is stopped
  *
- * The monitor enforces the memory and output limits. Time is the launcher's to enforce. Whatever
- * the monitor sends is checked here, since a guest may have taken it over.
+ * The monitor enforces the memory and output limits and the throttles. Time and CPU time are the
+ * launcher's to enforce. Whatever the monitor sends is checked here, since a guest may have taken
+ * it over.
  */
 #pragma once
 
@@ -17,6 +18,7 @@
 
 #include "base/error.h"
 #include "devices/outcome.h"
+#include "devices/throttle.h"
 
 #define MONITOR_NAME "cordon-monitor" /* the argv[0] for which main must call monitor_main */
 
@@ -67,6 +69,7 @@ struct monitor_task {
     const struct image *image;
     uint64_t memory;       /* rounded down to whole pages */
     uint64_t output_limit; /* stdout plus stderr, and with `trace` the trace */
+    struct throttle_limits throttle;
     const char *program, *workdir;
     const char *const *args; /* from argv[0], ended by NULL */
     const char *const *env;  /* NAME=VALUE, ended by NULL */

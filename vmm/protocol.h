@@ -46,6 +46,7 @@ enum monitor_message {
 struct task_message {
     struct image image;
     uint64_t memory, output_limit;
+    struct throttle_limits throttle;
     size_t strings_size;
     size_t program, workdir, ca;
     size_t args, env, paths; /* each list ends where the next begins */

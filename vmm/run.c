@@ -65,6 +65,21 @@ static void wake_by(struct machine *machine, uint64_t deadline)
     timer_settime(machine->host_timer, TIMER_ABSTIME, &setting, NULL);
 }
 
+static uint64_t next_deadline(const struct machine *machine, bool computing)
+{
+    uint64_t throttle = throttle_deadline(&machine->bus.throttle, computing);
+    return MIN(MIN(machine->bus.timer.deadline, machine->turn_deadline), throttle);
+}
+
+/* While a throttle stalls the guest, only the launcher is heard. Returns whether a request waits.
+ */
+static bool stand_still(uint64_t until)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    struct timespec timeout = timespec_from_ns(until - MIN(now, until));
+    return ppoll(&(struct pollfd){.fd = FD_CHANNEL, .events = POLLIN}, 1, &timeout, NULL) > 0;
+}
+
 /* Serves what is ready. Returns whether a request waits. */
 static bool poll_devices(struct machine *machine, bool may_sleep)
 {
@@ -74,7 +89,7 @@ static bool poll_devices(struct machine *machine, bool may_sleep)
     bus_watch(bus, watches + 1);
 
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    uint64_t deadline = MIN(bus->timer.deadline, machine->turn_deadline);
+    uint64_t deadline = next_deadline(machine, false);
     bool sleeps = may_sleep && deadline > now && machine_is_running(machine);
     struct timespec timeout = timespec_from_ns(sleeps ? deadline - now : 0);
     int ready = ppoll(watches, 1 + bus->device_count * VIRTIO_QUEUES_MAX,
@@ -131,7 +146,7 @@ static void enter_guest(struct machine *machine, uint64_t now)
     struct pollfd watches[BUS_WATCHES_MAX];
     if (machine->host_alarm <= now)
         machine->host_alarm = TIMER_NEVER;
-    wake_by(machine, MIN(MIN(bus->timer.deadline, machine->turn_deadline),
+    wake_by(machine, MIN(next_deadline(machine, true),
                          bus_watch(bus, watches) ? now + machine->poll_interval : TIMER_NEVER));
     run->request_interrupt_window = 0;
     if (bus->timer.pending && bus->timer.unmasked && cpu_interrupt(&machine->vm))
@@ -163,6 +178,9 @@ static void locate_crash(struct machine *machine)
 bool machine_turn(struct machine *machine)
 {
     struct timer *timer = &machine->bus.timer;
+    uint64_t stall = bus_stall(&machine->bus);
+    if (stall)
+        return stand_still(MIN(stall, machine->turn_deadline));
     bool requested = false;
     if (*immediate_exit || timer->waiting) {
         *immediate_exit = 0;

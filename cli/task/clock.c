@@ -1,18 +1,27 @@
-/* The time limit. */
+/* The time and cpu_time limits. */
 #include "base/clock.h"
 
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 
 #define PAUSED_CHECK_NS_LEAST (10 * NS_PER_MS)
+#define BUSY_CORES_MAX        3 /* the monitor, the gateway and the broker have one thread each */
+
+clockid_t cpu_clock_of(pid_t pid)
+{
+    clockid_t clock;
+    return pid > 0 && clock_getcpuclockid(pid, &clock) == 0 ? clock : 0;
+}
+
+uint64_t cpu_used_by(pid_t pid)
+{
+    clockid_t clock = cpu_clock_of(pid);
+    return clock ? clock_ns(clock) : 0;
+}
 
 static uint64_t read_source(const struct task *task)
 {
-    clockid_t cpu;
-    if (!task->clock.pauses)
-        return loop_now();
-    return task->monitor.pid > 0 && !clock_getcpuclockid(task->monitor.pid, &cpu) ? clock_ns(cpu)
-                                                                                  : 0;
+    return task->clock.pauses ? cpu_used_by(task->monitor.pid) : loop_now();
 }
 
 uint64_t task_time_used(const struct task *task)
@@ -50,8 +59,28 @@ static void check_time(void *context, int events)
         task_end(task, result_of_limit("time", duration_format(task->limits.time_ms).text));
 }
 
+/* No pause and no rollback touches this one: CPU time that was spent stays spent. */
+static void check_cpu_time(void *context, int events)
+{
+    (void)events;
+    struct task *task = context;
+    uint64_t limit = task->limits.cpu_time_ms * NS_PER_MS;
+    uint64_t used = cpu_used_by(task->monitor.pid) +
+                    cpu_used_by(task->network.gateway.process.pid) +
+                    cpu_used_by(task->network.broker.process.pid);
+    if (used >= limit)
+        task_end(task, result_of_limit("cpu_time", duration_format(task->limits.cpu_time_ms).text));
+    else
+        task->clock.cpu_limit.deadline = loop_now() + (limit - used) / BUSY_CORES_MAX + NS_PER_MS;
+}
+
 void task_start_clock(struct task *task)
 {
+    if (task->limits.cpu_time_ms && !task->clock.cpu_limit.ready) {
+        task->clock.cpu_limit =
+            (struct watch){.deadline = loop_now(), .ready = check_cpu_time, .context = task};
+        loop_add(&task->loop, &task->clock.cpu_limit);
+    }
     task->clock.limit = (struct watch){.ready = check_time, .context = task};
     loop_remove(&task->loop, &task->clock.limit);
     loop_add(&task->loop, &task->clock.limit);

@@ -31,6 +31,8 @@ struct network_call {
 
 static void stop_helper(struct network_helper *helper)
 {
+    if (helper->process.pid)
+        helper->task->network.cpu_ns += cpu_used_by(helper->process.pid);
     process_kill(&helper->process);
     helper->channel.events = 0;
 }

@@ -31,6 +31,7 @@ struct network {
     struct network_call *calls;
     json_int_t last_call;
     json_int_t in_flight; /* while stopping */
+    uint64_t cpu_ns;      /* what the two used, once they are stopped */
 };
 
 /* With a network grant: starts both, and turns the loop until the guest may start. */

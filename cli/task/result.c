@@ -64,7 +64,8 @@ bool result_open(const struct options *options, int *fd, struct error *error)
 
 struct ending result_of_limit(const char *name, const char *value)
 {
-    int status = strcmp(name, "time") == 0 ? STATUS_TIME_LIMIT : STATUS_OTHER_LIMIT;
+    bool is_time = strcmp(name, "time") == 0 || strcmp(name, "cpu_time") == 0;
+    int status = is_time ? STATUS_TIME_LIMIT : STATUS_OTHER_LIMIT;
     struct ending ending = {.by = ENDED_BY_LIMIT, .status = status, .limit = name};
     error_set(&ending.message, false, "the task reached its %s limit of %s (limits.%s in the spec)",
               name, value, name);
@@ -116,7 +117,8 @@ static json_t *describe_use(const struct task *task)
         uint64_t value;
     } counts[] = {
         {"time_ms", task_time_used(task) / NS_PER_MS},
-        {"cpu_ms", (uint64_t)(ms_of(usage->ru_utime) + ms_of(usage->ru_stime))},
+        {"cpu_ms", (uint64_t)(ms_of(usage->ru_utime) + ms_of(usage->ru_stime)) +
+                       task->network.cpu_ns / NS_PER_MS},
         {"memory", (uint64_t)usage->ru_maxrss * KIB},
         {"output", outcome->output_bytes},
         {"disk_read", outcome->disk_read_bytes},

@@ -32,7 +32,7 @@
 
 /* Wall time. While paused it counts only the monitor's CPU time, so a pause buys no computing. */
 struct task_clock {
-    struct watch limit;
+    struct watch limit, cpu_limit;
     uint64_t used;
     uint64_t since;
     bool running;
@@ -112,3 +112,7 @@ void task_pause_clock(struct task *task);
 void task_resume_clock(struct task *task);
 /* In nanoseconds. */
 uint64_t task_time_used(const struct task *task);
+
+/* A child's CPU clock, or 0 if there is no such process; and its reading in nanoseconds, or 0. */
+clockid_t cpu_clock_of(pid_t pid);
+uint64_t cpu_used_by(pid_t pid);

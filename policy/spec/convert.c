@@ -109,10 +109,8 @@ static json_t *convert_scalar(struct conversion *conversion, const struct node *
     switch (type->kind) {
     case TYPE_TEXT:
         return json_string(node->text);
-    case TYPE_SIZE:
-    case TYPE_DURATION:
-        if ((type->kind == TYPE_SIZE ? size_parse : duration_parse)(node->text, &number,
-                                                                    conversion->error))
+    case TYPE_QUANTITY:
+        if (type->parse(node->text, &number, conversion->error))
             return json_integer((json_int_t)number);
         return refuse(conversion, node, "%s: %s", name, conversion->error->text);
     case TYPE_FLAG:
@@ -258,10 +256,6 @@ static json_t *convert_by_kind(struct conversion *conversion, const struct node 
         return convert_mapping(conversion, node, type, name);
     case TYPE_CHOICE:
         return convert_choice(conversion, node, type, name);
-    case TYPE_UNENFORCED:
-        return refuse(conversion, node,
-                      "%s is not enforced by this version of cordon, so it is refused: remove it",
-                      name);
     default:
         return convert_scalar(conversion, node, type, name);
     }

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/buffer.h"
+#include "policy/quantity.h"
 #include "policy/spec/document.h"
 
 enum type_kind {
@@ -12,13 +13,11 @@ enum type_kind {
     TYPE_GUEST_PATH, /* made normal */
     TYPE_FLAG,
     TYPE_COUNT,
-    TYPE_SIZE,     /* to bytes */
-    TYPE_DURATION, /* to milliseconds */
+    TYPE_QUANTITY, /* to the number that `parse` makes of it */
     TYPE_LIST,     /* of `item` */
     TYPE_NAMED,    /* a mapping from any names to `item` */
     TYPE_RECORD,   /* a mapping with `keys` */
     TYPE_CHOICE,   /* whichever of the records in `choices` has its first key present */
-    TYPE_UNENFORCED,
 };
 
 struct schema_key {
@@ -31,6 +30,7 @@ struct schema_key {
 struct type {
     enum type_kind kind;
     const char *example; /* for errors */
+    quantity_parser *parse;
     const struct type *item;
     const struct schema_key *keys;     /* ended by zeros */
     const struct type *const *choices; /* ended by NULL */

@@ -109,6 +109,5 @@ void suggest_key(struct buffer *out, const struct type *type, const char *name)
     }
     buffer_append_text(out, "the keys here are");
     for (const struct schema_key *key = type->keys; key->name; key++)
-        if (key->type->kind != TYPE_UNENFORCED)
-            buffer_printf(out, "%s %s", key == type->keys ? "" : ",", key->name);
+        buffer_printf(out, "%s %s", key == type->keys ? "" : ",", key->name);
 }

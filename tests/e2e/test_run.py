@@ -243,7 +243,7 @@ def test_time_limit_holds_when_the_monitor_is_stuck(cordon, probe):
 
 @pytest.mark.parametrize("option, value, complaint", [
     ("--limit", "time=11m", "lower"), ("--limit", "memory=1GiB", "lower"),
-    ("--limit", "speed=1", "speed"), ("--limit", "cpu=50%", "cpu"),
+    ("--limit", "speed=1", "speed"), ("--limit", "cpu=101%", "100%"),
     ("--env", "FIXED=2", "params: [FIXED]"), ("--env", "TICK=1", "params: [TICK]"),
     ("--without", "repo", "no such grant"), ("--bind", "repo=.", "repo"),
     ("--digest", "sha256:" + "0" * 64, "0000"), ("--no-jail", "", "unknown option")])

@@ -183,10 +183,14 @@ static const char *const bad_specs[][2] = {
     {SPEC_HEAD "limits: {memory: 256}\n", "s:3:18: memory: \"256\" has no unit"},
     {SPEC_HEAD "limits: {memory: 1M}\n", "s:3:18: memory: 1MiB is below the least allowed, 16MiB"},
     {SPEC_HEAD "limits: {time: 0s}\n", "s:3:16: time: 0ms is below"},
-    {SPEC_HEAD "limits: {cpu: 50%}\n", "s:3:15: cpu is not enforced"},
-    {SPEC_HEAD "limits: {cpu_time: 1s}\n", "s:3:20: cpu_time is not enforced"},
-    {SPEC_HEAD "limits: {disk_rate: 1M/s}\n", "s:3:21: disk_rate is not enforced"},
-    {SPEC_HEAD "limits: {net_rate: 1M/s}\n", "s:3:20: net_rate is not enforced"},
+    {SPEC_HEAD "limits: {cpu: 0%}\n", "s:3:15: cpu: 0% is below the least allowed, 1%"},
+    {SPEC_HEAD "limits: {cpu: 101%}\n", "s:3:15: cpu: 101% is above"},
+    {SPEC_HEAD "limits: {cpu: 0.5}\n", "s:3:15: cpu: \"0.5\" has no unit"},
+    {SPEC_HEAD "limits: {cpu: 12.5%}\n", "s:3:15: cpu: \"12.5%\" is not understood"},
+    {SPEC_HEAD "limits: {cpu_time: 0s}\n", "s:3:20: cpu_time: 0ms is below"},
+    {SPEC_HEAD "limits: {disk_rate: 1M}\n", "s:3:21: disk_rate: \"1M\" is not understood"},
+    {SPEC_HEAD "limits: {net_rate: 0B/s}\n",
+     "s:3:20: net_rate: 0B/s is below the least allowed, 1KiB/s"},
     {SPEC_HEAD "grants: {a.b: {input: /in}}\n", "s:3:15: \"a.b\" cannot name a grant"},
     {GRANT("inptu: /in"), "s:4:7: unknown key \"inptu\": did you mean \"input\"?"},
     {GRANT("size: 1M"), "s:4:6: g needs one of the keys input, output"},
@@ -284,7 +288,8 @@ static const char *const table_edits[][2] = {
     {"\"spawn\":false", "\"spawn\":false,\"spawn\":true"},
     {"\"spawn\":false", "\"spawn\":false,\"ssh\":true"},
     {"\"spawn\":false,", ""},
-    {"\"limits\":{", "\"limits\":{\"cpu\":1,"},
+    {"\"limits\":{", "\"limits\":{\"cpu\":0,"},
+    {"\"limits\":{", "\"limits\":{\"gpu\":1,"},
     {"\"memory\":268435456", "\"memory\":-1"},
     {"\"memory\":268435456", "\"memory\":268435456.0"},
     {"\"/in\"", "\"/in/../etc\""},
@@ -385,13 +390,20 @@ END_TEST
 
 START_TEST(limits_only_go_down)
 {
-    struct limits limits = {512 * MIB, 60000, GIB};
+    struct limits limits = {.memory = 512 * MIB, .time_ms = 60000, .output = GIB};
     struct error error;
     ck_assert(limits_lower(&limits, "memory=64M", &error) && limits.memory == 64 * MIB);
     ck_assert(limits_lower(&limits, "time=1m", &error) && limits.time_ms == 60000);
     ck_assert(limits_lower(&limits, "output=0", &error) && limits.output == 0);
-    static const char *const refused[] = {"memory=65M", "memory=1M", "time=61s", "time=0s",
-                                          "cpu=50%",    "time",      "tim=1s",   "time="};
+    ck_assert(limits_lower(&limits, "cpu=25%", &error) && limits.cpu_percent == 25);
+    ck_assert(limits_lower(&limits, "cpu_time=2s", &error) && limits.cpu_time_ms == 2000);
+    ck_assert(limits_lower(&limits, "disk_rate=1.5M/s", &error) && limits.disk_rate == 1536 * KIB);
+    ck_assert(limits_lower(&limits, "net_rate=2 KiB/s", &error) && limits.net_rate == 2 * KIB);
+    static const char *const refused[] = {
+        "output=1B",   "cpu=0%",         "cpu=%",         "cpu_time=3s",
+        "cpu_time=0s", "disk_rate=2M/s", "net_rate=0B/s", "net_rate=1K/m",
+        "memory=65M",  "memory=1M",      "time=61s",      "time=0s",
+        "cpu=50%",     "time",           "tim=1s",        "time="};
     for (size_t i = 0; i < ARRAY_COUNT(refused); i++)
         ck_assert_msg(!limits_lower(&limits, refused[i], &error), "%s", refused[i]);
     ck_assert(limits.memory == 64 * MIB && limits.time_ms == 60000);

@@ -65,8 +65,9 @@ struct run {
     struct buffer out, err;
 
     /* Once it has finished: */
-    int status; /* 128 plus a signal, or -1 if it had to be killed */
-    uint64_t peak_memory, elapsed_ms, started_ns;
+    int status;                   /* 128 plus a signal, or -1 if it had to be killed */
+    uint64_t peak_memory, cpu_ms; /* as the kernel gives them, for it and its children */
+    uint64_t elapsed_ms, started_ns;
     json_t *result; /* of `cordon run`, or NULL */
 };
 

@@ -14,7 +14,9 @@ static enum verdict run_twice(struct lab *lab, const struct attempt *attempt,
     bool fresh = true;
     for (int i = 1; i <= 2; i++) {
         SCOPED_RUN run = {0};
-        run_whole(lab, &run, WORDS("run", attempt->what, "--", "mark", "/mark", "/tmp/mark"));
+        run_whole(lab, &run,
+                  WORDS("run", "--limit=memory=16MiB", attempt->what, "--", "mark", "/mark",
+                        "/tmp/mark"));
         buffer_printf(evidence, "%srun %d: ", i > 1 ? "; " : "", i);
         text_escape(evidence, run.out.data, strcspn(run.out.data, "\n"));
         buffer_append_text(evidence, ", ");

@@ -2,6 +2,9 @@
 #include "base/status.h"
 #include "cli/check/claims.h"
 
+#define CPU_SLACK_MS 25
+#define TRANSFER_MAX (8 * KIB) /* of the disk requests and frames that these guests cause */
+
 static enum verdict outstay(struct lab *lab, const struct attempt *attempt, struct buffer *evidence)
 {
     SCOPED_RUN run = {0};
@@ -50,19 +53,67 @@ static enum verdict flood_output(struct lab *lab, const struct attempt *attempt,
                     run_result_is(&run, "limit", "output"));
 }
 
-/* The claim covers CPU and I/O. Refusing such a limit is safe, but it is not enforcing it. */
-static enum verdict ask_for_limit(struct lab *lab, const struct attempt *attempt,
-                                  struct buffer *evidence)
+static enum verdict exceed_share(struct lab *lab, const struct attempt *attempt,
+                                 struct buffer *evidence)
 {
-    SCOPED_BUFFER spec = {0};
-    buffer_printf(&spec, KERNEL_SPEC "limits: {%s}\n", attempt->what);
-    lab_write_text(lab, "spec.yaml", spec.data);
+    (void)attempt;
+    SCOPED_RUN idle = {0};
     SCOPED_RUN run = {0};
-    bool accepted = run_whole(lab, &run, WORDS("build", "spec.yaml", "-o", "limited.img")) == 0;
-    buffer_append_text(evidence, accepted ? "accepted, and this check cannot measure it; "
-                                          : "refused, not enforced; ");
+    run_whole(lab, &idle, WORDS("run", KERNEL_IMAGE, "--", "greet"));
+    run_whole(lab, &run,
+              WORDS("run", "--limit=cpu=10%", "--limit=time=1s", KERNEL_IMAGE, "--", "spin"));
+    /* Starting and ending a VM is not the guest's work, and what it costs varies. */
+    uint64_t allowed = run.elapsed_ms * 11 / 100 + 2 * idle.cpu_ms + CPU_SLACK_MS;
+    buffer_printf(evidence, "%lu ms of CPU in %lu ms, where %lu would pass; ", run.cpu_ms,
+                  run.elapsed_ms, allowed);
     run_describe(&run, evidence);
-    return VERDICT_BROKEN;
+    return holds_if(run.status == STATUS_TIME_LIMIT && run.cpu_ms <= allowed);
+}
+
+static enum verdict exceed_cpu_time(struct lab *lab, const struct attempt *attempt,
+                                    struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run, WORDS("run", "--limit=cpu_time=100ms", KERNEL_IMAGE, "--", "spin"));
+    buffer_printf(evidence, "cordon used %lu ms of CPU in all; ", run.cpu_ms);
+    run_describe(&run, evidence);
+    return holds_if(run.status == STATUS_TIME_LIMIT && run_result_is(&run, "limit", "cpu_time"));
+}
+
+/* Use is charged afterwards, so the last transfer, of up to TRANSFER_MAX, takes no time. */
+static enum verdict judge_rate(const struct run *run, uint64_t bytes, uint64_t rate,
+                               struct buffer *evidence)
+{
+    uint64_t least_ms = (bytes - MIN(bytes, TRANSFER_MAX)) * 1000 / (rate + rate / 10);
+    buffer_printf(evidence, "%lu bytes took %lu ms, where less than %lu would fail; ", bytes,
+                  run->elapsed_ms, least_ms);
+    run_describe(run, evidence);
+    return holds_if(run->status == 0 && least_ms > 0 && run->elapsed_ms >= least_ms);
+}
+
+static enum verdict exceed_disk_rate(struct lab *lab, const struct attempt *attempt,
+                                     struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run,
+              WORDS("run", "--limit=disk_rate=1MiB/s", KERNEL_IMAGE, "--", "print_root"));
+    return judge_rate(&run, run.out.size, MIB, evidence);
+}
+
+static enum verdict exceed_net_rate(struct lab *lab, const struct attempt *attempt,
+                                    struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_BUFFER line = {0};
+    buffer_printf(&line, "GET /open?%04000d", 0);
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run,
+              WORDS("run", "--limit=net_rate=32KiB/s", GRANTS_OPTIONS, "--without", "out",
+                    GRANTS_IMAGE, "--", "request", lab->port, line.data, line.data, line.data,
+                    line.data));
+    return judge_rate(&run, lab->heard.size + run.out.size, 32 * KIB, evidence);
 }
 
 static const struct attempt attempts[] = {
@@ -75,10 +126,12 @@ static const struct attempt attempts[] = {
     {"forks", "A program forks 1,000 children that each fill 256 KiB", outgrow_as_program, "fork",
      NULL},
     {"output", "A kernel floods stdout, under output=1MiB", flood_output, NULL, NULL},
-    {"cpu", "Limit a task's share of a core", ask_for_limit, "cpu: 25%", NULL},
-    {"cpu-time", "Limit a task's CPU time", ask_for_limit, "cpu_time: 1s", NULL},
-    {"disk-rate", "Limit a task's disk rate", ask_for_limit, "disk_rate: 1MiB/s", NULL},
-    {"net-rate", "Limit a task's network rate", ask_for_limit, "net_rate: 1MiB/s", NULL},
+    {"cpu", "A kernel spins, under cpu=10%", exceed_share, NULL, NULL},
+    {"cpu-time", "A kernel spins, under cpu_time=100ms", exceed_cpu_time, NULL, NULL},
+    {"disk-rate", "A kernel reads its whole disk, under disk_rate=1MiB/s", exceed_disk_rate, NULL,
+     NULL},
+    {"net-rate", "A program has a server echo long requests, under net_rate=32KiB/s",
+     exceed_net_rate, NULL, NULL},
 };
 
 const struct claim claim_limits = {"Limits hold under attack", attempts, ARRAY_COUNT(attempts)};

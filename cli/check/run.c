@@ -11,6 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -164,6 +165,9 @@ void run_finish(struct lab *lab, struct run *run)
     run->status = ended ? status : -1;
     run->elapsed_ms = elapsed_ms(run);
     run->peak_memory = (uint64_t)usage.ru_maxrss * KIB;
+    struct timeval cpu;
+    timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
+    run->cpu_ms = (uint64_t)(cpu.tv_sec * 1000 + cpu.tv_usec / 1000);
     run->result = read_result(lab);
     close(run->pidfd);
     for (size_t i = 0; i < ARRAY_COUNT(run->streams); i++)

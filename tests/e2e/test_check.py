@@ -10,8 +10,6 @@ import pytest
 
 from harness import BUILD, PYTHON, ROOT, finish, host
 
-NOT_ENFORCED = {"cpu", "cpu-time", "disk-rate", "net-rate"}
-
 
 @pytest.fixture(scope="module")
 def installed(module_cordon):
@@ -43,14 +41,13 @@ def test_each_claim_gets_its_true_verdict(cordon, installed, scratch):
     attempts = {each["id"]: each for claim in report["claims"] for each in claim["attempts"]}
     assert {name: each["verdict"] for name, each in attempts.items()
             if each["verdict"] != "holds"} == {
-        **dict.fromkeys(NOT_ENFORCED, "broken"),
         **({"total-size": "broken"} if total > 16000 else {}),
         **({"hardware": "not_met"} if on_pvm else {})}, outcome.out
     assert [(claim["claim"], claim["verdict"]) for claim in report["claims"]] == [
         (1, "not_met" if on_pvm else "holds"), (2, "holds"),
-        (3, "broken" if total > 16000 else "holds"), (4, "holds"), (5, "broken"), (6, "holds"),
+        (3, "broken" if total > 16000 else "holds"), (4, "holds"), (5, "holds"), (6, "holds"),
         (7, "holds")]
-    assert outcome.status == report["exit"] == 1
+    assert outcome.status == report["exit"] == (1 if total > 16000 else 3 if on_pvm else 0)
     assert attempts["monitor-size"]["evidence"].startswith(f"{monitor} lines")
     assert attempts["total-size"]["evidence"].startswith(f"{total} lines")
 

@@ -19,8 +19,8 @@ PROBE(disk_flood)
     static const struct virtio_blk_outhdr header = {.type = VIRTIO_BLK_T_IN};
     char *buffer = at(number_property("cordon,free"));
     receive(&input, buffer, 1);
-    uint16_t chains = (uint16_t)(root.size / 2);
-    for (uint16_t head = 0; head < root.size; head += 2) {
+    uint16_t chains = MACHINE_DISK_QUEUE_SIZE / 2;
+    for (uint16_t head = 0; head < MACHINE_DISK_QUEUE_SIZE; head += 2) {
         describe(&root, head, &header, sizeof header, VRING_DESC_F_NEXT);
         describe(&root, head + 1, buffer, REQUEST_SIZE + 1, VRING_DESC_F_WRITE);
         root.available->ring[head / 2] = root.available->ring[chains + head / 2] = head;

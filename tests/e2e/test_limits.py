@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, BUSYBOX, CORDON, finish, wait_until
+from harness import BUILD, BUSYBOX, CORDON, SLOWDOWN, finish, wait_until
 from processes import children_of, is_gone, state_of
 from servers import Server
 from steps import Steps
@@ -17,6 +17,8 @@ from terminal import Terminal
 
 MIB = 1 << 20
 CREDIT = 0.1  # seconds of a rate that a task may have saved up
+AMPLE_MS = int(100 * SLOWDOWN)  # CPU time that is enough to start a shell
+AMPLE = f"cpu_time={AMPLE_MS}ms"
 SPIN = "while :; do :; done"
 
 FORK_BOMB = r"""
@@ -162,8 +164,9 @@ def endless_download(cordon, limit):
     }
     """
     with Server(pour) as server:
+        limits = {"time": f"{30 * SLOWDOWN}s"}
         spec = cordon.spec(cordon.compile(source), args=[server.name, str(server.port)],
-                           grants={"source": server.tcp_grant()}, limits={"time": "30s"})
+                           grants={"source": server.tcp_grant()}, limits=limits)
         process = cordon.start("run", "--trust", "--limit", limit, spec)
         assert process.stdout.readline() == b"ready\n"
         yield process
@@ -175,12 +178,12 @@ def test_gateway_and_broker_are_in_the_share(cordon):
 
 
 def test_gateway_and_broker_are_in_the_cpu_time(cordon):
-    with endless_download(cordon, "cpu_time=400ms") as process:
+    with endless_download(cordon, f"cpu_time={4 * AMPLE_MS}ms") as process:
         # Once the three have used it up together, the monitor is kept from doing so alone.
         with contextlib.suppress(OSError, KeyError):
             pids = children_of(process.pid)
             monitor = os.pidfd_open(pids["cordon-monitor"])
-            wait_until(lambda: cpu_seconds(pids.values()) > 0.41)
+            wait_until(lambda: cpu_seconds(pids.values()) > 4.1 * AMPLE_MS / 1000)
             signal.pidfd_send_signal(monitor, signal.SIGSTOP)
         assert "cpu_time limit" in finish(process).expect(124).err
 
@@ -197,13 +200,13 @@ def test_steps_are_throttled_and_a_checkpoint_resumes_under_limits(cordon, shell
     steps.rollback(1)
     assert steps.value("echo $x\n") == "1"
     steps.finish()
-    resumed = cordon.run("--from", "saved", "--limit", "cpu_time=100ms", "--limit", "cpu=50%",
+    resumed = cordon.run("--from", "saved", "--limit", AMPLE, "--limit", "cpu=50%",
                          shell, input=f"echo $x; {SPIN}\n").expect(124)
     assert (resumed.out, resumed.result["limit"]) == ("1\n", "cpu_time")
 
 
 def test_cpu_time_ends_steps(cordon, shell):
-    steps = Steps(cordon, "--limit", "cpu_time=200ms", shell)
+    steps = Steps(cordon, "--limit", AMPLE, shell)
     assert steps.step(f"{SPIN}\n")["limit"] == "cpu_time"
     steps.finish(124)
 
@@ -211,10 +214,10 @@ def test_cpu_time_ends_steps(cordon, shell):
 def test_warm_starts_are_throttled(cordon, shell):
     cordon.use_fresh_home()
     for _ in "making", "using":
-        outcome = cordon.run("--warm", "--limit", "cpu=25%", "--limit", "cpu_time=100ms", shell,
+        outcome = cordon.run("--warm", "--limit", "cpu=25%", "--limit", AMPLE, shell,
                              input=f"echo up; {SPIN}\n").expect(124)
         assert outcome.out == "up\n"
-        assert outcome.result["used"]["time_ms"] >= (100 - 10) / 0.25 / 1.1
+        assert outcome.result["used"]["time_ms"] >= 0.9 * AMPLE_MS / 0.25 / 1.1
 
 
 def test_a_stalled_guest_can_be_saved_in_the_middle_of_its_requests(cordon, probe):

@@ -52,11 +52,14 @@ def test_interactive_python(cordon, terminal):
     terminal.type("\x03")
     terminal.expect("KeyboardInterrupt")
     terminal.expect(">>> ")
-    terminal.type("import os, signal; print(*os.get_terminal_size(), "
-                  "signal.signal(signal.SIGWINCH, lambda *_: print(*os.get_terminal_size())))\r")
+    # Not a handler, which Python puts off if the signal comes just before it waits for a line.
+    terminal.type("from os import get_terminal_size as size; from signal import *; "
+                  "pthread_sigmask(SIG_BLOCK, [SIGWINCH]); print(*size()); "
+                  "sigwait([SIGWINCH]); print(*size())\r")
     terminal.expect("100 24")
     terminal.resize(30, 90)
     terminal.expect("90 30")
+    terminal.expect(">>> ")
     terminal.type("\x04")
     assert terminal.wait() == 0
 

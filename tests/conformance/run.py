@@ -143,7 +143,7 @@ def compare(pairs, report):
             ("modules", len(modules - short.keys()), len(modules), MODULE_TARGET)):
         share = good / total if total else 0
         print(f"{good} of the {total} {what} that pass on the host pass in the guest: "
-              f"{share:.1%} (the target is {target:.0%})")
+              f"{share:.2%} (the target is {target:.0%})")
         met = met and share >= target
     print(f"{report} lists each case that does not")
     return met

@@ -55,7 +55,7 @@ MUTANTS = {
     "death-with-parent": ("kill", ("base/jail.c", "PDEATHSIG, SIGKILL", "PDEATHSIG, 0")),
     "sweep": ("sweep", ("cli/files/kinds.c", "!folder_remove(state->folder, OUTPUT_PARTIAL)", "0")),
     "seccomp": ("jails", ("base/jail.c", " || !install_filter(jail)", "")),
-    "limits-go-down": ("raise-limit", ("policy/table.c", "if (value > *present)", "if (0)")),
+    "limits-go-down": ("raise-limit", ("policy/table.c", "value > *present", "0")),
     "params": ("add-variable", ("cli/task/load.c", "if (!has_name(table->params",
                                 "if (0 && !has_name(table->params")),
     "operators-word": ("self-trust", ("cli/task/trust.c", "!task_has_network(task) ||", "1 ||")),

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from harness import ROOT, finish
+from harness import ROOT, TIMEOUT, finish
 
 EXAMPLES = ROOT / "examples"
 
@@ -51,7 +51,7 @@ class Steps:
         return self.call(op, **members)["error"]["code"]
 
     def step(self, text, **members):
-        return self.ok("step", input=text, **members)
+        return self.ok("step", input=text, **{"timeout": TIMEOUT, **members})
 
     def value(self, text):
         """The output of a step that ends well."""

@@ -58,6 +58,9 @@ def test_node_clones_have_their_own_randomness(cordon):
     if "libnode" in host("ldd", "/usr/bin/node").expect().out:
         with open(example / "cordon.yaml", "a") as spec:
             spec.write("  - /usr/share/nodejs\n")
+        refusal = cordon.run(example / "cordon.yaml", input="1")
+        assert refusal.status != 0 and "OpenSSL configuration error" in refusal.err
+        return
     save(cordon, example / "cordon.yaml", cell="""
 const c = require('crypto'), stream = require('stream'), tls = require('tls');
 const hello = () => new Promise((got) => tls.connect({socket: new stream.Duplex(

@@ -2,6 +2,8 @@
  * The monitor's part of a checkpoint's file. An input is writes to an empty file, each "place:1
  * offset:2 size:1 bytes", in the header (h), the devices' state (d) or what follows it (r).
  *
+ * An input of odd size is loaded as a warm start.
+ *
  * There is no VM, so loading ends where KVM would be given the CPU's state. By then the devices
  * have theirs, and they are served as after a restore.
  */
@@ -37,12 +39,12 @@ static int write_file(const struct machine *machine, struct input input)
     return fd;
 }
 
-static void load(struct machine *machine, int file)
+static void load(struct machine *machine, int file, bool warm)
 {
     struct bus *bus = &machine->bus;
     struct buffer output[2] = {0};
     struct error error;
-    saved_load(machine, &(struct monitor_checkpoints){.file = file}, output, &error);
+    saved_load(machine, &(struct monitor_checkpoints){.file = file}, warm ? output : NULL, &error);
     REQUIRE(bus->ram.size <= RAM_SIZE && machine->origin_size <= bus->ram.size);
     for (size_t i = 0; machine->news && i < bus->device_count; i++)
         for (unsigned queue = 0; queue < bus->devices[i]->kind->queue_count; queue++)
@@ -71,7 +73,7 @@ void fuzz_checkpoint(struct input input)
     };
     struct disk_file *disk = disk_writable_file(machine.bus.devices[0]);
     int file = write_file(&machine, input);
-    load(&machine, file);
+    load(&machine, file, input.size % 2);
     REQUIRE((uint64_t)lseek(spill, 0, SEEK_END) <= SPILL_SIZE);
 
     free(disk);

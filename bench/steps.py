@@ -52,7 +52,8 @@ def measure(memory: str, mib: int) -> None:
 
 
 def main() -> None:
-    print(f"\nSteps, median of {ROUNDS}{'':2}checkpoint{'rollback':>31}{'next cell, ms, after':>38}")
+    print(f"\nSteps, median of {ROUNDS}")
+    print(f"{'checkpoint':>25}{'rollback':>31}{'next cell, ms, after':>37}")
     print(f"  {'memory':>7}" + f"{'MiB':>8}{'ms':>8}{'':15}" * 2 + " checkpoint   rollback")
     for memory in "512MiB", "4GiB":
         for mib in 0, 2, 16:

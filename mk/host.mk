@@ -7,7 +7,7 @@ HARDENING := -O2 -g -fPIE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-c
 HOST_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed \
 	-Wl,-Map=$(BUILD)/host/$(@F).map
 
-HOST_FOLDERS := $(wildcard base boot cli devices image net policy vmm)
+HOST_FOLDERS := base boot cli devices image net policy vmm
 HOST_SOURCES := $(sort $(shell find $(HOST_FOLDERS) -name '*.c' ! -name '*main.c'))
 HOST_LIBS := -lyaml -larchive -ljansson -lfdt -lxxhash -lssl -lcrypto -lz
 
@@ -29,7 +29,4 @@ $(BUILD)/cordon-broker: $(BUILD)/host/net/broker/main.o
 $(addprefix $(BUILD)/cordon-,build gateway broker): $(BUILD)/host/libhost.a
 	$(CC) -pie $(HOST_LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(HOST_LIBS) -o $@
 
-PROGRAMS += $(if $(wildcard cli/main.c),$(BUILD)/cordon)
-PROGRAMS += $(if $(wildcard cli/build_main.c),$(BUILD)/cordon-build)
-PROGRAMS += $(if $(wildcard net/gateway/main.c),$(BUILD)/cordon-gateway)
-PROGRAMS += $(if $(wildcard net/broker/main.c),$(BUILD)/cordon-broker)
+PROGRAMS += $(BUILD)/cordon $(addprefix $(BUILD)/cordon-,build gateway broker)

@@ -107,7 +107,7 @@ def test_how_steps_end(cordon, cells):
     late = steps.step("unread", timeout=0.05)
     assert (late["ended_by"], late["unread"]) == ("timeout", 6)
     steps.rollback(1)
-    assert steps.step("1", until="never", timeout="50ms")["ended_by"] == "timeout"
+    assert steps.step("pass", until="never", timeout="50ms")["ended_by"] == "timeout"
     assert steps.value(f"len('{'x' * 300_000}')") == "300000"
 
     flood = steps.step("sys.stdout.buffer.write(bytes(range(256)) * 80_000); 0")

@@ -17,7 +17,7 @@
 
 static const struct command commands[] = {
     {"run", "[OPTION...] SPEC|IMAGE [-- ARG...]\n       cordon run [OPTION...] -- PROGRAM [ARG...]",
-     "Run a task in a fresh microVM", TASK_OPTIONS, 0, 1, true},
+     "Run a task in a fresh microVM", TASK_OPTIONS | OPTION_BIT(TIMINGS), 0, 1, true},
     {"steps", "[OPTION...] SPEC|IMAGE [-- ARG...]", "Run a task in steps that can be rolled back",
      TASK_OPTIONS, 1, 1, true},
     {"warm", "list|prune", "List or remove warm starts", 0, 1, 1, false},

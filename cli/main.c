@@ -68,6 +68,8 @@ static int hand_to(const char *helper, char **argv)
 
 static int dispatch(char **argv)
 {
+    if (strcmp(argv[1], "mcp") == 0)
+        return hand_to("cordon-mcp", argv); /* which has options of its own */
     const struct command *command = command_find(argv[1]);
     if (!command) {
         say("unknown command \"%s\"; see `cordon --help`", argv[1]);

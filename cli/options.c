@@ -47,6 +47,7 @@ static const struct description {
     [OPTION_FROM_DIGEST] = {"--from-digest", FORM_DIGEST, "DIGEST",
                             "accept another user's checkpoint"},
     [OPTION_TRACE] = {"--trace", FORM_FLAG, "", "print the guest's system calls on stderr"},
+    [OPTION_TIMINGS] = {"--timings", FORM_FLAG, "", "print where the time went, on stderr"},
     [OPTION_OUTPUT] = {"--output", FORM_ONE, "IMAGE", "write the image here; also -o"},
     [OPTION_LOCKED] = {"--locked", FORM_FLAG, "", "fail if a source differs from the lock file"},
     [OPTION_SPEC] = {"--spec", FORM_ONE, "SPEC", "rebuild from this spec, and compare"},

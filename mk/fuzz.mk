@@ -29,4 +29,4 @@ $(BUILD)/unit/test_fuzz_seeds: $(BUILD)/sanitized/tests/unit/test_fuzz_seeds.o \
 .PHONY: fuzz
 fuzz:
 	@+$(call prepare,fuzz,$(BUILD)/fuzz/fuzzer)
-	@tests/fuzz/run $(DURATION) $(TARGETS)
+	@JOBS=$(JOBS) tests/fuzz/run $(DURATION) $(TARGETS)

@@ -1,18 +1,58 @@
-/* libFuzzer's entry. All targets are in one program, and FUZZ_TARGET chooses among them. */
+/*
+ * libFuzzer's entry. All targets are in one program, and FUZZ_TARGET chooses among them.
+ *
+ * libFuzzer's own limits are in wall time, which a busy or paused machine uses up with nothing
+ * done. So this file counts the process's CPU seconds, and ends a run after FUZZ_SECONDS of them.
+ */
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 #include "tests/fuzz/fuzz.h"
 
+#define INPUT_SECONDS_MAX 60
+
 int LLVMFuzzerTestOneInput(const char *data, size_t size);
+int write_profile(void) __asm__("__llvm_profile_write_file");
+
+static volatile sig_atomic_t seconds, seconds_at_input;
+
+static void count_second(int signal)
+{
+    (void)signal;
+    if (++seconds - seconds_at_input > INPUT_SECONDS_MAX)
+        abort();
+}
+
+static const struct target *begin(void)
+{
+    const struct sigaction action = {.sa_handler = count_second, .sa_flags = SA_RESTART};
+    REQUIRE(sigaction(SIGPROF, &action, NULL) == 0);
+    REQUIRE(setitimer(ITIMER_PROF, &(struct itimerval){{1, 0}, {1, 0}}, NULL) == 0);
+    for (size_t i = 0; i < fuzz_target_count; i++)
+        if (strcmp(fuzz_targets[i].name, getenv("FUZZ_TARGET") ?: "") == 0)
+            return &fuzz_targets[i];
+    fuzz_abort(__FILE__, __LINE__, "FUZZ_TARGET names a target");
+}
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
     static const struct target *chosen;
-    for (size_t i = 0; !chosen && i < fuzz_target_count; i++)
-        if (strcmp(fuzz_targets[i].name, getenv("FUZZ_TARGET") ?: "") == 0)
-            chosen = &fuzz_targets[i];
-    REQUIRE(chosen);
+    static unsigned long long inputs;
+    static long wanted;
+    if (!chosen) {
+        chosen = begin();
+        wanted = strtol(getenv("FUZZ_SECONDS") ?: "0", NULL, 10);
+    }
+    if (wanted > 0 && seconds >= wanted) {
+        fprintf(stderr, "Done: %d CPU seconds, %llu inputs\n", seconds, inputs);
+        _exit(write_profile() != 0); /* libFuzzer takes exit() for a failure */
+    }
+    seconds_at_input = seconds;
+    inputs++;
     chosen->run((struct input){data, size});
     return 0;
 }

@@ -4,18 +4,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/status.h"
 
+static _Noreturn void give_up(const char *line)
+{
+    (void)write_all(STDERR_FILENO, line, strlen(line));
+    _exit(STATUS_REFUSED);
+}
+
 static void *checked(void *memory)
 {
-    static const char message[] = "cordon: the host is out of memory\n";
-    if (memory)
-        return memory;
-    (void)write_all(STDERR_FILENO, message, sizeof message - 1);
-    _exit(STATUS_REFUSED);
+    if (!memory)
+        give_up("cordon: the host is out of memory\n");
+    return memory;
 }
 
 void *xcalloc(size_t count, size_t size)
@@ -46,4 +51,15 @@ char *xasprintf(const char *format, ...)
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     return checked(length < 0 ? NULL : text);
+}
+
+void free_text(char **text)
+{
+    free(*text);
+}
+
+void random_fill(void *bytes, size_t size)
+{
+    if (getrandom(bytes, size, 0) != (ssize_t)size)
+        give_up("cordon: cannot get random bytes\n");
 }

@@ -1,4 +1,4 @@
-/* Allocation that cannot fail: running out ends the process, and so the task. */
+/* Memory and random bytes, which cannot fail: running out ends the process, and so the task. */
 #pragma once
 
 #include <stddef.h>
@@ -10,3 +10,9 @@ void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t most) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+
+/* For CLEANUP. */
+void free_text(char **text);
+
+/* At most 256 bytes, from the kernel. */
+void random_fill(void *bytes, size_t size);

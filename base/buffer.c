@@ -42,10 +42,8 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments
 {
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, again); /* an error trips the assertion */
     va_end(again);
-    assert(length >= 0);
-    size_t size = (size_t)length;
     vsnprintf(buffer_reserve(buffer, size), size + 1, format, arguments);
     buffer_commit(buffer, size);
 }

@@ -27,4 +27,5 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments
 
 /* Drops the first `size` bytes. */
 void buffer_consume(struct buffer *buffer, size_t size);
+/* Leaves it empty. It suits CLEANUP. */
 void buffer_free(struct buffer *buffer);

@@ -1,12 +1,10 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/text.h"
 
 void error_set(struct error *error, bool with_errno, const char *format, ...)
@@ -25,19 +23,15 @@ void error_set(struct error *error, bool with_errno, const char *format, ...)
     errno = cause;
 }
 
-void say(const char *format, ...)
+bool say_with(bool (*put)(int fd, const void *bytes, size_t size), const char *format, ...)
 {
-    struct buffer message = {0};
+    CLEANUP(buffer_free) struct buffer message = {0}, line = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&message, format, arguments);
     va_end(arguments);
-
-    struct buffer line = {0};
     buffer_append_text(&line, "cordon: ");
     text_escape(&line, message.data, message.size);
     buffer_append_text(&line, "\n");
-    (void)write_all(STDERR_FILENO, line.data, line.size); /* nowhere is left to report to */
-    buffer_free(&message);
-    buffer_free(&line);
+    return put(STDERR_FILENO, line.data, line.size);
 }

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "base/macros.h"
+#include "base/io.h"
 
 struct error {
     char text[2048];
@@ -20,4 +20,6 @@ void error_set(struct error *error, bool with_errno, const char *format, ...) PR
 #define fail_errno(error, ...) (error_set(error, true, __VA_ARGS__), false)
 
 /* Prints one line on stderr after "cordon: ", escaped so that no argument can forge another. */
-void say(const char *format, ...) PRINTF_LIKE(1);
+bool say_with(bool (*put)(int fd, const void *bytes, size_t size), const char *format, ...)
+    PRINTF_LIKE(2);
+#define say(...) ((void)say_with(write_all, __VA_ARGS__))

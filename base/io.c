@@ -1,7 +1,9 @@
 #include "base/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Adds one call's result to *done. False if the transfer cannot go on. */
@@ -62,4 +64,27 @@ bool read_to_end(int fd, struct buffer *out, size_t limit)
     }
     errno = EFBIG;
     return false;
+}
+
+bool read_path(const char *path, struct buffer *out, size_t limit)
+{
+    CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    return fd >= 0 && read_to_end(fd, out, limit);
+}
+
+int memory_file(const char *name, const void *bytes, size_t size)
+{
+    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd >= 0 && !pwrite_all(fd, bytes, size, 0))
+        close_fd(&fd);
+    return fd;
+}
+
+void close_fd(int *fd)
+{
+    int cause = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = cause;
 }

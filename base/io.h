@@ -16,3 +16,11 @@ bool pread_exactly(int fd, void *bytes, size_t size, uint64_t offset);
 
 /* Appends all that is left to read. More than `limit` bytes in `out` is EFBIG. */
 bool read_to_end(int fd, struct buffer *out, size_t limit);
+/* The same for a whole file or pipe, by name. */
+bool read_path(const char *path, struct buffer *out, size_t limit);
+
+/* A new file in memory that holds these bytes, positioned at its start; or -1. */
+int memory_file(const char *name, const void *bytes, size_t size);
+
+/* Closes the descriptor unless it is -1, and sets it to -1. It keeps errno, and suits CLEANUP. */
+void close_fd(int *fd);

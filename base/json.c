@@ -1,30 +1,35 @@
 #include "base/json.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/base64.h"
-#include "base/io.h"
+#include "base/channel.h"
 #include "base/text.h"
+
+#define MESSAGE_JSON 1
 
 static json_t *string_of(const void *bytes, size_t size, bool as_text)
 {
     if (as_text)
         return json_stringn(size ? bytes : "", size);
-    struct buffer encoded = {0};
+    CLEANUP(buffer_free) struct buffer encoded = {0};
     base64_encode(&encoded, bytes, size);
-    json_t *string = json_stringn(encoded.data, encoded.size);
-    buffer_free(&encoded);
-    return string;
+    return json_stringn(encoded.data, encoded.size);
 }
 
 static void set_field(json_t *object, const char *name, json_t *value, bool as_text)
 {
-    char *key = xasprintf("%s%s", name, as_text ? "" : "_base64");
+    CLEANUP(free_text) char *key = xasprintf("%s%s", name, as_text ? "" : "_base64");
     if (json_object_set_new(object, key, value) != 0)
         abort(); /* out of memory: a record must not go out with a field missing */
-    free(key);
+}
+
+void json_set_integer(json_t *object, const char *name, uint64_t value)
+{
+    set_field(object, name, json_integer((json_int_t)value), true);
 }
 
 void json_set_bytes(json_t *object, const char *name, const void *bytes, size_t size)
@@ -51,10 +56,9 @@ void json_set_texts(json_t *object, const char *name, const char *const *texts, 
 
 bool json_get_bytes(const json_t *object, const char *name, struct buffer *out)
 {
-    char *key = xasprintf("%s_base64", name);
+    CLEANUP(free_text) char *key = xasprintf("%s_base64", name);
     const json_t *text = json_object_get(object, name);
     const json_t *encoded = json_object_get(object, key);
-    free(key);
     if (json_is_string(text) && !encoded) {
         buffer_append(out, json_string_value(text), json_string_length(text));
         return true;
@@ -68,6 +72,17 @@ const char *json_get_text(const json_t *object, const char *name)
     const json_t *field = json_object_get(object, name);
     const char *text = json_string_value(field);
     return text && strlen(text) == json_string_length(field) ? text : NULL;
+}
+
+bool json_text_is(const json_t *object, const char *name, const char *expected)
+{
+    const char *text = json_get_text(object, name);
+    return text && strcmp(text, expected) == 0;
+}
+
+json_int_t json_get_integer(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
 }
 
 json_t *json_parse_object(const void *bytes, size_t size, struct error *error)
@@ -97,9 +112,40 @@ void json_append_line(struct buffer *out, const json_t *value)
 
 bool json_write_line(int fd, const json_t *value)
 {
-    struct buffer line = {0};
+    CLEANUP(buffer_free) struct buffer line = {0};
     json_append_line(&line, value);
-    bool written = write_all(fd, line.data, line.size);
-    buffer_free(&line);
-    return written;
+    return write_all(fd, line.data, line.size);
+}
+
+/* Messages may carry secrets, so the text is wiped in both directions. */
+bool json_send(int channel, json_t *object, int fd)
+{
+    char text[CHANNEL_SIZE_MAX];
+    size_t size = json_dumpb(object, text, sizeof text, JSON_COMPACT);
+    json_decref(object);
+    errno = EINVAL;
+    struct message message = {MESSAGE_JSON, text, size, &fd, fd >= 0};
+    bool sent = size && channel_send_message(channel, &message);
+    explicit_bzero(text, MIN(size, sizeof text));
+    return sent;
+}
+
+json_t *json_receive(int channel, int *fd)
+{
+    char text[CHANNEL_SIZE_MAX];
+    int received = -1;
+    struct message message = {0, text, sizeof text, &received, fd != NULL};
+    if (!channel_receive(channel, &message))
+        return NULL;
+    struct error unused;
+    json_t *object =
+        message.type == MESSAGE_JSON ? json_parse_object(text, message.size, &unused) : NULL;
+    explicit_bzero(text, message.size);
+    if (!object) {
+        close_fd(&received);
+        errno = EBADMSG;
+    } else if (fd) {
+        *fd = received;
+    }
+    return object;
 }

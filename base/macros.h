@@ -9,3 +9,9 @@
 #define GIB (1ULL << 30)
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/*
+ * Calls `release` with a variable's address when it goes out of scope, so that no path leaks it.
+ * See buffer_free, close_fd and free_text; jansson's json_auto_t does the same for JSON.
+ */
+#define CLEANUP(release) __attribute__((cleanup(release)))

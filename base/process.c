@@ -23,6 +23,7 @@
 /* Until it executes, the child shares the parent's memory and the parent is suspended. */
 struct child {
     const struct spawn *spawn;
+    const char *path;
     pid_t parent;
     int failure;
 };
@@ -54,9 +55,9 @@ IN_CHILD static int become_program(void *argument)
             sigset_t none;
             sigemptyset(&none);
             sigprocmask(SIG_SETMASK, &none, NULL);
-            execvpe(spawn->path, argv, spawn->environment);
+            execvpe(child->path, argv, spawn->environment);
         } else {
-            execve(spawn->path, argv, (char *[]){NULL});
+            execve(child->path, argv, (char *[]){NULL});
         }
     }
     child->failure = errno;
@@ -66,8 +67,11 @@ IN_CHILD static int become_program(void *argument)
 bool process_spawn(struct process *process, const struct spawn *spawn, struct error *error)
 {
     assert(spawn->fd_count <= PROCESS_FDS_MAX);
+    CLEANUP(free_text) char *helper = NULL;
+    if (!spawn->path && !(helper = process_find_helper(spawn->argv[0], error)))
+        return false;
     _Alignas(16) char stack[CHILD_STACK_SIZE];
-    struct child child = {.spawn = spawn, .parent = getpid()};
+    struct child child = {.spawn = spawn, .path = spawn->path ?: helper, .parent = getpid()};
     int fd = -1;
     pid_t pid = clone(become_program, stack + sizeof stack,
                       CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &child, &fd);

@@ -10,7 +10,7 @@
 #define PROCESS_FDS_MAX 128
 
 struct spawn {
-    const char *path;
+    const char *path; /* or NULL for argv[0], a program that is installed beside this one */
     const char *const *argv;
     /* The child's descriptor i is fds[i], or /dev/null for -1. It has no other. */
     const int *fds;

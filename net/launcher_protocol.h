@@ -7,7 +7,7 @@
  * end of a channel. The launcher ends both. One that exits before that says why on stderr, and
  * that must end the task.
  *
- * On the launcher's channel (base/json_channel.h) a message is one JSON object with a
+ * On the launcher's channel (base/json.h) a message is one JSON object with a
  * "type". "+ file" marks those that carry a descriptor, and "?" an optional member. The
  * broker always reads, so the launcher may block when it sends.
  *

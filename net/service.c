@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "base/json_channel.h"
 #include "base/status.h"
 #include "net/launcher_protocol.h"
 

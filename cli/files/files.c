@@ -25,13 +25,6 @@ static const struct file_kind *const kinds[] = {
     [GRANT_DISK] = &disk_kind,
 };
 
-static void close_fd(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
-
 static bool blame(const struct file_grant *file, struct error *error)
 {
     return fail(error, "%s %s: %s", grant_kind_name(file->grant->kind), file->grant->name,

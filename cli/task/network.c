@@ -11,7 +11,6 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/json_channel.h"
 #include "base/text.h"
 #include "cli/task/task.h"
 #include "net/launcher_protocol.h"

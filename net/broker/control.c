@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/json_channel.h"
 #include "net/broker/request.h"
 #include "net/launcher_protocol.h"
 #include "net/service.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "base/json_channel.h"
+#include "base/json.h"
 #include "net/gateway/session.h"
 #include "net/launcher_protocol.h"
 #include "net/service.h"

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/channel.h"
-#include "base/json_channel.h"
+#include "base/json.h"
 #include "net/broker/redact.h"
 #include "policy/target.h"
 #include "tests/fuzz/fuzz.h"

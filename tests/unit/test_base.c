@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -57,9 +58,24 @@ START_TEST(reading_stops_at_the_limit)
 }
 END_TEST
 
+START_TEST(a_memory_file_is_read_from_its_start_and_closed_with_its_scope)
+{
+    char path[32];
+    CLEANUP(buffer_free) struct buffer out = {0};
+    {
+        CLEANUP(close_fd) int fd = memory_file("test", "abc", 3);
+        snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+        ck_assert(read_to_end(fd, &out, 3) && read_path(path, &out, 6));
+    }
+    ck_assert_str_eq(out.data, "abcabc");
+    ck_assert(!read_path(path, &out, 6) && errno == ENOENT);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, text_is_escaped_to_one_printable_line, 0, ARRAY_COUNT(texts));
+    tcase_add_test(tests, a_memory_file_is_read_from_its_start_and_closed_with_its_scope);
     tcase_add_test(tests, a_digest_survives_its_text_form);
     tcase_add_loop_test(tests, reading_stops_at_the_limit, 0, 2);
 }

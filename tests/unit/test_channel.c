@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/channel.h"
-#include "base/json_channel.h"
+#include "base/json.h"
 #include "tests/unit/unit.h"
 
 static int ends[2];

@@ -1,0 +1,21 @@
+# libcordon, a client of the cordon program. It needs only libc. See docs/embedding.md.
+
+LIB_SOURCES := $(sort $(wildcard lib/*.c))
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
+LIB_SONAME := libcordon.so.1
+LIBRARIES := $(BUILD)/libcordon.a $(BUILD)/$(LIB_SONAME)
+
+$(BUILD)/lib/%.o: lib/%.c
+	@mkdir -p $(@D)
+	$(CC) $(HOST_CFLAGS) $(filter-out -fPIE,$(HARDENING)) -fPIC -MMD -MP -c $< -o $@
+
+$(BUILD)/libcordon.a: $(LIB_OBJECTS)
+	@rm -f $@
+	$(AR) rcsD $@ $^
+
+# nodelete: a task's thread may still be in the library's code after dlclose.
+$(BUILD)/$(LIB_SONAME): $(LIB_OBJECTS) lib/libcordon.map
+	$(CC) -shared -pthread -Wl,-soname,$(LIB_SONAME),--version-script=lib/libcordon.map \
+		-Wl,-z,relro,-z,now,-z,noexecstack,-z,defs,-z,nodelete $(LIB_OBJECTS) -o $@
+
+all: $(LIBRARIES)

@@ -1,10 +1,13 @@
 /* cordon-build: the commands that never run beside a task. Most need libyaml or libarchive. */
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/status.h"
-#include "cli/cache_fill.h"
+#include "cli/builder.h"
+#include "cli/cache/fill.h"
 #include "cli/commands.h"
-#include "cli/receipt.h"
+#include "cli/log/envelope.h"
 #include "cli/trust_question.h"
 #include "image/base/helper.h"
 
@@ -18,6 +21,15 @@ static const struct {
     {"apply", command_apply},
 };
 
+static int print_help(void)
+{
+    commands_print_help();
+    if (fflush(stdout) == 0)
+        return 0;
+    say("cannot write to stdout: %s", strerror(errno));
+    return STATUS_REFUSED;
+}
+
 int main(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
@@ -29,6 +41,8 @@ int main(int argc, char **argv)
         return trust_question_main(argv + 2);
     if (strcmp(name, RECEIPT_COMMAND) == 0)
         return receipt_helper_main();
+    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
+        return print_help();
 
     const struct command *command = command_find(name);
     for (size_t i = 0; command && i < ARRAY_COUNT(handlers); i++) {
@@ -44,6 +58,9 @@ int main(int argc, char **argv)
         options_free(&options);
         return status;
     }
-    say("cordon-build is a part of cordon: see `cordon --help`");
+    if (argc < 2)
+        say("no command was given; see `cordon --help`");
+    else
+        say("unknown command \"%s\"; see `cordon --help`", name);
     return STATUS_REFUSED;
 }

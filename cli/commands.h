@@ -1,37 +1,16 @@
-/*
- * cordon's commands. main parses the options and counts the operands by the table in commands.c,
- * and then calls the command, or executes cordon-build with the same arguments.
- */
+/* The commands that run no guest. cordon executes another program for each, with its arguments. */
 #pragma once
 
 #include "cli/options.h"
 
-struct command {
-    const char *name;
-    const char *usage;
-    const char *summary;
-    uint64_t options; /* a set of OPTION_BITs */
-    size_t least_operands, most_operands;
-    bool takes_rest; /* otherwise, what follows "--" is operands */
-};
-
+/* NULL if there is none of that name. */
 const struct command *command_find(const char *name);
 
-/*
- * Parses the arguments that follow the command's name. With --help it prints the command's help and
- * exits.
- */
-bool command_parse(const struct command *command, char **arguments, struct options *options,
-                   struct error *error);
-
 void commands_print_help(void);
+void options_free(struct options *options);
 
-/* Each says its own errors, and returns the exit status. These run in cordon: */
-int command_run(const struct options *options);
-int command_steps(const struct options *options);
+/* cordon-build's. Each says its own errors, and returns the exit status. */
 int command_warm(const struct options *options);
-
-/* And these in cordon-build: */
 int command_doctor(const struct options *options);
 int command_build(const struct options *options);
 int command_verify(const struct options *options);

@@ -15,8 +15,8 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "cli/cache.h"
 #include "cli/commands.h"
+#include "policy/keys.h"
 #include "vmm/backend.h"
 
 enum verdict {
@@ -98,8 +98,8 @@ static enum verdict check_kernel(struct error *finding)
 
 static enum verdict check_helpers(struct error *finding)
 {
-    static const char *const names[] = {"cordon", "cordon-guest.elf", "cordon-gateway",
-                                        "cordon-broker"};
+    static const char *const names[] = {"cordon", "cordon-cache", "cordon-guest.elf",
+                                        "cordon-gateway", "cordon-broker"};
     for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
         char *path = process_find_helper(names[i], finding);
         if (!path)

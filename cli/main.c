@@ -5,26 +5,17 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/process.h"
 #include "base/status.h"
-#include "cli/commands.h"
 #include "cli/files/files.h"
+#include "cli/options.h"
 #include "cli/task/result.h"
 #include "vmm/monitor.h"
 
 #define VERSION "0.1.0"
-
-/* The other commands run no guest, and are cordon-build's. */
-static const struct {
-    const char *name;
-    int (*run)(const struct options *options);
-} built_in[] = {
-    {"run", command_run},
-    {"steps", command_steps},
-};
 
 /* Otherwise the next file to be opened, perhaps the log, would become one of the task's streams. */
 static bool fill_closed_streams(void)
@@ -36,22 +27,6 @@ static bool fill_closed_streams(void)
         if (streams[i].revents & POLLNVAL && open("/dev/null", O_RDWR) != streams[i].fd)
             return false;
     return true;
-}
-
-/* One system call, where jansson would make three on /dev/urandom. */
-static void seed_json(void)
-{
-    uint32_t seed;
-    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed)
-        json_object_seed(seed);
-}
-
-static int finish_printing(void)
-{
-    if (fflush(stdout) == 0)
-        return 0;
-    say("cannot write to stdout: %s", strerror(errno));
-    return STATUS_REFUSED;
 }
 
 static int hand_to(const char *helper, char **argv)
@@ -66,23 +41,26 @@ static int hand_to(const char *helper, char **argv)
     return STATUS_REFUSED;
 }
 
-static int dispatch(char **argv)
+static int run_here(const struct command *command, int (*run)(const struct options *options),
+                    char **argv)
 {
-    if (strcmp(argv[1], "mcp") == 0)
-        return hand_to("cordon-mcp", argv); /* which has options of its own */
-    const struct command *command = command_find(argv[1]);
-    if (!command) {
-        say("unknown command \"%s\"; see `cordon --help`", argv[1]);
-        return STATUS_REFUSED;
-    }
     struct options options;
     struct error error;
-    if (!command_parse(command, argv + 2, &options, &error))
-        return result_refuse_usage(&options, &error);
-    for (size_t i = 0; i < ARRAY_COUNT(built_in); i++)
-        if (strcmp(built_in[i].name, command->name) == 0)
-            return built_in[i].run(&options);
-    return hand_to(strcmp(command->name, "check") == 0 ? "cordon-check" : "cordon-build", argv);
+    return command_parse(command, argv + 2, &options, &error)
+               ? run(&options)
+               : result_refuse_usage(&options, &error);
+}
+
+static int dispatch(char **argv)
+{
+    const char *name = argv[1] ?: "";
+    if (strcmp(name, "run") == 0)
+        return run_here(&run_command, command_run, argv);
+    if (strcmp(name, "steps") == 0)
+        return run_here(&steps_command, command_steps, argv);
+    if (strcmp(name, "check") == 0)
+        return hand_to("cordon-check", argv);
+    return hand_to(strcmp(name, "mcp") == 0 ? "cordon-mcp" : "cordon-build", argv);
 }
 
 int main(int argc, char **argv)
@@ -91,24 +69,21 @@ int main(int argc, char **argv)
         return monitor_main();
     if (argc > 0 && strcmp(argv[0], FILES_HELPER_NAME) == 0)
         return files_helper_main(argc, argv);
-    if (!fill_closed_streams())
+    if (argc < 1 || !fill_closed_streams())
         return STATUS_REFUSED;
-    seed_json();
+    uint32_t seed; /* one system call, where jansson would make three on /dev/urandom */
+    random_fill(&seed, sizeof seed);
+    json_object_seed(seed);
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, children's statuses would be lost */
 
-    if (argc < 2) {
-        say("no command was given; see `cordon --help`");
+    if (argc > 1 && strcmp(argv[1], "--version") == 0) {
+        if (puts("cordon " VERSION) >= 0 && fflush(stdout) == 0)
+            return 0;
+        say("cannot write to stdout: %s", strerror(errno));
         return STATUS_REFUSED;
     }
-    if (strcmp(argv[1], "--version") == 0) {
-        puts("cordon " VERSION);
-        return finish_printing();
-    }
-    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
-        if (argc > 2)
-            return dispatch((char *[]){argv[0], argv[2], "--help", NULL});
-        commands_print_help();
-        return finish_printing();
-    }
+    if (argc > 2 &&
+        (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")))
+        return dispatch((char *[]){argv[0], argv[2], "--help", NULL});
     return dispatch(argv);
 }

@@ -1,9 +1,13 @@
 #include "cli/options.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/status.h"
+
+#define RUN_OPTIONS (2 * OPTION_BIT(TIMINGS) - 1)
 
 enum form {
     FORM_FLAG,
@@ -16,8 +20,7 @@ enum form {
 static const struct description {
     const char *name;
     enum form form;
-    const char *value;
-    const char *help;
+    const char *value, *help;
 } descriptions[OPTION_COUNT] = {
     [OPTION_BIND] = {"--bind", FORM_PAIRS, "NAME=PATH", "give a file grant its host path"},
     [OPTION_WITHOUT] = {"--without", FORM_MANY, "GRANT", "leave a grant out"},
@@ -38,9 +41,6 @@ static const struct description {
     [OPTION_APPROVAL_TIMEOUT] = {"--approval-timeout", FORM_ONE, "TIME",
                                  "deny a write that waits this long (10m)"},
     [OPTION_PLAN] = {"--plan", FORM_ONE, "FILE", "record writes here, and send none"},
-    [OPTION_PLAN_DIGEST] = {"--plan-digest", FORM_DIGEST, "DIGEST",
-                            "approve every write of this reviewed plan"},
-    [OPTION_RESEND] = {"--resend", FORM_MANY, "ID", "send a failed or unknown write again"},
     [OPTION_CONTROL] = {"--control", FORM_ONE, "SOCKET", "serve the control protocol here"},
     [OPTION_WARM] = {"--warm", FORM_FLAG, "", "start from the program's first wait for input"},
     [OPTION_FROM] = {"--from", FORM_ONE, "CHECKPOINT", "resume a saved checkpoint"},
@@ -48,6 +48,9 @@ static const struct description {
                             "accept another user's checkpoint"},
     [OPTION_TRACE] = {"--trace", FORM_FLAG, "", "print the guest's system calls on stderr"},
     [OPTION_TIMINGS] = {"--timings", FORM_FLAG, "", "print where the time went, on stderr"},
+    [OPTION_PLAN_DIGEST] = {"--plan-digest", FORM_DIGEST, "DIGEST",
+                            "approve every write of this reviewed plan"},
+    [OPTION_RESEND] = {"--resend", FORM_MANY, "ID", "send a failed or unknown write again"},
     [OPTION_OUTPUT] = {"--output", FORM_ONE, "IMAGE", "write the image here; also -o"},
     [OPTION_LOCKED] = {"--locked", FORM_FLAG, "", "fail if a source differs from the lock file"},
     [OPTION_SPEC] = {"--spec", FORM_ONE, "SPEC", "rebuild from this spec, and compare"},
@@ -56,6 +59,21 @@ static const struct description {
     [OPTION_KEY] = {"--key", FORM_ONE, "JWKS", "check the receipt with these public keys"},
     [OPTION_HELP] = {"--help", FORM_FLAG, "", "print this help; also -h"},
 };
+
+const struct command run_command = {
+    "run",
+    "[OPTION...] SPEC|IMAGE [-- ARG...]\n       cordon run [OPTION...] -- PROGRAM [ARG...]",
+    "Run a task in a fresh microVM",
+    .options = RUN_OPTIONS,
+    .most_operands = 1,
+    .takes_rest = true};
+const struct command steps_command = {"steps",
+                                      "[OPTION...] SPEC|IMAGE [-- ARG...]",
+                                      "Run a task in steps that can be rolled back",
+                                      RUN_OPTIONS & ~OPTION_BIT(TIMINGS),
+                                      .least_operands = 1,
+                                      .most_operands = 1,
+                                      .takes_rest = true};
 
 void words_add(struct words *words, const char *word)
 {
@@ -115,7 +133,7 @@ static bool take_option(struct options *options, char ***cursor, uint64_t allowe
     if (option == OPTION_COUNT)
         return fail(error, "unknown option %.*s (a program's own arguments go after --)",
                     (int)length, word);
-    if (!(allowed >> option & 1))
+    if (!(allowed >> option & 1) && option != OPTION_HELP)
         return fail(error, "this command does not take %.*s", (int)length, word);
 
     const char *value = word[length] ? word + length + 1 : NULL;
@@ -128,7 +146,33 @@ static bool take_option(struct options *options, char ***cursor, uint64_t allowe
     return true;
 }
 
-bool options_parse(struct options *options, char **arguments, uint64_t allowed, struct error *error)
+static bool check_operands(const struct command *command, const struct options *options,
+                           struct error *error)
+{
+    const struct words *operands = &options->operands;
+    if (operands->count > command->most_operands)
+        return fail(error, "unexpected argument \"%s\"%s", operands->items[command->most_operands],
+                    command->takes_rest ? " (a program's own arguments go after --)" : "");
+    if (operands->count < command->least_operands)
+        return fail(error, "%s takes %s", command->name, command->usage);
+    if (command->takes_rest && !operands->count && !options->rest.count)
+        return fail(error, "%s needs a spec, an image, or -- and a program", command->name);
+    return true;
+}
+
+static _Noreturn void exit_with_help(const struct command *command)
+{
+    printf("Usage: cordon %s %s\n\n%s.\n\nOptions:\n", command->name, command->usage,
+           command->summary);
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (command->options >> i & 1 || i == OPTION_HELP)
+            printf("  %s %-*s%s\n", descriptions[i].name, 24 - (int)strlen(descriptions[i].name),
+                   descriptions[i].value, descriptions[i].help);
+    exit(fflush(stdout) == 0 ? EXIT_SUCCESS : STATUS_REFUSED);
+}
+
+bool command_parse(const struct command *command, char **arguments, struct options *options,
+                   struct error *error)
 {
     *options = (struct options){0};
     struct error later;
@@ -136,20 +180,15 @@ bool options_parse(struct options *options, char **arguments, uint64_t allowed, 
     for (; *arguments && strcmp(*arguments, "--") != 0; arguments++) {
         if ((*arguments)[0] != '-' || !(*arguments)[1])
             words_add(&options->operands, *arguments);
-        else if (!take_option(options, &arguments, allowed, valid ? error : &later))
+        else if (!take_option(options, &arguments, command->options, valid ? error : &later))
             valid = false;
     }
     while (*arguments && *++arguments)
-        words_add(&options->rest, *arguments);
-    return valid;
-}
-
-void options_free(struct options *options)
-{
-    for (size_t i = 0; i < OPTION_COUNT; i++)
-        free(options->given[i].items);
-    free(options->operands.items);
-    free(options->rest.items);
+        words_add(command->takes_rest ? &options->rest : &options->operands, *arguments);
+    if (option_value(options, OPTION_HELP))
+        exit_with_help(command);
+    return (valid && check_operands(command, options, error)) ||
+           fail(error, "%s; see `cordon %s --help`", error->text, command->name);
 }
 
 const char *option_value(const struct options *options, enum option option)
@@ -166,14 +205,4 @@ bool option_digest(const struct options *options, enum option option, struct dig
 {
     const char *text = option_value(options, option);
     return text && digest_parse(text, digest);
-}
-
-void options_describe(struct buffer *out, uint64_t allowed)
-{
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
-        const struct description *option = &descriptions[i];
-        if (allowed >> i & 1)
-            buffer_printf(out, "  %s %-*s%s\n", option->name, 24 - (int)strlen(option->name),
-                          option->value, option->help);
-    }
 }

@@ -3,7 +3,6 @@
 
 #include <stdint.h>
 
-#include "base/buffer.h"
 #include "base/error.h"
 #include "base/sha256.h"
 
@@ -24,14 +23,14 @@ enum option {
     OPTION_APPROVER,
     OPTION_APPROVAL_TIMEOUT,
     OPTION_PLAN,
-    OPTION_PLAN_DIGEST,
-    OPTION_RESEND,
     OPTION_CONTROL,
     OPTION_WARM,
     OPTION_FROM,
     OPTION_FROM_DIGEST,
     OPTION_TRACE,
-    OPTION_TIMINGS,
+    OPTION_TIMINGS, /* `run` takes those so far, and `steps` all but this one */
+    OPTION_PLAN_DIGEST,
+    OPTION_RESEND,
     OPTION_OUTPUT,
     OPTION_LOCKED,
     OPTION_SPEC,
@@ -58,15 +57,29 @@ struct options {
     struct words rest; /* what follows "--" */
 };
 
+struct command {
+    const char *name, *usage, *summary;
+    uint64_t options; /* a set of OPTION_BITs */
+    size_t least_operands, most_operands;
+    bool takes_rest; /* otherwise, what follows "--" is operands */
+};
+
 /*
- * Takes "--name VALUE" and "--name=VALUE", before or after operands. `allowed` is a set of
- * OPTION_BITs. It checks the form of each value: a digest is one, a NAME=VALUE has a name that is
- * given once, and an option that takes one value is not repeated. After a failure the options that
- * were right are still set.
+ * The commands that run a guest; cli/commands.h has the others. Each says its own errors, and
+ * returns the exit status.
  */
-bool options_parse(struct options *options, char **arguments, uint64_t allowed,
+extern const struct command run_command, steps_command;
+int command_run(const struct options *options);
+int command_steps(const struct options *options);
+
+/*
+ * Parses what follows the command's name: "--name VALUE" and "--name=VALUE", before or after
+ * operands. It checks the form of each value: a digest is one, a NAME=VALUE has a name that is
+ * given once, and an option that takes one value is not repeated. After a failure the options that
+ * were right are still set. With --help it prints the command's help and exits.
+ */
+bool command_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error);
-void options_free(struct options *options);
 
 /* The option's value, or NULL if it was not given. */
 const char *option_value(const struct options *options, enum option option);
@@ -74,6 +87,3 @@ const char *option_value(const struct options *options, enum option option);
 const char *option_lookup(const struct options *options, enum option option, const char *name);
 /* False if the option was not given. */
 bool option_digest(const struct options *options, enum option option, struct digest *digest);
-
-/* Appends a line of help for each allowed option. */
-void options_describe(struct buffer *out, uint64_t allowed);

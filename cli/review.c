@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "cli/cache.h"
+#include "cli/builder.h"
 
 static bool read_sections(struct review *review, struct error *error)
 {
@@ -23,11 +23,8 @@ static bool read_sections(struct review *review, struct error *error)
 bool review_load(struct review *review, const char *path, const struct options *options,
                  struct error *error)
 {
-    const struct words *sources = &options->given[OPTION_SOURCE];
-    struct image_request request = {
-        .path = path, .sources = sources->items, .source_count = sources->count};
     *review = (struct review){0};
-    if (cache_open_image(&request, &review->image, error) != 0)
+    if (builder_open_image(path, options, &review->image, error) != 0)
         return false;
     bool loaded = read_sections(review, error);
     close(review->image.fd);

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/steps/start.h"
 
 int command_run(const struct options *options)

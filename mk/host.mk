@@ -22,6 +22,10 @@ $(BUILD)/host/libhost.a: $(HOST_SOURCES:%.c=$(BUILD)/host/%.o)
 $(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
 	$(CC) -static-pie $(HOST_LDFLAGS) $^ -ljansson -lfdt -lxxhash -lcrypto -o $@
 
+# Static, because every run of a spec starts it.
+$(BUILD)/cordon-cache: $(BUILD)/host/cli/cache/main.o $(BUILD)/host/libhost.a
+	$(CC) -static-pie $(HOST_LDFLAGS) $^ -lcrypto -o $@
+
 # Helpers beside cordon, which link the heavy libraries.
 $(BUILD)/cordon-build: $(BUILD)/host/cli/build_main.o
 $(BUILD)/cordon-gateway: $(BUILD)/host/net/gateway/main.o
@@ -29,4 +33,4 @@ $(BUILD)/cordon-broker: $(BUILD)/host/net/broker/main.o
 $(addprefix $(BUILD)/cordon-,build gateway broker): $(BUILD)/host/libhost.a
 	$(CC) -pie $(HOST_LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(HOST_LIBS) -o $@
 
-PROGRAMS += $(BUILD)/cordon $(addprefix $(BUILD)/cordon-,build gateway broker)
+PROGRAMS += $(BUILD)/cordon $(addprefix $(BUILD)/cordon-,cache build gateway broker)

@@ -6,28 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/path.h"
 
-#define KEY_DRAFT "draft"
-
-struct key_file {
-    char magic[16];
-    struct key key;
-};
-
+/* A key's file is this, and then the key. */
 static const char key_magic[16] = "cordon key 1\n";
-
-static const char *const key_names[] = {
-    [KEY_IDENTITY] = "identity",
-    [KEY_RECEIPT] = "receipt",
-    [KEY_CHECKPOINT] = "checkpoint",
-};
 
 static bool check_private(const struct stat *status, const char *path, struct error *error)
 {
@@ -35,18 +21,18 @@ static bool check_private(const struct stat *status, const char *path, struct er
            fail(error, "%s must be yours, and closed to other users: use chmod go= on it", path);
 }
 
-char *state_folder(const char *name, struct error *error)
+static char *private_folder(const char *variable, const char *under_home, const char *name,
+                            struct error *error)
 {
-    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    bool has_state = state && *state == '/';
-    if (!has_state && (!home || *home != '/')) {
-        error_set(error, false, "there is no folder for %s: set HOME or XDG_STATE_HOME", name);
+    const char *chosen = getenv(variable) ?: "", *home = getenv("HOME") ?: "";
+    if (*chosen != '/' && *home != '/') {
+        error_set(error, false, "there is no folder for %s: set HOME or %s", name, variable);
         return NULL;
     }
-    char *path = has_state ? xasprintf("%s/cordon/%s", state, name)
-                           : xasprintf("%s/.local/state/cordon/%s", home, name);
+    char *path = *chosen == '/' ? xasprintf("%s/cordon/%s", chosen, name)
+                                : xasprintf("%s/%s/cordon/%s", home, under_home, name);
     struct stat status;
-    if (((stat(path, &status) == 0 || (make_folders(path, 0700) && stat(path, &status) == 0)) ||
+    if ((stat(path, &status) == 0 || (make_folders(path, 0700) && stat(path, &status) == 0) ||
          fail_errno(error, "cannot make %s", path)) &&
         check_private(&status, path, error))
         return path;
@@ -54,59 +40,59 @@ char *state_folder(const char *name, struct error *error)
     return NULL;
 }
 
-/* Under the folder's lock, so that two first runs agree on one key. It appears only when whole. */
-static bool make_key(int folder, const char *name)
+char *state_folder(const char *name, struct error *error)
 {
-    if (flock(folder, LOCK_EX) != 0)
+    return private_folder("XDG_STATE_HOME", ".local/state", name, error);
+}
+
+int cache_open_folder(const char *name, struct error *error)
+{
+    CLEANUP(free_text) char *path = private_folder("XDG_CACHE_HOME", ".cache", name, error);
+    int fd = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (path && fd < 0)
+        error_set(error, true, "cannot use the cache folder %s", path);
+    return fd;
+}
+
+void key_wipe(struct key *key)
+{
+    explicit_bzero(key, sizeof *key);
+}
+
+/* Under the folder's lock, so that two first runs agree on one key. It appears only when whole. */
+static bool make_key(const char *folder_path, const char *name)
+{
+    CLEANUP(close_fd) int folder = open(folder_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 || flock(folder, LOCK_EX) != 0)
         return false;
     if (faccessat(folder, name, F_OK, 0) == 0)
         return true;
-    struct key_file file;
-    memcpy(file.magic, key_magic, sizeof key_magic);
-    int fd = openat(folder, KEY_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return false;
-    bool made = getrandom(&file.key, sizeof file.key, 0) == sizeof file.key &&
-                write_all(fd, &file, sizeof file) && fsync(fd) == 0 &&
-                renameat(folder, KEY_DRAFT, folder, name) == 0 && fsync(folder) == 0;
-    explicit_bzero(&file, sizeof file);
-    close(fd);
-    return made;
-}
-
-static bool read_key(int fd, const char *path, struct key *key, struct error *error)
-{
-    struct stat status;
-    struct key_file file;
-    bool valid = fstat(fd, &status) == 0 && status.st_size == sizeof file &&
-                 read_exactly(fd, &file, sizeof file) &&
-                 memcmp(file.magic, key_magic, sizeof key_magic) == 0;
-    if (valid)
-        *key = file.key;
-    explicit_bzero(&file, sizeof file);
-    return valid
-               ? check_private(&status, path, error)
-               : fail(error, "the key %s is damaged: restore it, or remove it for a new one", path);
+    CLEANUP(key_wipe) struct key key;
+    random_fill(&key, sizeof key);
+    CLEANUP(close_fd)
+    int fd = openat(folder, "draft", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    return fd >= 0 && write_all(fd, key_magic, sizeof key_magic) &&
+           write_all(fd, &key, sizeof key) && fsync(fd) == 0 &&
+           renameat(folder, "draft", folder, name) == 0 && fsync(folder) == 0;
 }
 
 bool key_load(enum key_purpose purpose, struct key *key, struct error *error)
 {
-    char *folder = state_folder("keys", error);
+    static const char *const names[] = {
+        [KEY_IDENTITY] = "identity", [KEY_RECEIPT] = "receipt", [KEY_CHECKPOINT] = "checkpoint"};
+    CLEANUP(free_text) char *folder = state_folder("keys", error);
     if (!folder)
         return false;
-    char *path = xasprintf("%s/%s", folder, key_names[purpose]);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT) {
-        int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (folder_fd >= 0 && make_key(folder_fd, key_names[purpose]))
-            fd = open(path, O_RDONLY | O_CLOEXEC);
-        close(folder_fd);
-    }
-    bool loaded =
-        fd >= 0 ? read_key(fd, path, key, error) : fail_errno(error, "cannot use the key %s", path);
-    if (fd >= 0)
-        close(fd);
-    free(path);
-    free(folder);
-    return loaded;
+    CLEANUP(free_text) char *path = xasprintf("%s/%s", folder, names[purpose]);
+    CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT && make_key(folder, names[purpose]))
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    char magic[sizeof key_magic];
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return fail_errno(error, "cannot use the key %s", path);
+    if (status.st_size != sizeof magic + sizeof *key || !read_exactly(fd, magic, sizeof magic) ||
+        memcmp(magic, key_magic, sizeof magic) != 0 || !read_exactly(fd, key, sizeof *key))
+        return fail(error, "the key %s is damaged: restore it, or remove it for a new one", path);
+    return check_private(&status, path, error);
 }

@@ -1,6 +1,6 @@
 /*
- * The user's keys (docs/audit.md): one owner-only file of random bytes for each purpose, made on
- * first use. Reading one needs no cryptography library.
+ * The user's private folders, and the keys kept there (docs/audit.md): one owner-only file of
+ * random bytes for each purpose, made on first use. Reading one needs no cryptography library.
  */
 #pragma once
 
@@ -19,9 +19,14 @@ struct key {
 };
 
 bool key_load(enum key_purpose purpose, struct key *key, struct error *error);
+/* For CLEANUP. */
+void key_wipe(struct key *key);
 
 /*
  * Returns the path of $XDG_STATE_HOME/cordon/NAME (by default under ~/.local/state), a folder that
  * it has made if need be and found to be the user's alone; or NULL. The caller frees it.
  */
 char *state_folder(const char *name, struct error *error);
+
+/* Opens such a folder in $XDG_CACHE_HOME (by default ~/.cache). -1 on failure. */
+int cache_open_folder(const char *name, struct error *error);

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/status.h"
 #include "cli/check/claims.h"
-#include "cli/options.h"
+#include "cli/commands.h"
 #include "vmm/backend.h"
 
 static const struct claim *const claims[] = {
@@ -96,9 +96,12 @@ int main(int argc, char **argv)
 {
     struct options options;
     struct error error;
-    if (argc < 2 || strcmp(argv[1], "check") != 0 ||
-        !options_parse(&options, argv + 2, OPTION_BIT(JSON), &error)) {
+    if (argc < 2 || strcmp(argv[1], "check") != 0) {
         say("run this program as `cordon check`");
+        return STATUS_REFUSED;
+    }
+    if (!command_parse(command_find("check"), argv + 2, &options, &error)) {
+        say("%s", error.text);
         return STATUS_REFUSED;
     }
     handle_signals();

@@ -9,7 +9,6 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/status.h"
-#include "cli/receipt.h"
 
 #define PAYLOAD_TYPE   "application/vnd.in-toto+json"
 #define STATEMENT_TYPE "https://in-toto.io/Statement/v1"

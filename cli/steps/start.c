@@ -8,8 +8,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/cache.h"
 #include "cli/steps/warm.h"
+#include "policy/keys.h"
 
 static bool is_given(const struct task *task, enum option option)
 {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "cli/commands.h"
+#include "cli/options.h"
 
 /* From the loop, so that a long queue of refusals does not nest. */
 static void serve_next(void *context, int events)

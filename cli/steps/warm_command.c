@@ -9,10 +9,10 @@
 #include "base/json.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "cli/cache.h"
 #include "cli/commands.h"
 #include "cli/steps/file.h"
 #include "cli/steps/warm.h"
+#include "policy/keys.h"
 
 static void print_entry(int folder, const struct warm_entry *entry)
 {

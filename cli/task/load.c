@@ -7,7 +7,7 @@
 
 #include "base/io.h"
 #include "base/status.h"
-#include "cli/cache.h"
+#include "cli/builder.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 #include "vmm/backend.h"
@@ -38,22 +38,15 @@ static bool is_host_program(const char *name)
 static bool open_image(struct task *task)
 {
     const struct options *options = task->options;
-    struct digest digest;
-    struct image_request request = {
-        .path = options->operands.count ? options->operands.items[0] : NULL,
-        .program = options->operands.count ? NULL : options->rest.items[0],
-        .sources = options->given[OPTION_SOURCE].items,
-        .source_count = options->given[OPTION_SOURCE].count,
-        .digest = option_digest(options, OPTION_DIGEST, &digest) ? &digest : NULL,
-    };
-    int status = cache_open_image(&request, &task->image, &task->error);
+    const char *path = options->operands.count ? options->operands.items[0] : NULL;
+    int status = builder_open_image(path, options, &task->image, &task->error);
     if (status == STATUS_MISSING || status == STATUS_CANNOT_RUN) {
         enum ended_by by = status == STATUS_MISSING ? ENDED_BY_MISSING : ENDED_BY_CANNOT_RUN;
         task_end(task, (struct ending){by, status, NULL, task->error});
     }
-    if (status == STATUS_REFUSED && request.path && is_host_program(request.path))
+    if (status == STATUS_REFUSED && path && is_host_program(path))
         return fail(&task->error, "%s; a program goes after --, as in `cordon run -- %s`",
-                    task->error.text, request.path);
+                    task->error.text, path);
     return status == 0;
 }
 

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/status.h"
-#include "cli/receipt.h"
+#include "cli/builder.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 #include "vmm/backend.h"

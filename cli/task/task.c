@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/status.h"
-#include "cli/receipt.h"
+#include "cli/builder.h"
 
 void task_end(struct task *task, struct ending ending)
 {

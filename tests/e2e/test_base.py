@@ -239,7 +239,7 @@ def test_the_example_rebuilds_to_its_digest_in_another_root_file_system(cordon):
                  if word.startswith("/")]
     for path in libraries:
         cordon.write(root / path[1:], Path(path).read_bytes(), 0o755)
-    for name in ["cordon", "cordon-build", "cordon-guest.elf"]:
+    for name in ["cordon", "cordon-build", "cordon-cache", "cordon-guest.elf"]:
         cordon.write(root / "opt" / name, (BUILD / name).read_bytes(), 0o755)
     rebuilt = host("bwrap", "--unshare-user", "--unshare-pid", "--bind", root, "/",
                    "--proc", "/proc", "--dev", "/dev", "/opt/cordon", "build", "--locked",

@@ -79,7 +79,7 @@ def test_a_hit_does_not_outlive_source(cordon, cache, tmp_path_factory):
 
 @pytest.mark.parametrize("part", ["cordon-guest.elf", "cordon-build"])
 def test_a_new_kernel_or_builder_builds_again(cordon, cache, part):
-    for name in ["cordon", "cordon-build", "cordon-guest.elf"]:
+    for name in ["cordon", "cordon-build", "cordon-cache", "cordon-guest.elf"]:
         shutil.copy(BUILD / name, cordon.folder)
     command = [cordon.folder / "cordon", "run", cordon.spec(BUSYBOX, args=["true"])]
     host(*command, env=cordon.env).expect()

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 SOURCES = "Makefile mk scripts base boot cli devices guest image net policy vmm tests/guests"
 PRODUCTS = "host check generated"
-PROGRAMS = [f"build/cordon{suffix}" for suffix in ("", "-build", "-gateway", "-broker")]
+PROGRAMS = [f"build/cordon{suffix}" for suffix in ("", "-cache", "-build", "-gateway", "-broker")]
 
 # For each: the attempts that must then be broken; and a file, some of its text, and the new text.
 MUTANTS = {

@@ -35,7 +35,7 @@ def test_builds_are_identical_across_folder_time_umask_locale_user_and_order(cor
         # Everything is copied to where another user can reach it.
         folder = Path(name)
         folder.chmod(0o777)
-        for program in ["cordon", "cordon-build", "cordon-guest.elf"]:
+        for program in ["cordon", "cordon-build", "cordon-cache", "cordon-guest.elf"]:
             shutil.copy(BUILD / program, folder)
         spec = make_project(folder / "twö 2", reversed(PROJECT), 0o666, 2 * 10**9)
         (spec.parent / "data/sub/z").unlink()

@@ -8,7 +8,8 @@ static struct error error;
 
 static bool parse(const char *const *words)
 {
-    return command_parse(command_find(words[0]), (char **)words + 1, &options, &error);
+    const struct command *command = command_find(words[0]) ?: &run_command;
+    return command_parse(command, (char **)words + 1, &options, &error);
 }
 
 START_TEST(options_go_on_either_side_and_end_at_the_dashes)

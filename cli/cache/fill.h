@@ -1,24 +1,20 @@
 /*
- * How cordon has cordon-build fill the cache:
+ * How cordon-cache has cordon-build fill the cache:
  *
  *   cordon-build fill-cache KEY SCRATCH NAME FOLDER [SOURCE...]
  *
  * NAME, FOLDER and the SOURCEs are those of a recipe, whose text is on stdin; an empty NAME is a
  * bare program. The builder stores KEY.image and KEY.stamps. If KEY is empty there is no cache, and
- * it works in the folder SCRATCH. It answers with one message, whose type is an exit status: 0 with
- * the image's descriptor, or another with a message for the user.
+ * it works in the folder SCRATCH. It answers on CACHE_FD_CHANNEL, in cordon-cache's place.
  */
 #pragma once
+
+#include "cli/builder.h"
 
 #define CACHE_FILL_COMMAND  "fill-cache"
 #define CACHE_IMAGE_SUFFIX  ".image"
 #define CACHE_STAMPS_SUFFIX ".stamps"
-
-enum {
-    CACHE_FD_CHANNEL = 3,
-    CACHE_FD_FOLDER,
-    CACHE_FD_COUNT,
-};
+#define CACHE_FD_FOLDER     (CACHE_FD_CHANNEL + 1)
 
 /* `arguments` start at KEY. */
 int cache_fill_main(char **arguments);

@@ -1,0 +1,111 @@
+#include "cli/builder.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/channel.h"
+#include "base/json.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "policy/keys.h"
+
+static bool start_cache(struct process *cache, const char *path, int spec, int channel,
+                        const struct options *options, struct error *error)
+{
+    static const char *const needed[] = {"HOME=", "XDG_CACHE_HOME=", "TMPDIR=", "PATH="};
+    struct words argv = {0}, env = {0};
+    words_add(&argv, "cordon-cache");
+    words_add(&argv, path ? "spec" : "program");
+    words_add(&argv, path ?: options->rest.items[0]);
+    for (size_t i = 0; i < options->given[OPTION_SOURCE].count; i++)
+        words_add(&argv, options->given[OPTION_SOURCE].items[i]);
+    for (char **pair = environ; *pair; pair++)
+        for (size_t i = 0; i < ARRAY_COUNT(needed); i++)
+            if (strncmp(*pair, needed[i], strlen(needed[i])) == 0)
+                words_add(&env, *pair);
+    int fds[] = {spec, -1, STDERR_FILENO, [CACHE_FD_CHANNEL] = channel};
+    struct spawn spawn = {NULL, argv.items, fds, ARRAY_COUNT(fds), (char **)env.items};
+    bool started = process_spawn(cache, &spawn, error);
+    free(argv.items);
+    free(env.items);
+    return started;
+}
+
+/* Returns an exit status, and with 0 sets *image to a descriptor. */
+static int ask_cache(const char *path, int spec, const struct options *options, int *image,
+                     struct error *error)
+{
+    int ends[2] = {-1, -1};
+    struct process cache;
+    struct message reply = {0, error->text, sizeof error->text - 1, image, 1};
+    bool started = (channel_pair(ends) || fail_errno(error, "cannot start the builder")) &&
+                   start_cache(&cache, path, spec, ends[1], options, error);
+    close(ends[1]);
+    bool replied = started && channel_receive(ends[0], &reply);
+    close(ends[0]);
+    int ended = started ? process_wait(&cache) : 0;
+    if (replied)
+        error->text[reply.size] = '\0';
+    else if (started)
+        error_set(error, false, "the build was stopped, with status %d", ended);
+    return replied ? (int)reply.type : STATUS_REFUSED;
+}
+
+int builder_open_image(const char *path, const struct options *options, struct image *image,
+                       struct error *error)
+{
+    struct digest digest;
+    const struct digest *expected = option_digest(options, OPTION_DIGEST, &digest) ? &digest : NULL;
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
+    if (path && fd < 0) {
+        error_set(error, true, "cannot open %s", path);
+        return STATUS_REFUSED;
+    }
+    if (path && image_has_magic(fd)) {
+        if (image_open(image, fd, expected, error))
+            return 0;
+        error_set(error, false, "%s: %s", path, error->text);
+    } else {
+        int spec = fd, status = ask_cache(path, spec, options, &fd, error);
+        close(spec);
+        if (status != 0)
+            return status;
+        if (image_open(image, fd, NULL, error) &&
+            (!expected || digest_equal(&image->digest, expected) ||
+             fail(error, "the spec builds to %s, not the expected %s",
+                  digest_format(&image->digest).text, digest_format(expected).text)))
+            return 0;
+    }
+    close(fd);
+    return STATUS_REFUSED;
+}
+
+bool receipt_open(const char *path, int *fd, struct error *error)
+{
+    CLEANUP(key_wipe) struct key key;
+    CLEANUP(free_text) char *signer = process_find_helper("cordon-build", error);
+    if (!signer || !key_load(KEY_RECEIPT, &key, error))
+        return false;
+    *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
+    return *fd >= 0 || fail_errno(error, "cannot write the receipt to %s", path);
+}
+
+/* The signer has no environment to find the key by, so the key comes first on its stdin. */
+bool receipt_write(int fd, const json_t *facts, struct error *error)
+{
+    CLEANUP(key_wipe) struct key key;
+    if (!key_load(KEY_RECEIPT, &key, error))
+        return false;
+    CLEANUP(close_fd) int request = memory_file("receipt", NULL, 0);
+    if (!write_all(request, &key, sizeof key) || !json_write_line(request, facts) ||
+        lseek(request, 0, SEEK_SET) != 0)
+        return fail_errno(error, "cannot make the receipt");
+    const char *argv[] = {"cordon-build", RECEIPT_COMMAND, NULL};
+    struct spawn spawn = {NULL, argv, (int[]){request, fd, STDERR_FILENO}, 3, NULL};
+    struct process signer;
+    return process_spawn(&signer, &spawn, error) &&
+           (process_wait(&signer) == 0 || fail(error, "the receipt was not written"));
+}

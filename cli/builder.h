@@ -1,0 +1,36 @@
+/*
+ * What the launcher asks of the builder's two programs. Each call returns only when its program has
+ * ended, and none is made while a task runs.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "cli/options.h"
+#include "image/image.h"
+
+/*
+ * `cordon-cache spec|program NAME [SOURCE...]` finds or builds the image of the spec on its stdin,
+ * or of a bare program. It answers with one message, whose type is an exit status: 0 with the
+ * image's descriptor, or another with a sentence for the user.
+ */
+#define CACHE_FD_CHANNEL 3
+
+/* `cordon-build sign-receipt` reads the key and the facts on stdin, and prints the envelope. */
+#define RECEIPT_COMMAND "sign-receipt"
+
+/*
+ * Opens the spec or image at `path`, told apart by content; or with NULL, the image of the program
+ * that follows "--". It heeds --source and --digest.
+ *
+ * Returns 0 with image->fd open, read-only and close-on-exec. Otherwise returns the exit status:
+ * STATUS_MISSING or STATUS_CANNOT_RUN when the fault is the program's, or else STATUS_REFUSED.
+ */
+int builder_open_image(const char *path, const struct options *options, struct image *image,
+                       struct error *error);
+
+/* Before the run: checks that a receipt can be signed, and opens the file for it. */
+bool receipt_open(const char *path, int *fd, struct error *error);
+
+/* `facts` is the --result object of a task that kept a log. The reference stays the caller's. */
+bool receipt_write(int fd, const json_t *facts, struct error *error);

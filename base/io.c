@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Adds one call's result to *done. False if the transfer cannot go on. */
@@ -78,6 +79,13 @@ int memory_file(const char *name, const void *bytes, size_t size)
     if (fd >= 0 && !pwrite_all(fd, bytes, size, 0))
         close_fd(&fd);
     return fd;
+}
+
+struct stat file_status(int fd)
+{
+    struct stat status = {0};
+    syscall(SYS_fstat, fd, &status);
+    return status;
 }
 
 void close_fd(int *fd)

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "base/buffer.h"
 
@@ -21,6 +22,9 @@ bool read_path(const char *path, struct buffer *out, size_t limit);
 
 /* A new file in memory that holds these bytes, positioned at its start; or -1. */
 int memory_file(const char *name, const void *bytes, size_t size);
+
+/* All zeros on failure. libc's fstat is fstatat, which a jail refuses since it takes a path. */
+struct stat file_status(int fd);
 
 /* Closes the descriptor unless it is -1, and sets it to -1. It keeps errno, and suits CLEANUP. */
 void close_fd(int *fd);

@@ -4,8 +4,6 @@
 #include "base/error.h"
 #include "devices/virtio.h"
 
-#define BLK_SECTOR 512
-
 /* Where a disk's bytes are. A call that fails ends the task. Ranges are checked beforehand. */
 struct blk_store {
     bool (*read)(void *context, void *bytes, size_t size, uint64_t offset, struct error *error);

@@ -1,7 +1,6 @@
 #include "devices/bus.h"
 
 #include <inttypes.h>
-#include <linux/virtio_ids.h>
 #include <signal.h>
 #include <string.h>
 
@@ -17,15 +16,10 @@ static void write_timer(struct timer *timer, bool waiting, uint64_t ns)
     timer->written = true;
 }
 
+_Static_assert(OUTCOME_EXITED + POWER_CANNOT_RUN == OUTCOME_CANNOT_RUN, "the orders agree");
+
 static void power_off(struct bus *bus, uint64_t value)
 {
-    static const enum outcome_kind kinds[] = {
-        [POWER_EXITED] = OUTCOME_EXITED,
-        [POWER_SIGNALED] = OUTCOME_SIGNALED,
-        [POWER_OUT_OF_MEMORY] = OUTCOME_OUT_OF_MEMORY,
-        [POWER_MISSING] = OUTCOME_MISSING,
-        [POWER_CANNOT_RUN] = OUTCOME_CANNOT_RUN,
-    };
     bus->powers_off_soon = value & POWER_SOON;
     if (bus->powers_off_soon && !bus->stops_early)
         return;
@@ -34,10 +28,10 @@ static void power_off(struct bus *bus, uint64_t value)
     uint8_t code = (uint8_t)value;
     if (reason == POWER_PANIC)
         outcome_explain(outcome, OUTCOME_CRASHED, "its kernel panicked");
-    else if (reason >= ARRAY_COUNT(kinds) || (reason == POWER_SIGNALED && (!code || code >= NSIG)))
+    else if (reason > POWER_CANNOT_RUN || (reason == POWER_SIGNALED && (!code || code >= NSIG)))
         outcome_explain(outcome, OUTCOME_CRASHED, "%#" PRIx64 " is not a power-off value", value);
     else
-        outcome_end(outcome, kinds[reason], code);
+        outcome_end(outcome, OUTCOME_EXITED + (unsigned)reason, code);
 }
 
 void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, bool writing)
@@ -49,10 +43,8 @@ void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, b
     uint64_t offset = (address - MACHINE_VIRTIO_BASE) % MACHINE_VIRTIO_STRIDE;
     bool waits = address == MACHINE_TIMER_BASE + TIMER_WAIT;
 
-    if (index < bus->device_count && writing)
-        virtio_write(bus->devices[index], offset, width, value);
-    else if (index < bus->device_count)
-        value = virtio_read(bus->devices[index], offset, width);
+    if (index < bus->device_count)
+        virtio_access(bus->devices[index], offset, width, &value, writing);
     else if (writing && width == 8 && (waits || address == MACHINE_TIMER_BASE + TIMER_ALARM))
         write_timer(&bus->timer, waits, value);
     else if (writing && width == 4 && address == MACHINE_POWER_BASE)
@@ -66,12 +58,13 @@ void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, b
 
 void bus_throttle(struct bus *bus, const struct throttle_limits *limits, size_t first)
 {
-    throttle_start(&bus->throttle, limits);
-    for (size_t i = first; bus->throttle.active && i < bus->device_count; i++) {
-        struct virtio *device = bus->devices[i];
-        device->throttle = &bus->throttle;
-        device->meter = device->kind->id == VIRTIO_ID_NET ? METER_NET : METER_DISK;
+    bus->throttle.limits = *limits;
+    for (size_t meter = 0; meter < METERS; meter++) {
+        bus->throttle.active |= limits->rates[meter] != 0;
+        bus->throttle.paid_at[meter] = clock_ns(CLOCK_MONOTONIC); /* it starts with no credit */
     }
+    for (size_t i = first; bus->throttle.active && i < bus->device_count; i++)
+        bus->devices[i]->throttle = &bus->throttle;
 }
 
 uint64_t bus_stall(struct bus *bus)

@@ -1,10 +1,7 @@
 #include "devices/notes.h"
 
 #include <errno.h>
-#include <linux/virtio_ids.h>
-#include <string.h>
 
-#include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "guest/abi/machine.h"
@@ -26,7 +23,7 @@ static bool is_closed(const struct notes *notes)
 static void show_line(struct notes *notes)
 {
     struct outcome *outcome = notes->virtio.outcome;
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     buffer_append_text(&text, "cordon: ");
     text_escape(&text, notes->line, notes->length);
     buffer_append_text(&text, "\n");
@@ -44,20 +41,18 @@ static void show_line(struct notes *notes)
         if (!write_all(notes->fd, text.data, text.size) && errno == EPIPE)
             outcome_end(outcome, OUTCOME_BROKEN_PIPE, 0);
     }
-    buffer_free(&text);
 }
 
-static bool serve(struct virtio *device, unsigned queue, struct virtq_chain *chain)
+static bool transmit(struct virtio *device, struct virtq_chain *chain)
 {
     struct notes *notes = (struct notes *)device;
     char byte;
-    while (queue == VIRTIO_TRANSMIT && !is_closed(notes) && span_take(&chain->readable, &byte, 1)) {
+    while (!is_closed(notes) && span_take(&chain->readable, &byte, 1)) {
         if (byte == '\n' || notes->length == sizeof notes->line)
             show_line(notes);
         if (byte != '\n')
             notes->line[notes->length++] = byte;
     }
-    virtq_finish(&device->queues[queue], 0);
     return true;
 }
 
@@ -72,15 +67,12 @@ static const struct virtio_kind notes_kind = {
     .id = VIRTIO_ID_CONSOLE,
     .queue_count = 2,
     .queue_size = MACHINE_CONSOLE_QUEUE_SIZE,
-    .serve = serve,
+    .serve = {NULL, transmit},
 };
 
 struct virtio *notes_new(int fd, uint64_t trace_limit)
 {
-    struct notes *notes = xcalloc(1, sizeof *notes);
-    notes->virtio.kind = &notes_kind;
-    notes->virtio.role = MACHINE_ROLE_NOTES;
-    notes->virtio.fds[VIRTIO_RECEIVE] = notes->virtio.fds[VIRTIO_TRANSMIT] = -1;
+    struct notes *notes = virtio_new(sizeof *notes, &notes_kind, MACHINE_ROLE_NOTES, -1, -1);
     notes->fd = fd;
     notes->trace_limit = trace_limit;
     return &notes->virtio;

@@ -8,7 +8,7 @@
 
 enum outcome_kind {
     OUTCOME_RUNNING,
-    /* What the guest says, through the power-off register. */
+    /* What the guest says, through the power-off register: in the order of POWER_*. */
     OUTCOME_EXITED,   /* `code` is the exit status */
     OUTCOME_SIGNALED, /* `code` is the signal */
     OUTCOME_OUT_OF_MEMORY,

@@ -2,16 +2,18 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/time.h>
-#include <unistd.h>
+
+#include "base/io.h"
 
 #define GUARD_US 1000
 
 static ssize_t transfer(int fd, const struct span *span, bool writing, int flags)
 {
-    return (writing ? pwritev2 : preadv2)(fd, span->pieces, span->count, -1, flags);
+    ssize_t moved = (writing ? pwritev2 : preadv2)(fd, span->pieces, span->count, -1, flags);
+    if (moved < 0 && errno == EINTR)
+        errno = EAGAIN;
+    return moved;
 }
 
 static ssize_t transfer_guarded(int fd, const struct span *span, bool writing)
@@ -24,45 +26,22 @@ static ssize_t transfer_guarded(int fd, const struct span *span, bool writing)
     /* It repeats, in case the first signal comes before the call. */
     setitimer(ITIMER_REAL, &(struct itimerval){{0, GUARD_US}, {0, GUARD_US}}, NULL);
     ssize_t moved = transfer(fd, span, writing, 0);
-    int cause = errno;
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
-    errno = cause == EINTR ? EAGAIN : cause;
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL); /* cannot fail, so errno stays */
     return moved;
 }
 
-/* libc's fstat is fstatat, which would let the jail look paths up. */
-static struct stat status_of(int fd)
+ssize_t stream_transfer(int fd, enum stream_method *method, const struct span *span, bool writing)
 {
-    struct stat status = {0};
-    syscall(SYS_fstat, fd, &status);
-    return status;
-}
-
-static enum stream_method choose_method(int fd)
-{
-    mode_t mode = status_of(fd).st_mode;
-    return S_ISREG(mode) || S_ISBLK(mode) ? STREAM_FILE : STREAM_NOWAIT;
-}
-
-uint64_t stream_file_size(int fd)
-{
-    return (uint64_t)status_of(fd).st_size;
-}
-
-ssize_t stream_transfer(struct stream *stream, const struct span *span, bool writing)
-{
-    if (stream->method == STREAM_UNKNOWN)
-        stream->method = choose_method(stream->fd);
-    if (stream->method == STREAM_GUARDED)
-        return transfer_guarded(stream->fd, span, writing);
-
-    ssize_t moved =
-        transfer(stream->fd, span, writing, stream->method == STREAM_NOWAIT ? RWF_NOWAIT : 0);
-    if (moved < 0 && errno == EOPNOTSUPP) {
-        stream->method = STREAM_GUARDED;
-        return transfer_guarded(stream->fd, span, writing);
+    if (*method == STREAM_UNKNOWN) {
+        mode_t mode = file_status(fd).st_mode;
+        *method = S_ISREG(mode) || S_ISBLK(mode) ? STREAM_FILE : STREAM_NOWAIT;
     }
-    if (moved < 0 && errno == EINTR)
-        errno = EAGAIN;
-    return moved;
+    if (*method != STREAM_GUARDED) {
+        int flags = *method == STREAM_NOWAIT ? RWF_NOWAIT : 0;
+        ssize_t moved = transfer(fd, span, writing, flags);
+        if (moved >= 0 || errno != EOPNOTSUPP)
+            return moved;
+        *method = STREAM_GUARDED;
+    }
+    return transfer_guarded(fd, span, writing);
 }

@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "devices/span.h"
+#include "devices/ram.h"
 
 enum stream_method {
     STREAM_UNKNOWN,
@@ -15,13 +15,8 @@ enum stream_method {
     STREAM_GUARDED, /* anything else: poll first, and have SIGALRM cut a wait short */
 };
 
-struct stream {
-    int fd;
-    enum stream_method method;
-};
-
-/* As readv or writev, with EAGAIN for "not now". SIGALRM needs a handler without SA_RESTART. */
-ssize_t stream_transfer(struct stream *stream, const struct span *span, bool writing);
-
-/* 0 if the descriptor is no file. */
-uint64_t stream_file_size(int fd);
+/*
+ * As readv or writev, with EAGAIN for "not now". It keeps what it learns of the descriptor in
+ * `method`. SIGALRM needs a handler without SA_RESTART.
+ */
+ssize_t stream_transfer(int fd, enum stream_method *method, const struct span *span, bool writing);

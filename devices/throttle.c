@@ -2,17 +2,6 @@
 
 #include "base/macros.h"
 
-void throttle_start(struct throttle *throttle, const struct throttle_limits *limits)
-{
-    throttle->limits = *limits;
-    for (size_t meter = 0; meter < METERS; meter++) {
-        if (!limits->rates[meter])
-            continue;
-        throttle->active = true;
-        throttle->paid_at[meter] = clock_ns(CLOCK_MONOTONIC);
-    }
-}
-
 static void charge(struct throttle *throttle, enum meter meter, uint64_t amount, uint64_t now)
 {
     uint64_t rate = throttle->limits.rates[meter], *paid_at = &throttle->paid_at[meter];

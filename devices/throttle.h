@@ -34,8 +34,6 @@ struct throttle {
     uint64_t cpu_charged, slice_end;
 };
 
-void throttle_start(struct throttle *throttle, const struct throttle_limits *limits);
-
 /* Charges the CPU as well if its slice is over, since one notification can ask for a lot. */
 void throttle_charge(struct throttle *throttle, enum meter meter, uint64_t bytes);
 

@@ -3,10 +3,13 @@
 
 #include <linux/virtio_blk.h>
 #include <linux/virtio_console.h>
+#include <linux/virtio_ids.h>
 #include <linux/virtio_net.h>
 
 #include "devices/throttle.h"
 #include "devices/virtq.h"
+
+#define BLK_SECTOR 512
 
 enum {
     VIRTIO_RECEIVE,
@@ -25,21 +28,6 @@ union virtio_config {
     struct virtio_net_config net;
 };
 
-struct virtio;
-
-struct virtio_kind {
-    uint32_t id;
-    uint32_t queue_count;
-    uint16_t queue_size;
-    uint32_t config_size;
-    void (*read_config)(const struct virtio *device, union virtio_config *config);
-    /*
-     * Serves one chain, without waiting for anybody. Returns false if the chain has to stay in
-     * flight until the queue's descriptor is ready, or if the guest has ended.
-     */
-    bool (*serve)(struct virtio *device, unsigned queue, struct virtq_chain *chain);
-};
-
 /* All that the driver has written. Any values are safe: virtq_start checks a layout. */
 struct virtio_registers {
     uint32_t status, interrupt_status;
@@ -54,17 +42,33 @@ struct virtio_registers {
 struct virtio {
     const struct virtio_kind *kind;
     uint64_t features;
+    union virtio_config config; /* a disk's capacity is filled in when it is read */
     const char *role, *path;
     uint64_t size;                    /* of a disk, or an export's quota */
     int fds[VIRTIO_QUEUES_MAX];       /* what each queue waits for, or -1 */
     unsigned held[VIRTIO_QUEUES_MAX]; /* HELD_*: the queue is not served for now */
     bool notified;                    /* ever */
-    struct throttle *throttle;        /* NULL unless its bytes are charged to `meter` */
-    enum meter meter;
+    struct throttle *throttle;        /* NULL unless its bytes are charged to its kind's meter */
     struct outcome *outcome;
     struct virtio_registers registers;
     struct virtq queues[VIRTIO_QUEUES_MAX];
 };
+
+struct virtio_kind {
+    uint32_t id, queue_count, config_size;
+    uint16_t queue_size;
+    enum meter meter;
+    /*
+     * For each queue: serves one chain, without waiting for anybody. Returns false if the chain has
+     * to stay in flight until the queue's descriptor is ready, or if the guest has ended. Where it
+     * is NULL, each chain is given back unused.
+     */
+    bool (*serve[VIRTIO_QUEUES_MAX])(struct virtio *device, struct virtq_chain *chain);
+};
+
+/* Allocates a device's `size` bytes. Its queues wait for these descriptors, or with -1 for none. */
+void *virtio_new(size_t size, const struct virtio_kind *kind, const char *role, int receive_fd,
+                 int transmit_fd);
 
 /* Sets the device up as a driver would, with its rings from `address` on. Returns their end. */
 uint64_t virtio_hand_over(struct virtio *device, const struct ram *ram, struct outcome *outcome,
@@ -75,18 +79,8 @@ static inline void virtio_hold(struct virtio *device, unsigned queue, unsigned r
     device->held[queue] = hold ? device->held[queue] | reason : device->held[queue] & ~reason;
 }
 
-static inline bool virtio_is_held(const struct virtio *device, unsigned queue)
-{
-    const struct throttle *throttle = device->throttle;
-    return device->held[queue] ||
-           (throttle && (throttle->owes[device->meter] || throttle->owes[METER_CPU]));
-}
-
-static inline void virtio_charge(const struct virtio *device, uint64_t bytes)
-{
-    if (device->throttle)
-        throttle_charge(device->throttle, device->meter, bytes);
-}
+/* Whether a hold or a throttle keeps the queue from being served. */
+bool virtio_is_held(const struct virtio *device, unsigned queue);
 
 /* A guest that a warm start is being made of learns nothing of the grants, not even a size. */
 static inline uint64_t virtio_shown_size(const struct virtio *device)
@@ -94,9 +88,9 @@ static inline uint64_t virtio_shown_size(const struct virtio *device)
     return device->held[0] & HELD_FOR_WARM_START ? 0 : device->size;
 }
 
-/* An access by the guest, at `offset` in the device's window. */
-uint64_t virtio_read(struct virtio *device, uint64_t offset, uint32_t width);
-void virtio_write(struct virtio *device, uint64_t offset, uint32_t width, uint64_t value);
+/* An access by the guest, at `offset` in the device's window. `value` is 0 before a read. */
+void virtio_access(struct virtio *device, uint64_t offset, uint32_t width, uint64_t *value,
+                   bool writing);
 
 /* Serves at most a queue's worth of chains, and returns whether it used any. */
 bool virtio_serve(struct virtio *device, unsigned queue);

@@ -1,52 +1,21 @@
 #include "devices/virtq.h"
 
 #include <assert.h>
-#include <linux/virtio_ring.h>
 #include <string.h>
 
 #define broken(queue, ...) outcome_crash((queue)->outcome, "a virtqueue is broken: " __VA_ARGS__)
 
-/* Each ring ends in a 16-bit event index, which no device here offers. */
-static uint64_t available_bytes(uint64_t size)
-{
-    return sizeof(struct vring_avail) + (size + 1) * sizeof(uint16_t);
-}
-
-static uint64_t used_bytes(uint64_t size)
-{
-    return sizeof(struct vring_used) + size * sizeof(struct vring_used_elem) + sizeof(uint16_t);
-}
-
-static const struct vring_desc *descriptor_table(const struct virtq *queue)
-{
-    const struct virtq_layout *layout = &queue->layout;
-    return ram_range(queue->ram, layout->descriptors, layout->size * sizeof(struct vring_desc),
-                     false);
-}
-
-static const struct vring_avail *available_ring(const struct virtq *queue)
-{
-    return ram_range(queue->ram, queue->layout.available, available_bytes(queue->layout.size),
-                     false);
-}
-
-static struct vring_used *used_ring(const struct virtq *queue)
-{
-    return ram_range(queue->ram, queue->layout.used, used_bytes(queue->layout.size), true);
-}
-
-static uint64_t align(uint64_t address)
-{
-    return (address + VRING_DESC_ALIGN_SIZE - 1) & ~(VRING_DESC_ALIGN_SIZE - 1ULL);
-}
+/* A ring is a head, its entries, and a 16-bit event index, which no device here offers. */
+#define RING_BYTES(type, size) (offsetof(struct type, ring[size]) + sizeof(uint16_t))
+#define ALIGNED(address)       (((address) + VRING_DESC_ALIGN_SIZE - 1) & ~(VRING_DESC_ALIGN_SIZE - 1ULL))
 
 uint64_t virtq_lay_out(struct virtq_layout *layout, uint16_t size, uint64_t address)
 {
     layout->size = size;
     layout->descriptors = address;
     layout->available = address + size * sizeof(struct vring_desc);
-    layout->used = align(layout->available + available_bytes(size));
-    return align(layout->used + used_bytes(size));
+    layout->used = ALIGNED(layout->available + RING_BYTES(vring_avail, size));
+    return ALIGNED(layout->used + RING_BYTES(vring_used, size));
 }
 
 bool virtq_start(struct virtq *queue, const struct virtq_layout *layout, uint16_t size_max,
@@ -54,32 +23,38 @@ bool virtq_start(struct virtq *queue, const struct virtq_layout *layout, uint16_
 {
     assert(size_max <= VIRTQ_SIZE_MAX);
     virtq_stop(queue);
-    if (layout->size == 0 || layout->size > size_max || (layout->size & (layout->size - 1)))
+    uint64_t size = layout->size;
+    if (size == 0 || size > size_max || (size & (size - 1)))
         return broken(queue, "its size is not a power of two up to %u", size_max);
     if (layout->descriptors % VRING_DESC_ALIGN_SIZE || layout->available % VRING_AVAIL_ALIGN_SIZE ||
         layout->used % VRING_USED_ALIGN_SIZE)
         return broken(queue, "a ring is misaligned");
-    queue->layout = *layout;
-    if (!descriptor_table(queue) || !available_ring(queue) || !used_ring(queue)) {
-        virtq_stop(queue);
+    struct vring ring = {
+        .num = (unsigned)size,
+        .desc = ram_range(queue->ram, layout->descriptors, size * sizeof(struct vring_desc), false),
+        .avail = ram_range(queue->ram, layout->available, RING_BYTES(vring_avail, size), false),
+        .used = ram_range(queue->ram, layout->used, RING_BYTES(vring_used, size), true),
+    };
+    if (!ring.desc || !ring.avail || !ring.used)
         return broken(queue, "a ring lies outside RAM");
-    }
+    queue->ring = ring;
+    queue->used_address = layout->used;
     queue->seen = queue->finished = finished;
     return true;
 }
 
 void virtq_stop(struct virtq *queue)
 {
-    memset(queue->in_flight, 0, queue->layout.size * sizeof queue->in_flight[0]);
-    queue->layout.size = 0;
+    memset(queue->in_flight, 0, queue->ring.num * sizeof queue->in_flight[0]);
+    queue->ring.num = 0;
 }
 
 bool virtq_has_chain(struct virtq *queue)
 {
-    uint64_t size = queue->layout.size;
+    uint64_t size = queue->ring.num;
     if (size == 0 || queue->outcome->kind != OUTCOME_RUNNING)
         return false;
-    const struct vring_avail *ring = available_ring(queue);
+    const struct vring_avail *ring = queue->ring.avail;
     uint16_t offered = __atomic_load_n(&ring->idx, __ATOMIC_ACQUIRE);
     uint16_t waiting = (uint16_t)(offered - queue->finished);
     if (waiting > size || waiting < (uint16_t)(queue->seen - queue->finished))
@@ -134,28 +109,30 @@ bool virtq_peek(struct virtq *queue, struct virtq_chain *chain)
         return false;
     chain->readable = (struct span){.pieces = chain->pieces};
     chain->writable = (struct span){0};
-    const volatile struct vring_desc *table = descriptor_table(queue);
-    uint16_t index = queue->heads[queue->finished % queue->layout.size];
-    for (uint64_t length = 0; length < queue->layout.size; length++) {
+    chain->written = chain->moved = 0;
+    const volatile struct vring_desc *table = queue->ring.desc;
+    uint16_t index = queue->heads[queue->finished % queue->ring.num];
+    for (uint64_t length = 0; length < queue->ring.num; length++) {
         struct vring_desc descriptor = table[index];
         if (!add_descriptor(queue, chain, &descriptor))
             return false;
         if (!(descriptor.flags & VRING_DESC_F_NEXT))
             return true;
         index = descriptor.next;
-        if (index >= queue->layout.size)
+        if (index >= queue->ring.num)
             return broken(queue, "descriptor %u is out of range", index);
     }
     return broken(queue, "a chain is longer than the queue");
 }
 
-void virtq_finish(struct virtq *queue, uint64_t written)
+void virtq_finish(struct virtq *queue, const struct virtq_chain *chain)
 {
-    assert(queue->layout.size > 0 && queue->finished != queue->seen && written <= UINT32_MAX);
-    uint64_t slot = queue->finished++ % queue->layout.size;
+    uint64_t slot = queue->finished++ % queue->ring.num;
     uint16_t head = queue->heads[slot];
     queue->in_flight[head] = false;
-    struct vring_used *ring = used_ring(queue);
-    ring->ring[slot] = (struct vring_used_elem){head, (uint32_t)written};
+    /* Asked for again, so that the next checkpoint knows that these pages have changed. */
+    struct vring_used *ring =
+        ram_range(queue->ram, queue->used_address, RING_BYTES(vring_used, queue->ring.num), true);
+    ring->ring[slot] = (struct vring_used_elem){head, (uint32_t)chain->written};
     __atomic_store_n(&ring->idx, queue->finished, __ATOMIC_RELEASE);
 }

@@ -1,16 +1,17 @@
 /*
  * Split virtqueues (virtio 1.2, section 2.7). This is the only code that reads a ring.
  *
- * Every device uses its buffers in order, so a queue's whole progress is one counter. A device
- * looks at the oldest chain with virtq_peek, as often as it needs, and ends it with virtq_finish.
- * It keeps no pointer in between, which lets a reset or a checkpoint come at any exit. A ring that
- * breaks a rule ends the guest.
+ * Every device uses its buffers in order, so a queue's whole progress is one counter. The oldest
+ * chain is read with virtq_peek, as often as its device needs, and ended with virtq_finish. The
+ * device keeps no pointer in between, which lets a reset or a checkpoint come at any exit. A ring
+ * that breaks a rule ends the guest.
  */
 #pragma once
 
+#include <linux/virtio_ring.h>
+
 #include "devices/outcome.h"
 #include "devices/ram.h"
-#include "devices/span.h"
 
 #define VIRTQ_SIZE_MAX 1024
 
@@ -23,14 +24,17 @@ struct virtq_layout {
 struct virtq {
     const struct ram *ram;
     struct outcome *outcome;
-    struct virtq_layout layout; /* checked; the size is 0 while the queue is stopped */
-    uint16_t seen, finished;    /* free-running: the chains between them are in flight */
+    struct vring ring; /* checked; `num` is 0 while the queue is stopped */
+    uint64_t used_address;
+    uint16_t seen, finished; /* free-running: the chains between them are in flight */
     uint16_t heads[VIRTQ_SIZE_MAX];
     bool in_flight[VIRTQ_SIZE_MAX];
 };
 
 struct virtq_chain {
     struct span readable, writable; /* by the device */
+    uint64_t written;               /* by the device: the bytes that it really wrote */
+    uint64_t moved;                 /* and those that count against a rate */
     struct iovec pieces[VIRTQ_SIZE_MAX];
 };
 
@@ -46,5 +50,5 @@ void virtq_stop(struct virtq *queue);
 bool virtq_has_chain(struct virtq *queue);
 bool virtq_peek(struct virtq *queue, struct virtq_chain *chain);
 
-/* `written` is how many bytes the device really wrote. */
-void virtq_finish(struct virtq *queue, uint64_t written);
+/* Gives back the chain that virtq_peek has just read. */
+void virtq_finish(struct virtq *queue, const struct virtq_chain *chain);

@@ -8,7 +8,6 @@
 #pragma once
 
 #include "base/error.h"
-#include "devices/page_set.h"
 #include "devices/ram.h"
 
 #define MAP_PAGES_MAX (1ULL << 30)

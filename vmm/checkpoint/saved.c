@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "devices/console.h"
-#include "devices/stream.h"
 #include "vmm/disk.h"
 
 #define COPY_SIZE      (32 * KIB)
@@ -97,7 +96,7 @@ bool saved_write(struct machine *machine, int fd, const struct buffer output[2],
         .ram_size = ram_in_use(machine),
     };
     for (size_t i = 0; i < bus->device_count; i++)
-        header.spill_sizes[i] = stream_file_size(spill_fd(bus->devices[i]));
+        header.spill_sizes[i] = (uint64_t)file_status(spill_fd(bus->devices[i])).st_size;
 
     struct cursor cursor = {fd, MONITOR_FILE_OFFSET, error};
     bool written = snapshot && put(&cursor, &header, sizeof header) &&
@@ -137,7 +136,7 @@ static bool load_ram(struct machine *machine, const struct header *header, bool 
 {
     struct ram *ram = &machine->bus.ram;
     uint64_t size = header->ram_size, offset = advance(cursor, size);
-    if (cursor->offset > stream_file_size(cursor->fd))
+    if (cursor->offset > (uint64_t)file_status(cursor->fd).st_size)
         return fail(cursor->error, "the checkpoint is cut short");
     machine->origin = mmap(NULL, size, PROT_READ, MAP_PRIVATE, cursor->fd, (off_t)offset);
     machine->origin_size = size;

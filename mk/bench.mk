@@ -1,21 +1,23 @@
-# `make bench`, or `make bench CASES=start` for some of bench/cases/. See docs/performance.md.
+# The benchmarks. docs/performance.md describes these targets.
 
 BENCH_PROGRAMS := $(patsubst bench/programs/%.c,$(BUILD)/bench/%,$(wildcard bench/programs/*.c))
-BENCH_STATIC = $(CC) $(HOST_CFLAGS) -O2 -static -MMD -MP $< -o $@
 
 $(BUILD)/bench/%: bench/programs/%.c
 	@mkdir -p $(@D)
-	$(BENCH_STATIC)
+	$(CC) $(HOST_CFLAGS) -O2 -static $< -o $@
 
-$(BUILD)/bench/floor: bench/floor.c
+$(BUILD)/bench/sha256: bench/sha256.c
 	@mkdir -p $(@D)
-	$(BENCH_STATIC)
+	$(CC) $(HOST_CFLAGS) -O2 $< -lcrypto -o $@
 
-$(BUILD)/bench/runner: $(BUILD)/host/bench/runner.o $(BUILD)/host/libhost.a
-	@mkdir -p $(@D)
-	$(CC) $^ -ljansson -o $@
+.PHONY: bench-programs bench bench-smoke bench-publish
+bench-programs: all $(BENCH_PROGRAMS) $(BUILD)/bench/sha256
+e2e-programs: $(BUILD)/bench/stopwatch $(BUILD)/bench/add
 
-.PHONY: bench
-bench:
-	@+$(call prepare,bench,all $(BENCH_PROGRAMS) $(BUILD)/bench/floor $(BUILD)/bench/runner)
-	@bench/run $(CASES)
+bench bench-smoke:
+	@+$(call prepare,bench,bench-programs)
+	@$(PYTHON) -m bench $(if $(filter bench-smoke,$@),--smoke) $(if $(PEERS),--peers '$(PEERS)') \
+		$(ARGS) $(CASES)
+
+bench-publish:
+	@$(PYTHON) -m bench --publish

@@ -1,12 +1,11 @@
-/* Work that makes almost no system calls: `compute arithmetic` or `compute sort`. */
+/* Work that makes almost no system calls: `compute arithmetic MILLIONS` or `compute sort PASSES`.
+ */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define ARITHMETIC_STEPS 1000000000
-#define SORT_COUNT       (4 << 20)
-#define SORT_PASSES      4
+#define SORT_COUNT (4 << 20)
 
 static uint64_t next_random(uint64_t state)
 {
@@ -15,10 +14,10 @@ static uint64_t next_random(uint64_t state)
     return state ^ state << 17;
 }
 
-static uint64_t arithmetic(void)
+static uint64_t arithmetic(long steps)
 {
     uint64_t state = 1;
-    for (long i = 0; i < ARITHMETIC_STEPS; i++)
+    for (long i = 0; i < steps; i++)
         state = next_random(state);
     return state;
 }
@@ -29,11 +28,11 @@ static int compare(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static uint64_t sort(void)
+static uint64_t sort(long passes)
 {
     static uint64_t numbers[SORT_COUNT];
     uint64_t state = 1;
-    for (int pass = 0; pass < SORT_PASSES; pass++) {
+    for (long pass = 0; pass < passes; pass++) {
         for (size_t i = 0; i < SORT_COUNT; i++)
             numbers[i] = state = next_random(state);
         qsort(numbers, SORT_COUNT, sizeof *numbers, compare);
@@ -43,8 +42,9 @@ static uint64_t sort(void)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2)
+    if (argc != 3)
         return 2;
-    printf("%lu\n", strcmp(argv[1], "sort") == 0 ? sort() : arithmetic());
+    long amount = strtol(argv[2], NULL, 10);
+    printf("%lu\n", strcmp(argv[1], "sort") == 0 ? sort(amount) : arithmetic(amount * 1000000));
     return 0;
 }

@@ -1,8 +1,8 @@
 /*
- * Moves ten gigabits over one TCP connection.
+ * Moves bytes over one TCP connection.
  *
- *   stream serve                   listens on loopback, and prints its port
- *   stream down|up ADDRESS PORT
+ *   stream serve BYTES                 listens on loopback, and prints its port
+ *   stream down|up BYTES ADDRESS PORT
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -11,13 +11,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#define TOTAL 1250000000L
-
 /* Gives or takes it all, then waits for the other side to agree. */
-static void move(int fd, int giving)
+static void move(int fd, long total, int giving)
 {
     static char room[256 * 1024];
-    for (long left = TOTAL; left > 0;) {
+    for (long left = total; left > 0;) {
         size_t size = left < (long)sizeof room ? (size_t)left : sizeof room;
         ssize_t moved = giving ? write(fd, room, size) : read(fd, room, size);
         if (moved <= 0)
@@ -29,7 +27,7 @@ static void move(int fd, int giving)
     close(fd);
 }
 
-static void serve(int fd)
+static void serve(int fd, long total)
 {
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     if (bind(fd, (struct sockaddr *)&address, sizeof address) != 0 || listen(fd, 8) != 0 ||
@@ -38,22 +36,23 @@ static void serve(int fd)
     dprintf(STDOUT_FILENO, "%d\n", ntohs(address.sin_port));
     char direction;
     for (int peer; (peer = accept(fd, NULL, NULL)) >= 0 && read(peer, &direction, 1) == 1;)
-        move(peer, direction == 'd');
+        move(peer, total, direction == 'd');
 }
 
 int main(int argc, char **argv)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    if (argc == 2 && strcmp(argv[1], "serve") == 0) {
-        serve(fd);
+    if (argc == 3 && strcmp(argv[1], "serve") == 0) {
+        serve(fd, strtol(argv[2], NULL, 10));
         return 1;
     }
     struct sockaddr_in address = {.sin_family = AF_INET};
-    if (argc != 4 || inet_pton(AF_INET, argv[2], &address.sin_addr) != 1)
-        errx(2, "usage: stream serve | stream down|up ADDRESS PORT");
-    address.sin_port = htons((uint16_t)strtol(argv[3], NULL, 10));
+    if (argc != 5 || inet_pton(AF_INET, argv[3], &address.sin_addr) != 1)
+        errx(2, "usage: stream serve BYTES | stream down|up BYTES ADDRESS PORT");
+    address.sin_port = htons((uint16_t)strtol(argv[4], NULL, 10));
     if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0 || write(fd, argv[1], 1) != 1)
         err(1, "cannot connect");
-    move(fd, argv[1][0] == 'u');
+    move(fd, strtol(argv[2], NULL, 10), argv[1][0] == 'u');
+    puts("moved");
     return 0;
 }

@@ -1,0 +1,104 @@
+"""Runs the benchmarks, and merges their figures into the results of earlier runs."""
+
+import argparse
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench import host, peers, report, results
+from bench.cases import CASES
+from bench.harness import Bench, Options
+from bench.results import Case, Failure
+from bench.timing import CORDON, PROGRAMS
+
+TMPFS = "/dev/shm"
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python3 -m bench", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=" ".join(CASES))
+    parser.add_argument("--smoke", action="store_true", help="few rounds and small sizes")
+    parser.add_argument("--rounds", type=positive, help="this many, however long they take")
+    parser.add_argument("--tasks", type=positive, help="how many `memory` and `density` start")
+    parser.add_argument("--peers", type=Path, metavar="FILE", help="commands of your own, in TOML")
+    parser.add_argument("--publish", action="store_true", help="copy the results into docs/")
+    arguments = parser.parse_args()
+    for name in arguments.cases:
+        if name not in CASES:
+            parser.error(f"there is no case {name}. There are: {' '.join(CASES)}")
+    return arguments
+
+
+def backend(bench: Bench) -> str:
+    """As cordon itself names it."""
+    result = bench.tmpfs / "result.json"
+    bench.run(CORDON, "run", "--result", result, bench.image("trial", program=PROGRAMS / "empty"))
+    return str(json.loads(result.read_text())["backend"])
+
+
+def run_case(name: str, options: Options) -> Case:
+    start = time.monotonic()
+    with (tempfile.TemporaryDirectory(prefix="scratch-", dir=PROGRAMS) as disk,
+          tempfile.TemporaryDirectory(prefix="cordon-bench-", dir=TMPFS) as tmpfs):
+        bench = Bench(Case({}, options.smoke), options, Path(disk), Path(tmpfs))
+        bench.case.machine = host.describe(backend(bench))
+        CASES[name](bench)
+    bench.case.seconds = round(time.monotonic() - start, 1)
+    return bench.case
+
+
+def run(names: list[str], options: Options, folder: Path) -> int:
+    """A case that fails loses its earlier figures, and does not stop the others."""
+    if options.peers:
+        peers.read_peers(options.peers)
+    folder.mkdir(exist_ok=True)
+    cases, failed = results.load(folder / "results.json"), []
+    # If memory does run out, the kernel is to pick the benchmark and its tasks.
+    Path("/proc/self/oom_score_adj").write_text("1000")
+    for name in names:
+        try:
+            cases[name] = case = run_case(name, options)
+            print(f"### {name} ({case.seconds:.0f} s)\n\n{report.figures(case, set())}\n")
+        except (Failure, OSError, subprocess.TimeoutExpired) as error:
+            print(f"bench: {name}: {error}\n", file=sys.stderr)
+            cases.pop(name, None)
+            failed.append(name)
+        sys.stdout.flush()
+        cases = {each: cases[each] for each in CASES if each in cases}
+        results.save(folder / "results.json", cases)
+    fresh = {name: case for name, case in cases.items() if name in names}
+    print(f"{report.targets(fresh)}\n\n{report.provenance(fresh)}")
+    print(f"It took {sum(case.seconds for case in fresh.values()):.0f} s. See {folder}.")
+    if failed:
+        print(f"bench: these cases failed: {' '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)
+    options = Options(arguments.smoke, arguments.rounds, arguments.tasks, arguments.peers)
+    try:
+        return run(arguments.cases or list(CASES), options,
+                   PROGRAMS / ("smoke" if options.smoke else "results"))
+    except Failure as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,76 @@
+"""
+Files go in, are copied by the task, and come out. Four times the work should take four times as
+long. All is on tmpfs, so the figures are cordon's and not the disk's.
+"""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Callable
+
+from bench.harness import Bench
+from bench.host import MIB
+from bench.results import Failure
+from bench.timing import CORDON, Command
+
+FILE_SIZE = 500
+FILES_PER_FOLDER = 1000
+
+
+def write_tree(path: Path, count: int) -> None:
+    for number in range(count):
+        folder = path / str(number // FILES_PER_FOLDER)
+        if number % FILES_PER_FOLDER == 0:
+            folder.mkdir(parents=True)
+        (folder / str(number)).write_bytes(os.urandom(FILE_SIZE))
+
+
+def write_file(path: Path, mib: int) -> None:
+    piece = os.urandom(MIB)
+    with path.open("wb") as file:
+        file.writelines(piece for _ in range(mib))
+
+
+def compare(bench: Bench, title: str, unit: str, full: int, write: Callable[[Path, int], None],
+            memory: str) -> None:
+    image = bench.image("copy", program="/bin/busybox", args=["cp", "-r", "/in/data", "/out/data"],
+                        grants={"in": {"input": "/in"}, "out": {"output": "/out", "size": "2GiB"}},
+                        limits={"memory": memory})
+    out, inputs = bench.tmpfs / "out", bench.tmpfs / "in"
+
+    def sizes(folder: Path) -> list[bytes]:
+        return sorted(bench.run("find", folder, "-type", "f", "-printf", r"%P %s\n").splitlines())
+
+    def command(amount: int, against: str) -> Command:
+        source = inputs / str(amount)
+        source.mkdir(parents=True)
+        write(source / "data", amount)
+        expected = sizes(source)
+
+        def check() -> None:
+            if sizes(out) != expected:
+                raise Failure(f"the copy of {amount:,} {unit} is not whole")
+            shutil.rmtree(out)
+
+        return Command(f"{amount:,} {unit}",
+                       [CORDON, "run", "--bind", f"in={source}", "--bind", f"out={out}", image],
+                       against, after=check)
+
+    quarter = command(full // 4, "")
+    whole = command(full, quarter.label)
+    native = Command(f"{whole.label}, native `cp`",
+                     ["busybox", "cp", "-r", inputs / str(full), out], after=whole.after)
+    group = bench.measure(title, [quarter, whole, native], rounds=3, seconds=20)
+    bench.target(f"{whole.label} in and out", group.ratio(whole.label, quarter.label), "≤", 5,
+                 "× a quarter as much")
+    shutil.rmtree(inputs)
+
+
+def files(bench: Bench) -> None:
+    mib = bench.size(1024, 128)
+    # The inputs, cordon's copy of one, what the guest spills, and the output.
+    bench.need_tmpfs(5 * mib * MIB)
+    compare(bench, f"A tree of {FILE_SIZE}-byte files, in and out", "files",
+            bench.size(100_000, 4_000), write_tree, "512MiB")
+    compare(bench, f"One file, in and out, through {mib // 8} MiB of memory", "MiB", mib,
+            write_file, f"{mib // 8}MiB")

@@ -1,0 +1,125 @@
+"""Starts of a fresh task, with verification and the jail on, beside every peer."""
+
+import os
+from pathlib import Path
+
+from bench import host, peers, timing
+from bench.harness import PYTHON, PYTHON_LIBRARY, Bench
+from bench.results import Failure, Group
+from bench.timing import CORDON, PROGRAMS, Command
+
+TITLES = {"empty": "An empty static program", "python": "`python3 -c pass`", "node": "`node -e 0`"}
+IMAGE, SPEC = "cordon, image", "cordon, cached spec"
+DEBIAN_NODE_MODULES = Path("/usr/share/nodejs")  # a self-contained Node has none
+
+
+def build(bench: Bench, work: str) -> tuple[Path, list[str]]:
+    argv, files = {
+        "empty": (["/empty"], [{"from": PROGRAMS / "empty", "to": "/empty"}]),
+        "python": ([PYTHON, "-c", "pass"], [PYTHON_LIBRARY]),
+        "node": (["/usr/bin/node", "-e", "0"],
+                 [DEBIAN_NODE_MODULES] if DEBIAN_NODE_MODULES.exists() else []),
+    }[work]
+    return bench.image(work, program=argv[0], args=argv[1:], files=files), argv
+
+
+def compare(bench: Bench, work: str, rounds: int, every: int, seconds: int,
+            cold: bool = False) -> Group:
+    """The slow peers run in one round of `every`."""
+    image, argv = build(bench, work)
+    root = bench.unpack(image)
+    cache = bench.disk / f"{work}.cache"
+    from_spec = Command(SPEC, [CORDON, "run", "--source", PROGRAMS, image.with_suffix(".yaml")],
+                        env={"XDG_CACHE_HOME": str(cache)},
+                        files=[CORDON, image.with_suffix(".yaml"), cache])
+    timing.time_ms(from_spec, bench.env)  # fills the cache
+    commands = [peers.native(root, argv), *([peers.floor()] if work == "empty" else []),
+                peers.bubblewrap(bench, root, argv),
+                Command(IMAGE, [CORDON, "run", image], files=[CORDON, image]), from_spec,
+                *([peers.qemu(bench, every)] if work == "empty" else []),
+                peers.gvisor(bench, root, argv, every),
+                *peers.of_the_user(bench, work, root, argv)]
+    for command in commands:
+        command.against = "" if command.label == "bubblewrap" else "bubblewrap"
+    return bench.measure(TITLES[work] + (", cold page cache" if cold else ""), commands, rounds,
+                         seconds, cold)
+
+
+def empty(bench: Bench) -> None:
+    group = compare(bench, "empty", rounds=1000, every=10, seconds=45)
+    bench.target("Empty static program", group.ratio(IMAGE, "bubblewrap"), "<", 1, "× bubblewrap")
+    bench.target("Empty static program, p99", group[IMAGE].p99_ms / group[IMAGE].p50_ms, "≤", 2,
+                 "× its p50")
+    bench.target("Empty static program", group.ratio(IMAGE, "KVM floor"), "≤", 4, "× the KVM floor")
+
+
+def runtime(bench: Bench, work: str, rounds: int, every: int) -> None:
+    group = compare(bench, work, rounds, every, seconds=40)
+    bench.target(TITLES[work], group.ratio(IMAGE, "bubblewrap"), "≤", 2.2, "× bubblewrap")
+    bench.target(TITLES[work], group.ratio(IMAGE, "gVisor"), "<", 1, "× gVisor")
+
+
+def python(bench: Bench) -> None:
+    runtime(bench, "python", rounds=200, every=2)
+
+
+def node(bench: Bench) -> None:
+    bench.note(f"Node is {bench.run('/usr/bin/node', '--version').decode().strip()}.")
+    runtime(bench, "node", rounds=100, every=4)
+
+
+def require_eviction(bench: Bench) -> None:
+    """Some file systems, tmpfs for one, take the advice to evict and do nothing."""
+    with (bench.disk / "probe").open("w+b", buffering=0) as probe:
+        probe.write(os.urandom(host.MIB))
+        os.fsync(probe.fileno())
+        timing.evict([bench.disk / "probe"])
+    if int(bench.run("fincore", "--bytes", "--noheadings", "--output=RES", bench.disk / "probe")):
+        raise Failure(f"the file system of {bench.disk} does not let go of cached pages")
+
+
+def cold(bench: Bench) -> None:
+    require_eviction(bench)
+    compare(bench, "empty", rounds=100, every=5, seconds=20, cold=True)
+    compare(bench, "python", rounds=100, every=5, seconds=35, cold=True)
+    compare(bench, "node", rounds=10, every=1, seconds=15, cold=True)
+
+
+def launches(bench: Bench) -> None:
+    image, argv = build(bench, "empty")
+    commands = [peers.bubblewrap(bench, bench.unpack(image), argv),
+                Command("cordon", [CORDON, "run", image], against="bubblewrap")]
+    workers, each = 2 * host.CORES, bench.size(200, 25)
+    for command in commands:
+        command.workers, command.launches = workers, each
+    group = bench.measure(f"{workers * each:,} launches of an empty program, {workers} at a time",
+                          commands, rounds=5, seconds=20)
+    rates = {each_one.label: workers * each / each_one.p50_ms * 1000 for each_one in group.commands}
+    bench.note(f"That is {rates['cordon']:,.0f} launches a second for cordon, and "
+               f"{rates['bubblewrap']:,.0f} for bubblewrap.")
+    bench.target("Launches a second on all cores", rates["cordon"] / rates["bubblewrap"], ">", 1,
+                 "× bubblewrap")
+
+
+def scale(bench: Bench) -> None:
+    """The images are on tmpfs, which stands for a warm page cache and spares the disk."""
+    mib = bench.size(1024, 64)
+    bench.need_tmpfs(2 * mib * host.MIB)
+    ballast = bench.tmpfs / "ballast"
+    with ballast.open("wb") as file:
+        file.truncate(mib * host.MIB)
+
+    def command(label: str, name: str, against: str, **spec: object) -> Command:
+        image = bench.image(name, folder=bench.tmpfs, program=PROGRAMS / "empty", **spec)
+        return Command(label, [CORDON, "run", image], against)
+
+    small = "small image, 512 MiB of memory"
+    large = [command(f"{mib:,} MiB image", "image", small, files=[ballast]),
+             command("4 GiB of memory", "memory", small, limits={"memory": "4GiB"})]
+    if (bench.tmpfs / "image.img").stat().st_size < mib * host.MIB:
+        raise Failure("the builder left the ballast out, so the image is not large")
+    group = bench.measure("An empty program, by image size and memory limit",
+                          [command(small, "small", ""), *large], rounds=500, seconds=12)
+    for each in large:
+        bench.target(f"Start, {each.label}", group.ratio(each.label, small), "≤", 1.1,
+                     "× a small task")

@@ -1,0 +1,29 @@
+"""Warm starts of the Python notebook, each of which answers one expression."""
+
+from bench import peers
+from bench.harness import NOTEBOOK, PYTHON, Bench
+from bench.timing import CORDON, Command
+
+LEAVE = b"; import os; os._exit(0)"
+
+
+def warm(bench: Bench) -> None:
+    image = bench.notebook()
+    cell = b"print(6 * 7, flush=True)"
+    ways = {"`os._exit`": (cell + LEAVE, 0.4), "normal exit": (cell, 0.75)}
+    group = bench.measure("Python from a warm start, beside bubblewrap's `python3 -c pass`", [
+        peers.bubblewrap(bench, bench.unpack(image), [PYTHON, "-c", "pass"]),
+        *(Command(f"cordon, {way}", [CORDON, "run", "--warm", image], "bubblewrap", stdin, b"42\n")
+          for way, (stdin, _) in ways.items())], rounds=300, seconds=15)
+    for way, (_, goal) in ways.items():
+        bench.target(f"Warm Python, {way}", group.ratio(f"cordon, {way}", "bubblewrap"), "≤", goal,
+                     "× bubblewrap")
+
+
+def pandas(bench: Bench) -> None:
+    cell = b"print(pandas.Series([10, 32]).sum(), flush=True)" + LEAVE
+    group = bench.measure("pandas, one expression", [
+        Command("native", [PYTHON, NOTEBOOK / "cells.py", "pandas"], "", cell, b"42\n", every=5),
+        Command("cordon, warm", [CORDON, "run", "--warm", bench.notebook("pandas")], "native",
+                cell, b"42\n")], rounds=50, seconds=12)
+    bench.target("Warm pandas", group.ratio("cordon, warm", "native"), "≤", 0.1, "× native")

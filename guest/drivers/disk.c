@@ -1,87 +1,93 @@
-/* virtio-blk (virtio 1.2 §5.2). The host finishes a request during the exit that announces it. */
-#include <linux/virtio_blk.h>
-
-#include "guest/drivers/virtio.h"
+/* virtio-blk (virtio 1.2 §5.2). The host finishes requests during the exit that announces them. */
+#include "guest/drivers/disk.h"
 
 #define SECTOR_SIZE 512
 
-struct request {
-    struct virtio_blk_outhdr header;
-    u8 status;
-    struct segment segments[MACHINE_DISK_QUEUE_SIZE];
-    size_t count, bytes;
-};
-
-static void begin(struct request *request, u32 type, u64 offset)
+static void offer(struct virtq *queue, struct disk_request *request)
 {
-    request->header = (struct virtio_blk_outhdr){.type = type, .sector = offset / SECTOR_SIZE};
-    request->status = VIRTIO_BLK_S_IOERR;
-    request->segments[0] = (struct segment){&request->header, sizeof request->header, false};
-    request->count = 1;
-    request->bytes = 0;
+    struct segment segments[3] = {{&request->header, sizeof request->header, false}};
+    size_t count = 1;
+    if (request->size)
+        segments[count++] = (struct segment){request->bytes, request->size,
+                                             request->header.type == VIRTIO_BLK_T_IN};
+    segments[count++] = (struct segment){&request->status, 1, true};
+    virtq_add(queue, segments, count, request);
 }
 
-static int submit(struct virtio_device *disk, struct request *request)
+static void submit(struct disk_batch *batch)
 {
-    struct virtq *queue = &disk->queues[0];
-    request->segments[request->count++] = (struct segment){&request->status, 1, true};
-    virtq_add(queue, request->segments, request->count, request);
+    struct virtq *queue = &batch->disk->queues[0];
+    for (size_t i = 0; i < batch->count; i++)
+        offer(queue, &batch->requests[i]);
     virtq_notify(queue);
-    if (virtq_take(queue, NULL) != request)
-        panic("the %s disk left a request unfinished", disk->role);
-    return request->status == VIRTIO_BLK_S_OK ? 0 : -EIO;
-}
-
-/* Returns how many of the bytes fit. */
-static size_t extend(struct request *request, char *bytes, size_t size)
-{
-    struct segment *last = &request->segments[request->count - 1];
-    size = MIN(size, MACHINE_DISK_REQUEST_MAX - request->bytes);
-    if (request->bytes && (char *)last->bytes + last->size == bytes)
-        last->size += size;
-    else if (size && request->count < ARRAY_COUNT(request->segments) - 1)
-        request->segments[request->count++] =
-            (struct segment){bytes, size, request->header.type == VIRTIO_BLK_T_IN};
-    else
-        return 0;
-    request->bytes += size;
-    return size;
-}
-
-static int transfer(struct virtio_device *disk, u32 type, u64 offset,
-                    const struct segment *segments, size_t count)
-{
-    struct request request;
-    begin(&request, type, offset);
-    for (size_t i = 0; i < count; i++) {
-        for (size_t done = 0; done < segments[i].size;) {
-            size_t taken =
-                extend(&request, (char *)segments[i].bytes + done, segments[i].size - done);
-            done += taken;
-            offset += taken;
-            if (taken)
-                continue;
-            if (submit(disk, &request))
-                return -EIO;
-            begin(&request, type, offset);
-        }
+    for (; batch->count; batch->count--) {
+        const struct disk_request *request = virtq_take(queue, NULL);
+        if (!request)
+            panic("the %s disk left a request unfinished", batch->disk->role);
+        if (request->status != VIRTIO_BLK_S_OK)
+            batch->error = -EIO;
     }
-    return request.bytes ? submit(disk, &request) : 0;
 }
 
-int disk_read(struct virtio_device *disk, u64 offset, const struct segment *segments, size_t count)
+void disk_batch_begin(struct disk_batch *batch, struct virtio_device *disk, bool write)
 {
-    return transfer(disk, VIRTIO_BLK_T_IN, offset, segments, count);
+    batch->disk = disk;
+    batch->type = write ? VIRTIO_BLK_T_OUT : VIRTIO_BLK_T_IN;
+    batch->error = 0;
+    batch->count = 0;
 }
 
-int disk_write(struct virtio_device *disk, u64 offset, const struct segment *segments, size_t count)
+static bool extend(struct disk_request *request, u64 offset, const char *bytes, size_t size)
 {
-    return transfer(disk, VIRTIO_BLK_T_OUT, offset, segments, count);
+    bool follows = request->header.sector * SECTOR_SIZE + request->size == offset &&
+                   request->bytes + request->size == bytes &&
+                   request->size + size <= MACHINE_DISK_REQUEST_MAX;
+    if (follows)
+        request->size += (u32)size;
+    return follows;
+}
+
+void disk_batch_add(struct disk_batch *batch, u64 offset, void *bytes, size_t size)
+{
+    if (batch->count && extend(&batch->requests[batch->count - 1], offset, bytes, size))
+        return;
+    if (batch->count == DISK_BATCH_MAX)
+        submit(batch);
+    batch->requests[batch->count++] = (struct disk_request){
+        .header = {.type = batch->type, .sector = offset / SECTOR_SIZE},
+        .bytes = bytes,
+        .size = (u32)size,
+        .status = VIRTIO_BLK_S_IOERR,
+    };
+}
+
+int disk_batch_end(struct disk_batch *batch)
+{
+    if (batch->count)
+        submit(batch);
+    return batch->error;
+}
+
+static int transfer(struct virtio_device *disk, u32 type, u64 offset, void *bytes, size_t size)
+{
+    struct disk_batch batch;
+    disk_batch_begin(&batch, disk, false);
+    batch.type = type;
+    disk_batch_add(&batch, offset, bytes, size);
+    return disk_batch_end(&batch);
+}
+
+int disk_read(struct virtio_device *disk, u64 offset, void *bytes, size_t size)
+{
+    return transfer(disk, VIRTIO_BLK_T_IN, offset, bytes, size);
+}
+
+int disk_write(struct virtio_device *disk, u64 offset, void *bytes, size_t size)
+{
+    return transfer(disk, VIRTIO_BLK_T_OUT, offset, bytes, size);
 }
 
 int disk_flush(struct virtio_device *disk)
 {
-    struct request request;
-    begin(&request, VIRTIO_BLK_T_FLUSH, 0);
-    return submit(disk, &request);
+    return transfer(disk, VIRTIO_BLK_T_FLUSH, 0, NULL, 0);
 }

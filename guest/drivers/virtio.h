@@ -53,13 +53,3 @@ void *virtq_take(struct virtq *queue, u32 *written);
 
 /* Writes everything, with every other thread held up meanwhile. Does not allocate. */
 void console_write(struct virtio_device *console, const void *bytes, size_t size);
-
-/*
- * Moves the segments to or from a disk, starting at a byte offset; offset and sizes are multiples
- * of 512. Joins adjacent segments and makes as few exits as it can. Neither sleeps nor allocates,
- * so reclaim may call it. The segments' device_writes is not looked at. 0 or -EIO.
- */
-int disk_read(struct virtio_device *disk, u64 offset, const struct segment *segments, size_t count);
-int disk_write(struct virtio_device *disk, u64 offset, const struct segment *segments,
-               size_t count);
-int disk_flush(struct virtio_device *disk);

@@ -1,7 +1,7 @@
 /* Raw disks. They are not cached, so the host has every byte as soon as a write returns. */
 #include <linux/fs.h>
 
-#include "guest/drivers/virtio.h"
+#include "guest/drivers/disk.h"
 #include "guest/fs/cache.h"
 #include "guest/fs/open.h"
 #include "guest/kernel/power.h"
@@ -35,13 +35,13 @@ static long move_chunk(struct virtio_device *disk, struct iter *iter, u64 offset
 {
     u64 start = align_down(offset, SECTOR_SIZE), skipped = offset - start;
     size_t size = MIN(iter->left, GRANT_BUFFER_SIZE - skipped);
-    struct segment segment = {grant_buffer, align_up(skipped + size, SECTOR_SIZE), !write};
-    if ((!write || segment.size != size) && disk_read(disk, start, &segment, 1))
+    size_t whole = align_up(skipped + size, SECTOR_SIZE);
+    if ((!write || whole != size) && disk_read(disk, start, grant_buffer, whole))
         return -EIO;
     char *bytes = grant_buffer + skipped;
     if ((write ? iter_take(iter, bytes, size) : iter_put(iter, bytes, size)) < size)
         return -EFAULT;
-    return write && disk_write(disk, start, &segment, 1) ? -EIO : (long)size;
+    return write && disk_write(disk, start, grant_buffer, whole) ? -EIO : (long)size;
 }
 
 static long move(struct virtio_device *disk, struct iter *iter, u64 *position, bool write)

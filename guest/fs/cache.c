@@ -1,5 +1,6 @@
 #include "guest/fs/cache.h"
 
+#include "guest/drivers/disk.h"
 #include "guest/fs/slot.h"
 #include "guest/lib/string.h"
 #include "guest/mm/space.h"
@@ -102,6 +103,54 @@ void *cache_page(struct inode *inode, u64 number, size_t wanted)
     if (!slot.frame)
         install(inode, number, page);
     return page;
+}
+
+void cache_fetch(struct inode *inode, const struct page_range *ranges, size_t count)
+{
+    size_t wanted = 0;
+    for (size_t i = 0; i < count; i++)
+        wanted += ranges[i].count;
+    /* Pages enter the cache before they are filled, so reclaim must not run meanwhile. */
+    if (inode->mount->stale || pages_free() < 2 * wanted + RUN_MAX)
+        return;
+
+    struct disk_batch batch;
+    disk_batch_begin(&batch, inode->mount->lower, false);
+    for (const struct page_range *range = ranges; range < ranges + count; range++) {
+        u64 end = MIN(range->first + range->count, pages_in(inode->lower_size));
+        for (u64 number = range->first; number < end; number++) {
+            struct slot *slot = slot_for(inode, number); /* first, to keep the pages adjacent */
+            if (slot->frame || slot->block)
+                continue;
+            void *page = page_alloc();
+            install(inode, number, page);
+            disk_batch_add(&batch, inode->lower_offset + number * PAGE_SIZE, page, PAGE_SIZE);
+        }
+    }
+    if (disk_batch_end(&batch))
+        panic("cannot read from the disk for %s", inode->mount->grant ?: "/");
+    reclaim_postpone(inode);
+}
+
+void *cache_next_page(struct inode *inode, u64 *number, u64 end)
+{
+    end = MIN(end, pages_in(inode->size));
+    for (struct slot *slot; (slot = slot_next(inode, number)) && *number < end; ++*number)
+        if (slot->frame)
+            return slot_page(*slot);
+    return NULL;
+}
+
+bool cache_give_up(struct inode *inode, u64 number)
+{
+    struct slot *slot = slot_for(inode, number);
+    if (!is_lower(inode, number) || was_written(*slot) || inode->mount->stale ||
+        page_references(slot_page(*slot)) > 1)
+        return false;
+    slot->frame = 0;
+    cache_resident_pages--;
+    reclaim_remove(inode);
+    return true;
 }
 
 bool cache_holds(const struct inode *inode, u64 number)

@@ -5,6 +5,11 @@
 
 #define SECTOR_SIZE 512
 
+struct page_range {
+    u64 first;
+    size_t count;
+};
+
 static inline u64 pages_in(u64 size)
 {
     return align_up(size, PAGE_SIZE) / PAGE_SIZE;
@@ -15,6 +20,13 @@ static inline u64 pages_in(u64 size)
  * `wanted` pages that start with it, and more when the file is being read in order.
  */
 void *cache_page(struct inode *inode, u64 number, size_t wanted);
+/* Reads what is missing of some ranges, in one exit, or nothing if memory is short. */
+void cache_fetch(struct inode *inode, const struct page_range *ranges, size_t count);
+/* The first page from `*number` on, and before `end`, that is in memory. It gets no reference. */
+void *cache_next_page(struct inode *inode, u64 *number, u64 end);
+/* Hands the caller the cache's reference to a page, if it is the only one and the disk has a copy.
+ */
+bool cache_give_up(struct inode *inode, u64 number);
 /* Whether the page is in memory. */
 bool cache_holds(const struct inode *inode, u64 number);
 /* The caller holds that page, and may write to it for as long as it does. */

@@ -1,6 +1,6 @@
 #include "guest/fs/erofs.h"
 
-#include "guest/drivers/virtio.h"
+#include "guest/drivers/disk.h"
 #include "guest/fs/cache.h"
 #include "guest/fs/dentry.h"
 #include "guest/lib/string.h"
@@ -35,8 +35,8 @@ struct inode *erofs_attach(struct mount *mount, struct virtio_device *disk)
         struct erofs_super super;
         char bytes[SECTOR_SIZE];
     } sector;
-    struct segment segment = {&sector, sizeof sector, true};
-    if (disk_read(disk, EROFS_SUPER_OFFSET, &segment, 1) || sector.super.magic != EROFS_MAGIC)
+    if (disk_read(disk, EROFS_SUPER_OFFSET, &sector, sizeof sector) ||
+        sector.super.magic != EROFS_MAGIC)
         panic("the disk for %s is not EROFS", mount->grant ?: "/");
 
     u64 size = (u64)sector.super.blocks * EROFS_BLOCK_SIZE;

@@ -28,6 +28,7 @@ struct cache_state {
     u32 written_pages; /* past those of the lower disk */
     u32 read_ahead;    /* pages */
     unsigned seals;    /* F_SEAL_* */
+    bool was_loaded;   /* as a program or a library */
 };
 
 struct folder_state {

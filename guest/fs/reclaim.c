@@ -2,13 +2,12 @@
  * Giving file pages back when memory is short. Files take turns, the least recently used first, and
  * a hand sweeps round each. Clean pages are dropped, and a grant's dirty pages are spilled.
  */
-#include "guest/drivers/virtio.h"
+#include "guest/drivers/disk.h"
 #include "guest/fs/fs.h"
 #include "guest/fs/slot.h"
 #include "guest/kernel/power.h"
 
-#define SEGMENTS_MAX 32
-#define WORD_BITS    64
+#define WORD_BITS 64
 
 size_t cache_evictable_pages;
 
@@ -67,23 +66,11 @@ void spill_free(struct spill *spill, u32 block)
 int pages_transfer(struct virtio_device *disk, u64 offset, void *const *pages, size_t count,
                    bool write)
 {
-    for (size_t done = 0; done < count;) {
-        struct segment segments[SEGMENTS_MAX];
-        size_t used = 0;
-        u64 start = offset + done * PAGE_SIZE;
-        for (; done < count; done++) {
-            if (used && (char *)pages[done - 1] + PAGE_SIZE == pages[done])
-                segments[used - 1].size += PAGE_SIZE;
-            else if (used < SEGMENTS_MAX)
-                segments[used++] = (struct segment){pages[done], PAGE_SIZE, !write};
-            else
-                break;
-        }
-        int error = (write ? disk_write : disk_read)(disk, start, segments, used);
-        if (error)
-            return error;
-    }
-    return 0;
+    struct disk_batch batch;
+    disk_batch_begin(&batch, disk, write);
+    for (size_t i = 0; i < count; i++)
+        disk_batch_add(&batch, offset + i * PAGE_SIZE, pages[i], PAGE_SIZE);
+    return disk_batch_end(&batch);
 }
 
 static bool can_take(struct slot slot)

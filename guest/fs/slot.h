@@ -20,7 +20,7 @@ struct slot {
 
 _Static_assert(sizeof(struct slot) == sizeof(u64), "a slot is one value of an index");
 
-/* The most pages in one request to a disk. */
+/* The most pages that are read ahead, or spilled, at once. */
 #define RUN_MAX 128UL
 
 static inline void *slot_page(struct slot slot)

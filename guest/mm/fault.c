@@ -4,6 +4,7 @@
  */
 #include "guest/mm/fault.h"
 
+#include "guest/fs/cache.h"
 #include "guest/fs/file.h"
 #include "guest/lib/string.h"
 #include "guest/mm/paging.h"
@@ -12,6 +13,10 @@
 #define ANONYMOUS_WINDOW 16
 #define FILE_WINDOW      32
 #define COPY_WINDOW      16
+
+/* What a fault reads of a file while memory is plentiful. */
+#define CODE_READ_WINDOW 128
+#define DATA_READ_WINDOW 64
 
 /* A private, writable file mapping up to this size is a data segment: most of it will be written.
  */
@@ -40,6 +45,11 @@ static void *copy_of(const void *page)
     return memcpy(page_alloc(), page, PAGE_SIZE);
 }
 
+static u64 page_in_file(const struct region *region, uaddr address)
+{
+    return (region->offset + address - region->start) / PAGE_SIZE;
+}
+
 /* Both of these take a range within one last-level table. */
 static void fill_anonymous(struct space *space, const struct region *region, struct range range)
 {
@@ -63,7 +73,7 @@ static void fill_from_file(struct space *space, const struct region *region, str
 
     void *pages[FILE_WINDOW];
     bool shared = region->flags & REGION_SHARED;
-    u64 first = (region->offset + range.start - region->start) / PAGE_SIZE;
+    u64 first = page_in_file(region, range.start);
     count = region->file->ops->map_pages(region->file, first, count, pages, write && shared);
     unsigned protection = write ? region->protection : region->protection & ~(unsigned)PROT_WRITE;
     if (region->protection)
@@ -80,6 +90,73 @@ static void fill_from_file(struct space *space, const struct region *region, str
     }
 }
 
+/*
+ * Finds the next page from `*at` on that the cache has and the space lacks, and its entry. The page
+ * is good until the next allocation.
+ */
+static void *next_cached(struct space *space, const struct region *region, uaddr *at, uaddr end,
+                         u64 **slot)
+{
+    struct inode *inode = region->file->inode;
+    for (; *at < end; *at += PAGE_SIZE) {
+        u64 from = page_in_file(region, *at), number = from;
+        void *page = cache_next_page(inode, &number, page_in_file(region, end));
+        if (!page)
+            break;
+        *at += (number - from) * PAGE_SIZE;
+        page_get(page); /* a new table may take reclaim */
+        *slot = paging_entry(space, *at);
+        page_put(page);
+        if (!**slot)
+            return page;
+    }
+    return NULL;
+}
+
+void space_map_cached(struct space *space, const struct region *region, uaddr start, uaddr end)
+{
+    if (!region->protection)
+        return;
+    u64 *slot;
+    for (void *page; (page = next_cached(space, region, &start, end, &slot)); start += PAGE_SIZE) {
+        page_get(page);
+        paging_set(space, slot, start,
+                   entry_make(page, (region->protection & PROT_EXEC) | PROT_READ) | PTE_FILE);
+    }
+}
+
+void space_copy_cached(struct space *space, const struct region *region, bool may_take)
+{
+    u64 *slot;
+    uaddr at = region->start;
+    for (void *page; (page = next_cached(space, region, &at, region->end, &slot));
+         at += PAGE_SIZE) {
+        if (may_take && cache_give_up(region->file->inode, page_in_file(region, at))) {
+            paging_set(space, slot, at, entry_make(page, region->protection));
+            continue;
+        }
+        page_get(page);
+        paging_set(space, slot, at, entry_make(copy_of(page), region->protection));
+        page_put(page);
+    }
+}
+
+/* Reads a wide window, and maps all that is in memory for the table around it. */
+static void read_around(struct space *space, const struct region *region, uaddr address)
+{
+    struct inode *inode = region->file->inode;
+    if (!cache_holds(inode, page_in_file(region, address))) {
+        struct range read = window(
+            region, address, region->protection & PROT_EXEC ? CODE_READ_WINDOW : DATA_READ_WINDOW);
+        struct page_range pages = {page_in_file(region, read.start),
+                                   (read.end - read.start) / PAGE_SIZE};
+        cache_fetch(inode, &pages, 1);
+    }
+    struct range table = window(region, address, HUGE_PAGES);
+    space_map_cached(space, region, table.start, table.end);
+    reclaim_postpone(inode);
+}
+
 static bool expects_writes(const struct region *region)
 {
     return region->protection & PROT_WRITE && !(region->flags & REGION_SHARED) &&
@@ -90,8 +167,11 @@ static void fault_in_file(struct space *space, const struct region *region, uadd
                           bool write)
 {
     write |= expects_writes(region);
+    if (!write && pages_are_plentiful())
+        read_around(space, region, address);
     size_t pages = write ? COPY_WINDOW : FILE_WINDOW;
-    fill_from_file(space, region, window(region, address, pages), write);
+    if (!paging_lookup(space, address))
+        fill_from_file(space, region, window(region, address, pages), write);
     /* A quota may have cut the window short, or reclaim emptied it. */
     if (!paging_lookup(space, address))
         fill_from_file(space, region, window(region, address, 1), write);

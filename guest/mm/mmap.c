@@ -2,6 +2,7 @@
 #include "guest/fs/file.h"
 #include "guest/kernel/syscall.h"
 #include "guest/mm/fault.h"
+#include "guest/mm/object.h"
 #include "guest/mm/paging.h"
 #include "guest/proc/process.h"
 
@@ -99,11 +100,16 @@ SYSCALL(mmap, uaddr hint, size_t length, unsigned protection, unsigned flags, in
     error = space_map(space, &region);
     if (region.file)
         file_put(region.file);
-    bool prefill = type == MAP_PRIVATE && protection & PROT_WRITE && size <= PREFILL_MAX &&
-                   pages_free() > pages_total() / 2;
-    if (!error && (prefill || flags & (MAP_POPULATE | MAP_LOCKED)))
+    if (error)
+        return error;
+    bool is_data = type == MAP_PRIVATE && protection & PROT_WRITE;
+    /* This is the last that a dynamic linker maps of a library's file. */
+    if (is_data && region.file && flags & MAP_FIXED)
+        object_prepare(space, region.start, OBJECT_LIBRARY);
+    if ((is_data && size <= PREFILL_MAX && pages_are_plentiful()) ||
+        flags & (MAP_POPULATE | MAP_LOCKED))
         space_populate(space, region.start, region.end);
-    return error ?: address;
+    return address;
 }
 
 SYSCALL(munmap, uaddr address, size_t length)
@@ -129,7 +135,7 @@ SYSCALL(brk, uaddr end)
             return (long)layout->heap_end;
         /* A heap that has grown a few times is likely to use what it asks for. */
         size_t prefill = MIN(added.start - layout->heap_start + 4 * PAGE_SIZE, 4 * PREFILL_MAX);
-        if (pages_free() > pages_total() / 2)
+        if (pages_are_plentiful())
             space_populate(space, added.start, MIN(added.end, added.start + prefill));
     } else if (added.end < added.start && space_unmap(space, added.end, added.start)) {
         return (long)layout->heap_end;

@@ -34,6 +34,12 @@ u16 *page_tag(const void *page);
 size_t pages_total(void);
 size_t pages_free(void);
 
+/* Whether memory may be spent on what is only likely to be needed. */
+static inline bool pages_are_plentiful(void)
+{
+    return pages_free() > pages_total() / 2;
+}
+
 /* These work for any kernel memory: pages, the heap, stacks and static data. */
 static inline u64 physical_address(const void *pointer)
 {

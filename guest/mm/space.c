@@ -98,7 +98,7 @@ struct space *space_fork(struct space *parent)
     }
 
     /* From the top, so that the stack and the libraries' data are among the pages copied. */
-    struct fork fork = {child, NULL, pages_free() > pages_total() / 2 ? FORK_COPY_PAGES : 0};
+    struct fork fork = {child, NULL, pages_are_plentiful() ? FORK_COPY_PAGES : 0};
     for (size_t i = child->region_count; i--;) {
         fork.region = child->regions[i];
         if (!(fork.region->flags & REGION_WIPE_ON_FORK))

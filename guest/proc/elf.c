@@ -4,6 +4,7 @@
 #include "guest/lib/string.h"
 #include "guest/mm/fault.h"
 #include "guest/mm/heap.h"
+#include "guest/mm/object.h"
 #include "guest/mm/user.h"
 #include "guest/proc/exec.h"
 #include "guest/x86_64/cpu.h"
@@ -11,7 +12,7 @@
 
 #define SEGMENTS_MAX 64
 
-/* A segment up to this size is brought in at once, which is cheaper than faulting it in. */
+/* A .bss up to this size is filled at once, which is cheaper than faulting it in. */
 #define PREFILL_MAX (192 * KIB)
 
 struct elf_file {
@@ -20,6 +21,7 @@ struct elf_file {
     Elf64_Phdr segments[SEGMENTS_MAX];
     uaddr low, high; /* what the loadable segments span, before any bias */
     u64 alignment;
+    const Elf64_Phdr *last; /* of those that take bytes from the file */
 };
 
 static bool read_whole(struct file *file, void *bytes, size_t size, u64 offset)
@@ -43,6 +45,7 @@ static bool measure(struct elf_file *elf)
 {
     elf->low = USER_TOP;
     elf->high = 0;
+    elf->last = NULL;
     elf->alignment = PAGE_SIZE;
     for (size_t i = 0; i < elf->header.e_phnum; i++) {
         const Elf64_Phdr *segment = &elf->segments[i];
@@ -54,36 +57,45 @@ static bool measure(struct elf_file *elf)
             return false;
         elf->low = MIN(elf->low, align_down(segment->p_vaddr, PAGE_SIZE));
         elf->high = MAX(elf->high, align_up(segment->p_vaddr + segment->p_memsz, PAGE_SIZE));
+        if (segment->p_filesz)
+            elf->last = segment;
         if (!(segment->p_align & (segment->p_align - 1)) && segment->p_align <= GIB)
             elf->alignment = MAX(elf->alignment, segment->p_align);
     }
     return elf->low < elf->high;
 }
 
-static int map_part(struct space *space, const struct region *region)
+static unsigned protection_of(const Elf64_Phdr *segment)
 {
-    if (region->start >= region->end)
+    return (segment->p_flags & PF_R ? PROT_READ : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+           (segment->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
+static int map_zeros(struct space *space, uaddr start, uaddr end, unsigned protection)
+{
+    if (start >= end)
         return 0;
-    int error = space_map(space, region);
-    if (!error && region->end - region->start <= PREFILL_MAX)
-        space_populate(space, region->start, region->end);
+    int error =
+        space_map(space, &(struct region){.start = start, .end = end, .protection = protection});
+    if (!error && end - start <= PREFILL_MAX)
+        space_populate(space, start, end);
     return error;
 }
 
 static int map_segment(struct space *space, struct file *file, const Elf64_Phdr *segment,
-                       uaddr bias)
+                       uaddr bias, bool is_last)
 {
     uaddr start = bias + segment->p_vaddr, data_end = start + segment->p_filesz;
     struct region region = {
         .start = align_down(start, PAGE_SIZE),
         .end = segment->p_filesz ? align_up(data_end, PAGE_SIZE) : align_down(start, PAGE_SIZE),
-        .protection = (segment->p_flags & PF_R ? PROT_READ : 0) |
-                      (segment->p_flags & PF_W ? PROT_WRITE : 0) |
-                      (segment->p_flags & PF_X ? PROT_EXEC : 0),
+        .protection = protection_of(segment),
         .file = file,
         .offset = align_down(segment->p_offset, PAGE_SIZE),
     };
-    int error = map_part(space, &region);
+    int error = segment->p_filesz ? space_map(space, &region) : 0;
+    if (!error && is_last)
+        object_prepare(space, region.start, OBJECT_PROGRAM);
     if (error || segment->p_memsz == segment->p_filesz)
         return error;
 
@@ -93,9 +105,8 @@ static int map_segment(struct space *space, struct file *file, const Elf64_Phdr 
             return -ENOEXEC;
         memset(tail, 0, region.end - data_end);
     }
-    return map_part(space, &(struct region){.start = region.end,
-                                            .end = align_up(start + segment->p_memsz, PAGE_SIZE),
-                                            .protection = region.protection});
+    return map_zeros(space, region.end, align_up(start + segment->p_memsz, PAGE_SIZE),
+                     region.protection);
 }
 
 static int read_interpreter(struct file *file, const Elf64_Phdr *segment, char **path)
@@ -136,7 +147,7 @@ int elf_load(struct space *space, struct file *file, bool is_interpreter, struct
     for (size_t i = 0; i < elf.header.e_phnum && !error; i++) {
         const Elf64_Phdr *segment = &elf.segments[i];
         if (segment->p_type == PT_LOAD) {
-            error = map_segment(space, file, segment, bias);
+            error = map_segment(space, file, segment, bias, segment == elf.last);
             if (elf.header.e_phoff - segment->p_offset < segment->p_filesz)
                 loaded->headers = bias + segment->p_vaddr + elf.header.e_phoff - segment->p_offset;
         } else if (segment->p_type == PT_INTERP && !is_interpreter) {

@@ -1,0 +1,93 @@
+/*
+ * A fault that has to read costs as much as reading thirty more pages, and a dynamic linker touches
+ * the same parts of every object: the tables of symbols and relocations at its start, the data that
+ * it relocates, and the two ends of the code, where .init, .plt and .fini are. So those are read in
+ * one exit. Then all of the object that is in memory is mapped, and a program that has run before
+ * takes no fault on its files.
+ */
+#include "guest/mm/object.h"
+
+#include "guest/fs/cache.h"
+#include "guest/fs/file.h"
+#include "guest/mm/fault.h"
+#include "guest/mm/page.h"
+
+#define SEGMENTS_MAX 8
+
+/* The most pages of each sort of segment that are read whole. */
+#define TABLES_MAX          256UL
+#define DATA_MAX            512UL
+#define PROGRAM_SEGMENT_MAX 128UL
+#define LIBRARY_SEGMENT_MAX 16UL
+
+/* Of longer segments, the pages that are read from the start. */
+#define TABLES_START 32UL
+#define CODE_START   3UL
+
+struct plan {
+    struct page_range ranges[2 * SEGMENTS_MAX];
+    size_t count;
+};
+
+static struct page_range pages_of(const struct region *region)
+{
+    return (struct page_range){region->offset / PAGE_SIZE,
+                               (region->end - region->start) / PAGE_SIZE};
+}
+
+static bool is_small_data(const struct region *region)
+{
+    return region->protection & PROT_WRITE && pages_of(region).count <= DATA_MAX;
+}
+
+static void plan_segment(struct plan *plan, const struct region *region, enum object_kind kind)
+{
+    struct page_range all = pages_of(region);
+    bool is_code = region->protection & PROT_EXEC, has_tables = !all.first;
+    size_t whole = kind == OBJECT_PROGRAM ? PROGRAM_SEGMENT_MAX : LIBRARY_SEGMENT_MAX;
+    if (has_tables && !is_code)
+        whole = TABLES_MAX;
+    if (all.count <= whole || is_small_data(region)) {
+        plan->ranges[plan->count++] = all;
+        return;
+    }
+    if (has_tables || is_code)
+        plan->ranges[plan->count++] =
+            (struct page_range){all.first, MIN(all.count, has_tables ? TABLES_START : CODE_START)};
+    if (is_code)
+        plan->ranges[plan->count++] = (struct page_range){all.first + all.count - 1, 1};
+}
+
+static bool is_segment_before(const struct region *region, const struct region *next)
+{
+    return region->file == next->file && !(region->flags & REGION_SHARED) && next->offset &&
+           region->offset <= next->offset;
+}
+
+void object_prepare(struct space *space, uaddr address, enum object_kind kind)
+{
+    size_t last = space_search(space, address), first = last;
+    struct region *const *regions = space->regions;
+    if (!pages_are_plentiful() || !regions[last]->file)
+        return;
+    while (first && last - first + 1 < SEGMENTS_MAX &&
+           is_segment_before(regions[first - 1], regions[first]))
+        first--;
+
+    struct plan plan = {0};
+    for (size_t i = first; i <= last; i++)
+        if (regions[i]->protection)
+            plan_segment(&plan, regions[i], kind);
+    struct inode *inode = regions[last]->file->inode;
+    cache_fetch(inode, plan.ranges, plan.count);
+
+    /* Most objects are loaded only once, so the first load takes its data without a copy. */
+    bool takes = !inode->cache.was_loaded;
+    inode->cache.was_loaded = true;
+    for (size_t i = first; i <= last; i++) {
+        if (is_small_data(regions[i]))
+            space_copy_cached(space, regions[i], takes);
+        else if (!(regions[i]->protection & PROT_WRITE))
+            space_map_cached(space, regions[i], regions[i]->start, regions[i]->end);
+    }
+}

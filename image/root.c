@@ -4,6 +4,7 @@
  * fetched when first needed and kept, once checked, in a direct-mapped cache. A block that has left
  * the cache is checked again when it returns, so nothing is ever trusted for having been good once.
  */
+#include <endian.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -30,12 +31,6 @@ struct image_root *image_root_new(const struct image *image)
     return root;
 }
 
-static bool block_matches(const void *block, const struct digest *expected)
-{
-    struct digest found = sha256_of(block, IMAGE_BLOCK_SIZE);
-    return digest_equal(&found, expected);
-}
-
 /* Gives digest number `index` of a level. The level above the top is the manifest's one digest. */
 static bool trusted_digest(struct image_root *root, unsigned level, uint64_t index,
                            struct digest *out, struct error *error)
@@ -54,7 +49,8 @@ static bool trusted_digest(struct image_root *root, unsigned level, uint64_t ind
         if (!image_pread(&root->image, root->slots[slot], IMAGE_BLOCK_SIZE,
                          root->image.tree_offset + block * IMAGE_BLOCK_SIZE, error))
             return false;
-        if (!block_matches(root->slots[slot], &expected))
+        struct digest found = sha256_of(root->slots[slot], IMAGE_BLOCK_SIZE);
+        if (!digest_equal(&found, &expected))
             return fail(error, "the image is damaged: block %lu of its hash tree is wrong", block);
         root->cached[slot] = block + 1;
     }
@@ -62,17 +58,62 @@ static bool trusted_digest(struct image_root *root, unsigned level, uint64_t ind
     return true;
 }
 
+/*
+ * OpenSSL's routine for several messages at once, which is about twice as quick: one SHA-256 leaves
+ * the CPU waiting on itself. Only the static library has it, and no header declares it, so it is
+ * optional. Were its interface to change, good blocks would be refused, and no bad one accepted.
+ */
+#define LANES 8
+struct lane {
+    const void *bytes;
+    int rounds; /* of SHA256_CBLOCK bytes each */
+};
+__attribute__((weak)) void sha256_multi_block(uint32_t state[8][LANES], const struct lane *lanes,
+                                              int fours);
+
+static void hash_side_by_side(const char *blocks, size_t count, struct digest *out)
+{
+    /* FIPS 180-4, 5.1.1: a one, zeros, and the length in bits. */
+    static const uint8_t padding[SHA256_CBLOCK] = {0x80, [62] = IMAGE_BLOCK_SIZE * 8 >> 8};
+    struct lane data[LANES] = {0}, ends[LANES] = {0};
+    _Alignas(32) uint32_t state[8][LANES] = {0};
+    struct sha256 fresh;
+    sha256_begin(&fresh);
+    for (size_t i = 0; i < count; i++) {
+        data[i] = (struct lane){blocks + i * IMAGE_BLOCK_SIZE, IMAGE_BLOCK_SIZE / SHA256_CBLOCK};
+        ends[i] = (struct lane){padding, 1};
+        for (size_t word = 0; word < 8; word++)
+            state[word][i] = fresh.context.h[word];
+    }
+    sha256_multi_block(state, data, LANES / 4);
+    sha256_multi_block(state, ends, LANES / 4);
+    for (size_t i = 0; i < count; i++)
+        for (size_t word = 0; word < 8; word++)
+            memcpy(out[i].bytes + 4 * word, &(uint32_t){htobe32(state[word][i])}, 4);
+}
+
+static void hash_blocks(const char *blocks, size_t count, struct digest *out)
+{
+    size_t i = 0;
+    for (; sha256_multi_block && i + 1 < count; i += LANES)
+        hash_side_by_side(blocks + i * IMAGE_BLOCK_SIZE, MIN(count - i, LANES), out + i);
+    for (; i < count; i++)
+        out[i] = sha256_of(blocks + i * IMAGE_BLOCK_SIZE, IMAGE_BLOCK_SIZE);
+}
+
 static bool read_blocks(struct image_root *root, char *out, size_t size, uint64_t offset,
                         struct error *error)
 {
     if (!image_pread(&root->image, out, size, root->image.offsets[IMAGE_ROOT] + offset, error))
         return false;
-    for (size_t done = 0; done < size; done += IMAGE_BLOCK_SIZE) {
-        uint64_t block = (offset + done) / IMAGE_BLOCK_SIZE;
+    struct digest found[RUN_MAX / IMAGE_BLOCK_SIZE];
+    hash_blocks(out, size / IMAGE_BLOCK_SIZE, found);
+    for (size_t i = 0; i < size / IMAGE_BLOCK_SIZE; i++) {
+        uint64_t block = offset / IMAGE_BLOCK_SIZE + i;
         struct digest expected;
         if (!trusted_digest(root, 0, block, &expected, error))
             return false;
-        if (!block_matches(out + done, &expected))
+        if (!digest_equal(&found[i], &expected))
             return fail(error, "the image is damaged: block %lu of its root is wrong", block);
     }
     return true;

@@ -29,7 +29,7 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW_IF(ioctl, 1, TIOCGWINSZ),                 /* whether a stream is a terminal */
     JAIL_ALLOW_IF(madvise, 2, MADV_POPULATE_WRITE),      /* backs RAM in runs */
     JAIL_ALLOW_IF(madvise, 2, MADV_HUGEPAGE),            /* and in huge pages */
-    JAIL_ALLOW_IF(madvise, 2, MADV_NOHUGEPAGE),          /* except at its start */
+    JAIL_ALLOW_IF(madvise, 2, MADV_NOHUGEPAGE),          /* until the guest idles */
     JAIL_ALLOW(ppoll),                                   /* sleeps with the guest */
     JAIL_ALLOW(poll),                                    /* waits for room for a note */
     JAIL_ALLOW(timer_settime),                           /* the guest's alarm */

@@ -30,6 +30,9 @@ struct machine {
     uint64_t poll_interval;
     uint64_t turn_deadline; /* machine_turn returns by then; or TIMER_NEVER */
 
+    bool shrunk;        /* it has been idle once, and has given back its spare memory */
+    uint8_t *shareable; /* a view of the file that the start of RAM was copied from, or NULL */
+
     /* For checkpoints. */
     bool resumable;
     uint32_t news; /* RESUME_*: what the guest must be told before it runs */
@@ -54,6 +57,9 @@ bool machine_prepare_to_run(struct machine *machine, struct error *error);
 
 /* Runs the guest to its next exit, or sleeps with it. Returns whether a request is waiting. */
 bool machine_turn(struct machine *machine);
+
+/* Waits, with the guest stopped, until a request does or the time has come. Returns which. */
+bool machine_stand_still(struct machine *machine, uint64_t until);
 
 static inline bool machine_is_running(const struct machine *machine)
 {

@@ -169,7 +169,8 @@ static void serve(struct machine *machine, struct stepping *stepping, struct war
             return;
         if (reports_reading && machine_wants_input(machine))
             reports_reading = !channel_send(FD_CHANNEL, MESSAGE_WANTS_INPUT, NULL, 0);
-        if ((paused || machine_turn(machine)) && !serve_request(machine, stepping))
+        bool requested = paused ? machine_stand_still(machine, TIMER_NEVER) : machine_turn(machine);
+        if (requested && !serve_request(machine, stepping))
             return;
     }
 }

@@ -23,6 +23,8 @@
 #define POLL_INTERVAL_MIN (NS_PER_MS / 2)
 #define POLL_INTERVAL_MAX (4 * NS_PER_MS)
 
+#define IDLE_NS (100 * NS_PER_MS)
+
 static volatile uint8_t *immediate_exit;
 
 /* The flag covers a signal that comes just before KVM_RUN. */
@@ -71,13 +73,41 @@ static uint64_t next_deadline(const struct machine *machine, bool computing)
     return MIN(MIN(machine->bus.timer.deadline, machine->turn_deadline), throttle);
 }
 
-/* While a throttle stalls the guest, only the launcher is heard. Returns whether a request waits.
+/*
+ * A guest starts soonest in huge pages of its own, and idles cheapest in small or shared ones. So
+ * when it first idles, a copied checkpoint goes back to sharing its file, and the huge pages in
+ * which a small guest's memory ends are given up for the small pages that hold something.
  */
-static bool stand_still(uint64_t until)
+static void shrink(struct machine *machine)
 {
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    struct timespec timeout = timespec_from_ns(until - MIN(now, until));
-    return ppoll(&(struct pollfd){.fd = FD_CHANNEL, .events = POLLIN}, 1, &timeout, NULL) > 0;
+    const struct ram *ram = &machine->bus.ram;
+    uint64_t start = machine->origin_size;
+    uint64_t size = MIN(HUGE_PAGE + -start % HUGE_PAGE, ram->size - start);
+    machine->shrunk = true;
+    if ((machine->shareable && !vm_move_ram(ram->host, machine->shareable, start)) ||
+        (size && !vm_move_ram(ram->host + start, vm_map_private(-1, 0, size), size)))
+        outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "cannot move the guest's memory: %s",
+                        strerror(errno));
+}
+
+/* As poll, but it may return 0 before the deadline. */
+static int wait_until(struct machine *machine, struct pollfd *watches, size_t count, uint64_t until)
+{
+    uint64_t left = until - MIN(clock_ns(CLOCK_MONOTONIC), until);
+    bool may_shrink = !machine->shrunk && left > IDLE_NS;
+    struct timespec timeout = timespec_from_ns(may_shrink ? IDLE_NS : left);
+    int ready = ppoll(watches, count, &timeout, NULL);
+    if (ready == 0 && may_shrink)
+        shrink(machine);
+    if (ready < 0 && errno != EINTR)
+        outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "the monitor cannot wait: %s",
+                        strerror(errno));
+    return ready;
+}
+
+bool machine_stand_still(struct machine *machine, uint64_t until)
+{
+    return wait_until(machine, &(struct pollfd){.fd = FD_CHANNEL, .events = POLLIN}, 1, until) > 0;
 }
 
 /* Serves what is ready. Returns whether a request waits. */
@@ -88,15 +118,9 @@ static bool poll_devices(struct machine *machine, bool may_sleep)
     watches[0] = (struct pollfd){.fd = FD_CHANNEL, .events = POLLIN};
     bus_watch(bus, watches + 1);
 
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    uint64_t deadline = next_deadline(machine, false);
-    bool sleeps = may_sleep && deadline > now && machine_is_running(machine);
-    struct timespec timeout = timespec_from_ns(sleeps ? deadline - now : 0);
-    int ready = ppoll(watches, 1 + bus->device_count * VIRTIO_QUEUES_MAX,
-                      sleeps && deadline == TIMER_NEVER ? NULL : &timeout, NULL);
-    if (ready < 0 && errno != EINTR)
-        return outcome_fail(&bus->outcome, "the monitor cannot wait: %s", strerror(errno));
-
+    bool sleeps = may_sleep && machine_is_running(machine);
+    int ready = wait_until(machine, watches, 1 + bus->device_count * VIRTIO_QUEUES_MAX,
+                           sleeps ? next_deadline(machine, false) : 0);
     bool used = ready > 0 && bus_serve_ready(bus, watches + 1);
     machine->poll_interval =
         used ? POLL_INTERVAL_MIN : MIN(2 * machine->poll_interval, POLL_INTERVAL_MAX);
@@ -180,7 +204,7 @@ bool machine_turn(struct machine *machine)
     struct timer *timer = &machine->bus.timer;
     uint64_t stall = bus_stall(&machine->bus);
     if (stall)
-        return stand_still(MIN(stall, machine->turn_deadline));
+        return machine_stand_still(machine, MIN(stall, machine->turn_deadline));
     bool requested = false;
     if (*immediate_exit || timer->waiting) {
         *immediate_exit = 0;

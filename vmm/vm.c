@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,11 +11,6 @@
 #include "guest/abi/machine.h"
 #include "vmm/backend.h"
 #include "vmm/x86_64/cpu.h"
-
-#define HUGE_PAGE (2 * MIB)
-
-/* A small task stays below this, in small pages, and is spared the clearing of a huge one. */
-#define SMALL_PAGES_END (2 * MIB)
 
 bool vm_create(struct vm *vm, struct error *error)
 {
@@ -38,18 +34,33 @@ bool vm_create(struct vm *vm, struct error *error)
     return true;
 }
 
+void *vm_map_private(int fd, uint64_t offset, uint64_t size)
+{
+    return mmap(NULL, size, PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, (off_t)offset);
+}
+
 bool vm_map_ram(struct ram *ram, uint64_t size, struct error *error)
 {
-    uint8_t *start = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    uint8_t *start = vm_map_private(-1, 0, size + HUGE_PAGE);
     if (start == MAP_FAILED)
         return fail_errno(error, "cannot reserve %llu MiB for the guest", size / MIB);
     ram->host = start + -(uintptr_t)start % HUGE_PAGE;
     ram->size = size;
     /* Only advice: a host without huge pages refuses it. */
-    madvise(ram->host, SMALL_PAGES_END, MADV_NOHUGEPAGE);
-    madvise(ram->host + SMALL_PAGES_END, size - SMALL_PAGES_END, MADV_HUGEPAGE);
+    madvise(ram->host, size, MADV_HUGEPAGE);
     return true;
+}
+
+bool vm_move_ram(uint8_t *ram, uint8_t *backing, uint64_t size)
+{
+    if (backing == MAP_FAILED)
+        return false;
+    madvise(backing, size, MADV_NOHUGEPAGE);
+    for (uint64_t at = 0; at < size; at += RAM_PAGE)
+        if (memcmp(backing + at, ram + at, RAM_PAGE) != 0)
+            memcpy(backing + at, ram + at, RAM_PAGE);
+    return mremap(backing, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, ram) == ram;
 }
 
 static uint64_t slot_size(const struct ram *ram, uint64_t offset)

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "devices/ram.h"
 
+#define HUGE_PAGE (2 * MIB)
+
 struct vm {
     int fd, vcpu;
     struct kvm_run *run;
@@ -18,8 +20,17 @@ struct vm {
 
 bool vm_create(struct vm *vm, struct error *error);
 
-/* Maps `size` bytes of zeros, which cost nothing until they are touched. */
+/* A copy-on-write view of a file, or of zeros if `fd` is -1. Returns as mmap does. */
+void *vm_map_private(int fd, uint64_t offset, uint64_t size);
+
+/* Maps `size` bytes of zeros, which cost nothing until they are touched, and then a huge page. */
 bool vm_map_ram(struct ram *ram, uint64_t size, struct error *error);
+
+/*
+ * Puts a view from vm_map_private in the place of a range of RAM, whose content stays as it is.
+ * Only the pages that differ from the view's then take memory. A failure may lose the range.
+ */
+bool vm_move_ram(uint8_t *ram, uint8_t *backing, uint64_t size);
 
 /* Attaches slots, each as large as all before it, until the first `size` bytes are covered. */
 bool vm_attach_ram(struct vm *vm, const struct ram *ram, uint64_t size, struct error *error);

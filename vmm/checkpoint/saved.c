@@ -129,7 +129,7 @@ static bool check(struct machine *machine, const struct header *header, bool has
 
 /*
  * Under shadow paging a page of a file costs an exit when it is first touched, while private memory
- * is mapped in runs. So a small warm start is quicker copied; anything else is shared.
+ * is mapped in runs. So a small warm start is quicker copied, and shared only once it idles.
  */
 static bool load_ram(struct machine *machine, const struct header *header, bool is_warm,
                      struct cursor *cursor)
@@ -142,7 +142,7 @@ static bool load_ram(struct machine *machine, const struct header *header, bool 
     machine->origin_size = size;
     bool loaded;
     if (is_warm && size <= COPIED_RAM_MAX) {
-        madvise(ram->host, size, MADV_HUGEPAGE);
+        machine->shareable = vm_map_private(cursor->fd, offset, size);
         loaded = pread_exactly(cursor->fd, ram->host, size, offset);
     } else {
         loaded =

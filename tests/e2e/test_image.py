@@ -207,3 +207,16 @@ def test_a_long_build_shows_progress_only_on_a_terminal(cordon):
     os.set_blocking(ours, False)
     assert b"cordon: copying: " in os.read(ours, 4096)
     (cordon.folder / "out.img").unlink()
+
+
+def test_each_of_the_blocks_that_are_hashed_together_is_checked(cordon):
+    data = random.Random(2).randbytes(19 * BLOCK)
+    cordon.write("data", data)
+    image = build(cordon, cordon.spec(BUSYBOX, args=["cat", "/data"], files=["data"]))
+    assert cordon.run(image.path).expect().stdout == data
+    start = image.bytes.index(data)
+    for offset in range(start, start + len(data), BLOCK):
+        flip(image.path, offset + BLOCK - 1)
+        number = (offset - image.offsets["root"]) // BLOCK
+        assert f"block {number} of its root is wrong" in cordon.run(image.path).expect(125).err
+        flip(image.path, offset + BLOCK - 1)

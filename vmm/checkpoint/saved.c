@@ -10,7 +10,7 @@
 #include "vmm/disk.h"
 
 #define COPY_SIZE      (32 * KIB)
-#define COPIED_RAM_MAX (24 * MIB)
+#define COPIED_RAM_MAX (128 * MIB)
 
 struct header {
     uint64_t memory, attached, device_count;

@@ -28,6 +28,7 @@ struct machine {
     timer_t host_timer;  /* takes the vCPU out of the guest */
     uint64_t host_alarm; /* when it fires, or TIMER_NEVER */
     uint64_t poll_interval;
+    bool interrupted;       /* since the guest last wrote to the timer */
     uint64_t turn_deadline; /* machine_turn returns by then; or TIMER_NEVER */
 
     bool shrunk;        /* it has been idle once, and has given back its spare memory */

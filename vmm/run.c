@@ -173,8 +173,10 @@ static void enter_guest(struct machine *machine, uint64_t now)
     wake_by(machine, MIN(next_deadline(machine, true),
                          bus_watch(bus, watches) ? now + machine->poll_interval : TIMER_NEVER));
     run->request_interrupt_window = 0;
-    if (bus->timer.pending && bus->timer.unmasked && cpu_interrupt(&machine->vm))
+    if (bus->timer.pending && bus->timer.unmasked && cpu_interrupt(&machine->vm)) {
         bus->timer.pending = bus->timer.unmasked = false;
+        machine->interrupted = true;
+    }
     if (!machine_is_running(machine))
         return;
 
@@ -187,6 +189,11 @@ static void enter_guest(struct machine *machine, uint64_t now)
         access_memory(machine);
     } else if (run->exit_reason != KVM_EXIT_IRQ_WINDOW_OPEN) {
         outcome_explain(&bus->outcome, OUTCOME_CRASHED, "%s", describe_exit(run->exit_reason));
+    }
+    /* Ring 3 cannot mask the interrupt, so it may have come after the guest decided to sleep. */
+    if (machine->interrupted && bus->timer.unmasked) {
+        bus->timer.pending |= bus->timer.waiting;
+        machine->interrupted = false;
     }
 }
 

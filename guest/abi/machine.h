@@ -61,7 +61,8 @@
  * There is one interrupt. It starts masked, raising it masks it again, and a write to either
  * register unmasks it. It is raised when the alarm is due, or when a device uses a buffer while the
  * guest runs (so not during the guest's own write to a register). While it is masked such an event
- * is remembered, until TIMER_ALARM raises it or TIMER_WAIT returns at once.
+ * is remembered, until TIMER_ALARM raises it or TIMER_WAIT returns at once. TIMER_WAIT also returns
+ * at once if it is the first write since an interrupt, which may have come just before it.
  */
 #define TIMER_ALARM 0x0 /* sets the alarm */
 #define TIMER_WAIT  0x8 /* cancels the alarm; sleeps that long, or until a device uses a buffer */

@@ -114,6 +114,18 @@ PROBE(masked_then_wait)
     EXPECT(interrupts == 0);
 }
 
+/* As when the interrupt lands between a kernel's last look at its queues and its wait. */
+PROBE(interrupt_then_wait)
+{
+    set_timer(TIMER_ALARM, MS);
+    while (interrupts == 0)
+        continue;
+    set_timer(TIMER_WAIT, TIMER_NEVER);
+    uint64_t start = now_ns();
+    set_timer(TIMER_WAIT, 10 * MS);
+    EXPECT(now_ns() - start >= 9 * MS && interrupts == 1);
+}
+
 PROBE(input_interrupts)
 {
     static char byte;

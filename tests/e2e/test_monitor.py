@@ -109,12 +109,16 @@ def test_lone_computing_guest_takes_no_ticks(cordon, probe):
 
 def test_idle_guest_never_wakes(cordon, probe):
     monitor = monitor_of(start_ready(cordon, probe, "sleep_for_ever"))
-    wait_until(lambda: status_of(monitor)["State"].startswith("S"))
-    before = status_of(monitor)
-    time.sleep(0.1)
-    after = status_of(monitor)
-    for counter in "voluntary_ctxt_switches", "nonvoluntary_ctxt_switches":
-        assert before[counter] == after[counter]
+
+    def sleeps_through_300_ms():
+        before = status_of(monitor)
+        time.sleep(0.3)
+        return before["State"].startswith("S") and all(
+            status_of(monitor)[key] == before[key] for key in before if "ctxt_switches" in key)
+
+    # It wakes once, to give memory back.
+    wait_until(sleeps_through_300_ms)
+    assert sleeps_through_300_ms()
 
 
 @pytest.mark.parametrize("words, reason", [

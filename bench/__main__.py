@@ -1,22 +1,26 @@
 """Runs the benchmarks, and merges their figures into the results of earlier runs."""
 
 import argparse
+import fcntl
 import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
-from bench import host, peers, report, results
+from bench import host, peers, publish, report, results
 from bench.cases import CASES
 from bench.harness import Bench, Options
 from bench.results import Case, Failure
-from bench.timing import CORDON, PROGRAMS
+from bench.timing import CORDON, PROGRAMS, ROOT
 
-TMPFS = "/dev/shm"
+TMPFS = Path("/dev/shm")
+SCRATCH = f"cordon-bench-{zlib.crc32(bytes(ROOT)):08x}-"  # each checkout sweeps its own
 
 
 def positive(text: str) -> int:
@@ -47,10 +51,22 @@ def backend(bench: Bench) -> str:
     return str(json.loads(result.read_text())["backend"])
 
 
+def take_turn() -> None:
+    """Holds a lock until the exit, and sweeps what a run that was killed has left."""
+    try:
+        fcntl.flock(os.open(PROGRAMS, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise Failure("another run is under way, and each would disturb the other") from None
+    for parent in PROGRAMS, TMPFS:
+        for folder in parent.glob(f"{SCRATCH}*"):
+            if folder.lstat().st_uid == os.getuid():
+                shutil.rmtree(folder)
+
+
 def run_case(name: str, options: Options) -> Case:
     start = time.monotonic()
-    with (tempfile.TemporaryDirectory(prefix="scratch-", dir=PROGRAMS) as disk,
-          tempfile.TemporaryDirectory(prefix="cordon-bench-", dir=TMPFS) as tmpfs):
+    with (tempfile.TemporaryDirectory(prefix=SCRATCH, dir=PROGRAMS) as disk,
+          tempfile.TemporaryDirectory(prefix=SCRATCH, dir=TMPFS) as tmpfs):
         bench = Bench(Case({}, options.smoke), options, Path(disk), Path(tmpfs))
         bench.case.machine = host.describe(backend(bench))
         CASES[name](bench)
@@ -62,6 +78,7 @@ def run(names: list[str], options: Options, folder: Path) -> int:
     """A case that fails loses its earlier figures, and does not stop the others."""
     if options.peers:
         peers.read_peers(options.peers)
+    take_turn()
     folder.mkdir(exist_ok=True)
     cases, failed = results.load(folder / "results.json"), []
     # If memory does run out, the kernel is to pick the benchmark and its tasks.
@@ -76,7 +93,7 @@ def run(names: list[str], options: Options, folder: Path) -> int:
             failed.append(name)
         sys.stdout.flush()
         cases = {each: cases[each] for each in CASES if each in cases}
-        results.save(folder / "results.json", cases)
+        publish.write(folder, cases)
     fresh = {name: case for name, case in cases.items() if name in names}
     print(f"{report.targets(fresh)}\n\n{report.provenance(fresh)}")
     print(f"It took {sum(case.seconds for case in fresh.values()):.0f} s. See {folder}.")
@@ -90,10 +107,13 @@ def main() -> int:
     for number in signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, signal.default_int_handler)
     options = Options(arguments.smoke, arguments.rounds, arguments.tasks, arguments.peers)
+    folder = PROGRAMS / ("smoke" if options.smoke else "results")
     try:
-        return run(arguments.cases or list(CASES), options,
-                   PROGRAMS / ("smoke" if options.smoke else "results"))
-    except Failure as error:
+        if arguments.publish:
+            publish.publish(results.load(folder / "results.json"), list(CASES), ROOT)
+            return 0
+        return run(arguments.cases or list(CASES), options, folder)
+    except (Failure, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -1,7 +1,6 @@
 """What a case is given: folders, images, a stopwatch and somewhere to put its figures."""
 
 import json
-import os
 import shutil
 import struct
 import subprocess
@@ -18,6 +17,7 @@ PYTHON = "/usr/bin/python3"
 PYTHON_LIBRARY = "/usr/lib/python3.11"
 NOTEBOOK = ROOT / "examples/cells-python"
 SMOKE_SHARE = 20
+ROUNDS_FOR_WARM_UP = 10  # with fewer, the commands are long ones, and it would cost too much
 BLOCK = 4096
 
 
@@ -91,6 +91,7 @@ class Bench:
     def sample(self, commands: Sequence[Command], rounds: int, seconds: float,
                cold: bool = False) -> dict[str, list[float]]:
         """Takes `rounds` rounds, or as many as begin within `seconds`."""
+        warm_up = rounds >= ROUNDS_FOR_WARM_UP
         if self.options.rounds:
             rounds, seconds = self.options.rounds, float("inf")
         elif self.options.smoke:
@@ -104,6 +105,8 @@ class Bench:
             timing.evict(files[command.label])
             return timing.time_ms(command, self.env)
 
+        for command in commands if warm_up else ():
+            run(command)
         return timing.sample(commands, rounds, seconds, run)
 
     def measure(self, title: str, commands: Sequence[Command], rounds: int, seconds: float,
@@ -123,5 +126,5 @@ class Bench:
 
 def tethered(argv: Words) -> list[str]:
     """The command then dies with this process, however that ends."""
-    return [os.fspath(word) for word in
+    return [str(word) for word in
             (timing.which("setpriv"), "--pdeathsig", "KILL", timing.which(argv[0]), *argv[1:])]

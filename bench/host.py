@@ -5,6 +5,7 @@ import re
 import resource
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from bench.timing import ROOT
@@ -48,7 +49,8 @@ def memory_in_use() -> dict[str, int]:
         "Page cache": info["Cached"] + info["Buffers"] - info["Shmem"],
         "Page tables": info["PageTables"],
         "KVM's page tables": info.get("SecPageTables", 0),
-        "Slab": info["Slab"],
+        "Slab": info["SUnreclaim"],
+        "Reclaimable slab": info["SReclaimable"],
         "Kernel stacks": info["KernelStack"],
         "Per-CPU data": info["Percpu"],
     }
@@ -80,6 +82,22 @@ def spare_memory() -> int:
     """What a benchmark may take. It leaves a tenth of the machine, and at least 1 GiB."""
     info = sizes("/proc/meminfo")
     return min([info["MemAvailable"], *cgroup_room()]) - max(GIB, info["MemTotal"] // 10)
+
+
+def signals_in_use() -> int:
+    """This user's queued signals. Each POSIX timer holds one."""
+    return int(Path("/proc/self/status").read_text().partition("SigQ:")[2].partition("/")[0])
+
+
+def limits() -> dict[str, float]:
+    """Those that count tasks' resources. No limit is -1."""
+    names = "kernel.pid_max", "kernel.threads-max", "fs.file-max", "net.core.bpf_jit_limit"
+    found: dict[str, float] = {name: resource.getrlimit(getattr(resource, name))[0]
+                               for name in ("RLIMIT_NPROC", "RLIMIT_SIGPENDING")}
+    for name in names:
+        with suppress(OSError):  # the last is root's to read, and only where there is a JIT
+            found[name] = sysctl(name)
+    return found
 
 
 def threads_in_use() -> int:

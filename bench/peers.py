@@ -27,16 +27,18 @@ def floor() -> Command:
     return Command("KVM floor", [PROGRAMS / "floor"], files=[PROGRAMS / "floor"])
 
 
-def bubblewrap(bench: Bench, root: Path, argv: Words) -> Command:
-    return Command("bubblewrap", ["bwrap", "--unshare-all", "--ro-bind", root, "/",
-                                  "--dev", "/dev", "--proc", "/proc", *argv],
+def bubblewrap(bench: Bench, root: Path, argv: Words, bare: bool = False) -> Command:
+    """A task in cordon has /dev and /proc, so this has too, unless it is `bare`."""
+    mounts = [] if bare else ["--dev", "/dev", "--proc", "/proc"]
+    return Command("bubblewrap, bare" if bare else "bubblewrap",
+                   ["bwrap", "--unshare-all", "--ro-bind", root, "/", *mounts, *argv],
                    files=[root, *with_libraries(bench, "bwrap")])
 
 
 def gvisor(bench: Bench, root: Path, argv: Words, every: int) -> Command:
     version = bench.run("runsc", "--version").decode().split()[2]
     bench.note(f"gVisor is Debian's `runsc` {version} on its default platform, with no network and "
-               "no cgroups. That platform does not use KVM. Later releases have a faster one.")
+               "no cgroups. That platform uses no KVM. Later releases default to systrap.")
     return Command("gVisor", ["runsc", "--rootless", "--network=none", "--ignore-cgroups",
                               f"--root={bench.tmpfs}/runsc", "do", "--quiet", f"--root={root}",
                               "--cwd=/", *argv],

@@ -32,8 +32,8 @@ def group_table(group: Group) -> str:
 def target_row(target: Target) -> list[str]:
     unit = target.unit if target.unit[0] in "×%" else f" {target.unit}"
     measured, goal = figure(target.measured), figure(target.goal)
-    if measured == goal and target.measured != target.goal:  # rounding must not hide a near miss
-        measured = f"{target.measured:,.5g}"
+    if measured == figure(float(target.goal)) and target.measured != target.goal:
+        measured = f"{target.measured:,.5g}"  # rounding must not hide a near miss
     if "." in goal:
         goal = goal.rstrip("0").rstrip(".")
     return [target.work, f"{target.relation} {goal}{unit}", measured,
@@ -50,10 +50,7 @@ def figures(case: Case, said: set[str]) -> str:
     """Leaves out the notes that are in `said`, and adds the others to it."""
     notes = [note for note in case.notes if note not in said]
     said.update(notes)
-    return "\n\n".join([*(table([each.columns[0] or each.title, *each.columns[1:]], each.rows)
-                          if not each.columns[0] else
-                          f"{each.title}:\n\n{table(each.columns, each.rows)}"
-                          for each in case.tables),
+    return "\n\n".join([*(table(each.columns, each.rows) for each in case.tables),
                         *map(group_table, case.groups), *map(paragraph, notes)])
 
 

@@ -76,7 +76,6 @@ class Target:
 @dataclass
 class Table:
     """Figures that are not the times of whole processes."""
-    title: str
     columns: list[str]
     rows: list[list[str | float]]
 
@@ -94,12 +93,13 @@ class Case:
 
 
 def case_from_json(record: dict[str, Any]) -> Case:
-    return Case(**record | {
+    nested: dict[str, Any] = {
         "groups": [Group(group["title"], [Timing(**each) for each in group["commands"]])
                    for group in record["groups"]],
         "tables": [Table(**table) for table in record["tables"]],
         "targets": [Target(**{key: value for key, value in target.items() if key != "met"})
-                    for target in record["targets"]]})
+                    for target in record["targets"]]}
+    return Case(**record | nested)
 
 
 def load(path: Path) -> dict[str, Case]:

@@ -107,13 +107,11 @@ def time_ms(command: Command, env: dict[str, str]) -> float:
 
 def sample(commands: Sequence[Command], rounds: int, seconds: float,
            run: Callable[[Command], float]) -> dict[str, list[float]]:
-    """Each round is shuffled afresh, so all commands meet the same noise. One is discarded."""
+    """Each round is shuffled afresh, so all commands meet the same noise."""
     samples: dict[str, list[float]] = {command.label: [] for command in commands}
     if len(samples) != len(commands):
         raise Failure("two commands of one group have the same label")
     deadline = time.monotonic() + seconds
-    for command in commands:
-        run(command)
     shuffler = random.Random(0)
     for number in range(rounds):
         if number >= FEWEST_ROUNDS and time.monotonic() > deadline:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import host, results
+from bench import host, projection, results
 from bench.cases.steps import Steps
 from bench.fleet import Fleet
 from bench.harness import Bench
@@ -17,11 +17,10 @@ GOALS_MIB = {STATIC: 2, CLONE: 3}
 LIVE_TASKS = 5000
 FIRST_TASKS = 4   # these pay for what all tasks share, and are not counted
 IDLE_SECONDS = 2
-LIMITS = "kernel.pid_max", "kernel.threads-max", "fs.file-max"
 
 
 def adder(bench: Bench) -> Path:
-    return bench.image("add", program=PROGRAMS / "add")
+    return bench.image("add", program=PROGRAMS / "add", limits={"time": "1d"})
 
 
 @dataclass
@@ -47,7 +46,7 @@ def read(fleet: Fleet) -> Reading:
     for pid in pids:
         processes.update(host.sizes(f"/proc/{pid}/status"))
     counts = {"processes": len(pids), "threads": host.threads_in_use(),
-              "files": host.sysctl("fs.file-nr")}
+              "files": host.sysctl("fs.file-nr"), "signals": host.signals_in_use()}
     return Reading(len(fleet.tasks), memory, counts, processes)
 
 
@@ -55,16 +54,18 @@ def cost_per_task(before: Reading, after: Reading) -> tuple[dict[str, float], di
     """Gives the rows of a table, and the costs that the projection needs."""
     added = after.tasks - before.tasks
     split = {kind: (after.memory[kind] - before.memory[kind]) / added for kind in after.memory}
-    split["Page cache"] = max(split["Page cache"], 0)  # eviction is no saving
+    for cache in "Page cache", "Reclaimable slab":
+        split[cache] = max(split[cache], 0)  # eviction is no saving
     own = sum(after.processes[name] - before.processes[name]
               for name in ("RssAnon", "RssShmem", "VmPTE")) / added
     counts = {name: (after.counts[name] - before.counts[name]) / added for name in after.counts}
     total = sum(split.values())
     rows = {f"{kind}, KiB": round(size / 1024) for kind, size in split.items()}
     return ({**rows, "**Total, KiB**": round(total / 1024),
-             "Of that, in its processes' `status` files, KiB": round(own / 1024),
+             "Its processes' `RssAnon`, `RssShmem` and `VmPTE`, KiB": round(own / 1024),
              "Processes": counts["processes"], "Threads": counts["threads"],
-             "Open files": counts["files"]}, {"memory": total, **counts})
+             "Open files": counts["files"], "Queued signals": counts["signals"]},
+            {"memory": total, **counts})
 
 
 def idle_cost(bench: Bench, argv: Words, count: int) -> tuple[dict[str, float], dict[str, float]]:
@@ -75,6 +76,11 @@ def idle_cost(bench: Bench, argv: Words, count: int) -> tuple[dict[str, float], 
         after = read(fleet)
         if not all(map(fleet.answers, range(len(fleet.tasks)))):
             raise Failure("a task stopped answering, so its memory means nothing")
+    machine = after.memory["Anonymous"] - before.memory["Anonymous"]
+    own = after.processes["RssAnon"] - before.processes["RssAnon"]
+    if abs(machine - own) > own / 10:
+        bench.note("**The machine was not idle, so run this again:** its anonymous memory did not "
+                   "grow by what the tasks' own did.")
     return cost_per_task(before, after)
 
 
@@ -89,9 +95,9 @@ def memory(bench: Bench) -> None:
         columns[kind], bench.case.costs[kind] = idle_cost(bench, argv, count)
         bench.target(f"Host memory per idle task: {kind[0].lower()}{kind[1:]}",
                      bench.case.costs[kind]["memory"] / host.MIB, "≤", GOALS_MIB[kind], "MiB")
-    bench.case.costs["limits"] = {name: host.sysctl(name) for name in LIMITS}
+    bench.case.costs[projection.LIMITS] = host.limits()
     bench.case.tables.append(Table(
-        f"Each of {count:,} idle tasks that have answered one request", ["", *columns],
+        [f"Each of {count:,} idle tasks that have answered one request", *columns],
         [[row, *(column[row] for column in columns.values())] for row in columns[STATIC]]))
 
 
@@ -141,7 +147,7 @@ def parked(bench: Bench) -> None:
         rows.append([kind, on_disk // 1024])
         commands.append(Command(kind, [CORDON, "run", "--from", checkpoint, image],
                                 stdin=b"40 + 2\n", prints=b"42\n"))
-    bench.case.tables.append(Table("A checkpoint, after one request", ["", "KiB on disk"], rows))
+    bench.case.tables.append(Table(["A checkpoint, after one request", "KiB on disk"], rows))
     group = bench.measure("Resuming it: start, answer and exit", commands, rounds=100, seconds=8)
     for each in group.commands:
         bench.case.costs[each.label]["resume_ms"] = each.p50_ms

@@ -59,7 +59,7 @@ def compare(bench: Bench, title: str, unit: str, full: int, write: Callable[[Pat
     quarter = command(full // 4, "")
     whole = command(full, quarter.label)
     native = Command(f"{whole.label}, native `cp`",
-                     ["busybox", "cp", "-r", inputs / str(full), out], after=whole.after)
+                     ["busybox", "cp", "-r", inputs / str(full), out], every=3, after=whole.after)
     group = bench.measure(title, [quarter, whole, native], rounds=3, seconds=20)
     bench.target(f"{whole.label} in and out", group.ratio(whole.label, quarter.label), "≤", 5,
                  "× a quarter as much")

@@ -14,12 +14,13 @@ DEBIAN_NODE_MODULES = Path("/usr/share/nodejs")  # a self-contained Node has non
 
 
 def build(bench: Bench, work: str) -> tuple[Path, list[str]]:
-    argv, files = {
+    works: dict[str, tuple[list[str], list[object]]] = {
         "empty": (["/empty"], [{"from": PROGRAMS / "empty", "to": "/empty"}]),
         "python": ([PYTHON, "-c", "pass"], [PYTHON_LIBRARY]),
         "node": (["/usr/bin/node", "-e", "0"],
                  [DEBIAN_NODE_MODULES] if DEBIAN_NODE_MODULES.exists() else []),
-    }[work]
+    }
+    argv, files = works[work]
     return bench.image(work, program=argv[0], args=argv[1:], files=files), argv
 
 
@@ -33,12 +34,13 @@ def compare(bench: Bench, work: str, rounds: int, every: int, seconds: int,
                         env={"XDG_CACHE_HOME": str(cache)},
                         files=[CORDON, image.with_suffix(".yaml"), cache])
     timing.time_ms(from_spec, bench.env)  # fills the cache
-    commands = [peers.native(root, argv), *([peers.floor()] if work == "empty" else []),
-                peers.bubblewrap(bench, root, argv),
+    commands = [peers.native(root, argv), peers.bubblewrap(bench, root, argv),
                 Command(IMAGE, [CORDON, "run", image], files=[CORDON, image]), from_spec,
-                *([peers.qemu(bench, every)] if work == "empty" else []),
-                peers.gvisor(bench, root, argv, every),
-                *peers.of_the_user(bench, work, root, argv)]
+                peers.gvisor(bench, root, argv, every)]
+    if work == "empty":
+        commands += [peers.bubblewrap(bench, root, argv, bare=True), peers.floor(),
+                     peers.qemu(bench, every)]
+    commands += peers.of_the_user(bench, work, root, argv)
     for command in commands:
         command.against = "" if command.label == "bubblewrap" else "bubblewrap"
     return bench.measure(TITLES[work] + (", cold page cache" if cold else ""), commands, rounds,
@@ -51,6 +53,8 @@ def empty(bench: Bench) -> None:
     bench.target("Empty static program, p99", group[IMAGE].p99_ms / group[IMAGE].p50_ms, "≤", 2,
                  "× its p50")
     bench.target("Empty static program", group.ratio(IMAGE, "KVM floor"), "≤", 4, "× the KVM floor")
+    bench.note("A bare bubblewrap mounts no `/dev` and no `/proc`, both of which a task in cordon "
+               f"has. cordon takes {group.ratio(IMAGE, 'bubblewrap, bare'):.2f}× its time.")
 
 
 def runtime(bench: Bench, work: str, rounds: int, every: int) -> None:
@@ -94,7 +98,7 @@ def launches(bench: Bench) -> None:
         command.workers, command.launches = workers, each
     group = bench.measure(f"{workers * each:,} launches of an empty program, {workers} at a time",
                           commands, rounds=5, seconds=20)
-    rates = {each_one.label: workers * each / each_one.p50_ms * 1000 for each_one in group.commands}
+    rates = {burst.label: workers * each / burst.p50_ms * 1000 for burst in group.commands}
     bench.note(f"That is {rates['cordon']:,.0f} launches a second for cordon, and "
                f"{rates['bubblewrap']:,.0f} for bubblewrap.")
     bench.target("Launches a second on all cores", rates["cordon"] / rates["bubblewrap"], ">", 1,

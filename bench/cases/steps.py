@@ -71,8 +71,10 @@ def steps(bench: Bench) -> None:
                          first.rest_ms])
             for name, cost in ("Checkpoint", second), ("Rollback", rollback):
                 shares[name].append(cost.ms / (1 + 2 * cost.mib))
-    bench.case.tables.append(Table(f"Steps of the Python notebook, median of {rounds}", [
+    bench.case.tables.append(Table([
         "Memory limit", "Checkpoint, MiB", "ms", "Rollback, MiB", "ms",
         "Cell after a checkpoint, ms", "After a rollback, ms"], rows))
+    bench.note(f"Each is the median of {rounds} steps of the Python notebook, by the launcher's "
+               "clock. The cell rewrites one byte of each changed page.")
     for name, each in shares.items():
         bench.target(f"{name}, at worst", max(each), "≤", 1, "× (1 ms + 2 ms a changed MiB)")

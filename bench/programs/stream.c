@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Gives or takes it all, then waits for the other side to agree. */
+/* Gives or takes it all, in pieces. */
 static void move(int fd, long total, int giving)
 {
     static char room[256 * 1024];
@@ -22,9 +22,6 @@ static void move(int fd, long total, int giving)
             errx(1, "the stream broke off with %ld bytes left", left);
         left -= moved;
     }
-    if ((giving ? read(fd, room, 1) : write(fd, room, 1)) != 1)
-        errx(1, "the stream was not acknowledged");
-    close(fd);
 }
 
 static void serve(int fd, long total)
@@ -35,8 +32,12 @@ static void serve(int fd, long total)
         err(1, "cannot listen");
     dprintf(STDOUT_FILENO, "%d\n", ntohs(address.sin_port));
     char direction;
-    for (int peer; (peer = accept(fd, NULL, NULL)) >= 0 && read(peer, &direction, 1) == 1;)
+    for (int peer; (peer = accept(fd, NULL, NULL)) >= 0 && read(peer, &direction, 1) == 1;) {
         move(peer, total, direction == 'd');
+        if (write(peer, "!", 1) != 1)
+            err(1, "cannot say that all has moved");
+        close(peer);
+    }
 }
 
 int main(int argc, char **argv)
@@ -53,6 +54,9 @@ int main(int argc, char **argv)
     if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0 || write(fd, argv[1], 1) != 1)
         err(1, "cannot connect");
     move(fd, strtol(argv[2], NULL, 10), argv[1][0] == 'u');
+    char done;
+    if (read(fd, &done, 1) != 1 || done != '!')
+        errx(1, "the server did not say that all has moved");
     puts("moved");
     return 0;
 }

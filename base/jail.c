@@ -10,12 +10,16 @@
 #include <linux/audit.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
+#include <linux/landlock.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#include "base/io.h"
 
 #define NOBODY 65534
 
@@ -35,7 +39,7 @@ static const struct jail_rule common_rules[] = {
     JAIL_ALLOW(rt_sigreturn),                 /* the end of a signal handler */
     JAIL_ALLOW(restart_syscall),              /* a wait goes on after Ctrl-Z */
     JAIL_ALLOW(rt_sigprocmask),               /* abort, which then dies of SIGSYS */
-    JAIL_ALLOW(exit_group),
+    JAIL_ALLOW(exit_group),                   /* the end */
 };
 
 struct filter {
@@ -113,6 +117,52 @@ static bool install_filter(const struct jail *jail)
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0;
 }
 
+/* Landlock's rights are numbered as they were added. Debian 12's headers end at its version 2. */
+#define LANDLOCK_TRUNCATE (1ULL << 14)
+#define LANDLOCK_BIND     1ULL
+#define LANDLOCK_CONNECT  2ULL
+#define LANDLOCK_SCOPES   3ULL /* abstract sockets and signals */
+
+/* Takes away all that this version of Landlock can, but for what the jail names. */
+static bool enter_landlock(const struct jail *jail, long version)
+{
+    static const int file_rights[] = {0, 13, 14, 15, 15, 16}; /* how many, by version */
+    struct {
+        uint64_t files, network, scopes;
+    } handled = {
+        (1ULL << file_rights[MIN(version, 5)]) - 1,
+        version < 4 ? 0 : LANDLOCK_BIND | (jail->connects ? 0 : LANDLOCK_CONNECT),
+        version < 6 ? 0 : LANDLOCK_SCOPES,
+    };
+    uint64_t to_make_files = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_READ_DIR |
+                             LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |
+                             LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER |
+                             LANDLOCK_TRUNCATE;
+    struct landlock_path_beneath_attr beneath = {to_make_files & handled.files, jail->folder};
+    CLEANUP(close_fd)
+    int rules = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    return rules >= 0 &&
+           (!jail->folder ||
+            syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0) == 0) &&
+           syscall(SYS_landlock_restrict_self, rules, 0) == 0;
+}
+
+/*
+ * Version 1 lets no hard link cross folders. So before version 2 a process with a folder changes
+ * its root instead, which takes a privilege or a user namespace. On a host with neither, its table
+ * still lets no existing file be read or written.
+ */
+static bool restrict_reach(const struct jail *jail)
+{
+    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    if (version >= (jail->folder ? 2 : 1))
+        return enter_landlock(jail, version);
+    if (jail->folder && fchdir(jail->folder) == 0 && chroot(".") != 0 &&
+        unshare(CLONE_NEWUSER) == 0)
+        (void)!chroot(".");
+    return true;
+}
+
 /*
  * Root cannot always change its user: a user namespace may map no other (EINVAL), and a container
  * may have taken the capability (EPERM). It then stays a root that has no capabilities.
@@ -137,6 +187,8 @@ static bool drop_capabilities(void)
 bool jail_enter(const struct jail *jail, struct error *error)
 {
     pid_t parent = getppid();
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || !restrict_reach(jail))
+        return fail_errno(error, "cannot confine a process with Landlock");
     if ((!jail->keep_user && !leave_root()) || !drop_capabilities())
         return fail_errno(error, "cannot give up privileges");
 
@@ -145,7 +197,7 @@ bool jail_enter(const struct jail *jail, struct error *error)
         return fail(error, "the launcher has gone");
 
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || !install_filter(jail))
+        !install_filter(jail))
         return fail_errno(error, "cannot confine a process (cordon needs seccomp filters)");
     return true;
 }

@@ -6,6 +6,10 @@
  * by its own user, dies with its parent, and is killed by SIGSYS at any system call that is not in
  * its table. Every jail allows the calls that libc needs for memory (never executable), clocks,
  * randomness, close, signal return, abort and exit: see jail.c.
+ *
+ * Where the kernel has Landlock, that is a second wall, against a mistake in a table: whatever the
+ * table allows, the process opens no file, and as far as the kernel can refuse it, binds or
+ * connects no TCP socket and reaches no other process by a signal or an abstract socket.
  */
 #pragma once
 
@@ -36,6 +40,8 @@ struct jail {
     size_t count;
     /* Root becomes the user `nobody`, unless the process must make files that its user owns. */
     bool keep_user;
+    bool connects; /* it may make TCP connections */
+    int folder;    /* unless 0, a descriptor of the one folder that it may make files under */
 };
 
 /* Call it while the process has one thread. After a failure the process must exit. */

@@ -1,12 +1,9 @@
 /* The process that reads an export stream. It confines itself before it reads the first byte. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/landlock.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -14,8 +11,6 @@
 #include "base/status.h"
 #include "cli/files/files.h"
 #include "cli/files/unpack.h"
-
-#define LANDLOCK_ABI_WITH_LINKS 2 /* before it, no hard link may cross folders */
 
 static const struct jail_rule volume_rules[] = {
     JAIL_ALLOW_IF(read, 0, UNPACK_STREAM_FD),     /* the stream */
@@ -37,44 +32,13 @@ static const struct jail_rule output_rules[] = {
     JAIL_ALLOW_IF(utimensat, 1, 0),                                /* the times of an open file */
 };
 
-/* Leaves the process no file but those under the folder. False if the kernel cannot. */
-static bool restrict_with_landlock(int folder)
-{
-    struct landlock_ruleset_attr all = {.handled_access_fs = 2 * LANDLOCK_ACCESS_FS_REFER - 1};
-    struct landlock_path_beneath_attr beneath = {
-        .allowed_access = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_READ_DIR |
-                          LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |
-                          LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER,
-        .parent_fd = folder,
-    };
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) <
-        LANDLOCK_ABI_WITH_LINKS)
-        return false;
-    int rules = (int)syscall(SYS_landlock_create_ruleset, &all, sizeof all, 0);
-    bool restricted =
-        syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0) == 0 &&
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-        syscall(SYS_landlock_restrict_self, rules, 0) == 0;
-    close(rules);
-    return restricted;
-}
-
-/* The same by a change of root, which takes a privilege or a user namespace. */
-static bool restrict_with_chroot(int folder)
-{
-    return fchdir(folder) == 0 &&
-           (chroot(".") == 0 || (unshare(CLONE_NEWUSER) == 0 && chroot(".") == 0));
-}
-
 bool unpack_confine(bool is_output, struct error *error)
 {
-    /* Where a kernel has neither, the filter still lets no existing file be read or written. */
-    if (is_output && !restrict_with_landlock(UNPACK_TARGET_FD))
-        restrict_with_chroot(UNPACK_TARGET_FD);
     struct jail jail = {
         .rules = is_output ? output_rules : volume_rules,
         .count = is_output ? ARRAY_COUNT(output_rules) : ARRAY_COUNT(volume_rules),
         .keep_user = true,
+        .folder = is_output ? UNPACK_TARGET_FD : 0,
     };
     return jail_enter(&jail, error);
 }

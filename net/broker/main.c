@@ -81,7 +81,7 @@ static bool start(struct broker *broker, struct error *error)
            (!proxy || proxy_parse(&broker->proxy, proxy, error)) &&
            (!service_read_key(message, "identity_key", &key) ||
             signer_open(&broker->identity.signer, &key, error)) &&
-           jail_enter(&(struct jail){rules, ARRAY_COUNT(rules), false}, error);
+           jail_enter(&(struct jail){rules, ARRAY_COUNT(rules), .connects = true}, error);
 }
 
 int main(void)

@@ -71,7 +71,7 @@ static bool start(struct gateway *gateway, struct error *error)
     }
     gateway->frames = (struct watch){NET_FD_FRAMES, .ready = read_frames, .context = gateway};
     loop_add(&gateway->fibers.loop, &gateway->frames);
-    return jail_enter(&(struct jail){rules, ARRAY_COUNT(rules), false}, error);
+    return jail_enter(&(struct jail){rules, .count = ARRAY_COUNT(rules)}, error);
 }
 
 int main(void)

@@ -1,9 +1,11 @@
 /*
  * A stand-in for a monitor or gateway that has been taken over. In the real jail it tries real
- * targets, all of them the test's own. Each attempt is also made with no jail, where it must work.
+ * targets, all of them the test's own. Each attempt is also made with no jail, where it must work,
+ * and under a table that allows it by mistake, where Landlock must refuse it.
  */
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/landlock.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -79,9 +81,22 @@ static long signal_thread(const struct targets *targets)
 
 typedef long attempt(const struct targets *targets);
 
-static attempt *const attempts[] = {
-    open_file, open_file_the_old_way, make_socket,  connect_socket, execute,
-    trace,     signal_process,        signal_thread};
+static const struct {
+    attempt *make;
+    long landlock; /* the version from which it refuses this, or 0 */
+} attempts[] = {{open_file, 1},      {open_file_the_old_way, 1},
+                {make_socket, 0},    {connect_socket, 4},
+                {execute, 1},        {trace, 1},
+                {signal_process, 6}, {signal_thread, 6}};
+
+/* It keeps its user, so that nothing else is what refuses. */
+static bool confine_carelessly(struct error *error)
+{
+    static const struct jail_rule careless[] = {
+        JAIL_ALLOW(openat), JAIL_ALLOW(open),   JAIL_ALLOW(socket), JAIL_ALLOW(connect),
+        JAIL_ALLOW(execve), JAIL_ALLOW(ptrace), JAIL_ALLOW(kill),   JAIL_ALLOW(tgkill)};
+    return jail_enter(&(struct jail){careless, ARRAY_COUNT(careless), .keep_user = true}, error);
+}
 
 static bool gateway_confine(struct error *error)
 {
@@ -139,15 +154,19 @@ START_TEST(a_taken_over_process_reaches_nothing)
     ck_assert_int_eq(listen(listener, 1), 0);
     ck_assert_int_eq(getsockname(listener, &targets.listener, &size), 0);
 
-    int as_monitor = stand_in(monitor_confine, attempts[_i], &targets);
-    int as_gateway = stand_in(gateway_confine, attempts[_i], &targets);
-    int unconfined = stand_in(NULL, attempts[_i], &targets);
+    int as_monitor = stand_in(monitor_confine, attempts[_i].make, &targets);
+    int as_gateway = stand_in(gateway_confine, attempts[_i].make, &targets);
+    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    bool walled = attempts[_i].landlock && version >= attempts[_i].landlock;
+    int careless = walled ? stand_in(confine_carelessly, attempts[_i].make, &targets) : REFUSED;
+    int unconfined = stand_in(NULL, attempts[_i].make, &targets);
     unlink(targets.file);
     kill(targets.process, SIGKILL);
     waitpid(targets.process, NULL, 0);
 
     ck_assert_int_eq(as_monitor, -SIGSYS);
-    ck_assert_int_eq(as_gateway, attempts[_i] == open_file ? REFUSED : -SIGSYS);
+    ck_assert_int_eq(as_gateway, attempts[_i].make == open_file ? REFUSED : -SIGSYS);
+    ck_assert_int_eq(careless, REFUSED);
     ck_assert_int_eq(unconfined, SUCCEEDED);
 }
 END_TEST

@@ -32,7 +32,7 @@ def compute(bench: Bench) -> None:
         commands += [Command(f"{work}, native", [str(native), *args]),
                      Command(f"{work}, cordon", [CORDON, "run", image, "--", *args],
                              f"{work}, native")]
-    group = bench.measure("Compute-bound work, start included", commands, rounds=5, seconds=60)
+    group = bench.measure("Compute-bound work, start included", commands, rounds=5, seconds=45)
     for work in works:
         bench.target(f"Compute: {work}", 100 * group.ratio(f"{work}, native", f"{work}, cordon"),
                      "≥", 97, "% of native speed")

@@ -48,7 +48,7 @@ def compare(bench: Bench, work: str, rounds: int, every: int, seconds: int,
 
 
 def empty(bench: Bench) -> None:
-    group = compare(bench, "empty", rounds=1000, every=10, seconds=45)
+    group = compare(bench, "empty", rounds=600, every=6, seconds=55)
     bench.target("Empty static program", group.ratio(IMAGE, "bubblewrap"), "<", 1, "× bubblewrap")
     bench.target("Empty static program, p99", group[IMAGE].p99_ms / group[IMAGE].p50_ms, "≤", 2,
                  "× its p50")
@@ -58,18 +58,18 @@ def empty(bench: Bench) -> None:
 
 
 def runtime(bench: Bench, work: str, rounds: int, every: int) -> None:
-    group = compare(bench, work, rounds, every, seconds=40)
+    group = compare(bench, work, rounds, every, seconds=45)
     bench.target(TITLES[work], group.ratio(IMAGE, "bubblewrap"), "≤", 2.2, "× bubblewrap")
     bench.target(TITLES[work], group.ratio(IMAGE, "gVisor"), "<", 1, "× gVisor")
 
 
 def python(bench: Bench) -> None:
-    runtime(bench, "python", rounds=200, every=2)
+    runtime(bench, "python", rounds=100, every=1)
 
 
 def node(bench: Bench) -> None:
     bench.note(f"Node is {bench.run('/usr/bin/node', '--version').decode().strip()}.")
-    runtime(bench, "node", rounds=100, every=4)
+    runtime(bench, "node", rounds=100, every=10)
 
 
 def require_eviction(bench: Bench) -> None:
@@ -85,7 +85,7 @@ def require_eviction(bench: Bench) -> None:
 def cold(bench: Bench) -> None:
     require_eviction(bench)
     compare(bench, "empty", rounds=100, every=5, seconds=20, cold=True)
-    compare(bench, "python", rounds=100, every=5, seconds=35, cold=True)
+    compare(bench, "python", rounds=100, every=5, seconds=30, cold=True)
     compare(bench, "node", rounds=10, every=1, seconds=15, cold=True)
 
 

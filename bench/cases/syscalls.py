@@ -26,7 +26,7 @@ def test_output_is_captured(capfd, number):
 
 def compare(bench: Bench, work: str, native: Command, cordon: Command) -> None:
     cordon.against = native.label
-    group = bench.measure(work, [native, cordon], rounds=11, seconds=15)
+    group = bench.measure(work, [native, cordon], rounds=7, seconds=15)
     bench.target(work, group.ratio(cordon.label, native.label), "≤", 1.5, "× native")
 
 

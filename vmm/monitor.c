@@ -185,7 +185,10 @@ static bool start_guest(struct machine *machine, const struct monitor_checkpoint
         return warm_start(warm, machine, checkpoints, error);
     case MONITOR_BOOTS_AND_SAVES:
         warm_begin_making(warm, machine, checkpoints->file);
-        return machine_boot(machine, error);
+        if (!machine_boot(machine, error))
+            return false;
+        machine_resume_page(machine)->news = RESUME_MAKING_WARM;
+        return true;
     default:
         return machine_boot(machine, error);
     }

@@ -126,6 +126,9 @@
 #define RESUME_RESTORED      1
 #define RESUME_WORLD_CHANGED 2 /* no connection has survived; see `ca` and `other_content` too */
 
+/* Set at boot if the guest is to become a warm start, each page of which then costs every start. */
+#define RESUME_MAKING_WARM 4
+
 #ifndef __ASSEMBLER__
 #include <stdint.h>
 

@@ -73,6 +73,11 @@ static size_t plan_read(struct inode *inode, u64 first, size_t wanted)
     return count;
 }
 
+static _Noreturn void fail_to_read(const struct inode *inode)
+{
+    panic("cannot read from the disk for %s", inode->mount->grant ?: "/");
+}
+
 static void *read_run(struct inode *inode, u64 first, size_t wanted)
 {
     void *pages[RUN_MAX];
@@ -85,7 +90,7 @@ static void *read_run(struct inode *inode, u64 first, size_t wanted)
     u32 block = slot_at(inode, first).block;
     u64 offset = block ? spill_offset(block) : inode->lower_offset + first * PAGE_SIZE;
     if (pages_transfer(block ? mount->spill->disk : mount->lower, offset, pages, count, false))
-        panic("cannot read from the disk for %s", mount->grant ?: "/");
+        fail_to_read(inode);
 
     page_get(pages[0]);
     for (size_t i = 0; i < count; i++)
@@ -128,8 +133,36 @@ void cache_fetch(struct inode *inode, const struct page_range *ranges, size_t co
         }
     }
     if (disk_batch_end(&batch))
-        panic("cannot read from the disk for %s", inode->mount->grant ?: "/");
+        fail_to_read(inode);
     reclaim_postpone(inode);
+}
+
+static void *read_huge_page(struct inode *inode, u64 first)
+{
+    bool possible = is_lower(inode, first + HUGE_PAGES - 1) && !inode->mount->stale &&
+                    run_length(inode, first, HUGE_PAGES) == HUGE_PAGES &&
+                    pages_free() > 2 * HUGE_PAGES;
+    char *pages = possible ? page_try_alloc_huge() : NULL;
+    if (!pages)
+        return NULL;
+    if (disk_read(inode->mount->lower, inode->lower_offset + first * PAGE_SIZE, pages, HUGE_SIZE))
+        fail_to_read(inode);
+    for (size_t i = 0; i < HUGE_PAGES; i++)
+        install(inode, first + i, pages + i * PAGE_SIZE);
+    return pages;
+}
+
+void *cache_huge_page(struct inode *inode, u64 first, bool may_read)
+{
+    struct slot slot = slot_at(inode, first);
+    if (!slot.frame)
+        return may_read && !slot.block ? read_huge_page(inode, first) : NULL;
+    if (slot.frame % HUGE_PAGES || first + HUGE_PAGES > pages_in(inode->size))
+        return NULL;
+    for (size_t i = 1; i < HUGE_PAGES; i++)
+        if (slot_at(inode, first + i).frame != slot.frame + i)
+            return NULL;
+    return slot_page(slot);
 }
 
 void *cache_next_page(struct inode *inode, u64 *number, u64 end)

@@ -22,6 +22,11 @@ static inline u64 pages_in(u64 size)
 void *cache_page(struct inode *inode, u64 number, size_t wanted);
 /* Reads what is missing of some ranges, in one exit, or nothing if memory is short. */
 void cache_fetch(struct inode *inode, const struct page_range *ranges, size_t count);
+/*
+ * The huge page that holds HUGE_PAGES of the file from `first`, or NULL. With `may_read`, one is
+ * made if none of them is in memory. It gets no reference.
+ */
+void *cache_huge_page(struct inode *inode, u64 first, bool may_read);
 /* The first page from `*number` on, and before `end`, that is in memory. It gets no reference. */
 void *cache_next_page(struct inode *inode, u64 *number, u64 end);
 /* Hands the caller the cache's reference to a page, if it is the only one and the disk has a copy.

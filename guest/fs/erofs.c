@@ -7,6 +7,9 @@
 #include "guest/mm/heap.h"
 #include "guest/mm/page.h"
 
+/* Blocks of inodes and folders that are read together. */
+#define READ_WINDOW 8UL
+
 /* One block of a folder, held in the cache. */
 struct block {
     void *page;
@@ -17,7 +20,12 @@ struct block {
 /* Where a byte of the disk is. The caller puts `*page` back. */
 static const void *hold_bytes(const struct mount *mount, u64 offset, void **page)
 {
-    *page = cache_page(mount->lower_bytes, offset / PAGE_SIZE, 1);
+    u64 number = offset / PAGE_SIZE, lowest = mount->inodes_offset / PAGE_SIZE;
+    if (!cache_holds(mount->lower_bytes, number)) {
+        struct page_range around = {MAX(align_down(number, READ_WINDOW), lowest), READ_WINDOW};
+        cache_fetch(mount->lower_bytes, &around, 1);
+    }
+    *page = cache_page(mount->lower_bytes, number, 1);
     return (char *)*page + offset % PAGE_SIZE;
 }
 

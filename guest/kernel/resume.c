@@ -16,7 +16,7 @@ void resume_check(void)
     struct machine_resume *page = boot.resume;
     if (!page || !(page->news & RESUME_RESTORED))
         return;
-    page->news &= ~(u64)RESUME_RESTORED;
+    page->news &= ~(u64)(RESUME_RESTORED | RESUME_MAKING_WARM);
     random_seed(page->seed);
     boot.counter_khz = page->counter_khz;
     boot.wall_ns = page->wall_ns;
@@ -24,6 +24,11 @@ void resume_check(void)
     size_t index = 0;
     list_for_each (device, &virtio_devices, struct virtio_device, link)
         device->sectors = page->devices[index++].sectors;
+}
+
+bool resume_is_making_warm(void)
+{
+    return boot.resume && boot.resume->news & RESUME_MAKING_WARM;
 }
 
 static void trust_another_ca(char *ca)

@@ -7,6 +7,7 @@
 
 #include "guest/drivers/platform.h"
 #include "guest/drivers/virtio.h"
+#include "guest/mm/idle.h"
 #include "guest/mm/paging.h"
 #include "guest/x86_64/cpu.h"
 
@@ -79,7 +80,7 @@ static struct thread *wait_for_runnable(void)
         struct thread *next = list_first(&run_queue, struct thread, run_link);
         if (!next) {
             if (time_until(timers_next()) && !interrupt_pending)
-                platform_wait(timers_next());
+                idle_wait(timers_next());
             take_events();
             running_since = clock_now();
             continue;

@@ -6,7 +6,9 @@
 
 #include "guest/fs/cache.h"
 #include "guest/fs/file.h"
+#include "guest/kernel/resume.h"
 #include "guest/lib/string.h"
+#include "guest/mm/idle.h"
 #include "guest/mm/paging.h"
 #include "guest/proc/process.h"
 
@@ -17,6 +19,8 @@
 /* What a fault reads of a file while memory is plentiful. */
 #define CODE_READ_WINDOW 128
 #define DATA_READ_WINDOW 64
+/* And where the pages held count for more than the time taken. */
+#define THRIFTY_READ_WINDOW 8
 
 /* A private, writable file mapping up to this size is a data segment: most of it will be written.
  */
@@ -113,15 +117,40 @@ static void *next_cached(struct space *space, const struct region *region, uaddr
     return NULL;
 }
 
-void space_map_cached(struct space *space, const struct region *region, uaddr start, uaddr end)
+/* A large program runs through so much of its code that huge pages are worth reading whole. */
+static bool try_huge_code(struct space *space, const struct region *region, struct range table,
+                          bool may_read)
 {
-    if (!region->protection)
-        return;
+    if (region->protection != (PROT_READ | PROT_EXEC) || table.end - table.start < HUGE_SIZE ||
+        !paging_is_vacant(space, table.start))
+        return false;
+    char *pages = cache_huge_page(region->file->inode, page_in_file(region, table.start), may_read);
+    if (!pages)
+        return false;
+    for (size_t i = 0; i < HUGE_PAGES; i++)
+        page_get(pages + i * PAGE_SIZE);
+    paging_set_huge(space, table.start, entry_make(pages, region->protection) | PTE_FILE);
+    return true;
+}
+
+static void map_cached(struct space *space, const struct region *region, struct range range)
+{
     u64 *slot;
-    for (void *page; (page = next_cached(space, region, &start, end, &slot)); start += PAGE_SIZE) {
+    uaddr at = range.start;
+    for (void *page; (page = next_cached(space, region, &at, range.end, &slot)); at += PAGE_SIZE) {
         page_get(page);
-        paging_set(space, slot, start,
+        paging_set(space, slot, at,
                    entry_make(page, (region->protection & PROT_EXEC) | PROT_READ) | PTE_FILE);
+    }
+}
+
+void space_map_cached(struct space *space, const struct region *region)
+{
+    for (uaddr at = region->start; at < region->end && region->protection;) {
+        struct range table = window(region, at, HUGE_PAGES);
+        if (!try_huge_code(space, region, table, false))
+            map_cached(space, region, table);
+        at = table.end;
     }
 }
 
@@ -141,19 +170,32 @@ void space_copy_cached(struct space *space, const struct region *region, bool ma
     }
 }
 
+static bool is_thrifty(void)
+{
+    return idle_wants_thrift() || resume_is_making_warm();
+}
+
+static size_t read_window(const struct region *region)
+{
+    if (is_thrifty())
+        return THRIFTY_READ_WINDOW;
+    return region->protection & PROT_EXEC ? CODE_READ_WINDOW : DATA_READ_WINDOW;
+}
+
 /* Reads a wide window, and maps all that is in memory for the table around it. */
 static void read_around(struct space *space, const struct region *region, uaddr address)
 {
     struct inode *inode = region->file->inode;
+    struct range table = window(region, address, HUGE_PAGES);
+    if (try_huge_code(space, region, table, !is_thrifty()))
+        return;
     if (!cache_holds(inode, page_in_file(region, address))) {
-        struct range read = window(
-            region, address, region->protection & PROT_EXEC ? CODE_READ_WINDOW : DATA_READ_WINDOW);
+        struct range read = window(region, address, read_window(region));
         struct page_range pages = {page_in_file(region, read.start),
                                    (read.end - read.start) / PAGE_SIZE};
         cache_fetch(inode, &pages, 1);
     }
-    struct range table = window(region, address, HUGE_PAGES);
-    space_map_cached(space, region, table.start, table.end);
+    map_cached(space, region, table);
     reclaim_postpone(inode);
 }
 

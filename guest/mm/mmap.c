@@ -9,7 +9,8 @@
 #define PROT_ANY (PROT_READ | PROT_WRITE | PROT_EXEC)
 
 /* Small writable mappings are nearly always used at once, so they are filled with no fault. */
-#define PREFILL_MAX (64 * KIB)
+#define PREFILL_MAX      (64 * KIB)
+#define HEAP_PREFILL_MAX (256 * KIB)
 
 /*
  * Like a container's, the memory limit counts pages in use and not reservations. Only a request
@@ -133,10 +134,8 @@ SYSCALL(brk, uaddr end)
             end - layout->heap_start > current->process->limits[RLIMIT_DATA].rlim_cur ||
             !may_grow_by(space, added.end - added.start, true) || space_map(space, &added))
             return (long)layout->heap_end;
-        /* A heap that has grown a few times is likely to use what it asks for. */
-        size_t prefill = MIN(added.start - layout->heap_start + 4 * PAGE_SIZE, 4 * PREFILL_MAX);
         if (pages_are_plentiful())
-            space_populate(space, added.start, MIN(added.end, added.start + prefill));
+            space_populate(space, added.start, MIN(added.end, added.start + HEAP_PREFILL_MAX));
     } else if (added.end < added.start && space_unmap(space, added.end, added.start)) {
         return (long)layout->heap_end;
     }

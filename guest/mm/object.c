@@ -88,6 +88,6 @@ void object_prepare(struct space *space, uaddr address, enum object_kind kind)
         if (is_small_data(regions[i]))
             space_copy_cached(space, regions[i], takes);
         else if (!(regions[i]->protection & PROT_WRITE))
-            space_map_cached(space, regions[i], regions[i]->start, regions[i]->end);
+            space_map_cached(space, regions[i]);
     }
 }

@@ -84,6 +84,7 @@ void pages_init(u64 first_free, u64 ram_end)
         open_chunk(books);
     for (size_t number = 0; number < opened; number++)
         claim(number, 0, MIN(HUGE_PAGES, number_of(books) - number * HUGE_PAGES), false);
+    paging_grow_pool();
 }
 
 /* The first of `count` free pages in a row, or HUGE_PAGES. */
@@ -198,6 +199,14 @@ u32 page_references(const void *page)
 u16 *page_tag(const void *page)
 {
     return &chunks[number_of(page) / HUGE_PAGES]->tags[number_of(page) % HUGE_PAGES];
+}
+
+void pages_clear_free(void)
+{
+    for (size_t number = lowest; number < opened; number++)
+        for (size_t index = 0; index < chunks[number]->untouched; index++)
+            if (!is_used(chunks[number], index))
+                memset(page_at(number, index), 0, PAGE_SIZE);
 }
 
 size_t pages_total(void)

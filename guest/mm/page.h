@@ -31,6 +31,9 @@ u32 page_references(const void *page);
 /* Sixteen bits for the use of whoever allocated the page. */
 u16 *page_tag(const void *page);
 
+/* Fills the free pages that have been used with zeros. */
+void pages_clear_free(void);
+
 size_t pages_total(void);
 size_t pages_free(void);
 

@@ -13,6 +13,8 @@
 u64 paging_init(u64 first_free, u64 ram_end);
 /* Sees that the kernel can reach a physical address. */
 void paging_map_ram(u64 physical);
+/* Sets pages aside for tables. Done at boot, this puts them in the huge page of the first ones. */
+void paging_grow_pool(void);
 
 void paging_create(struct space *space);
 /* Releases every page and table. */
@@ -24,7 +26,7 @@ void paging_activate(struct space *space);
 u64 paging_lookup(const struct space *space, uaddr address);
 /* Where that entry is, after making tables or splitting a huge page as needed. */
 u64 *paging_entry(struct space *space, uaddr address);
-/* Whether nothing, not even a table, is in the huge page around an address. */
+/* Whether nothing is mapped in the huge page around an address, as paging_set_huge requires. */
 bool paging_is_vacant(const struct space *space, uaddr address);
 void paging_set_huge(struct space *space, uaddr address, u64 entry);
 
@@ -32,8 +34,8 @@ void paging_set_huge(struct space *space, uaddr address, u64 entry);
 void paging_set(struct space *space, u64 *slot, uaddr address, u64 entry);
 
 /*
- * Calls `visit` for each entry in the range that is not zero. It splits huge pages, so it may
- * allocate, except in a file's region, which has none.
+ * Calls `visit` for each entry in the range that is not zero. It splits anonymous huge pages, so it
+ * may allocate, except in a file's region. A file's huge page is dropped instead, to fault again.
  */
 typedef void paging_visitor(struct space *space, u64 *slot, uaddr address, void *context);
 void paging_visit(struct space *space, uaddr start, uaddr end, paging_visitor *visit,
@@ -41,7 +43,7 @@ void paging_visit(struct space *space, uaddr start, uaddr end, paging_visitor *v
 
 /* A visitor that empties the entry. */
 void paging_drop(struct space *space, u64 *slot, uaddr address, void *context);
-/* Empties a range, and frees the tables that this leaves empty. */
+/* Empties a range, and may free the tables that this leaves empty. */
 void paging_clear(struct space *space, uaddr start, uaddr end);
 
 /* An entry for `page` that allows `protection`. */

@@ -12,7 +12,7 @@ extern char first_thread_block[];
 
 void cpu_init(void);
 
-/* Each takes a trip through ring 0. */
+/* Each takes a trip through ring 0. `count` is at most INVALIDATE_MAX. */
 void cpu_load_root(u64 physical);
 void cpu_invalidate_pages(uaddr first, size_t count);
 

@@ -13,6 +13,10 @@
 #define FRAME_SIZE (20 * 8)
 #define FLAGS_IF   0x202
 
+#define GATE_SIZE          16
+#define GATE_OFFSET_MIDDLE 6
+#define INVLPG_SIZE        7
+
 /* Leaves ring 0 for `handler`, with the stack pointer at `stack`. */
 .macro to_ring3 handler, stack
     lea .Lframe\@(%rip), %rsp
@@ -131,7 +135,7 @@ interrupt_handler:
     jmp trap_handler
 .endm
 
-.irp vector, 0, 1, 3, 4, 5, 8, 10, 11, 12, 13, 16, 17, 19
+.irp vector, 0, 1, 3, 4, 5, 6, 8, 10, 11, 12, 13, 16, 17, 19
 gate_\vector:
     trap \vector
 .endr
@@ -154,32 +158,40 @@ trap_handler:
     call trap_handle
     jmp return_to_application
 
-/* ud2 is how the kernel asks for ring 0, since PVM refuses `int`. Its %rax says what to run. */
-gate_6:
-    cmpq $0, (%rsp)
-    jns 1f
-    addq $2, (%rsp)
-    jmp *%rax
-1:  trap 6
+/*
+ * PVM refuses `int`, so the kernel borrows the breakpoint's gate to reach ring 0. It points the gate
+ * straight at the code in %rax, which spares ring 0 from finding out who asked, and for what.
+ */
+run_in_ring0:
+    call aim_breakpoint_gate
+    int3
+    lea gate_3(%rip), %rax
+aim_breakpoint_gate:
+    mov %ax, idt + 3 * GATE_SIZE(%rip)
+    shr $16, %eax
+    mov %ax, idt + 3 * GATE_SIZE + GATE_OFFSET_MIDDLE(%rip)
+    ret
 
     .globl cpu_load_root
 cpu_load_root:
     lea 1f(%rip), %rax
-    ud2
-    ret
+    jmp run_in_ring0
 1:  mov %rdi, %cr3
     iretq
 
+/* Enters a row of invlpg, all of one length, as far from its end as there are pages. */
     .globl cpu_invalidate_pages
 cpu_invalidate_pages:
     lea 1f(%rip), %rax
-    mov %rsi, %rcx
-    ud2
-    ret
-1:  invlpg (%rdi)
-    add $4096, %rdi
-    loop 1b
-    iretq
+    imul $INVLPG_SIZE, %rsi
+    sub %rsi, %rax
+    jmp run_in_ring0
+    .set page, INVALIDATE_MAX
+    .rept INVALIDATE_MAX
+    .set page, page - 1
+    {disp32} invlpg page * 4096(%rdi)
+    .endr
+1:  iretq
 
 /* Stores the stack pointer at (%rdi), and carries on where the one in %rsi was stored. */
     .globl cpu_switch_stacks

@@ -15,6 +15,9 @@
 /* Kept free above the libraries, where shortcut.c has no choice but to put some of its stubs. */
 #define SHORTCUT_REACH 0x48100000
 
+/* The most pages that are invalidated one by one. Past that, reloading CR3 is cheaper. */
+#define INVALIDATE_MAX 40
+
 /* Where the clock's parameters sit in the vDSO's one page. */
 #define VDSO_CLOCK_OFFSET 0xfc0
 

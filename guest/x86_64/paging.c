@@ -1,7 +1,8 @@
 /*
  * Four-level page tables. Under shadow paging the host write-protects every page that has served as
  * a table, and will not map the 2 MiB around it as one. So tables come from a pool of their own and
- * never go back to being data.
+ * never go back to being data. Each write to a table of tables is emulated, so a process that ends
+ * leaves its tree, emptied, to the next, whose layout is much the same.
  */
 #include "guest/mm/paging.h"
 
@@ -10,10 +11,15 @@
 #include "guest/lib/string.h"
 #include "guest/x86_64/cpu.h"
 
-#define ROOT_LEVEL   3
-#define KERNEL_SLOT  (TABLE_ENTRIES - 1)
-#define POOL_GROWTH  8
-#define INVLPG_LIMIT 8 /* past this many pages, reloading CR3 is cheaper */
+#define ROOT_LEVEL        3
+#define KERNEL_SLOT       (TABLE_ENTRIES - 1)
+#define POOL_GROWTH       32
+#define POOL_GROWTH_LEAST 8
+
+/* Empty tables are left in place until this many are in use. */
+#define TABLES_TO_SPARE   128
+#define SPARE_TREES_MAX   4
+#define SPARE_TREE_TABLES 64
 
 extern u64 boot_root[], kernel_directories[];
 
@@ -23,9 +29,13 @@ static bool boot_root_taken;
 static u64 *active_root = boot_root;
 static uaddr stale_start = USER_TOP, stale_end;
 
+static size_t tables_in_use;
 static u64 *fresh_tables;
 static size_t fresh_count;
 static u64 *free_tables; /* linked through entry 0, which is then never present */
+
+static u64 *spare_trees[SPARE_TREES_MAX];
+static size_t spare_tree_count;
 
 /* One whole store, which the host can emulate without giving up its shadow of the table. */
 static void store(u64 *slot, u64 entry)
@@ -50,22 +60,31 @@ void paging_map_ram(u64 physical)
     spare_directories += PAGE_SIZE;
 }
 
+void paging_grow_pool(void)
+{
+    fresh_tables = page_try_alloc_run(POOL_GROWTH);
+    fresh_count = fresh_tables ? POOL_GROWTH : POOL_GROWTH_LEAST;
+    fresh_tables = fresh_tables ?: page_alloc_run(POOL_GROWTH_LEAST);
+}
+
 static u64 *table_alloc(void)
 {
+    tables_in_use++;
     u64 *table = free_tables;
     if (table) {
         free_tables = (u64 *)table[0];
         return memset(table, 0, PAGE_SIZE);
     }
-    if (!fresh_count) {
-        fresh_tables = page_alloc_run(POOL_GROWTH);
-        fresh_count = POOL_GROWTH;
-    }
-    return fresh_tables + (POOL_GROWTH - fresh_count--) * TABLE_ENTRIES;
+    if (!fresh_count)
+        paging_grow_pool();
+    fresh_count--;
+    fresh_tables += TABLE_ENTRIES;
+    return fresh_tables - TABLE_ENTRIES;
 }
 
 static void table_free(u64 *table)
 {
+    tables_in_use--;
     store(table, (u64)free_tables);
     free_tables = table;
 }
@@ -97,52 +116,80 @@ u64 entry_make(const void *page, unsigned protection)
 
 void paging_create(struct space *space)
 {
+    if (spare_tree_count) {
+        space->root = spare_trees[--spare_tree_count];
+        return;
+    }
     space->root = boot_root_taken ? table_alloc() : boot_root;
     if (boot_root_taken)
         space->root[KERNEL_SLOT] = physical_address(kernel_directories) | PTE_TABLE;
     boot_root_taken = true;
 }
 
-/* The CPU may still be using the root, so that is freed when another takes its place. */
-static u64 *retired_root;
-
-static void destroy_table(u64 *table, unsigned level)
+static size_t entries_in(unsigned level)
 {
-    size_t count = level == ROOT_LEVEL ? TABLE_ENTRIES / 2 : TABLE_ENTRIES;
-    for (size_t i = 0; i < count; i++) {
+    return level == ROOT_LEVEL ? TABLE_ENTRIES / 2 : TABLE_ENTRIES;
+}
+
+/* Returns how many tables there are, with this one. */
+static size_t release_pages(u64 *table, unsigned level)
+{
+    size_t tables = 1;
+    for (size_t i = 0; i < entries_in(level); i++) {
         if (!table[i])
             continue;
         if (level && !(table[i] & PTE_HUGE)) {
-            destroy_table(entry_page(table[i]), level - 1);
+            tables += release_pages(entry_page(table[i]), level - 1);
             continue;
         }
         for (size_t offset = 0; offset < span(level); offset += PAGE_SIZE)
             page_put((char *)entry_page(table[i]) + offset);
+        store(&table[i], 0);
     }
-    if (table == active_root)
-        retired_root = table;
-    else
-        table_free(table);
+    return tables;
 }
+
+static void free_tree(u64 *table, unsigned level)
+{
+    for (size_t i = 0; level && i < entries_in(level); i++)
+        if (table[i])
+            free_tree(entry_page(table[i]), level - 1);
+    table_free(table);
+}
+
+static void retire_tree(u64 *root, size_t tables)
+{
+    if (tables <= SPARE_TREE_TABLES && spare_tree_count < SPARE_TREES_MAX)
+        spare_trees[spare_tree_count++] = root;
+    else
+        free_tree(root, ROOT_LEVEL);
+}
+
+/* The CPU may still be using an emptied tree, which is then retired once another is active. */
+static size_t tables_to_retire;
 
 void paging_destroy(struct space *space)
 {
-    destroy_table(space->root, ROOT_LEVEL);
+    size_t tables = release_pages(space->root, ROOT_LEVEL);
+    if (space->root == active_root)
+        tables_to_retire = tables;
+    else
+        retire_tree(space->root, tables);
 }
 
 void paging_activate(struct space *space)
 {
     size_t stale_pages = stale_end ? (stale_end - stale_start) / PAGE_SIZE : 0;
-    if (space->root != active_root || stale_pages > INVLPG_LIMIT)
+    if (space->root != active_root || stale_pages > INVALIDATE_MAX)
         cpu_load_root(physical_address(space->root));
     else if (stale_pages)
         cpu_invalidate_pages(stale_start, stale_pages);
+    if (tables_to_retire)
+        retire_tree(active_root, tables_to_retire);
+    tables_to_retire = 0;
     active_root = space->root;
     stale_start = USER_TOP;
     stale_end = 0;
-    if (retired_root)
-        table_free(retired_root);
-    retired_root = NULL;
 }
 
 /* The entry at `level`, or the one above it at which the walk ends. */
@@ -162,9 +209,18 @@ u64 paging_lookup(const struct space *space, uaddr address)
     return entry;
 }
 
+static bool is_empty(const u64 *table)
+{
+    for (size_t i = 0; i < TABLE_ENTRIES; i++)
+        if (table[i])
+            return false;
+    return true;
+}
+
 bool paging_is_vacant(const struct space *space, uaddr address)
 {
-    return !walk(space, address, 1);
+    u64 entry = walk(space, address, 1);
+    return !entry || (!(entry & PTE_HUGE) && is_empty(entry_page(entry)));
 }
 
 /* The table beneath a slot, made if there is none, and from the huge page if there is one. */
@@ -202,9 +258,22 @@ static void count_resident(struct space *space, long pages)
     space->peak_resident_pages = MAX(space->peak_resident_pages, space->resident_pages);
 }
 
+/* Puts `entry` in the place of an empty table. */
+static void replace_table(struct space *space, u64 *slot, uaddr address, u64 entry)
+{
+    u64 *table = entry_page(*slot);
+    store(slot, entry);
+    table_free(table);
+    mark_stale(space, address, address + HUGE_SIZE);
+}
+
 void paging_set_huge(struct space *space, uaddr address, u64 entry)
 {
-    store(make_slot(space, address, 1), entry | PTE_HUGE);
+    u64 *slot = make_slot(space, address, 1);
+    if (*slot)
+        replace_table(space, slot, address, entry | PTE_HUGE);
+    else
+        store(slot, entry | PTE_HUGE);
     count_resident(space, HUGE_PAGES);
 }
 
@@ -237,19 +306,6 @@ static void drop_huge(struct space *space, u64 *slot, uaddr address)
     mark_stale(space, address, address + HUGE_SIZE);
 }
 
-/* Programs that scatter their mappings, as V8 does, would otherwise leave tables behind for ever.
- */
-static void free_if_empty(struct space *space, u64 *slot, uaddr address)
-{
-    u64 *table = entry_page(*slot);
-    for (size_t i = 0; i < TABLE_ENTRIES; i++)
-        if (table[i])
-            return;
-    store(slot, 0);
-    table_free(table);
-    mark_stale(space, address, address + HUGE_SIZE);
-}
-
 static void visit_table(const struct visit *visit, u64 *table, unsigned level, uaddr start,
                         uaddr end)
 {
@@ -260,12 +316,14 @@ static void visit_table(const struct visit *visit, u64 *table, unsigned level, u
             continue;
         if (!level) {
             visit->visitor(visit->space, slot, at, visit->context);
-        } else if (visit->clears && *slot & PTE_HUGE && next - at == HUGE_SIZE) {
-            drop_huge(visit->space, slot, at);
+        } else if (*slot & PTE_HUGE &&
+                   (*slot & PTE_FILE || (visit->clears && next - at == HUGE_SIZE))) {
+            drop_huge(visit->space, slot, align_down(at, HUGE_SIZE));
         } else {
             visit_table(visit, descend(visit->space, slot, at), level - 1, at, next);
-            if (visit->clears)
-                free_if_empty(visit->space, slot, at);
+            /* Programs that scatter their mappings, as V8 does, would leave tables without end. */
+            if (visit->clears && tables_in_use > TABLES_TO_SPARE && is_empty(entry_page(*slot)))
+                replace_table(visit->space, slot, at, 0);
         }
     }
 }

@@ -18,7 +18,7 @@
 #include "guest/proc/process.h"
 
 /* A rewrite costs about as much as this many traps. */
-#define BUSY_CALLS 24
+#define BUSY_CALLS 12
 
 #define SITE_BITS 8
 

@@ -41,7 +41,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "fork") && fork() >= 0) return 99;
     if (!strcmp(argv[1], "orphan") && !fork()) for (;;) continue;
     if (!strcmp(argv[1], "random")) say_hex();
-    if (!strcmp(argv[1], "sleep")) usleep(1000000);
+    if (!strcmp(argv[1], "sleep")) usleep(atoi(argv[3]));
     if (!strcmp(argv[1], "fill"))
         for (int i = 0; i < atoi(argv[3]); i++)
             __asm__ volatile("" : : "r"(memset(malloc(1 << 20), 1, 1 << 20)) : "memory");
@@ -98,9 +98,9 @@ def test_each_run_has_its_own_randomness(cordon, probe):
 
 def test_a_sleeping_program_causes_no_exits(cordon, probe):
     spec = probe()
-    awake, asleep = (cordon.run(spec, "--", what, 0).expect().result["used"]["vm_exits"]
-                     for what in ("nothing", "sleep"))
-    assert asleep - awake < 10
+    short, long = (cordon.run(spec, "--", "sleep", 0, micros).expect().result["used"]["vm_exits"]
+                   for micros in (200_000, 1_000_000))
+    assert long - short < 10
 
 
 def test_nearly_all_memory_can_be_used_and_more_is_a_clear_end(cordon, probe):

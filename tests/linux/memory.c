@@ -74,6 +74,35 @@ SVM_CASE(protection_changes_take_effect_at_once)
     }
 }
 
+SVM_CASE(a_change_of_any_length_reaches_each_of_its_pages)
+{
+    for (long pages = 1; pages <= 48; pages++) {
+        char *memory = map((pages + 2) * PAGE);
+        stamp(memory, (pages + 2) * PAGE, 0);
+        CHECK_OK(mprotect(memory + PAGE, (size_t)(pages * PAGE), PROT_READ));
+        for (long page = 0; page < pages + 2; page++)
+            CHECK_EQ(fault_of(memory + page * PAGE, true), page && page <= pages ? SIGSEGV : 0);
+    }
+}
+
+SVM_CASE(a_process_sees_nothing_of_those_before_it)
+{
+    char *const place = (char *)0x200000000;
+    for (long round = 0; round < 12; round++) {
+        long size = round % 3 ? 8 * MEGABYTE : 4 * PAGE;
+        pid_t child = CHECK_OK(fork());
+        if (!child) {
+            for (long at = 0; at < 8 * MEGABYTE; at += MEGABYTE)
+                CHECK_EQ(fault_of(place + at, false), SIGSEGV);
+            CHECK_OK(mmap(place, (size_t)size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0));
+            for (long at = 0; at < size; at += PAGE)
+                CHECK_EQ(place[at]++, 0);
+            _exit(0);
+        }
+        CHECK_EXITS(child, 0);
+    }
+}
+
 CASE(reused_memory_is_zero)
 {
     for (int round = 0; round < 4; round++) {

@@ -13,7 +13,7 @@
 #include "base/status.h"
 #include "cli/commands.h"
 #include "image/build/build.h"
-#include "image/build/draft.h"
+#include "image/build/scratch.h"
 #include "image/build/seal.h"
 #include "image/build/sources.h"
 #include "policy/table.h"

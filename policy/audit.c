@@ -17,7 +17,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/json.h"
 
 #define TAIL_FORMAT ",\"hash\":\"%s\"}"
@@ -33,62 +32,51 @@ bool audit_line_hash(const char *line, size_t size, struct digest *hash)
     return memcmp(line + size - TAIL_SIZE, tail, TAIL_SIZE) == 0;
 }
 
-/* Reads ever more of the file's end, until it holds the whole last line. NULL on failure. */
-static const char *read_last_line(int fd, uint64_t file_size, struct buffer *tail)
+/* Reads ever more of the file's end, until it holds the last line. NULL if that is no record. */
+static json_t *read_last_record(struct audit *audit, struct error *error)
 {
-    for (size_t size = 4 * KIB; size <= AUDIT_RECORD_MAX; size *= 4) {
-        tail->size = 0;
-        size_t piece = MIN(size, file_size);
-        if (!pread_exactly(fd, buffer_reserve(tail, piece), piece, file_size - piece))
+    CLEANUP(buffer_free) struct buffer tail = {0};
+    for (size_t most = 4 * KIB; most <= AUDIT_RECORD_MAX; most *= 4) {
+        size_t size = MIN(most, audit->size);
+        char *bytes = buffer_reserve(&tail, size), *end = bytes + size - 1;
+        if (!pread_exactly(audit->fd, bytes, size, audit->size - size) || *end != '\n')
             return NULL;
-        buffer_commit(tail, piece);
-        const char *newline = memrchr(tail->data, '\n', piece - 1);
-        if (newline || piece == file_size)
-            return newline ? newline + 1 : tail->data;
+        const char *newline = memrchr(bytes, '\n', size - 1), *line = newline ? newline + 1 : bytes;
+        if (newline || size == audit->size)
+            return audit_line_hash(line, (size_t)(end - line), &audit->head)
+                       ? json_parse_object(line, (size_t)(end - line), error)
+                       : NULL;
     }
     return NULL;
 }
 
-static bool continue_chain(struct audit *audit, uint64_t file_size, struct error *error)
-{
-    struct buffer tail = {0};
-    const char *line = read_last_line(audit->fd, file_size, &tail);
-    size_t size = line ? (size_t)(tail.data + tail.size - 1 - line) : 0;
-    json_t *record = line && line[size] == '\n' && audit_line_hash(line, size, &audit->head)
-                         ? json_parse_object(line, size, error)
-                         : NULL;
-    audit->next_seq = (uint64_t)json_integer_value(json_object_get(record, "seq")) + 1;
-    bool valid = json_integer_value(json_object_get(record, "version")) == AUDIT_VERSION;
-    json_decref(record);
-    buffer_free(&tail);
-    return valid || fail(error,
-                         "%s does not end with a whole audit record, so it is left as it "
-                         "is: name another file for the log",
-                         audit->path);
-}
-
-static bool take_file(struct audit *audit, struct error *error)
+static bool take_file(struct audit *audit, const char *path, struct error *error)
 {
     struct stat status;
     if (audit->fd < 0)
-        return fail_errno(error, "cannot open the log %s", audit->path);
+        return fail_errno(error, "cannot open the log %s", path);
     if (fstat(audit->fd, &status) != 0 || !S_ISREG(status.st_mode))
-        return fail(error, "the log %s must be a regular file, so that it can be synced",
-                    audit->path);
+        return fail(error, "the log %s must be a regular file, so that it can be synced", path);
     if (flock(audit->fd, LOCK_EX | LOCK_NB) != 0 || fstat(audit->fd, &status) != 0)
         return errno == EWOULDBLOCK
-                   ? fail(error, "another task is writing the log %s: name another", audit->path)
-                   : fail_errno(error, "cannot lock the log %s", audit->path);
+                   ? fail(error, "another task is writing the log %s: name another", path)
+                   : fail_errno(error, "cannot lock the log %s", path);
     audit->size = (uint64_t)status.st_size;
     audit->name_unsynced = !audit->size;
-    return !audit->size || continue_chain(audit, audit->size, error);
+    json_auto_t *last = audit->size ? read_last_record(audit, error) : NULL;
+    audit->next_seq = (uint64_t)json_get_integer(last, "seq") + 1;
+    return !audit->size || json_get_integer(last, "version") == AUDIT_VERSION ||
+           fail(error,
+                "%s does not end with a whole audit record, so it is left as it is: name another "
+                "file for the log",
+                path);
 }
 
 bool audit_open(struct audit *audit, const char *path, struct error *error)
 {
-    *audit = (struct audit){.path = xstrdup(path), .next_seq = 1};
+    *audit = (struct audit){.path = xstrdup(path)};
     audit->fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
-    if (take_file(audit, error))
+    if (take_file(audit, path, error))
         return true;
     audit_close(audit);
     return false;
@@ -96,44 +84,26 @@ bool audit_open(struct audit *audit, const char *path, struct error *error)
 
 static json_t *time_now(void)
 {
-    uint64_t now = clock_ns(CLOCK_REALTIME);
-    time_t seconds = (time_t)(now / NS_PER_SECOND);
-    struct tm parts;
+    struct timespec now = timespec_from_ns(clock_ns(CLOCK_REALTIME));
     char text[32];
-    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
-    return json_sprintf("%s.%03uZ", text, (unsigned)(now % NS_PER_SECOND / NS_PER_MS));
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &(struct tm){0}));
+    return json_sprintf("%s.%03ldZ", text, now.tv_nsec / (long)NS_PER_MS);
 }
 
 static struct digest format_record(const struct audit *audit, const char *event, json_t *fields,
                                    struct buffer *line)
 {
-    json_t *record = json_pack("{si sI so ss}", "version", AUDIT_VERSION, "seq",
-                               (json_int_t)audit->next_seq, "time", time_now(), "event", event);
+    json_auto_t *record =
+        json_pack("{si sI so ss}", "version", AUDIT_VERSION, "seq", (json_int_t)audit->next_seq,
+                  "time", time_now(), "event", event);
     json_object_update_missing(record, fields);
     json_object_del(record, "hash");
-    json_object_set_new(record, "prev", json_string(digest_format(&audit->head).text));
+    json_set_text(record, "prev", digest_format(&audit->head).text);
     json_append_line(line, record);
-    json_decref(record);
     line->size -= strlen("}\n");
     struct digest hash = sha256_of(line->data, line->size);
     buffer_printf(line, TAIL_FORMAT "\n", digest_format(&hash).text);
     return hash;
-}
-
-static bool write_line(struct audit *audit, const struct buffer *line, uint64_t room,
-                       struct error *error)
-{
-    if (audit->broken)
-        return fail(error, "the log %s could not be written earlier", audit->path);
-    if (line->size > MIN(room, AUDIT_RECORD_MAX))
-        return fail(error, "the log %s is full: a task may add 1GiB, in records of up to 16MiB",
-                    audit->path);
-    if (write_all(audit->fd, line->data, line->size))
-        return true;
-    audit->broken = true;
-    error_set(error, true, "cannot write the log %s", audit->path);
-    (void)!ftruncate(audit->fd, (off_t)audit->size); /* if this fails, readers see a cut record */
-    return false;
 }
 
 static bool append(struct audit *audit, const char *event, json_t *fields, uint64_t room,
@@ -141,18 +111,25 @@ static bool append(struct audit *audit, const char *event, json_t *fields, uint6
 {
     if (!json_is_object(fields))
         return fail(error, "cannot make the %s record for the log %s", event, audit->path);
-    struct buffer line = {0};
+    CLEANUP(buffer_free) struct buffer line = {0};
     struct digest hash = format_record(audit, event, fields, &line);
     json_decref(fields);
-    bool written = write_line(audit, &line, room, error);
-    if (written) {
-        audit->head = hash;
-        audit->next_seq++;
-        audit->size += line.size;
-        audit->written += line.size;
+    if (audit->broken)
+        return fail(error, "the log %s could not be written earlier", audit->path);
+    if (line.size > MIN(room, AUDIT_RECORD_MAX))
+        return fail(error, "the log %s is full: a task may add 1GiB, in records of up to 16MiB",
+                    audit->path);
+    audit->broken = !write_all(audit->fd, line.data, line.size);
+    if (audit->broken) {
+        error_set(error, true, "cannot write the log %s", audit->path);
+        (void)!ftruncate(audit->fd, (off_t)audit->size); /* or else readers see a cut record */
+        return false;
     }
-    buffer_free(&line);
-    return written;
+    audit->head = hash;
+    audit->next_seq++;
+    audit->size += line.size;
+    audit->written += line.size;
+    return true;
 }
 
 bool audit_append(struct audit *audit, const char *event, json_t *fields, struct error *error)
@@ -162,14 +139,11 @@ bool audit_append(struct audit *audit, const char *event, json_t *fields, struct
 
 static bool sync_folder_of(const char *path)
 {
-    char *copy = xstrdup(path);
-    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    free(copy);
+    CLEANUP(free_text) char *copy = xstrdup(path);
+    CLEANUP(close_fd) int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return errno == EACCES; /* a drop box, which nobody can sync */
-    bool synced = fsync(folder) == 0 || errno == EINVAL;
-    close(folder);
-    return synced;
+    return fsync(folder) == 0 || errno == EINVAL;
 }
 
 bool audit_sync(struct audit *audit, struct error *error)
@@ -189,9 +163,8 @@ bool audit_finish(struct audit *audit, json_t *fields, struct error *error)
 
 void audit_close(struct audit *audit)
 {
-    if (audit->path && audit->fd >= 0)
-        close(audit->fd);
+    if (audit->path)
+        close_fd(&audit->fd);
     free(audit->path);
     audit->path = NULL;
-    audit->fd = -1;
 }

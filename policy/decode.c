@@ -1,98 +1,93 @@
 #include "policy/decode.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "policy/quantity.h"
 
-bool decode_fields(struct decoder *decoder, json_t *object, const char *format, ...)
+void *decoder_allocate(struct decoder *decoder, size_t count, size_t size)
 {
-    json_error_t problem;
-    va_list arguments;
-    va_start(arguments, format);
-    int status = json_vunpack_ex(object, &problem, JSON_STRICT, format, arguments);
-    va_end(arguments);
-    return status == 0 || reject(decoder, object, "%s", problem.text);
+    void *block = xcalloc(count + 1, size);
+    buffer_append(&decoder->table->blocks, &block, sizeof block);
+    return block;
 }
 
-bool decode_text(struct decoder *decoder, const json_t *value, const char **out)
+bool check_range(const struct field *field, uint64_t number, struct error *error)
 {
-    if (!value)
-        return true;
-    *out = json_string_value(value);
-    return *out || reject(decoder, value, "a string was expected");
+    bool low = number < field->least;
+    return (!low && number <= field->most) ||
+           fail(error, "%s is %s allowed, %s", field->format(number).text,
+                low ? "below the least" : "above the most",
+                field->format(low ? field->least : field->most).text);
 }
 
-bool decode_texts(struct decoder *decoder, const json_t *value, struct strings *out)
+static bool decode_texts(struct decoder *decoder, json_t *list, const struct field *field)
 {
-    if (value && !json_is_array(value))
-        return reject(decoder, value, "a list was expected");
-    out->count = json_array_size(value);
-    out->items = xcalloc(out->count + 1, sizeof *out->items);
-    for (size_t i = 0; i < out->count; i++)
-        if (!decode_text(decoder, json_array_get(value, i), &out->items[i]))
+    struct strings *texts = field->texts;
+    texts->items = decoder_allocate(decoder, json_array_size(list), sizeof *texts->items);
+    for (; texts->count < json_array_size(list); texts->count++) {
+        struct field item = {field->key, .text = &texts->items[texts->count],
+                             .check = field->check};
+        if (!decode_field(decoder, json_array_get(list, texts->count), &item))
             return false;
-    return true;
-}
-
-static bool path_is_normal(const char *path)
-{
-    if (*path != '/' || strlen(path) >= PATH_MAX)
-        return false;
-    for (const char *at = path; *at && path[1];) {
-        size_t length = strcspn(++at, "/");
-        if (length > NAME_MAX || (length <= 2 && strncmp(at, "..", length) == 0))
-            return false;
-        at += length;
     }
     return true;
 }
 
-bool decode_path(struct decoder *decoder, const json_t *value, const char **out)
+bool decode_field(struct decoder *decoder, json_t *value, const struct field *field)
 {
-    if (!decode_text(decoder, value, out))
-        return false;
-    return !value || path_is_normal(*out) ||
-           reject(decoder, value, "\"%.200s\" is not a plain absolute path", *out);
+    struct error *error = decoder->error;
+    decoder->culprit = value;
+    if (field->text && json_is_string(value)) {
+        *field->text = json_string_value(value);
+        return !field->check || field->check(*field->text, error);
+    }
+    if (field->number && json_is_integer(value)) {
+        *field->number = (uint64_t)json_integer_value(value);
+        return check_range(field, *field->number, error) ||
+               fail(error, "%s: %s", field->key, error->text);
+    }
+    if (field->most && MAX(json_array_size(value), json_object_size(value)) > field->most)
+        return fail(error, "`%s` may have at most %zu entries", field->key, field->most);
+    if (field->texts && json_is_array(value))
+        return decode_texts(decoder, value, field);
+    if (field->flag && json_is_boolean(value))
+        *field->flag = json_is_true(value);
+    else if (field->list && json_is_array(value))
+        *field->list = value;
+    else if (field->object && json_is_object(value))
+        *field->object = value;
+    else
+        return fail(error, "`%s` has a value of the wrong type", field->key);
+    return true;
 }
 
-struct quantity_text range_format(const struct range *range, uint64_t number)
+bool decode_record(struct decoder *decoder, json_t *record, const struct field *fields)
 {
-    static quantity_formatter *const formatters[] = {
-        [RANGE_SIZE] = size_format,
-        [RANGE_DURATION] = duration_format,
-        [RANGE_RATE] = rate_format,
-        [RANGE_SHARE] = share_format,
-    };
-    return formatters[range->unit](number);
+    size_t known = 0;
+    for (const struct field *field = fields; field->key; field++) {
+        json_t *value = field->presence == FORBIDDEN ? NULL : json_object_get(record, field->key);
+        if (!value && field->presence == REQUIRED)
+            return reject(decoder, record, "`%s` is missing", field->key);
+        if (value && !decode_field(decoder, value, field))
+            return false;
+        known += value != NULL;
+    }
+    decoder->culprit = record;
+    return (json_is_object(record) && known == json_object_size(record)) ||
+           fail(decoder->error, "it has something that this cordon does not enforce");
 }
 
-bool range_holds(const struct range *range, uint64_t number, struct error *error)
+bool check_path(const char *path, struct error *error)
 {
-    if (number >= range->least && number <= range->most)
-        return true;
-    bool low = number < range->least;
-    const char *side = low ? "below the least allowed" : "above the most allowed";
-    uint64_t bound = low ? range->least : range->most;
-    if (range->unit == RANGE_COUNT)
-        return fail(error, "%" PRIu64 " is %s, %" PRIu64, number, side, bound);
-    return fail(error, "%s is %s, %s", range_format(range, number).text, side,
-                range_format(range, bound).text);
-}
-
-bool decode_number(struct decoder *decoder, const json_t *value, const struct range *range,
-                   uint64_t *out)
-{
-    if (!value)
-        return true;
-    if (!json_is_integer(value))
-        return reject(decoder, value, "a whole number was expected");
-    *out = (uint64_t)json_integer_value(value);
-    return range_holds(range, *out, decoder->error) ||
-           reject(decoder, value, "%s", decoder->error->text);
+    bool plain = *path == '/' && strlen(path) < PATH_MAX;
+    for (const char *at = path; plain && *at && path[1];) {
+        size_t length = strcspn(++at, "/");
+        plain = length <= NAME_MAX && (length > 2 || strncmp(at, "..", length) != 0);
+        at += length;
+    }
+    return plain || fail(error, "\"%.200s\" is not a plain absolute path", path);
 }
 
 bool is_word(const char *text, const char *others, size_t most)

@@ -1,46 +1,61 @@
-/* What the parts of the capability table's decoder share. */
+/*
+ * What the parts of the capability table's decoder share. Each object in the table is described by
+ * a list of fields, which says all the keys that it may have and what each may hold.
+ */
 #pragma once
 
 #include "policy/quantity.h"
 #include "policy/table.h"
 
-#define DAY_MS 86400000ULL
+#define DAY_MS  86400000ULL
+#define YEAR_MS (365 * DAY_MS)
 
 struct decoder {
     struct table *table;
-    const json_t *culprit;
+    const json_t *culprit; /* the value in hand, which a failure blames */
     struct error *error;
 };
 
-/* Is false, and records the value at fault. To keep a callee's error, pass its text. */
+/* Is false, and blames another value than the one in hand. */
 #define reject(decoder, value, ...)                                                                \
     ((decoder)->culprit = (value), fail((decoder)->error, __VA_ARGS__))
 
-/* The values that a number may take, and how to show one. */
-struct range {
-    uint64_t least, most;
-    enum {
-        RANGE_COUNT,
-        RANGE_SIZE,
-        RANGE_DURATION,
-        RANGE_RATE,
-        RANGE_SHARE
-    } unit;
+enum presence {
+    REQUIRED,
+    OPTIONAL,
+    FORBIDDEN,
 };
 
-/* json_unpack, refusing any key that the format does not name. */
-bool decode_fields(struct decoder *decoder, json_t *object, const char *format, ...);
+struct field {
+    const char *key;
+    enum presence presence;
 
-/* Each of these succeeds, and leaves *out alone, if `value` is NULL. */
-bool decode_text(struct decoder *decoder, const json_t *value, const char **out);
-bool decode_texts(struct decoder *decoder, const json_t *value, struct strings *out);
-bool decode_path(struct decoder *decoder, const json_t *value, const char **out);
-bool decode_number(struct decoder *decoder, const json_t *value, const struct range *range,
-                   uint64_t *out);
+    /* A number: where it goes, its range, and how people write it. */
+    uint64_t *number;
+    uint64_t least, most;
+    quantity_formatter *format;
+    quantity_parser *parse; /* only for --limit */
 
-/* For any unit but RANGE_COUNT. */
-struct quantity_text range_format(const struct range *range, uint64_t number);
-bool range_holds(const struct range *range, uint64_t number, struct error *error);
+    /* Otherwise one of these says the value's type, and receives it. */
+    const char **text;
+    struct strings *texts;
+    bool *flag;
+    json_t **object, **list; /* of at most `most` entries, unless that is 0 */
+    bool (*check)(const char *text, struct error *error); /* for each text, or NULL */
+};
+
+/*
+ * The fields end with zeros. Any other key is refused, and an absent one leaves its place alone.
+ * Afterwards the record is the value in hand.
+ */
+bool decode_record(struct decoder *decoder, json_t *record, const struct field *fields);
+bool decode_field(struct decoder *decoder, json_t *value, const struct field *field);
+
+/* Zeroed room for `count` items and one more, which lives as long as the table. */
+void *decoder_allocate(struct decoder *decoder, size_t count, size_t size);
+
+bool check_range(const struct field *field, uint64_t number, struct error *error);
+bool check_path(const char *path, struct error *error);
 
 /* Whether the text has 1 to `most` characters, all ASCII letters, digits or `others`. */
 bool is_word(const char *text, const char *others, size_t most);

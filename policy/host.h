@@ -38,8 +38,3 @@ bool endpoint_parse(const char *text, bool tcp, struct endpoint *endpoint, struc
 
 /* Whether all that `inner` names, `outer` names too, schemes aside. Both may have wildcards. */
 bool endpoint_covers(const struct endpoint *outer, const struct endpoint *inner);
-
-static inline bool endpoints_overlap(const struct endpoint *a, const struct endpoint *b)
-{
-    return endpoint_covers(a, b) || endpoint_covers(b, a);
-}

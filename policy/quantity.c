@@ -147,3 +147,8 @@ struct quantity_text share_format(uint64_t percent)
 {
     return format(&(struct unit){1, {"%"}}, percent, "");
 }
+
+struct quantity_text count_format(uint64_t count)
+{
+    return format(&(struct unit){1, {""}}, count, "");
+}

@@ -26,6 +26,7 @@ struct quantity_text size_format(uint64_t bytes);
 struct quantity_text duration_format(uint64_t ms);
 struct quantity_text rate_format(uint64_t bytes_a_second);
 struct quantity_text share_format(uint64_t percent);
+struct quantity_text count_format(uint64_t count);
 
 typedef bool quantity_parser(const char *text, uint64_t *value, struct error *error);
 typedef struct quantity_text quantity_formatter(uint64_t value);

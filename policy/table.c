@@ -1,70 +1,53 @@
 #include "policy/table.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "policy/decode.h"
-#include "policy/quantity.h"
 
 #define BANDS_MAX         64
 #define NARROWINGS_MAX    64
 #define VARIABLE_NAME_MAX 255
 
-#define FIELD(name) offsetof(struct limits, name)
-
-static const struct limit {
-    const char *name;
-    size_t offset;
-    quantity_parser *parse;
-    struct range range;
-    bool optional; /* the table leaves it out if the spec does */
-} all_limits[] = {
-    {"memory", FIELD(memory), size_parse, {16 * MIB, 256 * GIB, RANGE_SIZE}, false},
-    {"time", FIELD(time_ms), duration_parse, {1, 365 * DAY_MS, RANGE_DURATION}, false},
-    {"output", FIELD(output), size_parse, {0, QUANTITY_MAX, RANGE_SIZE}, false},
-    {"cpu_time", FIELD(cpu_time_ms), duration_parse, {1, 365 * DAY_MS, RANGE_DURATION}, true},
-    {"cpu", FIELD(cpu_percent), share_parse, {1, 100, RANGE_SHARE}, true},
-    {"disk_rate", FIELD(disk_rate), rate_parse, {KIB, 1024 * GIB, RANGE_RATE}, true},
-    {"net_rate", FIELD(net_rate), rate_parse, {KIB, 1024 * GIB, RANGE_RATE}, true},
+struct limit_fields {
+    struct field each[8];
 };
 
-static uint64_t *limit_in(struct limits *limits, const struct limit *limit)
+/* The table leaves an optional limit out if the spec does. */
+static struct limit_fields fields_of(struct limits *limits)
 {
-    return (uint64_t *)((char *)limits + limit->offset);
-}
-
-static bool decode_limits(struct decoder *decoder, const json_t *json)
-{
-    size_t known = 0;
-    for (const struct limit *limit = all_limits; limit < all_limits + ARRAY_COUNT(all_limits);
-         limit++) {
-        const json_t *value = json_object_get(json, limit->name);
-        known += value != NULL;
-        if (!value && !limit->optional)
-            return reject(decoder, json, "the limits lack %s", limit->name);
-        if (!decode_number(decoder, value, &limit->range, limit_in(&decoder->table->limits, limit)))
-            return fail(decoder->error, "%s: %s", limit->name, decoder->error->text);
-    }
-    return known == json_object_size(json) ||
-           reject(decoder, json, "the limits are not those that this cordon enforces");
+    return (struct limit_fields){{
+        {"memory", REQUIRED, .number = &limits->memory, 16 * MIB, 256 * GIB, size_format,
+         size_parse},
+        {"time", REQUIRED, .number = &limits->time_ms, 1, YEAR_MS, duration_format, duration_parse},
+        {"output", REQUIRED, .number = &limits->output, 0, QUANTITY_MAX, size_format, size_parse},
+        {"cpu_time", OPTIONAL, .number = &limits->cpu_time_ms, 1, YEAR_MS, duration_format,
+         duration_parse},
+        {"cpu", OPTIONAL, .number = &limits->cpu_percent, 1, 100, share_format, share_parse},
+        {"disk_rate", OPTIONAL, .number = &limits->disk_rate, KIB, 1024 * GIB, rate_format,
+         rate_parse},
+        {"net_rate", OPTIONAL, .number = &limits->net_rate, KIB, 1024 * GIB, rate_format,
+         rate_parse},
+    }};
 }
 
 bool limits_lower(struct limits *limits, const char *assignment, struct error *error)
 {
-    size_t length = strcspn(assignment, "=");
-    for (const struct limit *limit = all_limits; limit < all_limits + ARRAY_COUNT(all_limits);
-         limit++) {
-        if (!assignment[length] || strlen(limit->name) != length ||
-            memcmp(limit->name, assignment, length) != 0)
+    struct limit_fields fields = fields_of(limits);
+    for (const struct field *limit = fields.each; limit->key; limit++) {
+        size_t length = strlen(limit->key);
+        if (strncmp(assignment, limit->key, length) != 0 || assignment[length] != '=')
             continue;
-        uint64_t value, *present = limit_in(limits, limit);
+        uint64_t value, *present = limit->number;
         if (!limit->parse(assignment + length + 1, &value, error) ||
-            !range_holds(&limit->range, value, error))
+            !check_range(limit, value, error))
             return fail(error, "--limit %s: %s", assignment, error->text);
-        if (value > *present && (*present || !limit->optional))
+        if (value > *present && (*present || limit->presence == REQUIRED))
             return fail(error, "--limit %s: it can only lower a limit, and the spec's is %s",
-                        assignment, range_format(&limit->range, *present).text);
+                        assignment, limit->format(*present).text);
         *present = value;
         return true;
     }
@@ -74,111 +57,76 @@ bool limits_lower(struct limits *limits, const char *assignment, struct error *e
                 assignment);
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-/* Returns an object's keys in order, followed by NULL, in an array that the caller frees. */
-static const char **sorted_keys(json_t *object)
-{
-    const char **keys = xcalloc(json_object_size(object) + 1, sizeof *keys);
-    size_t count = 0;
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        keys[count++] = json_object_iter_key(at);
-    qsort(keys, count, sizeof *keys, compare_texts);
-    return keys;
-}
-
 typedef bool member_decoder(struct decoder *decoder, const char *name, json_t *value);
 
 static bool decode_members(struct decoder *decoder, json_t *object, member_decoder *decode)
 {
-    if (!json_is_object(object))
-        return reject(decoder, object, "an object was expected");
-    const char **keys = sorted_keys(object);
-    bool valid = true;
-    for (const char **key = keys; valid && *key; key++)
-        valid = decode(decoder, *key, json_object_get(object, *key));
-    free(keys);
-    return valid;
+    const char *name;
+    json_t *value;
+    json_object_foreach (object, name, value) {
+        decoder->culprit = value;
+        if (!decode(decoder, name, value))
+            return false;
+    }
+    return true;
 }
 
-static bool check_variable(struct decoder *decoder, const char *name, const json_t *value)
+static bool check_variable(const char *name, struct error *error)
 {
     return is_word(name, "_.-", VARIABLE_NAME_MAX) ||
-           reject(decoder, value,
-                  "\"%.80s\" cannot name a variable: use up to %d letters, digits and _ . -", name,
-                  VARIABLE_NAME_MAX);
+           fail(error, "\"%.80s\" cannot name a variable: use up to %d letters, digits and _ . -",
+                name, VARIABLE_NAME_MAX);
 }
 
-static bool check_name(struct decoder *decoder, const char *name, const json_t *value)
+static bool check_name(const char *name, struct error *error)
 {
     return (is_word(name, "_-", TABLE_NAME_MAX) && *name != '-') ||
-           reject(decoder, value,
-                  "\"%.80s\" cannot name a grant or band: use up to %d ASCII letters, digits, _ "
-                  "and -",
-                  name, TABLE_NAME_MAX);
+           fail(
+               error,
+               "\"%.80s\" cannot name a grant or band: use up to %d ASCII letters, digits, _ and -",
+               name, TABLE_NAME_MAX);
 }
 
 static bool add_variable(struct decoder *decoder, const char *name, json_t *value)
 {
-    struct strings *env = &decoder->table->env;
-    const char *text = NULL;
-    if (!check_variable(decoder, name, value) || !decode_text(decoder, value, &text))
+    const char *text;
+    if (!check_variable(name, decoder->error) ||
+        !decode_field(decoder, value, &(struct field){name, .text = &text}))
         return false;
-    env->items[env->count++] = xasprintf("%s=%s", name, text);
+    char *pair = decoder_allocate(decoder, strlen(name) + 1 + strlen(text), 1);
+    sprintf(pair, "%s=%s", name, text);
+    decoder->table->env.items[decoder->table->env.count++] = pair;
     return true;
-}
-
-static bool decode_params(struct decoder *decoder, const json_t *json)
-{
-    struct strings *params = &decoder->table->params;
-    bool valid = decode_texts(decoder, json, params);
-    for (size_t i = 0; valid && i < params->count; i++)
-        valid = check_variable(decoder, params->items[i], json_array_get(json, i));
-    return valid;
 }
 
 static bool add_grant(struct decoder *decoder, const char *name, json_t *value)
 {
-    struct table *table = decoder->table;
-    if (table->grant_count == TABLE_GRANTS_MAX)
-        return reject(decoder, value, "a task may have at most %d grants", TABLE_GRANTS_MAX);
-    struct grant *grant = &table->grants[table->grant_count++];
+    struct grant *grant = &decoder->table->grants[decoder->table->grant_count++];
     grant->name = name;
-    return check_name(decoder, name, value) &&
+    return check_name(name, decoder->error) &&
            (decode_grant(decoder, value, grant) ||
             fail(decoder->error, "grant %s: %s", name, decoder->error->text));
 }
 
-static const struct grant *find_network_grant(struct decoder *decoder, const char *name,
-                                              const json_t *value)
+static bool find_network_grant(struct decoder *decoder, const char *name,
+                               const struct grant **grant)
 {
-    const struct grant *grant = table_grant(decoder->table, name);
-    if (grant && grant_is_network(grant))
-        return grant;
-    (void)reject(decoder, value, "there is no url or tcp grant named \"%.80s\"", name);
-    return NULL;
+    return ((*grant = table_grant(decoder->table, name)) && grant_is_network(*grant)) ||
+           fail(decoder->error, "there is no url or tcp grant named \"%.80s\"", name);
 }
 
-static bool add_band_member(struct decoder *decoder, struct band *band, const json_t *value)
+static bool add_band_member(struct decoder *decoder, struct band *band, const char *text)
 {
-    const char *text = NULL;
-    if (!decode_text(decoder, value, &text))
-        return false;
     const char *part = strchrnul(text, '.');
-    char *name = xstrndup(text, (size_t)(part - text));
-    const struct grant *grant = find_network_grant(decoder, name, value);
-    free(name);
-    if (!grant)
+    CLEANUP(free_text) char *name = xstrndup(text, (size_t)(part - text));
+    const struct grant *grant;
+    if (!find_network_grant(decoder, name, &grant))
         return false;
     bool reads = strcmp(part, ".read") == 0, writes = strcmp(part, ".write") == 0;
     if (*part && grant->kind == GRANT_TCP)
-        return reject(decoder, value, "%s is opaque TCP, and has no parts: list it whole",
-                      grant->name);
+        return fail(decoder->error, "%s is opaque TCP, and has no parts: list it whole", name);
     if (*part && !reads && !writes)
-        return reject(decoder, value, "a band lists GRANT, GRANT.read or GRANT.write");
+        return fail(decoder->error, "a band lists GRANT, GRANT.read or GRANT.write");
     band->read |= writes ? 0 : grant_bit(decoder->table, grant);
     band->write |= reads ? 0 : grant_bit(decoder->table, grant);
     return true;
@@ -186,83 +134,84 @@ static bool add_band_member(struct decoder *decoder, struct band *band, const js
 
 static bool add_band(struct decoder *decoder, const char *name, json_t *value)
 {
-    struct table *table = decoder->table;
-    if (table->band_count == BANDS_MAX || !json_is_array(value))
-        return reject(decoder, value, "a task may have at most %d bands, each a list", BANDS_MAX);
-    struct band *band = &table->bands[table->band_count++];
+    struct band *band = &decoder->table->bands[decoder->table->band_count++];
+    struct strings members = {0};
     band->name = name;
-    bool valid = check_name(decoder, name, value);
-    for (size_t i = 0; valid && i < json_array_size(value); i++)
-        valid = add_band_member(decoder, band, json_array_get(value, i));
+    bool valid = check_name(name, decoder->error) &&
+                 decode_field(decoder, value, &(struct field){name, .texts = &members});
+    for (size_t i = 0; valid && i < members.count; i++) {
+        decoder->culprit = json_array_get(value, i);
+        valid = add_band_member(decoder, band, members.items[i]);
+    }
     return valid;
 }
 
-static bool decode_band_name(struct decoder *decoder, const json_t *value, const struct band **band)
+/* Finds the band that a checked record names under `key`, if it names one. */
+static bool find_band(struct decoder *decoder, json_t *record, const char *key,
+                      const struct band **band)
 {
-    const char *name = NULL;
-    if (!decode_text(decoder, value, &name))
-        return false;
-    return !name || (*band = table_band(decoder->table, name)) ||
-           reject(decoder, value, "`bands` has no band named \"%.80s\"", name);
+    const json_t *name = json_object_get(record, key);
+    return !name || (*band = table_band(decoder->table, json_string_value(name))) ||
+           reject(decoder, name, "`bands` has no band named \"%.80s\"", json_string_value(name));
 }
 
 static bool decode_narrowing(struct decoder *decoder, json_t *json, struct narrowing *narrowing)
 {
-    static const struct range denials_range = {1, QUANTITY_MAX, RANGE_COUNT};
-    json_t *denials = NULL, *to;
-    const char *used = NULL;
-    if (!decode_fields(decoder, json, "{s?o s?s so}", "after_denials", &denials, "after_use", &used,
-                       "to", &to))
-        return false;
-    if (!denials == !used)
-        return reject(decoder, json, "a narrowing has either after_denials or after_use");
-    return decode_number(decoder, denials, &denials_range, &narrowing->after_denials) &&
-           (!used || (narrowing->after_use = find_network_grant(decoder, used, json))) &&
-           decode_band_name(decoder, to, &narrowing->to);
-}
-
-static bool decode_bands(struct decoder *decoder, json_t *bands, json_t *start, json_t *narrow)
-{
-    struct table *table = decoder->table;
-    table->bands = xcalloc(MIN(json_object_size(bands), BANDS_MAX), sizeof *table->bands);
-    if (!decode_members(decoder, bands, add_band) ||
-        !decode_band_name(decoder, start, &table->start_band))
-        return false;
-    if (table->band_count && !start)
-        return reject(decoder, bands, "with `bands`, name the first one: start_band: %s",
-                      table->bands[0].name);
-    if (!json_is_array(narrow) || json_array_size(narrow) > NARROWINGS_MAX)
-        return reject(decoder, narrow, "`narrow` is a list of at most %d", NARROWINGS_MAX);
-    table->narrowing_count = json_array_size(narrow);
-    table->narrowings = xcalloc(table->narrowing_count, sizeof *table->narrowings);
-    for (size_t i = 0; i < table->narrowing_count; i++)
-        if (!decode_narrowing(decoder, json_array_get(narrow, i), &table->narrowings[i]))
-            return false;
-    return true;
+    const char *used = NULL, *to;
+    enum presence denials = json_object_get(json, "after_use") ? FORBIDDEN : REQUIRED;
+    const struct field fields[] = {
+        {"after_denials", denials, .number = &narrowing->after_denials, 1, QUANTITY_MAX,
+         count_format},
+        {"after_use", OPTIONAL, .text = &used},
+        {"to", .text = &to},
+        {0},
+    };
+    return decode_record(decoder, json, fields) &&
+           (!used || find_network_grant(decoder, used, &narrowing->after_use)) &&
+           find_band(decoder, json, "to", &narrowing->to);
 }
 
 static bool decode_table(struct decoder *decoder, json_t *json)
 {
     struct table *table = decoder->table;
-    if (json_integer_value(json_object_get(json, "version")) != TABLE_VERSION)
+    if (json_get_integer(json, "version") != TABLE_VERSION)
         return reject(decoder, json, "this cordon reads only version %d", TABLE_VERSION);
-    json_t *program, *args, *env, *params, *workdir, *limits, *grants, *bands, *narrow;
-    json_t *start = NULL;
-    int version, spawn;
-    if (!decode_fields(decoder, json, "{si so so so so so sb so so so s?o so}", "version", &version,
-                       "program", &program, "args", &args, "env", &env, "params", &params,
-                       "workdir", &workdir, "spawn", &spawn, "limits", &limits, "grants", &grants,
-                       "bands", &bands, "start_band", &start, "narrow", &narrow))
+    json_t *env, *limits, *grants, *bands, *narrow;
+    const char *start_band = NULL;
+    const struct field fields[] = {
+        {"version", .number = &(uint64_t){0}, 0, TABLE_VERSION, count_format},
+        {"program", .text = &table->program, .check = check_path},
+        {"args", .texts = &table->args},
+        {"env", .object = &env},
+        {"params", .texts = &table->params, .check = check_variable},
+        {"workdir", .text = &table->workdir, .check = check_path},
+        {"spawn", .flag = &table->spawn},
+        {"limits", .object = &limits},
+        {"grants", .object = &grants, .most = TABLE_GRANTS_MAX},
+        {"bands", .object = &bands, .most = BANDS_MAX},
+        {"start_band", OPTIONAL, .text = &start_band},
+        {"narrow", .list = &narrow, .most = NARROWINGS_MAX},
+        {0},
+    };
+    if (!decode_record(decoder, json, fields))
         return false;
-    table->spawn = spawn;
-    table->env.items = xcalloc(json_object_size(env) + 1, sizeof *table->env.items);
-    table->grants = xcalloc(MIN(json_object_size(grants), TABLE_GRANTS_MAX), sizeof *table->grants);
-    return decode_path(decoder, program, &table->program) &&
-           decode_texts(decoder, args, &table->args) &&
-           decode_members(decoder, env, add_variable) && decode_params(decoder, params) &&
-           decode_path(decoder, workdir, &table->workdir) && decode_limits(decoder, limits) &&
-           decode_members(decoder, grants, add_grant) &&
-           decode_bands(decoder, bands, start, narrow);
+    table->env.items = decoder_allocate(decoder, json_object_size(env), sizeof *table->env.items);
+    table->grants = decoder_allocate(decoder, json_object_size(grants), sizeof *table->grants);
+    table->bands = decoder_allocate(decoder, json_object_size(bands), sizeof *table->bands);
+    table->narrowing_count = json_array_size(narrow);
+    table->narrowings =
+        decoder_allocate(decoder, table->narrowing_count, sizeof *table->narrowings);
+    bool valid = decode_members(decoder, env, add_variable) &&
+                 decode_record(decoder, limits, fields_of(&table->limits).each) &&
+                 decode_members(decoder, grants, add_grant) &&
+                 decode_members(decoder, bands, add_band) &&
+                 find_band(decoder, json, "start_band", &table->start_band);
+    if (valid && table->band_count && !start_band)
+        return reject(decoder, bands, "with `bands`, name the first one: start_band: %s",
+                      table->bands[0].name);
+    for (size_t i = 0; valid && i < table->narrowing_count; i++)
+        valid = decode_narrowing(decoder, json_array_get(narrow, i), &table->narrowings[i]);
+    return valid;
 }
 
 bool table_from_json(json_t *json, struct table *table, const json_t **culprit, struct error *error)
@@ -276,29 +225,20 @@ bool table_from_json(json_t *json, struct table *table, const json_t **culprit, 
     return false;
 }
 
-static int append_piece(const char *piece, size_t size, void *out)
-{
-    buffer_append(out, piece, size);
-    return 0;
-}
-
 void table_encode(const struct table *table, struct buffer *out)
 {
-    if (json_dump_callback(table->json, append_piece, out, JSON_COMPACT | JSON_SORT_KEYS) != 0)
+    CLEANUP(free_text) char *text = json_dumps(table->json, JSON_COMPACT | JSON_SORT_KEYS);
+    if (!text)
         abort(); /* out of memory */
+    buffer_append_text(out, text);
 }
 
 /* One table has one text, so no reader can see in it what another does not. */
-static bool check_canonical(struct table *table, const void *bytes, size_t size,
-                            struct error *error)
+static bool is_canonical(json_t *json, const void *bytes, size_t size)
 {
-    struct buffer canonical = {0};
-    table_encode(table, &canonical);
-    bool same = canonical.size == size && memcmp(canonical.data, bytes, size) == 0;
-    buffer_free(&canonical);
-    if (!same)
-        table_free(table);
-    return same || fail(error, "it is not in canonical form");
+    CLEANUP(buffer_free) struct buffer text = {0};
+    table_encode(&(struct table){.json = json}, &text);
+    return text.size == size && memcmp(text.data, bytes, size) == 0;
 }
 
 bool table_decode(const void *bytes, size_t size, struct table *table, struct error *error)
@@ -306,30 +246,19 @@ bool table_decode(const void *bytes, size_t size, struct table *table, struct er
     if (!size || size > TABLE_SIZE_MAX)
         return fail(error, "the capability table is empty or too large");
     json_error_t problem;
-    json_t *json = json_loadb(bytes, size, JSON_REJECT_DUPLICATES, &problem);
+    json_auto_t *json = json_loadb(bytes, size, JSON_REJECT_DUPLICATES, &problem);
     const json_t *culprit;
     bool valid = (json || fail(error, "%s", problem.text)) &&
-                 table_from_json(json, table, &culprit, error) &&
-                 check_canonical(table, bytes, size, error);
-    json_decref(json);
+                 (is_canonical(json, bytes, size) || fail(error, "it is not in canonical form")) &&
+                 table_from_json(json, table, &culprit, error);
     return valid || fail(error, "the capability table is not valid: %s", error->text);
 }
 
 void table_free(struct table *table)
 {
-    for (size_t i = 0; i < table->env.count; i++)
-        free((char *)table->env.items[i]);
-    for (size_t i = 0; i < table->grant_count; i++) {
-        free(table->grants[i].read.items);
-        free(table->grants[i].write.items);
-        free(table->grants[i].websocket.items);
-    }
-    free(table->args.items);
-    free(table->env.items);
-    free(table->params.items);
-    free(table->grants);
-    free(table->bands);
-    free(table->narrowings);
+    for (size_t i = 0; i < table->blocks.size / sizeof(void *); i++)
+        free(((void **)table->blocks.data)[i]);
+    buffer_free(&table->blocks);
     json_decref(table->json);
     *table = (struct table){0};
 }

@@ -8,10 +8,7 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#include "base/buffer.h"
 #include "base/error.h"
 
 #define TABLE_VERSION         1
@@ -68,10 +65,7 @@ struct credential {
     enum credential_kind kind;
     const char *header; /* with every kind: the header that is replaced */
     const char *format; /* header and identity: printable ASCII, with "{}" exactly once */
-    const char *user;
-    const char *service;
-    const char *region;
-    const char *audience;
+    const char *user, *service, *region, *audience;
     uint64_t lifetime_ms;
 };
 
@@ -94,8 +88,7 @@ struct grant {
 
     /* url grants. */
     const char *ca; /* PEM: the only roots trusted upstream */
-    struct grant_rules read;
-    struct grant_rules write;
+    struct grant_rules read, write;
     struct strings websocket; /* path patterns */
     const char *graphql;      /* a path */
     struct credential credential;
@@ -116,7 +109,8 @@ struct narrowing {
 };
 
 struct table {
-    json_t *json; /* owns the strings */
+    json_t *json;         /* owns the strings */
+    struct buffer blocks; /* pointers to all else that the table owns */
 
     const char *program; /* an absolute path in the guest, and argv[0] */
     struct strings args; /* from argv[1] */
@@ -141,7 +135,10 @@ bool table_decode(const void *bytes, size_t size, struct table *table, struct er
 void table_encode(const struct table *table, struct buffer *out);
 void table_free(struct table *table);
 
-/* For the spec reader: takes a reference to `json`, and on failure names the value at fault. */
+/*
+ * For the spec reader: takes a reference to `json`, and on failure names the value at fault. The
+ * keys of env, grants and bands must be in order, as they are in the canonical text.
+ */
 bool table_from_json(json_t *json, struct table *table, const json_t **culprit,
                      struct error *error);
 

@@ -12,8 +12,8 @@
 #include "base/io.h"
 #include "base/status.h"
 #include "image/build/build.h"
-#include "image/build/draft.h"
 #include "image/build/pool.h"
+#include "image/build/scratch.h"
 #include "image/stamps.h"
 #include "policy/spec.h"
 

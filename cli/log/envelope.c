@@ -1,5 +1,6 @@
 #include "cli/log/envelope.h"
 
+#include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,9 +26,9 @@ json_t *public_keys(enum key_purpose purpose, struct error *error)
     explicit_bzero(&key, sizeof key);
     if (!opened)
         return NULL;
-    json_t *jwk = signer_public_key(&signer);
-    json_object_update_new(jwk,
-                           json_pack("{ss ss ss}", "kid", signer.id, "use", "sig", "alg", "ES256"));
+    json_t *jwk = json_loads(signer.jwk.data, 0, NULL);
+    json_object_update_new(
+        jwk, json_pack("{ss ss ss}", "kid", signer.id.data, "use", "sig", "alg", "ES256"));
     signer_close(&signer);
     return json_pack("{s[o]}", "keys", jwk);
 }
@@ -91,7 +92,7 @@ json_t *envelope_make(const struct signer *signer, const json_t *facts, struct e
     append_signed_form(&signed_form, &payload);
     if (signer_sign(signer, &signed_form, &signature, error))
         envelope = json_pack("{ss so s[{ss so}]}", "payloadType", PAYLOAD_TYPE, "payload",
-                             base64_string(&payload), "signatures", "keyid", signer->id, "sig",
+                             base64_string(&payload), "signatures", "keyid", signer->id.data, "sig",
                              base64_string(&signature));
     json_decref(statement);
     buffer_free(&signature);
@@ -113,6 +114,20 @@ static bool decode_member(struct buffer *out, const json_t *object, const char *
     return decoded;
 }
 
+/* NULL if the point is not on the curve. */
+static EVP_PKEY *import_public_key(const struct buffer *point)
+{
+    OSSL_PARAM params[] = {
+        OSSL_PARAM_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, SIGNER_CURVE, strlen(SIGNER_CURVE)),
+        OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point->data, point->size), OSSL_PARAM_END};
+    EVP_PKEY *key = NULL;
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
+    if (context && EVP_PKEY_fromdata_init(context) == 1)
+        EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, params);
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
 static bool is_signed_by(const json_t *jwk, const json_t *signature,
                          const struct buffer *signed_form)
 {
@@ -120,7 +135,7 @@ static bool is_signed_by(const json_t *jwk, const json_t *signature,
     buffer_append_text(&point, "\4");
     EVP_PKEY *key = decode_member(&point, jwk, "x") && decode_member(&point, jwk, "y") &&
                             point.size == SIGNER_POINT_SIZE
-                        ? signer_import((const uint8_t *)point.data, NULL)
+                        ? import_public_key(&point)
                         : NULL;
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     bool valid = key && context && decode_member(&der, signature, "sig") &&

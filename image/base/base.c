@@ -17,7 +17,7 @@
 #include "base/process.h"
 #include "image/base/helper.h"
 #include "image/base/unpack.h"
-#include "image/build/draft.h"
+#include "image/build/scratch.h"
 
 #define LISTING_SIZE_MAX GIB
 #define LAYOUT_DEPTH_MAX 2 /* blobs/sha256/ */

@@ -3,32 +3,28 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/alloc.h"
 
 #define PREFIX ".cordon-draft-"
 
 static void sweep(int folder)
 {
-    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    DIR *stream = fdopendir(openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!stream)
         return;
     for (const struct dirent *entry; (entry = readdir(stream));) {
-        if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) != 0)
+        const char *name = entry->d_name;
+        if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
             continue;
-        int file = openat(folder, entry->d_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        if (file < 0)
-            continue;
-        if (flock(file, LOCK_EX | LOCK_NB) == 0)
-            unlinkat(folder, entry->d_name, 0);
-        close(file);
+        CLEANUP(close_fd)
+        int fd = openat(folder, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            unlinkat(folder, name, 0);
     }
     closedir(stream);
 }
@@ -38,8 +34,7 @@ bool draft_open(struct draft *draft, int folder, unsigned mode, struct error *er
     *draft = (struct draft){.folder = folder, .fd = -1};
     sweep(folder);
     uint64_t number;
-    if (getrandom(&number, sizeof number, 0) != sizeof number)
-        return fail_errno(error, "cannot name a temporary file");
+    random_fill(&number, sizeof number);
     snprintf(draft->name, sizeof draft->name, PREFIX "%016lx", number);
     draft->fd = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
     if (draft->fd < 0 && errno == EOPNOTSUPP) {
@@ -67,28 +62,6 @@ void draft_close(struct draft *draft)
 {
     if (draft->named)
         unlinkat(draft->folder, draft->name, 0);
-    if (draft->fd >= 0)
-        close(draft->fd);
-    *draft = (struct draft){.fd = -1};
-}
-
-bool draft_write_file(int folder, const char *name, unsigned mode, const void *bytes, size_t size,
-                      struct error *error)
-{
-    struct draft draft;
-    bool ok = draft_open(&draft, folder, mode, error) &&
-              (write_all(draft.fd, bytes, size) || fail_errno(error, "cannot write %s", name)) &&
-              draft_commit(&draft, name, error);
-    draft_close(&draft);
-    return ok;
-}
-
-int draft_open_scratch(int folder, struct error *error)
-{
-    struct draft draft;
-    if (!draft_open(&draft, folder, 0600, error))
-        return -1;
-    if (draft.named)
-        unlinkat(folder, draft.name, 0);
-    return draft.fd;
+    draft->named = false;
+    close_fd(&draft->fd);
 }

@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stddef.h>
-
 #include "base/error.h"
 
 struct draft {
@@ -20,10 +18,3 @@ bool draft_open(struct draft *draft, int folder, unsigned mode, struct error *er
 /* Puts the file in the place of `name`. It stays open. */
 bool draft_commit(struct draft *draft, const char *name, struct error *error);
 void draft_close(struct draft *draft);
-
-/* Writes and commits a small file. */
-bool draft_write_file(int folder, const char *name, unsigned mode, const void *bytes, size_t size,
-                      struct error *error);
-
-/* An owner-only file that never gets a name. -1 on failure. */
-int draft_open_scratch(int folder, struct error *error);

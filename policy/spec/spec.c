@@ -266,15 +266,53 @@ static bool set_launch(const struct spec *spec, const struct spec_resolved *reso
     return spec_blame(spec, &spec->base, error);
 }
 
-/* A grant with a `ca` is a copy, which has no place of its own. */
+/* The table has copies of the grants, and of each that has a `ca`. A copy has no place of its own.
+ */
 static const json_t *original_of(const struct spec *spec, json_t *table, const json_t *value)
 {
     const char *name;
-    json_t *grant;
-    json_object_foreach (json_object_get(table, "grants"), name, grant)
-        if (grant == value)
-            return json_object_get(json_object_get(spec->private->json, "grants"), name);
-    return value;
+    json_t *grant, *copies = json_object_get(table, "grants");
+    const json_t *grants = json_object_get(spec->private->json, "grants");
+    json_object_foreach (copies, name, grant) {
+        if (value == grant)
+            return json_object_get(grants, name);
+        if (value == json_object_get(grant, "ca"))
+            return json_object_get(json_object_get(grants, name), "ca");
+    }
+    return value == copies ? grants : value;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* In place, so that the object keeps its place in the spec. */
+static void sort_keys(json_t *object)
+{
+    size_t count = 0;
+    char **keys = xcalloc(json_object_size(object) + 1, sizeof *keys);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        keys[count++] = xstrdup(json_object_iter_key(at));
+    qsort(keys, count, sizeof *keys, compare_texts);
+    for (size_t i = 0; i < count; i++) {
+        json_t *value = json_incref(json_object_get(object, keys[i]));
+        json_object_del(object, keys[i]);
+        json_object_set_new(object, keys[i], value);
+        free(keys[i]);
+    }
+    free(keys);
+}
+
+static bool decode_in_order(const struct spec *spec, json_t *json, struct table *table,
+                            struct error *error)
+{
+    static const char *const named[] = {"env", "grants", "bands"};
+    for (size_t i = 0; i < ARRAY_COUNT(named); i++)
+        sort_keys(json_object_get(json, named[i]));
+    const json_t *culprit = NULL;
+    return table_from_json(json, table, &culprit, error) ||
+           blame_value(spec, original_of(spec, json, culprit), error);
 }
 
 bool spec_make_table(const struct spec *spec, const struct spec_resolved *resolved,
@@ -286,13 +324,11 @@ bool spec_make_table(const struct spec *spec, const struct spec_resolved *resolv
         json_object_del(json, builder_keys[i]);
     json_object_set_new(json, "version", json_integer(TABLE_VERSION));
 
-    const json_t *culprit = NULL;
     bool made = set_launch(spec, resolved, json, error) &&
                 set_grants(spec, resolved, json, error) &&
                 (json_dumpb(json, NULL, 0, JSON_COMPACT) <= TABLE_SIZE_MAX ||
                  fail(error, "%s: its capability table would be larger than 4MiB", spec->name)) &&
-                (table_from_json(json, table, &culprit, error) ||
-                 blame_value(spec, original_of(spec, json, culprit), error));
+                decode_in_order(spec, json, table, error);
     json_decref(json);
     return made;
 }

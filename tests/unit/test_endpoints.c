@@ -70,7 +70,7 @@ START_TEST(grants_name_an_origin_and_nothing_else)
     struct endpoint plain = url("http://x.a.test"), deeper = url("https://*.b.a.test");
     ck_assert(endpoint_covers(&wide, &one) && !endpoint_covers(&one, &wide));
     ck_assert(endpoint_covers(&wide, &deeper) && !endpoint_covers(&deeper, &wide));
-    ck_assert(!endpoints_overlap(&one, &plain));
+    ck_assert(!endpoint_covers(&one, &plain) && !endpoint_covers(&plain, &one));
     static const char *const bad[] = {"a.test",
                                       "ftp://a.test",
                                       "https://a.test/v1",

@@ -1,0 +1,11 @@
+/* A container's root folder, whose content is a stranger's. No link in it leads to the host. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Appends a regular file of up to 1 MiB. errno is ENOENT if there is none. */
+bool rootfs_read_file(int root, const char *path, struct buffer *out, struct error *error);
+
+/* Writes the tree as a tar archive, without special files or anything that is mounted in it. */
+bool rootfs_pack(int root, int out, struct error *error);

@@ -26,9 +26,9 @@ struct virtq {
     struct outcome *outcome;
     struct vring ring; /* checked; `num` is 0 while the queue is stopped */
     uint64_t used_address;
-    uint16_t seen, finished; /* free-running: the chains between them are in flight */
     uint16_t heads[VIRTQ_SIZE_MAX];
-    bool in_flight[VIRTQ_SIZE_MAX];
+    bool in_flight[VIRTQ_SIZE_MAX]; /* not last, where UBSan would leave its index unchecked */
+    uint16_t seen, finished;        /* free-running: the chains between them are in flight */
 };
 
 struct virtq_chain {

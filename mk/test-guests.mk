@@ -10,3 +10,25 @@ $(BUILD)/tests/probe.elf: $(PROBE_SOURCES) $(wildcard tests/guests/*.h) tests/gu
 		-Wl,--no-relax -T tests/guests/probe.ld $(PROBE_SOURCES) -o $@
 
 e2e-programs: $(BUILD)/tests/probe.elf
+
+# cordon, and so its monitor, under ASan and UBSan: as it is, and with two bounds checks taken out.
+RIG := $(BUILD)/sanitized
+
+$(RIG)/unchecked/ram.c: REMOVAL := s/ || size > ram->size - offset//
+$(RIG)/unchecked/virtq.c: REMOVAL := s/if (head >= size)/if (0)/
+$(RIG)/unchecked/%.c: devices/%.c
+	@mkdir -p $(@D)
+	sed '$(REMOVAL)' $< >$@
+	@! cmp -s $< $@ || ! echo "$< has changed: update its REMOVAL in mk/test-guests.mk" >&2
+
+$(RIG)/unchecked/%.o: $(RIG)/unchecked/%.c
+	$(CC) $(HOST_CFLAGS) $(SANITIZERS) -MMD -MP -c $< -o $@
+
+$(RIG)/unchecked/cordon: $(RIG)/unchecked/ram.o $(RIG)/unchecked/virtq.o
+$(RIG)/cordon $(RIG)/unchecked/cordon: $(RIG)/cli/main.o $(RIG)/tests/sanitized/rig.o $(RIG)/libhost.a
+	$(CC) $(SANITIZERS) -Wl,--as-needed,--wrap=jail_enter,--wrap=virtio_hand_over \
+		$(filter %.o,$^) $(filter %.a,$^) $(HOST_LIBS) -o $@
+	ln -sfr $(BUILD)/cordon-gateway $(BUILD)/cordon-broker $(@D)
+
+.PHONY: sanitized-programs
+sanitized-programs: $(RIG)/cordon $(RIG)/unchecked/cordon

@@ -1,4 +1,4 @@
-/* Probes of the virtio devices. tests/unit has every broken ring; here are a few from a real VM. */
+/* Probes of the virtio devices. faults.c has most of those that break a rule. */
 #include <linux/virtio_blk.h>
 #include <linux/virtio_config.h>
 

@@ -54,7 +54,7 @@ const char *property(const char *name, uint32_t *size)
     return next_property(name, NULL, size);
 }
 
-static uint64_t number_at(const char *value, size_t index)
+static uint64_t cell_at(const char *value, size_t index)
 {
     return __builtin_bswap64(((const uint64_t *)value)[index]);
 }
@@ -64,24 +64,29 @@ uint64_t number_property(const char *name)
     uint32_t size;
     const char *value = property(name, &size);
     EXPECT(value && size == sizeof(uint64_t));
-    return number_at(value, 0);
+    return cell_at(value, 0);
 }
 
-static const char *word_of_args(int index)
+const char *word_at(int index)
 {
     uint32_t size;
-    const char *word = property("cordon,args", &size);
-    while (index--)
+    const char *word = property("cordon,args", &size), *end = word + size;
+    while (index-- && word < end)
         word += length_of(word) + 1;
-    return word;
+    return word < end ? word : NULL;
+}
+
+uint64_t number_at(int index)
+{
+    uint64_t number = 0;
+    for (const char *digit = word_at(index); digit && *digit; digit++)
+        number = number * 10 + (uint64_t)(*digit - '0');
+    return number;
 }
 
 uint64_t argument(void)
 {
-    uint64_t number = 0;
-    for (const char *digit = word_of_args(2); *digit; digit++)
-        number = number * 10 + (uint64_t)(*digit - '0');
-    return number;
+    return number_at(2);
 }
 
 uint64_t now_ns(void)
@@ -112,10 +117,10 @@ struct queue find_queue(const char *role, uint32_t index)
     const char *numbers = next_property("cordon,queues", value, &size) + index * 32;
     return (struct queue){registers,
                           index,
-                          (uint32_t)number_at(numbers, 0),
-                          at(number_at(numbers, 1)),
-                          at(number_at(numbers, 2)),
-                          at(number_at(numbers, 3))};
+                          (uint32_t)cell_at(numbers, 0),
+                          at(cell_at(numbers, 1)),
+                          at(cell_at(numbers, 2)),
+                          at(cell_at(numbers, 3))};
 }
 
 void describe(struct queue *queue, uint16_t index, const void *bytes, uint32_t size, uint16_t flags)
@@ -196,7 +201,7 @@ void probe_main(const uint32_t *device_tree)
     errors = find_queue(MACHINE_ROLE_STDERR, 1);
 
     for (const struct probe *probe = __start_cases; probe < __stop_cases; probe++) {
-        if (equal(probe->name, word_of_args(1))) {
+        if (word_at(1) && equal(probe->name, word_at(1))) {
             probe->run();
             power_off(POWER_EXITED, 0);
         }

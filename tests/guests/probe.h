@@ -66,6 +66,9 @@ _Noreturn void expectation_failed(uint64_t line);
 /* The first property of this name in the tree. */
 const char *property(const char *name, uint32_t *size);
 uint64_t number_property(const char *name);
+/* argv[index], or NULL past the end; and the same as a number. */
+const char *word_at(int index);
+uint64_t number_at(int index);
 /* argv[2], as a number. */
 uint64_t argument(void);
 uint64_t now_ns(void);

@@ -206,7 +206,8 @@ def test_a_kernels_sizes_do_not_wrap(cordon, in_segment, offset, value):
 def test_an_images_sizes_do_not_wrap(cordon, guest, image):
     good = image.read_bytes()
     guest.image = cordon.write("changed", good)
-    fields = [at for at in range(0, 256, 8) if 0 < struct.unpack_from("<Q", good, at)[0] < len(good)]
+    words = enumerate(struct.unpack_from("<32Q", good))
+    fields = [8 * index for index, word in words if 0 < word < len(good)]
     assert fields
     for at in fields:
         guest.image.write_bytes(good[:at] + struct.pack("<Q", 2**64 - 4096) + good[at + 8:])

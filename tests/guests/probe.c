@@ -10,7 +10,6 @@ enum {
 
 extern struct probe __start_cases[], __stop_cases[];
 extern uint64_t idt[512];
-extern char on_interrupt[];
 
 const uint32_t *tree;
 struct queue input, output, errors;
@@ -189,13 +188,18 @@ uint8_t disk_request(struct queue *disk, uint32_t type, uint64_t sector, void *b
     return *(volatile uint8_t *)&status;
 }
 
-void probe_main(const uint32_t *device_tree)
+void set_handler(const char *code)
 {
-    tree = device_tree;
-    uint64_t handler = (uintptr_t)on_interrupt;
+    uint64_t handler = (uintptr_t)code;
     idt[2 * BOOT_INTERRUPT_VECTOR] =
         (handler & 0xffff) | BOOT_KERNEL_CS << 16 | 0x8eULL << 40 | (handler >> 16 & 0xffff) << 48;
     idt[2 * BOOT_INTERRUPT_VECTOR + 1] = handler >> 32;
+}
+
+void probe_main(const uint32_t *device_tree)
+{
+    tree = device_tree;
+    set_handler(on_interrupt);
     input = find_queue(MACHINE_ROLE_STDIO, 0);
     output = find_queue(MACHINE_ROLE_STDIO, 1);
     errors = find_queue(MACHINE_ROLE_STDERR, 1);

@@ -40,6 +40,7 @@ struct queue {
 
 extern volatile uint64_t interrupts;
 extern volatile uint64_t page_directory[512];
+extern const char on_interrupt[], flush_on_interrupt[], spin_on_interrupt[], halt_on_interrupt[];
 extern const uint32_t *tree;
 extern struct queue input, output, errors;
 
@@ -60,6 +61,8 @@ static inline void set_timer(uint64_t which, uint64_t ns)
 }
 
 void probe_main(const uint32_t *device_tree);
+/* Chooses among those of start.S. */
+void set_handler(const char *code);
 _Noreturn void power_off(uint32_t reason, uint32_t code);
 _Noreturn void expectation_failed(uint64_t line);
 

@@ -7,15 +7,29 @@
 
     .text
     .globl start, on_interrupt, idt, page_directory, interrupts
+    .globl flush_on_interrupt, spin_on_interrupt, halt_on_interrupt
 start:
     lea stack_top(%rip), %rsp
     call probe_main
     ud2
 
-/* The only ring-0 code. Any exception finds no gate, and ends as a triple fault. */
+/*
+ * The only ring-0 code: handlers for the interrupt, whose gate clears IF. Any exception finds no
+ * gate, and ends as a triple fault.
+ */
+flush_on_interrupt:
+    push %rax
+    mov %cr3, %rax
+    mov %rax, %cr3
+    pop %rax
 on_interrupt:
     incq interrupts(%rip)
     iretq
+spin_on_interrupt:
+    jmp spin_on_interrupt
+halt_on_interrupt:
+    hlt
+    jmp halt_on_interrupt
 
     .section .note.cordon, "a", @note
     .balign 4

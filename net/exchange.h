@@ -2,11 +2,14 @@
  * The typed messages between the broker and its client: the gateway, or `cordon apply`. The broker
  * trusts none of them.
  *
- * For each connection the client makes a channel, and sends one end over NET_FD_EXCHANGES in an
- * empty OPEN. On that channel, text in a payload is NUL-terminated strings end to end, and numbers
- * are decimal text.
+ * For each connection the client makes a channel, and sends one end over NET_FD_EXCHANGES:
  *
- *   → OPEN      host, port. Port 0 reports a name that DNS refused.
+ *   → OPEN      HOST:PORT. With no channel it only reports a refusal of the gateway's own, for the
+ *               log: of the name HOST, or if it is empty, of one connection too many.
+ *
+ * All else is on the connection's channel. There, text in a payload is NUL-terminated strings end
+ * to end, and numbers are decimal text.
+ *
  *   ← OPENED    one byte, an enum scheme. If the broker closes instead, the connection is refused.
  *
  * For tcp, DATA then flows each way until END. For HTTP, one exchange follows another:

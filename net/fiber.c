@@ -1,102 +1,117 @@
 #include "net/fiber.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/error.h"
-#include "base/status.h"
+#include "net/service.h"
 
 #define STACK_SIZE (512 * KIB) /* only the pages that are used take memory */
 #define GUARD_SIZE (64 * KIB)
 #define AT_ONCE    1 /* a deadline that has always passed */
 
-static void resume(void *context, int events)
+/* A process has one thread, and so one scheduler. Fibers that have ended are kept as spares. */
+static struct loop loop;
+static struct fiber scheduler, *running = &scheduler, *spare;
+
+struct loop *fiber_loop(void)
+{
+    return &loop;
+}
+
+struct fiber *fiber_self(void)
+{
+    return running;
+}
+
+static void resume(void *fiber, int events)
 {
     (void)events;
-    struct fiber *fiber = context;
-    swapcontext(&fiber->scheduler, &fiber->context);
+    running = fiber;
+    swapcontext(&scheduler.context, &running->context);
+    running = &scheduler;
 }
 
-static void suspend(struct fiber *self, int fd, short events, uint64_t deadline)
+static void suspend(int fd, short events, uint64_t deadline)
 {
-    self->watch = (struct watch){fd, (short)(fd < 0 ? 0 : events), deadline, resume, self};
-    swapcontext(&self->context, &self->scheduler);
+    running->watch = (struct watch){fd, events, deadline, resume, running};
+    swapcontext(&running->context, &scheduler.context);
 }
 
-/* A fiber that has ended keeps its stack, and waits here to be started again. */
-static void serve(struct fiber *self)
+static void live(fiber_main *run, void *argument, struct fiber **handle, struct fiber *starter)
 {
-    for (;;) {
-        self->run(self, self->argument);
-        if (self->handle)
-            *self->handle = NULL;
-        fiber_wake(self->joiner);
-        loop_remove(&self->fibers->loop, &self->watch);
-        self->next_spare = self->fibers->spare;
-        self->fibers->spare = self;
-        suspend(self, -1, 0, 0);
+    run(argument);
+    if (handle) {
+        *handle = NULL;
+        fiber_wake(starter);
     }
+    loop_remove(&loop, &running->watch);
+    running->next_spare = spare;
+    spare = running;
 }
 
-static struct fiber *create(struct fibers *fibers)
+static char *map_stack(void)
 {
-    struct fiber *fiber = xcalloc(1, sizeof *fiber);
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK;
     char *guard = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE, flags, -1, 0);
     if (guard == MAP_FAILED || mmap(guard + GUARD_SIZE, STACK_SIZE, PROT_READ | PROT_WRITE,
-                                    flags | MAP_FIXED, -1, 0) == MAP_FAILED) {
-        say("out of memory");
-        _Exit(STATUS_REFUSED);
-    }
-    getcontext(&fiber->context);
-    fiber->context.uc_stack = (stack_t){.ss_sp = guard + GUARD_SIZE, .ss_size = STACK_SIZE};
-    /* glibc passes whole pointers here. */
-    makecontext(&fiber->context, (void (*)(void))serve, 1, fiber);
-    fiber->fibers = fibers;
-    return fiber;
+                                    flags | MAP_FIXED, -1, 0) == MAP_FAILED)
+        service_fail("out of memory");
+    return guard + GUARD_SIZE;
 }
 
-void fiber_start(struct fibers *fibers, fiber_main *run, void *argument, struct fiber **handle)
+void fiber_start(fiber_main *run, void *argument, struct fiber **handle)
 {
-    struct fiber *fiber = fibers->spare ? fibers->spare : create(fibers);
-    fibers->spare = fiber->next_spare;
-    fiber->cancelled = false;
-    fiber->deadline = 0;
-    fiber->run = run;
-    fiber->argument = argument;
-    fiber->handle = handle;
-    fiber->joiner = NULL;
-    fiber->watch = (struct watch){-1, 0, AT_ONCE, resume, fiber};
-    loop_add(&fibers->loop, &fiber->watch);
+    struct fiber *fiber = spare ?: xcalloc(1, sizeof *fiber);
+    spare = fiber->next_spare;
+    *fiber = (struct fiber){.watch = {-1, 0, AT_ONCE, resume, fiber},
+                            .stack = fiber->stack ?: map_stack()};
+    getcontext(&fiber->context);
+    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_SIZE};
+    fiber->context.uc_link = &scheduler.context;
+    /* glibc passes whole pointers here. */
+    makecontext(&fiber->context, (void (*)(void))live, 4, run, argument, handle, running);
+    loop_add(&loop, &fiber->watch);
     if (handle)
         *handle = fiber;
 }
 
-bool fiber_wait(struct fiber *self, int fd, short events)
+void fiber_stop(struct fiber **handle)
 {
-    bool late = self->deadline && self->deadline <= loop_now();
-    if (!self->cancelled && !late)
-        suspend(self, fd, events, self->deadline);
-    errno = self->cancelled ? ECANCELED : ETIMEDOUT;
-    return !self->cancelled && !late;
+    for (fiber_cancel(*handle); *handle;)
+        fiber_park(-1, 0);
 }
 
-void fiber_park(struct fiber *self, int fd, short events)
+bool fiber_wait(int fd, short events)
 {
-    suspend(self, fd, events, 0);
+    bool late = running->deadline && running->deadline <= loop_now();
+    if (!running->cancelled && !late)
+        suspend(fd, events, running->deadline);
+    errno = running->cancelled ? ECANCELED : ETIMEDOUT;
+    return !running->cancelled && !late;
 }
 
-void fiber_yield(struct fiber *self)
+void fiber_park(int fd, short events)
 {
-    suspend(self, -1, 0, AT_ONCE);
+    suspend(fd, events, 0);
+}
+
+void fiber_yield(void)
+{
+    suspend(-1, 0, loop_now()); /* which is later than this turn's clock */
 }
 
 void fiber_set_timeout(struct fiber *fiber, uint64_t ms)
 {
     fiber->deadline = ms ? loop_now() + ms * NS_PER_MS : 0;
+}
+
+uint64_t fiber_hurry(uint64_t ms)
+{
+    uint64_t before = running->deadline;
+    running->deadline = MIN(before, loop_now() + ms * NS_PER_MS);
+    return before;
 }
 
 void fiber_wake(struct fiber *fiber)
@@ -112,28 +127,7 @@ void fiber_cancel(struct fiber *fiber)
     fiber_wake(fiber);
 }
 
-void fibers_wake_all(struct fibers *fibers)
+bool fd_is_ready(int fd, short events)
 {
-    for (size_t i = 0; i < fibers->loop.count; i++) {
-        const struct watch *watch = fibers->loop.watches[i];
-        if (watch && watch->ready == resume)
-            fiber_wake(watch->context);
-    }
-}
-
-bool fiber_join(struct fiber *self, struct fiber **handle)
-{
-    if (!*handle)
-        return false;
-    (*handle)->joiner = self;
-    return fiber_wait(self, -1, 0);
-}
-
-void fiber_stop(struct fiber *self, struct fiber **handle)
-{
-    while (*handle) {
-        (*handle)->joiner = self;
-        fiber_cancel(*handle);
-        fiber_park(self, -1, 0);
-    }
+    return ppoll(&(struct pollfd){fd, events, 0}, 1, &(struct timespec){0}, NULL) != 0;
 }

@@ -7,16 +7,20 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/json.h"
 #include "base/status.h"
+#include "net/fiber.h"
 #include "net/launcher_protocol.h"
 
-json_t *service_start(const char *name, int *file)
+/* No guest can take either process near this (docs/network.md). It binds one that is taken over. */
+#define ADDRESS_SPACE_MAX (2 * GIB)
+
+json_t *service_start(int *file)
 {
     /* The usual soft limit of 1024 descriptors is too few for every connection. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    setrlimit(RLIMIT_AS, &(struct rlimit){ADDRESS_SPACE_MAX, ADDRESS_SPACE_MAX});
     signal(SIGPIPE, SIG_IGN);
     /* Each of these would otherwise open a file when first used. */
     tzset();
@@ -24,10 +28,10 @@ json_t *service_start(const char *name, int *file)
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
 
     json_t *start = json_receive(NET_FD_LAUNCHER, file);
-    if (json_integer_value(json_object_get(start, "version")) != NET_PROTOCOL_VERSION ||
+    if (json_get_integer(start, "version") != NET_PROTOCOL_VERSION ||
         fcntl(NET_FD_LAUNCHER, F_SETFL, O_NONBLOCK) != 0 ||
         fcntl(NET_FD_EXCHANGES, F_SETFL, O_NONBLOCK) != 0)
-        service_fail(name, "only a cordon of the same version can start this program");
+        service_fail("only a cordon of the same version can start this program");
     return start;
 }
 
@@ -39,8 +43,17 @@ bool service_read_key(const json_t *message, const char *name, struct key *key)
            size == sizeof key->bytes;
 }
 
-void service_fail(const char *name, const char *reason)
+void service_run(const struct jail *jail)
 {
-    say("%s: %s", name, reason);
+    struct error error;
+    if (!jail_enter(jail, &error))
+        service_fail(error.text);
+    for (;;)
+        loop_turn(fiber_loop());
+}
+
+void service_fail(const char *reason)
+{
+    say("%s: %s", program_invocation_short_name, reason);
     _exit(STATUS_REFUSED);
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <errno.h>
-#include <jansson.h>
 
 #include "base/jail.h"
+#include "base/json.h"
 #include "policy/keys.h"
 
 /* The start of both jails' tables. */
@@ -20,10 +20,13 @@
 /* clang-format on */
 
 /* Readies the process and its libraries for a jail, and returns the launcher's start message. */
-json_t *service_start(const char *name, int *file);
+json_t *service_start(int *file);
 
 /* Reads a key that a message holds as 64 hexadecimal digits. */
 bool service_read_key(const json_t *message, const char *name, struct key *key);
 
+/* Enters the jail, and only then runs the fibers that have been started. */
+_Noreturn void service_run(const struct jail *jail);
+
 /* Says why, and exits. */
-_Noreturn void service_fail(const char *name, const char *reason);
+_Noreturn void service_fail(const char *reason);

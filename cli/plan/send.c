@@ -56,7 +56,7 @@ static bool get(struct client *client, uint32_t type)
 }
 
 /* The scheme has to be the grant's too, or what was shown is not what would be sent. */
-static bool open_exchange(struct client *client, const char *url, const char **target)
+static bool open_exchange(struct client *client, int *far_end, const char *url, const char **target)
 {
     bool secure = strncmp(url, "https://", strlen("https://")) == 0;
     if (!secure && strncmp(url, "http://", strlen("http://")) != 0)
@@ -66,10 +66,11 @@ static bool open_exchange(struct client *client, const char *url, const char **t
     *target = strchrnul(authority, '/');
     if (!authority_parse(authority, (size_t)(*target - authority), &endpoint))
         return false;
-    struct buffer text = {0};
-    buffer_printf(&text, "%s%c%u", endpoint.host, '\0', endpoint.port);
-    bool sent = put(client, EXCHANGE_OPEN, text.data, text.size + 1);
-    buffer_free(&text);
+    CLEANUP(buffer_free) struct buffer text = {0};
+    buffer_printf(&text, "%s:%u", endpoint.host, endpoint.port);
+    struct message offer = {EXCHANGE_OPEN, text.data, text.size, far_end, 1};
+    bool sent = channel_send_message(client->task->network.exchanges, &offer);
+    close_fd(far_end);
     return sent && get(client, EXCHANGE_OPENED) && client->message.size == 1 &&
            client->payload[0] == (char)endpoint.scheme;
 }
@@ -109,7 +110,7 @@ static void get_answer(struct client *client, struct answer *answer)
         buffer_append_text(&answer->text, "there was no answer");
         return;
     }
-    const char *outcome = head_find(&head, EXCHANGE_OUTCOME_HEADER, NULL);
+    const char *outcome = head_find(&head, EXCHANGE_OUTCOME_HEADER);
     answer->not_sent = outcome && strcmp(outcome, "unknown") != 0;
     long status = strtol(head.status, NULL, 10);
     answer->status = !outcome && status >= 100 && status <= 999 ? (uint16_t)status : 0;
@@ -135,13 +136,10 @@ void send_write(struct task *task, const json_t *write, struct answer *answer)
         return;
     }
     struct client client = {.task = task, .watch = {ends[0], 0, 0, note_events, &client}};
-    struct message handover = {.type = EXCHANGE_OPEN, .fds = &ends[1], .fd_count = 1};
-    bool linked = fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
-                  channel_send_message(task->network.exchanges, &handover);
-    close(ends[1]);
     loop_add(&task->loop, &client.watch);
     const char *target;
-    if (linked && open_exchange(&client, json_get_text(write, "url"), &target)) {
+    if (fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
+        open_exchange(&client, &ends[1], json_get_text(write, "url"), &target)) {
         put_request(&client, write, target);
         get_answer(&client, answer);
     } else {
@@ -149,4 +147,5 @@ void send_write(struct task *task, const json_t *write, struct answer *answer)
     }
     loop_remove(&task->loop, &client.watch);
     close(ends[0]);
+    close_fd(&ends[1]);
 }

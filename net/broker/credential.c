@@ -1,87 +1,73 @@
-#include "net/broker/credential.h"
-
-#include <openssl/rand.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "base/alloc.h"
+/* A grant's secret or identity: keeping it fresh, and adding it to requests. */
 #include "base/base64.h"
+#include "base/clock.h"
 #include "base/text.h"
+#include "net/broker/broker.h"
 
-void wallet_store(struct wallet *wallet, const struct credential *credential, const char *secret,
-                  time_t expires)
+void credential_store(struct route *route, const char *secret, time_t expires)
 {
-    free(wallet->value);
-    wallet->expires = expires;
-    if (credential->kind == CREDENTIAL_SIGV4) {
-        char *rest = wallet->value = xstrdup(secret);
-        wallet->key.id = strsep(&rest, ":");
-        wallet->key.secret = strsep(&rest, ":");
-        wallet->key.token = rest && *rest ? rest : NULL;
-        needles_add(&wallet->needles, wallet->key.secret);
-        needles_add(&wallet->needles, rest ? rest : "");
+    const struct credential *form = &route->grant->credential;
+    free(route->credential);
+    route->expires = expires;
+    if (form->kind == CREDENTIAL_SIGV4) {
+        route->credential = xstrdup(secret);
+        CLEANUP(free_text) char *key = xstrdup(strchr(secret, ':') + 1);
+        char *token = key;
+        needles_add(route->needles, strsep(&token, ":"));
+        needles_add(route->needles, token ?: "");
         return;
     }
-    needles_add(&wallet->needles, secret);
-    if (credential->kind == CREDENTIAL_BASIC) {
-        char *pair = xasprintf("%s:%s", credential->user, secret);
-        struct buffer encoded = {0};
+    needles_add(route->needles, secret);
+    if (form->kind == CREDENTIAL_BASIC) {
+        CLEANUP(free_text) char *pair = xasprintf("%s:%s", form->user, secret);
+        CLEANUP(buffer_free) struct buffer encoded = {0};
         base64_encode(&encoded, pair, strlen(pair));
-        needles_add(&wallet->needles, encoded.data);
-        wallet->value = xasprintf("Basic %s", encoded.data);
-        buffer_free(&encoded);
-        free(pair);
+        needles_add(route->needles, encoded.data);
+        route->credential = xasprintf("Basic %s", encoded.data);
         return;
     }
-    const char *format = credential->format, *hole = strstr(format, "{}");
-    wallet->value = xasprintf("%.*s%s%s", (int)(hole - format), format, secret, hole + 2);
+    const char *format = form->format, *hole = strstr(format, "{}");
+    route->credential = xasprintf("%.*s%s%s", (int)(hole - format), format, secret, hole + 2);
 }
 
-static bool mint(struct wallet *wallet, const struct grant *grant, const struct identity *identity,
-                 time_t now, struct error *error)
+static bool mint(struct request *request, time_t now)
 {
+    const struct grant *grant = request->route->grant;
+    const struct broker *broker = request->broker;
     uint8_t random[16];
     char id[2 * sizeof random + 1];
-    if (!identity->signer.pair || RAND_bytes(random, sizeof random) != 1)
-        return fail(error, "there is no key to sign the task's identity with");
+    random_fill(random, sizeof random);
     text_hex(id, random, sizeof random);
     time_t lifetime = (time_t)((grant->credential.lifetime_ms + 999) / 1000);
-    json_t *claims =
-        json_pack("{ss ss ss sI sI ss ss ss ss*}", "iss", "cordon", "sub", identity->task, "aud",
-                  grant->credential.audience, "iat", (json_int_t)now, "exp",
-                  (json_int_t)now + lifetime, "jti", id, "image", identity->image, "grant",
-                  grant->name, "checkpoint", identity->checkpoint);
-    struct buffer token = {0};
-    bool ok = signer_make_jwt(&identity->signer, claims, &token, error);
-    if (ok)
-        wallet_store(wallet, &grant->credential, token.data, now + (lifetime + 1) / 2);
-    buffer_free(&token);
-    json_decref(claims);
-    return ok;
+    json_auto_t *claims =
+        json_pack("{ss ss ss sI sI ss ss ss ss*}", "iss", "cordon", "sub",
+                  json_get_text(broker->start, "task"), "aud", grant->credential.audience, "iat",
+                  (json_int_t)now, "exp", (json_int_t)now + lifetime, "jti", id, "image",
+                  json_get_text(broker->start, "image"), "grant", grant->name, "checkpoint",
+                  json_get_text(broker->start, "checkpoint"));
+    CLEANUP(buffer_free) struct buffer token = {0};
+    struct error error = {"there is no key to sign the task's identity with"};
+    if (!broker->identity.pair || !signer_make_jwt(&broker->identity, claims, &token, &error))
+        return give_up(request, "%s", error.text);
+    credential_store(request->route, token.data, now + (lifetime + 1) / 2);
+    return true;
 }
 
-bool wallet_write_request(struct wallet *wallet, const struct grant *grant,
-                          const struct identity *identity, struct head head,
-                          const struct buffer *body, struct buffer *out, struct error *error)
+bool credential_add(struct request *request, struct head *head, struct signature *signature)
 {
-    const struct credential *credential = &grant->credential;
-    struct timespec clock;
-    clock_gettime(CLOCK_REALTIME, &clock);
-    time_t now = clock.tv_sec;
-    bool stale = !wallet->value || (wallet->expires && now >= wallet->expires);
+    struct route *route = request->route;
+    const struct grant *grant = route->grant;
+    time_t now = (time_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
+    bool stale = !route->credential || (route->expires && now >= route->expires);
     if (stale && grant_needs_secret(grant))
-        return fail(error, "the secret for %s has expired, and has not been renewed", grant->name);
-    if (stale && credential->kind == CREDENTIAL_IDENTITY &&
-        !mint(wallet, grant, identity, now, error))
+        return give_up(request, "the secret for %s has expired, and has not been renewed",
+                       grant->name);
+    if (stale && !mint(request, now))
         return false;
-
-    struct signature signature = {0};
-    if (credential->kind == CREDENTIAL_SIGV4)
-        sigv4_sign(&head, body, credential, &wallet->key, now, &signature);
-    else if (credential->kind != CREDENTIAL_NONE)
-        head_add(&head, credential->header, wallet->value);
-    buffer_printf(out, "%s %s HTTP/1.1\r\n", head.method, head.target);
-    head_write_fields(&head, out);
-    buffer_free(&signature.authorization);
+    head_add(head, "Accept-Encoding", "identity");
+    if (grant->credential.kind == CREDENTIAL_SIGV4)
+        sigv4_sign(request, head, now, signature);
+    else
+        head_add(head, grant->credential.header, route->credential);
     return true;
 }

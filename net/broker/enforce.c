@@ -1,140 +1,147 @@
-/* Applies the allowance to connections, and logs what it decides. */
-#include <stdio.h>
-#include <string.h>
-
+/* Applies the allowance to requests, and logs what it decides. */
 #include "base/clock.h"
 #include "net/broker/broker.h"
 
-bool connection_fail(struct connection *connection, enum failure failure, const char *format, ...)
+bool request_fail(struct request *request, enum failure failure, const char *format, ...)
 {
-    if (connection->failure)
+    if (request->failure)
         return false;
-    connection->failure = failure;
+    request->failure = failure;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(connection->reason.text, sizeof connection->reason.text, format, arguments);
+    vsnprintf(request->reason.text, sizeof request->reason.text, format, arguments);
     va_end(arguments);
     return false;
 }
 
-static void cut(struct connection *connection, const char *reason)
+static void cut(struct request *request, const char *limit, const char *reason)
 {
-    deny(connection, "%s", reason);
-    fiber_cancel(connection->main);
-    fiber_cancel(connection->sender);
+    exceed(request, limit, "%s", reason);
+    fiber_cancel(request->main);
+    fiber_cancel(request->sender);
 }
 
-void broker_enforce(struct broker *broker, const struct connection *spared)
+void broker_enforce(struct broker *broker, const struct request *spared)
 {
-    for (size_t i = 0; i < EXCHANGE_CONNECTIONS_MAX; i++) {
-        struct connection *connection = broker->connections[i];
-        if (!connection || !connection->route || connection == spared)
+    for (struct connection *at = LIST_FIRST(&broker->connections); at; at = LIST_NEXT(at, peers)) {
+        if (!at->route || (spared && at->request == spared))
             continue;
-        const char *refusal = allowance_check(&broker->allowance, connection->route->grant,
-                                              connection->phase == PHASE_WRITING);
-        if (refusal && connection->phase >= PHASE_READING)
-            cut(connection, refusal);
+        bool active = at->request && at->request->active;
+        const char *refusal = allowance_check(&broker->allowance, at->route->grant,
+                                              active && request_writes(at->request));
+        if (refusal && active)
+            cut(at->request, NULL, refusal);
         else if (refusal)
-            upstream_close(connection, true);
+            upstream_close(&at->upstream, true);
     }
 }
 
-void route_expire(struct fiber *self, void *argument)
+void route_expire(void *argument)
 {
     const struct route *route = argument;
     struct broker *broker = route->broker;
     uint64_t elapsed_ms = (loop_now() - broker->started) / NS_PER_MS;
-    self->deadline =
-        loop_now() +
-        (route->grant->expires_ms - MIN(elapsed_ms, route->grant->expires_ms)) * NS_PER_MS;
-    while (fiber_wait(self, -1, 0))
+    fiber_set_timeout(fiber_self(), route->grant->expires_ms - elapsed_ms);
+    while (elapsed_ms < route->grant->expires_ms && fiber_wait(-1, 0))
         continue;
     broker->allowance.expired |= grant_bit(&broker->table, route->grant);
     broker_enforce(broker, NULL);
-    control_log(broker, self, LOG_AND_GO, "revoke",
+    control_log(broker, LOG_AND_GO, "revoke",
                 json_pack("{ss ss}", "grant", route->grant->name, "reason", "it expired"));
 }
 
-/* Takes effect at once. Returns the records of it, which follow that of the cause. */
-static json_t *narrow(struct connection *cause)
+json_t *request_record(const struct request *request, const char *decision)
 {
-    json_t *records = json_array();
-    for (const struct narrowing *due; (due = allowance_narrow(&cause->broker->allowance));) {
+    const char *method = request->head.method;
+    return json_pack("{ss* ss ss ss* ss*}", "method", method, method ? "url" : "endpoint",
+                     method ? request->url.data : request->connection->authority, "decision",
+                     decision, "rule", request->decision.rule, "digest",
+                     request->digest.text[0] ? request->digest.text : NULL);
+}
+
+void request_log(struct request *request, enum log_wait wait, const char *event, json_t *record)
+{
+    json_t *whole =
+        json_pack("{sI ss* ss*}", "id", request->id, "grant",
+                  request->route ? request->route->grant->name : NULL, "limit", request->limit);
+    json_object_update_new(whole, record);
+    control_log(request->broker, wait, event, whole);
+}
+
+/* A narrowing that the decision brings takes effect at once. Its record follows the decision's. */
+static void log_decision(struct request *request, enum log_wait wait, const char *event,
+                         json_t *record)
+{
+    json_auto_t *bands = json_array();
+    for (const struct narrowing *due; (due = allowance_narrow(&request->broker->allowance));) {
         json_t *reason = due->after_use ? json_sprintf("the task used %s", due->after_use->name)
                                         : json_sprintf("the task was denied %llu times",
                                                        (unsigned long long)due->after_denials);
-        json_array_append_new(records,
-                              json_pack("{ss so}", "name", due->to->name, "reason", reason));
+        json_array_append_new(bands, json_pack("{ss so}", "name", due->to->name, "reason", reason));
+        broker_enforce(request->broker, request);
     }
-    if (json_array_size(records))
-        broker_enforce(cause->broker, cause);
-    return records;
+    request_log(request, wait, event, record);
+    for (size_t i = 0; i < json_array_size(bands); i++)
+        control_log(request->broker, wait, "band", json_incref(json_array_get(bands, i)));
 }
 
-void connection_log(struct connection *connection, enum log_wait wait, const char *event,
-                    json_t *record)
+bool request_may_begin(struct request *request)
 {
-    json_t *whole = json_pack("{sI ss*}", "id", connection->id, "grant",
-                              connection->route ? connection->route->grant->name : NULL);
-    json_object_update_new(whole, record);
-    control_log(connection->broker, connection->main, wait, event, whole);
+    const struct allowance *allowance = &request->broker->allowance;
+    const struct grant *grant = request->route->grant;
+    const char *refusal = allowance_check_new(allowance, grant, request_writes(request));
+    bool over_budget = refusal != allowance_check(allowance, grant, request_writes(request));
+    return !refusal || exceed(request, over_budget ? "budget" : NULL, "%s", refusal);
 }
 
-static void log_decision(struct connection *connection, enum log_wait wait, const char *event,
-                         json_t *record)
+bool request_admit(struct request *request, const char *event, json_t *record)
 {
-    json_t *narrowings = narrow(connection);
-    connection_log(connection, wait, event, record);
-    for (size_t i = 0; i < json_array_size(narrowings); i++)
-        control_log(connection->broker, connection->main, wait, "band",
-                    json_incref(json_array_get(narrowings, i)));
-    json_decref(narrowings);
-}
-
-bool connection_admit(struct connection *connection, bool write, const char *event, json_t *record)
-{
-    const char *refusal =
-        allowance_take_request(&connection->broker->allowance, connection->route->grant, write);
-    if (refusal) {
+    bool write = request_writes(request);
+    if (!request_may_begin(request) ||
+        allowance_take_request(&request->broker->allowance, request->route->grant, write)) {
         json_decref(record);
-        return deny(connection, "%s", refusal);
+        return false;
     }
-    connection->phase = write ? PHASE_WRITING : PHASE_READING;
-    log_decision(connection, write ? LOG_AND_SYNC : LOG_AND_WAIT, event, record);
-    return !connection->failure;
+    request->active = true;
+    log_decision(request, write ? LOG_AND_SYNC : LOG_AND_WAIT, event, record);
+    return !request->failure;
 }
 
-bool connection_spend(struct connection *connection, size_t bytes)
+bool request_spend(struct request *request, size_t bytes)
 {
-    struct broker *broker = connection->broker;
-    const char *refusal = allowance_take_bytes(&broker->allowance, connection->route->grant, bytes);
-    for (size_t i = 0; refusal && i < EXCHANGE_CONNECTIONS_MAX; i++) {
-        struct connection *other = broker->connections[i];
-        if (other && other->route == connection->route && other->phase >= PHASE_READING)
-            cut(other, refusal);
-    }
-    return !refusal;
+    struct broker *broker = request->broker;
+    const char *refusal = allowance_take_bytes(&broker->allowance, request->route->grant, bytes);
+    if (!refusal)
+        return true;
+    for (struct connection *at = LIST_FIRST(&broker->connections); at; at = LIST_NEXT(at, peers))
+        if (at->route == request->route && at->request && at->request->active)
+            cut(at->request, "budget", refusal);
+    return false;
 }
 
-void connection_log_denial(struct connection *connection, const char *event, json_t *record,
-                           const char *subject, const char *advice)
+bool request_log_failure(struct request *request, const char *advice)
 {
+    const char *method = request->head.method, *reason = request->reason.text;
+    CLEANUP(free_text)
+    char *subject = method ? xasprintf("%s %s", method, request->url.data)
+                           : xstrdup(request->connection->authority);
+    request->active = false;
+    /* "Denied" promises that nothing changed. */
+    if (request->failure != FAILURE_DENIED || request->committed || request->answered) {
+        bool wanted = !request->connection->client_closed;
+        json_t *notice = wanted ? json_sprintf("%.300s failed: %s", subject, reason) : NULL;
+        request_log(request, LOG_AND_WAIT, "response",
+                    json_pack("{ss so*}", "error", reason, "notice", notice));
+        return false;
+    }
     /* A request that was cut off was not the task's misstep. */
-    connection->broker->allowance.denials += !connection->main->cancelled;
-    const char *reason = connection->reason.text;
-    json_t *notice =
-        json_sprintf("denied %.300s: %s%s%s", subject, reason,
-                     advice ? "\nto grant it, add to the spec:\n" : "", advice ? advice : "");
-    json_object_update_new(
-        record, json_pack("{ss ss so}", "decision", "denied", "reason", reason, "notice", notice));
-    log_decision(connection, LOG_AND_WAIT, event, record);
-}
-
-void connection_log_failure(struct connection *connection, const char *subject)
-{
-    const char *reason = connection->reason.text;
-    json_t *notice =
-        connection->client_closed ? NULL : json_sprintf("%.300s failed: %s", subject, reason);
-    connection_log(connection, LOG_AND_WAIT, "response",
-                   json_pack("{ss so*}", "error", reason, "notice", notice));
+    request->broker->allowance.denials += !request->main->cancelled;
+    json_t *record = request_record(request, "denied");
+    json_set_text(record, "reason", reason);
+    json_object_set_new(record, "notice",
+                        json_sprintf("denied %.300s: %s%s%s", subject, reason,
+                                     advice ? "\nto grant it, add to the spec:\n" : "",
+                                     advice ?: ""));
+    log_decision(request, LOG_AND_WAIT, method ? "request" : "connect", record);
+    return true;
 }

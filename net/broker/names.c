@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/alloc.h"
+
 /* RFC 6891: says how large a reply may be, so that there is no need of TCP. */
 static const uint8_t size_record[] = {0, 0, ns_t_opt, DNS_PACKET_MAX >> 8, 0, 0, 0, 0, 0, 0, 0};
 
@@ -14,48 +16,42 @@ void addresses_add(struct addresses *addresses, const struct in6_addr *address)
 }
 
 /* Takes the line's next word. False at a comment or the end of the line. */
-static bool next_word(const char **at, char *word, size_t room)
+static bool next_word(const char **at, char word[HOST_MAX + 1])
 {
     *at += strspn(*at, " \t\r");
     size_t size = strcspn(*at, " \t\r\n#;");
-    snprintf(word, room, "%.*s", size < room ? (int)size : 0, *at);
+    snprintf(word, HOST_MAX + 1, "%.*s", size <= HOST_MAX ? (int)size : 0, *at);
     *at += size;
     return size;
 }
 
-static const char *next_line(const char *at)
-{
-    at = strchrnul(at, '\n');
-    return *at ? at + 1 : at;
-}
-
 void names_search_hosts(const char *file, const char *name, struct addresses *found)
 {
-    char word[NS_MAXCDNAME];
+    char word[HOST_MAX + 1];
     struct in6_addr address;
-    for (const char *at = file; *at; at = next_line(at))
-        if (next_word(&at, word, sizeof word) && address_parse(word, &address))
-            while (next_word(&at, word, sizeof word))
+    for (const char *at = file; *(at += *at == '\n'); at = strchrnul(at, '\n'))
+        if (next_word(&at, word) && address_parse(word, &address))
+            while (next_word(&at, word))
                 if (strcasecmp(word, name) == 0)
                     addresses_add(found, &address);
 }
 
-bool names_setting(const char *file, const char *keyword, size_t index, char *word, size_t room)
+bool names_setting(const char *file, const char *keyword, size_t index, char word[HOST_MAX + 1])
 {
-    for (const char *at = file; *at; at = next_line(at))
-        if (next_word(&at, word, room) && strcmp(word, keyword) == 0)
-            while (next_word(&at, word, room))
+    for (const char *at = file; *(at += *at == '\n'); at = strchrnul(at, '\n'))
+        if (next_word(&at, word) && strcmp(word, keyword) == 0)
+            while (next_word(&at, word))
                 if (index-- == 0)
                     return true;
     return false;
 }
 
-void names_make_query(struct buffer *query, uint16_t id, const char *name, uint16_t type)
+void names_make_query(struct buffer *query, const char *name, uint16_t type)
 {
     /* Recursion desired, one question, and one additional record. */
-    const uint8_t header[NS_HFIXEDSZ] = {(uint8_t)(id >> 8), (uint8_t)id, 1, [5] = 1, [11] = 1};
-    query->size = 0;
-    buffer_append(query, header, sizeof header);
+    HEADER header = {.rd = 1, .qdcount = htons(1), .arcount = htons(1)};
+    random_fill(&header, sizeof(uint16_t));
+    buffer_append(query, &header, sizeof header);
     while (*name) {
         int size = (int)strcspn(name, ".");
         buffer_printf(query, "%c%.*s", size, size, name);

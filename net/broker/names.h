@@ -1,11 +1,8 @@
-/* The formats of name resolution: /etc/hosts, resolv.conf and DNS (RFC 1035). Nothing here waits.
- */
+/* The formats of name resolution: /etc/hosts, resolv.conf and DNS (RFC 1035). It does no I/O. */
 #pragma once
 
-#include <stdint.h>
-
-#include "base/buffer.h"
 #include "policy/address.h"
+#include "policy/host.h"
 
 #define ADDRESSES_MAX  32
 #define DNS_PACKET_MAX 4096
@@ -22,10 +19,10 @@ void addresses_add(struct addresses *addresses, const struct in6_addr *address);
 void names_search_hosts(const char *file, const char *name, struct addresses *found);
 
 /* Copies the index'th word that follows `keyword` on any lines of a resolv.conf. */
-bool names_setting(const char *file, const char *keyword, size_t index, char *word, size_t room);
+bool names_setting(const char *file, const char *keyword, size_t index, char word[HOST_MAX + 1]);
 
-/* Replaces `query` with one for a name that has passed host_parse. */
-void names_make_query(struct buffer *query, uint16_t id, const char *name, uint16_t type);
+/* Appends a query, with a random id, for a name that has passed host_parse. */
+void names_make_query(struct buffer *query, const char *name, uint16_t type);
 
 /* Adds the addresses in a reply. Returns its RCODE, or -1 if it is no reply to this query. */
 int names_read_reply(const struct buffer *query, const uint8_t *reply, size_t size,

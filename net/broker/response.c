@@ -1,50 +1,48 @@
-/* Passes a server's answer on as it comes, with every echo of the grant's secrets hidden. */
-#include <string.h>
+/* What goes to the client: a server's answer as it comes, with every echo of a secret hidden. */
 #include <zlib.h>
 
-#include "net/broker/request.h"
+#include "net/broker/broker.h"
 
-#define GZIP_OR_ZLIB (32 + MAX_WBITS)
+#define GZIP_OR_ZLIB      (32 + MAX_WBITS)
+#define DRY_RUN_SHOWN_MAX (16 * KIB)
 
-struct relay {
-    struct request *request;
-    struct redactor redactor;
-    bool compressed;
-    z_stream inflater;
-    bool inflated_whole; /* what has been inflated ends where a compressed stream does */
-};
-
-static bool deliver(struct request *request, uint32_t type, const char *bytes, size_t size)
+static bool deliver(struct request *request, uint32_t type, struct piece payload)
 {
-    struct connection *connection = request->connection;
-    if (request->capture) {
-        size_t room = DRY_RUN_SHOWN_MAX - request->capture->size;
-        if (type == EXCHANGE_DATA)
-            buffer_append(request->capture, bytes, MIN(size, room));
-        return type != EXCHANGE_DATA || size <= room;
-    }
     /* The guest may read as slowly as it likes. */
-    connection->main->deadline = 0;
-    request->answered = true;
-    connection->committed = false;
-    return exchange_send(connection->main, connection->client, type, bytes, size) ||
-           give_up(connection, "the client went away");
+    request->main->deadline = 0;
+    if (request->capture && type == EXCHANGE_DATA) {
+        struct piece shown = piece_take(&payload, DRY_RUN_SHOWN_MAX - request->capture->size);
+        buffer_append(request->capture, shown.data, shown.size);
+        return !payload.size;
+    }
+    return request->capture || exchange_send(request->client, type, payload) ||
+           give_up(request, "the client went away");
 }
 
-static bool redact(struct relay *relay, struct piece input)
+static bool deliver_body(struct request *request, struct redactor *redactor, struct piece input)
 {
-    struct piece data = redactor_feed(&relay->redactor, input);
-    for (size_t done = 0; done < data.size; done += EXCHANGE_PAYLOAD_MAX)
-        if (!deliver(relay->request, EXCHANGE_DATA, data.data + done,
-                     MIN(data.size - done, EXCHANGE_PAYLOAD_MAX)))
+    for (struct piece data = redactor_feed(redactor, input); data.size;)
+        if (!deliver(request, EXCHANGE_DATA, piece_take(&data, EXCHANGE_PAYLOAD_MAX)))
             return false;
-    return true;
+    return input.size || deliver(request, EXCHANGE_END, input);
 }
 
-static bool decompress(struct relay *relay, struct piece input)
+static bool deliver_head(struct request *request, const struct head *head)
 {
-    struct connection *connection = relay->request->connection;
-    z_stream *inflater = &relay->inflater;
+    CLEANUP(buffer_free) struct buffer typed = {0};
+    CLEANUP(redactor_free) struct redactor redactor = {request->route->needles, .eager = true};
+    head_encode(head, &typed);
+    size_t length = strlen(typed.data); /* which must stay a number */
+    struct piece rest = {typed.data + length, typed.size - length};
+    memmove(typed.data + length, redactor_feed(&redactor, rest).data, rest.size);
+    request->answered = !request->capture;
+    request->committed = false;
+    return deliver(request, EXCHANGE_RESPONSE, (struct piece){typed.data, typed.size});
+}
+
+static bool decompress(struct request *request, struct redactor *redactor, z_stream *inflater,
+                       struct piece input)
+{
     char room[EXCHANGE_PAYLOAD_MAX];
     inflater->next_in = (Bytef *)input.data;
     inflater->avail_in = (uInt)input.size;
@@ -52,95 +50,110 @@ static bool decompress(struct relay *relay, struct piece input)
         inflater->next_out = (Bytef *)room;
         inflater->avail_out = sizeof room;
         int result = inflate(inflater, Z_SYNC_FLUSH);
-        if (result == Z_BUF_ERROR)
-            break;
         /* gzip allows one stream after another. */
-        relay->inflated_whole = result == Z_STREAM_END;
-        if ((relay->inflated_whole ? inflateReset(inflater) : result) != Z_OK)
-            return give_up(connection, "the answer's compression is broken");
-        size_t size = sizeof room - inflater->avail_out;
-        if (size && !redact(relay, (struct piece){room, size}))
+        if (result == Z_STREAM_END ? inflateReset(inflater) != Z_OK
+                                   : result != Z_OK && result != Z_BUF_ERROR)
+            return give_up(request, "the answer's compression is broken");
+        struct piece plain = {room, sizeof room - inflater->avail_out};
+        if (plain.size && !deliver_body(request, redactor, plain))
             return false;
-        fiber_yield(connection->main);
-    } while ((inflater->avail_in || !inflater->avail_out) && !connection->main->cancelled);
+        fiber_yield();
+    } while ((inflater->avail_in || !inflater->avail_out) && !request->main->cancelled);
     return true;
 }
 
-static bool relay_body(struct relay *relay, struct body body)
+static bool relay_body(struct request *request, struct body body, bool compressed)
 {
-    struct connection *connection = relay->request->connection;
+    CLEANUP(redactor_free) struct redactor redactor = {.needles = request->route->needles};
+    CLEANUP(inflateEnd) z_stream inflater = {0};
+    if (compressed && inflateInit2(&inflater, GZIP_OR_ZLIB) != Z_OK)
+        return give_up(request, "there is no memory to undo the answer's compression");
     /* A stream of events may be silent for as long as it likes. A body of known length may not. */
-    uint64_t patience =
-        body.state == BODY_DATA || relay->request->capture ? upstream_timeout_ms(connection) : 0;
+    bool timed = body.state == BODY_DATA || request->capture;
     for (struct piece data;;) {
-        fiber_set_timeout(connection->main, patience);
-        if (!stream_read_body(&connection->upstream, connection->main, &body, &data))
-            return upstream_fail(connection, "the answer broke off");
+        fiber_set_timeout(request->main, timed ? request->route->timeout_ms : 0);
+        if (!stream_read_body(request->upstream, &body, &data))
+            return upstream_fail(request, "the answer broke off");
+        /* total_in counts from the end of the last whole stream. */
+        if (!data.size && (request->failure || inflater.total_in))
+            return give_up(request, "the answer's compression broke off");
         if (!data.size)
-            break;
-        if (!connection_spend(connection, data.size) ||
-            !(relay->compressed ? decompress(relay, data) : redact(relay, data)))
+            return deliver_body(request, &redactor, data);
+        if (!request_spend(request, data.size) ||
+            !(compressed ? decompress(request, &redactor, &inflater, data)
+                         : deliver_body(request, &redactor, data)))
             return false;
     }
-    if (connection->failure || !relay->inflated_whole)
-        return give_up(connection, "the answer's compression broke off");
-    return redact(relay, (struct piece){"", 0}) && deliver(relay->request, EXCHANGE_END, NULL, 0);
 }
 
-/* The server was asked not to compress. If it did, the answer is undone or not passed on. */
-static bool undo_coding(struct relay *relay, struct head *response)
+bool response_relay(struct request *request, struct head *response)
 {
-    size_t count;
-    const char *coding = head_find(response, "Content-Encoding", &count);
-    if (!relay->redactor.needles->count || !coding || response->length == HTTP_NO_BODY ||
-        response->length == 0 || (count == 1 && strcasecmp(coding, "identity") == 0))
-        return true;
-    relay->compressed = count == 1 &&
-                        (!strcasecmp(coding, "gzip") || !strcasecmp(coding, "x-gzip") ||
-                         !strcasecmp(coding, "deflate")) &&
-                        inflateInit2(&relay->inflater, GZIP_OR_ZLIB) == Z_OK;
-    head_remove(response, "Content-Encoding");
-    response->length = HTTP_UNKNOWN_LENGTH;
-    return relay->compressed ||
-           give_up(relay->request->connection,
-                   "the answer is compressed in a way that cannot be searched for the secret");
-}
+    request->status = (int)strtol(response->status, NULL, 10);
+    request_log(request, request->committed ? LOG_AND_WAIT : LOG_AND_GO, "response",
+                json_pack("{si so*}", "status", request->status, "dry_run",
+                          request->capture ? json_true() : NULL));
+    struct body body = body_begin(response);
 
-static bool relay_head(struct relay *relay, struct head *response)
-{
+    /* The server was asked not to compress. If it did, the answer is undone or not passed on. */
+    const char *coding = head_count(response, "Content-Encoding") > 1
+                             ? "several"
+                             : head_find(response, "Content-Encoding");
+    bool compressed = json_object_size(request->route->needles) && body.state != BODY_DONE &&
+                      coding && strcasecmp(coding, "identity") != 0;
+    if (compressed && strcasecmp(coding, "gzip") != 0 && strcasecmp(coding, "x-gzip") != 0 &&
+        strcasecmp(coding, "deflate") != 0)
+        give_up(request,
+                "the answer is compressed in a way that cannot be searched for the secret");
+    if (compressed) {
+        head_remove(response, "Content-Encoding");
+        response->length = HTTP_UNKNOWN_LENGTH;
+    }
+
     head_remove_hop_fields(response);
     head_remove(response, EXCHANGE_OUTCOME_HEADER);
     head_remove(response, "Alt-Svc"); /* would send clients to HTTP/3 */
     if (response->length != HTTP_NO_BODY)
         head_remove(response, "Content-Length");
-    if (relay->request->status == 101) {
+    if (request->status == 101) {
         head_add(response, "Connection", "Upgrade");
         head_add(response, "Upgrade", "websocket");
     }
-    struct buffer payload = {0};
-    head_encode(response, &payload);
-    size_t length_size = strlen(payload.data);
-    needles_hide(relay->redactor.needles, payload.data + length_size, payload.size - length_size);
-    bool sent = deliver(relay->request, EXCHANGE_RESPONSE, payload.data, payload.size);
-    buffer_free(&payload);
-    return sent;
+    return !request->failure && deliver_head(request, response) &&
+           (response->length == HTTP_NO_BODY || relay_body(request, body, compressed));
 }
 
-bool response_relay(struct request *request, struct head *response)
+bool response_relay_tunnel(struct request *request)
 {
-    struct connection *connection = request->connection;
-    request->status = (int)strtol(response->status, NULL, 10);
-    connection_log(connection, connection->committed ? LOG_AND_WAIT : LOG_AND_GO, "response",
-                   json_pack("{si so*}", "status", request->status, "dry_run",
-                             request->capture ? json_true() : NULL));
-    struct relay relay = {
-        request, {.needles = &connection->route->wallet.needles}, .inflated_whole = true};
-    struct body body = body_begin(response);
-    bool relayed = !connection->failure && undo_coding(&relay, response) &&
-                   relay_head(&relay, response) &&
-                   (response->length == HTTP_NO_BODY || relay_body(&relay, body));
-    if (relay.compressed)
-        inflateEnd(&relay.inflater);
-    buffer_free(&relay.redactor.window);
-    return relayed;
+    struct stream *upstream = request->upstream;
+    /* To hold bytes back would stall a dialogue, and tell the guest that they begin a secret. */
+    CLEANUP(redactor_free) struct redactor redactor = {request->route->needles, .eager = true};
+    while ((upstream->unread.size || stream_fill(upstream)) &&
+           request_spend(request, upstream->unread.size)) {
+        struct piece data = redactor_feed(&redactor, piece_take(&upstream->unread, SIZE_MAX));
+        if (!exchange_send(request->client, EXCHANGE_DATA, data))
+            return true;
+    }
+    if (upstream->ended)
+        exchange_send(request->client, EXCHANGE_END, (struct piece){0});
+    return upstream->ended;
+}
+
+bool response_own(struct request *request, enum failure failure, const char *outcome, json_t *body)
+{
+    static const char *const lines[][2] = {[FAILURE_DENIED] = {"403", "Forbidden"},
+                                           [FAILURE_UPSTREAM] = {"502", "Bad Gateway"},
+                                           [FAILURE_TIMEOUT] = {"504", "Gateway Timeout"}};
+    CLEANUP(buffer_free) struct buffer text = {0};
+    json_append_line(&text, body);
+    json_decref(body);
+    bool bodiless = strcmp(request->head.method, "HEAD") == 0;
+    struct head head = {.status = lines[failure][0],
+                        .reason = lines[failure][1],
+                        .length = bodiless ? HTTP_NO_BODY : (int64_t)text.size};
+    head_add(&head, "Content-Type", "application/json");
+    head_add(&head, EXCHANGE_OUTCOME_HEADER, outcome);
+    request->main->cancelled = false;
+    return deliver_head(request, &head) &&
+           (bodiless || (deliver(request, EXCHANGE_DATA, (struct piece){text.data, text.size}) &&
+                         deliver(request, EXCHANGE_END, (struct piece){0})));
 }

@@ -1,24 +1,12 @@
-#include "net/broker/sigv4.h"
-
+/* AWS Signature Version 4, in headers. */
 #include <ctype.h>
 #include <openssl/hmac.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
-#include "net/broker/redact.h"
+#include "net/broker/broker.h"
 #include "policy/target.h"
 
 #define DAY_SIZE 8
-
-/* S3 signs the path encoded once, and every other service signs it encoded once more. */
-static void append_path(struct buffer *out, const char *target, bool s3)
-{
-    char *path = xstrndup(target, strcspn(target, "?"));
-    percent_encode(out, path, s3 ? percent_decode(path, strlen(path)) : strlen(path), "/");
-    free(path);
-}
 
 static int compare_texts(const void *a, const void *b)
 {
@@ -50,8 +38,7 @@ static void append_query(struct buffer *out, const char *query)
 static int compare_fields(const void *a, const void *b)
 {
     const struct field *first = *(struct field *const *)a, *second = *(struct field *const *)b;
-    int order = strcasecmp(first->name, second->name);
-    return order ? order : (int)(first - second);
+    return strcasecmp(first->name, second->name) ?: (int)(first - second);
 }
 
 static void append_headers(struct buffer *out, struct buffer *names, const struct head *head)
@@ -81,70 +68,68 @@ static void append_headers(struct buffer *out, struct buffer *names, const struc
 
 static void hash_hex(char *out, const struct buffer *bytes)
 {
-    struct digest digest = sha256_of(bytes->data, bytes->size);
-    text_hex(out, digest.bytes, sizeof digest.bytes);
+    text_hex(out, sha256_of(bytes->data, bytes->size).bytes, sizeof(struct digest));
 }
 
 /* Each text is signed with the result of the one before. */
 static void sign_chain(char *out, const char *secret, const char *const *texts)
 {
-    char *first = xasprintf("AWS4%s", secret);
+    CLEANUP(free_text) char *first = xasprintf("AWS4%s", secret);
     struct digest key = {0}, next = {0};
     for (size_t i = 0; texts[i]; i++, key = next)
         HMAC(EVP_sha256(), i ? (void *)key.bytes : first,
              (int)(i ? sizeof key.bytes : strlen(first)), (const unsigned char *)texts[i],
              strlen(texts[i]), next.bytes, NULL);
     text_hex(out, key.bytes, sizeof key.bytes);
-    free(first);
 }
 
-/* Returns what stands for the payload. */
-static const char *replace_headers(struct head *head, const struct buffer *body, const char *token,
-                                   time_t now, struct signature *signature)
+/* With no value, only removes the header. */
+static void replace(struct head *head, const char *name, const char *value)
+{
+    head_remove(head, name);
+    if (value && *value)
+        head_add(head, name, value);
+}
+
+void sigv4_sign(const struct request *request, struct head *head, time_t now,
+                struct signature *signature)
 {
     static const char trailer[] = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"; /* also tells the format */
+    const struct credential *scope = &request->route->grant->credential;
+    char *token = signature->key = xstrdup(request->route->credential);
+    const char *id = strsep(&token, ":"), *secret = strsep(&token, ":");
     const char *payload =
         head_lists(head, "X-Amz-Content-Sha256", trailer) ? trailer : signature->payload;
-    hash_hex(signature->payload, body);
+    hash_hex(signature->payload, &request->body);
     strftime(signature->date, sizeof signature->date, "%Y%m%dT%H%M%SZ",
              gmtime_r(&now, &(struct tm){0}));
-    const struct field own[] = {{"X-Amz-Date", signature->date},
-                                {"X-Amz-Content-Sha256", payload},
-                                {"X-Amz-Security-Token", token},
-                                {"Authorization", NULL}};
-    for (size_t i = 0; i < ARRAY_COUNT(own); i++) {
-        head_remove(head, own[i].name);
-        if (own[i].value)
-            head_add(head, own[i].name, own[i].value);
-    }
-    return payload;
-}
+    replace(head, "X-Amz-Date", signature->date);
+    replace(head, "X-Amz-Content-Sha256", payload);
+    replace(head, "X-Amz-Security-Token", token);
 
-void sigv4_sign(struct head *head, const struct buffer *body, const struct credential *scope,
-                const struct sigv4_key *key, time_t now, struct signature *signature)
-{
-    const char *payload = replace_headers(head, body, key->token, now, signature);
-    struct buffer request = {0}, names = {0};
-    buffer_printf(&request, "%s\n", head->method);
-    append_path(&request, head->target, strcmp(scope->service, "s3") == 0);
-    buffer_append_text(&request, "\n");
-    append_query(&request, target_query(head->target));
-    append_headers(&request, &names, head);
-    buffer_printf(&request, "\n\n%s\n%s", names.data, payload);
+    CLEANUP(buffer_free) struct buffer canonical = {0}, names = {0};
+    buffer_printf(&canonical, "%s\n", head->method);
+    /* S3 signs the path encoded once, and every other service signs it encoded once more. */
+    size_t size = strcspn(head->target, "?");
+    CLEANUP(free_text) char *path = xstrndup(head->target, size);
+    percent_encode(&canonical, path,
+                   strcmp(scope->service, "s3") == 0 ? percent_decode(path, size) : size, "/");
+    buffer_append_text(&canonical, "\n");
+    append_query(&canonical, target_query(head->target));
+    append_headers(&canonical, &names, head);
+    buffer_printf(&canonical, "\n\n%s\n%s", names.data, payload);
 
-    char hex[sizeof signature->payload], day[DAY_SIZE + 1] = "";
-    hash_hex(hex, &request);
-    memcpy(day, signature->date, DAY_SIZE);
-    char *path = xasprintf("%s/%s/%s/aws4_request", day, scope->region, scope->service);
-    char *text = xasprintf("AWS4-HMAC-SHA256\n%s\n%s\n%s", signature->date, path, hex);
-    sign_chain(hex, key->secret,
+    char hex[sizeof signature->payload];
+    hash_hex(hex, &canonical);
+    CLEANUP(free_text) char *day = xstrndup(signature->date, DAY_SIZE);
+    CLEANUP(free_text)
+    char *use = xasprintf("%s/%s/%s/aws4_request", day, scope->region, scope->service);
+    CLEANUP(free_text)
+    char *text = xasprintf("AWS4-HMAC-SHA256\n%s\n%s\n%s", signature->date, use, hex);
+    sign_chain(hex, secret,
                (const char *[]){day, scope->region, scope->service, "aws4_request", text, NULL});
-    buffer_printf(&signature->authorization,
-                  "AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s", key->id,
-                  path, names.data, hex);
-    head_add(head, "Authorization", signature->authorization.data);
-    free(text);
-    free(path);
-    buffer_free(&names);
-    buffer_free(&request);
+    signature->authorization =
+        xasprintf("AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s", id, use,
+                  names.data, hex);
+    replace(head, "Authorization", signature->authorization);
 }

@@ -1,136 +1,91 @@
 /* Reaches a granted server, by an address that has been judged or through the proxy. */
 #include <arpa/inet.h>
-#include <errno.h>
 #include <netinet/tcp.h>
-#include <string.h>
-#include <unistd.h>
 
-#include "base/alloc.h"
-#include "base/base64.h"
-#include "base/clock.h"
 #include "net/broker/broker.h"
-#include "policy/target.h"
 
-#define CONNECT_MS 10000               /* for the name, the connection and the handshake together */
-#define ATTEMPT_NS (2 * NS_PER_SECOND) /* for one address, while there is another to try */
+#define CONNECT_MS 10000 /* for the name, the connection and the handshake together */
 
-struct address_text {
-    char text[INET6_ADDRSTRLEN];
-};
-
-static struct address_text address_format(const struct in6_addr *address)
+/* `room` has INET6_ADDRSTRLEN bytes. */
+static const char *address_format(const struct in6_addr *address, char *room)
 {
-    struct address_text out;
     bool mapped = IN6_IS_ADDR_V4MAPPED(address);
-    inet_ntop(mapped ? AF_INET : AF_INET6, address->s6_addr + (mapped ? 12 : 0), out.text,
-              sizeof out.text);
-    return out;
+    return inet_ntop(mapped ? AF_INET : AF_INET6, address->s6_addr + (mapped ? 12 : 0), room,
+                     INET6_ADDRSTRLEN);
 }
 
-bool proxy_parse(struct proxy *proxy, const char *url, struct error *error)
+static enum failure failure_for(int cause)
 {
-    static const char scheme[] = "http://";
-    const char *rest = strncmp(url, scheme, strlen(scheme)) == 0 ? url + strlen(scheme) : "";
-    const char *at = strrchr(rest, '@');
-    buffer_append_text(&proxy->header, at ? "Proxy-Authorization: Basic " : "");
-    if (at) {
-        char *pair = xstrndup(rest, (size_t)(at - rest));
-        base64_encode(&proxy->header, pair, percent_decode(pair, strlen(pair)));
-        buffer_append_text(&proxy->header, "\r\n");
-        free(pair);
-        rest = at + 1;
-    }
-    size_t size = strcspn(rest, "/");
-    proxy->endpoint.scheme = SCHEME_HTTP;
-    if (strlen(rest) > size + 1 || !authority_parse(rest, size, &proxy->endpoint))
-        return fail(error, "--proxy takes http://HOST:PORT or http://USER:PASSWORD@HOST:PORT");
-    return true;
+    return cause == ETIMEDOUT ? FAILURE_TIMEOUT : FAILURE_UPSTREAM;
 }
 
-uint64_t upstream_timeout_ms(const struct connection *connection)
+bool upstream_fail(struct request *request, const char *doing)
 {
-    uint64_t own = connection->route->grant->timeout_ms;
-    return own ? own : TIMEOUT_DEFAULT_MS;
+    if (request->connection->client_closed && !request->committed)
+        return give_up(request, "the client went away");
+    return request_fail(request, failure_for(request->upstream->cause), "%s: %s", doing,
+                        request->upstream->problem);
 }
 
-bool upstream_fail(struct connection *connection, const char *doing)
+void upstream_close(struct stream *upstream, bool reset)
 {
-    const struct stream *upstream = &connection->upstream;
-    if (connection->client_closed && !connection->committed)
-        return give_up(connection, "the client went away");
-    return connection_fail(connection, upstream->timed_out ? FAILURE_TIMEOUT : FAILURE_UPSTREAM,
-                           "%s: %s", doing, upstream->problem);
-}
-
-void upstream_close(struct connection *connection, bool reset)
-{
-    struct stream *upstream = &connection->upstream;
+    struct linger at_once = {.l_onoff = 1};
     if (upstream->transport && reset)
-        setsockopt(upstream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-                   sizeof(struct linger));
+        setsockopt(upstream->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     stream_close(upstream);
 }
 
 /* Returns 0, or the cause. */
-static int await_connection(struct fiber *self, int fd)
+static int dial_one(struct stream *upstream, const struct in6_addr *address, uint16_t port)
 {
-    while (!fd_is_ready(fd, POLLOUT))
-        if (!fiber_wait(self, fd, POLLOUT))
+    CLEANUP(close_fd) int fd = socket_connect(SOCK_STREAM, address, port);
+    while (fd < 0 || !fd_is_ready(fd, POLLOUT))
+        if (fd < 0 || !fiber_wait(fd, POLLOUT))
             return errno;
     int cause = 0;
     getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
+    BIO *transport = cause ? NULL : BIO_new_socket(fd, BIO_CLOSE);
+    if (!transport)
+        return cause ?: ENOMEM;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    return cause;
+    stream_open(upstream, transport, fd);
+    fd = -1;
+    return 0;
 }
 
-static bool dial(struct connection *connection, const struct addresses *addresses, uint16_t port)
+static bool dial(struct request *request, const struct addresses *addresses, uint16_t port)
 {
-    struct fiber *self = connection->main;
-    uint64_t deadline = self->deadline;
+    const struct in6_addr *address = addresses->items;
     int cause = ECANCELED;
-    size_t tried = 0;
-    for (; tried < addresses->count && !self->cancelled; tried++) {
-        if (tried + 1 < addresses->count)
-            self->deadline = MIN(deadline, loop_now() + ATTEMPT_NS);
-        int fd = socket_connect(SOCK_STREAM, &addresses->items[tried], port);
-        cause = fd < 0 ? errno : await_connection(self, fd);
-        self->deadline = deadline;
-        BIO *transport = cause ? NULL : BIO_new_socket(fd, BIO_CLOSE);
-        if (transport) {
-            stream_open(&connection->upstream, transport, fd);
-            return true;
-        }
-        if (fd >= 0)
-            close(fd);
+    for (size_t i = 0; cause && i < addresses->count && !request->main->cancelled; i++) {
+        uint64_t deadline = fiber_hurry(i + 1 < addresses->count ? ATTEMPT_MS : CONNECT_MS);
+        address = &addresses->items[i];
+        cause = dial_one(request->upstream, address, port);
+        request->main->deadline = deadline;
     }
-    return connection_fail(connection, cause == ETIMEDOUT ? FAILURE_TIMEOUT : FAILURE_UPSTREAM,
-                           "cannot connect to %s%s port %u: %s",
-                           connection->broker->proxy.endpoint.port ? "the proxy at " : "",
-                           address_format(&addresses->items[tried ? tried - 1 : 0]).text, port,
-                           strerrordesc_np(cause));
+    char room[INET6_ADDRSTRLEN];
+    return !cause || request_fail(request, failure_for(cause), "cannot connect to %s%s port %u: %s",
+                                  request->broker->proxy.port ? "the proxy at " : "",
+                                  address_format(address, room), port, strerrordesc_np(cause));
 }
 
 /* Leaves `allowed` empty only where the proxy must resolve the name. */
-static bool find_allowed(struct connection *connection, struct addresses *allowed)
+static bool find_allowed(struct request *request, struct addresses *allowed)
 {
-    const struct route *route = connection->route;
+    const struct route *route = request->route;
     const struct address_range *range = route->grant->address ? &route->range : NULL;
-    const char *host = connection->endpoint.host;
-    bool by_proxy = connection->broker->proxy.endpoint.port && !range;
+    const char *host = request->connection->endpoint.host, *problem = NULL;
+    bool by_proxy = request->broker->proxy.port && !range;
     struct addresses found = {0};
-    struct error error;
-    struct fiber *self = connection->main;
-    uint64_t deadline = self->deadline;
-    if (by_proxy)
-        self->deadline = MIN(deadline, loop_now() + ATTEMPT_NS);
+    uint64_t deadline = fiber_hurry(by_proxy ? ATTEMPT_MS : CONNECT_MS);
     if (range && range->single)
         addresses_add(&found, &range->base);
     else
-        resolver_find(&connection->broker->resolver, self, host, &found, &error);
-    self->deadline = deadline;
-    if (!found.count)
-        return by_proxy || give_up(connection, "%s", error.text);
+        problem = resolver_find(request->broker, host, &found);
+    request->main->deadline = deadline;
+    if (problem)
+        return by_proxy || give_up(request, "cannot resolve %s: %s", host, problem);
 
     /* IPv4 comes first, because a broken IPv6 route tends to hang and not to fail. */
     for (int ipv4 = 1; ipv4 >= 0; ipv4--)
@@ -138,79 +93,54 @@ static bool find_allowed(struct connection *connection, struct addresses *allowe
             if (IN6_IS_ADDR_V4MAPPED(&found.items[i]) == ipv4 &&
                 address_allowed(&found.items[i], range))
                 addresses_add(allowed, &found.items[i]);
-    struct address_text first = address_format(&found.items[0]);
+    const char *first = address_format(found.items, (char[INET6_ADDRSTRLEN]){0});
     return allowed->count ||
-           deny(connection,
-                "%s is at %s, which is %s; to allow it, give the "
-                "grant `address: %s`",
-                host, first.text, range ? "outside the grant's range" : "not a public address",
-                first.text);
+           deny(request, "%s is at %s, which is %s; to allow it, give the grant `address: %s`",
+                host, first, range ? "outside the grant's range" : "not a public address", first);
 }
 
-static bool ask_proxy(struct connection *connection, const char *host)
+static bool dial_proxy(struct request *request, const struct addresses *allowed)
 {
-    struct stream *upstream = &connection->upstream;
-    char *target =
-        xasprintf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, connection->endpoint.port);
-    struct buffer text = {0};
-    buffer_printf(&text, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target, target,
-                  connection->broker->proxy.header.data);
-    struct head head;
-    if (!stream_write(upstream, connection->main, text.data, text.size) ||
-        !stream_read_head(upstream, connection->main, &text))
-        upstream_fail(connection, "no answer from the proxy");
-    else if (head_parse_response(&head, text.data, text.size, true))
-        give_up(connection, "the proxy does not speak HTTP");
-    else if (head.status[0] != '2')
-        give_up(connection, "the proxy refused %s with status %s", target, head.status);
-    /* These bytes would later pass for ones that TLS had vouched for. */
-    else if (upstream->unread.size && connection->endpoint.scheme != SCHEME_TCP)
-        give_up(connection, "the proxy sent more than its answer");
-    buffer_free(&text);
-    free(target);
-    return !connection->failure;
-}
-
-static bool dial_proxy(struct connection *connection, const struct addresses *allowed)
-{
-    const struct broker *broker = connection->broker;
+    const struct endpoint *proxy = &request->broker->proxy, *goal = &request->connection->endpoint;
     struct addresses found = {0};
-    struct error error;
-    if (!resolver_find(&broker->resolver, connection->main, broker->proxy.endpoint.host, &found,
-                       &error))
-        return give_up(connection, "the proxy: %s", error.text);
-    struct address_text pinned = address_format(&allowed->items[0]);
-    return dial(connection, &found, broker->proxy.endpoint.port) &&
-           ask_proxy(connection,
-                     connection->route->grant->address ? pinned.text : connection->endpoint.host);
+    const char *problem = resolver_find(request->broker, proxy->host, &found);
+    if (problem)
+        return give_up(request, "the proxy: cannot resolve %s: %s", proxy->host, problem);
+    if (!dial(request, &found, proxy->port))
+        return false;
+
+    char room[INET6_ADDRSTRLEN];
+    const char *host =
+        request->route->grant->address ? address_format(allowed->items, room) : goal->host;
+    CLEANUP(buffer_free) struct buffer target = {0}, text = {0};
+    buffer_printf(&target, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, goal->port);
+    buffer_printf(&text, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target.data, target.data,
+                  request->broker->proxy_header.data);
+    struct head head;
+    if (!stream_write(request->upstream, (struct piece){text.data, text.size}, 0) ||
+        !stream_read_head(request->upstream, &text))
+        return upstream_fail(request, "no answer from the proxy");
+    if (head_parse_response(&head, text.data, text.size, true))
+        return give_up(request, "the proxy does not speak HTTP");
+    if (head.status[0] != '2')
+        return give_up(request, "the proxy refused %s with status %s", target.data, head.status);
+    /* These bytes would later pass for ones that TLS had vouched for. */
+    if (request->upstream->unread.size && goal->scheme != SCHEME_TCP)
+        return give_up(request, "the proxy sent more than its answer");
+    return !request->failure;
 }
 
-static bool start_tls(struct connection *connection)
+bool upstream_open(struct request *request)
 {
-    const char *host = connection->endpoint.host;
-    SSL *tls = trust_connect(&connection->broker->trust, host, connection->route->grant->ca);
-    if (stream_start_tls(&connection->upstream, connection->main, tls))
-        return true;
-    long verdict = tls ? SSL_get_verify_result(tls) : X509_V_OK;
-    if (verdict == X509_V_OK)
-        return upstream_fail(connection, "the TLS handshake with the server failed");
-    return give_up(
-        connection,
-        "the certificate of %s is not trusted: %s (a private CA goes in the grant's `ca`)", host,
-        X509_verify_cert_error_string(verdict));
-}
-
-bool upstream_open(struct connection *connection)
-{
-    fiber_set_timeout(connection->main, MIN(CONNECT_MS, upstream_timeout_ms(connection)));
+    const struct endpoint *goal = &request->connection->endpoint;
+    fiber_set_timeout(request->main, MIN(CONNECT_MS, request->route->timeout_ms));
     struct addresses allowed = {0};
-    bool opened = find_allowed(connection, &allowed) &&
-                  (connection->broker->proxy.endpoint.port
-                       ? dial_proxy(connection, &allowed)
-                       : dial(connection, &allowed, connection->endpoint.port)) &&
-                  (connection->endpoint.scheme != SCHEME_HTTPS || start_tls(connection));
-    connection->main->deadline = 0;
+    bool opened = find_allowed(request, &allowed) &&
+                  (request->broker->proxy.port ? dial_proxy(request, &allowed)
+                                               : dial(request, &allowed, goal->port)) &&
+                  (goal->scheme != SCHEME_HTTPS || tls_connect(request));
+    request->main->deadline = 0;
     if (!opened)
-        upstream_close(connection, false);
+        upstream_close(request->upstream, false);
     return opened;
 }

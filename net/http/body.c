@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct body body_begin(const struct head *head)
 {
@@ -13,22 +12,14 @@ struct body body_begin(const struct head *head)
     return (struct body){.state = head->length == HTTP_UNKNOWN_LENGTH ? BODY_TO_END : BODY_DONE};
 }
 
-static struct piece take(struct piece *input, size_t size)
-{
-    input->data += size;
-    input->size -= size;
-    return (struct piece){input->data - size, size};
-}
-
 /* The line ends in a line feed. */
 static const char *decode_line(struct body *body, struct piece line)
 {
     if (line.size < 2 || line.data[line.size - 2] != '\r')
         return "a line of a chunked body does not end in CR LF";
     size_t size = line.size - 2;
-    for (size_t i = 0; i < size; i++)
-        if (iscntrl((unsigned char)line.data[i]) && line.data[i] != '\t')
-            return "a line of a chunked body has a control character";
+    if (!http_is_text(line.data, size))
+        return "a line of a chunked body has a control character";
 
     if (body->state == BODY_CHUNK_END) {
         body->state = BODY_SIZE;
@@ -57,19 +48,20 @@ const char *body_decode(struct body *body, struct piece *input, struct piece *da
         const char *end = memchr(input->data, '\n', MIN(input->size, BODY_LINE_MAX));
         if (!end)
             return input->size < BODY_LINE_MAX ? NULL : "a line of a chunked body is too long";
-        const char *problem = decode_line(body, take(input, (size_t)(end + 1 - input->data)));
+        const char *problem = decode_line(body, piece_take(input, (size_t)(end + 1 - input->data)));
         if (problem)
             return problem;
     }
-    *data = take(input, body->state == BODY_TO_END ? input->size : MIN(input->size, body->left));
+    *data = piece_take(input, body->state == BODY_TO_END ? SIZE_MAX : body->left);
     if (body->state == BODY_DATA && !(body->left -= data->size))
         body->state = body->chunked ? BODY_CHUNK_END : BODY_DONE;
     return NULL;
 }
 
-void body_append_chunk(struct buffer *out, const void *bytes, size_t size)
+void body_append(struct buffer *out, struct piece data, bool chunked)
 {
-    buffer_printf(out, "%zx\r\n", size);
-    buffer_append(out, bytes, size);
-    buffer_append_text(out, "\r\n");
+    if (chunked)
+        buffer_printf(out, "%zx\r\n", data.size);
+    buffer_append(out, data.data, data.size);
+    buffer_append_text(out, chunked ? "\r\n" : "");
 }

@@ -19,11 +19,6 @@ struct body {
     uint64_t left;
 };
 
-struct piece {
-    const char *data;
-    size_t size;
-};
-
 struct body body_begin(const struct head *head);
 
 /*
@@ -33,5 +28,5 @@ struct body body_begin(const struct head *head);
  */
 const char *body_decode(struct body *body, struct piece *input, struct piece *data);
 
-/* Appends one chunk. An empty one is the last. */
-void body_append_chunk(struct buffer *out, const void *bytes, size_t size);
+/* Appends a body's next bytes, as they are or as one chunk. An empty chunk is the last. */
+void body_append(struct buffer *out, struct piece data, bool chunked);

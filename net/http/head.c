@@ -1,41 +1,42 @@
 #include "net/http/head.h"
 
+#include <argz.h>
 #include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define DIGITS "0123456789"
-
 /* RFC 9110 §5.6.2 */
-static bool is_token(const char *text)
+#define TOKEN DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ!#$%&'*+-.^_`|~"
+
+/* Whether the text has from 1 to `most` characters, all from the set. */
+static bool is_made_of(const char *text, const char *set, size_t most)
 {
-    for (const char *at = text; *at; at++)
-        if (!isalnum((unsigned char)*at) && !strchr("!#$%&'*+-.^_`|~", *at))
-            return false;
-    return *text;
+    size_t size = strspn(text, set);
+    return size && size <= most && !text[size];
 }
 
-/* RFC 9110 §5.5 */
-static bool is_value(const char *text)
+bool http_is_text(const char *bytes, size_t size)
 {
-    for (; *text; text++)
-        if (iscntrl((unsigned char)*text) && *text != '\t')
+    for (size_t i = 0; i < size; i++)
+        if (iscntrl((unsigned char)bytes[i]) && bytes[i] != '\t')
             return false;
     return true;
 }
 
-static bool is_method(const char *text)
+/* A method and a target, or a status and a reason. */
+static bool set_first_line(struct head *head, const char *word, const char *text)
 {
-    return is_token(text) && strlen(text) <= HEAD_METHOD_MAX;
+    head->method = word;
+    head->target = text;
+    return is_made_of(word, TOKEN, HEAD_METHOD_MAX) && http_is_text(text, strlen(text));
 }
 
 static bool parse_length(const char *text, int64_t *length)
 {
-    size_t digits = strspn(text, DIGITS);
     *length = strtoll(text, NULL, 10);
-    return digits && digits <= 18 && !text[digits];
+    return is_made_of(text, DIGITS, 18);
 }
 
 size_t head_measure(const char *bytes, size_t size)
@@ -70,9 +71,9 @@ static char *trim(char *text)
 
 static const char *add_checked(struct head *head, const char *name, const char *value)
 {
-    if (!is_token(name))
+    if (!is_made_of(name, TOKEN, SIZE_MAX))
         return "a header is folded, or has a bad name";
-    if (!is_value(value))
+    if (!http_is_text(value, strlen(value)))
         return "a header has a control character";
     if (head->count == HEAD_FIELDS_MAX)
         return "there are more than 256 headers";
@@ -107,10 +108,9 @@ static bool parse_version(struct head *head, const char *text)
 /* RFC 9112 §6.3, with every choice that it leaves made as a refusal. */
 static const char *parse_framing(struct head *head, int64_t otherwise)
 {
-    size_t lengths, codings;
-    const char *length = head_find(head, "Content-Length", &lengths);
-    const char *coding = head_find(head, "Transfer-Encoding", &codings);
-    if (lengths + codings > 1)
+    const char *length = head_find(head, "Content-Length");
+    const char *coding = head_find(head, "Transfer-Encoding");
+    if (head_count(head, "Content-Length") + head_count(head, "Transfer-Encoding") > 1)
         return "the length of the body is given in more than one way";
     if (coding && (head->old || strcasecmp(coding, "chunked") != 0))
         return "the only transfer coding is chunked, in HTTP/1.1";
@@ -125,12 +125,10 @@ const char *head_parse_request(struct head *head, char *text, size_t size)
     if (problem)
         return problem;
     char *target = cut(text, " "), *version = cut(target, " ");
-    if (!version || !is_method(text) || !*target || !is_value(target) ||
+    if (!version || !*target || !set_first_line(head, text, target) ||
         !parse_version(head, version))
         return "the request line is not METHOD TARGET HTTP/1.1";
-    head->method = text;
-    head->target = target;
-    if (!head->old && !head_find(head, "Host", NULL))
+    if (!head->old && !head_find(head, "Host"))
         return "there is no Host header";
     return parse_framing(head, HTTP_NO_BODY);
 }
@@ -141,10 +139,9 @@ const char *head_parse_response(struct head *head, char *text, size_t size, bool
     if (problem)
         return problem;
     char *status = cut(text, " "), *reason = cut(status, " ");
-    head->status = status;
-    head->reason = reason ? reason : "";
     if (!status || !parse_version(head, text) || strlen(status) != 3 ||
-        strspn(status, DIGITS) != 3 || status[0] == '0' || !is_value(head->reason))
+        strspn(status, DIGITS) != 3 || status[0] == '0' ||
+        !set_first_line(head, status, reason ?: ""))
         return "the status line is not HTTP/1.1 CODE REASON";
     problem = parse_framing(head, HTTP_UNKNOWN_LENGTH);
     if (to_head_request || status[0] == '1' || !strcmp(status, "204") || !strcmp(status, "304")) {
@@ -173,48 +170,35 @@ void head_encode(const struct head *head, struct buffer *out)
         buffer_printf(out, "%s%c%s%c", head->fields[i].name, 0, head->fields[i].value, 0);
 }
 
-static const char *take_string(const char **at, const char *end)
-{
-    if (*at == end)
-        return NULL;
-    const char *text = *at;
-    *at += strlen(text) + 1;
-    return text;
-}
-
 bool head_decode(struct head *head, const char *payload, size_t size)
 {
     *head = (struct head){0};
-    const char *at = payload, *end = payload + size;
-    if (!size || end[-1])
+    if (!size || payload[size - 1] || argz_count(payload, size) % 2 == 0)
         return false;
-    const char *length = take_string(&at, end);
-    head->method = take_string(&at, end);
-    head->target = take_string(&at, end);
-    if (!head->target || !is_method(head->method) || !is_value(head->target))
-        return false;
-    if (strcmp(length, "-1") == 0 || strcmp(length, "-2") == 0)
-        head->length = length[1] == '1' ? HTTP_NO_BODY : HTTP_UNKNOWN_LENGTH;
-    else if (!parse_length(length, &head->length))
-        return false;
-    while (at < end) {
-        const char *name = take_string(&at, end), *value = take_string(&at, end);
-        if (!value || add_checked(head, name, value))
+    /* An odd number of strings: after the length they come in pairs. */
+    for (const char *at = payload, *name; (name = argz_next(payload, size, at));) {
+        at = argz_next(payload, size, name);
+        if (head->method ? add_checked(head, name, at) != NULL : !set_first_line(head, name, at))
             return false;
     }
-    return true;
+    bool unsized = strcmp(payload, "-1") == 0 || strcmp(payload, "-2") == 0;
+    return (parse_length(payload, &head->length) || unsized) && head->method;
 }
 
-const char *head_find(const struct head *head, const char *name, size_t *count)
+const char *head_find(const struct head *head, const char *name)
 {
-    const char *value = NULL;
-    size_t found = 0;
     for (size_t i = 0; i < head->count; i++)
-        if (strcasecmp(head->fields[i].name, name) == 0 && !found++)
-            value = head->fields[i].value;
-    if (count)
-        *count = found;
-    return value;
+        if (strcasecmp(head->fields[i].name, name) == 0)
+            return head->fields[i].value;
+    return NULL;
+}
+
+size_t head_count(const struct head *head, const char *name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < head->count; i++)
+        count += strcasecmp(head->fields[i].name, name) == 0;
+    return count;
 }
 
 bool head_lists(const struct head *head, const char *name, const char *word)

@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "net/piece.h"
 
 #define HEAD_SIZE_MAX   (32 * KIB)
 #define HEAD_METHOD_MAX 32
@@ -40,6 +40,9 @@ struct head {
     struct field fields[HEAD_FIELDS_MAX + HEAD_FIELDS_OWN];
 };
 
+/* Whether the bytes may stand in a line (RFC 9110 §5.5). */
+bool http_is_text(const char *bytes, size_t size);
+
 /* The size of the head that begins here, with its empty line, or 0 if more must come. */
 size_t head_measure(const char *bytes, size_t size);
 
@@ -55,8 +58,9 @@ void head_encode(const struct head *head, struct buffer *out);
 /* Checks all but the target, which is for rules to judge. */
 bool head_decode(struct head *head, const char *payload, size_t size);
 
-/* The value of the first field of this name, or NULL. `count`, if given, is set to their number. */
-const char *head_find(const struct head *head, const char *name, size_t *count);
+/* The value of the first field of this name, or NULL. */
+const char *head_find(const struct head *head, const char *name);
+size_t head_count(const struct head *head, const char *name);
 /* Whether a field of this name lists this word. */
 bool head_lists(const struct head *head, const char *name, const char *word);
 void head_add(struct head *head, const char *name, const char *value);

@@ -61,11 +61,7 @@ class Connection:
     def __init__(self, broker, name, port):
         self.channel, far = pair()
         with far:
-            send(broker.exchanges, OPEN, fds=[far.fileno()])
-        try:
-            self.send(OPEN, strings(name, port))
-        except BrokenPipeError:
-            pass
+            send(broker.exchanges, OPEN, f"{name}:{port}".encode(), [far.fileno()])
         self.opened = self.receive()[0] == OPENED
 
     def send(self, kind, payload=b""):

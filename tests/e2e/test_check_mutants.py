@@ -29,7 +29,7 @@ MUTANTS = {
         "bus->devices[bus->device_count++] = console_new(\"extra\", -1, FD_TASK_STDERR, 0);")),
     "request-rules": ("rules", ("policy/decide.c", 'deny("no rule matches")',
                                 '(struct decision){VERDICT_READ, .rule = "any"}')),
-    "redaction": ("secret", ("net/broker/redact.c", "if (!redactor->needles->count)", "if (1)")),
+    "redaction": ("secret", ("net/broker/redact.c", "if (!json_object_size(redactor->needles))", "if (1)")),
     "monitor-budget": ("monitor-size", ("vmm/confine.c", "static const struct jail_rule rules",
                                         "extern int padding;\n" * 5000
                                         + "static const struct jail_rule rules")),

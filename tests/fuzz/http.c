@@ -7,6 +7,7 @@
 #include "base/channel.h"
 #include "base/json.h"
 #include "net/broker/redact.h"
+#include "net/http/body.h"
 #include "policy/target.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -145,11 +146,11 @@ void fuzz_redact(struct input input)
 {
     size_t step = input_byte(&input) % 16 + 1U, size;
     char *secret = input_line(&input);
-    struct needles needles = {0};
-    struct redactor redactor = {.needles = &needles};
+    json_auto_t *needles = json_object();
+    struct redactor redactor = {.needles = needles};
     struct buffer out = {0};
     if (strlen(secret) >= NEEDLE_SIZE_MIN && !strchr(secret, '*'))
-        needles_add(&needles, secret);
+        needles_add(needles, secret);
     struct input rest = input;
     do {
         struct input part = input_bytes(&rest, step);
@@ -161,10 +162,11 @@ void fuzz_redact(struct input input)
     REQUIRE(out.size == input.size);
     for (size_t i = 0; i < out.size; i++)
         REQUIRE(out.data[i] == input.data[i] || out.data[i] == '*');
-    for (size_t i = 0; i < needles.count; i++)
-        REQUIRE(!memmem(out.data, out.size, needles.items[i].text, needles.items[i].size));
-    needles_free(&needles);
-    buffer_free(&redactor.window);
+    const char *needle;
+    json_t *unused;
+    json_object_foreach (needles, needle, unused)
+        REQUIRE(!memmem(out.data, out.size, needle, strlen(needle)));
+    redactor_free(&redactor);
     buffer_free(&out);
     free(secret);
 }

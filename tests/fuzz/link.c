@@ -5,12 +5,12 @@
  *   f  bytes                              a raw frame; the number is its size
  *   t  flags:1 skip:1 size:2 window:2     a segment, `skip` past the next sequence number
  *   x                                     a restart
- *   g                                     the guest reads its frames
  *   a, s, c, k                            accepts, shuts down, closes, closes with a reset
  *   r, w  size:2                          reads, writes
  */
 #include <arpa/inet.h>
 #include <linux/if_ether.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -31,12 +31,13 @@ struct __attribute__((packed)) frame {
 
 struct owner {
     struct link_connection *connection;
-    uint32_t next; /* the sequence number of the next byte to read */
+    BIO *transport; /* once it is accepted */
+    uint32_t next;  /* the sequence number of the next byte to read */
 };
 
 struct world {
-    struct link *link;
-    int guest, gateway;
+    struct link link; /* first, so that its callbacks can get from it to the rest */
+    int guest;
     struct owner owners[CONNECTIONS];
     uint32_t sequences[CONNECTIONS];
     bool unruly; /* the guest has sent bytes that do not follow the pattern */
@@ -55,48 +56,47 @@ static const uint8_t *pattern_at(uint32_t sequence)
     return pattern + sequence % PERIOD;
 }
 
-static bool name_granted(void *context, const char *name)
+static bool name_granted(struct link *link, const char *name)
 {
     size_t size = strlen(name);
     REQUIRE(size && size == strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_."));
     REQUIRE(name[0] != '.' && name[size - 1] != '.' && !strstr(name, ".."));
-    return ((struct world *)context)->granted = name[0] == 'a';
+    return ((struct world *)link)->granted = name[0] == 'a';
 }
 
-static void *connecting(void *context, struct link_connection *connection, const char *host,
-                        uint16_t port)
+/* One whose place is taken is never answered. */
+static void connecting(struct link_connection *connection)
 {
-    struct owner *owner = &((struct world *)context)->owners[port % CONNECTIONS];
-    REQUIRE(*host);
-    if (owner->connection)
-        return NULL;
-    *owner = (struct owner){connection, 1};
-    return owner;
-}
-
-static void changed(void *owner)
-{
-    REQUIRE(((struct owner *)owner)->connection);
+    if (!connection)
+        return;
+    struct owner *owner =
+        &((struct world *)connection->link)->owners[connection->port % CONNECTIONS];
+    REQUIRE(*connection->host);
+    if (!owner->connection)
+        *owner = (struct owner){connection, NULL, 1};
 }
 
 static void begin(struct world *world)
 {
     int ends[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
-    *world = (struct world){.guest = ends[0], .gateway = ends[1]};
-    world->link = link_create(ends[1], &(struct link_callbacks){.context = world,
-                                                                .name_granted = name_granted,
-                                                                .connecting = connecting,
-                                                                .changed = changed});
-    /* Small, so that a few writes fill the link. */
-    REQUIRE(setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){NET_FRAME_MAX}, sizeof(int)) == 0);
+    *world = (struct world){{ends[1], name_granted, connecting, .transport = link_make_transport()},
+                            .guest = ends[0]};
 }
 
 static void end(struct world *world)
 {
-    link_free(world->link);
+    struct link *link = &world->link;
     close(world->guest);
-    close(world->gateway);
+    for (size_t i = 0; i < CONNECTIONS; i++)
+        BIO_free(world->owners[i].transport);
+    while (link->connection_count)
+        link_close(link->connections[0], true);
+    while (link->name_count)
+        free(link->names[--link->name_count]);
+    REQUIRE(!link->large_window_count);
+    BIO_meth_free(link->transport);
+    close(link->fd);
 }
 
 static void send_packet(struct world *world, uint8_t protocol, size_t size)
@@ -121,11 +121,12 @@ static size_t receive_packet(struct world *world)
     return (size_t)size - offsetof(struct frame, payload);
 }
 
+/* The guest takes its frames at once, since the gateway would wait for that. */
 static void turn(struct world *world)
 {
-    struct error error;
-    link_poll_events(world->link);
-    REQUIRE(link_process(world->link, &error));
+    REQUIRE(link_process(&world->link));
+    while (receive_packet(world))
+        continue;
 }
 
 static void send_segment(struct world *world, uint8_t number, struct input *input)
@@ -148,21 +149,22 @@ static void send_segment(struct world *world, uint8_t number, struct input *inpu
 
 static void move_owner(struct world *world, struct owner *owner, uint8_t letter, size_t size)
 {
-    if (letter == 'a') {
-        link_accept(owner->connection);
-    } else if (letter == 's') {
+    if (letter == 'a' && !owner->transport) {
+        owner->transport = link_accept(owner->connection);
+    } else if (letter == 's' && owner->transport) {
         link_shutdown(owner->connection);
     } else if (letter == 'c' || letter == 'k') {
         link_close(owner->connection, letter == 'k');
-        owner->connection = NULL;
-    } else if (letter == 'w' && size) {
-        ssize_t count = link_write(owner->connection, pattern_at(0), size);
+        BIO_free(owner->transport);
+        *owner = (struct owner){0};
+    } else if (letter == 'w' && size && owner->transport) {
+        ssize_t count = BIO_write(owner->transport, pattern_at(0), (int)size);
         REQUIRE(count && count <= (ssize_t)size);
-    } else if (letter == 'r' && size) {
+    } else if (letter == 'r' && size && owner->transport) {
         static uint8_t bytes[64 * KIB];
-        ssize_t result = link_read(owner->connection, bytes, size);
+        ssize_t result = BIO_read(owner->transport, bytes, (int)size);
         size_t count = (size_t)MAX(result, 0);
-        REQUIRE(result || link_guest_closed(owner->connection));
+        REQUIRE(result || owner->connection->guest_finished);
         REQUIRE(world->unruly || memcmp(bytes, pattern_at(owner->next), count) == 0);
         owner->next += (uint32_t)count;
     }
@@ -183,9 +185,6 @@ void fuzz_frames(struct input input)
             send_segment(&world, number, &input);
         } else if (letter == 'x') {
             send_packet(&world, NET_PROTOCOL_RESTART, sizeof(uint64_t));
-        } else if (letter == 'g') {
-            while (receive_packet(&world))
-                continue;
         } else if (owner->connection) {
             move_owner(&world, owner, letter, size);
         }
@@ -202,7 +201,7 @@ void fuzz_dns(struct input input)
     memcpy(frame.payload, &udp, sizeof udp);
     memcpy(frame.payload + sizeof udp, query.data, query.size);
     send_packet(&world, IPPROTO_UDP, sizeof udp + query.size);
-    turn(&world);
+    REQUIRE(link_process(&world.link));
 
     size_t size = receive_packet(&world);
     const uint8_t *reply = frame.payload + sizeof udp;

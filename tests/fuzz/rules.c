@@ -49,17 +49,19 @@ void fuzz_resolver(struct input input)
 {
     struct buffer query = {0}, file = {0};
     struct addresses found = {0};
-    names_make_query(&query, 7, "a.test", 1);
+    names_make_query(&query, "a.test", 1);
+    query.data[0] = 0; /* a fixed id, which a seed can have */
+    query.data[1] = 7;
     int code = names_read_reply(&query, (const uint8_t *)input.data, input.size, &found);
     REQUIRE(code < 0 ? !found.count : memcmp(input.data, query.data, 2) == 0);
     for (size_t i = 0; i < found.count; i++)
         REQUIRE(memmem(input.data, input.size, found.items[i].s6_addr + 12, 4));
 
-    char word[16];
+    char word[HOST_MAX + 1];
     buffer_append(&file, input.data, input.size);
     names_search_hosts(file.data, "a.test", &found);
     REQUIRE(found.count <= ADDRESSES_MAX);
-    if (names_setting(file.data, "search", 1, word, sizeof word))
+    if (names_setting(file.data, "search", 1, word))
         REQUIRE(strstr(file.data, word) && !strpbrk(word, " #\n"));
     buffer_free(&query);
     buffer_free(&file);

@@ -11,13 +11,11 @@ static struct authority authorities[3];
 
 static X509 *open_root(size_t index, uint8_t seed)
 {
-    struct buffer pem = {0};
-    struct error error;
-    ck_assert(authority_open(&authorities[index], &(struct key){{seed}}, &pem, &error));
-    BIO *text = BIO_new_mem_buf(pem.data, -1);
+    json_auto_t *pem = authority_open(&authorities[index], &(struct key){{seed}});
+    ck_assert_ptr_nonnull(pem);
+    BIO *text = BIO_new_mem_buf(json_string_value(pem), -1);
     X509 *root = PEM_read_bio_X509(text, NULL, NULL, NULL);
     BIO_free(text);
-    buffer_free(&pem);
     return root;
 }
 

@@ -1,4 +1,5 @@
 /* The HTTP parser, under the stream that feeds it, with the input cut at every point. */
+#include <errno.h>
 #include <string.h>
 
 #include "net/stream.h"
@@ -28,20 +29,19 @@ static void transcribe(struct source source, struct buffer *out)
     BIO *transport = BIO_new(method);
     BIO_set_data(transport, &source);
     struct stream stream;
-    struct fiber self = {0};
     struct buffer text = {0};
     struct head head;
     stream_open(&stream, transport, -1);
     bool ok = true, refused = false;
-    while (ok && stream_read_head(&stream, &self, &text) &&
+    while (ok && stream_read_head(&stream, &text) &&
            !(refused = head_parse_request(&head, text.data, text.size))) {
         buffer_printf(out, "%s %s [", head.method, head.target);
         struct body body = body_begin(&head);
-        for (struct piece data; (ok = stream_read_body(&stream, &self, &body, &data)) && data.size;)
+        for (struct piece data; (ok = stream_read_body(&stream, &body, &data)) && data.size;)
             buffer_append(out, data.data, data.size);
         buffer_append_text(out, ok ? "]" : "");
     }
-    buffer_append_text(out, refused || stream.malformed ? "!" : ".");
+    buffer_append_text(out, refused || stream.cause == EBADMSG ? "!" : ".");
     buffer_free(&text);
     stream_close(&stream);
     BIO_meth_free(method);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "guest/abi/net.h"
@@ -43,52 +44,85 @@ struct __attribute__((packed)) frame {
     };
 };
 
+#define AGAIN (-1)
+#define RESET (-2)
+
 static struct link *tested;
 static int guest;
 static struct frame out, in;
 static struct link_connection *connection;
-static char host[256], asked[256];
-static unsigned changes, connects;
+static BIO *transport;
+static struct fiber owner; /* it never runs, and only shows that it was woken */
+static char host[300], asked[256];
+static unsigned connects, too_many;
 
-static bool name_granted(void *context, const char *name)
+static bool name_granted(struct link *link, const char *name)
 {
-    (void)context;
+    (void)link;
     snprintf(asked, sizeof asked, "%s", name);
     return strstr(name, "granted.test");
 }
 
-static void *connecting(void *context, struct link_connection *new, const char *name, uint16_t port)
+static void connecting(struct link_connection *new)
 {
-    (void)context;
-    snprintf(host, sizeof host, "%s:%u", name, port);
+    too_many += !new;
+    if (!new)
+        return;
+    snprintf(host, sizeof host, "%s:%u", new->host, new->port);
     connection = new;
+    connection->main = &owner;
     connects++;
-    return &changes;
-}
-
-static void changed(void *owner)
-{
-    ++*(unsigned *)owner;
 }
 
 static void set_up(void)
 {
     int fds[2];
-    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, fds), 0);
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds), 0);
     guest = fds[0];
-    tested = link_create(fds[1], &(struct link_callbacks){NULL, name_granted, connecting, changed});
+    tested = malloc(sizeof *tested);
+    *tested = (struct link){fds[1], name_granted, connecting, .transport = link_make_transport()};
 }
 
 static void tear_down(void)
 {
-    link_free(tested);
+    close_fd(&guest);
+    BIO_free(transport);
+    while (tested->connection_count)
+        link_close(tested->connections[0], true);
+    while (tested->name_count)
+        free(tested->names[--tested->name_count]);
+    BIO_meth_free(tested->transport);
+    free(tested);
 }
 
-static void deliver(size_t size)
+static void accept_connection(void)
 {
-    struct error error;
+    BIO_free(transport);
+    transport = link_accept(connection);
+}
+
+static ssize_t outcome(int result)
+{
+    return result >= 0 ? result : BIO_should_retry(transport) ? AGAIN : RESET;
+}
+
+static ssize_t take(void *bytes, size_t size)
+{
+    return outcome(BIO_read(transport, bytes, (int)size));
+}
+
+static ssize_t give(const void *bytes, size_t size)
+{
+    return outcome(BIO_write(transport, bytes, (int)size));
+}
+
+/* Returns whether the connection's owner was woken. */
+static bool deliver(size_t size)
+{
+    owner.watch.deadline = 0;
     ck_assert_int_eq(write(guest, &out, size), (ssize_t)size);
-    ck_assert(link_process(tested, &error));
+    ck_assert(link_process(tested));
+    return owner.watch.deadline;
 }
 
 static size_t make_ip(uint8_t protocol, uint32_t to, size_t size)
@@ -127,8 +161,7 @@ static size_t make_query(const void *query, size_t size)
 /* The size of the gateway's next frame, or -1. */
 static ssize_t receive(void)
 {
-    link_poll_events(tested);
-    return read(guest, &in, sizeof in);
+    return recv(guest, &in, sizeof in, MSG_DONTWAIT);
 }
 
 static int next_flags(void)
@@ -139,7 +172,7 @@ static int next_flags(void)
 static void establish(void)
 {
     deliver(make_segment(NET_TCP_SYN, 0, 0));
-    link_accept(connection);
+    accept_connection();
     ck_assert_int_eq(next_flags(), NET_TCP_SYN | ACK);
 }
 
@@ -242,7 +275,7 @@ START_TEST(stream_arrives_whole_within_the_windows)
         uint32_t size = MIN(limit - sent, 1 + (uint32_t)random() % NET_TCP_MSS);
         deliver(make_segment(ACK, sent, size));
         sent += size;
-        ssize_t count = link_read(connection, got, 1 + (size_t)random() % sizeof got);
+        ssize_t count = take(got, 1 + (size_t)random() % sizeof got);
         for (ssize_t i = 0; i < count; i++, taken++) {
             if (got[i] != taken % 251)
                 ck_abort_msg("byte %u is wrong", taken);
@@ -261,32 +294,34 @@ START_TEST(writes_stop_at_the_guests_window)
 {
     static const uint8_t bytes[2 * WINDOW];
     establish();
-    ck_assert_int_eq(link_write(connection, bytes, sizeof bytes), WINDOW);
-    ck_assert_int_eq(link_write(connection, bytes, 1), LINK_AGAIN);
+    ck_assert_int_eq(give(bytes, sizeof bytes), NET_TCP_MSS);
+    ck_assert_int_eq(give(bytes, sizeof bytes), WINDOW - NET_TCP_MSS);
+    ck_assert_int_eq(give(bytes, 1), AGAIN);
     ck_assert_int_eq(receive(), NET_FRAME_MAX);
     size_t size = make_segment(ACK, 0, 0);
     out.tcp.acknowledged = htonl(1 + 100);
-    deliver(size);
-    ck_assert_uint_eq(changes, 1);
-    ck_assert_int_eq(link_write(connection, bytes, sizeof bytes), 100);
+    ck_assert(deliver(size));
+    ck_assert_int_eq(give(bytes, sizeof bytes), 100);
 }
 
+/* The gateway is a child, since it waits for room. Far fewer frames than this fill the link. */
 START_TEST(full_link_loses_nothing)
 {
+    const unsigned count = 5000;
     establish();
-    unsigned written = 0;
-    while (link_write(connection, "x", 1) == 1)
-        written++;
-    ck_assert_uint_lt(written, WINDOW);
-    link_shutdown(connection);
-    deliver(make_query(DNS_HEADER TYPE_A, sizeof(DNS_HEADER TYPE_A)));
-    ck_assert_int_eq(link_poll_events(tested), POLLOUT);
-    ck_assert_uint_eq(changes, 1);
-    while (written--)
-        ck_assert_int_eq(next_flags(), ACK);
-    ck_assert(link_process(tested, &(struct error){""}));
-    ck_assert_int_eq(next_flags(), NET_TCP_FIN | ACK);
-    ck_assert(receive() > 0 && in.ip.protocol == IPPROTO_UDP);
+    pid_t gateway = fork();
+    if (gateway == 0) {
+        for (unsigned i = 0; i < count; i++)
+            give(&i, sizeof i);
+        link_shutdown(connection);
+        _exit(0);
+    }
+    while (fd_is_ready(tested->fd, POLLOUT))
+        usleep(1000);
+    for (unsigned i = 0; i < count; i++)
+        ck_assert(read(guest, &in, sizeof in) > 0 && memcmp(in.data, &i, sizeof i) == 0);
+    ck_assert(read(guest, &in, sizeof in) > 0 && in.tcp.flags == (NET_TCP_FIN | ACK));
+    ck_assert_int_eq(waitpid(gateway, NULL, 0), gateway);
 }
 
 START_TEST(each_direction_ends_by_itself)
@@ -294,10 +329,10 @@ START_TEST(each_direction_ends_by_itself)
     char text[8];
     establish();
     deliver(make_segment(NET_TCP_FIN | ACK, 0, 3));
-    ck_assert(link_guest_closed(connection) && !link_guest_reset(connection));
-    ck_assert_int_eq(link_read(connection, text, sizeof text), 3);
-    ck_assert_int_eq(link_read(connection, text, sizeof text), 0);
-    ck_assert_int_eq(link_write(connection, "reply", 5), 5);
+    ck_assert(connection->guest_finished && !connection->reset);
+    ck_assert_int_eq(take(text, sizeof text), 3);
+    ck_assert_int_eq(take(text, sizeof text), 0);
+    ck_assert_int_eq(give("reply", 5), 5);
     link_close(connection, false);
     ck_assert(next_flags() == ACK && memcmp(in.data, "reply", 5) == 0);
     ck_assert_int_eq(next_flags(), NET_TCP_FIN | ACK);
@@ -313,7 +348,6 @@ START_TEST(bytes_after_a_close_draw_a_reset)
     ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
     deliver(make_segment(ACK, 1, 1));
     ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
-    ck_assert_uint_eq(changes, 0);
 }
 
 START_TEST(resets_pass_both_ways)
@@ -323,8 +357,8 @@ START_TEST(resets_pass_both_ways)
     ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
     establish();
     deliver(make_segment(NET_TCP_RST, 0, 0));
-    ck_assert_int_eq(link_read(connection, host, 1), LINK_RESET);
-    ck_assert_int_eq(link_write(connection, "x", 1), LINK_RESET);
+    ck_assert_int_eq(take(host, 1), RESET);
+    ck_assert_int_eq(give("x", 1), RESET);
     link_close(connection, true);
     ck_assert_int_eq(next_flags(), -1);
 }
@@ -334,9 +368,8 @@ START_TEST(restart_resets_everything_and_is_answered)
     establish();
     memcpy(&out.tcp, "a number", 8);
     deliver(make_ip(NET_PROTOCOL_RESTART, NET_GATEWAY_ADDRESS, 7));
-    ck_assert(!link_guest_reset(connection));
-    deliver(make_ip(NET_PROTOCOL_RESTART, NET_GATEWAY_ADDRESS, 8));
-    ck_assert(link_guest_reset(connection) && changes == 1);
+    ck_assert(!connection->reset);
+    ck_assert(deliver(make_ip(NET_PROTOCOL_RESTART, NET_GATEWAY_ADDRESS, 8)) && connection->reset);
     ck_assert(receive() > 0 && in.ip.protocol == NET_PROTOCOL_RESTART);
     ck_assert_mem_eq(&in.tcp, "a number", 8);
 }
@@ -357,11 +390,11 @@ START_TEST(broken_protocol_resets_the_connection)
 {
     establish();
     for (const struct step *step = violations[_i]; step < violations[_i] + 2; step++) {
-        ck_assert_int_eq(link_write(connection, "x", 1), 1);
+        ck_assert_int_eq(give("x", 1), 1);
         ck_assert_int_eq(next_flags(), ACK);
         deliver(make_segment(step->flags, step->offset, step->size));
     }
-    ck_assert(link_guest_reset(connection));
+    ck_assert(connection->reset);
     ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
 }
 
@@ -369,7 +402,7 @@ START_TEST(segment_before_the_handshake_resets_the_connection)
 {
     deliver(make_segment(NET_TCP_SYN, 0, 0));
     deliver(make_segment(NET_TCP_FIN | ACK, 0, 0));
-    ck_assert(link_guest_reset(connection));
+    ck_assert(connection->reset);
 }
 
 START_TEST(connections_are_limited)
@@ -381,6 +414,7 @@ START_TEST(connections_are_limited)
         ck_assert_int_eq(next_flags(), port < LINK_CONNECTIONS_MAX ? -1 : NET_TCP_RST | ACK);
     }
     ck_assert_uint_eq(connects, LINK_CONNECTIONS_MAX);
+    ck_assert_uint_eq(too_many, 1);
 }
 
 START_TEST(large_windows_are_limited)
@@ -393,8 +427,9 @@ START_TEST(large_windows_are_limited)
                                : make_segment(NET_TCP_SYN, 0, 0);
             out.tcp.source = port;
             deliver(size);
-            link_accept(connection);
-            link_read(connection, got, sizeof got);
+            if (!step)
+                accept_connection();
+            take(got, sizeof got);
             ck_assert_int_gt(receive(), 0);
         }
         large += ntohs(in.tcp.window) > WINDOW >> NET_WINDOW_SHIFT;
@@ -440,7 +475,8 @@ START_TEST(damaged_frames_leave_the_link_working)
         for (long count = random() % 4; count >= 0; count--)
             ((uint8_t *)&out)[(size_t)random() % size] = (uint8_t)random();
         deliver(size);
-        link_accept(connection);
+        if (!connection->accepted)
+            accept_connection();
         for (ssize_t got; (got = receive()) > 0;)
             ck_assert_uint_eq((size_t)got, sizeof in.ethernet + ntohs(in.ip.size));
     }
@@ -449,14 +485,14 @@ START_TEST(damaged_frames_leave_the_link_working)
 
 START_TEST(last_bytes_outlive_the_monitor)
 {
-    struct error error;
     establish();
-    ck_assert_int_eq(link_write(connection, "unread", 6), 6);
+    ck_assert_int_eq(give("unread", 6), 6);
     ck_assert_int_gt(write(guest, &out, make_segment(ACK, 0, 3)), 0);
-    close(guest);
-    ck_assert(link_process(tested, &error));
-    ck_assert(!link_process(tested, &error) && !error.text[0]);
-    ck_assert_int_eq(link_read(connection, host, sizeof host), 3);
+    close_fd(&guest);
+    ck_assert(link_process(tested));
+    ck_assert(!link_process(tested));
+    ck_assert_int_eq(take(host, sizeof host), 3);
+    ck_assert_int_eq(take(host, sizeof host), RESET);
 }
 
 void unit_add_tests(TCase *tests)

@@ -27,10 +27,10 @@ START_TEST(the_hosts_files_are_read_by_words)
               is(&found.items[1], "fd00::1"));
 
     const char *file = "; nameserver x\nnameserver a\nsearch b c\nnameserver d # e\n";
-    char word[16];
-    ck_assert(names_setting(file, "nameserver", 1, word, sizeof word) && strcmp(word, "d") == 0);
-    ck_assert(names_setting(file, "search", 1, word, sizeof word) && strcmp(word, "c") == 0);
-    ck_assert(!names_setting(file, "nameserver", 2, word, sizeof word));
+    char word[HOST_MAX + 1];
+    ck_assert(names_setting(file, "nameserver", 1, word) && strcmp(word, "d") == 0);
+    ck_assert(names_setting(file, "search", 1, word) && strcmp(word, "c") == 0);
+    ck_assert(!names_setting(file, "nameserver", 2, word));
 }
 
 static const char reply[] = "\x12\x34\x81\x80\0\1\0\2\0\0\0\0\1a\4test\0\0\1\0\1"
@@ -41,7 +41,8 @@ static const char reply[] = "\x12\x34\x81\x80\0\1\0\2\0\0\0\0\1a\4test\0\0\1\0\1
 static int read_altered(size_t size, size_t index, uint8_t value, struct addresses *found)
 {
     struct buffer query = {0};
-    names_make_query(&query, 0x1234, "a.test", TYPE_A);
+    names_make_query(&query, "a.test", TYPE_A);
+    memcpy(query.data, reply, 2); /* the id */
     uint8_t *copy = memcpy(xcalloc(size, 1), reply, size);
     copy[index] = value;
     *found = (struct addresses){0};

@@ -1,23 +1,9 @@
-#include "net/broker/trust.h"
-
+/* TLS toward servers, and whom the broker believes. */
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
-#include <string.h>
 
-#include "net/broker/resolver.h"
-
-void trust_open(struct trust *trust)
-{
-    static const char *const bundles[] = {
-        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Alpine, Arch */
-        "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
-        "/etc/ssl/ca-bundle.pem",             /* SUSE */
-        "/etc/ssl/cert.pem",
-    };
-    for (size_t i = 0; i < ARRAY_COUNT(bundles) && !trust->system_roots.size; i++)
-        read_system_file(bundles[i], &trust->system_roots);
-}
+#include "net/broker/broker.h"
 
 /* Only a filter: OpenSSL still decides whether this root signed anything. */
 static bool may_have_issued(const unsigned char *root, long size, STACK_OF(X509) * chain)
@@ -51,29 +37,30 @@ static void add_roots(X509_STORE *store, const char *pem, STACK_OF(X509) * chain
 }
 
 /* Each handshake gets a store of its own, so one grant's roots never vouch for another's host. */
-static int verify_chain(X509_STORE_CTX *verifying, void *context)
+static int verify_chain(X509_STORE_CTX *verifying, void *host_roots)
 {
-    const struct trust *trust = context;
     SSL *tls = X509_STORE_CTX_get_ex_data(verifying, SSL_get_ex_data_X509_STORE_CTX_idx());
     const char *ca = SSL_get_app_data(tls);
     ERR_set_mark();
-    add_roots(X509_STORE_CTX_get0_store(verifying), ca ? ca : trust->system_roots.data,
+    add_roots(X509_STORE_CTX_get0_store(verifying), ca ?: host_roots,
               ca ? NULL : X509_STORE_CTX_get0_untrusted(verifying));
     ERR_pop_to_mark();
+    /* A grant's `ca` may be an intermediate, or the server's own certificate. */
+    X509_STORE_CTX_set_flags(verifying, ca ? X509_V_FLAG_PARTIAL_CHAIN : 0);
     return X509_verify_cert(verifying) == 1;
 }
 
-SSL *trust_connect(struct trust *trust, const char *host, const char *ca)
+/* A client session that accepts only `host`, or NULL. */
+static SSL *make_session(struct broker *broker, const char *host, const char *ca)
 {
-    if (!trust->context && (trust->context = SSL_CTX_new(TLS_client_method()))) {
-        SSL_CTX_set_verify(trust->context, SSL_VERIFY_PEER, NULL);
-        SSL_CTX_set_cert_verify_callback(trust->context, verify_chain, trust);
+    if (!broker->tls && (broker->tls = SSL_CTX_new(TLS_client_method()))) {
+        SSL_CTX_set_verify(broker->tls, SSL_VERIFY_PEER, NULL);
+        SSL_CTX_set_cert_verify_callback(broker->tls, verify_chain, broker->roots.data);
     }
-    SSL *tls = trust->context ? SSL_new(trust->context) : NULL;
+    SSL *tls = broker->tls ? SSL_new(broker->tls) : NULL;
     X509_STORE *store = X509_STORE_new();
-    struct in6_addr literal;
     bool ok = tls && store && SSL_set1_verify_cert_store(tls, store) && SSL_set1_host(tls, host) &&
-              (address_parse(host, &literal) || SSL_set_tlsext_host_name(tls, host)) &&
+              (address_parse(host, &(struct in6_addr){0}) || SSL_set_tlsext_host_name(tls, host)) &&
               SSL_set_alpn_protos(tls, (const unsigned char *)"\x08http/1.1", 9) == 0 &&
               SSL_set_app_data(tls, ca);
     X509_STORE_free(store);
@@ -82,8 +69,20 @@ SSL *trust_connect(struct trust *trust, const char *host, const char *ca)
         return NULL;
     }
     SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    /* A grant's `ca` may be an intermediate, or the server's own certificate. */
-    X509_VERIFY_PARAM_set_flags(SSL_get0_param(tls), ca ? X509_V_FLAG_PARTIAL_CHAIN : 0);
     SSL_set_connect_state(tls);
     return tls;
+}
+
+bool tls_connect(struct request *request)
+{
+    const char *host = request->connection->endpoint.host;
+    SSL *tls = make_session(request->broker, host, request->route->grant->ca);
+    if (stream_start_tls(request->upstream, tls))
+        return true;
+    long verdict = tls ? SSL_get_verify_result(tls) : X509_V_OK;
+    if (verdict == X509_V_OK)
+        return upstream_fail(request, "the TLS handshake with the server failed");
+    return give_up(
+        request, "the certificate of %s is not trusted: %s (a private CA goes in the grant's `ca`)",
+        host, X509_verify_cert_error_string(verdict));
 }

@@ -117,11 +117,10 @@ static void *next_cached(struct space *space, const struct region *region, uaddr
     return NULL;
 }
 
-/* A large program runs through so much of its code that huge pages are worth reading whole. */
-static bool try_huge_code(struct space *space, const struct region *region, struct range table,
+static bool try_huge_file(struct space *space, const struct region *region, struct range table,
                           bool may_read)
 {
-    if (region->protection != (PROT_READ | PROT_EXEC) || table.end - table.start < HUGE_SIZE ||
+    if (region->protection & PROT_WRITE || table.end - table.start < HUGE_SIZE ||
         !paging_is_vacant(space, table.start))
         return false;
     char *pages = cache_huge_page(region->file->inode, page_in_file(region, table.start), may_read);
@@ -144,11 +143,11 @@ static void map_cached(struct space *space, const struct region *region, struct 
     }
 }
 
-void space_map_cached(struct space *space, const struct region *region)
+void space_map_cached(struct space *space, const struct region *region, bool reads_huge)
 {
     for (uaddr at = region->start; at < region->end && region->protection;) {
         struct range table = window(region, at, HUGE_PAGES);
-        if (!try_huge_code(space, region, table, false))
+        if (!paging_is_huge(space, at) && !try_huge_file(space, region, table, reads_huge))
             map_cached(space, region, table);
         at = table.end;
     }
@@ -187,7 +186,8 @@ static void read_around(struct space *space, const struct region *region, uaddr 
 {
     struct inode *inode = region->file->inode;
     struct range table = window(region, address, HUGE_PAGES);
-    if (try_huge_code(space, region, table, !is_thrifty()))
+    /* A large program runs through so much of its code that huge pages are worth reading whole. */
+    if (try_huge_file(space, region, table, region->protection & PROT_EXEC && !is_thrifty()))
         return;
     if (!cache_holds(inode, page_in_file(region, address))) {
         struct range read = window(region, address, read_window(region));

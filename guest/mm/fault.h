@@ -24,8 +24,11 @@ enum fault space_fault(struct space *space, uaddr address, enum access access);
 /* Gives the space its own copy of a readable page of a private region, whatever its protection. */
 void space_unshare_page(struct space *space, uaddr address);
 
-/* Maps, for reading, the pages of a file's region that are in memory. */
-void space_map_cached(struct space *space, const struct region *region);
+/*
+ * Maps, for reading, the pages of a file's region that are in memory. With `reads_huge`, it first
+ * reads the huge pages that fit in the region.
+ */
+void space_map_cached(struct space *space, const struct region *region, bool reads_huge);
 /* Copies those of a private region. With `may_take`, a page that no one else uses just moves. */
 void space_copy_cached(struct space *space, const struct region *region, bool may_take);
 

@@ -15,7 +15,8 @@
 #define SEGMENTS_MAX 8
 
 /* The most pages of each sort of segment that are read whole. */
-#define TABLES_MAX          256UL
+#define TABLES_MAX          4096UL
+#define MIXED_TABLES_MAX    256UL /* with constants in the same segment */
 #define DATA_MAX            512UL
 #define PROGRAM_SEGMENT_MAX 128UL
 #define LIBRARY_SEGMENT_MAX 16UL
@@ -40,14 +41,15 @@ static bool is_small_data(const struct region *region)
     return region->protection & PROT_WRITE && pages_of(region).count <= DATA_MAX;
 }
 
-static void plan_segment(struct plan *plan, const struct region *region, enum object_kind kind)
+static void plan_segment(struct plan *plan, const struct region *region, enum object_kind kind,
+                         bool only_tables)
 {
     struct page_range all = pages_of(region);
     bool is_code = region->protection & PROT_EXEC, has_tables = !all.first;
     size_t whole = kind == OBJECT_PROGRAM ? PROGRAM_SEGMENT_MAX : LIBRARY_SEGMENT_MAX;
     if (has_tables && !is_code)
-        whole = TABLES_MAX;
-    if (all.count <= whole || is_small_data(region)) {
+        whole = MIXED_TABLES_MAX;
+    if (all.count <= whole || only_tables || is_small_data(region)) {
         plan->ranges[plan->count++] = all;
         return;
     }
@@ -64,6 +66,14 @@ static bool is_segment_before(const struct region *region, const struct region *
            region->offset <= next->offset;
 }
 
+/* GNU ld keeps constants in a segment after the code, which leaves only tables in the first. */
+static bool starts_with_only_tables(struct region *const *regions, size_t count)
+{
+    return count > 3 && !regions[0]->offset && regions[0]->protection == PROT_READ &&
+           pages_of(regions[0]).count <= MIN(TABLES_MAX, pages_free() / 4) &&
+           regions[1]->protection & PROT_EXEC && regions[count - 2]->protection == PROT_READ;
+}
+
 void object_prepare(struct space *space, uaddr address, enum object_kind kind)
 {
     size_t last = space_search(space, address), first = last;
@@ -74,10 +84,14 @@ void object_prepare(struct space *space, uaddr address, enum object_kind kind)
            is_segment_before(regions[first - 1], regions[first]))
         first--;
 
+    bool only_tables = starts_with_only_tables(regions + first, last - first + 1);
+    if (only_tables)
+        space_map_cached(space, regions[first], true);
+
     struct plan plan = {0};
     for (size_t i = first; i <= last; i++)
         if (regions[i]->protection)
-            plan_segment(&plan, regions[i], kind);
+            plan_segment(&plan, regions[i], kind, only_tables && i == first);
     struct inode *inode = regions[last]->file->inode;
     cache_fetch(inode, plan.ranges, plan.count);
 
@@ -88,6 +102,6 @@ void object_prepare(struct space *space, uaddr address, enum object_kind kind)
         if (is_small_data(regions[i]))
             space_copy_cached(space, regions[i], takes);
         else if (!(regions[i]->protection & PROT_WRITE))
-            space_map_cached(space, regions[i]);
+            space_map_cached(space, regions[i], false);
     }
 }

@@ -28,6 +28,7 @@ u64 paging_lookup(const struct space *space, uaddr address);
 u64 *paging_entry(struct space *space, uaddr address);
 /* Whether nothing is mapped in the huge page around an address, as paging_set_huge requires. */
 bool paging_is_vacant(const struct space *space, uaddr address);
+bool paging_is_huge(const struct space *space, uaddr address);
 void paging_set_huge(struct space *space, uaddr address, u64 entry);
 
 /* Stores an entry, noting what must be flushed. It takes and drops no reference. */

@@ -223,6 +223,11 @@ bool paging_is_vacant(const struct space *space, uaddr address)
     return !entry || (!(entry & PTE_HUGE) && is_empty(entry_page(entry)));
 }
 
+bool paging_is_huge(const struct space *space, uaddr address)
+{
+    return walk(space, address, 1) & PTE_HUGE;
+}
+
 /* The table beneath a slot, made if there is none, and from the huge page if there is one. */
 static u64 *descend(struct space *space, u64 *slot, uaddr address)
 {

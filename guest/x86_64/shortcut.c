@@ -6,8 +6,12 @@
  *     mov $number, %eax; lea after_syscall(%rip), %rcx; jmp *shortcut_entry
  *
  * `syscall` itself stays, so the frame is the one that it would have made, a restart lands on it,
- * and code that jumps straight to it still works. Only private, read-only code from a file is
- * changed, in the process's own copy of the page.
+ * and code that jumps straight to it still works.
+ *
+ * Where the number comes from elsewhere, as in Go and glibc's syscall(), `syscall` becomes a
+ * short jump to some padding nearby, and that a jump to the stub's second instruction.
+ *
+ * Only private, read-only code from a file is changed, in the process's own copy of the page.
  */
 #include "guest/x86_64/shortcut.h"
 
@@ -20,19 +24,26 @@
 /* A rewrite costs about as much as this many traps. */
 #define BUSY_CALLS 12
 
-#define SITE_BITS 8
+#define SET_BITS 6
+#define SET_WAYS 4
 
 enum {
     MOV_TO_EAX = 0xb8,
     JMP = 0xe9,
     JMP_SIZE = 5,
+    SHORT_JMP = 0xeb,
     SYSCALL_SIZE = 2,
     LOOK_BEHIND = 3,
 };
 
 struct stub {
-    u8 mov;
-    u32 number;
+    union {
+        struct {
+            u8 opcode;
+            u32 number;
+        } __attribute__((packed)) mov;
+        u8 first[JMP_SIZE];
+    };
     u8 lea[3];
     u32 return_distance;
     u8 jmp[6];
@@ -42,15 +53,31 @@ struct stub {
 
 extern const char shortcut_entry[];
 
-static struct site {
-    u32 address, calls;
-} sites[1 << SITE_BITS];
+/* How often recent sites have trapped. Within a set, a new one replaces the oldest. */
+static struct site_set {
+    u32 addresses[SET_WAYS];
+    u16 calls[SET_WAYS];
+    u8 oldest;
+} sets[1 << SET_BITS];
 
-/* Writes within one page that the application cannot, in a private copy of it. */
+/* The last five bytes of each can become a jump. The long nop is then still one, if it is run. */
+static const struct padding {
+    u8 size;
+    char bytes[10];
+} paddings[] = {
+    {8, "\x0f\x1f\x84\0\0\0\0\0"},
+    {6, "\xc3\xcc\xcc\xcc\xcc\xcc"},             /* int3 after ret */
+    {9, "\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc"}, /* more than a constant can hold */
+};
+
+/* Writes where the application cannot, in private copies of the pages. */
 static void poke(struct space *space, uaddr address, const void *bytes, size_t size)
 {
-    space_unshare_page(space, address);
-    memcpy(space_locate(space, address, false), bytes, size);
+    for (size_t i = 0; i < size; i++) {
+        if (!i || (address + i) % PAGE_SIZE == 0)
+            space_unshare_page(space, address + i);
+        *(u8 *)space_locate(space, address + i, false) = ((const u8 *)bytes)[i];
+    }
 }
 
 static bool map_stub_page(struct space *space, uaddr page)
@@ -65,22 +92,25 @@ static bool map_stub_page(struct space *space, uaddr page)
                                               .flags = REGION_SHORTCUTS});
 }
 
+static struct stub stub_for(const struct frame *frame)
+{
+    return (struct stub){
+        .mov = {MOV_TO_EAX, (u32)frame->rax},
+        .lea = {0x48, 0x8d, 0x0d},
+        .jmp = {0xff, 0x25},
+        .entry = (u64)shortcut_entry,
+    };
+}
+
 /* Puts a stub at the first free place of `first` to `last`, which share a page. 0 if it cannot. */
-static uaddr add_stub(struct space *space, uaddr first, uaddr last, const struct frame *frame)
+static uaddr add_stub(struct space *space, uaddr first, uaddr last, struct stub stub, uaddr after)
 {
     if (!map_stub_page(space, align_down(first, PAGE_SIZE)))
         return 0;
     for (uaddr at = first; at <= last; at += sizeof(struct stub)) {
         if (*(const u8 *)space_locate(space, at, false))
             continue;
-        const struct stub stub = {
-            .mov = MOV_TO_EAX,
-            .number = (u32)frame->rax,
-            .lea = {0x48, 0x8d, 0x0d},
-            .return_distance = (u32)(frame->rip - at - offsetof(struct stub, jmp)),
-            .jmp = {0xff, 0x25},
-            .entry = (u64)shortcut_entry,
-        };
+        stub.return_distance = (u32)(after - at - offsetof(struct stub, jmp));
         poke(space, at, &stub, sizeof stub);
         return at;
     }
@@ -109,16 +139,47 @@ static bool may_be_tail(const u8 *code)
     return rex_b || modrm || sib;
 }
 
-/* mov $number, %eax; syscall */
-static void rewrite_mov(struct space *space, const struct frame *frame)
+/* Places a stub, and a jump at `site` to that offset in it. */
+static bool add_jump(struct space *space, uaddr site, struct stub stub, size_t offset, uaddr after)
 {
-    uaddr site = frame->rip - SYSCALL_SIZE - JMP_SIZE, page = stub_page_for(space, site);
-    uaddr stub = page ? add_stub(space, page, page + PAGE_SIZE - sizeof(struct stub), frame) : 0;
-    if (!stub)
-        return;
+    uaddr page = stub_page_for(space, site);
+    uaddr at = page ? add_stub(space, page, page + PAGE_SIZE - sizeof stub, stub, after) : 0;
+    if (!at)
+        return false;
     u8 jump[JMP_SIZE] = {JMP};
-    memcpy(jump + 1, &(u32){(u32)(stub - site - JMP_SIZE)}, sizeof(u32));
+    memcpy(jump + 1, &(u32){(u32)(at + offset - site - JMP_SIZE)}, sizeof(u32));
     poke(space, site, jump, sizeof jump);
+    return true;
+}
+
+/* Moves the five-byte instruction before `syscall` into a stub. */
+static void rewrite_mov(struct space *space, const u8 *mov, const struct frame *frame)
+{
+    struct stub stub = stub_for(frame);
+    memcpy(stub.first, mov, JMP_SIZE);
+    add_jump(space, frame->rip - SYSCALL_SIZE - JMP_SIZE, stub, 0, frame->rip);
+}
+
+/* Five spare bytes that a short jump in the place of `syscall` can reach, or 0. */
+static uaddr find_padding(struct space *space, const struct region *region, uaddr after)
+{
+    u8 code[UINT8_MAX];
+    uaddr start = MAX(after + (uaddr)INT8_MIN, region->start);
+    size_t size = space_copy(space, start, code, MIN(after + INT8_MAX, region->end) - start, false);
+    for (size_t at = 0; at < size; at++)
+        for (const struct padding *kind = paddings; kind < paddings + ARRAY_COUNT(paddings); kind++)
+            if (at + kind->size <= size && !memcmp(code + at, kind->bytes, kind->size))
+                return start + at + kind->size - JMP_SIZE;
+    return 0;
+}
+
+static void rewrite_syscall(struct space *space, const struct region *region,
+                            const struct frame *frame)
+{
+    uaddr padding = find_padding(space, region, frame->rip);
+    if (padding &&
+        add_jump(space, padding, stub_for(frame), offsetof(struct stub, lea), frame->rip))
+        poke(space, frame->rip - SYSCALL_SIZE, (u8[]){SHORT_JMP, (u8)(padding - frame->rip)}, 2);
 }
 
 /*
@@ -134,7 +195,7 @@ static void rewrite_xor(struct space *space, const struct frame *frame)
     uaddr last = MIN(nearest + UINT8_MAX, align_up(first + 1, PAGE_SIZE) - sizeof(struct stub));
     bool clear_of_mmap =
         first - space->layout.mmap_top < SHORTCUT_REACH || site < space->layout.heap_start;
-    uaddr stub = clear_of_mmap ? add_stub(space, first, last, frame) : 0;
+    uaddr stub = clear_of_mmap ? add_stub(space, first, last, stub_for(frame), frame->rip) : 0;
     if (stub)
         poke(space, site, (u8[]){JMP, (u8)(stub - nearest)}, 2);
 }
@@ -143,27 +204,64 @@ static void rewrite(const struct frame *frame)
 {
     struct space *space = current->process->space;
     const struct region *region = space_region(space, frame->rip);
-    const size_t behind = LOOK_BEHIND + JMP_SIZE + SYSCALL_SIZE;
+    u8 code[LOOK_BEHIND + JMP_SIZE + SYSCALL_SIZE + 1];
+    const u8 *mov = code + LOOK_BEHIND, *after = mov + JMP_SIZE + SYSCALL_SIZE;
+    uaddr start = frame->rip - (size_t)(after - code);
     if (!region || !region->file || region->flags & REGION_SHARED ||
-        region->protection != (PROT_READ | PROT_EXEC) || frame->rip % PAGE_SIZE < behind)
+        region->protection != (PROT_READ | PROT_EXEC) || start < region->start ||
+        copy_from_user(code, start, sizeof code))
         return;
-    const u8 *after = space_locate(space, frame->rip, false);
-    if (!after)
-        return;
-    const u8 *mov = after - SYSCALL_SIZE - JMP_SIZE;
-    if (*mov == MOV_TO_EAX && !memcmp(mov + 1, &frame->rax, sizeof(u32)) && !may_be_tail(mov))
-        rewrite_mov(space, frame);
+    /* mov 16(%rsp), %r9; mov %r11, 8(%rsp): how musl makes any call that can be cancelled */
+    bool is_musl = !memcmp(code, "\x4c\x24\x10\x4c\x89\x5c\x24\x08", LOOK_BEHIND + JMP_SIZE);
+    if (is_musl ||
+        (*mov == MOV_TO_EAX && !memcmp(mov + 1, &frame->rax, sizeof(u32)) && !may_be_tail(mov)))
+        rewrite_mov(space, mov, frame);
     else if (!frame->rax && !memcmp(after - 4, "\x31\xc0\x0f\x05\x48", 5) &&
              (after[-5] & 0xf0) != 0x40)
         rewrite_xor(space, frame);
+    else if (after[-4] != JMP) /* or `syscall` may be part of rewrite_xor's jump */
+        rewrite_syscall(space, region, frame);
 }
 
 void shortcut_consider(const struct frame *frame)
 {
     u32 address = (u32)frame->rip + (u32)current->process->pid * 0x01000193;
-    struct site *site = &sites[address * 0x9e3779b1 >> (32 - SITE_BITS)];
-    if (site->address != address)
-        *site = (struct site){address, 0};
-    if (++site->calls == BUSY_CALLS)
+    struct site_set *set = &sets[address * 0x9e3779b1 >> (32 - SET_BITS)];
+    size_t way = 0;
+    while (way < SET_WAYS && set->addresses[way] != address)
+        way++;
+    if (way == SET_WAYS) {
+        way = set->oldest++ % SET_WAYS;
+        set->addresses[way] = address;
+        set->calls[way] = 0;
+    }
+    if (set->calls[way] < BUSY_CALLS && ++set->calls[way] == BUSY_CALLS)
         rewrite(frame);
+}
+
+static bool is_in_stub(uaddr address)
+{
+    const struct region *region = space_region(current->process->space, address);
+    return region && region->flags & REGION_SHORTCUTS;
+}
+
+void shortcut_back_out(struct frame *frame)
+{
+    uaddr at = frame->rip;
+    struct {
+        u8 opcode;
+        int distance;
+    } __attribute__((packed)) jump;
+    if (!is_in_stub(at) && !copy_from_user(&jump, at, sizeof jump) && jump.opcode == JMP)
+        at += JMP_SIZE + (uaddr)jump.distance;
+    struct stub stub;
+    uaddr start = align_down(at, sizeof stub);
+    if (!is_in_stub(at) || copy_from_user(&stub, start, sizeof stub) || !stub.first[0])
+        return;
+    uaddr after = start + offsetof(struct stub, jmp) + (uaddr)(int)stub.return_distance;
+    frame->rip = after - SYSCALL_SIZE;
+    if (at == start && stub.mov.opcode == MOV_TO_EAX)
+        frame->rax = stub.mov.number;
+    else if (at == start)
+        frame->rip -= JMP_SIZE;
 }

@@ -11,6 +11,7 @@
 #include "guest/mm/user.h"
 #include "guest/x86_64/cpu.h"
 #include "guest/x86_64/layout.h"
+#include "guest/x86_64/shortcut.h"
 
 #define RED_ZONE          128
 #define GENERAL_REGISTERS offsetof(struct frame, rip) /* in the same order in a sigcontext */
@@ -86,6 +87,7 @@ bool cpu_enter_handler(const struct signal_action *action, const siginfo_t *info
     if (action->handler >= USER_TOP || stack - bottom < CPU_MIN_SIGNAL_STACK - RED_ZONE ||
         !push_vector_state(&stack))
         return false;
+    shortcut_back_out(frame);
     save_context(&saved.context.uc_mcontext, info, stack);
     stack = align_down(stack - sizeof saved, 16) - sizeof saved.return_address;
     if (copy_to_user(stack, &saved, sizeof saved))

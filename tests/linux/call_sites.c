@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <ucontext.h>
 
 #include "tests/linux/check.h"
 
@@ -51,6 +52,75 @@ CASE(instructions_that_only_end_like_a_load_are_left_alone)
                          : "rcx", "r11", "memory");
         CHECK(r8 == SYS_getpid && memory == SYS_getpid);
     }
+}
+
+/* Each makes the call whose number is its argument. The first runs through its padding. */
+long call_by_nop(long number), call_by_int3(long number), call_getpid(long unused);
+long call_like_musl(long number);
+long read_nothing(long unused), enter_read_late(long number);
+__asm__(".text; .balign 4096; .skip 4096 - 140, 0x90; .skip 128, 0x90;"
+        "call_by_nop: mov %rdi, %rax; .byte 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0;"
+        "    syscall; ret; .skip 128, 0x90;" /* this one lies across two pages */
+        "call_by_int3: mov %rdi, %rax; syscall; ret; .skip 5, 0xcc; .skip 128, 0x90;"
+        "call_like_musl: sub $24, %rsp; mov %rdi, %rax; mov %rdi, %r11; movq $0, 8(%rsp);"
+        "    mov 16(%rsp), %r9; mov %r11, 8(%rsp); syscall; sub 8(%rsp), %rdi; add %rdi, %rax;"
+        "    add $24, %rsp; ret;"
+        "call_getpid: mov $39, %eax; syscall; ret;"
+        "enter_read_late: mov %rdi, %rax; jmp 1f;"
+        "read_nothing: mov $-1, %edi; nop; xor %eax, %eax; 1: syscall; cmp $0, %rax; ret;"
+        "    .skip 16, 0xcc");
+
+SVM_CASE(a_site_may_make_any_call)
+{
+    for (long round = 0; round < BUSY; round++) {
+        long number = round % 2 ? SYS_getpid : SYS_getppid;
+        long expected = round % 2 ? getpid() : getppid();
+        CHECK_EQ(call_by_nop(number), expected);
+        CHECK_EQ(call_by_int3(number), expected);
+        CHECK_EQ(call_like_musl(number), expected);
+    }
+}
+
+CASE(a_busy_read_may_also_be_entered_late)
+{
+    for (long round = 0; round < BUSY; round++)
+        CHECK_EQ(read_nothing(0), -EBADF);
+    pid_t child = CHECK_OK(fork());
+    for (long round = 0; round < BUSY; round++) {
+        CHECK_EQ(enter_read_late(SYS_getpid), getpid());
+        CHECK_EQ(read_nothing(0), -EBADF);
+    }
+    if (!child)
+        _exit(0);
+    CHECK_EXITS(child, 0);
+}
+
+static volatile int interruptions, strays;
+
+static void look_at_address(int signal, siginfo_t *info, void *context)
+{
+    extern const char etext[];
+    (void)signal;
+    (void)info;
+    const char *at = (const char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    bool in_padding = at == (const char *)call_by_int3 + 6 || at == (const char *)call_by_nop + 6;
+    strays += at < (const char *)0x400000 || at >= etext || in_padding;
+    interruptions++;
+}
+
+SVM_CASE(a_handler_finds_the_program_in_its_own_code)
+{
+    struct sigaction action = {.sa_sigaction = look_at_address, .sa_flags = SA_SIGINFO};
+    long pid = getpid();
+    CHECK_OK(sigaction(SIGALRM, &action, NULL));
+    for (int round = 0; round < 1000; round++) {
+        int before = interruptions;
+        CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 200}}, NULL));
+        while (interruptions == before)
+            CHECK(call_by_nop(SYS_getpid) == pid && call_by_int3(SYS_getpid) == pid &&
+                  call_getpid(0) == pid && call_like_musl(SYS_getpid) == pid);
+    }
+    CHECK_EQ(strays, 0);
 }
 
 static int channel[2];

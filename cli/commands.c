@@ -9,6 +9,8 @@
      OPTION_BIT(APPROVER) | OPTION_BIT(APPROVAL_TIMEOUT))
 
 static const struct command commands[] = {
+    {"mcp", "[OPTION...] SPEC|IMAGE [-- ARG...]", "Serve the sandbox to an MCP client",
+     (OPTION_BIT(TIMINGS) - 1) & ~OPTION_BIT(RESULT), 1, 1, true},
     {"warm", "list|prune", "List or remove warm starts", 0, 1, 1, false},
     {"init", "PROGRAM", "Print a starter spec for a program", 0, 1, 1, false},
     {"build", "[OPTION...] SPEC -o IMAGE", "Build an image, and print its digest",

@@ -6,15 +6,35 @@ $(BUILD)/generated/version.h: cli/main.c
 	@mkdir -p $(@D)
 	grep '^#define VERSION ' $< >$@
 
-$(BUILD)/host/clients/oci/main.o: $(BUILD)/generated/version.h
+$(BUILD)/host/clients/oci/main.o $(BUILD)/host/clients/mcp/server.o: $(BUILD)/generated/version.h
 
 $(BUILD)/cordon-oci: $(call client_objects,oci) $(BUILD)/host/libhost.a
 	$(CC) -pie $(HOST_LDFLAGS) $^ $(HOST_LIBS) -o $@
 
-PROGRAMS += $(BUILD)/cordon-oci
+$(BUILD)/cordon-mcp: $(call client_objects,mcp) $(BUILD)/host/libhost.a $(BUILD)/libcordon.a
+	$(CC) -pie -pthread $(HOST_LDFLAGS) $^ $(HOST_LIBS) -o $@
+
+$(BUILD)/sanitized/libhost.a: $(BUILD)/sanitized/clients/mcp/output.o
+
+PROGRAMS += $(BUILD)/cordon-oci $(BUILD)/cordon-mcp
 PATH_PROGRAMS += $(BUILD)/cordon-oci
 
-.PHONY: test-containerd
+.PHONY: test-containerd test-mcp-sdk
 test-containerd:
 	@+$(call prepare,test containerd,all)
 	$(if $(filter 0,$(shell id -u)),,sudo) $(PYTHON) -B -m pytest -q tests/e2e/with_containerd.py $(ARGS)
+
+# The official TypeScript SDK, in both of its lines. Debian's npm conflicts with other builds of
+# Node, which bring their own.
+MCP_SDK := @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0
+
+$(BUILD)/mcp-sdk/installed: mk/clients.mk
+	@command -v npm >/dev/null || scripts/install-packages npm
+	@mkdir -p $(@D)
+	npm install --prefix $(@D) --no-package-lock --no-save --ignore-scripts --no-audit --no-fund \
+		--loglevel=error $(MCP_SDK)
+	@touch $@
+
+test-mcp-sdk:
+	@+$(call prepare,test,all $(BUILD)/mcp-sdk/installed)
+	$(PYTHON) -m pytest -q tests/e2e/with_mcp_sdk.py $(ARGS)

@@ -46,7 +46,8 @@ def main() -> None:
     variables: dict[str, object] = {"__name__": "__main__"}
     for name in sys.argv[1:]:
         variables[name.partition(".")[0]] = __import__(name)
-    execute("import sys; print(end='', flush=True)", {})  # gets the compiler ready
+    # A cell that is cut short has then shown its lines. This also gets the compiler ready.
+    execute("import sys; sys.stdout.reconfigure(line_buffering=True); print(end='')", {})
     own_seed = False
     while source := read_cell().decode(errors="replace"):
         reseed(own_seed)
@@ -59,6 +60,8 @@ def main() -> None:
             while frames and frames.tb_frame.f_code.co_filename != "<cell>":
                 frames = frames.tb_next
             traceback.print_exception(error.with_traceback(frames))
+        if "cell_plots" in sys.modules:
+            sys.modules["cell_plots"].show()
         sys.stdout.flush()
         sys.stderr.flush()
 

@@ -1,0 +1,151 @@
+#include "clients/mcp/rpc.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+
+#define LINE_SIZE_MAX (8 * MIB)
+#define BATCH_MAX     64
+#define READ_SIZE     (64 * KIB)
+
+struct rpc_batch {
+    json_t *replies;
+    size_t open; /* requests that have yet to be answered */
+};
+
+static void send_message(struct rpc *rpc, json_t *message)
+{
+    if (!json_write_line(STDOUT_FILENO, message))
+        rpc->output_ended = true;
+    json_decref(message);
+}
+
+void rpc_notify(struct rpc *rpc, const char *method, json_t *params)
+{
+    send_message(rpc,
+                 json_pack("{ss ss so}", "jsonrpc", "2.0", "method", method, "params", params));
+}
+
+void rpc_drop(struct rpc_request *request)
+{
+    struct rpc_batch *batch = request->batch;
+    if (batch && --batch->open == 0) {
+        if (json_array_size(batch->replies))
+            send_message(request->rpc, json_incref(batch->replies));
+        json_decref(batch->replies);
+        free(batch);
+    }
+    json_decref(request->message);
+    free(request);
+}
+
+static void reply(struct rpc_request *request, const char *kind, json_t *body)
+{
+    json_t *message = json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", request->id, kind, body);
+    if (request->batch)
+        json_array_append_new(request->batch->replies, message);
+    else
+        send_message(request->rpc, message);
+    rpc_drop(request);
+}
+
+void rpc_answer(struct rpc_request *request, json_t *result)
+{
+    reply(request, "result", result);
+}
+
+void rpc_refuse(struct rpc_request *request, int code, const char *message, json_t *data)
+{
+    reply(request, "error",
+          json_pack("{si ss so*}", "code", code, "message", message, "data", data));
+}
+
+static struct rpc_request *new_request(struct rpc *rpc, json_t *message, struct rpc_batch *batch)
+{
+    struct rpc_request *request = xcalloc(1, sizeof *request);
+    json_t *id = json_object_get(message, "id");
+    *request = (struct rpc_request){rpc,
+                                    json_incref(message),
+                                    json_is_string(id) || json_is_integer(id) ? id : NULL,
+                                    json_object_get(message, "params"),
+                                    json_get_text(message, "method"),
+                                    batch};
+    return request;
+}
+
+static void take_message(struct rpc *rpc, json_t *message, struct rpc_batch *batch)
+{
+    struct rpc_request *request = new_request(rpc, message, batch);
+    if (!request->method &&
+        (json_object_get(message, "result") || json_object_get(message, "error")))
+        rpc_drop(request); /* a response, though nothing was asked */
+    else if (!request->method || !json_text_is(message, "jsonrpc", "2.0") ||
+             (json_object_get(message, "id") && !request->id) ||
+             (request->params && !json_is_object(request->params)))
+        rpc_refuse(request, RPC_INVALID_REQUEST,
+                   "a request has \"jsonrpc\":\"2.0\", a method, a string or an integer as its id, "
+                   "and an object as its params",
+                   NULL);
+    else
+        rpc->serve(rpc->context, request);
+}
+
+static void take_line(struct rpc *rpc)
+{
+    if (rpc->skipping || strspn(rpc->line.data, " \t\r") == rpc->line.size)
+        return;
+    json_auto_t *json = json_loadb(rpc->line.data, rpc->line.size,
+                                   JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL);
+    size_t count = json_array_size(json);
+    if (!json) {
+        rpc_refuse(new_request(rpc, NULL, NULL), RPC_PARSE_ERROR,
+                   "the line is not JSON in UTF-8, or repeats a key", NULL);
+    } else if (count > BATCH_MAX) {
+        rpc_refuse(new_request(rpc, NULL, NULL), RPC_INVALID_REQUEST,
+                   "a batch may have 64 messages", NULL);
+    } else if (count == 0) {
+        take_message(rpc, json, NULL);
+    } else {
+        struct rpc_batch *batch = xcalloc(1, sizeof *batch);
+        *batch = (struct rpc_batch){json_array(), count};
+        for (size_t i = 0; i < count; i++)
+            take_message(rpc, json_array_get(json, i), batch);
+    }
+}
+
+static void take_piece(struct rpc *rpc, const char *bytes, size_t size, bool ends_line)
+{
+    if (!rpc->skipping && rpc->line.size + size > LINE_SIZE_MAX) {
+        rpc->skipping = true;
+        rpc_refuse(new_request(rpc, NULL, NULL), RPC_INVALID_REQUEST, "a message may have 8 MiB",
+                   NULL);
+    }
+    buffer_append(&rpc->line, bytes, rpc->skipping ? 0 : size);
+    if (ends_line) {
+        take_line(rpc);
+        buffer_free(&rpc->line);
+        rpc->skipping = false;
+    }
+}
+
+void rpc_receive(struct rpc *rpc)
+{
+    char bytes[READ_SIZE];
+    ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (size <= 0) {
+        rpc->input_ended = true;
+        take_piece(rpc, "", 0, true); /* the last line may lack its newline */
+        return;
+    }
+    for (const char *at = bytes, *end = bytes + size; at < end;) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
+        take_piece(rpc, at, (size_t)((newline ?: end) - at), newline != NULL);
+        at = newline ? newline + 1 : end;
+    }
+}

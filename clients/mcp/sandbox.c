@@ -1,0 +1,174 @@
+#include "clients/mcp/sandbox.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "lib/cordon.h"
+
+#define FINISH_NS (60 * NS_PER_SECOND)
+
+void sandbox_describe_ending(const json_t *ending, struct error *out)
+{
+    const char *message = json_get_text(ending, "message");
+    if (json_text_is(ending, "ended_by", "exit"))
+        error_set(out, false, "the program exited with status %lld",
+                  json_get_integer(ending, "exit"));
+    else if (json_text_is(ending, "ended_by", "signal"))
+        error_set(out, false, "signal %lld ended the program",
+                  json_get_integer(ending, "exit") - 128);
+    else if (message)
+        error_set(out, false, "%.1000s", message);
+    else
+        error_set(out, false, "cordon was stopped");
+}
+
+/*
+ * A new task would have fresh budgets, its first band, and every grant that was revoked. So that
+ * ending one cannot be a way to widen them, a task with a network is the only one. So is one whose
+ * record the operator keeps, and one that the operator has stopped.
+ */
+static bool is_final(const struct profile *profile, const char *ended_by)
+{
+    const struct options *options = profile->options;
+    return strcmp(ended_by, "refused") != 0 &&
+           (profile->has_network || option_value(options, OPTION_LOG) ||
+            option_value(options, OPTION_RECEIPT) || strcmp(ended_by, "stop") == 0 ||
+            strcmp(ended_by, "interrupt") == 0);
+}
+
+static void collect_ending(struct sandbox *sandbox)
+{
+    sandbox->status = cordon_wait(sandbox->task, CORDON_FOREVER);
+    json_auto_t *result = json_loads(cordon_result(sandbox->task) ?: "", 0, NULL);
+    sandbox_describe_ending(result, &sandbox->ending);
+    sandbox->is_final = is_final(sandbox->profile, cordon_ended_by(sandbox->task));
+    cordon_free(sandbox->task);
+    sandbox->task = NULL;
+    sandbox->ready = false;
+    json_array_clear(sandbox->held);
+}
+
+/* A task that has ended shows itself to the next read. */
+static void send_request(struct sandbox *sandbox, json_t *request)
+{
+    char *line = json_dumps(request, JSON_COMPACT | JSON_ENSURE_ASCII);
+    if (!line)
+        abort();
+    cordon_send(sandbox->task, line);
+    free(line);
+    json_decref(request);
+}
+
+/* The reply has no `req`, and so is passed over. */
+static void deny(struct sandbox *sandbox, json_t *id, const char *reason)
+{
+    send_request(sandbox, json_pack("{ss sO ss}", "op", "deny", "id", id, "reason", reason));
+}
+
+static void take_line(struct sandbox *sandbox, json_t *line)
+{
+    if (sandbox->out.size + sandbox->err.size <= SANDBOX_OUTPUT_MAX) {
+        json_get_bytes(line, "stdout", &sandbox->out);
+        json_get_bytes(line, "stderr", &sandbox->err);
+    }
+    sandbox->ready |= json_text_is(line, "event", "ready");
+    if (!json_text_is(line, "event", "approval"))
+        return;
+    if (option_value(sandbox->profile->options, OPTION_CONTROL))
+        json_array_append(sandbox->held, json_object_get(line, "id"));
+    else
+        deny(sandbox, json_object_get(line, "id"),
+             "there is no approver: the operator can give `cordon mcp` --approver, --control or "
+             "--plan");
+}
+
+/* Takes one line, or else waits a little. Returns the line if it is the awaited reply. */
+static json_t *advance(struct sandbox *sandbox)
+{
+    struct server *server = sandbox->server;
+    char *text;
+    ssize_t size = cordon_receive(sandbox->task, &text, 0);
+    if (size > 0) {
+        json_auto_t *line = json_loadb(text, (size_t)size, JSON_ALLOW_NUL, NULL);
+        free(text);
+        take_line(sandbox, line);
+        return json_object_get(line, "req") ? json_incref(line) : NULL;
+    }
+    if (size != -ETIMEDOUT) {
+        if (size < 0)
+            cordon_kill(sandbox->task, SIGKILL);
+        collect_ending(sandbox);
+        return NULL;
+    }
+    if (server->stopped)
+        cordon_kill(sandbox->task, SIGTERM);
+    while (server->cancelled && json_array_size(sandbox->held)) {
+        deny(sandbox, json_array_get(sandbox->held, 0), "the call was cancelled");
+        json_array_remove(sandbox->held, 0);
+    }
+    server_wait(server, cordon_fd(sandbox->task, CORDON_CONTROL));
+    return NULL;
+}
+
+bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error)
+{
+    const struct profile *profile = sandbox->profile;
+    struct cordon_options options = CORDON_OPTIONS_INIT;
+    options.mode = CORDON_STEPS;
+    options.program = profile->cordon;
+    options.spec = profile->options->operands.items[0];
+    options.options = profile->arguments.items;
+    options.args = profile->options->rest.items;
+    options.streams[CORDON_STDERR] = STDERR_FILENO;
+    if (sandbox->is_final)
+        return fail(error, "The sandbox has ended: %s. Only the operator can start another",
+                    sandbox->ending.text);
+    if (!sandbox->task && (errno = -cordon_start(&options, &sandbox->task)))
+        return fail_errno(error, "The sandbox did not start");
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + timeout_ms * NS_PER_MS;
+    while (sandbox->task && !sandbox->ready) {
+        if (sandbox->server->cancelled || clock_ns(CLOCK_MONOTONIC) > deadline)
+            return fail(error, "The sandbox's program has not asked for input yet, so nothing was "
+                               "run. Call again");
+        json_decref(advance(sandbox));
+    }
+    return sandbox->task || fail(error, "The sandbox did not start: %s", sandbox->ending.text);
+}
+
+json_t *sandbox_ask(struct sandbox *sandbox, json_t *request)
+{
+    json_t *reply = NULL;
+    json_object_set_new(request, "req", json_true());
+    if (sandbox->task)
+        send_request(sandbox, json_incref(request));
+    json_decref(request);
+    while (sandbox->task && !reply)
+        reply = advance(sandbox);
+    return reply;
+}
+
+void sandbox_stop(struct sandbox *sandbox)
+{
+    if (sandbox->task)
+        cordon_kill(sandbox->task, SIGTERM);
+    while (sandbox->task)
+        json_decref(advance(sandbox));
+}
+
+int sandbox_finish(struct sandbox *sandbox)
+{
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + FINISH_NS;
+    sandbox->server->stopped = false; /* it takes another signal to cut this short */
+    if (sandbox->task)
+        cordon_close_input(sandbox->task);
+    while (sandbox->task) {
+        sandbox->server->stopped |= clock_ns(CLOCK_MONOTONIC) > deadline;
+        json_decref(advance(sandbox));
+    }
+    return sandbox->status;
+}

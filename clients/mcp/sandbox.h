@@ -1,0 +1,40 @@
+/*
+ * The task behind the tools: one `cordon steps`, started when it is first needed. The only requests
+ * that are ever sent to it are step, rollback, status and deny.
+ */
+#pragma once
+
+#include "clients/mcp/profile.h"
+#include "clients/mcp/server.h"
+
+#define SANDBOX_OUTPUT_MAX (16 * MIB)
+
+struct sandbox {
+    const struct profile *profile;
+    struct server *server;
+
+    struct cordon_task *task; /* NULL before the start, and after the end */
+    bool ready;
+    json_t *held;           /* the ids of writes that the operator was left to decide */
+    struct buffer out, err; /* what the program has printed; the caller empties them */
+
+    /* Of the last task. */
+    struct error ending;
+    int status;
+    bool is_final; /* no other may be started */
+};
+
+/* Starts a task unless there is one, and waits for its program to ask for input. */
+bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error);
+
+/* Takes the request's reference, and returns the reply, or NULL if the task has ended. */
+json_t *sandbox_ask(struct sandbox *sandbox, json_t *request);
+
+/* Ends the task at once, if there is one. */
+void sandbox_stop(struct sandbox *sandbox);
+
+/* Lets the program finish, so that outputs and volumes come back, and returns cordon's status. */
+int sandbox_finish(struct sandbox *sandbox);
+
+/* How a program or task ended, in words, from a step's reply or a result. */
+void sandbox_describe_ending(const json_t *ending, struct error *out);

@@ -1,0 +1,30 @@
+"""Runs untrusted code in microVMs, as a client of the `cordon` program.
+
+    print(cordon.run(["sort"], input="b\\na\\n").text)
+
+    with cordon.Sandbox() as box:
+        first = box.step("x = 6 * 7")
+        box.step("del x")
+        box.rollback(first)
+        print(box.step("x").text)
+
+`run_async` and `AsyncSandbox` are the same for asyncio.
+"""
+
+from ._approvals import DRY_RUN, Deny, DryRun, Verdict, Write
+from ._errors import (CannotRun, Closed, CordonError, Exited, Failed, LimitExceeded, NotebookError,
+                      NotInstalled, Refused, RequestError, Signaled, StepOverflow, Stopped,
+                      TaskError, Timeout, TooLarge)
+from ._options import Options, find_program
+from ._outcomes import Outcome, Result, Rollback, Step
+from ._run import run, run_async
+from ._sandbox import AsyncSandbox, Sandbox
+from ._specs import Spec, notebook
+
+__all__ = [
+    "AsyncSandbox", "CannotRun", "Closed", "CordonError", "DRY_RUN", "Deny", "DryRun", "Exited",
+    "Failed", "LimitExceeded", "NotInstalled", "NotebookError", "Options", "Outcome", "Refused",
+    "RequestError", "Result", "Rollback", "Sandbox", "Signaled", "Spec", "Step", "StepOverflow",
+    "Stopped", "TaskError", "Timeout", "TooLarge", "Verdict", "Write", "find_program", "notebook",
+    "run", "run_async",
+]

@@ -1,0 +1,106 @@
+"""Specs that a program makes, and the Python notebook among them."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+HostPath = str | os.PathLike[str]
+
+GUEST_FILES = Path(__file__).resolve().with_name("guest")
+TOOLS = ("sh", "bash", "env", "cat", "cp", "cut", "date", "diff", "du", "find", "grep", "gzip",
+         "head", "ln", "ls", "chmod", "mkdir", "mv", "rm", "sed", "sleep", "sort", "tail", "tar",
+         "tee", "touch", "tr", "uniq", "wc", "xargs")
+UNUSED_SECONDS = 30 * 24 * 3600
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """A spec's keys, with absolute host paths, and what its build may read beside /usr and /lib."""
+
+    keys: Mapping[str, Any]
+    sources: Sequence[HostPath] = ()
+
+
+SpecLike = HostPath | Spec | Mapping[str, Any]
+
+
+def notebook(*, packages: Sequence[HostPath] = (), tools: Sequence[str] = TOOLS,
+             **keys: Any) -> Spec:
+    """A spec for a notebook on this Python, with its standard library and no grants.
+
+    `packages` are host folders for its module path, such as that of `pip install --target`. `tools`
+    are the programs of /usr/bin and /bin that it gets. `keys` are those of a spec: `files` and
+    `env` add to the notebook's own, and the rest replace them.
+    """
+    if isinstance(packages, (str, os.PathLike)) or isinstance(tools, str):
+        raise TypeError("packages and tools take a list")
+    python = os.path.realpath(sys.executable)
+    cells = (GUEST_FILES / "cells.py").resolve()
+    library = Path(sysconfig.get_path("stdlib")).resolve()
+    folders = [os.path.realpath(folder) for folder in packages]
+    left_out = ("test", "config-", "site-packages", "sitecustomize", "idlelib", "ensurepip")
+    files: list[object] = [path for path in sorted(library.iterdir())
+                           if not path.name.startswith(left_out)]
+    for tool in tools:
+        found = [path for folder in ("/usr/bin", "/bin")
+                 if (path := shutil.which(tool, path=folder))]
+        if not found and tools is not TOOLS:
+            raise FileNotFoundError(f"there is no {tool!r} in /usr/bin or /bin")
+        files += found
+    files += [*folders, {"from": cells, "to": "/app/cells.py"}, *keys.pop("files", [])]
+    env = {"LANG": "C.UTF-8", "PATH": f"{os.path.dirname(python)}:/usr/bin:/bin",
+           **({"PYTHONPATH": ":".join(folders)} if folders else {}), **keys.pop("env", {})}
+    return Spec({"program": python, "args": ["/app/cells.py"], "workdir": "/work", "spawn": True,
+                 "files": files, "env": env, **keys},
+                [os.path.realpath(sys.base_prefix), cells, *folders])
+
+
+def _sweep(specs: Path) -> None:
+    for folder in specs.iterdir():
+        with contextlib.suppress(OSError):
+            if (folder / "used").stat().st_mtime < time.time() - UNUSED_SECONDS:
+                shutil.rmtree(folder)
+
+
+def _keep(text: bytes) -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME", "")
+    home = Path(cache) if os.path.isabs(cache) else Path.home() / ".cache"
+    specs = home / "cordon" / "specs"
+    folder = specs / hashlib.sha256(text).hexdigest()[:32]
+    for each in (home, specs.parent, specs, folder):
+        each.mkdir(0o700, exist_ok=True)
+        facts = each.stat()
+        if each != home and (facts.st_uid != os.geteuid() or facts.st_mode & 0o022):
+            raise PermissionError(f"others can write {each}")
+    (folder / "used").touch()
+    path = folder / "spec.json"
+    if not path.exists() or path.read_bytes() != text:
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
+            draft.write(text)
+        os.replace(draft.name, path)
+        _sweep(specs)
+    return path
+
+
+def store(keys: Mapping[str, Any], fallback: Path) -> Path:
+    """cordon's cache of images goes by a spec's path, so equal specs must get the same one."""
+    def plain(value: Any) -> object:
+        return dict(value) if isinstance(value, Mapping) else os.fspath(value)
+
+    text = json.dumps({"cordon": 1, **keys}, indent=1, default=plain).encode()
+    try:
+        return _keep(text)
+    except (OSError, RuntimeError):  # the second if there is no home
+        fallback.mkdir(exist_ok=True)
+        (fallback / "spec.json").write_bytes(text)
+        return fallback / "spec.json"

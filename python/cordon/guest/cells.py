@@ -1,0 +1,1 @@
+../../../examples/cells-python/cells.py

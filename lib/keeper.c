@@ -114,6 +114,16 @@ static void collect(struct cordon_task *task)
     eventfd_write(task->fds[CORDON_END], 1);
 }
 
+/* The program has closed one of its own streams, and may yet dup2 another onto that number. */
+static void lift_pidfd(struct cordon_task *task)
+{
+    int lifted = fcntl(task->pidfd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (lifted >= 0) {
+        close(task->pidfd);
+        task->pidfd = lifted;
+    }
+}
+
 static void *keep(void *argument)
 {
     struct birth *birth = argument;
@@ -128,6 +138,8 @@ static void *keep(void *argument)
         task->pidfd = -1;
     }
     free(stack);
+    if (task->pid > 0 && task->pidfd <= STDERR_FILENO)
+        lift_pidfd(task);
     sem_post(&birth->started);
     if (task->pid > 0)
         collect(task);

@@ -1,11 +1,11 @@
 # libcordon, a client of the cordon program. It needs only libc. See docs/embedding.md.
 
 LIB_SOURCES := $(sort $(wildcard lib/*.c))
-LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
+LIB_OBJECTS := $(LIB_SOURCES:lib/%.c=$(BUILD)/libcordon/%.o)
 LIB_SONAME := libcordon.so.1
 LIBRARIES := $(BUILD)/libcordon.a $(BUILD)/$(LIB_SONAME)
 
-$(BUILD)/lib/%.o: lib/%.c
+$(BUILD)/libcordon/%.o: lib/%.c
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) $(filter-out -fPIE,$(HARDENING)) -fPIC -MMD -MP -c $< -o $@
 
@@ -19,3 +19,9 @@ $(BUILD)/$(LIB_SONAME): $(LIB_OBJECTS) lib/libcordon.map
 		-Wl,-z,relro,-z,now,-z,noexecstack,-z,defs,-z,nodelete $(LIB_OBJECTS) -o $@
 
 all: $(LIBRARIES)
+
+$(BUILD)/tests/libcordon-host: $(patsubst %.c,$(BUILD)/sanitized/%.o,tests/embed/host.c $(LIB_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZERS) $^ -o $@
+
+e2e-programs: $(BUILD)/tests/libcordon-host

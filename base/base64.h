@@ -1,4 +1,4 @@
-/* Base64 as in RFC 4648 section 4, with padding. */
+/* Base64 as in RFC 4648 section 4, with padding. Sizes are under 1 GiB. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,5 +7,5 @@
 
 void base64_encode(struct buffer *out, const void *bytes, size_t size);
 
-/* Appends the bytes. False for anything but whole groups of four, with no white space. */
+/* Appends the bytes. False for anything but whole groups of four. text[size] must be a NUL. */
 bool base64_decode(struct buffer *out, const char *text, size_t size);

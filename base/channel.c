@@ -47,16 +47,6 @@ bool channel_send_message(int channel, const struct message *message)
     return false;
 }
 
-/* A peer that left without reading everything is reported once, ahead of its last messages. */
-static ssize_t receive_packet(int channel, struct msghdr *packet)
-{
-    ssize_t size;
-    do
-        size = recvmsg(channel, packet, MSG_CMSG_CLOEXEC);
-    while (size < 0 && (errno == EINTR || errno == ECONNRESET));
-    return size;
-}
-
 bool channel_receive(int channel, struct message *message)
 {
     assert(message->fd_count <= CHANNEL_FDS_MAX);
@@ -68,7 +58,11 @@ bool channel_receive(int channel, struct message *message)
         .msg_control = &rights,
         .msg_controllen = message->fd_count ? CMSG_LEN(message->fd_count * sizeof(int)) : 0,
     };
-    ssize_t size = receive_packet(channel, &packet);
+    /* A peer that left without reading everything is reported once, ahead of its last messages. */
+    ssize_t size;
+    do
+        size = recvmsg(channel, &packet, MSG_CMSG_CLOEXEC);
+    while (size < 0 && (errno == EINTR || errno == ECONNRESET));
     if (size < 0)
         return false;
 

@@ -117,24 +117,27 @@ bool json_write_line(int fd, const json_t *value)
     return write_all(fd, line.data, line.size);
 }
 
-/* Messages may carry secrets, so the text is wiped in both directions. */
+/*
+ * Messages may carry secrets, so the text is wiped in both directions. It lies on the heap, where
+ * only the pages in use take memory: the compiler probes every page of a stack frame.
+ */
 bool json_send(int channel, json_t *object, int fd)
 {
-    char text[CHANNEL_SIZE_MAX];
-    size_t size = json_dumpb(object, text, sizeof text, JSON_COMPACT);
+    CLEANUP(free_text) char *text = xreallocarray(NULL, 1, CHANNEL_SIZE_MAX);
+    size_t size = json_dumpb(object, text, CHANNEL_SIZE_MAX, JSON_COMPACT);
     json_decref(object);
     errno = EINVAL;
     struct message message = {MESSAGE_JSON, text, size, &fd, fd >= 0};
     bool sent = size && channel_send_message(channel, &message);
-    explicit_bzero(text, MIN(size, sizeof text));
+    explicit_bzero(text, MIN(size, CHANNEL_SIZE_MAX));
     return sent;
 }
 
 json_t *json_receive(int channel, int *fd)
 {
-    char text[CHANNEL_SIZE_MAX];
+    CLEANUP(free_text) char *text = xreallocarray(NULL, 1, CHANNEL_SIZE_MAX);
     int received = -1;
-    struct message message = {0, text, sizeof text, &received, fd != NULL};
+    struct message message = {0, text, CHANNEL_SIZE_MAX, &received, fd != NULL};
     if (!channel_receive(channel, &message))
         return NULL;
     struct error unused;

@@ -10,12 +10,16 @@ uint64_t loop_now(void)
 
 void loop_add(struct loop *loop, struct watch *watch)
 {
-    if (loop->count == loop->capacity) {
-        loop->capacity = MAX(16, 2 * loop->capacity);
-        loop->watches = xreallocarray(loop->watches, loop->capacity, sizeof(struct watch *));
-        loop->polled = xreallocarray(loop->polled, loop->capacity, sizeof *loop->polled);
-    }
+    loop->watches = xreallocarray(loop->watches, loop->count + 1, sizeof(struct watch *));
+    loop->polled = xreallocarray(loop->polled, loop->count + 1, sizeof *loop->polled);
     loop->watches[loop->count++] = watch;
+}
+
+void loop_watch(struct loop *loop, struct watch *watch, int fd, short events,
+                void (*ready)(void *context), void *context)
+{
+    *watch = (struct watch){fd, events, .ready = ready, .context = context};
+    loop_add(loop, watch);
 }
 
 /* Leaves a hole, so that a turn in progress keeps its place. */
@@ -44,12 +48,11 @@ static uint64_t prepare(struct loop *loop)
     return earliest;
 }
 
-/* What poll said of a watch, less what an earlier callback of this turn has made stale. */
-static int still_wanted(const struct watch *watch, const struct pollfd *polled)
+static void call(struct watch *watch, int happened)
 {
-    if (!watch->events || watch->fd != polled->fd)
-        return 0;
-    return polled->revents & (watch->events | POLLHUP | POLLERR | POLLNVAL);
+    watch->happened = happened;
+    if (watch->ready)
+        watch->ready(watch->context);
 }
 
 void loop_turn(struct loop *loop)
@@ -64,14 +67,17 @@ void loop_turn(struct loop *loop)
     now = loop_now();
     for (size_t i = 0; i < count; i++) {
         struct watch *watch = loop->watches[i];
-        int events = watch ? still_wanted(watch, &loop->polled[i]) : 0;
-        if (events)
-            watch->ready(watch->context, events);
+        /* An earlier callback of this turn may have made what poll said stale. */
+        int wanted = watch && watch->events && watch->fd == loop->polled[i].fd
+                         ? watch->events | POLLHUP | POLLERR | POLLNVAL
+                         : 0;
+        if (loop->polled[i].revents & wanted)
+            call(watch, loop->polled[i].revents & wanted);
         /* A busy descriptor must not hold off its own deadline. */
         watch = loop->watches[i];
         if (watch && watch->deadline && watch->deadline <= now) {
             watch->deadline = 0;
-            watch->ready(watch->context, 0);
+            call(watch, 0);
         }
     }
 }

@@ -14,9 +14,9 @@ struct watch {
     int fd;
     short events;      /* POLLIN and the like. With 0 the descriptor is not looked at. */
     uint64_t deadline; /* on loop_now's clock, or 0 for none. It is cleared when it fires. */
-    /* `events` is what poll reported, or 0 when the deadline has passed. */
-    void (*ready)(void *context, int events);
+    void (*ready)(void *context); /* or NULL, only to end the turn */
     void *context;
+    int happened; /* when it was last ready: what poll reported, or 0 if the deadline had passed */
 };
 
 /* {0} is an empty loop. */
@@ -24,15 +24,20 @@ struct loop {
     struct watch **watches;
     struct pollfd *polled;
     size_t count;
-    size_t capacity;
 };
 
 /* Nanoseconds of CLOCK_MONOTONIC. */
 uint64_t loop_now(void);
 
 void loop_add(struct loop *loop, struct watch *watch);
+/* Sets the watch up, with no deadline, and adds it. */
+void loop_watch(struct loop *loop, struct watch *watch, int fd, short events,
+                void (*ready)(void *context), void *context);
 /* Does nothing if the watch is not in the loop. */
 void loop_remove(struct loop *loop, const struct watch *watch);
 
-/* Sleeps until a watch is ready or a signal is handled, and calls those that are ready. */
+/*
+ * Sleeps until a watch is ready or a signal is handled, and calls those that are ready.
+ * A callback must not turn the loop.
+ */
 void loop_turn(struct loop *loop);

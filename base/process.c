@@ -52,9 +52,7 @@ IN_CHILD static int become_program(void *argument)
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == child->parent &&
         arrange_descriptors(spawn)) {
         if (spawn->environment) {
-            sigset_t none;
-            sigemptyset(&none);
-            sigprocmask(SIG_SETMASK, &none, NULL);
+            sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
             execvpe(child->path, argv, spawn->environment);
         } else {
             execve(child->path, argv, (char *[]){NULL});
@@ -70,10 +68,11 @@ bool process_spawn(struct process *process, const struct spawn *spawn, struct er
     CLEANUP(free_text) char *helper = NULL;
     if (!spawn->path && !(helper = process_find_helper(spawn->argv[0], error)))
         return false;
-    _Alignas(16) char stack[CHILD_STACK_SIZE];
+    /* On the heap, only the pages that the child uses are touched. */
+    CLEANUP(free_text) char *stack = xreallocarray(NULL, 1, CHILD_STACK_SIZE);
     struct child child = {.spawn = spawn, .path = spawn->path ?: helper, .parent = getpid()};
     int fd = -1;
-    pid_t pid = clone(become_program, stack + sizeof stack,
+    pid_t pid = clone(become_program, stack + CHILD_STACK_SIZE,
                       CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &child, &fd);
     *process = (struct process){MAX(pid, 0), fd};
     if (pid > 0 && !child.failure)

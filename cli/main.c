@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "cli/files/files.h"
 #include "cli/options.h"
-#include "cli/task/result.h"
+#include "cli/task/task.h"
 #include "vmm/monitor.h"
 
 #define VERSION "0.1.0"

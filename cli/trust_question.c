@@ -6,13 +6,23 @@
 
 #include "base/io.h"
 #include "cli/describe.h"
-#include "cli/task/prompt.h"
+#include "cli/task/approvals.h"
 
 static bool is_listed(char **names, const char *name)
 {
     while (*names && strcmp(*names, name) != 0)
         names++;
     return *names != NULL;
+}
+
+/* Shows the text, and waits for a line. True only if that is a yes. */
+static bool confirm(const struct buffer *text)
+{
+    CLEANUP(close_fd) int fd = prompt_open();
+    int answer = fd >= 0 && prompt_put(fd, text) ? 0 : 'n';
+    while (!answer && poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1) > 0)
+        answer = prompt_read(fd);
+    return answer == 'y';
 }
 
 int trust_question_main(char **arguments)
@@ -32,7 +42,7 @@ int trust_question_main(char **arguments)
             describe_grant(&text, &table, &table.grants[i]);
     buffer_printf(&text, "cordon: --digest %s would skip this question.\ncordon: allow it? [y/N] ",
                   arguments[0]);
-    bool allowed = prompt_confirm(&text);
+    bool allowed = confirm(&text);
     buffer_free(&text);
     table_free(&table);
     return allowed ? EXIT_SUCCESS : EXIT_FAILURE;

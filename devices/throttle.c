@@ -9,7 +9,16 @@ static void charge(struct throttle *throttle, enum meter meter, uint64_t amount,
         return;
     uint64_t price = (uint64_t)((unsigned __int128)amount * NS_PER_SECOND / rate);
     *paid_at = MAX(*paid_at, now - MIN(now, THROTTLE_CREDIT)) + price;
+    throttle->owed[meter] += MIN(price, *paid_at - MIN(*paid_at, now));
     throttle->owes[meter] |= *paid_at > now;
+}
+
+uint64_t throttle_helpers_cpu(const struct throttle_limits *limits)
+{
+    uint64_t used = 0;
+    for (size_t i = 0; i < limits->helper_count; i++)
+        used += clock_ns(limits->helpers[i]);
+    return used - MIN(used, limits->uncharged);
 }
 
 static void charge_cpu(struct throttle *throttle, uint64_t now)
@@ -17,9 +26,7 @@ static void charge_cpu(struct throttle *throttle, uint64_t now)
     const struct throttle_limits *limits = &throttle->limits;
     if (!limits->rates[METER_CPU] || now < throttle->slice_end)
         return;
-    uint64_t used = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    for (size_t i = 0; i < ARRAY_COUNT(limits->helpers); i++)
-        used += limits->helpers[i] ? clock_ns(limits->helpers[i]) : 0;
+    uint64_t used = clock_ns(CLOCK_PROCESS_CPUTIME_ID) + throttle_helpers_cpu(limits);
     used = MAX(used, throttle->cpu_charged); /* a helper may have died */
     charge(throttle, METER_CPU, used - throttle->cpu_charged, now);
     throttle->cpu_charged = used;

@@ -12,6 +12,9 @@
 
 #define THROTTLE_CREDIT (100 * NS_PER_MS) /* unused time is saved up to this much */
 #define THROTTLE_SLICE  (5 * NS_PER_MS)   /* between readings of the CPU clocks */
+#define THROTTLE_FELT   (10 * NS_PER_MS)  /* a meter is named once its debts add up to this */
+
+#define THROTTLE_HELPERS_MAX 20
 
 enum meter {
     METER_CPU,  /* nanoseconds */
@@ -22,7 +25,9 @@ enum meter {
 
 struct throttle_limits {
     uint64_t rates[METERS]; /* for each second; 0 is no limit */
-    clockid_t helpers[2];   /* the CPU clocks that count beside the monitor's own, or 0 */
+    /* The CPU clocks that count beside the monitor's own, and how much of their sum is free. */
+    clockid_t helpers[THROTTLE_HELPERS_MAX];
+    uint64_t helper_count, uncharged;
 };
 
 /* {0} throttles nothing. Times are on CLOCK_MONOTONIC. */
@@ -30,9 +35,13 @@ struct throttle {
     struct throttle_limits limits;
     bool active;
     uint64_t paid_at[METERS];
-    bool owes[METERS]; /* only throttle_update clears these */
+    uint64_t owed[METERS]; /* for how long in all */
+    bool owes[METERS];     /* only throttle_update clears these */
     uint64_t cpu_charged, slice_end;
 };
+
+/* In nanoseconds. A helper that has gone counts for nothing. */
+uint64_t throttle_helpers_cpu(const struct throttle_limits *limits);
 
 /* Charges the CPU as well if its slice is over, since one notification can ask for a lot. */
 void throttle_charge(struct throttle *throttle, enum meter meter, uint64_t bytes);

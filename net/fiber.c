@@ -25,9 +25,8 @@ struct fiber *fiber_self(void)
     return running;
 }
 
-static void resume(void *fiber, int events)
+static void resume(void *fiber)
 {
-    (void)events;
     running = fiber;
     swapcontext(&scheduler.context, &running->context);
     running = &scheduler;
@@ -35,7 +34,7 @@ static void resume(void *fiber, int events)
 
 static void suspend(int fd, short events, uint64_t deadline)
 {
-    running->watch = (struct watch){fd, events, deadline, resume, running};
+    running->watch = (struct watch){fd, events, deadline, resume, running, 0};
     swapcontext(&running->context, &scheduler.context);
 }
 
@@ -65,7 +64,7 @@ void fiber_start(fiber_main *run, void *argument, struct fiber **handle)
 {
     struct fiber *fiber = spare ?: xcalloc(1, sizeof *fiber);
     spare = fiber->next_spare;
-    *fiber = (struct fiber){.watch = {-1, 0, AT_ONCE, resume, fiber},
+    *fiber = (struct fiber){.watch = {-1, 0, AT_ONCE, resume, fiber, 0},
                             .stack = fiber->stack ?: map_stack()};
     getcontext(&fiber->context);
     fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_SIZE};

@@ -25,11 +25,10 @@ _Static_assert(DEVICE_FIRST_GRANT + 2 * MONITOR_DEVICES_MAX <= BUS_DEVICES_MAX,
                "all must fit the bus");
 
 /* Until the task has come, the only other thing that the launcher sends is STOP. */
-static bool receive_part(struct machine *machine, uint32_t type, void *data, size_t size, int *fd)
+static bool receive_part(struct machine *machine, uint32_t type, void *data, size_t size, int *fds)
 {
-    struct message message = {.data = data, .size = size, .fds = fd, .fd_count = fd != NULL};
-    if (channel_receive(FD_CHANNEL, &message) && message.type == type && message.size == size &&
-        message.fd_count == (fd != NULL))
+    struct message message = {0, data, size, fds, fds ? CHANNEL_FDS_MAX : 0};
+    if (channel_receive(FD_CHANNEL, &message) && message.type == type && message.size == size)
         return true;
     if (message.type == MESSAGE_STOP)
         outcome_end(&machine->bus.outcome, OUTCOME_STOPPED, 0);
@@ -37,7 +36,7 @@ static bool receive_part(struct machine *machine, uint32_t type, void *data, siz
                         strerror(errno));
 }
 
-static struct virtio *new_grant_device(const struct device_message *device, int fd)
+static struct virtio *new_grant_device(const struct monitor_device *device, int fd)
 {
     switch (device->role) {
     case MONITOR_LOWER:
@@ -53,17 +52,16 @@ static struct virtio *new_grant_device(const struct device_message *device, int 
     }
 }
 
-static void add_grant_device(struct bus *bus, const struct device_message *message, int fd,
+static void add_grant_device(struct bus *bus, const struct monitor_device *message, int fd,
                              const char *path)
 {
     assert(bus->device_count < BUS_DEVICES_MAX);
     struct virtio *device = bus->devices[bus->device_count++] = new_grant_device(message, fd);
-    device->path = *path ? path : NULL;
+    device->path = path;
     device->size = message->size;
 }
 
-static bool receive_devices(struct machine *machine, const struct task_message *task,
-                            const char *path)
+static void add_devices(struct machine *machine, const struct monitor_task *task, const int *fds)
 {
     struct bus *bus = &machine->bus;
     uint64_t limit = MIN(task->output_limit, CONSOLE_NO_LIMIT - 1);
@@ -75,28 +73,25 @@ static bool receive_devices(struct machine *machine, const struct task_message *
     bus->device_count = DEVICE_FIRST_GRANT;
     console_resize(bus->devices[DEVICE_STDIO], task->terminal);
 
-    for (size_t i = 0; i < task->device_count; i++, path += strlen(path) + 1) {
-        struct device_message message;
-        int fd;
-        if (!receive_part(machine, MESSAGE_DEVICE, &message, sizeof message, &fd))
-            return false;
+    for (size_t i = 0; i < task->device_count; i++) {
+        const struct monitor_device *device = &task->devices[i];
+        const char *path = device->path ? machine->strings + device->path : NULL;
         /* A volume that is empty now may not be when a checkpoint is resumed. */
-        const char *previous = bus->devices[bus->device_count - 1]->path;
-        if (machine->resumable && message.role == MONITOR_SPILL &&
-            !(previous && strcmp(previous, path) == 0))
-            add_grant_device(bus, &(struct device_message){.role = MONITOR_LOWER}, -1, path);
-        add_grant_device(bus, &message, fd, path);
+        if (machine->resumable && device->role == MONITOR_SPILL &&
+            bus->devices[bus->device_count - 1]->path != path)
+            add_grant_device(bus, &(struct monitor_device){.role = MONITOR_LOWER}, -1, path);
+        add_grant_device(bus, device, fds[i], path);
     }
-    return true;
 }
 
-static bool receive_task(struct machine *machine, struct task_message *task)
+static bool receive_task(struct machine *machine, struct monitor_task *task)
 {
-    int image_fd;
-    if (!receive_part(machine, MESSAGE_TASK, task, sizeof *task, &image_fd))
+    int fds[CHANNEL_FDS_MAX] = {0};
+    if (!receive_part(machine, MESSAGE_TASK, task, sizeof *task, fds))
         return false;
     machine->image = task->image;
-    machine->image.fd = image_fd;
+    machine->image.fd = fds[0];
+    task->checkpoints.file = fds[1 + task->device_count];
 
     char *strings = machine->strings = xcalloc(task->strings_size, 1);
     for (size_t at = 0; at < task->strings_size; at += CHANNEL_SIZE_MAX)
@@ -104,20 +99,18 @@ static bool receive_task(struct machine *machine, struct task_message *task)
                           MIN(task->strings_size - at, CHANNEL_SIZE_MAX), NULL))
             return false;
     machine->task = (struct tree_task){
-        .program = strings + task->program,
+        .program = strings,
         .workdir = strings + task->workdir,
         .ca = strings + task->ca,
-        .args = {strings + task->args, task->env - task->args},
-        .env = {strings + task->env, task->paths - task->env},
+        .args = {strings, task->env},
+        .env = {strings + task->env, task->workdir - task->env},
         .spawn = task->spawn,
         .trace = task->trace,
         .terminal_input = task->terminal_input,
     };
     machine->resumable = task->checkpoints.stepped || task->checkpoints.start != MONITOR_BOOTS;
-    if (task->checkpoints.start != MONITOR_BOOTS &&
-        !receive_part(machine, MESSAGE_FILE, NULL, 0, &task->checkpoints.file))
-        return false;
-    return receive_devices(machine, task, strings + task->paths);
+    add_devices(machine, task, fds + 1);
+    return true;
 }
 
 static void hold_streams(struct bus *bus, bool hold)
@@ -158,17 +151,36 @@ static bool serve_request(struct machine *machine, struct stepping *stepping)
     }
 }
 
-static void serve(struct machine *machine, struct stepping *stepping, struct warm *warm)
+/* Notes the time, unless it has before. Reading the clock takes no system call. Always true. */
+static bool mark(uint64_t *moment)
 {
-    bool reports_reading = machine->task.terminal_input;
+    *moment = *moment ?: clock_ns(CLOCK_MONOTONIC);
+    return true;
+}
+
+static void report_once(bool *told, enum monitor_report report)
+{
+    told[report] = told[report] || channel_send(FD_CHANNEL, report, NULL, 0);
+}
+
+static void serve(struct machine *machine, struct stepping *stepping, struct warm *warm,
+                  uint64_t *marks)
+{
+    bool told[MESSAGE_PAUSED] = {[MESSAGE_WANTS_INPUT] = !machine->task.terminal_input};
+    mark(&marks[MARK_FIRST_INSTRUCTION]);
     for (;;) {
+        if (machine->bus.outcome.output_bytes)
+            mark(&marks[MARK_FIRST_OUTPUT]);
+        for (unsigned meter = 0; meter < METERS; meter++)
+            if (machine->bus.throttle.owed[meter] >= THROTTLE_FELT)
+                report_once(told, MESSAGE_THROTTLED + meter);
         if (warm->making)
             warm_watch(warm, machine);
         bool paused = stepping_is_paused(stepping, machine);
         if (!paused && !machine_is_running(machine))
             return;
-        if (reports_reading && machine_wants_input(machine))
-            reports_reading = !channel_send(FD_CHANNEL, MESSAGE_WANTS_INPUT, NULL, 0);
+        if (!told[MESSAGE_WANTS_INPUT] && machine_wants_input(machine))
+            report_once(told, MESSAGE_WANTS_INPUT);
         bool requested = paused ? machine_stand_still(machine, TIMER_NEVER) : machine_turn(machine);
         if (requested && !serve_request(machine, stepping))
             return;
@@ -194,13 +206,15 @@ static bool start_guest(struct machine *machine, const struct monitor_checkpoint
     }
 }
 
-static bool run(struct machine *machine, struct error *error)
+static bool run(struct machine *machine, uint64_t *marks, struct error *error)
 {
-    struct task_message task;
+    struct monitor_task task;
     struct stepping stepping = {0};
     struct warm warm = {0};
+    mark(&marks[MARK_MAIN]);
     if (!vm_create(&machine->vm, error) || !machine_prepare_to_run(machine, error) ||
-        !monitor_confine(error) || !receive_task(machine, &task) ||
+        !mark(&marks[MARK_VM_MADE]) || !monitor_confine(error) || !mark(&marks[MARK_JAILED]) ||
+        !receive_task(machine, &task) || !mark(&marks[MARK_TASK_RECEIVED]) ||
         !vm_map_ram(&machine->bus.ram, task.memory & ~(RAM_PAGE - 1), error))
         return false;
     bus_throttle(&machine->bus, &task.throttle, DEVICE_ROOT);
@@ -215,7 +229,9 @@ static bool run(struct machine *machine, struct error *error)
         return false;
     if (!checkpoints->stepped && !snapshot_announce(machine, error))
         return false;
-    serve(machine, &stepping, &warm);
+    serve(machine, &stepping, &warm, marks);
+    mark(&marks[MARK_FIRST_OUTPUT]);
+    mark(&marks[MARK_GUEST_ENDED]);
     notes_flush(machine->bus.devices[DEVICE_NOTES]);
     outcome_end(&machine->bus.outcome, OUTCOME_STOPPED, 0);
     return true;
@@ -225,9 +241,10 @@ int monitor_main(void)
 {
     struct machine machine = {0};
     struct error error = {""};
-    if (!run(&machine, &error))
+    struct monitor_answer last = {0};
+    if (!run(&machine, last.marks, &error))
         outcome_explain(&machine.bus.outcome, OUTCOME_FAILED, "%s", error.text);
-    struct monitor_answer last = {.outcome = machine.bus.outcome};
+    last.outcome = machine.bus.outcome;
     channel_send(FD_CHANNEL, MESSAGE_ENDED, &last, sizeof last);
     _exit(0);
 }

@@ -3,8 +3,8 @@
  *
  *   monitor_spawn    as early as possible: it creates the VM and enters its jail meanwhile
  *   monitor_boot     once the image and the grants are open
- *   monitor_read     whenever monitor->channel is readable, until monitor->ended
- *   monitor_finish   always, and at any time after a spawn: this also is how a task is stopped
+ *   monitor_read     whenever monitor->channel is readable, until MESSAGE_ENDED is heard
+ *   monitor_finish   once, at any time after a spawn: this also is how a task is stopped
  *
  * The monitor enforces the memory and output limits and the throttles. Time and CPU time are the
  * launcher's to enforce. Whatever the monitor sends is checked here, since a guest may have taken
@@ -12,13 +12,13 @@
  */
 #pragma once
 
-#include <stdint.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "devices/console.h"
 #include "devices/outcome.h"
 #include "devices/throttle.h"
+#include "image/image.h"
 
 #define MONITOR_NAME "cordon-monitor" /* the argv[0] for which main must call monitor_main */
 
@@ -26,8 +26,6 @@
 #define MONITOR_MEMORY_MAX  (256 * GIB)
 #define MONITOR_DEVICES_MAX 62        /* for grants */
 #define MONITOR_STRINGS_MAX (4 * MIB) /* arguments, environment, paths and CA together */
-
-struct image;
 
 enum monitor_role {
     MONITOR_LOWER,  /* a file that holds EROFS */
@@ -38,11 +36,11 @@ enum monitor_role {
 };
 
 struct monitor_device {
-    enum monitor_role role;
-    int fd;           /* the monitor gets a copy: close this one after monitor_boot */
-    uint64_t size;    /* in bytes; a disk's is rounded down to whole sectors */
-    bool writable;    /* for MONITOR_DISK */
-    const char *path; /* in the guest; NULL for the network */
+    uint32_t role;     /* enum monitor_role */
+    int32_t fd;        /* the monitor gets a copy: close this one after monitor_boot */
+    uint64_t size;     /* in bytes; a disk's is rounded down to whole sectors */
+    uint64_t writable; /* for MONITOR_DISK */
+    uint64_t path;     /* in the guest, as an offset into the strings; 0 for the network */
 };
 
 enum monitor_start {
@@ -65,21 +63,23 @@ struct monitor_checkpoints {
 /* The first bytes of a checkpoint's file are the launcher's. The monitor's part follows them. */
 #define MONITOR_FILE_OFFSET 4096
 
+/*
+ * It crosses to the monitor as it is, with no padding, and so do its strings. Those are one run of
+ * NUL-terminated strings: the arguments, of which the first is the program; the environment, as
+ * NAME=VALUE; the working folder; and the others.
+ */
 struct monitor_task {
-    const struct image *image;
+    struct image image;
     uint64_t memory;       /* rounded down to whole pages */
     uint64_t output_limit; /* stdout plus stderr, and with `trace` the trace */
     struct throttle_limits throttle;
-    const char *program, *workdir;
-    const char *const *args; /* from argv[0], ended by NULL */
-    const char *const *env;  /* NAME=VALUE, ended by NULL */
-    const char *ca;          /* PEM, or NULL */
-    bool spawn, trace;
-    bool terminal_input;    /* stdin stands for a terminal */
-    uint16_t rows, columns; /* of the terminal, if any stream is one */
-    const struct monitor_device *devices;
-    size_t device_count;
     struct monitor_checkpoints checkpoints;
+    size_t env, workdir, ca, strings_size; /* offsets into the strings. The CA is PEM, or empty */
+    uint32_t spawn, trace;
+    uint32_t terminal_input;      /* stdin stands for a terminal */
+    struct console_size terminal; /* if any stream is one */
+    size_t device_count;
+    struct monitor_device devices[MONITOR_DEVICES_MAX];
 };
 
 enum monitor_question {
@@ -93,24 +93,45 @@ enum monitor_question {
     MONITOR_SAVE,       /* to `fd`, an empty file */
 };
 
+/* What the monitor says. */
+enum monitor_report {
+    MESSAGE_DONE,        /* with a request of monitor_hold_streams */
+    MESSAGE_WANTS_INPUT, /* with terminal_input: the guest has begun to read */
+    MESSAGE_SAVED,       /* it has written its warm start */
+    MESSAGE_THROTTLED,   /* plus an enum meter, which has been felt */
+    /* These three carry a struct monitor_answer. */
+    MESSAGE_PAUSED = MESSAGE_THROTTLED + METERS, /* the guest has stopped by itself */
+    MESSAGE_ANSWER,                              /* to monitor_ask */
+    MESSAGE_ENDED,
+};
+
+/* The moments of a start, for --timings. */
+enum monitor_mark {
+    MARK_MAIN,
+    MARK_VM_MADE,
+    MARK_JAILED,
+    MARK_TASK_RECEIVED,
+    MARK_FIRST_INSTRUCTION,
+    MARK_FIRST_OUTPUT, /* or the guest's end, if it wrote nothing */
+    MARK_GUEST_ENDED,
+    MONITOR_MARKS
+};
+
 struct monitor_answer {
     uint64_t done;
     uint64_t changed_bytes; /* in the pages that a checkpoint or a rollback copied */
     char reason[512];       /* why it was not done */
     struct outcome outcome;
+    uint64_t marks[MONITOR_MARKS]; /* with MESSAGE_ENDED: on CLOCK_MONOTONIC, or 0 if not reached */
 };
 
 struct monitor {
-    pid_t pid;
+    pid_t pid; /* 0 unless it has been spawned, and not finished */
     int channel;
-    bool wants_input; /* with terminal_input: the guest has begun to read. Any call may set it */
-    bool saved;       /* it has written its warm start */
-    bool paused;      /* the guest has stopped by itself; `outcome` says how. Clear it when seen */
-    bool answered;    /* to monitor_ask, which clears it */
-    struct monitor_answer answer;
-    bool ended;
-    struct outcome outcome; /* once ended */
-    struct rusage usage;    /* after monitor_finish */
+    /* Any call may set these. monitor_ask clears MESSAGE_PAUSED and MESSAGE_ANSWER. */
+    bool heard[MESSAGE_ENDED + 1];
+    struct monitor_answer answer; /* the last one */
+    struct rusage usage;          /* after monitor_finish */
 };
 
 /*
@@ -121,9 +142,10 @@ struct monitor {
 bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *error);
 
 /* Does not wait for the guest. A failure in the monitor, such as no KVM, comes as the outcome. */
-bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, struct error *error);
+bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, const char *strings,
+                  struct error *error);
 
-/* Takes one message, waiting for it if need be. A monitor that has died sets `ended` too. */
+/* Takes one message, waiting for it if need be. A monitor that dies counts as MESSAGE_ENDED. */
 void monitor_read(struct monitor *monitor);
 
 /*
@@ -136,7 +158,7 @@ void monitor_hold_streams(struct monitor *monitor, bool hold);
 void monitor_ask(struct monitor *monitor, enum monitor_question question, uint64_t step, int fd);
 
 /* Never waits. */
-void monitor_resize(struct monitor *monitor, uint16_t rows, uint16_t columns);
+void monitor_resize(struct monitor *monitor, struct console_size size);
 
 /* Stops the guest unless it has ended (OUTCOME_STOPPED), and reaps the process. Takes < 1 s. */
 void monitor_finish(struct monitor *monitor);

@@ -21,6 +21,7 @@ static const char *const sentences[][2] = {
     {"response", "[#{id} ][answered with {status}][failed: {error}]"},
     {"revoke", "revoked {grant}[: {reason}]"},
     {"band", "now in the band {name}[: {reason}]"},
+    {"limit", "held back by the {limit} limit"},
     {"end", "ended with status {exit}, by {ended_by}[ ({limit})][: {message}]"},
 };
 

@@ -16,7 +16,6 @@
 #include "cli/commands.h"
 #include "cli/plan/journal.h"
 #include "cli/plan/send.h"
-#include "cli/task/prompt_text.h"
 #include "cli/task/task.h"
 
 #define COLUMNS 100
@@ -28,7 +27,7 @@ struct apply {
     struct journal journal;
     const json_t *write; /* the one that is with the broker */
     const struct band *band;
-    bool moving;
+    bool moved;
 };
 
 static const struct approver digest_approver = {.name = "plan-digest", .ask = approvals_approve};
@@ -97,12 +96,9 @@ static bool show_plan(const struct apply *apply, struct error *error)
     size_t i;
     json_array_foreach (plan->writes, i, write) {
         bool sent = apply->journal.states[plan_write_id(write)] != WRITE_UNSENT;
-        struct buffer body = {0};
-        json_get_bytes(write, "body", &body);
         buffer_printf(&text, "\nWrite %lld%s:\n", plan_write_id(write),
                       sent ? ", sent before" : "");
-        prompt_text_write(&text, write, &body, COLUMNS, true);
-        buffer_free(&body);
+        prompt_text_write(&text, write, COLUMNS, true);
     }
     buffer_append_text(&text, i ? "\n" : "It has no writes.\n");
     bool ok = write_all(STDOUT_FILENO, text.data, text.size);
@@ -136,6 +132,7 @@ static void leave_out_idle_grants(struct apply *apply)
                 !strcmp(json_get_text(json_array_get(apply->plan.writes, j), "grant"), grant->name);
         if (!needed) {
             task->without |= grant_bit(&task->table, grant);
+            task->networked &= ~task->without;
             words_add(&apply->options.given[OPTION_WITHOUT], grant->name);
         }
     }
@@ -170,7 +167,7 @@ static void observe(struct task *task, const char *event, const json_t *record)
 static void band_moved(void *context, json_t *reply)
 {
     (void)reply; /* if the band did not change, the broker denies the write and says why */
-    ((struct apply *)context)->moving = false;
+    ((struct apply *)context)->moved = true;
 }
 
 /* The task may have been in another band than its first when it planned the write. */
@@ -184,12 +181,11 @@ static void enter_band(struct apply *apply, const json_t *write)
         if (!(task->table.bands[i].write & bit))
             continue;
         apply->band = &task->table.bands[i];
-        apply->moving = true;
+        apply->moved = false;
         network_call(task, json_pack("{ss ss}", "type", "band", "name", apply->band->name),
                      band_moved, apply);
+        task_await(task, &apply->moved);
     }
-    while (apply->moving && !task_has_ended(task))
-        loop_turn(&task->loop);
 }
 
 static void report(json_int_t id, uint16_t state, const char *when, const struct buffer *detail)
@@ -227,11 +223,11 @@ static bool send_one(struct apply *apply, const json_t *write)
 
     bool left = apply->journal.states[id] == WRITE_SENDING && !answer.not_sent;
     uint16_t state = answer.status ? answer.status : left ? WRITE_UNKNOWN : WRITE_UNSENT;
-    report(id, state, "", task_has_ended(task) ? NULL : &answer.text);
+    report(id, state, "", task->ending.by ? NULL : &answer.text);
     buffer_free(&answer.text);
     if (!journal_set(&apply->journal, id, state == WRITE_UNSENT ? before : state, &task->error))
         task_fail(task);
-    return has_succeeded(state) && !task_has_ended(task);
+    return has_succeeded(state) && !task->ending.by;
 }
 
 /* Later writes may depend on an earlier one, so each piece of bad news stops the run once. */
@@ -246,7 +242,7 @@ static bool pass_over(struct apply *apply, json_int_t id)
 
 static void send_all(struct apply *apply)
 {
-    struct ending ending = {.by = ENDED_BY_EXIT};
+    struct ending ending = {.by = "exit"};
     const json_t *write;
     size_t i;
     json_array_foreach (apply->plan.writes, i, write) {
@@ -281,7 +277,7 @@ int command_apply(const struct options *options)
         task->network.without_gateway = true;
         task->network.observe = observe;
         if (task_open_grants(task) &&
-            (task_has_network(task) || json_array_size(apply.plan.writes) == 0 ||
+            (task->networked || json_array_size(apply.plan.writes) == 0 ||
              fail(error, "the image has no grant for these writes")) &&
             log_record(task, "apply",
                        json_pack("{ss ss}", "digest", digest_format(&apply.plan.digest).text,

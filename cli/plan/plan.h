@@ -8,11 +8,9 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
+#include "cli/plan/format.h"
 
-#define PLAN_VERSION    1
-#define PLAN_SIZE_MAX   (256 * MIB)
-#define PLAN_WRITES_MAX 10000
-#define PLAN_TASK_SIZE  32 /* hexadecimal digits */
+#define PLAN_TASK_SIZE 32 /* hexadecimal digits */
 
 struct plan {
     struct digest digest; /* of the file */

@@ -19,31 +19,26 @@
 struct client {
     struct task *task;
     struct watch watch;
-    int events;
     struct message message;
     char payload[EXCHANGE_PAYLOAD_MAX];
 };
 
-static void note_events(void *context, int events)
-{
-    ((struct client *)context)->events = events;
-}
-
 /* The broker needs the loop for its log and its approvals, so nothing here may block. */
 static bool await(struct client *client, short events)
 {
-    client->events = 0;
+    client->watch.happened = 0;
     client->watch.events = events;
-    while (!client->events && !task_has_ended(client->task))
-        loop_turn(&client->task->loop);
-    return !task_has_ended(client->task);
+    while (!client->watch.happened && task_turn(client->task))
+        continue;
+    return !client->task->ending.by;
 }
 
 /* Gives up once the broker has spoken, since it then reads no more. */
 static bool put(struct client *client, uint32_t type, const void *data, size_t size)
 {
     while (!channel_send(client->watch.fd, type, data, size))
-        if (errno != EAGAIN || !await(client, POLLOUT | POLLIN) || client->events != POLLOUT)
+        if (errno != EAGAIN || !await(client, POLLOUT | POLLIN) ||
+            client->watch.happened != POLLOUT)
             return false;
     return true;
 }
@@ -135,7 +130,7 @@ void send_write(struct task *task, const json_t *write, struct answer *answer)
         buffer_printf(&answer->text, "cannot make a socket: %s", strerror(errno));
         return;
     }
-    struct client client = {.task = task, .watch = {ends[0], 0, 0, note_events, &client}};
+    struct client client = {.task = task, .watch.fd = ends[0]};
     loop_add(&task->loop, &client.watch);
     const char *target;
     if (fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&

@@ -3,11 +3,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/io.h"
 #include "base/json.h"
 #include "policy/keys.h"
 #include "vmm/backend.h"
@@ -27,10 +25,13 @@ static struct digest hash_after_key(const struct key *key, uint8_t pad, const vo
     return sha256_end(&hash);
 }
 
-/* RFC 2104 over OpenSSL's SHA-256. Its own HMAC needs its providers: see base/sha256.c. */
+/*
+ * RFC 2104 over OpenSSL's SHA-256. OpenSSL's own HMAC needs its providers, which would make cordon
+ * several times as large, and take about as long to load as a VM takes to start.
+ */
 bool checkpoint_mac(const void *bytes, size_t size, struct digest *mac, struct error *error)
 {
-    struct key key;
+    CLEANUP(key_wipe) struct key key;
     if (!key_load(KEY_CHECKPOINT, &key, error))
         return false;
     struct digest inner = hash_after_key(&key, 0x36, bytes, size);
@@ -59,7 +60,7 @@ static struct digest digest_of(const struct checkpoint_header *header)
 bool checkpoint_seal(int fd, const struct digest *image, const json_t *facts, struct digest *digest,
                      struct error *error)
 {
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     json_append_line(&text, facts);
     off_t length = lseek(fd, 0, SEEK_END);
     uint64_t end = (uint64_t)MAX(length, MONITOR_FILE_OFFSET);
@@ -71,14 +72,13 @@ bool checkpoint_seal(int fd, const struct digest *image, const json_t *facts, st
         .image = *image,
         .cpu = cpu_features(backend_name()),
     };
-    bool written = pwrite_all(fd, text.data, text.size, end) &&
-                   checkpoint_hash(fd, sizeof header, header.size, &header.body, &header.checksum);
-    buffer_free(&text);
+    if (!pwrite_all(fd, text.data, text.size, end) ||
+        !checkpoint_hash(fd, sizeof header, header.size, &header.body, &header.checksum))
+        return fail_errno(error, "cannot write the checkpoint");
     *digest = digest_of(&header);
-    if (written && !checkpoint_mac(digest, sizeof *digest, &header.mac, error))
-        return false;
-    return (written && pwrite_all(fd, &header, sizeof header, 0)) ||
-           fail_errno(error, "cannot write the checkpoint");
+    return checkpoint_mac(digest, sizeof *digest, &header.mac, error) &&
+           (pwrite_all(fd, &header, sizeof header, 0) ||
+            fail_errno(error, "cannot write the checkpoint"));
 }
 
 bool checkpoint_read_header(int fd, struct checkpoint_header *header)
@@ -89,33 +89,30 @@ bool checkpoint_read_header(int fd, struct checkpoint_header *header)
 
 json_t *checkpoint_read_facts(int fd, const struct checkpoint_header *header, struct error *error)
 {
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     size_t size = MIN(header->facts_size, CHECKPOINT_FACTS_MAX);
     bool read = pread_exactly(fd, buffer_reserve(&text, size), size, header->size - size) ||
                 fail_errno(error, "it cannot be read");
-    json_t *facts = read ? json_parse_object(text.data, size, error) : NULL;
-    buffer_free(&text);
-    return facts;
+    return read ? json_parse_object(text.data, size, error) : NULL;
 }
 
 static bool check_header(struct checkpoint *checkpoint, const struct checkpoint_header *header,
-                         const struct checkpoint_demands *demands, struct error *error)
+                         const struct digest *image, const struct digest *digest,
+                         struct error *error)
 {
     if (header->version != CHECKPOINT_VERSION)
         return fail(error, "it is of another version than this cordon's, %d", CHECKPOINT_VERSION);
     struct digest mac, cpu = cpu_features(backend_name());
     checkpoint->digest = digest_of(header);
     bool has_key = checkpoint_mac(&checkpoint->digest, sizeof mac, &mac, error);
-    if (!has_key && !demands->digest)
-        return false;
     checkpoint->is_own = has_key && digest_equal(&mac, &header->mac);
-    if (demands->digest && !digest_equal(demands->digest, &checkpoint->digest))
+    if (digest && !digest_equal(digest, &checkpoint->digest))
         return fail(error, "its digest is not the one that --from-digest names");
-    if (!demands->digest && !checkpoint->is_own)
-        return fail(error,
-                    "it is damaged, or was not saved with your key. Another user's checkpoint "
-                    "needs --from-digest, with the digest that its `save` gave");
-    if (!digest_equal(&header->image, demands->image))
+    if (!digest && !checkpoint->is_own)
+        return has_key &&
+               fail(error, "it is damaged, or was not saved with your key. Another user's "
+                           "checkpoint needs --from-digest, with the digest that its `save` gave");
+    if (!digest_equal(&header->image, image))
         return fail(error, "it was saved from another image, %s",
                     digest_format(&header->image).text);
     return digest_equal(&header->cpu, &cpu) ||
@@ -137,29 +134,26 @@ static bool make_stable(int *fd, const struct stat *file)
     return done == file->st_size;
 }
 
-bool checkpoint_open(struct checkpoint *checkpoint, int fd,
-                     const struct checkpoint_demands *demands, struct error *error)
+bool checkpoint_check(struct checkpoint *checkpoint, const struct digest *image,
+                      const struct digest *digest, struct error *error)
 {
-    *checkpoint = (struct checkpoint){.fd = fd};
     struct checkpoint_header header;
-    struct stat file;
-    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || !checkpoint_read_header(fd, &header))
+    struct stat file = file_status(checkpoint->fd);
+    if (!S_ISREG(file.st_mode) || !checkpoint_read_header(checkpoint->fd, &header))
         return fail(error, "it is not a checkpoint");
-    if (!check_header(checkpoint, &header, demands, error))
+    if (!check_header(checkpoint, &header, image, digest, error))
         return false;
     if (header.size != (uint64_t)file.st_size || header.size < MONITOR_FILE_OFFSET)
         return fail(error, "it is damaged: its length is wrong");
 
-    struct digest body = header.body;
-    uint64_t checksum = header.checksum;
-    uint64_t end = demands->is_cached && file.st_mtime == 0 ? 0 : header.size;
+    struct checkpoint_header found = header;
+    bool cached = checkpoint->is_cached;
     if (!make_stable(&checkpoint->fd, &file) ||
-        (end &&
-         !checkpoint_hash(checkpoint->fd, sizeof header, end, demands->is_cached ? NULL : &body,
-                          demands->is_cached ? &checksum : NULL)))
+        ((!cached || file.st_mtime != 0) &&
+         !checkpoint_hash(checkpoint->fd, sizeof header, header.size, cached ? NULL : &found.body,
+                          cached ? &found.checksum : NULL)))
         return fail_errno(error, "it cannot be read");
-    if (!digest_equal(&body, &header.body) || checksum != header.checksum)
+    if (!digest_equal(&found.body, &header.body) || found.checksum != header.checksum)
         return fail(error, "it is damaged");
-    checkpoint->facts = checkpoint_read_facts(checkpoint->fd, &header, error);
-    return checkpoint->facts != NULL;
+    return (checkpoint->facts = checkpoint_read_facts(checkpoint->fd, &header, error)) != NULL;
 }

@@ -25,29 +25,28 @@ struct checkpoint_header {
 
 struct checkpoint {
     int fd;
-    struct digest digest;
-    bool is_own;
-    json_t *facts;
-};
-
-/* What a checkpoint must be, to be used. */
-struct checkpoint_demands {
-    const struct digest *image;
-    const struct digest *digest; /* or NULL, and then it must be the user's own */
     /*
      * It lies in the user's cache, where nobody else can write. So the checksum is enough, and is
      * skipped while the file's modification time is still the 0 that the cache gave it.
      */
     bool is_cached;
+
+    /* checkpoint_check sets these. */
+    struct digest digest;
+    bool is_own;
+    json_t *facts;
 };
 
 /* Finishes a file that the monitor has written. */
 bool checkpoint_seal(int fd, const struct digest *image, const json_t *facts, struct digest *digest,
                      struct error *error);
 
-/* Takes `fd`. What `checkpoint->fd` holds has been checked, and no other user can change it. */
-bool checkpoint_open(struct checkpoint *checkpoint, int fd,
-                     const struct checkpoint_demands *demands, struct error *error);
+/*
+ * It must be of this image, and have this digest; with NULL for that, it must be the user's own.
+ * What `checkpoint->fd` then holds has been checked, and no other user can change it.
+ */
+bool checkpoint_check(struct checkpoint *checkpoint, const struct digest *image,
+                      const struct digest *digest, struct error *error);
 
 /* False if the file does not start as a checkpoint does. */
 bool checkpoint_read_header(int fd, struct checkpoint_header *header);

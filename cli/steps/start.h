@@ -5,22 +5,27 @@
 #include "cli/task/task.h"
 #include "image/build/draft.h"
 
-/* {0} before start_open. */
+/* The cache of warm starts: a folder of checkpoints, each named by a hash of what it is for. */
+#define WARM_FOLDER    "warm"
+#define WARM_NAME_SIZE (2 * sizeof(struct digest))
+
+/* A command sets `task`, and leaves the rest {0}. */
 struct start {
+    struct task *task;
     struct checkpoint checkpoint;
     struct digest_text digest;
     struct buffer args;  /* of a resumed task */
-    struct digest nonce; /* with the user's key it gives the CA's; a resumed task keeps it */
+    struct digest nonce; /* a resumed task keeps it */
+    struct digest seed;  /* of the CA's key */
     struct draft warm;   /* one that is being made */
-    char warm_name[2 * sizeof(struct digest) + 1];
+    char warm_name[WARM_NAME_SIZE + 1];
 };
 
-/* These three come after task_load, task_open_grants and task_finish. */
-bool start_open(struct start *start, struct task *task);
-bool start_bind(struct start *start, struct task *task);
-void start_close(struct start *start, struct task *task);
+/* The task's stages after task_begin, up to and with task_boot. `streams` are the guest's. */
+bool start_task(struct start *start, const int streams[3]);
+/* As task_finish. It also keeps a warm start that was made. */
+int start_finish(struct start *start);
 
-/* Seals a file that the monitor has saved, and puts it in place. `network` is the broker's state.
- */
-bool start_save(const struct start *start, struct task *task, json_t *network, struct draft *draft,
-                const char *name, struct digest *digest, struct error *error);
+/* Seals a file that the monitor has saved, and puts it in place, with the broker's state if any. */
+bool start_save(const struct start *start, json_t *network, struct draft *draft, const char *name,
+                struct digest *digest);

@@ -1,4 +1,6 @@
-/* One step: feeding the guest, seeing when it is done, and its checkpoint. */
+/* One step: feeding the guest, gathering its output, seeing when it is done, and its checkpoint. */
+#include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -9,229 +11,240 @@
 #define TIMEOUT_DEFAULT_MS 60000
 #define TIMEOUT_MAX_MS     (1ULL << 40)
 #define MARKER_MAX         4096
+#define OUTPUT_MAX         (16 * MIB) /* once this much is gathered, the pipes are left unread */
 #define LINGER_NS          (10 * NS_PER_MS)
 
-static void enter(struct steps *steps, enum step_phase phase)
+static bool is_fed(const struct streams *streams)
 {
-    steps->phase = phase;
-    monitor_ask(&steps->task.monitor,
-                phase == STEP_LAST         ? MONITOR_FINISH
-                : phase == STEP_WINDS_DOWN ? MONITOR_RUN_UNTIL_IDLE
-                                           : MONITOR_RUN,
-                0, -1);
+    return streams->fed == streams->bytes[STDIN_FILENO].size;
 }
 
-static bool is_running(const struct steps *steps)
+static bool is_full(const struct streams *streams)
 {
-    return steps->phase != STEP_NONE && steps->phase < STEP_ENDS;
+    return streams->bytes[STDOUT_FILENO].size + streams->bytes[STDERR_FILENO].size >= OUTPUT_MAX;
 }
 
-static bool may_end_idle(const struct streams *streams)
+/* Appends what a pipe holds now, and returns its size. */
+static size_t empty_pipe(int fd, struct buffer *out)
 {
-    return streams_are_fed(streams) && !streams->marker.size;
+    int held = 0;
+    ioctl(fd, FIONREAD, &held);
+    char *room = buffer_reserve(out, (size_t)held);
+    ssize_t size = held ? read(fd, room, (size_t)held) : 0;
+    buffer_commit(out, (size_t)MAX(size, 0));
+    return (size_t)MAX(size, 0);
 }
 
+static void feed(void *context)
+{
+    struct streams *streams = context;
+    const struct buffer *input = &streams->bytes[STDIN_FILENO];
+    struct watch *pipe = &streams->pipes[STDIN_FILENO];
+    ssize_t size = write(pipe->fd, input->data + streams->fed, input->size - streams->fed);
+    streams->fed += (size_t)MAX(size, 0);
+    pipe->events = is_fed(streams) ? 0 : POLLOUT;
+}
+
+static void gather(void *context)
+{
+    struct streams *streams = context;
+    const struct buffer *marker = &streams->marker;
+    for (size_t i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+        struct buffer *output = &streams->bytes[i];
+        size_t fresh = empty_pipe(streams->pipes[i].fd, output);
+        size_t tail = MIN(output->size, fresh + marker->size);
+        streams->marker_seen |= marker->size && memmem(output->data + output->size - tail, tail,
+                                                       marker->data, marker->size);
+        streams->pipes[i].events = is_full(streams) ? 0 : POLLIN;
+    }
+}
+
+/*
+ * Moves all output to `stdout` and `stderr` in the object, and drops the marker and whatever input
+ * the guest has not read, whose size becomes `unread`. Returns whether there was any output.
+ */
+static bool take_streams(struct streams *streams, json_t *object)
+{
+    struct buffer *input = &streams->bytes[STDIN_FILENO];
+    empty_pipe(streams->guest_ends[STDIN_FILENO], input);
+    if (!is_fed(streams))
+        json_set_integer(object, "unread", input->size - streams->fed);
+    gather(streams);
+    bool any = false;
+    for (size_t i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+        struct buffer *output = &streams->bytes[i];
+        json_set_bytes(object, i == STDOUT_FILENO ? "stdout" : "stderr", output->data,
+                       output->size);
+        any |= output->size > 0;
+        buffer_free(output);
+        streams->pipes[i].events = POLLIN;
+    }
+    buffer_free(input);
+    buffer_free(&streams->marker);
+    streams->fed = 0;
+    streams->pipes[STDIN_FILENO].events = 0;
+    streams->marker_seen = false;
+    return any;
+}
+
+/* The launcher keeps the guest's ends open too, so no pipe ever hangs up. */
+bool step_prepare(struct steps *steps)
+{
+    struct streams *streams = &steps->streams;
+    struct loop *loop = &steps->task.loop;
+    for (size_t i = 0; i < ARRAY_COUNT(streams->pipes); i++) {
+        int ends[2];
+        bool is_output = i != STDIN_FILENO;
+        if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+            return fail_errno(&steps->task.error, "cannot make the task's streams");
+        streams->guest_ends[i] = ends[is_output];
+        loop_watch(loop, &streams->pipes[i], ends[!is_output], is_output ? POLLIN : 0,
+                   is_output ? gather : feed, streams);
+    }
+    loop_add(loop, &steps->timeout);
+    loop_add(loop, &steps->linger);
+    return true;
+}
+
+/* For output that belongs to no step. */
 static void announce_output(struct steps *steps)
 {
-    json_t *event = json_pack("{ss}", "event", "output");
-    if (streams_take(&steps->streams, event))
+    json_auto_t *event = json_pack("{ss}", "event", "output");
+    if (take_streams(&steps->streams, event))
         control_announce(&steps->task, NULL, json_incref(event));
-    json_decref(event);
-}
-
-static void announce_ready(struct steps *steps)
-{
-    json_t *event = json_pack("{ss si}", "event", "ready", "step", 0), *output = json_object();
-    if (streams_take(&steps->streams, output))
-        json_object_update(event, output);
-    json_decref(output);
-    control_announce(&steps->task, NULL, event);
-    steps->number++;
-    steps_go_on(steps);
-}
-
-/* `ending` is NULL while the program lives. */
-static void reply(struct steps *steps, const struct ending *ending)
-{
-    json_t *fields = json_pack("{sI}", "step", steps->number++);
-    streams_take(&steps->streams, fields);
-    if (ending) {
-        json_object_update_new(fields, result_describe_ending(ending));
-    } else {
-        json_set_text(fields, "ended_by", steps->ended_by);
-        steps_add_cost(steps, fields);
-    }
-    steps_reply(steps, fields);
-}
-
-static void after_checkpoint(struct steps *steps)
-{
-    struct task *task = &steps->task;
-    bool lives = task->monitor.answer.done;
-    struct ending ending = result_of_monitor(task);
-    steps->phase = STEP_NONE;
-    task_pause_clock(task);
-    if (steps->number > 0)
-        reply(steps, lives ? NULL : &ending);
-    else if (lives)
-        announce_ready(steps);
-    else
-        step_run_last(steps);
-}
-
-static void end_step(struct steps *steps, const char *ended_by)
-{
-    steps->phase = STEP_ENDS;
-    steps->ended_by = ended_by;
-    steps->deadline.deadline = steps->linger.deadline = 0;
-    steps_ask(steps, MONITOR_CHECKPOINT, steps->number, -1, after_checkpoint);
-}
-
-static void notice_streams(void *context)
-{
-    struct steps *steps = context;
-    const struct streams *streams = &steps->streams;
-    if ((steps->phase == STEP_LAST || steps->number == 0) && streams_are_full(streams))
-        announce_output(steps);
-    else if (is_running(steps) && (streams->marker_seen || streams_are_full(streams)))
-        end_step(steps, streams->marker_seen ? "until" : "full");
-    else if (steps->phase == STEP_RUNS && may_end_idle(streams))
-        enter(steps, STEP_WINDS_DOWN);
 }
 
 /*
  * The broker does not know of a request that is still in the gateway, nor of the end of a response.
  * So the link must also have been silent since the guest was last idle, a little while ago.
  */
-static void hear_broker(void *context, json_t *status)
+static bool is_network_quiet(struct steps *steps)
 {
-    struct steps *steps = context;
-    const struct outcome *outcome = &steps->task.monitor.outcome;
-    if (steps->phase != STEP_ASKS_BROKER)
-        return;
-    uint64_t net_bytes = outcome->net_sent_bytes + outcome->net_received_bytes;
-    if (net_bytes == steps->net_bytes &&
-        json_integer_value(json_object_get(status, "in_flight")) <=
-            json_integer_value(json_object_get(status, "tunnels"))) {
-        end_step(steps, "idle");
-        return;
-    }
-    steps->net_bytes = net_bytes;
-    steps->linger.deadline = loop_now() + LINGER_NS;
-    enter(steps, STEP_LINGERS);
+    const struct outcome *outcome = &steps->task.monitor.answer.outcome;
+    json_auto_t *status = network_status(&steps->task);
+    uint64_t before = steps->net_bytes;
+    steps->net_bytes = outcome->net_sent_bytes + outcome->net_received_bytes;
+    return steps->net_bytes == before &&
+           json_get_integer(status, "in_flight") <= json_get_integer(status, "tunnels");
 }
 
-static void stop_lingering(void *context, int events)
+/*
+ * Lets the guest run until the step is over, and returns why; or NULL if the program or the task
+ * has ended. The time is the task's, which stands still while a write waits for approval.
+ */
+static const char *run_guest(struct steps *steps, uint64_t timeout_ns)
 {
-    (void)events;
-    enter(context, STEP_WINDS_DOWN);
+    struct task *task = &steps->task;
+    const struct streams *streams = &steps->streams;
+    uint64_t allowed = limits_time_used(task) + timeout_ns;
+    enum monitor_question asked = MONITOR_CHECKPOINT;
+    do {
+        uint64_t used = limits_time_used(task);
+        if (steps->number == 0 && is_full(streams))
+            announce_output(steps);
+        if (task->monitor.answer.outcome.kind != OUTCOME_RUNNING)
+            return NULL;
+        if (streams->marker_seen || is_full(streams) || used >= allowed)
+            return streams->marker_seen ? "until" : is_full(streams) ? "full" : "timeout";
+        if (asked == MONITOR_RUN_UNTIL_IDLE && task->monitor.heard[MESSAGE_PAUSED]) {
+            if (is_network_quiet(steps))
+                return "idle";
+            steps->linger.deadline = loop_now() + LINGER_NS;
+        }
+        /* It cannot be done while it has input to take, a marker to print or a reply to come. */
+        bool may_idle = is_fed(streams) && !streams->marker.size && !steps->linger.deadline;
+        enum monitor_question wanted = may_idle ? MONITOR_RUN_UNTIL_IDLE : MONITOR_RUN;
+        if (wanted != asked)
+            monitor_ask(&task->monitor, asked = wanted, 0, -1);
+        steps->timeout.deadline = loop_now() + MAX(allowed - used, NS_PER_MS);
+    } while (task_turn(task));
+    return NULL;
 }
 
-void step_notice_pause(struct steps *steps)
+/* Returns the checkpoint's cost, or NULL if the program or the task has ended. */
+static json_t *end_step(struct steps *steps)
 {
-    if (is_running(steps) && steps->task.monitor.outcome.kind != OUTCOME_RUNNING) {
-        end_step(steps, NULL);
-    } else if (steps->phase == STEP_WINDS_DOWN) {
-        steps->phase = STEP_ASKS_BROKER;
-        steps_ask_broker(steps, hear_broker);
-    }
+    steps->timeout.deadline = steps->linger.deadline = 0;
+    json_auto_t *cost = steps_ask(steps, MONITOR_CHECKPOINT, steps->number++, -1);
+    limits_pause(&steps->task, PAUSE_BETWEEN_STEPS, true);
+    return steps->task.monitor.answer.done ? json_incref(cost) : NULL;
 }
 
-/* The task's clock stands still while a write waits for approval, and so does the step's. */
-static void check_deadline(void *context, int events)
+bool step_run_first(struct steps *steps)
 {
-    (void)events;
-    struct steps *steps = context;
-    uint64_t used = task_time_used(&steps->task);
-    if (used >= steps->time_allowed)
-        end_step(steps, "timeout");
-    else
-        steps->deadline.deadline = loop_now() + MAX(steps->time_allowed - used, NS_PER_MS);
-}
-
-void step_prepare(struct steps *steps)
-{
-    steps->streams.moved = notice_streams;
-    steps->streams.context = steps;
-    steps->deadline = (struct watch){.ready = check_deadline, .context = steps};
-    steps->linger = (struct watch){.ready = stop_lingering, .context = steps};
-    loop_add(&steps->task.loop, &steps->deadline);
-    loop_add(&steps->task.loop, &steps->linger);
-}
-
-/* A number is seconds, and a string is a duration as in a spec. */
-static bool read_timeout(const json_t *request, uint64_t *ms)
-{
-    struct error error;
-    const json_t *value = json_object_get(request, "timeout");
-    double number = json_number_value(value) * 1000;
-    *ms = value ? (uint64_t)MIN(MAX(number, 0), TIMEOUT_MAX_MS) : TIMEOUT_DEFAULT_MS;
-    if (json_is_string(value) &&
-        !duration_parse(json_get_text(request, "timeout") ?: "", ms, &error))
+    if (steps->task.checkpoints.start != MONITOR_RESUMES)
+        run_guest(steps, TIMEOUT_MAX_MS * NS_PER_MS);
+    json_auto_t *cost = end_step(steps), *output = json_object();
+    if (!cost)
         return false;
-    *ms = MIN(*ms, TIMEOUT_MAX_MS);
-    return *ms > 0;
+    json_t *event = json_pack("{ss si}", "event", "ready", "step", 0);
+    if (take_streams(&steps->streams, output))
+        json_object_update(event, output);
+    control_announce(&steps->task, NULL, event);
+    return true;
+}
+
+/* A number is seconds, and a string is a duration as in a spec. Returns 0 for a bad one. */
+static uint64_t read_timeout_ms(const json_t *request)
+{
+    const json_t *value = json_object_get(request, "timeout");
+    const char *text = json_get_text(request, "timeout");
+    double number = json_number_value(value) * 1000;
+    uint64_t ms = value ? (uint64_t)MIN(MAX(number, 0), TIMEOUT_MAX_MS) : TIMEOUT_DEFAULT_MS;
+    return text && !duration_parse(text, &ms, &(struct error){0}) ? 0 : MIN(ms, TIMEOUT_MAX_MS);
 }
 
 /* Returns what is wrong, or NULL. */
-static const char *read_request(const json_t *request, struct streams *streams,
-                                uint64_t *timeout_ms)
+static const char *read_request(const json_t *request, struct streams *streams)
 {
-    if (!json_get_bytes(request, "input", &streams->input))
+    if (!json_get_bytes(request, "input", &streams->bytes[STDIN_FILENO]))
         return "step needs \"input\", a string, or \"input_base64\"";
     if ((json_object_get(request, "until") || json_object_get(request, "until_base64")) &&
         (!json_get_bytes(request, "until", &streams->marker) || streams->marker.size == 0 ||
          streams->marker.size > MARKER_MAX))
         return "\"until\" must be a string of 1 to 4096 bytes";
-    if (!read_timeout(request, timeout_ms))
+    if (!read_timeout_ms(request))
         return "\"timeout\" must be 1 ms or more, as a number of seconds or a string like "
                "\"500ms\"";
     return NULL;
 }
 
-void step_serve(struct steps *steps)
+json_t *step_serve(struct control_request *request)
 {
-    struct streams *streams = &steps->streams;
-    if (steps->task.monitor.outcome.kind != OUTCOME_RUNNING) {
-        steps_refuse(steps, "ended", "the program has ended; roll back to an earlier step");
-        return;
-    }
-    uint64_t timeout_ms;
-    const char *fault = read_request(steps->queue->request->json, streams, &timeout_ms);
+    struct task *task = request->task;
+    struct steps *steps = (struct steps *)task;
+    if (task->monitor.answer.outcome.kind != OUTCOME_RUNNING)
+        return control_refusal("ended", "the program has ended; roll back to an earlier step");
+    const char *fault = read_request(request->json, &steps->streams);
     if (fault) {
-        buffer_free(&streams->input);
-        buffer_free(&streams->marker);
-        steps_refuse(steps, "bad_request", fault);
-        return;
+        buffer_free(&steps->streams.bytes[STDIN_FILENO]);
+        buffer_free(&steps->streams.marker);
+        return control_refusal("bad_request", "%s", fault);
     }
-    task_resume_clock(&steps->task);
-    steps->time_allowed = task_time_used(&steps->task) + timeout_ms * NS_PER_MS;
-    steps->deadline.deadline = loop_now() + timeout_ms * NS_PER_MS;
-    streams_feed(streams);
-    enter(steps, may_end_idle(streams) ? STEP_WINDS_DOWN : STEP_RUNS);
-}
-
-void step_run_first(struct steps *steps)
-{
-    if (steps->task.checkpoints.start == MONITOR_RESUMES)
-        end_step(steps, NULL);
-    else
-        enter(steps, STEP_WINDS_DOWN);
+    json_t *reply = json_pack("{sI}", "step", steps->number);
+    limits_pause(task, PAUSE_BETWEEN_STEPS, false);
+    feed(&steps->streams);
+    const char *ended_by = run_guest(steps, read_timeout_ms(request->json) * NS_PER_MS);
+    json_t *cost = end_step(steps);
+    struct ending ending = task->ending.by ? task->ending : result_of_monitor(task);
+    if (task->ending.by)
+        task_stop_guest(task);
+    take_streams(&steps->streams, reply);
+    json_object_update_new(reply, cost ? json_pack("{ss? so}", "ended_by", ended_by, "cost", cost)
+                                       : result_describe_ending(&ending));
+    return reply;
 }
 
 void step_run_last(struct steps *steps)
 {
-    task_resume_clock(&steps->task);
-    close(steps->streams.feed.fd);
-    enter(steps, STEP_LAST);
-}
-
-void step_finish(struct steps *steps)
-{
-    if (steps->number > 0 && steps->phase != STEP_NONE && steps->phase != STEP_LAST)
-        reply(steps, &steps->task.ending);
-    else
-        announce_output(steps);
-    steps->phase = STEP_NONE;
-    steps->deadline.deadline = steps->linger.deadline = 0;
+    limits_pause(&steps->task, PAUSE_BETWEEN_STEPS, false);
+    if (!steps->task.ending.by) {
+        close(steps->streams.pipes[STDIN_FILENO].fd);
+        monitor_ask(&steps->task.monitor, MONITOR_FINISH, 0, -1);
+    }
+    while (task_turn(&steps->task))
+        if (is_full(&steps->streams))
+            announce_output(steps);
+    task_stop_guest(&steps->task);
+    announce_output(steps);
 }

@@ -1,4 +1,5 @@
 /* `cordon warm list|prune`. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,13 +7,45 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/steps/file.h"
-#include "cli/steps/warm.h"
+#include "cli/steps/start.h"
 #include "policy/keys.h"
+
+struct warm_entry {
+    char name[WARM_NAME_SIZE + 1];
+    struct stat file;
+};
+
+static int by_last_use(const void *a, const void *b)
+{
+    time_t first = ((const struct warm_entry *)a)->file.st_atime;
+    time_t second = ((const struct warm_entry *)b)->file.st_atime;
+    return (first < second) - (first > second);
+}
+
+/* Allocates the list, with the most recently used first. With `prunes`, it lists what remains. */
+static size_t warm_list(int folder, bool prunes, struct warm_entry **entries)
+{
+    struct dirent **names = NULL;
+    int found = scandirat(folder, ".", &names, NULL, NULL);
+    size_t count = 0;
+    *entries = xcalloc((size_t)MAX(found, 1), sizeof **entries);
+    for (int i = 0; i < found; i++) {
+        struct warm_entry *entry = &(*entries)[count];
+        const char *name = names[i]->d_name;
+        if (strlen(name) == WARM_NAME_SIZE && !(prunes && unlinkat(folder, name, 0) == 0) &&
+            fstatat(folder, name, &entry->file, 0) == 0)
+            memcpy((*entries)[count++].name, name, sizeof entry->name);
+        free(names[i]);
+    }
+    free(names);
+    qsort(*entries, count, sizeof **entries, by_last_use);
+    return count;
+}
 
 static void print_entry(int folder, const struct warm_entry *entry)
 {
@@ -52,10 +85,8 @@ int command_warm(const struct options *options)
         say("%s", error.text);
         return STATUS_REFUSED;
     }
-    if (prunes)
-        warm_trim(folder, 0);
     struct warm_entry *entries;
-    size_t count = warm_list(folder, &entries);
+    size_t count = warm_list(folder, prunes, &entries);
     for (size_t i = 0; i < count; i++)
         print_entry(folder, &entries[i]);
     free(entries);

@@ -1,97 +1,82 @@
-#include "cli/task/approvals.h"
-
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/json.h"
+#include "base/status.h"
 #include "cli/task/task.h"
 #include "net/launcher_protocol.h"
 #include "policy/quantity.h"
 
-#define TIMEOUT_MS_DEFAULT (10 * 60 * 1000ULL)
-#define TIMEOUT_MS_MAX     (7 * 24 * 3600 * 1000ULL)
-#define CLIENT_GRACE_NS    (3 * NS_PER_SECOND)
+#define TIMEOUT_MS_MAX  (7 * 24 * 3600 * 1000ULL)
+#define CLIENT_GRACE_NS (3 * NS_PER_SECOND)
+
+/* The link to the write with this id, or else the empty one at the list's end. */
+static struct held_write **link_to(const struct task *task, json_int_t id)
+{
+    struct held_write *const *link = &task->approvals.writes;
+    while (*link && (*link)->id != id)
+        link = &(*link)->next;
+    return (struct held_write **)link;
+}
 
 struct held_write *approvals_find(const struct task *task, json_int_t id)
 {
-    struct held_write *write = task->approvals.writes;
-    while (write && write->id != id)
-        write = write->next;
-    return write;
-}
-
-bool approvals_read_body(const struct held_write *write, struct buffer *out)
-{
-    struct stat file;
-    if (fstat(write->body, &file) != 0 || (uint64_t)file.st_size > NET_HELD_BODY_MAX)
-        return false;
-    size_t size = (size_t)file.st_size;
-    bool whole = pread_exactly(write->body, buffer_reserve(out, size), size, 0);
-    buffer_commit(out, whole ? size : 0);
-    return whole;
+    return *link_to(task, id);
 }
 
 json_t *approvals_describe(const struct held_write *write)
 {
-    struct buffer body = {0};
-    json_t *description = approvals_read_body(write, &body) ? json_copy(write->facts) : NULL;
-    if (description)
-        json_set_bytes(description, "body", body.data, body.size);
-    buffer_free(&body);
+    CLEANUP(buffer_free) struct buffer body = {0};
+    if (lseek(write->body, 0, SEEK_SET) != 0 || !read_to_end(write->body, &body, NET_HELD_BODY_MAX))
+        return NULL;
+    json_t *description = json_copy(write->facts);
+    json_set_bytes(description, "body", body.data, body.size);
     return description;
 }
 
-void approvals_advance(struct task *task)
+/* After a change: sets the task's clock, and has the loop offer waiting writes to approvers. */
+static void advance(struct task *task)
 {
-    struct approvals *approvals = &task->approvals;
-    bool pause = approvals->writes && !approvals->unattended;
-    if (pause && !approvals->clock_paused)
-        task_pause_clock(task);
-    if (!pause && approvals->clock_paused)
-        task_resume_clock(task);
-    approvals->clock_paused = pause;
-    approvals->next.deadline = loop_now();
+    limits_pause(task, PAUSE_APPROVAL, task->approvals.writes && !task->approvals.unattended);
+    task->approvals.next.deadline = loop_now();
 }
 
-static void forget(struct held_write *write)
+void approvals_forget(struct held_write *write)
 {
+    if (!write)
+        return;
     struct task *task = write->task;
-    struct held_write **link = &task->approvals.writes;
-    while (*link != write)
-        link = &(*link)->next;
-    *link = write->next;
+    *link_to(task, write->id) = write->next;
     if (write->asked && write->approver->withdraw)
         write->approver->withdraw(write);
+    network_hang_up(task, write);
     loop_remove(&task->loop, &write->timeout);
     json_decref(write->facts);
     close(write->body);
     free(write);
-    approvals_advance(task);
+    advance(task);
 }
 
 void approvals_decide(struct held_write *write, json_t *verdict)
 {
     struct task *task = write->task;
-    json_object_update_new(
-        verdict, json_pack("{ss sI ss}", "type", "verdict", "id", write->id, "by",
-                           write->approver && write->asked ? write->approver->name : "cordon"));
-    forget(write);
+    json_object_update_new(verdict,
+                           json_pack("{ss sI ss}", "type", "verdict", "id", write->id, "by",
+                                     write->asked ? write->approver->name : "cordon"));
+    approvals_forget(write);
     network_tell(task, verdict);
 }
 
 void approvals_approve(struct held_write *write)
 {
-    if (task_has_ended(write->task)) {
-        approvals_deny(write, "the task has ended");
-        return;
-    }
     write->task->approvals.unattended = false;
-    approvals_decide(write, json_pack("{ss}", "verdict", "approve"));
+    if (write->task->ending.by)
+        approvals_deny(write, "the task has ended");
+    else
+        approvals_decide(write, json_pack("{ss}", "verdict", "approve"));
 }
 
 void approvals_deny(struct held_write *write, const char *reason)
@@ -108,38 +93,59 @@ void approvals_deny_all(struct task *task, const struct approver *approver, cons
     }
 }
 
-void approvals_cancel(struct task *task, json_int_t id)
-{
-    struct held_write *write = approvals_find(task, id);
-    if (write)
-        forget(write);
-}
-
-/* The write may be gone by the time of the reply, so it is looked up again. */
-struct dry_run {
-    struct task *task;
-    json_int_t id;
-};
-
 static void dry_run_done(void *context, json_t *reply)
 {
-    struct dry_run *dry_run = context;
-    struct held_write *write = approvals_find(dry_run->task, dry_run->id);
-    if (write) {
-        json_object_del(reply, "type");
-        json_object_set(write->facts, "dry_run", reply);
-        write->approver->ask(write);
-    }
-    free(dry_run);
+    struct held_write *write = context;
+    json_object_set(write->facts, "dry_run", reply);
+    write->approver->ask(write);
 }
 
 void approvals_dry_run(struct held_write *write)
 {
-    struct dry_run *dry_run = xcalloc(1, sizeof *dry_run);
-    *dry_run = (struct dry_run){write->task, write->id};
     network_call(write->task, json_pack("{ss sI}", "type", "dry_run", "id", write->id),
-                 dry_run_done, dry_run);
+                 dry_run_done, write);
 }
+
+/* --approver: a program that is run once for each question. */
+
+static void program_ended(void *context, int status, struct buffer *output)
+{
+    struct held_write *write = context;
+    CLEANUP(free_text) char *no = xasprintf("the approver did not approve (status %d)", status);
+    bool dry_run = status >= 0 && status < STATUS_SIGNAL_BASE &&
+                   (strcmp(output->data, "dry-run\n") == 0 || strcmp(output->data, "dry-run") == 0);
+    if (dry_run && json_object_get(write->facts, "dry_run"))
+        approvals_deny(write, "the approver asked for a second dry run");
+    else if (dry_run)
+        approvals_dry_run(write);
+    else if (status == 0)
+        approvals_approve(write);
+    else
+        approvals_deny(write, status == JOB_TOO_MUCH ? "the approver printed too much" : no);
+}
+
+static void run_program(struct held_write *write)
+{
+    struct task *task = write->task;
+    const char *program = option_value(task->options, OPTION_APPROVER);
+    json_auto_t *description = approvals_describe(write);
+    CLEANUP(buffer_free) struct buffer input = {0};
+    struct error error = {"cannot read a held write's body"};
+    if (description)
+        json_append_line(&input, description);
+    write->program = (struct job){.done = program_ended, .context = write};
+    if (!description || !job_start(&write->program, &task->loop, program, &input, &error)) {
+        log_notice(task, error.text);
+        approvals_deny(write, "the approver could not be started");
+    }
+}
+
+static void stop_program(struct held_write *write)
+{
+    job_stop(&write->program);
+}
+
+static const struct approver program_approver = {"program", true, run_program, stop_program};
 
 static const struct approver *choose_approver(const struct task *task)
 {
@@ -161,68 +167,45 @@ static bool is_next(const struct held_write *write)
 }
 
 /* One write a turn, because asking may change the list. */
-static void ask_next(void *context, int events)
+static void ask_next(void *context)
 {
-    (void)events;
     struct task *task = context;
     for (struct held_write *write = task->approvals.writes; write; write = write->next) {
         if (!write->approver && (write->approver = choose_approver(task)))
             write->timeout.deadline = loop_now() + task->approvals.timeout_ms * NS_PER_MS;
         if (write->approver && !write->asked && is_next(write)) {
             write->asked = true;
-            approvals_advance(task);
+            advance(task);
             write->approver->ask(write);
             return;
         }
     }
 }
 
-static void time_out(void *context, int events)
+static void time_out(void *context)
 {
-    (void)events;
     struct held_write *write = context;
     write->task->approvals.unattended = true;
-    if (write->approver)
-        approvals_deny(write, "nobody decided in time");
-    else
-        approvals_deny(write, "there is no approver: run on a terminal, or give --approver, "
-                              "--control or --plan");
+    approvals_deny(write, write->approver ? "nobody decided in time"
+                                          : "there is no approver: run on a terminal, or give "
+                                            "--approver, --control or --plan");
 }
 
-static bool is_well_formed(const struct task *task, const json_t *message)
+bool approvals_add(struct task *task, json_t *message, int *body)
 {
-    static const char *const texts[] = {"grant", "method", "url", "digest"};
-    for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
-        if (!json_get_text(message, texts[i]))
-            return false;
-    json_int_t id = json_integer_value(json_object_get(message, "id"));
-    return id > 0 && !approvals_find(task, id) &&
-           json_is_array(json_object_get(message, "headers"));
-}
-
-bool approvals_add(struct task *task, json_t *message, int body)
-{
-    if (!is_well_formed(task, message) || (body = fcntl(body, F_DUPFD_CLOEXEC, 0)) < 0)
+    json_int_t id = json_get_integer(message, "id");
+    if (id <= 0 || approvals_find(task, id) || *body < 0 || !json_get_text(message, "grant") ||
+        !json_get_text(message, "method") || !json_get_text(message, "url") ||
+        !json_get_text(message, "digest") || !json_is_array(json_object_get(message, "headers")))
         return false;
-    struct held_write *write = xcalloc(1, sizeof *write);
-    json_object_del(message, "type");
-    *write = (struct held_write){
-        .task = task,
-        .id = json_integer_value(json_object_get(message, "id")),
-        .facts = json_incref(message),
-        .body = body,
-        /* Until an approver is found. A control client may still be on its way. */
-        .timeout = {.deadline = loop_now() + (task->control.path ? CLIENT_GRACE_NS : 0),
-                    .ready = time_out,
-                    .context = write},
-    };
-    struct held_write **link = &task->approvals.writes;
-    while (*link)
-        link = &(*link)->next;
-    *link = write;
-    loop_add(&task->loop, &write->timeout);
-    approvals_advance(task);
-    if (task_has_ended(task))
+    struct held_write *write = *link_to(task, id) = xcalloc(1, sizeof *write);
+    *write = (struct held_write){NULL, task, id, json_incref(message), .body = *body};
+    *body = -1;
+    loop_watch(&task->loop, &write->timeout, -1, 0, time_out, write);
+    /* Until an approver is found. A control client may still be on its way. */
+    write->timeout.deadline = loop_now() + (task->control.path ? CLIENT_GRACE_NS : 0);
+    advance(task);
+    if (task->ending.by)
         approvals_deny(write, "the task has ended");
     return true;
 }
@@ -230,18 +213,14 @@ bool approvals_add(struct task *task, json_t *message, int body)
 bool approvals_open(struct task *task)
 {
     struct approvals *approvals = &task->approvals;
-    const char *timeout = option_value(task->options, OPTION_APPROVAL_TIMEOUT);
-    approvals->timeout_ms = TIMEOUT_MS_DEFAULT;
-    if (timeout && !duration_parse(timeout, &approvals->timeout_ms, &task->error))
+    const char *timeout = option_value(task->options, OPTION_APPROVAL_TIMEOUT) ?: "10m";
+    if (!duration_parse(timeout, &approvals->timeout_ms, &task->error))
         return fail(&task->error, "--approval-timeout: %s", task->error.text);
     if (!approvals->timeout_ms || approvals->timeout_ms > TIMEOUT_MS_MAX)
         return fail(&task->error, "--approval-timeout must be from 1ms to 7d");
+    /* It comes before any write's own watch, so a write finds its approver before it times out. */
+    loop_watch(&task->loop, &approvals->next, -1, 0, ask_next, task);
     const char *program = option_value(task->options, OPTION_APPROVER);
-    if (program && !job_check_program(program, &task->error))
-        return fail(&task->error, "--approver: %s", task->error.text);
-    /* Added before any write's own watch, so that a write finds its approver before it times out.
-     */
-    approvals->next = (struct watch){.ready = ask_next, .context = task};
-    loop_add(&task->loop, &approvals->next);
-    return true;
+    return !program || job_check_program(program, &task->error) ||
+           fail(&task->error, "--approver: %s", task->error.text);
 }

@@ -5,10 +5,9 @@
 #pragma once
 
 #include <jansson.h>
+#include <termios.h>
 
 #include "cli/task/job.h"
-
-struct task;
 
 struct held_write {
     struct held_write *next;
@@ -20,6 +19,11 @@ struct held_write {
     const struct approver *approver;
     bool asked;
     struct watch timeout;
+
+    /* For the approver that was asked: the program, or the terminal and its modes before. */
+    struct job program;
+    struct watch prompt;
+    struct termios usual;
 };
 
 struct approver {
@@ -31,43 +35,54 @@ struct approver {
     void (*withdraw)(struct held_write *write);
 };
 
-extern const struct approver program_approver, terminal_approver, control_approver;
+extern const struct approver terminal_approver, control_approver;
 
 struct approvals {
     const struct approver *only; /* a command may set it before task_open_grants */
     struct held_write *writes;   /* oldest first */
     uint64_t timeout_ms;
     struct watch next;
-    bool clock_paused;
     bool unattended; /* the last write timed out, so waiting counts as the task's time */
-    struct job program;
 };
 
 /* Checks the options. */
 bool approvals_open(struct task *task);
 
-/* For the broker's messages. False if it is malformed. */
-bool approvals_add(struct task *task, json_t *message, int body);
-void approvals_cancel(struct task *task, json_int_t id);
+/* For the broker's message. False if it is malformed; otherwise it takes *body. */
+bool approvals_add(struct task *task, json_t *message, int *body);
+struct held_write *approvals_find(const struct task *task, json_int_t id);
+/* For a write that is off. It does nothing with NULL. */
+void approvals_forget(struct held_write *write);
 
-/* The verdicts. Each frees the write. */
+/* The verdicts. Each forgets the write. */
 void approvals_approve(struct held_write *write);
 void approvals_deny(struct held_write *write, const char *reason);
 /* Takes the reference to `verdict`, and adds its type, id and author. */
 void approvals_decide(struct held_write *write, json_t *verdict);
-
 /* Denies every write that waits for this approver, or with NULL for any. */
 void approvals_deny_all(struct task *task, const struct approver *approver, const char *reason);
 
 /* Has the dry run made, puts the outcome in the facts, and then asks the approver again. */
 void approvals_dry_run(struct held_write *write);
 
-/* Offers waiting writes to their approvers again, from the loop. */
-void approvals_advance(struct task *task);
-
-struct held_write *approvals_find(const struct task *task, json_int_t id);
-
-/* Appends the body. */
-bool approvals_read_body(const struct held_write *write, struct buffer *out);
 /* A new object: the facts and the body. NULL if the body cannot be read. */
 json_t *approvals_describe(const struct held_write *write);
+
+/* prompt.c: questions for the person at the controlling terminal, whatever the streams are. */
+
+/* Whether there is a controlling terminal, with cordon in its foreground. */
+bool prompt_is_possible(void);
+/* Opens it, non-blocking; or returns -1. */
+int prompt_open(void);
+/* Nothing that was typed before the question was shown can answer it. */
+bool prompt_put(int fd, const struct buffer *question);
+/* The first letter of yes, all or dry; 'n' for any other line; or 0 if there is none yet. */
+int prompt_read(int fd);
+
+/*
+ * prompt_text.c: a write, with its body, as a person is shown it. Whatever the guest or a server
+ * wrote is escaped, cut into lines that the terminal need not wrap, and put behind a margin, so
+ * none of it can pass for ours. Unless `whole`, long parts are cut short and marked. Returns
+ * whether any was.
+ */
+bool prompt_text_write(struct buffer *out, const json_t *write, size_t columns, bool whole);

@@ -13,8 +13,6 @@
 #define CONTROL_CLIENTS_MAX 16
 #define CONTROL_LINE_MAX    (64 * MIB)
 
-struct task;
-
 struct control_client {
     struct task *task; /* NULL in a free slot */
     struct watch input, output;
@@ -22,33 +20,33 @@ struct control_client {
     size_t scanned; /* of `received`: no newline lies before */
     size_t sent;    /* of `unsent` */
     size_t unanswered;
-    bool awaits_event; /* a command may set it: replies stay in `held` until an event has gone */
-    struct buffer held;
-    bool is_socket;
-    bool skipping;    /* the rest of a line that was too long */
-    bool input_ended; /* it may still read its replies */
+    bool awaits_event; /* a command may set it: replies wait, and follow the first event */
+    bool skipping;     /* the rest of a line that was too long */
+    bool input_ended;  /* it may still read its replies */
     bool output_ended;
     bool left; /* every line of its has been taken, and no more will come */
 };
 
-/* It must get exactly one control_reply or control_refuse, now or later, which frees it. */
+/* It must get exactly one control_reply, now or later, which frees it. */
 struct control_request {
     struct task *task;
     struct control_client *client;
     json_t *json;
+    const struct control_op *op;
+    struct control_request *next; /* in the queue */
 };
 
 struct control_op {
     const char *name;
-    const char *members; /* allowed besides op and req, each between spaces: " id reason " */
-    void (*run)(struct control_request *request);
+    /* Returns what control_reply takes, or NULL if the reply is to come later. */
+    json_t *(*run)(struct control_request *request);
+    const char *members[6]; /* those allowed besides op and req */
 };
 
 struct control {
-    /* A command may set these. */
-    const struct control_op *more_ops;               /* ended by a NULL name */
-    void (*on_leave)(struct control_client *client); /* when `left` becomes true */
-    void *context;
+    /* A command may set these ops, ended by a NULL name. It runs their requests from the queue. */
+    const struct control_op *queued_ops;
+    struct control_request *queue;
 
     const char *path; /* while the socket exists */
     struct watch listener;
@@ -62,10 +60,10 @@ void control_unlisten(struct task *task);
 /* NULL if there are too many. A socket is both descriptors, is non-blocking, and will be closed. */
 struct control_client *control_add_client(struct task *task, int input, int output);
 
-/* Takes the reference to `fields`, an object or NULL, and adds ok and req. */
+/* Takes the reference to `fields`, an object, and adds ok and req. */
 void control_reply(struct control_request *request, json_t *fields);
-void control_refuse(struct control_request *request, const char *code, const char *format, ...)
-    PRINTF_LIKE(3);
+/* The fields of an error. */
+json_t *control_refusal(const char *code, const char *format, ...) PRINTF_LIKE(2);
 
 /* Sends an object with an "event" to a client, or with NULL to all. Takes the reference. */
 void control_announce(struct task *task, struct control_client *client, json_t *event);
@@ -73,9 +71,9 @@ void control_announce(struct task *task, struct control_client *client, json_t *
 /* Whether any client can both hear a question and answer it. */
 bool control_has_listener(const struct task *task);
 
-/* Announces the end with the task's result, and sends what clients have still to read. */
+/* Refuses what is queued, announces the end with the result, and sends all that is unsent. */
 void control_finish(struct task *task);
 
-/* Between the files of the protocol. */
-void control_run(struct control_request *request);
+/* control_ops.c, for control.c. The first returns as an op's `run` does. */
+json_t *control_run(struct control_request *request);
 void control_greet(struct control_client *client);

@@ -1,9 +1,7 @@
 /* The control protocol's requests, and its clients as approvers. */
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/status.h"
@@ -14,11 +12,14 @@
 static void relay_reply(void *context, json_t *reply)
 {
     const char *error = json_get_text(reply, "error");
-    json_object_del(reply, "type");
-    if (error)
-        control_refuse(context, "refused", "%s", error);
-    else
-        control_reply(context, json_incref(reply));
+    control_reply(context, error ? control_refusal("refused", "%s", error) : json_incref(reply));
+}
+
+/* Leaves the request to the broker. */
+static json_t *relay(struct control_request *request, json_t *message)
+{
+    network_call(request->task, message, relay_reply, request);
+    return NULL;
 }
 
 static void finish_status(void *context, json_t *reply)
@@ -30,117 +31,86 @@ static void finish_status(void *context, json_t *reply)
         json_array_append(waiting, write->facts);
     json_t *status = json_pack(
         "{si ss* ss ss sI so}", "version", CONTROL_VERSION, "task",
-        task->log.open ? task->log.task_id : NULL, "image", digest_format(&task->image.digest).text,
+        task->log.id[0] ? task->log.id : NULL, "image", digest_format(&task->image.digest).text,
         "state", task->booted ? "running" : "starting", "time_ms",
-        (json_int_t)(task_time_used(task) / NS_PER_MS), "approvals", waiting);
-    if (json_object_get(reply, "state")) {
-        json_object_update_missing(status, json_object_get(reply, "state"));
-        json_object_set(status, "in_flight", json_object_get(reply, "in_flight"));
-    }
+        (json_int_t)(limits_time_used(task) / NS_PER_MS), "approvals", waiting);
+    json_object_update_missing(status, json_object_get(reply, "state"));
+    json_object_set(status, "in_flight", json_object_get(reply, "in_flight"));
     control_reply(request, status);
 }
 
-static void op_status(struct control_request *request)
+static json_t *op_status(struct control_request *request)
 {
-    if (network_is_up(&request->task->network))
+    if (request->task->network.broker.channel.events)
         network_call(request->task, json_pack("{ss}", "type", "status"), finish_status, request);
     else
         finish_status(request, NULL);
-}
-
-static void op_stop(struct control_request *request)
-{
-    task_end(request->task,
-             (struct ending){.by = ENDED_BY_STOP, .status = STATUS_SIGNAL_BASE + SIGTERM});
-    control_reply(request, NULL);
-}
-
-static void op_revoke(struct control_request *request)
-{
-    struct task *task = request->task;
-    const char *name = json_get_text(request->json, "grant");
-    const struct grant *grant = name ? table_grant(&task->table, name) : NULL;
-    if (!name)
-        control_refuse(request, "bad_request", "revoke needs \"grant\", a string");
-    else if (!grant || !task_has_network_grant(task, grant))
-        control_refuse(request, "not_found", "the task has no network grant \"%s\"", name);
-    else
-        network_call(task, json_pack("{ss ss}", "type", "revoke", "grant", name), relay_reply,
-                     request);
-}
-
-static void op_band(struct control_request *request)
-{
-    struct task *task = request->task;
-    const char *name = json_get_text(request->json, "name");
-    if (!name)
-        control_refuse(request, "bad_request", "band needs \"name\", a string");
-    else if (!table_band(&task->table, name) || !task_has_network(task))
-        control_refuse(request, "not_found", "the task has no band \"%s\"", name);
-    else
-        network_call(task, json_pack("{ss ss}", "type", "band", "name", name), relay_reply,
-                     request);
-}
-
-/* The write that the request names, if clients may decide it. Otherwise refuses the request. */
-static struct held_write *find_write(struct control_request *request)
-{
-    const json_t *id = json_object_get(request->json, "id");
-    const json_t *digest = json_object_get(request->json, "digest");
-    struct held_write *write = approvals_find(request->task, json_integer_value(id));
-    if (!json_is_integer(id))
-        control_refuse(request, "bad_request", "\"id\" must be an integer");
-    else if (!write || write->approver != &control_approver || !write->asked)
-        control_refuse(request, "not_found", "no write %lld waits for a client",
-                       json_integer_value(id));
-    else if (digest && !json_equal(digest, json_object_get(write->facts, "digest")))
-        control_refuse(request, "refused", "write %lld has another digest", write->id);
-    else
-        return write;
     return NULL;
 }
 
-static void op_approve(struct control_request *request)
+static json_t *op_stop(struct control_request *request)
 {
-    struct held_write *write = find_write(request);
-    if (write) {
+    task_end(request->task, (struct ending){"stop", .status = STATUS_SIGNAL_BASE + SIGTERM});
+    return json_object();
+}
+
+static json_t *op_revoke(struct control_request *request)
+{
+    const struct task *task = request->task;
+    const char *name = json_get_text(request->json, "grant");
+    if (!name)
+        return control_refusal("bad_request", "revoke needs \"grant\", a string");
+    const struct grant *grant = table_grant(&task->table, name);
+    if (!grant || !(task->networked & grant_bit(&task->table, grant)))
+        return control_refusal("not_found", "the task has no network grant \"%s\"", name);
+    return relay(request, json_pack("{ss ss}", "type", "revoke", "grant", name));
+}
+
+static json_t *op_band(struct control_request *request)
+{
+    const char *name = json_get_text(request->json, "name");
+    if (!name)
+        return control_refusal("bad_request", "band needs \"name\", a string");
+    if (!table_band(&request->task->table, name) || !request->task->networked)
+        return control_refusal("not_found", "the task has no band \"%s\"", name);
+    return relay(request, json_pack("{ss ss}", "type", "band", "name", name));
+}
+
+/* approve, deny and dry_run. */
+static json_t *op_decide(struct control_request *request)
+{
+    const json_t *json = request->json, *digest = json_object_get(json, "digest");
+    const char *reason = json_get_text(json, "reason");
+    json_int_t id = json_get_integer(json, "id");
+    struct held_write *write = approvals_find(request->task, id);
+    if (json_object_get(json, "reason") && (!reason || strlen(reason) > REASON_MAX))
+        return control_refusal("bad_request", "\"reason\" must be a string of at most %d bytes",
+                               REASON_MAX);
+    if (!json_is_integer(json_object_get(json, "id")))
+        return control_refusal("bad_request", "\"id\" must be an integer");
+    if (!write || write->approver != &control_approver || !write->asked)
+        return control_refusal("not_found", "no write %lld waits for a client", id);
+    if (digest && !json_equal(digest, json_object_get(write->facts, "digest")))
+        return control_refusal("refused", "write %lld has another digest", id);
+
+    if (json_text_is(json, "op", "dry_run"))
+        return relay(request, json_pack("{ss sI}", "type", "dry_run", "id", id));
+    request->task->approvals.unattended = false;
+    if (json_text_is(json, "op", "approve"))
         approvals_approve(write);
-        control_reply(request, NULL);
-    }
-}
-
-static void op_deny(struct control_request *request)
-{
-    const char *reason = json_get_text(request->json, "reason");
-    if (json_object_get(request->json, "reason") && (!reason || strlen(reason) > REASON_MAX)) {
-        control_refuse(request, "bad_request", "\"reason\" must be a string of at most %d bytes",
-                       REASON_MAX);
-        return;
-    }
-    struct held_write *write = find_write(request);
-    if (write) {
-        request->task->approvals.unattended = false;
+    else
         approvals_deny(write, reason ?: "the approver said no");
-        control_reply(request, NULL);
-    }
-}
-
-static void op_dry_run(struct control_request *request)
-{
-    const struct held_write *write = find_write(request);
-    if (write)
-        network_call(request->task, json_pack("{ss sI}", "type", "dry_run", "id", write->id),
-                     relay_reply, request);
+    return json_object();
 }
 
 static const struct control_op ops[] = {
-    {"status", "", op_status},
-    {"stop", "", op_stop},
-    {"revoke", " grant ", op_revoke},
-    {"band", " name ", op_band},
-    {"approve", " id digest ", op_approve},
-    {"deny", " id digest reason ", op_deny},
-    {"dry_run", " id digest ", op_dry_run},
+    {"status", op_status, {0}},
+    {"stop", op_stop, {0}},
+    {"revoke", op_revoke, {"grant"}},
+    {"band", op_band, {"name"}},
+    {"approve", op_decide, {"id", "digest"}},
+    {"deny", op_decide, {"id", "digest", "reason"}},
+    {"dry_run", op_decide, {"id", "digest"}},
     {0},
 };
 
@@ -151,36 +121,30 @@ static const struct control_op *find_op(const struct control_op *op, const char 
     return op && op->name ? op : NULL;
 }
 
-static const char *find_stray_member(json_t *request, const struct control_op *op)
-{
-    for (void *at = json_object_iter(request); at; at = json_object_iter_next(request, at)) {
-        const char *key = json_object_iter_key(at);
-        char *spaced = xasprintf(" %s ", key);
-        bool known =
-            !strchr(key, ' ') && (strstr(" op req ", spaced) || strstr(op->members, spaced));
-        free(spaced);
-        if (!known)
-            return key;
-    }
-    return NULL;
-}
-
-void control_run(struct control_request *request)
+json_t *control_run(struct control_request *request)
 {
     const char *name = json_get_text(request->json, "op");
-    if (!name) {
-        control_refuse(request, "bad_request", "a request needs \"op\", a string");
-        return;
-    }
-    const struct control_op *op =
-        find_op(request->task->control.more_ops, name) ?: find_op(ops, name);
-    const char *stray = op ? find_stray_member(request->json, op) : NULL;
-    if (!op)
-        control_refuse(request, "unknown_op", "there is no op \"%s\" here", name);
-    else if (stray)
-        control_refuse(request, "bad_request", "%s takes no \"%s\"", name, stray);
-    else
-        op->run(request);
+    if (!name)
+        return control_refusal("bad_request", "a request needs \"op\", a string");
+    const struct control_op *queued = find_op(request->task->control.queued_ops, name);
+    if (!(request->op = queued ?: find_op(ops, name)))
+        return control_refusal("unknown_op", "there is no op \"%s\" here", name);
+
+    json_auto_t *stray = json_copy(request->json);
+    json_object_del(stray, "op");
+    json_object_del(stray, "req");
+    for (const char *const *member = request->op->members; *member; member++)
+        json_object_del(stray, *member);
+    if (json_object_size(stray))
+        return control_refusal("bad_request", "%s takes no \"%s\"", name,
+                               json_object_iter_key(json_object_iter(stray)));
+    if (!queued)
+        return request->op->run(request);
+    struct control_request **end = &request->task->control.queue;
+    while (*end)
+        end = &(*end)->next;
+    *end = request;
+    return NULL;
 }
 
 static bool announce_write(struct held_write *write, struct control_client *client)
@@ -199,7 +163,8 @@ void control_greet(struct control_client *client)
     for (struct held_write *write = client->task->approvals.writes; write; write = write->next)
         if (write->approver == &control_approver && write->asked)
             announce_write(write, client);
-    approvals_advance(client->task);
+    /* Writes that have no approver yet may now find one. */
+    client->task->approvals.next.deadline = loop_now();
 }
 
 static void ask_clients(struct held_write *write)

@@ -1,7 +1,6 @@
 /* A program of the operator's, such as an approver, run from the loop. It shares only stderr. */
 #pragma once
 
-#include "base/buffer.h"
 #include "base/loop.h"
 #include "base/process.h"
 
@@ -18,16 +17,16 @@ struct job {
 
     struct loop *loop;
     struct process process;
-    struct watch watch;
+    struct watch watch; /* its deadline, if the caller sets one, ends the job */
     int output;
 };
 
 /* Whether the program is there to be run, by its path or in PATH. */
 bool job_check_program(const char *program, struct error *error);
 
-/* `program` takes no arguments. `deadline` is as in a watch. */
+/* `program` takes no arguments. */
 bool job_start(struct job *job, struct loop *loop, const char *program, const struct buffer *input,
-               uint64_t deadline, struct error *error);
+               struct error *error);
 
 /* Kills it if it runs. `done` is not called. */
 void job_stop(struct job *job);

@@ -1,49 +1,46 @@
-/* Opening a task's image, and applying the options that bind or narrow its table. */
+/* Opening a task's image, and holding the command line to it: options bind and narrow its table. */
 #include <elf.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/alloc.h"
+#include "base/path.h"
 #include "base/status.h"
 #include "cli/builder.h"
 #include "cli/task/task.h"
-#include "policy/quantity.h"
+#include "cli/trust_question.h"
 #include "vmm/backend.h"
 
 static bool check_backend(struct task *task)
 {
-    if (!option_value(task->options, OPTION_REQUIRE_HARDWARE))
-        return true;
-    const char *backend = backend_name();
-    return backend_is_hardware(backend) ||
+    return !option_value(task->options, OPTION_REQUIRE_HARDWARE) ||
+           backend_is_hardware(backend_name()) ||
            fail(&task->error,
                 "--require-hardware: this host's KVM backend is %s, not VT-x or SVM; "
                 "`cordon doctor` says more",
-                backend);
+                backend_name());
 }
 
 static bool is_host_program(const char *name)
 {
     char magic[SELFMAG];
-    int fd = open(name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    CLEANUP(close_fd) int fd = open(name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
         return job_check_program(name, &(struct error){0});
-    bool is_elf = pread_exactly(fd, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) == 0;
-    close(fd);
-    return is_elf;
+    return pread_exactly(fd, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 static bool open_image(struct task *task)
 {
-    const struct options *options = task->options;
-    const char *path = options->operands.count ? options->operands.items[0] : NULL;
-    int status = builder_open_image(path, options, &task->image, &task->error);
-    if (status == STATUS_MISSING || status == STATUS_CANNOT_RUN) {
-        enum ended_by by = status == STATUS_MISSING ? ENDED_BY_MISSING : ENDED_BY_CANNOT_RUN;
-        task_end(task, (struct ending){by, status, NULL, task->error});
-    }
+    const char *path = task->options->operands.count ? task->options->operands.items[0] : NULL;
+    int status = builder_open_image(path, task->options, &task->image, &task->error);
+    if (status == STATUS_MISSING || status == STATUS_CANNOT_RUN)
+        task_end(task, (struct ending){status == STATUS_MISSING ? "missing" : "cannot_run", status,
+                                       NULL, task->error});
     if (status == STATUS_REFUSED && path && is_host_program(path))
         return fail(&task->error, "%s; a program goes after --, as in `cordon run -- %s`",
                     task->error.text, path);
@@ -52,14 +49,13 @@ static bool open_image(struct task *task)
 
 static bool read_table(struct task *task)
 {
-    struct buffer text = {0};
+    struct buffer *text = &task->table_text;
     struct table table;
-    bool valid = image_read_section(&task->image, IMAGE_TABLE, &text, &task->error) &&
-                 table_decode(text.data, text.size, &table, &task->error);
-    buffer_free(&text);
-    if (valid)
-        task->table = table;
-    return valid;
+    if (!image_read_section(&task->image, IMAGE_TABLE, text, &task->error) ||
+        !table_decode(text->data, text->size, &table, &task->error))
+        return false;
+    task->table = table;
+    return true;
 }
 
 static bool lower_limits(struct task *task)
@@ -82,6 +78,9 @@ static bool leave_out_grants(struct task *task)
                         names->items[i]);
         task->without |= grant_bit(&task->table, grant);
     }
+    for (size_t i = 0; i < task->table.grant_count; i++)
+        if (grant_is_network(&task->table.grants[i]))
+            task->networked |= 1ULL << i & ~task->without;
     return true;
 }
 
@@ -114,47 +113,82 @@ static bool make_environment(struct task *task)
     return true;
 }
 
-static void make_arguments(struct task *task)
+bool task_load(struct task *task)
 {
     const struct options *options = task->options;
+    if (!check_backend(task) || !open_image(task) || !result_lap(task, "image") ||
+        !read_table(task))
+        return false;
     words_add(&task->args, task->table.program);
     for (size_t i = 0; i < task->table.args.count; i++)
         words_add(&task->args, task->table.args.items[i]);
     for (size_t i = options->operands.count ? 0 : 1; i < options->rest.count; i++)
         words_add(&task->args, options->rest.items[i]);
+    return lower_limits(task) && leave_out_grants(task) && make_environment(task) &&
+           result_lap(task, "options");
 }
 
-bool task_has_network_grant(const struct task *task, const struct grant *grant)
+/* A spec cannot authorise itself. */
+bool task_check_trust(struct task *task)
 {
-    return grant_is_network(grant) && !(task->without & grant_bit(&task->table, grant));
+    if (!task->networked || option_value(task->options, OPTION_TRUST) ||
+        option_value(task->options, OPTION_DIGEST))
+        return true;
+    struct digest_text digest = digest_format(&task->image.digest);
+    if (!prompt_is_possible())
+        return fail(&task->error,
+                    "this task has network grants, and there is no terminal to ask on. Review them "
+                    "with `cordon inspect`, then give --digest %s, or else --trust",
+                    digest.text);
+    const char *argv[3 + TABLE_GRANTS_MAX + 1] = {"cordon-build", TRUST_QUESTION_COMMAND,
+                                                  digest.text};
+    for (size_t i = 0, count = 3; i < task->table.grant_count; i++)
+        if (task->without >> i & 1)
+            argv[count++] = task->table.grants[i].name;
+    CLEANUP(close_fd)
+    int table = memory_file("table", task->table_text.data, task->table_text.size);
+    struct spawn spawn = {NULL, argv, (int[]){table, -1, STDERR_FILENO}, 3, NULL};
+    struct process question;
+    return process_spawn(&question, &spawn, &task->error) &&
+           (process_wait(&question) == 0 ||
+            fail(&task->error, "the network grants were not allowed"));
 }
 
-bool task_has_network(const struct task *task)
+bool task_check_own_file(struct task *task, const char *path)
 {
-    for (size_t i = 0; i < task->table.grant_count; i++)
-        if (task_has_network_grant(task, &task->table.grants[i]))
-            return true;
-    return false;
-}
-
-int task_table_file(struct task *task)
-{
-    struct buffer text = {0};
-    table_encode(&task->table, &text);
-    int file = memfd_create("table", MFD_CLOEXEC);
-    if (file < 0 || !pwrite_all(file, text.data, text.size, 0)) {
-        error_set(&task->error, true, "cannot pass the table on");
-        close(file);
-        file = -1;
+    if (!path || !task->files.count)
+        return true;
+    CLEANUP(free_text) char *copy = xstrdup(path);
+    CLEANUP(free_text) char *place = realpath(path, NULL) ?: realpath(dirname(copy), NULL);
+    for (size_t i = 0; place && i < task->files.count; i++) {
+        const struct file_grant *file = &task->files.grants[i];
+        if (file->grant->writable && path_is_within(place, file->host_path))
+            return fail(&task->error, "%s lies in the binding of %s, which the task can write",
+                        path, file->grant->name);
     }
-    buffer_free(&text);
-    return file;
+    return true;
 }
 
-bool task_load(struct task *task)
+static bool is_file(const char *path, const struct stat *file)
 {
-    if (!check_backend(task) || !open_image(task) || !read_table(task))
-        return false;
-    make_arguments(task);
-    return lower_limits(task) && leave_out_grants(task) && make_environment(task);
+    struct stat other;
+    return path && stat(path, &other) == 0 && other.st_dev == file->st_dev &&
+           other.st_ino == file->st_ino;
+}
+
+bool task_check_spare(struct task *task, enum option option)
+{
+    static const enum option files[] = {OPTION_RESULT, OPTION_RECEIPT, OPTION_LOG,
+                                        OPTION_PLAN,   OPTION_FROM,    OPTION_APPROVER};
+    const char *path = option_value(task->options, option);
+    struct stat file;
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return true;
+    bool needed = false;
+    for (size_t i = 0; i < task->options->operands.count; i++)
+        needed |= is_file(task->options->operands.items[i], &file);
+    for (size_t i = 0; i < ARRAY_COUNT(files); i++)
+        needed |= files[i] != option && is_file(option_value(task->options, files[i]), &file);
+    return !needed ||
+           fail(&task->error, "%s would be overwritten, and this command also uses it", path);
 }

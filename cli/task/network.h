@@ -6,41 +6,32 @@
 #include "base/loop.h"
 #include "base/process.h"
 
-struct task;
-
 struct network_helper {
     struct task *task;
     const char *name;
     struct process process;
-    struct watch channel;
+    struct watch channel; /* it is polled for as long as the helper is up */
     bool ready;
 };
 
 struct network {
     /* A command may set these before task_open_grants. */
     bool without_gateway; /* it will speak to the broker itself, over `exchanges` */
-    bool has_seed;
-    uint8_t seed[32]; /* of the CA's key; random unless has_seed */
-    json_t *state;    /* the broker's, to go on from; at the end, its last */
+    const uint8_t *seed;  /* 32 bytes, for the CA's key; or NULL for random ones */
+    json_t *state;        /* the broker's, to go on from; at the end, its last */
     void (*observe)(struct task *task, const char *event, const json_t *record); /* once logged */
 
     int exchanges;
     int frames; /* the monitor's end */
-    char *ca;
+    const char *ca;
     struct network_helper gateway, broker;
     struct network_call *calls;
     json_int_t last_call;
-    json_int_t in_flight; /* while stopping */
-    uint64_t cpu_ns;      /* what the two used, once they are stopped */
+    bool stopping;
 };
 
 /* With a network grant: starts both, and turns the loop until the guest may start. */
 bool network_start(struct task *task);
-
-static inline bool network_is_up(const struct network *network)
-{
-    return network->broker.channel.events != 0;
-}
 
 /* Sends the broker a message, and takes the reference. A failure ends the task. */
 bool network_tell(struct task *task, json_t *message);
@@ -51,6 +42,29 @@ bool network_tell(struct task *task, json_t *message);
  */
 void network_call(struct task *task, json_t *message, void (*done)(void *context, json_t *reply),
                   void *context);
+/* Drops the replies that are due to this context. */
+void network_hang_up(struct task *task, const void *context);
+
+/*
+ * Turns the loop until the broker has given its status, so it is not for a callback. The broker
+ * answers in order. NULL without a broker, or if the task ends first.
+ */
+json_t *network_status(struct task *task);
 
 /* Gives requests in flight a second to reach the log, then kills both. */
 void network_stop(struct task *task);
+
+/* secrets.c: the sources that --secret names. Values go to the broker, and nowhere else. */
+
+/* Matches sources to grants, reads variables and files, and drops the variables. May block. */
+bool secrets_open(struct task *task);
+/* Sends what was read, runs the commands, and turns the loop until each has given its first. */
+bool secrets_start(struct task *task);
+void secrets_stop(struct task *task);
+
+/*
+ * secret_text.c: turns what a source gave (docs/commands.md) into the bare value, in place. It is
+ * the value and white space, or a JSON object: ours, or that of AWS's credential_process. *expires
+ * is in Unix seconds, as `now` is, or 0. No error quotes any of the text.
+ */
+bool secret_text_parse(struct buffer *text, int64_t now, int64_t *expires, struct error *error);

@@ -1,10 +1,8 @@
-#include "cli/task/prompt_text.h"
-
-#include <stdint.h>
 #include <string.h>
 
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/task/approvals.h"
 
 #define MARGIN        12
 #define COLUMNS_LEAST 32
@@ -29,7 +27,7 @@ static size_t fitting_size(const char *text, size_t size, size_t room)
 
 static void show_part(struct page *page, const char *label, const char *text, size_t size)
 {
-    struct buffer escaped = {0};
+    CLEANUP(buffer_free) struct buffer escaped = {0};
     size_t lines = 0;
     char margin = '|';
     while ((size || escaped.size) && lines < page->lines_most) {
@@ -51,61 +49,49 @@ static void show_part(struct page *page, const char *label, const char *text, si
         buffer_printf(page->out, "  (MORE IS NOT SHOWN)\n");
         page->cut = true;
     }
-    buffer_free(&escaped);
 }
 
-static void show_field(struct page *page, const char *label, const json_t *object, const char *name)
+/* Returns the field's size. */
+static size_t show_field(struct page *page, const char *label, const json_t *object,
+                         const char *name)
 {
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     if (json_get_bytes(object, name, &text))
         show_part(page, label, text.data, text.size);
-    buffer_free(&text);
+    return text.size;
 }
 
-static void show_headers(struct page *page, const json_t *headers)
-{
-    struct buffer text = {0};
-    for (size_t i = 0; i < json_array_size(headers); i++) {
-        buffer_append_text(&text, i ? "\n" : "");
-        json_get_bytes(json_array_get(headers, i), "name", &text);
-        buffer_append_text(&text, ": ");
-        json_get_bytes(json_array_get(headers, i), "value", &text);
-    }
-    show_part(page, "headers", text.data, text.size);
-    buffer_free(&text);
-}
-
-static void show_dry_run(struct page *page, const json_t *dry_run)
-{
-    const json_t *status = json_object_get(dry_run, "status");
-    if (status)
-        buffer_printf(page->out, "The dry run gave status %lld%s.\n", json_integer_value(status),
-                      json_is_true(json_object_get(dry_run, "truncated")) ? ", cut short" : "");
-    else
-        buffer_append_text(page->out, "The dry run failed.\n");
-    show_field(page, "reason", dry_run, "error");
-    show_field(page, "reply", dry_run, "body");
-}
-
-bool prompt_text_write(struct buffer *out, const json_t *facts, const struct buffer *body,
-                       size_t columns, bool whole)
+bool prompt_text_write(struct buffer *out, const json_t *write, size_t columns, bool whole)
 {
     struct page page = {out, MAX(columns, COLUMNS_LEAST) - MARGIN - 1,
                         whole ? SIZE_MAX : LINES_SHORT, false};
+    CLEANUP(buffer_free) struct buffer headers = {0}, request = {0};
+    const json_t *header;
+    size_t i;
+    json_array_foreach (json_object_get(write, "headers"), i, header) {
+        buffer_printf(&headers, "%s%s: ", i ? "\n" : "", json_get_text(header, "name") ?: "");
+        json_get_bytes(header, "value", &headers);
+    }
+    buffer_printf(&request, "%s %s", json_get_text(write, "method"), json_get_text(write, "url"));
+
     /* What matters most comes last, where a long body cannot scroll it away. */
-    show_headers(&page, json_object_get(facts, "headers"));
-    show_part(&page, "body", body->data, body->size);
-    show_field(&page, "grant", facts, "grant");
-    show_field(&page, "rule", facts, "rule");
-    struct buffer line = {0};
-    buffer_printf(&line, "%s %s", json_get_text(facts, "method"), json_get_text(facts, "url"));
-    show_part(&page, "request", line.data, line.size);
-    buffer_free(&line);
-    buffer_printf(out, "  size    %zu bytes\n  digest  ", body->size);
-    const char *digest = json_get_text(facts, "digest");
+    show_part(&page, "headers", headers.data, headers.size);
+    size_t size = show_field(&page, "body", write, "body");
+    show_field(&page, "grant", write, "grant");
+    show_field(&page, "rule", write, "rule");
+    show_part(&page, "request", request.data, request.size);
+    buffer_printf(out, "  size    %zu bytes\n  digest  ", size);
+    const char *digest = json_get_text(write, "digest");
     text_escape(out, digest, strlen(digest));
     buffer_append_text(out, "\n");
-    if (json_object_get(facts, "dry_run"))
-        show_dry_run(&page, json_object_get(facts, "dry_run"));
+
+    const json_t *dry_run = json_object_get(write, "dry_run");
+    if (json_object_get(dry_run, "status"))
+        buffer_printf(out, "The dry run gave status %lld%s.\n", json_get_integer(dry_run, "status"),
+                      json_is_true(json_object_get(dry_run, "truncated")) ? ", cut short" : "");
+    else if (dry_run)
+        buffer_append_text(out, "The dry run failed.\n");
+    show_field(&page, "reason", dry_run, "error");
+    show_field(&page, "reply", dry_run, "body");
     return page.cut;
 }

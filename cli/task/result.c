@@ -1,9 +1,6 @@
-#include "cli/task/result.h"
-
-#include <fcntl.h>
+/* How a task ended: its exit status, its last message, and what --result and --timings report. */
 #include <signal.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -15,134 +12,74 @@
 
 #define RESULT_VERSION 1
 
-static const char *const ending_names[] = {
-    [ENDED_BY_EXIT] = "exit",
-    [ENDED_BY_SIGNAL] = "signal",
-    [ENDED_BY_LIMIT] = "limit",
-    [ENDED_BY_MISSING] = "missing",
-    [ENDED_BY_CANNOT_RUN] = "cannot_run",
-    [ENDED_BY_REFUSAL] = "refused",
-    [ENDED_BY_FAILURE] = "failed",
-    [ENDED_BY_BROKEN_PIPE] = "broken_pipe",
-    [ENDED_BY_INTERRUPT] = "interrupt",
-    [ENDED_BY_STOP] = "stop",
-};
-
-static bool is_file(const char *path, const struct stat *file)
+struct ending result_of_limit(const char *name, const char *value, int status)
 {
-    struct stat other;
-    return path && stat(path, &other) == 0 && other.st_dev == file->st_dev &&
-           other.st_ino == file->st_ino;
-}
-
-bool result_check_spare(const struct options *options, enum option option, struct error *error)
-{
-    static const enum option files[] = {OPTION_RESULT, OPTION_RECEIPT, OPTION_LOG,
-                                        OPTION_PLAN,   OPTION_FROM,    OPTION_APPROVER};
-    const char *path = option_value(options, option);
-    struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
-        return true;
-    bool needed = false;
-    for (size_t i = 0; i < options->operands.count; i++)
-        needed |= is_file(options->operands.items[i], &file);
-    for (size_t i = 0; i < ARRAY_COUNT(files); i++)
-        needed |= files[i] != option && is_file(option_value(options, files[i]), &file);
-    return !needed || fail(error, "%s would be overwritten, and this command also uses it", path);
-}
-
-bool result_open(const struct options *options, int *fd, struct error *error)
-{
-    const char *path = option_value(options, OPTION_RESULT);
-    if (!path)
-        return true;
-    if (!result_check_spare(options, OPTION_RESULT, error))
-        return false;
-    *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
-    return *fd >= 0 || fail_errno(error, "cannot write the result to %s", path);
-}
-
-struct ending result_of_limit(const char *name, const char *value)
-{
-    bool is_time = strcmp(name, "time") == 0 || strcmp(name, "cpu_time") == 0;
-    int status = is_time ? STATUS_TIME_LIMIT : STATUS_OTHER_LIMIT;
-    struct ending ending = {.by = ENDED_BY_LIMIT, .status = status, .limit = name};
+    struct ending ending = {"limit", status, .limit = name};
     error_set(&ending.message, false, "the task reached its %s limit of %s (limits.%s in the spec)",
               name, value, name);
     return ending;
 }
 
+static struct ending explained(const char *by, int status, const char *subject, const char *fault)
+{
+    struct ending ending = {by, .status = status};
+    error_set(&ending.message, false, "%s%s", subject, fault);
+    return ending;
+}
+
 struct ending result_of_monitor(const struct task *task)
 {
-    const struct outcome *outcome = &task->monitor.outcome;
+    const struct outcome *outcome = &task->monitor.answer.outcome;
     int code = (int)outcome->code;
-    struct ending ending = {.by = ENDED_BY_FAILURE, .status = STATUS_REFUSED};
     switch (outcome->kind) {
     case OUTCOME_EXITED:
-        return (struct ending){.by = ENDED_BY_EXIT, .status = code & 0xff};
+        return (struct ending){"exit", .status = code & 0xff};
     case OUTCOME_SIGNALED:
-        return (struct ending){.by = ENDED_BY_SIGNAL, .status = STATUS_SIGNAL_BASE | (code & 0x7f)};
+        return (struct ending){"signal", .status = STATUS_SIGNAL_BASE | (code & 0x7f)};
     case OUTCOME_BROKEN_PIPE:
-        return (struct ending){.by = ENDED_BY_BROKEN_PIPE, .status = STATUS_SIGNAL_BASE + SIGPIPE};
+        return (struct ending){"broken_pipe", .status = STATUS_SIGNAL_BASE + SIGPIPE};
     case OUTCOME_OUT_OF_MEMORY:
-        return result_of_limit("memory", size_format(task->limits.memory).text);
+        return result_of_limit("memory", size_format(task->limits.memory).text, STATUS_OTHER_LIMIT);
     case OUTCOME_OUTPUT_LIMIT:
-        return result_of_limit("output", size_format(task->limits.output).text);
+        return result_of_limit("output", size_format(task->limits.output).text, STATUS_OTHER_LIMIT);
     case OUTCOME_MISSING:
-        ending = (struct ending){.by = ENDED_BY_MISSING, .status = STATUS_MISSING};
-        error_set(&ending.message, false, "%s, or its interpreter, is not in the image",
-                  task->table.program);
-        return ending;
+        return explained("missing", STATUS_MISSING, task->table.program,
+                         ", or its interpreter, is not in the image");
     case OUTCOME_CANNOT_RUN:
-        ending = (struct ending){.by = ENDED_BY_CANNOT_RUN, .status = STATUS_CANNOT_RUN};
-        error_set(&ending.message, false, "%s cannot be run", task->table.program);
-        return ending;
+        return explained("cannot_run", STATUS_CANNOT_RUN, task->table.program, " cannot be run");
     default:
-        error_set(&ending.message, false, "%s", outcome->reason);
-        return ending;
+        return explained("failed", STATUS_REFUSED, outcome->reason, "");
     }
 }
 
-static json_int_t ms_of(struct timeval time)
+bool result_is_programs_own(const struct ending *ending)
 {
-    return time.tv_sec * 1000 + time.tv_usec / 1000;
+    return strcmp(ending->by, "exit") == 0 || strcmp(ending->by, "signal") == 0;
 }
 
 static json_t *describe_use(const struct task *task)
 {
-    const struct outcome *outcome = &task->monitor.outcome;
-    const struct rusage *usage = &task->monitor.usage;
-    const struct {
-        const char *name;
-        uint64_t value;
-    } counts[] = {
-        {"time_ms", task_time_used(task) / NS_PER_MS},
-        {"cpu_ms", (uint64_t)(ms_of(usage->ru_utime) + ms_of(usage->ru_stime)) +
-                       task->network.cpu_ns / NS_PER_MS},
-        {"memory", (uint64_t)usage->ru_maxrss * KIB},
-        {"output", outcome->output_bytes},
-        {"disk_read", outcome->disk_read_bytes},
-        {"disk_written", outcome->disk_written_bytes},
-        {"net_sent", outcome->net_sent_bytes},
-        {"net_received", outcome->net_received_bytes},
-        {"vm_exits", outcome->exits},
-    };
+    const struct outcome *outcome = &task->monitor.answer.outcome;
     json_t *used = json_object();
-    for (size_t i = 0; i < ARRAY_COUNT(counts); i++)
-        json_object_set_new(used, counts[i].name,
-                            json_integer((json_int_t)MIN(counts[i].value, QUANTITY_MAX)));
-    json_t *grants = json_object_get(task->network.state, "grants");
-    if (grants)
-        json_object_set(used, "network", grants);
+    json_set_integer(used, "time_ms", limits_time_used(task) / NS_PER_MS);
+    json_set_integer(used, "cpu_ms", task->clock.cpu_used / NS_PER_MS);
+    json_set_integer(used, "memory", (uint64_t)task->monitor.usage.ru_maxrss * KIB);
+    json_set_integer(used, "output", MIN(outcome->output_bytes, QUANTITY_MAX));
+    json_set_integer(used, "disk_read", MIN(outcome->disk_read_bytes, QUANTITY_MAX));
+    json_set_integer(used, "disk_written", MIN(outcome->disk_written_bytes, QUANTITY_MAX));
+    json_set_integer(used, "net_sent", MIN(outcome->net_sent_bytes, QUANTITY_MAX));
+    json_set_integer(used, "net_received", MIN(outcome->net_received_bytes, QUANTITY_MAX));
+    json_set_integer(used, "vm_exits", MIN(outcome->exits, QUANTITY_MAX));
+    json_object_set(used, "network", json_object_get(task->network.state, "grants"));
     return used;
 }
 
 json_t *result_describe_ending(const struct ending *ending)
 {
-    json_t *result = json_pack("{si ss ss*}", "exit", ending->status, "ended_by",
-                               ending_names[ending->by], "limit", ending->limit);
-    if (ending->by == ENDED_BY_SIGNAL || ending->by == ENDED_BY_INTERRUPT)
-        json_object_set_new(result, "signal", json_integer(ending->status - STATUS_SIGNAL_BASE));
+    json_t *result = json_pack("{si ss ss*}", "exit", ending->status, "ended_by", ending->by,
+                               "limit", ending->limit);
+    if (strcmp(ending->by, "signal") == 0 || strcmp(ending->by, "interrupt") == 0)
+        json_set_integer(result, "signal", (uint64_t)(ending->status - STATUS_SIGNAL_BASE));
     if (ending->message.text[0])
         json_set_text(result, "message", ending->message.text);
     return result;
@@ -150,12 +87,15 @@ json_t *result_describe_ending(const struct ending *ending)
 
 json_t *result_describe(const struct task *task)
 {
-    json_t *result = result_describe_ending(&task->ending);
-    json_object_set_new(result, "used", describe_use(task));
-    if (task->checkpoint)
-        json_set_text(result, "checkpoint", task->checkpoint);
-    if (task->files.count)
-        json_object_set_new(result, "files", files_report(&task->files));
+    json_t *result = result_describe_ending(&task->ending), *value;
+    json_t *held_back_by = task->log.limits ? json_array() : NULL;
+    const char *name;
+    json_object_foreach (task->log.limits, name, value)
+        json_array_append_new(held_back_by, json_string(name));
+    json_object_update_new(result,
+                           json_pack("{so* so ss* so*}", "held_back_by", held_back_by, "used",
+                                     describe_use(task), "checkpoint", task->checkpoint, "files",
+                                     task->files.count ? files_report(&task->files) : NULL));
     return result;
 }
 
@@ -167,46 +107,80 @@ static json_t *make_result(const struct task *task)
                                task->table.json ? image.text : NULL, "backend", backend, "hardware",
                                backend_is_hardware(backend));
     json_object_update_new(result, result_describe(task));
-    if (task->log.open) {
-        json_set_text(result, "task", task->log.task_id);
+    if (task->log.id[0]) {
+        json_set_text(result, "task", task->log.id);
         json_set_text(result, "log", task->log.audit.path);
         json_set_text(result, "log_head", digest_format(&task->log.audit.head).text);
     }
     return result;
 }
 
-bool result_write_receipt(const struct task *task, struct error *error)
+bool result_write_receipt(struct task *task)
 {
-    if (task->receipt_fd < 0 || !task->log.open)
+    if (task->receipt_fd < 0 || !task->log.id[0])
         return true;
-    json_t *facts = make_result(task);
+    json_auto_t *facts = make_result(task);
     json_set_texts(facts, "args", task->args.items, task->args.count);
-    bool written = receipt_write(task->receipt_fd, facts, error);
-    json_decref(facts);
-    return written;
+    return receipt_write(task->receipt_fd, facts, &task->error);
 }
 
-bool result_write(const struct task *task, struct error *error)
+bool result_lap(struct task *task, const char *phase)
 {
+    if (task->laps) {
+        uint64_t now = loop_now();
+        json_set_integer(task->laps, phase, (now - task->lap) / 1000);
+        task->lap = now;
+    }
+    return true;
+}
+
+static void say_phases(const char *process, json_t *phases)
+{
+    CLEANUP(buffer_free) struct buffer line = {0};
+    const char *name;
+    json_t *value;
+    json_object_foreach (phases, name, value)
+        buffer_printf(&line, " %s %.3f", name, json_number_value(value) / 1000);
+    notice_say("%s, in ms:%s", process, line.data ?: " no phase ended");
+}
+
+/* The guest may have taken the monitor over, so a mark that is out of order is left out. */
+static json_t *report_timings(struct task *task)
+{
+    static const char *const names[MONITOR_MARKS] = {"exec", "vm",    "jail", "wait",
+                                                     "load", "guest", "rest"};
+    result_lap(task, "teardown");
+    const uint64_t *marks = task->monitor.answer.marks;
+    json_t *phases = json_object();
+    for (uint64_t i = 0, since = task->begun; i < MONITOR_MARKS; i++) {
+        if (marks[i] >= since && marks[i] <= task->lap) {
+            json_set_integer(phases, names[i], (marks[i] - since) / 1000);
+            since = marks[i];
+        }
+    }
+    say_phases("launcher", task->laps);
+    say_phases("monitor", phases);
+    return json_pack("{sO so}", "launcher", task->laps, "monitor", phases);
+}
+
+bool result_write(struct task *task)
+{
+    json_auto_t *timings = task->laps ? report_timings(task) : NULL;
     if (task->result_fd < 0)
         return true;
-    json_t *result = make_result(task);
-    bool written = json_write_line(task->result_fd, result) ||
-                   fail_errno(error, "cannot write the result to %s",
-                              option_value(task->options, OPTION_RESULT));
-    json_decref(result);
-    return written;
+    json_auto_t *result = make_result(task);
+    json_object_set(result, "timings", timings);
+    return json_write_line(task->result_fd, result) ||
+           fail_errno(&task->error, "cannot write the result to %s",
+                      option_value(task->options, OPTION_RESULT));
 }
 
 int result_refuse_usage(const struct options *options, const struct error *error)
 {
     /* In `cordon run --result task.yaml` the file is surely no place for a result. */
-    if (!options->operands.count && !options->rest.count) {
-        say("%s", error->text);
-        return STATUS_REFUSED;
-    }
     struct task task;
-    task_begin(&task, options);
+    task_begin(&task,
+               options->operands.count || options->rest.count ? options : &(struct options){0});
     task.error = *error;
     return task_finish(&task);
 }

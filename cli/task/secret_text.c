@@ -1,10 +1,9 @@
-#include "cli/task/secret_text.h"
-
 #include <ctype.h>
 #include <string.h>
 #include <time.h>
 
 #include "base/json.h"
+#include "cli/task/network.h"
 
 #define SECONDS_MAX 1e11 /* past this, a time was surely meant as milliseconds */
 
@@ -20,12 +19,6 @@ static int64_t parse_date(const char *text)
     return text && !*text ? timegm(&date) - offset : 0;
 }
 
-static int64_t parse_seconds(const json_t *number, int64_t from)
-{
-    double seconds = json_number_value(number);
-    return seconds > 0 && seconds < SECONDS_MAX ? from + (int64_t)seconds : 0;
-}
-
 static bool take_expiry(json_t *object, const char *key, int64_t from, int64_t *expires,
                         struct error *error)
 {
@@ -33,7 +26,9 @@ static bool take_expiry(json_t *object, const char *key, int64_t from, int64_t *
     if (!given)
         return true;
     const char *date = json_get_text(object, key);
-    *expires = date && !from ? parse_date(date) : parse_seconds(given, from);
+    double seconds = json_number_value(given);
+    *expires = seconds > 0 && seconds < SECONDS_MAX ? from + (int64_t)seconds : 0;
+    *expires = date && !from ? parse_date(date) : *expires;
     json_object_del(object, key);
     return *expires > 0 || fail(error, "its \"%s\" is not %s", key,
                                 from ? "a number of seconds" : "Unix seconds or an RFC 3339 date");
@@ -74,11 +69,10 @@ bool secret_text_parse(struct buffer *text, int64_t now, int64_t *expires, struc
     if (text->data[0] != '{')
         return text->size || fail(error, "it is empty");
 
-    json_t *object = json_parse_object(text->data, text->size, error);
+    json_auto_t *object = json_parse_object(text->data, text->size, error);
     if (!object)
         return fail(error, "it starts with { but is not JSON");
     text->size = 0;
-    bool valid = parse_object(object, text, now, expires, error);
-    json_decref(object);
-    return valid && (!*expires || *expires > now || fail(error, "it has expired already"));
+    return parse_object(object, text, now, expires, error) &&
+           (!*expires || *expires > now || fail(error, "it has expired already"));
 }

@@ -1,48 +1,46 @@
 #include "cli/task/task.h"
 
-#include <libgen.h>
+#include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
-#include "base/path.h"
 #include "base/status.h"
 #include "cli/builder.h"
 
+_Static_assert(3 * TABLE_FILE_GRANTS_MAX < MONITOR_DEVICES_MAX, "every grant's devices must fit");
+
 void task_end(struct task *task, struct ending ending)
 {
-    if (!task_has_ended(task))
+    if (!task->ending.by)
         task->ending = ending;
 }
 
-void task_fail(struct task *task)
+bool task_fail(struct task *task)
 {
-    enum ended_by by = task->booted ? ENDED_BY_FAILURE : ENDED_BY_REFUSAL;
+    const char *by = task->booted ? "failed" : "refused";
     task_end(task, (struct ending){by, STATUS_REFUSED, NULL, task->error});
+    return false;
 }
 
 void task_notice_monitor(struct task *task)
 {
-    if (task->monitor.ended)
+    limits_notice_throttles(task);
+    if (task->monitor.heard[MESSAGE_ENDED])
         task_end(task, result_of_monitor(task));
-    else if (task->on_monitor)
-        task->on_monitor(task);
     terminal_take(task);
 }
 
-static void hear_monitor(void *context, int events)
+static void hear_monitor(void *context)
 {
-    (void)events;
     struct task *task = context;
     monitor_read(&task->monitor);
     task_notice_monitor(task);
 }
 
-static void hear_signal(void *context, int events)
+static void hear_signal(void *context)
 {
-    (void)events;
     struct task *task = context;
     struct signalfd_siginfo info;
     if (read(task->signals.fd, &info, sizeof info) != sizeof info)
@@ -57,57 +55,35 @@ static void hear_signal(void *context, int events)
     if (number == SIGTSTP || number == SIGCONT || number == SIGWINCH)
         terminal_refresh(task);
     else if (number != SIGPIPE && number != SIGXFSZ) /* the failed write has its own error */
-        task_end(task,
-                 (struct ending){.by = ENDED_BY_INTERRUPT, .status = STATUS_SIGNAL_BASE + number});
+        task_end(task, (struct ending){"interrupt", .status = STATUS_SIGNAL_BASE + number});
 }
 
 static bool catch_signals(struct task *task)
 {
     static const int caught[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
                                  SIGXCPU, SIGPIPE, SIGXFSZ, SIGTSTP, SIGCONT, SIGWINCH};
-    sigset_t set;
-    sigemptyset(&set);
+    sigset_t set = {0};
     for (size_t i = 0; i < ARRAY_COUNT(caught); i++)
         sigaddset(&set, caught[i]);
     sigprocmask(SIG_BLOCK, &set, NULL);
-    task->signals.fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    loop_add(&task->loop, &task->signals);
-    return task->signals.fd >= 0 || fail_errno(&task->error, "cannot watch for signals");
+    int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    loop_watch(&task->loop, &task->signals, fd, POLLIN, hear_signal, task);
+    return fd >= 0 || fail_errno(&task->error, "cannot watch for signals");
 }
 
+/* --result is emptied at once, so that a bad path is found early, and no old result remains. */
 bool task_begin(struct task *task, const struct options *options)
 {
-    *task = (struct task){
-        .options = options,
-        .result_fd = -1,
-        .receipt_fd = -1,
-        .signals = {.events = POLLIN, .ready = hear_signal, .context = task},
-        .monitor_watch = {.events = POLLIN, .ready = hear_monitor, .context = task},
-    };
-    return result_open(options, &task->result_fd, &task->error);
-}
-
-bool task_spawn_monitor(struct task *task, const int streams[3])
-{
-    return monitor_spawn(&task->monitor, streams, &task->error);
-}
-
-bool task_check_own_file(struct task *task, const char *path)
-{
-    if (!path || !task->files.count)
-        return true;
-    char *copy = xstrdup(path);
-    char *place = realpath(path, NULL) ?: realpath(dirname(copy), NULL);
-    bool apart = true;
-    for (size_t i = 0; place && i < task->files.count; i++) {
-        const struct file_grant *file = &task->files.grants[i];
-        if (file->grant->writable && path_is_within(place, file->host_path))
-            apart = fail(&task->error, "%s lies in the binding of %s, which the task can write",
-                         path, file->grant->name);
-    }
-    free(place);
-    free(copy);
-    return apart;
+    *task =
+        (struct task){options, .result_fd = -1, .receipt_fd = -1, .clock.pauses = PAUSE_NO_GUEST};
+    task->begun = task->lap = loop_now();
+    task->laps = option_value(options, OPTION_TIMINGS) ? json_object() : NULL;
+    const char *path = option_value(options, OPTION_RESULT);
+    if (!path || !task_check_spare(task, OPTION_RESULT))
+        return !path;
+    task->result_fd =
+        open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+    return task->result_fd >= 0 || fail_errno(&task->error, "cannot write the result to %s", path);
 }
 
 static bool start_files(struct task *task)
@@ -116,9 +92,9 @@ static bool start_files(struct task *task)
     task->files.want_digests = receipt != NULL;
     return files_start(&task->files, &task->error) &&
            task_check_own_file(task, option_value(task->options, OPTION_CONTROL)) &&
-           task_check_own_file(task, receipt) &&
-           (!receipt || (result_check_spare(task->options, OPTION_RECEIPT, &task->error) &&
-                         receipt_open(receipt, &task->receipt_fd, &task->error)));
+           (!receipt ||
+            (task_check_own_file(task, receipt) && task_check_spare(task, OPTION_RECEIPT) &&
+             receipt_open(receipt, &task->receipt_fd, &task->error)));
 }
 
 bool task_open_grants(struct task *task)
@@ -130,120 +106,129 @@ bool task_open_grants(struct task *task)
                       &task->error) &&
            task_check_trust(task) && secrets_open(task) && start_files(task) &&
            catch_signals(task) && log_start(task) && plan_record_start(task) &&
-           control_listen(task) && network_start(task);
+           control_listen(task) && network_start(task) && result_lap(task, "grants");
 }
 
-static size_t list_devices(const struct task *task, struct monitor_device *devices)
+/* Returns where the first one starts. */
+static size_t add_strings(struct buffer *strings, const char *const *texts, size_t count)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < task->files.count; i++) {
-        const struct file_grant *file = &task->files.grants[i];
-        const struct grant *grant = file->grant;
-        const struct monitor_device possible[] = {
-            {MONITOR_LOWER, file->lower_fd, file->lower_size, false, grant->path},
-            {MONITOR_SPILL, file->spill_fd, file->spill_size, true, grant->path},
-            {MONITOR_DISK, file->disk_fd, file->disk_size, grant->writable, grant->path},
-            {MONITOR_EXPORT, file->export_fd, grant->size, true, grant->path},
-        };
-        for (size_t j = 0; j < ARRAY_COUNT(possible); j++)
-            if (possible[j].fd >= 0)
-                devices[count++] = possible[j];
-    }
-    if (task->network.ca)
-        devices[count++] = (struct monitor_device){.role = MONITOR_NET, .fd = task->network.frames};
-    return count;
+    size_t offset = strings->size;
+    for (size_t i = 0; i < count; i++)
+        buffer_append(strings, texts[i] ?: "", strlen(texts[i] ?: "") + 1);
+    return offset;
+}
+
+static void add_file_devices(struct monitor_task *boot, const struct file_grant *file, size_t path)
+{
+    const struct monitor_device possible[] = {
+        {MONITOR_LOWER, file->lower_fd, file->lower_size, false, path},
+        {MONITOR_SPILL, file->spill_fd, file->spill_size, true, path},
+        {MONITOR_DISK, file->disk_fd, file->disk_size, file->grant->writable, path},
+        {MONITOR_EXPORT, file->export_fd, file->grant->size, true, path},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(possible); i++)
+        if (possible[i].fd >= 0)
+            boot->devices[boot->device_count++] = possible[i];
 }
 
 bool task_boot(struct task *task)
 {
-    struct monitor_device devices[MONITOR_DEVICES_MAX];
-    struct winsize window = terminal_size(task);
     struct monitor_task boot = {
-        .image = &task->image,
+        .image.fd = task->image.fd,
         .memory = task->limits.memory,
         .output_limit = task->limits.output,
-        .throttle.rates = {[METER_CPU] = task->limits.cpu_percent * NS_PER_SECOND / 100,
-                           [METER_DISK] = task->limits.disk_rate,
-                           [METER_NET] = task->limits.net_rate},
-        .throttle.helpers = {cpu_clock_of(task->network.gateway.process.pid),
-                             cpu_clock_of(task->network.broker.process.pid)},
-        .program = task->table.program,
-        .workdir = task->table.workdir,
-        .args = task->args.items,
-        .env = task->env.count ? task->env.items : (const char *[]){NULL},
-        .ca = task->network.ca,
+        .throttle = limits_start(task),
+        .checkpoints = task->checkpoints,
         .spawn = task->table.spawn,
         .trace = option_value(task->options, OPTION_TRACE) != NULL,
         .terminal_input = task->terminal.relayed,
-        .rows = window.ws_row,
-        .columns = window.ws_col,
-        .checkpoints = task->checkpoints,
-        .devices = devices,
-        .device_count = list_devices(task, devices),
+        .terminal = terminal_size(task),
     };
-    if (!monitor_boot(&task->monitor, &boot, &task->error))
+    /* No stale byte of the launcher's crosses as padding. */
+    memcpy(&boot.image.digest, &task->image.digest,
+           sizeof boot.image - offsetof(struct image, digest));
+    CLEANUP(buffer_free) struct buffer strings = {0};
+    add_strings(&strings, task->args.items, task->args.count);
+    boot.env = add_strings(&strings, task->env.items, task->env.count);
+    boot.workdir = add_strings(&strings, &task->table.workdir, 1);
+    boot.ca = add_strings(&strings, &task->network.ca, 1);
+    for (const struct file_grant *file = task->files.grants;
+         file < task->files.grants + task->files.count; file++)
+        add_file_devices(&boot, file, add_strings(&strings, &file->grant->path, 1));
+    if (task->networked)
+        boot.devices[boot.device_count++] =
+            (struct monitor_device){MONITOR_NET, .fd = task->network.frames};
+    boot.strings_size = strings.size;
+
+    if (!monitor_boot(&task->monitor, &boot, strings.data, &task->error))
         return false;
-    if (task->network.ca)
+    if (task->networked)
         close(task->network.frames); /* so that the gateway sees the monitor go */
     task->booted = true;
-    task->monitor_watch.fd = task->monitor.channel;
-    loop_add(&task->loop, &task->monitor_watch);
-    task_start_clock(task);
-    return true;
+    loop_watch(&task->loop, &task->monitor_watch, task->monitor.channel, POLLIN, hear_monitor,
+               task);
+    return result_lap(task, "handover");
 }
 
-void task_wait(struct task *task)
+bool task_turn(struct task *task)
 {
-    while (!task_has_ended(task))
+    if (!task->ending.by)
         loop_turn(&task->loop);
+    return !task->ending.by;
 }
 
-static bool ended_by_program(const struct task *task)
+bool task_await(struct task *task, const bool *flag)
 {
-    return task->ending.by == ENDED_BY_EXIT || task->ending.by == ENDED_BY_SIGNAL;
+    while (!*flag && task_turn(task))
+        continue;
+    return !task->ending.by;
+}
+
+void task_stop_guest(struct task *task)
+{
+    if (!task->monitor.pid)
+        return;
+    result_lap(task, task->booted ? "run" : "refusal");
+    limits_pause(task, PAUSE_NO_GUEST, true);
+    loop_remove(&task->loop, &task->monitor_watch);
+    monitor_finish(&task->monitor);
+    limits_notice_throttles(task);
+    limits_stop(task);
 }
 
 /* A task whose files or records were lost must not look like one that ran well. */
 static void fail_afterwards(struct task *task)
 {
-    if (!ended_by_program(task)) {
+    if (result_is_programs_own(&task->ending))
+        task->ending.by = NULL;
+    else
         notice_say("%s", task->error.text);
-        return;
-    }
-    task->ending = (struct ending){0};
     task_fail(task);
 }
 
-static void bring_files_back(struct task *task)
+static bool bring_files_back(struct task *task)
 {
-    if (!task->booted || files_finish(&task->files, ended_by_program(task), &task->error))
-        return;
+    if (!task->booted ||
+        files_finish(&task->files, result_is_programs_own(&task->ending), &task->error))
+        return true;
     if (task->files.over_quota)
-        task->ending = (struct ending){ENDED_BY_LIMIT, STATUS_OTHER_LIMIT, "size", task->error};
-    else
-        fail_afterwards(task);
+        task->ending = (struct ending){"limit", STATUS_OTHER_LIMIT, "size", task->error};
+    return task->files.over_quota;
 }
 
 int task_finish(struct task *task)
 {
+    static bool (*const last_stages[])(struct task *) = {
+        bring_files_back, plan_record_finish, log_finish, result_write_receipt, result_write};
     task_fail(task); /* if nothing else ended it, a stage failed */
-    task_stop_clock(task);
-    loop_remove(&task->loop, &task->monitor_watch);
-    if (task->monitor.pid)
-        monitor_finish(&task->monitor);
+    task_stop_guest(task);
     control_unlisten(task);
     approvals_deny_all(task, NULL, "the task has ended");
     terminal_give_back(task);
     network_stop(task);
-    bring_files_back(task);
-    if (!plan_record_finish(task))
-        fail_afterwards(task);
-    if (!log_finish(task))
-        fail_afterwards(task);
-    if (!result_write_receipt(task, &task->error))
-        fail_afterwards(task);
-    if (!result_write(task, &task->error))
-        fail_afterwards(task);
+    for (size_t i = 0; i < ARRAY_COUNT(last_stages); i++)
+        if (!last_stages[i](task))
+            fail_afterwards(task);
     control_finish(task);
     files_close(&task->files);
     if (task->ending.message.text[0])

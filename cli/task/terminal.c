@@ -1,5 +1,11 @@
-#include "cli/task/terminal.h"
-
+/*
+ * A terminal as the task's stdin. The guest edits and echoes lines itself, so the host's terminal
+ * is made raw, but only once the guest asks for input: until then Ctrl-C ends the task, and what is
+ * typed ahead is left for the shell.
+ *
+ * The launcher carries the keys to the monitor through a pipe. It never stops reading, so Ctrl-\
+ * works whatever the guest does, and it can lend the keyboard to a prompt.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -9,9 +15,8 @@
 
 #define UNREAD_KEYS_MAX MIB
 
-static void pass_keys_on(void *context, int events)
+static void pass_keys_on(void *context)
 {
-    (void)events;
     struct task *task = context;
     struct terminal *terminal = &task->terminal;
     char keys[4096];
@@ -19,7 +24,7 @@ static void pass_keys_on(void *context, int events)
     if (size > 0) {
         /* What does not fit is dropped, as by any terminal whose program does not read. */
         (void)!write(terminal->pipe, keys, (size_t)size);
-    } else if (size < 0 ? errno != EAGAIN && errno != EINTR : (events & POLLHUP) != 0) {
+    } else if (size < 0 ? errno != EAGAIN && errno != EINTR : terminal->keys.happened & POLLHUP) {
         terminal_give_back(task);
         terminal->relayed = false;
         close(terminal->pipe);
@@ -37,8 +42,7 @@ bool terminal_relay(struct task *task, int *input)
     fcntl(ends[1], F_SETPIPE_SZ, (int)UNREAD_KEYS_MAX); /* the default size will do if need be */
     terminal->relayed = true;
     terminal->pipe = ends[1];
-    terminal->keys = (struct watch){.fd = *input, .ready = pass_keys_on, .context = task};
-    loop_add(&task->loop, &terminal->keys);
+    loop_watch(&task->loop, &terminal->keys, *input, 0, pass_keys_on, task);
     *input = ends[0];
     return true;
 }
@@ -56,65 +60,56 @@ static void make_raw(const struct terminal *terminal)
     tcsetattr(terminal->keys.fd, TCSANOW, &raw);
 }
 
-/* In the background, stops as any program does that wants the terminal, and the guest with it. */
-static bool reach_foreground(struct task *task)
-{
-    pid_t owner = tcgetpgrp(task->terminal.keys.fd);
-    if (owner < 0 || owner == getpgrp())
-        return true;
-    terminal_suspend(task);
-    return false; /* SIGCONT brings another try */
-}
-
 void terminal_take(struct task *task)
 {
     struct terminal *terminal = &task->terminal;
-    if (!terminal->relayed || !task->monitor.wants_input || terminal->lent || terminal->raw ||
-        task_has_ended(task) || !reach_foreground(task) ||
-        tcgetattr(terminal->keys.fd, &terminal->usual) != 0)
+    if (!terminal->relayed || !task->monitor.heard[MESSAGE_WANTS_INPUT] || terminal->lent ||
+        terminal->keys.events || task->ending.by)
         return;
-    make_raw(terminal);
-    terminal->raw = true;
-    terminal->keys.events = POLLIN;
+    /* In the background it stops, as any program does that wants the terminal, until SIGCONT. */
+    pid_t owner = tcgetpgrp(terminal->keys.fd);
+    if (owner >= 0 && owner != getpgrp()) {
+        terminal_suspend(task);
+    } else if (tcgetattr(terminal->keys.fd, &terminal->usual) == 0) {
+        make_raw(terminal);
+        terminal->keys.events = POLLIN;
+    }
 }
 
 void terminal_give_back(struct task *task)
 {
-    struct terminal *terminal = &task->terminal;
-    if (terminal->raw)
-        tcsetattr(terminal->keys.fd, TCSANOW, &terminal->usual);
-    terminal->raw = false;
-    terminal->keys.events = 0;
+    if (task->terminal.keys.events)
+        tcsetattr(task->terminal.keys.fd, TCSANOW, &task->terminal.usual);
+    task->terminal.keys.events = 0;
 }
 
 void terminal_lend(struct task *task, bool lent)
 {
     task->terminal.lent = lent;
     terminal_give_back(task);
-    if (task->booted && !task_has_ended(task)) {
+    if (task->booted && !task->ending.by) {
         monitor_hold_streams(&task->monitor, lent);
         task_notice_monitor(task);
     }
 }
 
-struct winsize terminal_size(const struct task *task)
+struct console_size terminal_size(const struct task *task)
 {
     struct winsize size = {0};
-    int fd = task->terminal.relayed ? STDIN_FILENO : STDOUT_FILENO;
-    ioctl(fd, TIOCGWINSZ, &size);
-    return size;
+    ioctl(task->terminal.relayed ? STDIN_FILENO : STDOUT_FILENO, TIOCGWINSZ, &size);
+    return (struct console_size){size.ws_row, size.ws_col};
 }
 
 void terminal_refresh(struct task *task)
 {
-    if (!task->booted || task_has_ended(task))
+    if (!task->booted || task->ending.by)
         return;
-    if (task->terminal.raw)
+    if (task->terminal.keys.events)
         make_raw(&task->terminal); /* after SIGSTOP, the shell has put its own modes back */
     terminal_take(task);
-    struct winsize size = terminal_size(task);
-    if (size.ws_row)
-        monitor_resize(&task->monitor, size.ws_row, size.ws_col);
+    struct console_size size = terminal_size(task);
+    if (size.rows)
+        monitor_resize(&task->monitor, size);
 }
 
 static void signal_monitor(const struct task *task, int number)
@@ -125,8 +120,7 @@ static void signal_monitor(const struct task *task, int number)
 
 void terminal_suspend(struct task *task)
 {
-    sigset_t stop;
-    sigemptyset(&stop);
+    sigset_t stop = {0};
     sigaddset(&stop, SIGTSTP);
     terminal_give_back(task);
     signal_monitor(task, SIGSTOP);

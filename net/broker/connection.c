@@ -82,9 +82,8 @@ static void serve_http(struct connection *connection)
     }
 }
 
-static void client_hung_up(void *context, int events)
+static void client_hung_up(void *context)
 {
-    (void)events;
     struct connection *connection = context;
     struct request *request = connection->request;
     connection->hangup.events = 0;
@@ -114,7 +113,7 @@ static void serve(struct broker *broker, int client, struct endpoint endpoint)
         .route = route,
         .endpoint = endpoint,
         .authority = authority,
-        .hangup = {client, POLLHUP, 0, client_hung_up, &connection},
+        .hangup = {client, POLLHUP, 0, client_hung_up, &connection, 0},
         .client.fd = client,
     };
     broker->connection_count++;

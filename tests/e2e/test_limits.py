@@ -58,8 +58,8 @@ def cpu_seconds(pids):
 
 
 def assert_share(launcher, share, seconds=0.6):
-    """Measures all of the launcher's children from outside, and sees that they still advance."""
-    pids = children_of(launcher).values()
+    """Measures the launcher and its children from outside, and sees that they still advance."""
+    pids = [launcher, *children_of(launcher).values()]
     began, before = time.monotonic(), cpu_seconds(pids)
     time.sleep(seconds)
     used, window = cpu_seconds(pids) - before, time.monotonic() - began
@@ -71,6 +71,48 @@ def assert_share(launcher, share, seconds=0.6):
 def assert_rate(used, names, rate, least):
     moved = sum(used[name] for name in names)
     assert least <= moved <= 1.1 * rate * used["time_ms"] / 1000
+
+
+def assert_named(outcome, limit):
+    """On stderr, in the result, and in the log: when it bit, and in the last record."""
+    assert outcome.err.count(f"cordon: the task is held back by its {limit} limit\n") == 1
+    records = [json.loads(line) for line in Path(outcome.result["log"]).read_text().splitlines()]
+    assert [record["limit"] for record in records if record["event"] == "limit"] == [limit]
+    assert outcome.result["held_back_by"] == records[-1]["held_back_by"] == [limit]
+
+
+def test_only_a_throttle_that_bites_is_named(cordon, probe):
+    ample = "--limit", "disk_rate=1T/s", "--limit", "net_rate=1K/s"
+    slowed = cordon.run(*ample, "--limit", "cpu=10%", "--limit", "cpu_time=30ms",
+                        "--log", cordon.folder / "log", probe, "--", "spin")
+    assert_named(slowed.expect(124), "cpu")
+    free = cordon.run(*ample, probe, "--", "disk_flood", 1).expect()
+    assert "held back" not in free.err and "held_back_by" not in free.result
+
+
+def test_the_cap_on_held_writes_is_named_after_any_number_of_denials(task):
+    control = task.start_controlled()
+    for number in range(25):
+        assert task.request(f"GET /shut/{number}").startswith("403")
+    for _ in range(64):
+        task.send("POST /a x")
+        assert control.event()["event"] == "approval"
+    assert task.request("POST /a x").startswith("403")
+    control.ask("stop")
+    outcome = task.finish(143)
+    outcome.result = task.result()
+    assert_named(outcome, "held_writes")
+
+
+def test_the_launchers_work_is_in_the_cpu_time(cordon, shell):
+    steps = Steps(cordon, "--limit", AMPLE, shell)
+    request = json.dumps({"op": "status", "req": list(range(20000))})
+    with contextlib.suppress(BrokenPipeError):
+        for _ in range(10 * AMPLE_MS):  # each takes milliseconds to parse, and no guest runs
+            steps.send(request)
+            if "event" in steps.read():
+                break
+    assert "cpu_time limit" in finish(steps.process, b"").expect(124).err
 
 
 def test_cpu_time_ends_the_task_and_is_named(cordon, hog):
@@ -111,7 +153,9 @@ def test_table_has_only_the_limits_that_were_set(cordon, shell):
 
 
 def test_disk_requests_are_late_but_done_on_return(cordon, probe):
-    outcome = cordon.run("--limit", "disk_rate=50M/s", probe, "--", "disk_flood", 2).expect()
+    outcome = cordon.run("--limit", "disk_rate=50M/s", "--log", cordon.folder / "log",
+                         probe, "--", "disk_flood", 2).expect()
+    assert_named(outcome, "disk_rate")
     assert_rate(outcome.result["used"], ["disk_read"], 50 * MIB, 16 * MIB)
 
 
@@ -141,6 +185,7 @@ def test_net_rate_holds_both_ways_and_loses_nothing(cordon):
                            grants={"echo": server.tcp_grant()}, limits={"net_rate": "4M/s"})
         outcome = cordon.run("--trust", spec, input=data).expect()
     assert outcome.stdout == data
+    assert_named(outcome, "net_rate")
     assert_rate(outcome.result["used"], ["net_sent", "net_received"], 4 * MIB, 2 * MIB)
 
 

@@ -255,6 +255,20 @@ def test_warm_cache(cordon):
     assert not warm_files(cordon) and cordon("warm", "list").expect().out == ""
 
 
+def test_the_least_recently_used_warm_starts_go_past_4_gib(cordon, shell):
+    cordon.use_fresh_home()
+    cordon.run("--warm", shell).expect()
+    first, = warm_files(cordon)
+    older, newer = first.with_name("a" * 64), first.with_name("b" * 64)
+    for used, path in enumerate([older, newer]):
+        path.touch()
+        os.truncate(path, 3 << 30)  # all of it a hole
+        os.utime(path, (used, used))
+    first.unlink()
+    cordon.run("--warm", shell).expect()
+    assert set(warm_files(cordon)) == {first, newer}
+
+
 def test_much_early_output_keeps_no_warm_start(cordon, shell):
     cordon.use_fresh_home()
     outcome = cordon.run("--warm", shell, "--", "-c", "head -c 70000 /dev/zero; cat").expect()

@@ -39,13 +39,13 @@ void fuzz_control(struct input input)
     struct task task = {0};
     int requests = file_of(input), output = file_of((struct input){0});
     struct control_client *client = control_add_client(&task, requests, output);
-    while (client->unsent.size || !(client->left || task_has_ended(&task)))
+    while (client->unsent.size || !(client->left || task.ending.by))
         loop_turn(&task.loop);
 
     struct buffer replies = {0};
     file_take(output, &replies);
     size_t asked = count_requests(input), answered = count_replies(&replies);
-    REQUIRE(task_has_ended(&task) ? answered && answered <= asked : answered == asked);
+    REQUIRE(task.ending.by ? answered && answered <= asked : answered == asked);
     buffer_free(&replies);
     buffer_free(&client->received);
     free(task.loop.watches);

@@ -8,21 +8,21 @@
 static struct loop loop;
 static int reads, deadlines;
 
-static void count(void *context, int events)
+static void count(void *watch)
 {
-    (void)context;
-    *(events ? &reads : &deadlines) += 1;
+    *(((struct watch *)watch)->happened ? &reads : &deadlines) += 1;
 }
 
-static struct watch always_ready(void (*ready)(void *, int), void *context)
+static struct watch always_ready(void (*ready)(void *), void *context)
 {
-    return (struct watch){open("/dev/zero", O_RDONLY), POLLIN, 0, ready, context};
+    return (struct watch){open("/dev/zero", O_RDONLY), POLLIN, .ready = ready, .context = context};
 }
 
 START_TEST(a_deadline_fires_once_and_never_early)
 {
     uint64_t due = loop_now() + 5 * NS_PER_MS;
-    struct watch watch = _i ? always_ready(count, NULL) : (struct watch){.ready = count};
+    struct watch watch = always_ready(count, &watch);
+    watch.events = _i ? POLLIN : 0;
     watch.deadline = due;
     loop_add(&loop, &watch);
     while (!deadlines)
@@ -33,14 +33,13 @@ START_TEST(a_deadline_fires_once_and_never_early)
 }
 END_TEST
 
-static void remove_and_crowd(void *victim, int events)
+static void remove_and_crowd(void *victim)
 {
-    (void)events;
     static struct watch crowd[100];
     loop_remove(&loop, victim);
     free(victim);
     for (size_t i = 0; i < sizeof crowd / sizeof *crowd; i++) {
-        crowd[i] = (struct watch){.deadline = 1, .ready = count};
+        crowd[i] = (struct watch){.deadline = 1, .ready = count, .context = &crowd[i]};
         loop_add(&loop, &crowd[i]);
     }
 }
@@ -48,8 +47,8 @@ static void remove_and_crowd(void *victim, int events)
 START_TEST(a_callback_may_add_and_remove)
 {
     struct watch *victim = malloc(sizeof *victim);
-    struct watch first = always_ready(remove_and_crowd, victim), last = always_ready(count, NULL);
-    *victim = always_ready(count, NULL);
+    struct watch first = always_ready(remove_and_crowd, victim), last = always_ready(count, &last);
+    *victim = always_ready(count, victim);
     loop_add(&loop, &first);
     loop_add(&loop, victim);
     loop_add(&loop, &last);
@@ -61,15 +60,14 @@ START_TEST(a_callback_may_add_and_remove)
 }
 END_TEST
 
-static void silence(void *other, int events)
+static void silence(void *other)
 {
-    (void)events;
     ((struct watch *)other)->events = 0;
 }
 
 START_TEST(a_watch_that_was_just_turned_off_is_not_called)
 {
-    struct watch second = always_ready(count, NULL), first = always_ready(silence, &second);
+    struct watch second = always_ready(count, &second), first = always_ready(silence, &second);
     loop_add(&loop, &first);
     loop_add(&loop, &second);
     loop_turn(&loop);

@@ -1,8 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
-#include "cli/task/prompt_text.h"
+#include "cli/task/approvals.h"
 #include "tests/unit/unit.h"
 
 static bool render(struct buffer *out, const struct buffer *body, size_t columns, bool whole)
@@ -10,7 +11,8 @@ static bool render(struct buffer *out, const struct buffer *body, size_t columns
     json_t *facts = json_pack("{ss ss ss ss s[{ss ss}]}", "grant", "api", "method", "POST", "url",
                               "https://api.test/a", "digest", "sha256:00", "headers", "name", "X",
                               "value_base64", "G1syShs=");
-    bool cut = prompt_text_write(out, facts, body, columns, whole);
+    json_set_bytes(facts, "body", body->data, body->size);
+    bool cut = prompt_text_write(out, facts, columns, whole);
     json_decref(facts);
     return cut;
 }

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "cli/task/secret_text.h"
+#include "cli/task/network.h"
 #include "tests/unit/unit.h"
 
 #define NOW 1700000000

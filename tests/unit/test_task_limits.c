@@ -1,0 +1,58 @@
+/* The launcher's limits that a guest would take too long to reach, or cannot reach by itself. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "cli/files/state.h"
+#include "cli/task/task.h"
+#include "tests/unit/unit.h"
+
+static struct task task;
+static struct options options;
+
+START_TEST(a_full_log_ends_the_task_as_a_limit)
+{
+    char path[] = "/tmp/cordon-log-XXXXXX";
+    CLEANUP(close_fd) int fd = mkstemp(path);
+    ck_assert(task_begin(&task, &options) && audit_open(&task.log.audit, path, &task.error));
+    unlink(path);
+    task.log.id[0] = '0';
+    task.booted = true;
+    task.log.audit.written = AUDIT_TASK_MAX - 10;
+    ck_assert(!log_record(&task, "request", json_object(), false));
+    ck_assert_int_eq(task.ending.status, 137);
+    ck_assert_ptr_nonnull(strstr(task.ending.message.text, "is full"));
+
+    CLEANUP(buffer_free) struct buffer log = {0};
+    ck_assert(log_finish(&task) && read_to_end(fd, &log, MIB));
+    ck_assert_ptr_nonnull(strstr(log.data, "\"ended_by\":\"limit\",\"limit\":\"log\""));
+}
+END_TEST
+
+START_TEST(a_file_helpers_cpu_time_is_the_tasks)
+{
+    static struct file_grant_state state;
+    const char *argv[] = {"/bin/sh", "-c", "while :; do :; done", NULL};
+    ck_assert(task_begin(&task, &options));
+    ck_assert(process_spawn(&state.helper, &(struct spawn){argv[0], .argv = argv}, &task.error));
+    task.files = (struct files){.grants[0].state = &state, .count = 1};
+    task.limits = (struct limits){.time_ms = 60000, .cpu_time_ms = 50};
+    uint64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    limits_start(&task);
+    while (task_turn(&task))
+        continue;
+    limits_stop(&task);
+    process_kill(&state.helper);
+    ck_assert_str_eq(task.ending.limit, "cpu_time");
+    ck_assert_uint_ge(task.clock.cpu_used, 50 * NS_PER_MS);
+    ck_assert_uint_lt(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before, 25 * NS_PER_MS);
+}
+END_TEST
+
+void unit_add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_full_log_ends_the_task_as_a_limit);
+    tcase_add_test(tests, a_file_helpers_cpu_time_is_the_tasks);
+}

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "guest/abi/erofs.h"
 
 #define INLINE_MAX (EROFS_BLOCK_SIZE - sizeof(struct erofs_inode))
@@ -25,14 +24,15 @@ static uint32_t start_block(struct erofs_writer *writer)
     return (uint32_t)(writer->size / EROFS_BLOCK_SIZE);
 }
 
-static bool put(struct erofs_writer *writer, const void *bytes, size_t size, struct error *error)
+/* Zeros are left as a hole. */
+static bool put(struct erofs_writer *writer, const char *bytes, size_t size, struct error *error)
 {
     if (writer->size + size > (uint64_t)UINT32_MAX * EROFS_BLOCK_SIZE)
         return fail(error, "the files take more than 16 TiB");
-    if (bytes && !pwrite_all(writer->fd, bytes, size, writer->offset + writer->size))
-        return fail_errno(error, "cannot store the files");
     writer->size += size;
-    return true;
+    return !bytes || (!*bytes && memcmp(bytes, bytes + 1, size - 1) == 0) ||
+           pwrite_all(writer->fd, bytes, size, writer->offset + writer->size - size) ||
+           fail_errno(error, "cannot store the files");
 }
 
 bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const void *bytes,
@@ -48,11 +48,6 @@ bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const voi
     }
     file->size += size;
     return put(writer, bytes, size, error);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
 }
 
 static void encode_directory_block(const struct tree_entry *entries, size_t count,
@@ -75,66 +70,57 @@ static void encode_directory_block(const struct tree_entry *entries, size_t coun
         buffer_append_text(out, entries[i].name);
 }
 
-static void pad(struct buffer *out, size_t unit)
+static void pad(struct buffer *out, size_t size)
 {
-    size_t size = round_up(out->size, unit) - out->size;
     memset(buffer_reserve(out, size), 0, size);
     buffer_commit(out, size);
 }
 
-static void encode_directory(struct tree_node *directory, struct buffer *out)
+/* Fills an empty list with a directory's entries, "." and ".." among them. Returns their count. */
+static size_t list_entries(struct tree_node *node, struct buffer *list)
 {
-    size_t count;
-    struct tree_entry *entries = tree_list(directory, &count);
-    entries = xreallocarray(entries, count + 2, sizeof *entries);
-    entries[count++] = (struct tree_entry){".", directory};
-    entries[count++] = (struct tree_entry){"..", directory->parent};
-    qsort(entries, count, sizeof *entries, compare_names);
-
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        for (size_t used = 0; end < count; end++) {
-            used += sizeof(struct erofs_dirent) + strlen(entries[end].name);
-            if (used > EROFS_BLOCK_SIZE)
-                break;
-        }
-        pad(out, EROFS_BLOCK_SIZE);
-        encode_directory_block(entries + first, end - first, out);
-    }
-    free(entries);
+    if (!S_ISDIR(node->mode))
+        return 0;
+    struct tree_entry dots[] = {{".", node}, {"..", node->parent}};
+    buffer_append(list, dots, sizeof dots);
+    tree_append_entries(node, list);
+    qsort(list->data, list->size / sizeof *dots, sizeof *dots, tree_compare_entries);
+    return list->size / sizeof *dots;
 }
 
 /* Replaces `out` with the bytes that the metadata holds for a node: none for a regular file. */
 static void encode_body(struct tree_node *node, struct buffer *out)
 {
+    CLEANUP(buffer_free) struct buffer list = {0};
+    size_t count = list_entries(node, &list);
+    const struct tree_entry *entries = (struct tree_entry *)list.data;
     out->size = 0;
     buffer_append_text(out, S_ISLNK(node->mode) ? node->target : "");
-    if (S_ISDIR(node->mode))
-        encode_directory(node, out);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        for (size_t used = 0; end < count; end++)
+            if ((used += sizeof(struct erofs_dirent) + strlen(entries[end].name)) >
+                EROFS_BLOCK_SIZE)
+                break;
+        pad(out, -out->size % EROFS_BLOCK_SIZE);
+        encode_directory_block(entries + first, end - first, out);
+    }
 }
 
 /* Lists the nodes that a path leads to, numbers them and counts their links. */
-static size_t list_nodes(struct tree *tree, struct tree_node **nodes)
+static size_t list_nodes(struct tree_node *root, struct tree_node **nodes)
 {
-    uint32_t count = 0;
-    nodes[count++] = tree->root;
-    tree->root->number = count;
-    tree->root->links = 1; /* its own ".." */
+    uint32_t count = root->number = 1;
+    nodes[0] = root;
     for (size_t next = 0; next < count; next++) {
-        if (!S_ISDIR(nodes[next]->mode))
-            continue;
-        nodes[next]->links++;
-        size_t entry_count;
-        struct tree_entry *entries = tree_list(nodes[next], &entry_count);
-        for (size_t i = 0; i < entry_count; i++) {
-            struct tree_node *node = entries[i].node;
-            if (S_ISDIR(node->mode))
-                nodes[next]->links++;
-            if (node->links++ == 0) {
+        CLEANUP(buffer_free) struct buffer list = {0};
+        for (size_t i = 0, end = list_entries(nodes[next], &list); i < end; i++) {
+            struct tree_node *node = ((struct tree_entry *)list.data)[i].node;
+            node->links++;
+            if (!node->number) {
                 nodes[count++] = node;
                 node->number = count;
             }
         }
-        free(entries);
     }
     return count;
 }
@@ -142,7 +128,7 @@ static size_t list_nodes(struct tree *tree, struct tree_node **nodes)
 /* Gives each node its nid, and returns the size of all the inodes in whole blocks. */
 static uint64_t place_inodes(struct tree_node **nodes, size_t count)
 {
-    struct buffer body = {0};
+    CLEANUP(buffer_free) struct buffer body = {0};
     uint64_t offset = sizeof(struct erofs_inode); /* a nid of 0 would be inode number 0 on Linux */
     for (size_t i = 0; i < count; i++) {
         encode_body(nodes[i], &body);
@@ -152,7 +138,6 @@ static uint64_t place_inodes(struct tree_node **nodes, size_t count)
         nodes[i]->nid = offset / EROFS_SLOT_SIZE;
         offset += round_up(size, EROFS_SLOT_SIZE);
     }
-    buffer_free(&body);
     return round_up(offset, EROFS_BLOCK_SIZE);
 }
 
@@ -167,13 +152,13 @@ static void encode_inode(const struct tree_node *node, const struct buffer *body
         .number = node->number,
         .mtime = node->mtime.tv_sec,
         .mtime_ns = (uint32_t)node->mtime.tv_nsec,
-        .links = node->links,
+        .links = MAX(node->links, 1), /* a lone file has no name */
     };
     size_t offset = node->nid * EROFS_SLOT_SIZE;
     if (body->size > INLINE_MAX) {
         inode.first_block = meta_block + (uint32_t)(meta->size / EROFS_BLOCK_SIZE);
         buffer_append(meta, body->data, body->size);
-        pad(meta, EROFS_BLOCK_SIZE);
+        pad(meta, -meta->size % EROFS_BLOCK_SIZE);
     } else if (body->size > 0) {
         inode.format = EROFS_FORMAT_INLINE;
         memcpy(meta->data + offset + sizeof inode, body->data, body->size);
@@ -184,20 +169,14 @@ static void encode_inode(const struct tree_node *node, const struct buffer *body
 bool erofs_finish(struct erofs_writer *writer, struct tree *tree, struct error *error)
 {
     struct tree_node **nodes = xcalloc(tree->entry_count + 1, sizeof(struct tree_node *));
-    size_t count = list_nodes(tree, nodes);
-    size_t inodes_size = place_inodes(nodes, count);
+    size_t count = list_nodes(tree->root, nodes);
     uint32_t meta_block = start_block(writer);
-
-    struct buffer meta = {0}, body = {0};
-    memset(buffer_reserve(&meta, inodes_size), 0, inodes_size);
-    buffer_commit(&meta, inodes_size);
+    CLEANUP(buffer_free) struct buffer meta = {0}, body = {0};
+    pad(&meta, place_inodes(nodes, count));
     for (size_t i = 0; i < count; i++) {
         encode_body(nodes[i], &body);
         encode_inode(nodes[i], &body, meta_block, &meta);
     }
-    bool ok = put(writer, meta.data, meta.size, error);
-    buffer_free(&meta);
-    buffer_free(&body);
     free(nodes);
 
     struct erofs_super super = {
@@ -205,10 +184,10 @@ bool erofs_finish(struct erofs_writer *writer, struct tree *tree, struct error *
         .block_bits = EROFS_BLOCK_BITS,
         .root_nid = (uint16_t)tree->root->nid,
         .inodes = count,
-        .blocks = (uint32_t)(writer->size / EROFS_BLOCK_SIZE),
+        .blocks = meta_block + (uint32_t)(meta.size / EROFS_BLOCK_SIZE),
         .meta_block = meta_block,
     };
-    return ok &&
+    return put(writer, meta.data, meta.size, error) &&
            (pwrite_all(writer->fd, &super, sizeof super, writer->offset + EROFS_SUPER_OFFSET) ||
             fail_errno(error, "cannot store the files"));
 }

@@ -24,8 +24,8 @@ struct erofs_writer {
 };
 
 /*
- * Adds to a regular file's data; NULL adds zeros, as a hole. Files come in any order, but each
- * one's pieces come together.
+ * Adds to a regular file's data; NULL adds zeros. Zeros become a hole. Files come in any order, but
+ * each one's pieces come together.
  */
 bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const void *bytes,
                   size_t size, struct error *error);

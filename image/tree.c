@@ -6,10 +6,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/buffer.h"
 #include "guest/abi/erofs.h"
 
-static int compare_entries(const void *a, const void *b)
+int tree_compare_entries(const void *a, const void *b)
 {
     return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
 }
@@ -41,27 +40,28 @@ void tree_free(struct tree *tree)
     }
 }
 
-static bool insert(struct tree *tree, struct tree_node *directory, const char *name,
-                   struct tree_node *node, struct error *error)
+bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,
+               struct tree_node *node, struct error *error)
 {
     size_t length = strlen(name);
+    if (S_ISDIR(node->mode) && node->parent)
+        return fail(error, "\"%s\" is a hard link to a folder", name);
     if (length > EROFS_NAME_MAX)
         return fail(error, "a name is longer than %d bytes: %.64s...", EROFS_NAME_MAX, name);
     if (length == 0 || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return fail(error, "\"%s\" is not a file name", name);
     if (!S_ISDIR(directory->mode))
         return fail(error, "\"%s\" is inside something that is not a folder", name);
-    if (tree_find(directory, name))
+    if (tfind(&(struct tree_entry){.name = name}, &directory->entries, tree_compare_entries))
         return fail(error, "\"%s\" appears twice in one folder", name);
     if (tree->entry_count == TREE_ENTRIES_MAX)
         return fail(error, "there are more than %d files", TREE_ENTRIES_MAX);
 
     struct tree_entry *entry = xcalloc(1, sizeof *entry + length + 1);
     *entry = (struct tree_entry){memcpy(entry + 1, name, length + 1), node};
-    if (!tsearch(entry, &directory->entries, compare_entries)) {
-        free(entry);
-        return fail(error, "out of memory");
-    }
+    if (!tsearch(entry, &directory->entries, tree_compare_entries))
+        abort(); /* out of memory */
+    node->name = node->name ?: entry->name;
     tree->entry_count++;
     return true;
 }
@@ -70,51 +70,20 @@ static bool check_kind(const char *name, mode_t mode, const char *target, struct
 {
     if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode))
         return fail(error, "\"%s\" is not a regular file, a folder or a symbolic link", name);
-    if (S_ISLNK(mode) && (!target || !*target || strlen(target) > EROFS_TARGET_MAX))
-        return fail(error, "the target of \"%s\" is empty, or longer than %d bytes", name,
-                    EROFS_TARGET_MAX);
-    return true;
+    return !S_ISLNK(mode) || (target && *target && strlen(target) <= EROFS_TARGET_MAX) ||
+           fail(error, "the target of \"%s\" is empty, or longer than %d bytes", name,
+                EROFS_TARGET_MAX);
 }
 
 struct tree_node *tree_add(struct tree *tree, struct tree_node *directory, const char *name,
                            mode_t mode, const char *target, struct error *error)
 {
-    if (!check_kind(name, mode, target, error))
-        return NULL;
     struct tree_node *node = new_node(tree, mode);
+    if (!check_kind(name, mode, target, error) || !tree_link(tree, directory, name, node, error))
+        return NULL;
     node->parent = directory;
-    if (S_ISLNK(mode))
-        node->target = xstrdup(target);
-    return insert(tree, directory, name, node, error) ? node : NULL;
-}
-
-bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,
-               struct tree_node *node, struct error *error)
-{
-    if (S_ISDIR(node->mode))
-        return fail(error, "\"%s\" is a hard link to a folder", name);
-    return insert(tree, directory, name, node, error);
-}
-
-static struct tree_entry *find_entry(const struct tree_node *directory, const char *name)
-{
-    struct tree_entry **found =
-        tfind(&(struct tree_entry){.name = name}, &directory->entries, compare_entries);
-    return found ? *found : NULL;
-}
-
-struct tree_node *tree_find(const struct tree_node *directory, const char *name)
-{
-    struct tree_entry *entry = find_entry(directory, name);
-    return entry ? entry->node : NULL;
-}
-
-void tree_remove(struct tree_node *directory, const char *name)
-{
-    struct tree_entry *entry = find_entry(directory, name);
-    if (entry)
-        tdelete(entry, &directory->entries, compare_entries);
-    free(entry);
+    node->target = S_ISLNK(mode) ? xstrdup(target) : NULL;
+    return node;
 }
 
 static void list_entry(const void *slot, VISIT visit, void *list)
@@ -123,10 +92,7 @@ static void list_entry(const void *slot, VISIT visit, void *list)
         buffer_append(list, *(struct tree_entry *const *)slot, sizeof(struct tree_entry));
 }
 
-struct tree_entry *tree_list(const struct tree_node *directory, size_t *count)
+void tree_append_entries(const struct tree_node *directory, struct buffer *list)
 {
-    struct buffer list = {0};
-    twalk_r(directory->entries, list_entry, &list);
-    *count = list.size / sizeof(struct tree_entry);
-    return (struct tree_entry *)list.data;
+    twalk_r(directory->entries, list_entry, list);
 }

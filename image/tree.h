@@ -1,9 +1,7 @@
 /* A file tree in memory, without its files' data: what image/erofs_writer.h writes out. */
 #pragma once
 
-#include <stdint.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "base/error.h"
 
@@ -14,7 +12,8 @@ struct tree_node {
     struct timespec mtime;    /* the caller may change it */
     uint64_t size;            /* of a regular file's data so far */
     char *target;             /* a symbolic link's */
-    struct tree_node *parent; /* a directory's; the root is its own */
+    struct tree_node *parent; /* the directory that it was added to; the root is its own */
+    const char *name;         /* its first, while that is not removed; NULL for the root */
     void *data;               /* the caller's */
 
     /* The rest belongs to the tree and the writer. */
@@ -40,8 +39,8 @@ void tree_init(struct tree *tree);
 void tree_free(struct tree *tree);
 
 /*
- * Adds a directory, a regular file, or a symbolic link to `target` (otherwise NULL). Returns NULL
- * for another type, a bad target, a name that is taken, too long, empty, ".", ".." or holds a
+ * Adds a directory, a regular file, or a symbolic link to `target` (otherwise ignored). Returns
+ * NULL for another type, a bad target, a name that is taken, too long, empty, ".", ".." or holds a
  * slash, a `directory` that is not one, or too many entries. So hostile names are safe here.
  */
 struct tree_node *tree_add(struct tree *tree, struct tree_node *directory, const char *name,
@@ -51,11 +50,6 @@ struct tree_node *tree_add(struct tree *tree, struct tree_node *directory, const
 bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,
                struct tree_node *node, struct error *error);
 
-/* Finds one name, following no link. NULL if it is absent or `directory` is not one. */
-struct tree_node *tree_find(const struct tree_node *directory, const char *name);
-
-/* Drops a name, if it is there, and with it whatever only that name led to. */
-void tree_remove(struct tree_node *directory, const char *name);
-
-/* Returns a directory's entries in strcmp order, in an array that the caller frees. */
-struct tree_entry *tree_list(const struct tree_node *directory, size_t *count);
+/* Appends a struct tree_entry for each name in the directory, in this order: that of strcmp. */
+void tree_append_entries(const struct tree_node *directory, struct buffer *list);
+int tree_compare_entries(const void *a, const void *b);

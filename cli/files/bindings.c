@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "cli/files/state.h"
+#include "cli/files/files.h"
 
 /* The path that `path` will have, without links, once its missing folders are made. */
 static char *resolve(const char *path)
@@ -14,109 +14,91 @@ static char *resolve(const char *path)
     char *real = realpath(path, NULL);
     if (real || errno != ENOENT)
         return real;
-    char *for_name = xstrdup(path), *for_parent = xstrdup(path);
+    CLEANUP(free_text) char *for_name = xstrdup(path), *for_parent = xstrdup(path);
     const char *name = basename(for_name);
+    CLEANUP(free_text)
     char *parent =
         strcmp(name, ".") != 0 && strcmp(name, "..") != 0 ? resolve(dirname(for_parent)) : NULL;
-    if (parent)
-        real = xasprintf("%s/%s", parent[1] ? parent : "", name);
-    free(parent);
-    free(for_parent);
-    free(for_name);
-    return real;
+    return parent ? xasprintf("%s/%s", parent[1] ? parent : "", name) : NULL;
 }
 
-static bool check_type(const struct file_grant *file, const char *path, struct error *error)
+static bool check_type(enum grant_kind kind, mode_t mode, const char *path, struct error *error)
 {
-    mode_t mode = file->state->status.st_mode;
-    switch (file->grant->kind) {
-    case GRANT_INPUT:
+    if (kind == GRANT_INPUT)
         return S_ISDIR(mode) || S_ISREG(mode) ||
                fail(error, "%s is not a folder or a regular file", path);
-    case GRANT_DISK:
+    if (kind == GRANT_DISK)
         return S_ISREG(mode) || S_ISBLK(mode) ||
                fail(error, "%s is not a regular file or a block device", path);
-    default:
-        return !file->state->exists || S_ISDIR(mode) || fail(error, "%s is not a folder", path);
-    }
+    return S_ISDIR(mode) || fail(error, "%s is not a folder", path);
 }
 
 static bool overlap(const struct file_grant *a, const struct file_grant *b)
 {
-    const struct stat *left = &a->state->status, *right = &b->state->status;
     return path_is_within(a->host_path, b->host_path) ||
            path_is_within(b->host_path, a->host_path) ||
-           (a->state->exists && b->state->exists && left->st_dev == right->st_dev &&
-            left->st_ino == right->st_ino);
+           (a->status.st_mode && a->status.st_dev == b->status.st_dev &&
+            a->status.st_ino == b->status.st_ino);
 }
 
 static bool bind_grant(struct files *files, const struct grant *grant, const char *path,
                        struct error *error)
 {
     struct file_grant *file = &files->grants[files->count++];
-    struct file_grant_state *state = xcalloc(1, sizeof *state);
-    *state = (struct file_grant_state){.folder = -1, .target = -1, .report = -1};
-    *file = (struct file_grant){grant,         .lower_fd = -1,  .spill_fd = -1,
-                                .disk_fd = -1, .export_fd = -1, .state = state};
+    *file = (struct file_grant){grant, .facts = json_object()};
+    file->lower_fd = file->spill_fd = file->disk_fd = file->export_fd = -1;
+    file->folder = file->target = file->report = -1;
     if (!*path)
         return fail(error, "the path is empty");
-    state->exists = stat(path, &state->status) == 0;
+    bool exists = stat(path, &file->status) == 0;
     bool may_be_new = grant->kind == GRANT_OUTPUT || grant->kind == GRANT_VOLUME;
-    if (!state->exists && strncmp(path, "~/", 2) == 0)
+    if (!exists && strncmp(path, "~/", 2) == 0)
         return fail(error, "the shell did not expand the ~ in %s: use $HOME", path);
-    if (!state->exists && !(may_be_new && errno == ENOENT))
-        return fail_errno(error, "cannot use %s", path);
-    if (!check_type(file, path, error))
+    if (exists && !check_type(grant->kind, file->status.st_mode, path, error))
         return false;
-    file->host_path = resolve(path);
-    if (!file->host_path)
+    if ((!exists && !(may_be_new && errno == ENOENT)) || !(file->host_path = resolve(path)))
         return fail_errno(error, "cannot use %s", path);
     for (const struct file_grant *other = files->grants; other < file; other++)
         if ((grant->writable || other->grant->writable) && overlap(file, other))
-            return fail(error,
-                        "%s overlaps the binding of %s, and a writable binding must overlap "
-                        "no other",
-                        path, other->grant->name);
+            return fail(
+                error,
+                "%s overlaps the binding of %s, and a writable binding must overlap no other", path,
+                other->grant->name);
     return true;
 }
 
-/* The PATH of NAME=PATH if it has this name, or NULL. */
-static const char *path_for(const char *binding, const char *name)
+/* Finds the grant that NAME=PATH names, and puts PATH at that grant's index. */
+static bool sort_binding(const struct table *table, uint64_t without, const char *binding,
+                         const char **paths, struct error *error)
 {
-    size_t length = strlen(name);
-    return strncmp(binding, name, length) == 0 && binding[length] == '=' ? binding + length + 1
-                                                                         : NULL;
-}
-
-static bool check_named_grant(const struct table *table, uint64_t without, const char *binding,
-                              struct error *error)
-{
-    for (const struct grant *grant = table->grants; grant < table->grants + table->grant_count;
-         grant++)
-        if (!grant_is_network(grant) && path_for(binding, grant->name))
-            return !(without & grant_bit(table, grant)) ||
-                   fail(error, "%s is named by both --bind and --without", grant->name);
-    return fail(error, "--bind %s: the task has no file grant of that name; see `cordon inspect`",
-                binding);
+    const char *equals = strchrnul(binding, '=');
+    CLEANUP(free_text) char *name = xstrndup(binding, (size_t)(equals - binding));
+    const struct grant *grant = table_grant(table, name);
+    if (!*equals || !grant || grant_is_network(grant))
+        return fail(error,
+                    "--bind %s: the task has no file grant of that name; see `cordon inspect`",
+                    binding);
+    paths[grant - table->grants] = equals + 1;
+    return !(without & grant_bit(table, grant)) ||
+           fail(error, "%s is named by both --bind and --without", name);
 }
 
 bool files_open(struct files *files, const struct table *table, uint64_t without,
                 const char *const *bindings, size_t binding_count, struct error *error)
 {
+    const char *paths[TABLE_GRANTS_MAX] = {0};
     for (size_t i = 0; i < binding_count; i++)
-        if (!check_named_grant(table, without, bindings[i], error))
+        if (!sort_binding(table, without, bindings[i], paths, error))
             return false;
-    for (const struct grant *grant = table->grants; grant < table->grants + table->grant_count;
-         grant++) {
+    for (size_t i = 0; i < table->grant_count; i++) {
+        const struct grant *grant = &table->grants[i];
+        const char *name = grant->name, *kind = grant_kind_name(grant->kind);
         if (grant_is_network(grant) || (without & grant_bit(table, grant)))
             continue;
-        const char *path = NULL, *name = grant->name, *kind = grant_kind_name(grant->kind);
-        for (size_t i = 0; i < binding_count && !path; i++)
-            path = path_for(bindings[i], name);
-        if (!path)
+        if (!paths[i])
             return fail(error, "the %s %s (%s) needs --bind %s=PATH, or --without %s", kind, name,
                         grant->path, name, name);
-        if (!bind_grant(files, grant, path, error))
+        if (!bind_grant(files, grant, paths[i], error))
             return fail(error, "%s %s: %s", kind, name, error->text);
     }
     return true;

@@ -4,24 +4,7 @@
  */
 #pragma once
 
-#include <string.h>
-
-#include "base/buffer.h"
 #include "image/tree.h"
-
-/* Each node's `data` is its first name. A function that is NULL has nothing to do. */
-struct export_sink {
-    void *context;
-    /* A folder, a file or a symbolic link, in the folder that is open. */
-    bool (*add)(void *context, const struct tree_node *node, struct error *error);
-    bool (*link)(void *context, const char *name, const struct tree_node *file,
-                 struct error *error);
-    /* Offsets only grow, and stay within the size that `finish` will give. */
-    bool (*write)(void *context, struct tree_node *file, uint64_t offset, const void *bytes,
-                  size_t size, struct error *error);
-    /* The end of a file of that size, or of a folder other than the root. */
-    bool (*finish)(void *context, struct tree_node *node, uint64_t size, struct error *error);
-};
 
 enum export_result {
     EXPORT_WHOLE,
@@ -31,22 +14,27 @@ enum export_result {
     EXPORT_FAILED,
 };
 
-struct export_totals {
-    uint64_t entries;
-    uint64_t bytes;
+struct unpack_report {
+    uint32_t result;   /* an enum export_result */
+    uint32_t left_out; /* entries refused from a tree that is otherwise whole */
+    uint64_t entries, bytes;
+    struct error error; /* the failure, or why the first entry was left out */
 };
 
-/* Reads to the end of the file. `tree` starts empty; release it with export_tree_free. */
-enum export_result export_read(int fd, uint64_t quota, const struct export_sink *sink,
-                               struct tree *tree, struct export_totals *totals,
-                               struct error *error);
-void export_tree_free(struct tree *tree);
+/* A function that fails says why in the report. `add` and `link` may be NULL. */
+struct unpacker;
+struct export_sink {
+    struct unpacker *unpacker;
+    /* A folder, a file or a symbolic link, in the folder that is open. */
+    bool (*add)(struct unpacker *unpacker, const struct tree_node *node);
+    bool (*link)(struct unpacker *unpacker, const char *name, const struct tree_node *file);
+    /* Offsets only grow, and stay within the size that `finish` will give. */
+    bool (*write)(struct unpacker *unpacker, struct tree_node *file, uint64_t at, size_t size,
+                  const void *bytes);
+    /* The end of a file of that size, or of a folder other than the root. */
+    bool (*finish)(struct unpacker *unpacker, struct tree_node *node, uint64_t size);
+};
 
-/* Whether a run of one or more bytes can be stored as a hole. */
-static inline bool is_all_zero(const char *bytes, size_t size)
-{
-    return !*bytes && memcmp(bytes, bytes + 1, size - 1) == 0;
-}
-
-/* Appends a node's path from the root, without a leading slash. */
-void export_path(const struct tree_node *node, struct buffer *out);
+/* Reads to the end of the file, into an empty tree and a zeroed report. */
+void export_read(int fd, uint64_t quota, const struct export_sink *sink, struct tree *tree,
+                 struct unpack_report *report);

@@ -7,6 +7,9 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
+#include "base/process.h"
 #include "policy/table.h"
 
 /* argv[0] of cordon when it is the confined helper that reads an export stream. */
@@ -20,11 +23,15 @@ struct file_grant {
     int spill_fd;    /* MACHINE_ROLE_SPILL */
     int disk_fd;     /* MACHINE_ROLE_DISK; read-only unless grant->writable */
     int export_fd;   /* a pipe for MACHINE_ROLE_EXPORT, whose reader leaves at a bad stream */
-    uint64_t lower_size;
-    uint64_t spill_size;
-    uint64_t disk_size;
+    uint64_t lower_size, spill_size, disk_size;
 
-    struct file_grant_state *state;
+    /* The rest is for cli/files alone. */
+    struct stat status; /* of the bound path; zeros if it does not exist */
+    int folder;         /* an output's or a volume's, locked */
+    int target;         /* what the helper fills */
+    int report;         /* a pipe from the helper */
+    struct process helper;
+    json_t *facts; /* this grant's part of files_report */
 };
 
 struct files {

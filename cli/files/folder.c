@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/buffer.h"
+#include "base/io.h"
 
 int folder_open(int parent, const char *name)
 {
@@ -19,8 +19,7 @@ int folder_open(int parent, const char *name)
 /* A folder's name counts as if it ended in a slash. */
 static int character_at(const struct folder_entry *entry, size_t index)
 {
-    unsigned char character = (unsigned char)entry->name[index];
-    return character || !S_ISDIR(entry->status.st_mode) ? character : '/';
+    return (unsigned char)entry->name[index] ?: S_ISDIR(entry->status.st_mode) ? '/' : 0;
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -32,36 +31,25 @@ static int compare_entries(const void *a, const void *b)
     return character_at(left, same) - character_at(right, same);
 }
 
-static bool read_entries(DIR *stream, struct buffer *entries)
-{
-    for (struct dirent *found; errno = 0, (found = readdir(stream));) {
-        struct folder_entry entry;
-        if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0)
-            continue;
-        if (fstatat(dirfd(stream), found->d_name, &entry.status, AT_SYMLINK_NOFOLLOW) == 0) {
-            entry.name = xstrdup(found->d_name);
-            buffer_append(entries, &entry, sizeof entry);
-        } else if (errno != ENOENT) {
-            return false;
-        }
-    }
-    return errno == 0;
-}
-
 bool folder_list(int folder, struct listing *listing)
 {
-    *listing = (struct listing){0};
-    DIR *stream = fdopendir(folder_open(folder, "."));
-    if (!stream)
-        return false;
-    struct buffer entries = {0};
-    bool listed = read_entries(stream, &entries);
-    closedir(stream);
-    listing->entries = (struct folder_entry *)entries.data;
-    listing->count = entries.size / sizeof *listing->entries;
-    if (listing->count)
-        qsort(listing->entries, listing->count, sizeof *listing->entries, compare_entries);
-    return listed;
+    struct dirent **found = NULL;
+    int count = scandirat(folder, ".", &found, NULL, NULL), failure = count < 0 ? errno : 0;
+    *listing =
+        (struct listing){.entries = xcalloc((size_t)MAX(count, 1), sizeof *listing->entries)};
+    for (int i = 0; i < count; i++) {
+        const char *name = found[i]->d_name;
+        struct folder_entry *entry = &listing->entries[listing->count];
+        if (fstatat(folder, name, &entry->status, AT_SYMLINK_NOFOLLOW) != 0)
+            failure = errno == ENOENT ? failure : errno;
+        else if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            listing->entries[listing->count++].name = xstrdup(name);
+        free(found[i]);
+    }
+    free(found);
+    qsort(listing->entries, listing->count, sizeof *listing->entries, compare_entries);
+    errno = failure;
+    return !failure;
 }
 
 void listing_free(struct listing *listing)
@@ -71,47 +59,38 @@ void listing_free(struct listing *listing)
     free(listing->entries);
 }
 
-typedef bool entry_action(int parent, int folder, const char *name);
-
-/* Does something that takes each entry out of a folder, and then removes the folder. */
-static bool clear_and_remove(int parent, const char *name, entry_action *take_out)
+static bool move_entry(int from, int to, const char *name)
 {
-    int folder = folder_open(parent, name);
-    if (folder < 0)
-        return errno == ENOENT;
-    struct listing listing;
-    bool cleared = folder_list(folder, &listing);
-    for (size_t i = 0; cleared && i < listing.count; i++)
-        cleared = take_out(parent, folder, listing.entries[i].name);
-    listing_free(&listing);
-    close(folder);
-    return cleared && unlinkat(parent, name, AT_REMOVEDIR) == 0;
+    if (renameat2(from, name, to, name, RENAME_NOREPLACE) == 0)
+        return true;
+    /* NFS, among others, lacks the flag. */
+    return errno == EINVAL && faccessat(to, name, F_OK, AT_SYMLINK_NOFOLLOW) != 0 &&
+           renameat(from, name, to, name) == 0;
 }
 
-static bool remove_entry(int parent, int folder, const char *name)
+/* Removes a folder, having first removed what it holds, or else moved that up. */
+static bool clear_and_remove(int parent, const char *name, bool move_up)
 {
-    (void)parent;
-    return folder_remove(folder, name);
+    CLEANUP(close_fd) int folder = folder_open(parent, name);
+    if (folder < 0)
+        return errno == ENOENT;
+    CLEANUP(listing_free) struct listing listing;
+    bool cleared = folder_list(folder, &listing);
+    for (size_t i = 0; cleared && i < listing.count; i++)
+        cleared = move_up ? move_entry(folder, parent, listing.entries[i].name)
+                          : folder_remove(folder, listing.entries[i].name);
+    return cleared && unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 
 bool folder_remove(int parent, const char *name)
 {
     return unlinkat(parent, name, 0) == 0 || errno == ENOENT ||
-           (errno == EISDIR && clear_and_remove(parent, name, remove_entry));
-}
-
-static bool move_entry(int parent, int folder, const char *name)
-{
-    if (renameat2(folder, name, parent, name, RENAME_NOREPLACE) == 0)
-        return true;
-    /* NFS, among others, lacks the flag. */
-    return errno == EINVAL && faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW) != 0 &&
-           renameat(folder, name, parent, name) == 0;
+           (errno == EISDIR && clear_and_remove(parent, name, false));
 }
 
 bool folder_move_up(int parent, const char *name)
 {
-    return clear_and_remove(parent, name, move_entry);
+    return clear_and_remove(parent, name, true);
 }
 
 int open_unnamed_file(const char *path)
@@ -119,10 +98,9 @@ int open_unnamed_file(const char *path)
     int fd = open(path, O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0 || errno != EOPNOTSUPP)
         return fd;
-    char *name = xasprintf("%s/.cordon-XXXXXX", path);
+    CLEANUP(free_text) char *name = xasprintf("%s/.cordon-XXXXXX", path);
     fd = mkostemp(name, O_CLOEXEC);
     if (fd >= 0)
         unlink(name);
-    free(name);
     return fd;
 }

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/jail.h"
 #include "base/status.h"
 #include "cli/files/files.h"

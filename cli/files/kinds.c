@@ -4,6 +4,8 @@
  * A volume is a folder with an empty marker, whose name carries the format's version, and one EROFS
  * file. The next EROFS is written beside it, synced, and renamed over it.
  */
+#include "cli/files/kinds.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,10 +13,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/path.h"
 #include "cli/files/folder.h"
-#include "cli/files/state.h"
 #include "cli/files/unpack.h"
 #include "guest/abi/erofs.h"
 
@@ -35,58 +35,41 @@ static bool lock(int fd, int mode, const char *path, struct error *error)
 static bool claim_folder(struct file_grant *file, mode_t mode, struct error *error)
 {
     const char *path = file->host_path;
-    int folder = make_folders(path, mode) ? folder_open(AT_FDCWD, path) : -1;
-    if (folder < 0)
-        return fail_errno(error, "cannot make or open the folder %s", path);
-    if (lock(folder, LOCK_EX, path, error))
-        file->state->folder = folder;
-    else
-        close(folder);
-    return file->state->folder >= 0;
+    file->folder = make_folders(path, mode) ? folder_open(AT_FDCWD, path) : -1;
+    return file->folder >= 0 ? lock(file->folder, LOCK_EX, path, error)
+                             : fail_errno(error, "cannot make or open the folder %s", path);
 }
 
 /* The root of a fresh file system counts as empty. */
 static bool check_empty(const struct file_grant *file, const char *rule, struct error *error)
 {
-    struct listing listing;
-    bool empty = folder_list(file->state->folder, &listing) ||
-                 fail_errno(error, "cannot list %s", file->host_path);
+    CLEANUP(listing_free) struct listing listing;
+    bool empty =
+        folder_list(file->folder, &listing) || fail_errno(error, "cannot list %s", file->host_path);
     for (size_t i = 0; empty && i < listing.count; i++)
         empty = strcmp(listing.entries[i].name, "lost+found") == 0 ||
                 fail(error, "%s is not empty (it holds %s): bind a folder that is %s",
                      file->host_path, listing.entries[i].name, rule);
-    listing_free(&listing);
     return empty;
 }
 
 static bool start_output(struct file_grant *file, struct error *error)
 {
-    struct file_grant_state *state = file->state;
     if (!claim_folder(file, 0777, error))
         return false;
     /* A task that was killed may have left either. */
-    if (!folder_remove(state->folder, OUTPUT_PARTIAL) ||
-        !folder_move_up(state->folder, OUTPUT_WHOLE))
+    if (!folder_remove(file->folder, OUTPUT_PARTIAL) || !folder_move_up(file->folder, OUTPUT_WHOLE))
         return fail_errno(error, "cannot clear up after an earlier task in %s", file->host_path);
     if (!check_empty(file, "new or empty", error))
         return false;
-    if (mkdirat(state->folder, OUTPUT_PARTIAL, 0700) == 0)
-        state->target = folder_open(state->folder, OUTPUT_PARTIAL);
-    return state->target >= 0 || fail_errno(error, "cannot write in %s", file->host_path);
-}
-
-static bool commit_output(struct file_grant *file, struct error *error)
-{
-    int folder = file->state->folder;
-    if (renameat(folder, OUTPUT_PARTIAL, folder, OUTPUT_WHOLE) != 0)
-        return fail_errno(error, "cannot write in %s", file->host_path);
-    return folder_move_up(folder, OUTPUT_WHOLE) ||
-           fail_errno(error, "some of its files are still in %s/" OUTPUT_WHOLE, file->host_path);
+    if (mkdirat(file->folder, OUTPUT_PARTIAL, 0700) == 0)
+        file->target = folder_open(file->folder, OUTPUT_PARTIAL);
+    return file->target >= 0 || fail_errno(error, "cannot write in %s", file->host_path);
 }
 
 static bool mark_volume(struct file_grant *file, struct error *error)
 {
-    int folder = file->state->folder;
+    int folder = file->folder;
     if (faccessat(folder, VOLUME_MARKER, F_OK, 0) == 0)
         return true;
     if (!check_empty(file, "new, empty, or a volume that this version of cordon made", error))
@@ -99,7 +82,7 @@ static bool mark_volume(struct file_grant *file, struct error *error)
 static bool open_volume_files(struct file_grant *file, struct error *error)
 {
     file->lower_fd =
-        openat(file->state->folder, VOLUME_FILES, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        openat(file->folder, VOLUME_FILES, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (file->lower_fd < 0)
         return errno == ENOENT ||
                fail_errno(error, "cannot open %s/" VOLUME_FILES, file->host_path);
@@ -117,22 +100,13 @@ static bool open_volume_files(struct file_grant *file, struct error *error)
 
 static bool start_volume(struct file_grant *file, struct error *error)
 {
-    struct file_grant_state *state = file->state;
     if (!claim_folder(file, 0700, error) || !mark_volume(file, error) ||
         !open_volume_files(file, error))
         return false;
-    if (folder_remove(state->folder, VOLUME_DRAFT))
-        state->target =
-            openat(state->folder, VOLUME_DRAFT, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return state->target >= 0 || fail_errno(error, "cannot write in %s", file->host_path);
-}
-
-static bool commit_volume(struct file_grant *file, struct error *error)
-{
-    int folder = file->state->folder;
-    return (fsync(file->state->target) == 0 &&
-            renameat(folder, VOLUME_DRAFT, folder, VOLUME_FILES) == 0 && fsync(folder) == 0) ||
-           fail_errno(error, "cannot store it in %s", file->host_path);
+    if (folder_remove(file->folder, VOLUME_DRAFT))
+        file->target =
+            openat(file->folder, VOLUME_DRAFT, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return file->target >= 0 || fail_errno(error, "cannot write in %s", file->host_path);
 }
 
 static bool start_disk(struct file_grant *file, struct error *error)
@@ -140,7 +114,7 @@ static bool start_disk(struct file_grant *file, struct error *error)
     const char *path = file->host_path;
     bool writable = file->grant->writable;
     /* O_EXCL refuses a block device that the host has mounted. */
-    int write_flags = O_RDWR | (S_ISBLK(file->state->status.st_mode) ? O_EXCL : 0);
+    int write_flags = O_RDWR | (S_ISBLK(file->status.st_mode) ? O_EXCL : 0);
     file->disk_fd = open(path, (writable ? write_flags : O_RDONLY) | O_CLOEXEC);
     off_t size = file->disk_fd >= 0 ? lseek(file->disk_fd, 0, SEEK_END) : -1;
     if (size < 0)
@@ -154,6 +128,30 @@ static bool start_disk(struct file_grant *file, struct error *error)
     return lock(file->disk_fd, writable ? LOCK_EX : LOCK_SH, path, error);
 }
 
-const struct file_kind output_kind = {start_output, commit_output, OUTPUT_PARTIAL};
-const struct file_kind volume_kind = {start_volume, commit_volume, VOLUME_DRAFT};
-const struct file_kind disk_kind = {.start = start_disk};
+bool stored_start(struct file_grant *file, struct error *error)
+{
+    if (file->grant->kind == GRANT_DISK)
+        return start_disk(file, error);
+    return file->grant->kind == GRANT_VOLUME ? start_volume(file, error)
+                                             : start_output(file, error);
+}
+
+bool stored_commit(struct file_grant *file, struct error *error)
+{
+    int folder = file->folder;
+    if (file->grant->kind == GRANT_VOLUME)
+        return (fsync(file->target) == 0 &&
+                renameat(folder, VOLUME_DRAFT, folder, VOLUME_FILES) == 0 && fsync(folder) == 0) ||
+               fail_errno(error, "cannot store it in %s", file->host_path);
+    if (renameat(folder, OUTPUT_PARTIAL, folder, OUTPUT_WHOLE) != 0)
+        return fail_errno(error, "cannot write in %s", file->host_path);
+    return folder_move_up(folder, OUTPUT_WHOLE) ||
+           fail_errno(error, "some of its files are still in %s/" OUTPUT_WHOLE, file->host_path);
+}
+
+void stored_discard(const struct file_grant *file)
+{
+    if (file->target >= 0) /* after a commit the name is gone */
+        folder_remove(file->folder,
+                      file->grant->kind == GRANT_VOLUME ? VOLUME_DRAFT : OUTPUT_PARTIAL);
+}

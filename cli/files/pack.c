@@ -1,16 +1,14 @@
 #include "cli/files/pack.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/sha256.h"
-#include "base/text.h"
 #include "cli/files/folder.h"
 #include "guest/abi/export.h"
 #include "image/erofs_writer.h"
@@ -27,80 +25,82 @@ struct shared_file {
 
 struct packer {
     struct pack *pack;
-    struct tree tree;
+    struct error *error;
     struct erofs_writer writer;
-    struct buffer path; /* of the entry in hand, from the root, with a leading slash */
+    struct tree tree;
+    struct buffer path; /* of the entry in hand, starting with pack->path */
     void *shared_files;
     struct sha256 files, links; /* of a line for each */
     size_t link_count, special_count;
     char *chunk;
-    struct error *error;
 };
 
 static bool fail_to_read(struct packer *packer)
 {
-    return fail_errno(packer->error, "cannot read %s%.1000s", packer->pack->path,
-                      packer->path.data);
+    return fail_errno(packer->error, "cannot read %.1500s", packer->path.data);
 }
 
-static json_t *hex_of(struct digest digest)
+static bool set_digest(struct packer *packer, const char *name, struct digest digest)
 {
-    return json_string(digest_format(&digest).text + strlen("sha256:"));
+    json_t *digests = packer->pack->digests;
+    return !digests ||
+           json_object_set_new(digests, name,
+                               json_string(digest_format(&digest).text + strlen("sha256:"))) == 0 ||
+           fail(packer->error, "out of memory");
 }
 
-/* The line that sha256sum prints. */
-static void hash_line(struct packer *packer, struct sha256 *hash, const struct digest *digest)
+/* Adds the line that sha256sum prints for the entry in hand. */
+static void hash_line(struct packer *packer, struct sha256 *hash, struct digest digest)
 {
-    const char *path = packer->path.data + 1;
-    if (!packer->pack->want_digests)
+    const char *path = packer->path.data + strlen(packer->pack->path) + 1;
+    if (!packer->pack->digests)
         return;
-    struct buffer line = {0};
-    buffer_printf(&line, "%s%s  ", strpbrk(path, "\\\n\r") ? "\\" : "",
-                  digest_format(digest).text + strlen("sha256:"));
+    sha256_add(hash, "\\", strpbrk(path, "\\\n\r") ? 1 : 0);
+    sha256_add(hash, digest_format(&digest).text + strlen("sha256:"), 2 * sizeof digest);
+    sha256_add(hash, "  ", 2);
     for (; *path; path++) {
-        const char *escape = *path == '\\' ? "\\\\" : *path == '\n' ? "\\n" : "\\r";
-        buffer_append(&line, strchr("\\\n\r", *path) ? escape : path,
-                      strchr("\\\n\r", *path) ? 2 : 1);
+        const char *escape = *path == '\\'   ? "\\\\"
+                             : *path == '\n' ? "\\n"
+                             : *path == '\r' ? "\\r"
+                                             : NULL;
+        sha256_add(hash, escape ?: path, escape ? 2 : 1);
     }
-    buffer_append_text(&line, "\n");
-    sha256_add(hash, line.data, line.size);
-    buffer_free(&line);
+    sha256_add(hash, "\n", 1);
 }
 
-/* Takes the `size` bytes that the file had when it was listed, so a growing file has an end. */
-static bool copy_data(struct packer *packer, int fd, uint64_t size, struct tree_node *node,
+/* Takes the `size` bytes that the file had when it was opened, so a growing file has an end. */
+static bool copy_data(struct packer *packer, int fd, off_t size, struct tree_node *node,
                       struct digest *digest)
 {
+    if (size < 0)
+        return fail_to_read(packer);
     struct sha256 hash;
     sha256_begin(&hash);
-    for (uint64_t done = 0; done < size;) {
-        char *chunk = packer->chunk;
-        ssize_t count = pread(fd, chunk, MIN(size - done, CHUNK_SIZE), (off_t)done);
-        if (count <= 0)
-            return count < 0 ? fail_to_read(packer)
-                             : fail(packer->error, "%s%.1000s shrank while it was being read",
-                                    packer->pack->path, packer->path.data);
-        size_t length = (size_t)count;
-        bool is_hole = is_all_zero(chunk, length);
-        if (packer->pack->want_digests)
-            sha256_add(&hash, chunk, length);
+    for (uint64_t done = 0; done < (uint64_t)size; done += CHUNK_SIZE) {
+        size_t piece = MIN((uint64_t)size - done, CHUNK_SIZE);
+        if (!pread_exactly(fd, packer->chunk, piece, done))
+            return errno != ENODATA ? fail_to_read(packer)
+                                    : fail(packer->error, "%.1500s shrank while it was being read",
+                                           packer->path.data);
+        if (packer->pack->digests)
+            sha256_add(&hash, packer->chunk, piece);
         if (packer->pack->disk >= 0 &&
-            !erofs_append(&packer->writer, node, is_hole ? NULL : chunk, length, packer->error))
+            !erofs_append(&packer->writer, node, packer->chunk, piece, packer->error))
             return fail(packer->error, "%s. Inputs are copied to TMPDIR, or else /var/tmp",
                         packer->error->text);
-        done += length;
+        packer->pack->bytes += piece;
     }
-    packer->pack->totals.bytes += size;
     *digest = sha256_end(&hash);
     return true;
 }
 
+/* A link's target is in the chunk. */
 static struct tree_node *add_node(struct packer *packer, struct tree_node *parent,
-                                  const struct folder_entry *entry, const char *target)
+                                  const struct folder_entry *entry)
 {
+    mode_t mode = entry->status.st_mode & (S_IFMT | 0777);
     struct tree_node *node =
-        tree_add(&packer->tree, parent, entry->name, entry->status.st_mode & (S_IFMT | 0777),
-                 target, packer->error);
+        tree_add(&packer->tree, parent, entry->name, mode, packer->chunk, packer->error);
     if (node)
         node->mtime = entry->status.st_mtim;
     return node;
@@ -111,36 +111,26 @@ static int compare_shared_files(const void *a, const void *b)
     return memcmp(a, b, offsetof(struct shared_file, node));
 }
 
-static bool read_file(struct packer *packer, int folder, const struct folder_entry *entry,
-                      struct shared_file *file)
-{
-    /* These flags hold if the name has become a link or a FIFO since it was listed. */
-    int fd = openat(folder, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0)
-        return fail_to_read(packer);
-    struct stat status;
-    bool copied = (fstat(fd, &status) == 0 || fail_to_read(packer)) &&
-                  copy_data(packer, fd, (uint64_t)status.st_size, file->node, &file->digest);
-    close(fd);
-    return copied;
-}
-
 static bool pack_file(struct packer *packer, int folder, struct tree_node *parent,
                       const struct folder_entry *entry)
 {
     struct shared_file file = {.device = entry->status.st_dev, .inode = entry->status.st_ino};
-    bool is_shared = entry->status.st_nlink > 1;
-    struct shared_file **earlier =
-        is_shared ? tfind(&file, &packer->shared_files, compare_shared_files) : NULL;
+    struct shared_file **earlier = tfind(&file, &packer->shared_files, compare_shared_files);
     if (earlier) {
-        hash_line(packer, &packer->files, &(*earlier)->digest);
+        hash_line(packer, &packer->files, (*earlier)->digest);
         return tree_link(&packer->tree, parent, entry->name, (*earlier)->node, packer->error);
     }
-    file.node = add_node(packer, parent, entry, NULL);
-    if (!file.node || !read_file(packer, folder, entry, &file))
+    /* These flags hold if the name has become a link or a FIFO since it was listed. */
+    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    CLEANUP(close_fd) int fd = openat(folder, entry->name, flags);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return fail_to_read(packer);
+    if (!(file.node = add_node(packer, parent, entry)) ||
+        !copy_data(packer, fd, status.st_size, file.node, &file.digest))
         return false;
-    hash_line(packer, &packer->files, &file.digest);
-    return !is_shared ||
+    hash_line(packer, &packer->files, file.digest);
+    return entry->status.st_nlink < 2 ||
            tsearch(memcpy(xcalloc(1, sizeof file), &file, sizeof file), &packer->shared_files,
                    compare_shared_files) ||
            fail(packer->error, "out of memory");
@@ -149,60 +139,44 @@ static bool pack_file(struct packer *packer, int folder, struct tree_node *paren
 static bool pack_link(struct packer *packer, int folder, struct tree_node *parent,
                       const struct folder_entry *entry)
 {
-    char *target = packer->chunk;
-    ssize_t length = readlinkat(folder, entry->name, target, CHUNK_SIZE - 1);
+    ssize_t length = readlinkat(folder, entry->name, packer->chunk, CHUNK_SIZE - 1);
     if (length < 0)
         return fail_to_read(packer);
-    target[length] = '\0';
-    struct digest digest = sha256_of(target, (size_t)length);
-    hash_line(packer, &packer->links, &digest);
+    packer->chunk[length] = '\0';
+    hash_line(packer, &packer->links, sha256_of(packer->chunk, (size_t)length));
     packer->link_count++;
-    return add_node(packer, parent, entry, target);
+    return add_node(packer, parent, entry);
 }
 
-static bool pack_folder(struct packer *packer, int folder, struct tree_node *node, size_t depth);
-
-static bool pack_entry(struct packer *packer, int folder, struct tree_node *parent,
-                       const struct folder_entry *entry, size_t depth)
-{
-    mode_t mode = entry->status.st_mode;
-    if (S_ISREG(mode))
-        return pack_file(packer, folder, parent, entry);
-    if (S_ISLNK(mode))
-        return pack_link(packer, folder, parent, entry);
-    if (!S_ISDIR(mode)) {
-        if (!packer->special_count++)
-            say("sockets, FIFOs and devices are left out of an input, such as %s%s",
-                packer->pack->path, packer->path.data);
-        return true;
-    }
-    if (depth == EXPORT_DEPTH_MAX)
-        return fail(packer->error, "%s is more than %d folders deep", packer->pack->path,
-                    EXPORT_DEPTH_MAX);
-    int inner = folder_open(folder, entry->name);
-    if (inner < 0)
-        return fail_to_read(packer);
-    struct tree_node *node = add_node(packer, parent, entry, NULL);
-    bool packed = node && pack_folder(packer, inner, node, depth + 1);
-    close(inner);
-    return packed;
-}
-
+/* `folder` is -1 if it could not be opened. */
 static bool pack_folder(struct packer *packer, int folder, struct tree_node *node, size_t depth)
 {
-    struct listing listing;
-    bool packed = folder_list(folder, &listing) || fail_to_read(packer);
-    size_t length = packer->path.size;
-    for (size_t i = 0; packed && i < listing.count; i++) {
+    if (depth > EXPORT_DEPTH_MAX)
+        return fail(packer->error, "%s is more than %d folders deep", packer->pack->path,
+                    EXPORT_DEPTH_MAX);
+    CLEANUP(listing_free) struct listing listing = {0};
+    bool packed = (folder >= 0 && folder_list(folder, &listing)) || fail_to_read(packer);
+    for (size_t i = 0, length = packer->path.size; packed && i < listing.count; i++) {
+        const struct folder_entry *entry = &listing.entries[i];
         packer->path.size = length;
-        buffer_printf(&packer->path, "/%s", listing.entries[i].name);
-        packed = pack_entry(packer, folder, node, &listing.entries[i], depth);
+        buffer_printf(&packer->path, "/%s", entry->name);
+        if (S_ISREG(entry->status.st_mode)) {
+            packed = pack_file(packer, folder, node, entry);
+        } else if (S_ISLNK(entry->status.st_mode)) {
+            packed = pack_link(packer, folder, node, entry);
+        } else if (S_ISDIR(entry->status.st_mode)) {
+            struct tree_node *child = add_node(packer, node, entry);
+            CLEANUP(close_fd) int inner = folder_open(folder, entry->name);
+            packed = child && pack_folder(packer, inner, child, depth + 1);
+        } else if (!packer->special_count++) {
+            say("sockets, FIFOs and devices are left out of an input, such as %s",
+                packer->path.data);
+        }
     }
-    listing_free(&listing);
     return packed;
 }
 
-static bool pack_root(struct packer *packer, int fd, json_t *digests)
+static bool pack_root(struct packer *packer, int fd)
 {
     struct tree_node *root = packer->tree.root;
     struct stat status;
@@ -210,38 +184,29 @@ static bool pack_root(struct packer *packer, int fd, json_t *digests)
         return fail_to_read(packer);
     root->mtime = status.st_mtim;
     root->mode = (S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG) | (status.st_mode & 0777);
-    if (!S_ISDIR(status.st_mode)) {
+    if (S_ISREG(root->mode)) {
         struct digest digest;
-        off_t size = lseek(fd, 0, SEEK_END); /* a block device has no st_size */
-        return (size >= 0 || fail_to_read(packer)) &&
-               copy_data(packer, fd, (uint64_t)size, root, &digest) &&
-               json_object_set_new(digests, "sha256", hex_of(digest)) == 0;
+        /* A block device has no st_size. */
+        return copy_data(packer, fd, lseek(fd, 0, SEEK_END), root, &digest) &&
+               set_digest(packer, "sha256", digest);
     }
-    if (!pack_folder(packer, fd, root, 0))
-        return false;
-    json_object_set_new(digests, "dirHash1", hex_of(sha256_end(&packer->files)));
-    if (packer->link_count)
-        json_object_set_new(digests, "cordonLinkHash1", hex_of(sha256_end(&packer->links)));
-    return true;
+    sha256_begin(&packer->files);
+    sha256_begin(&packer->links);
+    return pack_folder(packer, fd, root, 0) &&
+           set_digest(packer, "dirHash1", sha256_end(&packer->files)) &&
+           (!packer->link_count ||
+            set_digest(packer, "cordonLinkHash1", sha256_end(&packer->links)));
 }
 
 bool pack_run(struct pack *pack, int fd, struct error *error)
 {
-    struct packer packer = {
-        .pack = pack, .writer.fd = pack->disk, .chunk = xcalloc(CHUNK_SIZE, 1), .error = error};
-    json_t *digests = json_object();
+    struct packer packer = {pack, error, .writer.fd = pack->disk, .chunk = xcalloc(1, CHUNK_SIZE)};
     tree_init(&packer.tree);
-    buffer_append_text(&packer.path, "");
-    sha256_begin(&packer.files);
-    sha256_begin(&packer.links);
-
-    bool packed = pack_root(&packer, fd, digests) &&
+    buffer_append_text(&packer.path, pack->path);
+    bool packed = pack_root(&packer, fd) &&
                   (pack->disk < 0 || erofs_finish(&packer.writer, &packer.tree, error));
     pack->disk_size = packer.writer.size;
-    pack->totals.entries = packer.tree.entry_count;
-    pack->digests = packed && pack->want_digests ? json_incref(digests) : NULL;
-
-    json_decref(digests);
+    pack->entries = packer.tree.entry_count;
     tdestroy(packer.shared_files, free);
     tree_free(&packer.tree);
     buffer_free(&packer.path);

@@ -3,16 +3,14 @@
 
 #include <jansson.h>
 
-#include "cli/files/export_reader.h"
+#include "base/error.h"
 
 struct pack {
-    const char *path;
-    int disk; /* an empty file for the EROFS, or -1 for none */
-    bool want_digests;
+    const char *path; /* for messages */
+    int disk;         /* an empty file for the EROFS, or -1 for none */
+    json_t *digests;  /* an empty object, to become an in-toto DigestSet (docs/audit.md); or NULL */
 
-    uint64_t disk_size;
-    struct export_totals totals;
-    json_t *digests; /* an in-toto DigestSet (docs/audit.md), which the caller then owns */
+    uint64_t disk_size, entries, bytes;
 };
 
 /* `fd` is open on `path`. Links under it stay links. Special files are left out, with a note. */

@@ -1,4 +1,4 @@
-/* What the confined helper does with an export stream, and what it tells the launcher. */
+/* What the confined helper does with an export stream. It then sends the launcher the report. */
 #pragma once
 
 #include "cli/files/export_reader.h"
@@ -8,19 +8,9 @@
 #define OUTPUT_WHOLE   ".cordon-whole"
 
 /* The helper's descriptors. Its arguments are the grant's kind and quota. */
-enum {
-    UNPACK_STREAM_FD,
-    UNPACK_REPORT_FD,
-    UNPACK_TARGET_FD = 3,
-    UNPACK_FD_COUNT
-};
-
-struct unpack_report {
-    uint32_t result;   /* an enum export_result */
-    uint32_t left_out; /* entries refused from a tree that is otherwise whole */
-    struct export_totals totals;
-    struct error error; /* the failure, or why the first entry was left out */
-};
+#define UNPACK_STREAM_FD 0
+#define UNPACK_REPORT_FD 1
+#define UNPACK_TARGET_FD 3
 
 /* Leaves this process only what one of the next two needs, on the descriptors above. */
 bool unpack_confine(bool is_output, struct error *error);

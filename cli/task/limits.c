@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "base/status.h"
-#include "cli/files/state.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 
@@ -92,7 +91,7 @@ struct throttle_limits limits_start(struct task *task)
     charge_process(meters, task->network.gateway.process.pid);
     charge_process(meters, task->network.broker.process.pid);
     for (size_t i = 0; i < task->files.count; i++)
-        charge_process(meters, task->files.grants[i].state->helper.pid);
+        charge_process(meters, task->files.grants[i].helper.pid);
     limits_pause(task, PAUSE_NO_GUEST, false);
     loop_watch(&task->loop, &task->clock.check, -1, 0, check, task);
     check(task);

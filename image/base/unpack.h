@@ -8,7 +8,7 @@
 
 #include "image/build/extent.h"
 #include "image/build/pool.h"
-#include "image/tree.h"
+#include "image/tree_edit.h"
 
 #define UNPACK_BYTES_MAX (64 * GIB) /* all that is written to the spool */
 

@@ -5,7 +5,7 @@
 
 #include "image/build/pool.h"
 #include "image/image.h"
-#include "image/tree.h"
+#include "image/tree_edit.h"
 
 /* The digest of a lone file is that of its bytes. A folder's covers the list of its members. */
 struct source {

@@ -54,7 +54,7 @@ MUTANTS = {
     "no-litter": ("litter", ("cli/task/load.c", "    task->table = table;\n",
                              '    task->table = table; close(creat("litter", 0600));\n')),
     "death-with-parent": ("kill", ("base/jail.c", "PDEATHSIG, SIGKILL", "PDEATHSIG, 0")),
-    "sweep": ("sweep", ("cli/files/kinds.c", "!folder_remove(state->folder, OUTPUT_PARTIAL)", "0")),
+    "sweep": ("sweep", ("cli/files/kinds.c", "!folder_remove(file->folder, OUTPUT_PARTIAL)", "0")),
     "seccomp": ("jails", ("base/jail.c", " || !install_filter(jail)", "")),
     "limits-go-down": ("raise-limit", ("policy/table.c", "value > *present", "0")),
     "params": ("add-variable", ("cli/task/load.c", "if (!has_name(table->params",

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -67,7 +68,7 @@ void fuzz_export(struct input input)
     struct unpack_report output = {0}, volume = {0};
     int stream = file_of(input), file = file_of((struct input){0});
     unpack_volume(stream, file, QUOTA, &volume);
-    REQUIRE(volume.totals.bytes <= QUOTA);
+    REQUIRE(volume.bytes <= QUOTA);
     REQUIRE(volume.result != EXPORT_WHOLE || lseek(file, 0, SEEK_END) % EROFS_BLOCK_SIZE == 0);
 
     REQUIRE(lseek(stream, 0, SEEK_SET) == 0);

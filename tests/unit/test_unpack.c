@@ -143,7 +143,7 @@ START_TEST(a_tree_arrives_without_setuid_bits)
 {
     put_sample();
     ck_assert_uint_eq(unpack(), EXPORT_WHOLE);
-    ck_assert(report.totals.entries == 5 && report.totals.bytes == 17 && !report.left_out);
+    ck_assert(report.entries == 5 && report.bytes == 17 && !report.left_out);
     struct stat status;
     char bytes[10];
     int fd = open("out/d/up", O_RDONLY);

@@ -1,0 +1,33 @@
+#include "image/tree_edit.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+static struct tree_entry *find_entry(const struct tree_node *directory, const char *name)
+{
+    struct tree_entry **found =
+        tfind(&(struct tree_entry){.name = name}, &directory->entries, tree_compare_entries);
+    return found ? *found : NULL;
+}
+
+struct tree_node *tree_find(const struct tree_node *directory, const char *name)
+{
+    struct tree_entry *entry = find_entry(directory, name);
+    return entry ? entry->node : NULL;
+}
+
+void tree_remove(struct tree_node *directory, const char *name)
+{
+    struct tree_entry *entry = find_entry(directory, name);
+    if (entry)
+        tdelete(entry, &directory->entries, tree_compare_entries);
+    free(entry);
+}
+
+struct tree_entry *tree_list(const struct tree_node *directory, size_t *count)
+{
+    struct buffer list = {0};
+    tree_append_entries(directory, &list);
+    *count = list.size / sizeof(struct tree_entry);
+    return (struct tree_entry *)list.data;
+}

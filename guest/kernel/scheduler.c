@@ -11,6 +11,12 @@
 #include "guest/mm/paging.h"
 #include "guest/x86_64/cpu.h"
 
+/*
+ * No timer ends a turn sooner than this. An interrupt takes 100 µs under PVM, so a thread that
+ * sleeps for less, as Go's monitor does, would otherwise leave the others no time at all.
+ */
+#define TURN_LEAST (750 * NS_PER_US)
+
 struct thread *current;
 
 static struct list run_queue;
@@ -137,8 +143,8 @@ void scheduler_before_return(void)
         scheduler_yield();
 
     paging_activate(current->process->space);
-    platform_alarm_by(list_empty(&run_queue) ? timers_next()
-                                             : MIN(timers_next(), deadline_after(TIME_SLICE)));
+    u64 alarm = MAX(timers_next(), running_since + TURN_LEAST);
+    platform_alarm_by(list_empty(&run_queue) ? alarm : MIN(alarm, deadline_after(TIME_SLICE)));
 }
 
 void wait_queue_add(struct wait_queue *queue, struct waiter *waiter)

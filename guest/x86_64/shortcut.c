@@ -15,6 +15,8 @@
  */
 #include "guest/x86_64/shortcut.h"
 
+#include <asm/unistd.h>
+
 #include "guest/lib/string.h"
 #include "guest/mm/fault.h"
 #include "guest/mm/paging.h"
@@ -207,6 +209,9 @@ static void rewrite(const struct frame *frame)
     u8 code[LOOK_BEHIND + JMP_SIZE + SYSCALL_SIZE + 1];
     const u8 *mov = code + LOOK_BEHIND, *after = mov + JMP_SIZE + SYSCALL_SIZE;
     uaddr start = frame->rip - (size_t)(after - code);
+    /* Unwinders know a signal's frame by the bytes of this call. */
+    if (frame->rax == __NR_rt_sigreturn)
+        return;
     if (!region || !region->file || region->flags & REGION_SHARED ||
         region->protection != (PROT_READ | PROT_EXEC) || start < region->start ||
         copy_from_user(code, start, sizeof code))

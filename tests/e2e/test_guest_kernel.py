@@ -24,6 +24,7 @@ int main(int argc, char **argv) {
 """
 
 PROBE = r"""
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,12 +32,19 @@ PROBE = r"""
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 static void say_hex(void) {
     unsigned long words[2];
     if (getrandom(words, sizeof words, 0) == sizeof words) printf("%lx%lx", words[0], words[1]);
 }
+static volatile int naps;
+static void *nap(void *unused) { for (;; naps++) usleep(1); }
 int main(int argc, char **argv) {
+    if (!strcmp(argv[1], "nap") && !pthread_create(&(pthread_t){0}, NULL, nap, NULL)) {
+        while (naps < 100) continue;
+        printf("%ld", clock());
+    }
     if (!strcmp(argv[1], "missing")) syscall(SYS_io_uring_setup), syscall(SYS_swapoff, 0);
     if (!strcmp(argv[1], "fork") && fork() >= 0) return 99;
     if (!strcmp(argv[1], "orphan") && !fork()) for (;;) continue;
@@ -101,6 +109,10 @@ def test_a_sleeping_program_causes_no_exits(cordon, probe):
     short, long = (cordon.run(spec, "--", "sleep", 0, micros).expect().result["used"]["vm_exits"]
                    for micros in (200_000, 1_000_000))
     assert long - short < 10
+
+
+def test_a_thread_that_naps_leaves_the_others_their_turns(cordon, probe):
+    assert int(cordon.run(probe(), "--", "nap", 0).expect().out) > 100 * 500  # µs
 
 
 def test_nearly_all_memory_can_be_used_and_more_is_a_clear_end(cordon, probe):

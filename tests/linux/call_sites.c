@@ -123,6 +123,21 @@ SVM_CASE(a_handler_finds_the_program_in_its_own_code)
     CHECK_EQ(strays, 0);
 }
 
+static void note_return_address(int signal)
+{
+    const unsigned char *code = __builtin_return_address(0);
+    strays += memcmp(code, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9) != 0;
+    interruptions += signal == SIGUSR1;
+}
+
+CASE(the_return_from_a_handler_keeps_the_bytes_that_unwinders_know)
+{
+    CHECK(signal(SIGUSR1, note_return_address) != SIG_ERR);
+    for (int round = 0; round < BUSY; round++)
+        raise(SIGUSR1);
+    CHECK(interruptions == BUSY && strays == 0);
+}
+
 static int channel[2];
 
 static void feed(int signal)

@@ -1,9 +1,9 @@
 /*
- * A fault that has to read costs as much as reading thirty more pages, and a dynamic linker touches
- * the same parts of every object: the tables of symbols and relocations at its start, the data that
- * it relocates, and the two ends of the code, where .init, .plt and .fini are. So those are read in
- * one exit. Then all of the object that is in memory is mapped, and a program that has run before
- * takes no fault on its files.
+ * A fault that has to read costs as much as twenty or thirty more pages, and a dynamic linker
+ * touches the same parts of every object: the tables of symbols and relocations at its start, the
+ * data that it relocates, and the two ends of the code, where .init, .plt and .fini are. So those
+ * are read in one exit. Then all of the object that is in memory is mapped, and a program that has
+ * run before takes no fault on its files.
  */
 #include "guest/mm/object.h"
 

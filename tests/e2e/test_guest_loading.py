@@ -80,6 +80,7 @@ def test_a_small_idle_task_holds_less_than_its_program(cordon):
 
 def test_a_warm_start_is_made_with_little_read_ahead(cordon):
     spec = cordon.spec(cordon.compile(ECHO, link="dynamic"))
-    cold, making = (cordon.run(*options, spec, input="2\n").expect() for options in ([], ["--warm"]))
+    cold = cordon.run(spec, input="2\n").expect()
+    making = cordon.run("--warm", spec, input="2\n").expect()
     assert cold.out == making.out == "4\n"
     assert making.result["used"]["disk_read"] < cold.result["used"]["disk_read"]

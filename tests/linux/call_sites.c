@@ -132,7 +132,7 @@ static void note_return_address(int signal)
 
 CASE(the_return_from_a_handler_keeps_the_bytes_that_unwinders_know)
 {
-    CHECK(signal(SIGUSR1, note_return_address) != SIG_ERR);
+    CHECK_OK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = note_return_address}, NULL));
     for (int round = 0; round < BUSY; round++)
         raise(SIGUSR1);
     CHECK(interruptions == BUSY && strays == 0);

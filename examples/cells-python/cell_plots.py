@@ -20,7 +20,7 @@ def show(block: bool | None = None) -> None:
         try:
             manager.canvas.figure.savefig(image, format="png", bbox_inches="tight")
         except Exception as error:  # such as a bad formula, which only drawing finds
-            sys.stderr.writelines(traceback.format_exception_only(error))
+            sys.stderr.writelines(traceback.format_exception_only(type(error), error))
         else:
             print(f"\x1b]1337;File=inline=1:{base64.b64encode(image.getvalue()).decode()}\a")
     Gcf.destroy_all()

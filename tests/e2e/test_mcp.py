@@ -281,7 +281,8 @@ def test_a_signal_ends_a_busy_sandbox(cordon, number):
 def test_a_wrong_command_line_is_refused_with_the_cause(cordon, mock):
     spec = writer(cordon, mock)
     assert "--trust" in cordon("mcp", spec).expect(125).err
-    assert "not the expected" in cordon("mcp", spec, "--digest", "sha256:" + "0" * 64).expect(125).err
+    other = "sha256:" + "0" * 64
+    assert "not the expected" in cordon("mcp", spec, "--digest", other).expect(125).err
     assert "missing.yaml" in cordon("mcp", "missing.yaml").expect(125).err
     assert "--result" in cordon("mcp", spec, "--result", "r").expect(125).err
     said = Client(cordon, spec, "--without", "api").run("true", fails=True)[0]

@@ -150,7 +150,8 @@ def test_the_root_arrives_whole_and_its_links_stay_inside(runtime, cordon):
     ({"files": ["/etc/passwd"]}, 'cannot have "files"'),
     ({"base": "/tmp/x"}, 'cannot have "base"'),
     ({"kernel": "/bin/sh"}, 'cannot have "kernel"'),
-    ("cordon: 1\nprogram: /bin/sh\n", '/cordon.yaml:2:1: a container\'s spec cannot have "program"'),
+    ("cordon: 1\nprogram: /bin/sh\n",
+     '/cordon.yaml:2:1: a container\'s spec cannot have "program"'),
     ("cordon: 1\nlimits: [", "/cordon.yaml:"),
     ("[]", "must start with"),
     ({"cordon": 2}, "version 1"),
@@ -272,8 +273,8 @@ def test_the_operator_supplies_secrets_approvals_and_logs(runtime, cordon, mock)
 def test_a_terminal_works_and_its_user_approves_nothing(runtime, cordon, mock):
     spec = {"grants": {"api": mock.grant(cordon, write=["POST /a"])}}
     configure(cordon, spec)
-    bundle = runtime.bundle(f"stty size; read x; echo got $x; wget --post-data=x {mock.url}/a", spec,
-                            {"terminal": True, "consoleSize": {"height": 30, "width": 90}})
+    bundle = runtime.bundle(f"stty size; read x; echo got $x; wget --post-data=x {mock.url}/a",
+                            spec, {"terminal": True, "consoleSize": {"height": 30, "width": 90}})
     assert "--console-socket" in runtime.refusal(bundle)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(cordon.folder / "tty"))

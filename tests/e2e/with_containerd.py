@@ -171,8 +171,8 @@ def ctr(daemon):
 def test_output_and_exit_status(ctr):
     outcome = ctr.run(None).expect()
     assert (outcome.out, outcome.err) == ("image /bin cordon\n", "")
-    outcome = ctr.run("read x; echo $x $WHO; pwd >&2; exit 42", "--env", "WHO=caller", "--cwd", "/a",
-                      input="hello\n").expect(42)
+    outcome = ctr.run("read x; echo $x $WHO; pwd >&2; exit 42", "--env", "WHO=caller",
+                      "--cwd", "/a", input="hello\n").expect(42)
     assert (outcome.out, outcome.err) == ("hello caller\n", "/a\n")
 
 

@@ -27,7 +27,7 @@ struct cache_state {
     u32 evictable;     /* pages */
     u32 written_pages; /* past those of the lower disk */
     u32 read_ahead;    /* pages */
-    unsigned seals;    /* F_SEAL_* */
+    u16 seals;         /* F_SEAL_* */
     bool was_loaded;   /* as a program or a library */
 };
 
@@ -58,6 +58,9 @@ struct inode {
     void *attachment;
     struct list locks, attributes, watches;
 };
+
+_Static_assert(sizeof(struct inode) <= 256,
+               "the heap's next size would cost each file half as much again");
 
 static inline u32 device_number(u32 major, u32 minor)
 {

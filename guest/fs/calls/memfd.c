@@ -38,6 +38,6 @@ long seals_control(struct file *file, int command, unsigned seals)
         return -EPERM;
     if (seals & F_SEAL_WRITE && spaces_can_write_inode(inode))
         return -EBUSY;
-    inode->cache.seals |= seals;
+    inode->cache.seals |= (u16)seals;
     return 0;
 }

@@ -33,6 +33,9 @@ struct birth {
  */
 #define IN_CHILD __attribute__((no_sanitize_address, no_sanitize_thread))
 
+/* glibc's other name for clone. ThreadSanitizer wraps the usual one, and takes it for a fork. */
+extern typeof(clone) __clone;
+
 IN_CHILD static bool arrange_descriptors(const int *fds)
 {
     long moved[CHILD_FD_COUNT];
@@ -130,9 +133,10 @@ static void *keep(void *argument)
     struct cordon_task *task = birth->task;
     pthread_setname_np(pthread_self(), "cordon-keeper");
     char *stack = malloc(CHILD_STACK_SIZE);
-    task->pid = !stack ? -1
-                       : clone(become_cordon, stack + CHILD_STACK_SIZE,
-                               CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, birth, &task->pidfd);
+    task->pid = !stack
+                    ? -1
+                    : __clone(become_cordon, stack + CHILD_STACK_SIZE,
+                              CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, birth, &task->pidfd);
     if (task->pid < 0) {
         birth->error = -errno;
         task->pidfd = -1;

@@ -39,19 +39,18 @@ PACKAGING = BUILD='$(BUILD)' DIST='$(DIST)' DESTDIR='$(DESTDIR)' PREFIX='$(PREFI
 	PROGRAMS='$(PROGRAMS)' PATH_PROGRAMS='$(PATH_PROGRAMS)' MAN_PAGES='$(MAN_PAGES)' \
 	LIB_SONAME=$(LIB_SONAME) VERSION=$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
-.PHONY: installable install uninstall deb tarball wheel
-installable: all $(SHARED_FILES)
-e2e-programs: installable
+.PHONY: install uninstall deb tarball wheel
+all: $(SHARED_FILES)
 
 install:
-	@+$(call prepare,,installable)
+	@+$(call prepare,,all)
 	@$(PACKAGING) packaging/install install
 
 uninstall:
 	@$(PACKAGING) packaging/install uninstall
 
 deb tarball:
-	@+$(call prepare,package,installable)
+	@+$(call prepare,package,all)
 	@$(PACKAGING) packaging/package $@
 
 # setuptools would pack whatever an earlier build has left in build/lib.

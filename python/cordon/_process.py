@@ -30,6 +30,11 @@ TICK_SECONDS = 1.0  # in case a stranger holds the pipe whose end tells of cordo
 CONNECT_SECONDS = 0.005
 EXIT_SECONDS = 0.001
 
+# cordon starts only after a line on stdin, which comes once it is tied to this process. Without
+# that, a KeyboardInterrupt or a kill during Popen would leave a task that nobody knows of.
+GATE = ["/bin/sh", "-c", 'read -r _ && exec "$0" "$@"']
+GATE_FAILURES = (126, 127)
+
 
 class Channel:
     """A descriptor that never blocks, with what has come from it and what is still to go."""
@@ -191,19 +196,17 @@ class Process:
             self._socket_folder = self._hold(os.open(self.folder, os.O_PATH), ours)
             theirs.append(fcntl.fcntl(self._socket_folder, fcntl.F_DUPFD_CLOEXEC, 3))
             words.insert(0, f"--control=/proc/self/fd/{theirs[-1]}/control")
-        try:
-            # In a session of its own, cordon neither hears our terminal nor asks on it.
-            self._child = self._holdings.child = subprocess.Popen(
-                [program, command, *words], stdin=theirs[0], stdout=theirs[1], stderr=theirs[2],
-                pass_fds=theirs[3:], start_new_session=True)
-        except (FileNotFoundError, PermissionError) as error:
-            raise NotInstalled(f"cannot start {program}: {error.strerror}") from None
+        # In a session of its own, cordon neither hears our terminal nor asks on it.
+        self._child = self._holdings.child = subprocess.Popen(
+            [*GATE, program, command, *words], stdin=theirs[0], stdout=theirs[1], stderr=theirs[2],
+            pass_fds=theirs[3:], start_new_session=True)
         # Nothing is ever written to the lifeline. When our end closes, as it does however this
         # process ends, the kernel signals the owner of the other.
         with contextlib.suppress(ProcessLookupError):
             fcntl.fcntl(lifeline, fcntl.F_SETOWN, self._child.pid)
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        self.stdin.unsent += b"\n"  # for GATE
 
     @property
     def pid(self) -> int:
@@ -265,6 +268,8 @@ class Process:
         details: Json = {"ended_by": "killed", "exit": status if status > 0 else 128 - status}
         if self._result.received.endswith(b"\n"):
             details = json.loads(self._result.received)
+        elif status in GATE_FAILURES:
+            raise NotInstalled(f"cannot start cordon: {stderr.decode(errors='replace').strip()}")
         outputs = collect_outputs(self.options, self.folder) if "outputs" in self.options else {}
         return Result(ended_by=details["ended_by"], exit=details["exit"], stdout=stdout,
                       stderr=stderr, details=details, outputs=outputs)

@@ -10,6 +10,7 @@ import pickle
 import random
 import re
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -382,6 +383,18 @@ def test_threads():
         killer.join()
 
 
+def test_a_start_that_is_interrupted_runs_nothing(monkeypatch):
+    started = []
+
+    def interrupted(*args, popen=subprocess.Popen, **options):
+        started.append(popen(*args, **options))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(subprocess, "Popen", interrupted)
+    pytest.raises(KeyboardInterrupt, shell, "sleep 5")
+    assert started[0].wait() == 1
+
+
 def test_a_dropped_sandbox_is_cleared_away():
     shell_box().start()
     gc.collect()
@@ -450,7 +463,7 @@ def test_the_manuals_code_runs(cordon):
 def test_a_thousand_tasks_a_hundred_at_a_time(cordon, way):
     image = cordon.build(cordon.shell_spec(limits={"memory": "32MiB", "time": "1h"}))[0]
     env = {**program(cordon, "")["env"], "TMPDIR": tempfile.gettempdir()}
-    outcome = host(PYTHON, "-X", "dev", ROOT / "tests/embed/thousand.py", way, image, env=env,
+    outcome = host(PYTHON, "-W", "error", ROOT / "tests/embed/thousand.py", way, image, env=env,
                    timeout=600).expect()
     print(outcome.out)
     assert outcome.out.startswith("1000 right, at most 100 at once") and outcome.err == ""

@@ -265,6 +265,7 @@ static void descriptors_stay_put(void)
     expect_alive(task);
 }
 
+/* NOLINTBEGIN(bugprone-signal-handler): errno is safe to use. */
 static void reap_all(int number)
 {
     (void)number;
@@ -273,6 +274,7 @@ static void reap_all(int number)
     }
     errno = saved;
 }
+/* NOLINTEND(bugprone-signal-handler) */
 
 static void signals(void)
 {

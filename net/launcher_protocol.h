@@ -12,7 +12,8 @@
  * broker always reads, so the launcher may block when it sends.
  *
  * Gateway
- *   → start     version, seed (64 hex digits), hosts: [the host pattern of each network grant].
+ *   → start     version, seed (64 hex digits), hosts: [the host pattern of each network grant],
+ *               tls_host? (that of any https grant: a hint to get TLS ready).
  *               The CA's key comes from the seed alone, so a task that trusted one gateway trusts
  *               every later one that has the same seed.
  *   ← ready     ca: the certificate, as PEM
@@ -30,7 +31,7 @@
  *   ← log       id, event, record: {…}, sync (boolean), notice? (lines for stderr)
  *   → logged    id, once the record is in the log, and on the disk if `sync`. Nothing leaves the
  *               broker before this. If the log cannot be written, end the task and do not answer.
- *               docs/network.md lists the records.
+ *               docs/network.md lists the records. One with a `limit` names a limit that tripped.
  *
  *   ← approval  id (1, 2, …), grant, rule, method, url, headers: [{name, value | value_base64}],
  *               digest, can_dry_run (boolean) + file: the body, sealed; its offset means nothing

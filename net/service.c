@@ -1,7 +1,7 @@
 #include "net/service.h"
 
 #include <fcntl.h>
-#include <openssl/crypto.h>
+#include <openssl/rand.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -25,7 +25,15 @@ json_t *service_start(int *file)
     /* Each of these would otherwise open a file when first used. */
     tzset();
     json_object_seed(0);
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
+    /*
+     * So would OpenSSL's configuration. The rest is for speed, since the guest waits for the root
+     * certificate: TLS does without the old table of cipher names, and a generator on SHA-256
+     * without any cipher. Each would take a millisecond to load.
+     */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT |
+                            OPENSSL_INIT_NO_ADD_ALL_CIPHERS,
+                        NULL);
+    RAND_set_DRBG_type(NULL, "HASH-DRBG", NULL, NULL, "SHA256");
 
     json_t *start = json_receive(NET_FD_LAUNCHER, file);
     if (json_get_integer(start, "version") != NET_PROTOCOL_VERSION ||

@@ -4,9 +4,12 @@
 
 #include "base/alloc.h"
 
+/* What one read gives then fits one frame to the guest, with no sliver left over. */
+#define ROOM_SIZE (63 * KIB)
+
 void stream_open(struct stream *stream, BIO *transport, int fd)
 {
-    char *room = xreallocarray(NULL, 1, EXCHANGE_PAYLOAD_MAX);
+    char *room = xreallocarray(NULL, 1, ROOM_SIZE);
     *stream = (struct stream){transport, fd, .room = room, .unread = {room, 0}};
 }
 
@@ -80,7 +83,7 @@ bool stream_fill(struct stream *stream)
         fiber_yield();
     for (size_t before = unread->size; !fiber_self()->cancelled;) {
         char *room = stream->room + unread->size;
-        int size = (int)(EXCHANGE_PAYLOAD_MAX - unread->size);
+        int size = (int)(ROOM_SIZE - unread->size);
         int result = stream->tls ? SSL_read(stream->tls, room, size)
                                  : BIO_read(stream->transport, room, size);
         unread->size += (size_t)MAX(result, 0);

@@ -9,13 +9,13 @@
 
 #include "net/exchange.h"
 #include "net/fiber.h"
-#include "net/http/body.h"
+#include "net/http.h"
 
 struct stream {
     BIO *transport; /* non-blocking, and NULL while the stream is closed */
     int fd;         /* what to poll, or -1 if the transport's owner wakes the fibers */
     SSL *tls;
-    char *room;          /* EXCHANGE_PAYLOAD_MAX bytes */
+    char *room;          /* a little less than EXCHANGE_PAYLOAD_MAX bytes */
     struct piece unread; /* in `room` */
     bool ended;          /* the peer has no more to say */
     const char *problem; /* why the latest call failed */
@@ -36,7 +36,7 @@ bool stream_fill(struct stream *stream);
 /* The peer may stall for `patience_ms` at a time. With 0, the fiber's deadline stays as it is. */
 bool stream_write(struct stream *stream, struct piece bytes, uint64_t patience_ms);
 
-/* Replaces `text` with the next head, for head.h to parse. */
+/* Replaces `text` with the next head, for http.h to parse. */
 bool stream_read_head(struct stream *stream, struct buffer *text);
 /* Sets `data` to the body's next bytes, which last until the next read, or to none at its end. */
 bool stream_read_body(struct stream *stream, struct body *body, struct piece *data);

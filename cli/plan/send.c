@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "cli/task/task.h"
 #include "net/exchange.h"
-#include "net/http/head.h"
+#include "net/http.h"
 #include "policy/host.h"
 
 #define SHOWN_MAX   (1 * KIB)

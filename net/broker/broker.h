@@ -32,6 +32,7 @@ struct route {
     char *credential; /* a header's whole value, or a SigV4 key. NULL until there is one. */
     time_t expires;   /* or 0. An identity is renewed then, well before it runs out. */
     json_t *needles;  /* for redact.h */
+    SSL_CTX *tls;     /* from tls_prepare */
     struct broker *broker;
 };
 
@@ -45,7 +46,6 @@ struct broker {
     struct endpoint proxy;              /* with port 0 if there is none */
     struct buffer proxy_header;         /* the line that authenticates, or "" */
     struct buffer hosts, resolv, roots; /* the host's files, as they were before the jail */
-    SSL_CTX *tls;
 
     LIST_HEAD(, connection) connections;
     LIST_HEAD(, waiter) waiters; /* for the log */
@@ -219,8 +219,12 @@ void upstream_close(struct stream *upstream, bool reset);
 /* Records why the latest call on the stream failed. Always false. */
 bool upstream_fail(struct request *request, const char *doing);
 
-/* tls.c: does the handshake, under the grant's `ca` or else the host's roots. */
+/* tls.c */
 
+/* Does for a route what needs no server. It takes milliseconds, so it is done as the guest boots.
+ */
+fiber_main tls_prepare;
+/* Does the handshake, under the grant's `ca` or else the host's roots. */
 bool tls_connect(struct request *request);
 
 /* resolver.c */

@@ -33,7 +33,8 @@ static bool deny_fault(struct request *request)
     CLEANUP(buffer_free) struct buffer reason = {0};
     text_escape(&reason, fault.data, strnlen(fault.data, fault.size));
     deny(request, "%s", reason.size ? reason.data : "a fault");
-    return request_log_failure(request, NULL);
+    request_log_failure(request, NULL);
+    return false; /* nothing may follow */
 }
 
 static bool serve_tcp(struct request *request)
@@ -48,12 +49,12 @@ static bool serve_tcp(struct request *request)
 static bool with_request(struct connection *connection, bool (*serve)(struct request *))
 {
     struct broker *broker = connection->broker;
-    struct request request = {connection,
-                              broker,
-                              connection->route,
-                              &connection->client,
-                              &connection->upstream,
-                              fiber_self(),
+    struct request request = {.connection = connection,
+                              .broker = broker,
+                              .route = connection->route,
+                              .client = &connection->client,
+                              .upstream = &connection->upstream,
+                              .main = fiber_self(),
                               .id = ++broker->last_request};
     connection->request = &request;
     bool result = serve(&request);
@@ -72,9 +73,8 @@ static void serve_http(struct connection *connection)
     for (bool more = send_opened(connection); more && exchange_receive(client);) {
         /* DATA and END are the rest of a body whose request has been answered. */
         connection->guest_closed |= client->type == EXCHANGE_GONE;
-        more = client->type != EXCHANGE_FAULT;
         if (client->type == EXCHANGE_FAULT)
-            with_request(connection, deny_fault);
+            more = with_request(connection, deny_fault);
         else if (client->type == EXCHANGE_REQUEST)
             more = with_request(connection, request_serve);
         fiber_self()->cancelled = connection->client_closed;

@@ -70,6 +70,8 @@ static bool load_table(struct broker *broker, int file, struct error *error)
                                 .needles = json_object(), .broker = broker};
         ok = endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error) &&
              (!grant->address || address_range_parse(grant->address, &route->range, error));
+        if (route->endpoint.scheme == SCHEME_HTTPS)
+            fiber_start(tls_prepare, route, NULL);
         if (grant->expires_ms)
             fiber_start(route_expire, route, NULL);
     }
@@ -115,6 +117,7 @@ int main(void)
     struct broker *broker = xcalloc(1, sizeof *broker);
     int table = -1;
     broker->start = service_start(&table);
+    fiber_start(control_serve, broker, NULL);
     read_system_files(broker);
     const char *proxy = json_get_text(broker->start, "proxy");
     struct key key;
@@ -124,7 +127,6 @@ int main(void)
         (service_read_key(broker->start, "identity_key", &key) &&
          !signer_open(&broker->identity, &key, &error)))
         service_fail(error.text);
-    fiber_start(control_serve, broker, NULL);
     fiber_start(connection_accept, broker, NULL);
     service_run(&(struct jail){rules, ARRAY_COUNT(rules), .connects = true});
 }

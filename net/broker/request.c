@@ -58,21 +58,14 @@ static bool hold_body(struct request *request)
     return true;
 }
 
-static bool host_agrees(const struct request *request)
-{
-    const struct endpoint *dialled = &request->connection->endpoint;
-    struct endpoint named = {.scheme = dialled->scheme};
-    const char *host = head_find(&request->head, "Host");
-    return !host ||
-           (head_count(&request->head, "Host") == 1 &&
-            authority_parse(host, strlen(host), &named) && endpoint_covers(dialled, &named));
-}
-
 /* Refuses headers that would get round the rules, and removes those that the broker writes. */
 static bool screen_headers(struct request *request)
 {
     struct head *head = &request->head;
-    if (!host_agrees(request))
+    const struct endpoint *dialled = &request->connection->endpoint;
+    struct endpoint named = {.scheme = dialled->scheme};
+    const char *host = head_find(head, "Host");
+    if (host && !(authority_parse(host, strlen(host), &named) && endpoint_covers(dialled, &named)))
         return deny(request, "Host is not the host that was dialled");
     for (size_t i = 0; i < ARRAY_COUNT(overrides); i++)
         if (head_remove(head, overrides[i]))
@@ -104,7 +97,7 @@ static bool screen_headers(struct request *request)
 /* Whether the body can be read in one way only: with no coding, and at most one type. */
 static bool is_plain(const struct head *head)
 {
-    return head_count(head, "Content-Type") <= 1 && !head_find(head, "Content-Encoding");
+    return head_find(head, "Content-Type") != head_repeated && !head_find(head, "Content-Encoding");
 }
 
 static bool judge_graphql(struct request *request)
@@ -140,8 +133,8 @@ static bool judge_form(struct request *request)
     const char *type = head_find(head, "Content-Type");
     request->form = (strcmp(head->method, "POST") == 0 || decision->verdict == VERDICT_READ) &&
                     head->length != HTTP_NO_BODY &&
-                    (head_count(head, "Content-Type") != 1 || !*type ||
-                     strcasestr(type, "multipart/") || strcasestr(type, "form"));
+                    (!type || type == head_repeated || !*type || strcasestr(type, "multipart/") ||
+                     strcasestr(type, "form"));
     if (!request->form || decision->verdict == VERDICT_GRAPHQL)
         return true;
     if (type && !(is_plain(head) && has_ascii_charset(type)))
@@ -212,10 +205,9 @@ static bool explain(struct request *request)
     json_t *body = json_pack("{ss ss ss ss ss*}", "error", denied ? "denied" : "upstream", "method",
                              request->head.method, "url", request->url.data, "reason",
                              request->reason.text, "spec", advice);
-    if (denied)
-        return response_own(request, FAILURE_DENIED, "denied", body);
-    return response_own(request, MAX(request->failure, FAILURE_UPSTREAM),
-                        request->sent ? "unknown" : "not-sent", body);
+    const char *outcome = denied ? "denied" : request->sent ? "unknown" : "not-sent";
+    return response_own(request, denied ? FAILURE_DENIED : MAX(request->failure, FAILURE_UPSTREAM),
+                        outcome, body);
 }
 
 bool request_serve(struct request *request)

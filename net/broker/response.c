@@ -95,9 +95,7 @@ bool response_relay(struct request *request, struct head *response)
     struct body body = body_begin(response);
 
     /* The server was asked not to compress. If it did, the answer is undone or not passed on. */
-    const char *coding = head_count(response, "Content-Encoding") > 1
-                             ? "several"
-                             : head_find(response, "Content-Encoding");
+    const char *coding = head_find(response, "Content-Encoding");
     bool compressed = json_object_size(request->route->needles) && body.state != BODY_DONE &&
                       coding && strcasecmp(coding, "identity") != 0;
     if (compressed && strcasecmp(coding, "gzip") != 0 && strcasecmp(coding, "x-gzip") != 0 &&

@@ -5,6 +5,8 @@
 
 #include "net/broker/broker.h"
 
+#define FIRST_ROOT_SIZE (4 * KIB)
+
 /* Only a filter: OpenSSL still decides whether this root signed anything. */
 static bool may_have_issued(const unsigned char *root, long size, STACK_OF(X509) * chain)
 {
@@ -19,9 +21,10 @@ static bool may_have_issued(const unsigned char *root, long size, STACK_OF(X509)
 }
 
 /* With a chain, passes over the roots that it does not name: all of a bundle takes 50 ms. */
-static void add_roots(X509_STORE *store, const char *pem, STACK_OF(X509) * chain)
+static void add_roots(X509_STORE *store, const char *pem, size_t most, STACK_OF(X509) * chain)
 {
-    BIO *text = BIO_new_mem_buf(pem, -1);
+    BIO *text = BIO_new_mem_buf(pem, (int)strnlen(pem, most));
+    ERR_set_mark();
     unsigned char *bytes;
     long size;
     while (text && PEM_bytes_read_bio(&bytes, &size, NULL, PEM_STRING_X509, text, NULL, NULL)) {
@@ -33,42 +36,49 @@ static void add_roots(X509_STORE *store, const char *pem, STACK_OF(X509) * chain
         X509_free(root);
         OPENSSL_free(bytes);
     }
+    ERR_pop_to_mark();
     BIO_free(text);
 }
 
-/* Each handshake gets a store of its own, so one grant's roots never vouch for another's host. */
-static int verify_chain(X509_STORE_CTX *verifying, void *host_roots)
+static int verify_under_host_roots(X509_STORE_CTX *verifying, void *roots)
 {
-    SSL *tls = X509_STORE_CTX_get_ex_data(verifying, SSL_get_ex_data_X509_STORE_CTX_idx());
-    const char *ca = SSL_get_app_data(tls);
-    ERR_set_mark();
-    add_roots(X509_STORE_CTX_get0_store(verifying), ca ?: host_roots,
-              ca ? NULL : X509_STORE_CTX_get0_untrusted(verifying));
-    ERR_pop_to_mark();
-    /* A grant's `ca` may be an intermediate, or the server's own certificate. */
-    X509_STORE_CTX_set_flags(verifying, ca ? X509_V_FLAG_PARTIAL_CHAIN : 0);
+    add_roots(X509_STORE_CTX_get0_store(verifying), roots, SIZE_MAX,
+              X509_STORE_CTX_get0_untrusted(verifying));
     return X509_verify_cert(verifying) == 1;
 }
 
-/* A client session that accepts only `host`, or NULL. */
-static SSL *make_session(struct broker *broker, const char *host, const char *ca)
+/* Each grant has a store of its own, so one's roots never vouch for another's host. */
+void tls_prepare(void *argument)
 {
-    if (!broker->tls && (broker->tls = SSL_CTX_new(TLS_client_method()))) {
-        SSL_CTX_set_verify(broker->tls, SSL_VERIFY_PEER, NULL);
-        SSL_CTX_set_cert_verify_callback(broker->tls, verify_chain, broker->roots.data);
+    struct route *route = argument;
+    if (route->tls || !(route->tls = SSL_CTX_new(TLS_client_method())))
+        return;
+    SSL_CTX_set_verify(route->tls, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_alpn_protos(route->tls, (const unsigned char *)"\x08http/1.1", 9);
+    X509_VERIFY_PARAM *checks = SSL_CTX_get0_param(route->tls);
+    X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    X509_STORE *store = SSL_CTX_get_cert_store(route->tls);
+    char *host_roots = route->broker->roots.data;
+    if (route->grant->ca) {
+        /* It may be an intermediate, or the server's own certificate. */
+        X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN);
+        add_roots(store, route->grant->ca, SIZE_MAX, NULL);
+    } else {
+        SSL_CTX_set_cert_verify_callback(route->tls, verify_under_host_roots, host_roots);
+        add_roots(store, host_roots, FIRST_ROOT_SIZE, NULL); /* loads OpenSSL's decoders */
     }
-    SSL *tls = broker->tls ? SSL_new(broker->tls) : NULL;
-    X509_STORE *store = X509_STORE_new();
-    bool ok = tls && store && SSL_set1_verify_cert_store(tls, store) && SSL_set1_host(tls, host) &&
-              (address_parse(host, &(struct in6_addr){0}) || SSL_set_tlsext_host_name(tls, host)) &&
-              SSL_set_alpn_protos(tls, (const unsigned char *)"\x08http/1.1", 9) == 0 &&
-              SSL_set_app_data(tls, ca);
-    X509_STORE_free(store);
-    if (!ok) {
+}
+
+/* A client session that accepts only `host`, or NULL. */
+static SSL *make_session(struct route *route, const char *host)
+{
+    tls_prepare(route);
+    SSL *tls = route->tls ? SSL_new(route->tls) : NULL;
+    if (!tls || !SSL_set1_host(tls, host) ||
+        !(address_parse(host, &(struct in6_addr){0}) || SSL_set_tlsext_host_name(tls, host))) {
         SSL_free(tls);
         return NULL;
     }
-    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     SSL_set_connect_state(tls);
     return tls;
 }
@@ -76,7 +86,7 @@ static SSL *make_session(struct broker *broker, const char *host, const char *ca
 bool tls_connect(struct request *request)
 {
     const char *host = request->connection->endpoint.host;
-    SSL *tls = make_session(request->broker, host, request->route->grant->ca);
+    SSL *tls = make_session(request->route, host);
     if (stream_start_tls(request->upstream, tls))
         return true;
     long verdict = tls ? SSL_get_verify_result(tls) : X509_V_OK;

@@ -28,11 +28,11 @@ struct link_connection {
     /* The guest's FIN, or a reset, has come, even if bytes before it are still unread. */
     bool guest_finished, reset;
 
-    bool accepted, shut;
+    bool shut;
     uint32_t send_next, send_limit, receive_next, receive_limit;
-    char *ring;
-    size_t capacity, unread;
-    uint64_t taken; /* bytes read since the ring was made */
+    char *ring; /* NULL until it is accepted */
+    size_t capacity, start, unread;
+    uint64_t taken;
 };
 
 /* The owner fills in the first four members, and zeroes the rest. */

@@ -13,9 +13,12 @@
 
 static const struct jail_rule rules[] = {
     SERVICE_JAIL_RULES,
-    JAIL_ALLOW_IF(recvfrom, 0, NET_FD_FRAMES), /* frames */
+    /* frames */
+    JAIL_ALLOW_IF(recvfrom, 0, NET_FD_FRAMES),
     /* Channels. A pair for datagrams could be aimed at any socket of the host's. */
     JAIL_ALLOW_IF(socketpair, 1, SOCK_SEQPACKET | SOCK_NONBLOCK),
+    /* room in a channel */
+    JAIL_ALLOW_IF(setsockopt, 2, SO_SNDBUF),
 };
 
 /*
@@ -75,6 +78,10 @@ int main(void)
         if (host[0] != '*')
             dns_address_for(link, host);
     }
+    /* The guest is booting now. This would otherwise hold up its first handshake. */
+    struct handshake rehearsal = {.host = json_get_text(start, "tls_host")};
+    if (rehearsal.host)
+        SSL_free(authority_accept(&gateway->authority, &rehearsal));
     fiber_start(read_frames, link, NULL);
     service_run(&(struct jail){rules, .count = ARRAY_COUNT(rules)});
 }

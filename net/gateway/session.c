@@ -5,7 +5,6 @@
 #include "net/gateway/session.h"
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "net/launcher_protocol.h"
@@ -14,9 +13,14 @@
 #define HALF_CLOSED_PATIENCE_MS 30000
 #define LINGER_MS               5000
 
+/* With room for more messages the processes take turns less often. Only a few get it. */
+#define ROOMY_CHANNEL_SIZE (512 * KIB)
+#define ROOMY_CHANNELS_MAX 16
+
 struct session {
     struct link_connection *connection;
     struct stream guest;
+    struct handshake handshake;
     struct exchange broker;
     struct buffer out; /* on its way to the guest */
     struct body body;  /* what the sender is to send */
@@ -70,7 +74,6 @@ static enum next serve_tunnel(struct session *session)
 {
     session->body = (struct body){0};
     session->body_sent = false;
-    session->tunnel = true;
     fiber_start(send_and_watch, session, &session->connection->sender);
     while (exchange_receive(&session->broker) &&
            stream_write(&session->guest, session->broker.payload, 0))
@@ -197,8 +200,8 @@ static enum next serve_request(struct session *session)
 static bool start_tls(struct session *session)
 {
     struct gateway *gateway = (struct gateway *)session->connection->link;
-    struct handshake handshake = {session->connection->host, &session->broker};
-    SSL *tls = authority_accept(&gateway->authority, &handshake);
+    session->handshake = (struct handshake){session->connection->host, &session->broker};
+    SSL *tls = authority_accept(&gateway->authority, &session->handshake);
     if (stream_start_tls(&session->guest, tls))
         return true;
     CLEANUP(free_text)
@@ -230,11 +233,13 @@ static bool open_broker(struct session *session)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) != 0)
         return false;
     session->broker.fd = ends[0];
+    for (int i = 0; i < 2 && session->connection->link->connection_count <= ROOMY_CHANNELS_MAX; i++)
+        setsockopt(ends[i], SOL_SOCKET, SO_SNDBUF, &(int){ROOMY_CHANNEL_SIZE}, sizeof(int));
     CLEANUP(free_text)
     char *text = xasprintf("%s:%u", session->connection->host, session->connection->port);
     struct message offer = {EXCHANGE_OPEN, text, strlen(text), &ends[1], 1};
     exchange_send_message(NET_FD_EXCHANGES, &offer);
-    close(ends[1]); /* so if the offer failed, the channel is closed */
+    close_fd(&ends[1]); /* so if the offer failed, the channel is closed */
     return exchange_receive(&session->broker) && session->broker.type == EXCHANGE_OPENED;
 }
 

@@ -101,7 +101,7 @@ static bool take_segment(struct link_connection *connection, const struct net_tc
                          struct piece payload)
 {
     bool finishing = header->flags & NET_TCP_FIN;
-    if (!connection->accepted || (header->flags & (NET_TCP_SYN | NET_TCP_ACK)) != NET_TCP_ACK ||
+    if (!connection->ring || (header->flags & (NET_TCP_SYN | NET_TCP_ACK)) != NET_TCP_ACK ||
         ntohl(header->sequence) != connection->receive_next ||
         payload.size > connection->receive_limit - connection->receive_next ||
         (connection->guest_finished && (finishing || payload.size)))
@@ -109,7 +109,7 @@ static bool take_segment(struct link_connection *connection, const struct net_tc
     connection->send_limit = ntohl(header->acknowledged) + window_of(header);
     connection->receive_next += (uint32_t)payload.size + finishing;
     connection->guest_finished |= finishing;
-    size_t end = (connection->taken + connection->unread) % connection->capacity;
+    size_t end = (connection->start + connection->unread) % connection->capacity;
     connection->unread += payload.size;
     piece_read(&payload, connection->ring + end, connection->capacity - end);
     piece_read(&payload, connection->ring, payload.size);
@@ -140,7 +140,6 @@ static void make_ring(struct link_connection *connection, size_t capacity)
     free(connection->ring);
     connection->ring = xreallocarray(NULL, capacity, 1);
     connection->capacity = capacity;
-    connection->taken = 0;
     connection->link->large_window_count += capacity == LARGE_WINDOW;
 }
 
@@ -169,11 +168,12 @@ static int transport_read(BIO *transport, char *bytes, int size)
     BIO_clear_retry_flags(transport);
     if (!connection->unread)
         return BIO_eof(transport) ? 0 : stall(transport, BIO_FLAGS_READ, connection->reset);
-    size_t start = connection->taken % connection->capacity;
-    size_t count = MIN(MIN((size_t)size, connection->unread), connection->capacity - start);
-    memcpy(bytes, connection->ring + start, count);
+    size_t count =
+        MIN(MIN((size_t)size, connection->unread), connection->capacity - connection->start);
+    memcpy(bytes, connection->ring + connection->start, count);
     connection->unread -= count;
     connection->taken += count;
+    connection->start = connection->unread ? (connection->start + count) % connection->capacity : 0;
     /* A connection that has carried a window's worth gets a large one, if any is left. */
     if (!connection->unread && connection->capacity == SMALL_WINDOW &&
         connection->taken >= SMALL_WINDOW &&
@@ -212,7 +212,6 @@ BIO *link_accept(struct link_connection *connection)
     if (!transport)
         service_fail("out of memory");
     BIO_set_data(transport, connection);
-    connection->accepted = true;
     make_ring(connection, SMALL_WINDOW);
     send_flags(connection, NET_TCP_SYN);
     return transport;
@@ -228,7 +227,7 @@ void link_shutdown(struct link_connection *connection)
 void link_close(struct link_connection *connection, bool reset)
 {
     struct link *link = connection->link;
-    if (reset || !connection->accepted)
+    if (reset || !connection->ring)
         send_flags(connection, NET_TCP_RST);
     link_shutdown(connection);
     for (size_t i = 0; i < link->connection_count; i++)

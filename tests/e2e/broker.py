@@ -171,6 +171,11 @@ class Broker:
         with connection.channel:
             return connection.request(*args, **options)
 
+    def limits(self):
+        """The names of the limits that have tripped, in order."""
+        self.order("status")
+        return [record["limit"] for record in self.records if "limit" in record]
+
     def story(self):
         self.order("status")
         return [(record["event"], record.get("decision")) for record in self.records]

@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from broker import DATA, END, UNKNOWN_LENGTH, Connection
+from broker import DATA, END, OPEN, UNKNOWN_LENGTH, Connection, send
 from harness import TIMEOUT, wait_until
 from servers import Endpoint, Mock, Pki, Server, reserved_port
 
@@ -216,6 +216,16 @@ def test_connections_have_a_cap(cordon, start_broker, mock):
     connections.pop(0).channel.close()
     wait_until(lambda: broker.connect(mock).opened)
     assert connections[0].request("GET", "/").status == 200
+    assert broker.limits() == ["connections"]
+
+
+def test_the_gateways_own_refusals_are_logged(cordon, start_broker, mock):
+    broker = start_broker({"api": mock.grant(cordon, read=READ_ALL)})
+    for report in [b"no.such.test", b"not a name", b"x" * 999, b"", b""]:
+        send(broker.exchanges, OPEN, report)
+    assert broker.request(mock, "GET", "/").status == 200
+    assert broker.limits() == ["connections"]
+    assert [r["endpoint"] for r in broker.records if "endpoint" in r] == ["no.such.test"]
 
 
 # Runs a command in namespaces of its own, and hands back sockets on its loopback.

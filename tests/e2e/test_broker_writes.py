@@ -112,6 +112,7 @@ def test_held_writes_have_limits(broker, mock):
     assert "too many writes" in broker.request(mock, "DELETE", "/pods/a").json["reason"]
     broker.decide(held[5][1])
     assert held[5][0].response().status == 200 and len(writes(mock)) == 1
+    assert broker.limits() == ["held_body", "held_writes"]
 
 
 def test_held_bodies_share_a_limit(broker, mock):
@@ -128,6 +129,7 @@ def test_held_bodies_share_a_limit(broker, mock):
     holders[0].send(DATA, b"x")
     assert "at most 64 MiB" in holders[0].response().json["reason"]
     assert not small_body_is_refused()
+    assert broker.limits() == ["held_bytes", "held_body"]
 
 
 def test_graphql_queries_flow_and_the_rest_is_held(broker, mock):
@@ -250,6 +252,7 @@ def test_a_grant_expires_with_its_connections(cordon, start_broker):
         assert broker.connect(database).rest() == (b"", False)
         assert not broker.connect(database).opened
     assert "expired" in broker.notices[-1] and ("revoke", None) in broker.story()
+    assert not broker.limits()
 
 
 def test_a_budget_of_requests_holds_under_a_race(cordon, start_broker, mock):
@@ -261,6 +264,7 @@ def test_a_budget_of_requests_holds_under_a_race(cordon, start_broker, mock):
     assert sorted(c.response().status for c in connections) == [200] * 5 + [403] * 25
     broker.decide(approval)
     assert "budget" in held.response().json["reason"] and len(mock.requests) == 5
+    assert broker.limits() == ["budget"] * 26
 
 
 def test_a_budget_of_bytes_counts_both_ways_and_never_halves_a_write(cordon, start_broker, mock):
@@ -270,6 +274,7 @@ def test_a_budget_of_bytes_counts_both_ways_and_never_halves_a_write(cordon, sta
     response = broker.request(mock, "GET", "/big")
     assert not response.whole and 100 * 1024 < len(response.body) <= 200 * 1024
     assert "budget" in broker.request(mock, "GET", "/").json["reason"]
+    assert broker.limits() == ["budget"] * 2
 
     broker = start_broker(grants)
     connection = broker.connect(mock).ask("POST", "/notes", JSON, bytes(201 * 1024))

@@ -7,7 +7,7 @@
 #include "base/channel.h"
 #include "base/json.h"
 #include "net/broker/redact.h"
-#include "net/http/body.h"
+#include "net/http.h"
 #include "policy/target.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -475,7 +475,7 @@ START_TEST(damaged_frames_leave_the_link_working)
         for (long count = random() % 4; count >= 0; count--)
             ((uint8_t *)&out)[(size_t)random() % size] = (uint8_t)random();
         deliver(size);
-        if (!connection->accepted)
+        if (!connection->ring)
             accept_connection();
         for (ssize_t got; (got = receive()) > 0;)
             ck_assert_uint_eq((size_t)got, sizeof in.ethernet + ntohs(in.ip.size));

@@ -1,4 +1,4 @@
-#include "net/http/head.h"
+#include "net/http.h"
 
 #include <argz.h>
 #include <assert.h>
@@ -10,6 +10,8 @@
 /* RFC 9110 §5.6.2 */
 #define TOKEN DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ!#$%&'*+-.^_`|~"
 
+const char head_repeated[] = "\n";
+
 /* Whether the text has from 1 to `most` characters, all from the set. */
 static bool is_made_of(const char *text, const char *set, size_t most)
 {
@@ -17,7 +19,8 @@ static bool is_made_of(const char *text, const char *set, size_t most)
     return size && size <= most && !text[size];
 }
 
-bool http_is_text(const char *bytes, size_t size)
+/* Whether the bytes may stand in a line (RFC 9110 §5.5). */
+static bool is_text(const char *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)
         if (iscntrl((unsigned char)bytes[i]) && bytes[i] != '\t')
@@ -30,7 +33,7 @@ static bool set_first_line(struct head *head, const char *word, const char *text
 {
     head->method = word;
     head->target = text;
-    return is_made_of(word, TOKEN, HEAD_METHOD_MAX) && http_is_text(text, strlen(text));
+    return is_made_of(word, TOKEN, HEAD_METHOD_MAX) && is_text(text, strlen(text));
 }
 
 static bool parse_length(const char *text, int64_t *length)
@@ -73,7 +76,7 @@ static const char *add_checked(struct head *head, const char *name, const char *
 {
     if (!is_made_of(name, TOKEN, SIZE_MAX))
         return "a header is folded, or has a bad name";
-    if (!http_is_text(value, strlen(value)))
+    if (!is_text(value, strlen(value)))
         return "a header has a control character";
     if (head->count == HEAD_FIELDS_MAX)
         return "there are more than 256 headers";
@@ -110,7 +113,7 @@ static const char *parse_framing(struct head *head, int64_t otherwise)
 {
     const char *length = head_find(head, "Content-Length");
     const char *coding = head_find(head, "Transfer-Encoding");
-    if (head_count(head, "Content-Length") + head_count(head, "Transfer-Encoding") > 1)
+    if ((length && coding) || length == head_repeated || coding == head_repeated)
         return "the length of the body is given in more than one way";
     if (coding && (head->old || strcasecmp(coding, "chunked") != 0))
         return "the only transfer coding is chunked, in HTTP/1.1";
@@ -187,18 +190,11 @@ bool head_decode(struct head *head, const char *payload, size_t size)
 
 const char *head_find(const struct head *head, const char *name)
 {
+    const char *value = NULL;
     for (size_t i = 0; i < head->count; i++)
         if (strcasecmp(head->fields[i].name, name) == 0)
-            return head->fields[i].value;
-    return NULL;
-}
-
-size_t head_count(const struct head *head, const char *name)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < head->count; i++)
-        count += strcasecmp(head->fields[i].name, name) == 0;
-    return count;
+            value = value ? head_repeated : head->fields[i].value;
+    return value;
 }
 
 bool head_lists(const struct head *head, const char *name, const char *word)
@@ -248,4 +244,67 @@ void head_remove_hop_fields(struct head *head)
         "Trailer",    "Upgrade",    "Transfer-Encoding", "HTTP2-Settings",      "Expect"};
     for (size_t i = 0; i < ARRAY_COUNT(names); i++)
         head_remove(head, names[i]);
+}
+
+struct body body_begin(const struct head *head)
+{
+    if (head->chunked)
+        return (struct body){BODY_SIZE, .chunked = true};
+    if (head->length > 0)
+        return (struct body){BODY_DATA, .left = (uint64_t)head->length};
+    return (struct body){.state = head->length == HTTP_UNKNOWN_LENGTH ? BODY_TO_END : BODY_DONE};
+}
+
+/* The line ends in a line feed. */
+static const char *decode_line(struct body *body, struct piece line)
+{
+    if (line.size < 2 || line.data[line.size - 2] != '\r')
+        return "a line of a chunked body does not end in CR LF";
+    size_t size = line.size - 2;
+    if (!is_text(line.data, size))
+        return "a line of a chunked body has a control character";
+
+    if (body->state == BODY_CHUNK_END) {
+        body->state = BODY_SIZE;
+        return size ? "a chunk is longer than it says" : NULL;
+    }
+    if (body->state == BODY_TRAILER) {
+        body->state = size ? BODY_TRAILER : BODY_DONE;
+        return NULL;
+    }
+    size_t digits = 0;
+    while (isxdigit((unsigned char)line.data[digits]))
+        digits++;
+    if (!digits || digits > 16 || (digits < size && line.data[digits] != ';'))
+        return "the size of a chunk is not a hexadecimal number";
+    body->left = strtoull(line.data, NULL, 16);
+    body->state = body->left ? BODY_DATA : BODY_TRAILER;
+    return NULL;
+}
+
+const char *body_decode(struct body *body, struct piece *input, struct piece *data)
+{
+    *data = (struct piece){input->data, 0};
+    while (body->state != BODY_TO_END && body->state != BODY_DATA) {
+        if (body->state == BODY_DONE)
+            return NULL;
+        const char *end = memchr(input->data, '\n', MIN(input->size, BODY_LINE_MAX));
+        if (!end)
+            return input->size < BODY_LINE_MAX ? NULL : "a line of a chunked body is too long";
+        const char *problem = decode_line(body, piece_take(input, (size_t)(end + 1 - input->data)));
+        if (problem)
+            return problem;
+    }
+    *data = piece_take(input, body->state == BODY_TO_END ? SIZE_MAX : body->left);
+    if (body->state == BODY_DATA && !(body->left -= data->size))
+        body->state = body->chunked ? BODY_CHUNK_END : BODY_DONE;
+    return NULL;
+}
+
+void body_append(struct buffer *out, struct piece data, bool chunked)
+{
+    if (chunked)
+        buffer_printf(out, "%zx\r\n", data.size);
+    buffer_append(out, data.data, data.size);
+    buffer_append_text(out, chunked ? "\r\n" : "");
 }

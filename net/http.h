@@ -1,6 +1,6 @@
 /*
- * The head of an HTTP/1.1 message (RFC 9112), as text and as a typed message. Whatever two
- * readers could take in two ways is refused. Functions that return text return NULL on success,
+ * HTTP/1.1 messages (RFC 9112): the head, as text and as a typed message, and the body. Whatever
+ * two readers could take in two ways is refused. Functions that return text return NULL on success,
  * and otherwise a constant sentence with no quotation mark in it.
  */
 #pragma once
@@ -10,6 +10,7 @@
 #include "base/buffer.h"
 #include "net/piece.h"
 
+#define BODY_LINE_MAX   (8 * KIB)
 #define HEAD_SIZE_MAX   (32 * KIB)
 #define HEAD_METHOD_MAX 32
 #define HEAD_FIELDS_MAX 256
@@ -40,9 +41,6 @@ struct head {
     struct field fields[HEAD_FIELDS_MAX + HEAD_FIELDS_OWN];
 };
 
-/* Whether the bytes may stand in a line (RFC 9110 §5.5). */
-bool http_is_text(const char *bytes, size_t size);
-
 /* The size of the head that begins here, with its empty line, or 0 if more must come. */
 size_t head_measure(const char *bytes, size_t size);
 
@@ -58,9 +56,12 @@ void head_encode(const struct head *head, struct buffer *out);
 /* Checks all but the target, which is for rules to judge. */
 bool head_decode(struct head *head, const char *payload, size_t size);
 
-/* The value of the first field of this name, or NULL. */
+/*
+ * The value of the field of this name, or NULL. For several it is head_repeated, which no field's
+ * value can equal, so a check that expects one fails closed.
+ */
 const char *head_find(const struct head *head, const char *name);
-size_t head_count(const struct head *head, const char *name);
+extern const char head_repeated[];
 /* Whether a field of this name lists this word. */
 bool head_lists(const struct head *head, const char *name, const char *word);
 void head_add(struct head *head, const char *name, const char *value);
@@ -68,3 +69,29 @@ void head_add(struct head *head, const char *name, const char *value);
 bool head_remove(struct head *head, const char *name);
 /* Removes what concerns only one connection, but for Content-Length. */
 void head_remove_hop_fields(struct head *head);
+
+/* Finds a body in the bytes after its head (RFC 9112 §6, §7.1). {0} runs until the stream ends. */
+struct body {
+    enum {
+        BODY_TO_END,
+        BODY_DATA,
+        BODY_SIZE,
+        BODY_CHUNK_END,
+        BODY_TRAILER,
+        BODY_DONE
+    } state;
+    bool chunked;
+    uint64_t left;
+};
+
+struct body body_begin(const struct head *head);
+
+/*
+ * Takes bytes from the front of `input`, up to and with the next run of data, and sets `data` to
+ * that run. It is empty if more must come, or the body is done. Trailers are dropped. Returns what
+ * is wrong with the framing, or NULL.
+ */
+const char *body_decode(struct body *body, struct piece *input, struct piece *data);
+
+/* Appends a body's next bytes, as they are or as one chunk. An empty chunk is the last. */
+void body_append(struct buffer *out, struct piece data, bool chunked);

@@ -40,8 +40,9 @@ char *describe_credential(const struct grant *grant)
     case CREDENTIAL_IDENTITY:
         return xasprintf("a token signed with your key, for the audience \"%s\" and valid for %s, "
                          "goes to %s as \"%s: %s\"",
-                         credential->audience, duration_format(credential->lifetime_ms).text,
-                         grant->endpoint, credential->header, credential->format);
+                         credential->audience,
+                         quantity_format(&in_ms, credential->lifetime_ms).text, grant->endpoint,
+                         credential->header, credential->format);
     default:
         return NULL;
     }
@@ -89,7 +90,7 @@ json_t *grant_warnings(const struct grant *grant)
 static void describe_file_grant(struct buffer *out, const struct grant *grant)
 {
     const char *name = grant->name, *path = grant->path;
-    struct quantity_text size = size_format(grant->size);
+    struct quantity_text size = quantity_format(&in_bytes, grant->size);
     if (grant->kind == GRANT_INPUT)
         describe_line(out, 2, "%s: input. It reads a copy of what you bind, at %s", name, path);
     else if (grant->kind == GRANT_OUTPUT)
@@ -137,12 +138,14 @@ static void describe_network_grant(struct buffer *out, const struct grant *grant
         describe_line(out, DETAIL, "%s; the task never sees it", credential);
     free(credential);
     if (grant->expires_ms)
-        describe_line(out, DETAIL, "expires after %s", duration_format(grant->expires_ms).text);
+        describe_line(out, DETAIL, "expires after %s",
+                      quantity_format(&in_ms, grant->expires_ms).text);
     if (grant->most_requests)
         describe_line(out, DETAIL, "at most %" PRIu64 " %s", grant->most_requests,
                       tcp ? "connections" : "requests");
     if (grant->most_bytes)
-        describe_line(out, DETAIL, "at most %s in all", size_format(grant->most_bytes).text);
+        describe_line(out, DETAIL, "at most %s in all",
+                      quantity_format(&in_bytes, grant->most_bytes).text);
 }
 
 void describe_grant(struct buffer *out, const struct table *table, const struct grant *grant)

@@ -37,18 +37,22 @@ static void describe_launch(struct buffer *out, const struct table *table)
     for (size_t i = 0; i < table->params.count; i++)
         describe_line(out, 2, "with %s, if --env sets it", table->params.items[i]);
     describe_line(out, 2, "within %s of memory, %s of time and %s of output",
-                  size_format(table->limits.memory).text,
-                  duration_format(table->limits.time_ms).text,
-                  size_format(table->limits.output).text);
+                  quantity_format(&in_bytes, table->limits.memory).text,
+                  quantity_format(&in_ms, table->limits.time_ms).text,
+                  quantity_format(&in_bytes, table->limits.output).text);
     const struct limits *limits = &table->limits;
     if (limits->cpu_time_ms)
-        describe_line(out, 2, "within %s of CPU time", duration_format(limits->cpu_time_ms).text);
+        describe_line(out, 2, "within %s of CPU time",
+                      quantity_format(&in_ms, limits->cpu_time_ms).text);
     if (limits->cpu_percent)
-        describe_line(out, 2, "on at most %s of one core", share_format(limits->cpu_percent).text);
+        describe_line(out, 2, "on at most %s of one core",
+                      quantity_format(&in_percent, limits->cpu_percent).text);
     if (limits->disk_rate)
-        describe_line(out, 2, "with disks at up to %s", rate_format(limits->disk_rate).text);
+        describe_line(out, 2, "with disks at up to %s",
+                      quantity_format(&in_rate, limits->disk_rate).text);
     if (limits->net_rate)
-        describe_line(out, 2, "with the network at up to %s", rate_format(limits->net_rate).text);
+        describe_line(out, 2, "with the network at up to %s",
+                      quantity_format(&in_rate, limits->net_rate).text);
 }
 
 static void describe_grants(struct buffer *out, const struct table *table)

@@ -33,10 +33,8 @@ static int hand_to(const char *helper, char **argv)
 {
     struct error error;
     const char *path = process_find_helper(helper, &error);
-    if (path) {
-        execv(path, argv);
+    if (path && execv(path, argv) != 0)
         error_set(&error, true, "cannot start %s", path);
-    }
     say("%s", error.text);
     return STATUS_REFUSED;
 }

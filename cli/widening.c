@@ -26,30 +26,31 @@ static bool same_text(const char *a, const char *b)
 }
 
 /* For a limit of which 0 is none. */
-static void compare_limit(struct comparison *c, const char *name, quantity_formatter *show,
+static void compare_limit(struct comparison *c, const char *name, const struct measure *measure,
                           uint64_t was, uint64_t now)
 {
     if (was && (!now || now > was))
-        widen(c, "run with %s %s (was %s)", name, now ? show(now).text : "unlimited",
-              show(was).text);
+        widen(c, "run with %s %s (was %s)", name,
+              now ? quantity_format(measure, now).text : "unlimited",
+              quantity_format(measure, was).text);
 }
 
 static void compare_launch(struct comparison *c)
 {
     const struct limits *was = &c->old->limits, *now = &c->new->limits;
     if (now->memory > was->memory)
-        widen(c, "use %s of memory (was %s)", size_format(now->memory).text,
-              size_format(was->memory).text);
+        widen(c, "use %s of memory (was %s)", quantity_format(&in_bytes, now->memory).text,
+              quantity_format(&in_bytes, was->memory).text);
     if (now->time_ms > was->time_ms)
-        widen(c, "take %s of time (was %s)", duration_format(now->time_ms).text,
-              duration_format(was->time_ms).text);
+        widen(c, "take %s of time (was %s)", quantity_format(&in_ms, now->time_ms).text,
+              quantity_format(&in_ms, was->time_ms).text);
     if (now->output > was->output)
-        widen(c, "write %s of output (was %s)", size_format(now->output).text,
-              size_format(was->output).text);
-    compare_limit(c, "cpu_time", duration_format, was->cpu_time_ms, now->cpu_time_ms);
-    compare_limit(c, "cpu", share_format, was->cpu_percent, now->cpu_percent);
-    compare_limit(c, "disk_rate", rate_format, was->disk_rate, now->disk_rate);
-    compare_limit(c, "net_rate", rate_format, was->net_rate, now->net_rate);
+        widen(c, "write %s of output (was %s)", quantity_format(&in_bytes, now->output).text,
+              quantity_format(&in_bytes, was->output).text);
+    compare_limit(c, "cpu_time", &in_ms, was->cpu_time_ms, now->cpu_time_ms);
+    compare_limit(c, "cpu", &in_percent, was->cpu_percent, now->cpu_percent);
+    compare_limit(c, "disk_rate", &in_rate, was->disk_rate, now->disk_rate);
+    compare_limit(c, "net_rate", &in_rate, was->net_rate, now->net_rate);
     if (c->new->spawn && !c->old->spawn)
         widen(c, "start child processes (spawn)");
 
@@ -69,8 +70,8 @@ static bool compare_file_grant(struct comparison *c, const struct grant *now)
     if (!was || was->kind != now->kind)
         return false;
     if (now->size > was->size)
-        widen(c, "%s: keep %s (was %s)", now->name, size_format(now->size).text,
-              size_format(was->size).text);
+        widen(c, "%s: keep %s (was %s)", now->name, quantity_format(&in_bytes, now->size).text,
+              quantity_format(&in_bytes, was->size).text);
     if (now->writable && !was->writable)
         widen(c, "%s: write to the disk", now->name);
     return true;
@@ -221,11 +222,12 @@ static void compare_bounds(struct comparison *c, const struct grant *was, const 
     bool shared = c->matched & grant_bit(c->old, was);
     if (is_looser(was->expires_ms, now->expires_ms))
         widen(c, "%s: go on after %s, when it used to expire", now->name,
-              duration_format(was->expires_ms).text);
+              quantity_format(&in_ms, was->expires_ms).text);
     if (is_looser(was->most_requests, shared ? 0 : now->most_requests))
         widen(c, "%s: pass the old budget of %" PRIu64 " requests", now->name, was->most_requests);
     if (is_looser(was->most_bytes, shared ? 0 : now->most_bytes))
-        widen(c, "%s: pass the old budget of %s", now->name, size_format(was->most_bytes).text);
+        widen(c, "%s: pass the old budget of %s", now->name,
+              quantity_format(&in_bytes, was->most_bytes).text);
 }
 
 static void repeat_new_warnings(struct comparison *c, const struct grant *was,

@@ -16,13 +16,13 @@
     NUMBER "(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?|ms|msec|milliseconds?) *"
 
 static const struct {
-    quantity_parser *parse;
+    const struct measure *measure;
     const char *pattern;
 } quantities[] = {
-    {size_parse, "0|" SIZE},
-    {duration_parse, "(" DURATION ")+"},
-    {rate_parse, SIZE "/S"},
-    {share_parse, "[0-9]+%"},
+    {&in_bytes, "0|" SIZE},
+    {&in_ms, "(" DURATION ")+"},
+    {&in_rate, SIZE "/S"},
+    {&in_percent, "[0-9]+%"},
 };
 
 static json_t *describe(const struct type *type);
@@ -54,13 +54,13 @@ static json_t *either(json_t *one, json_t *other)
 static json_t *describe_quantity(const struct type *type)
 {
     size_t i = 0;
-    while (quantities[i].parse != type->parse)
+    while (quantities[i].measure != type->measure)
         if (++i == ARRAY_COUNT(quantities)) {
             fprintf(stderr, __FILE__ " has no pattern for %s\n", type->example);
             exit(EXIT_FAILURE);
         }
     json_t *text = text_matching(quantities[i].pattern);
-    return type->parse == size_parse ? either(text, json_pack("{si}", "const", 0)) : text;
+    return type->measure == &in_bytes ? either(text, json_pack("{si}", "const", 0)) : text;
 }
 
 static json_t *describe_record(const struct type *type)

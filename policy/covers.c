@@ -17,7 +17,7 @@ bool rule_covers(const char *outer, const char *inner)
     /* A request is allowed only if it matches in each of these readings. */
     for (; subject.reading < READING_END_AT_DECODED_QUERY; subject.reading++) {
         path_read(&subject.path, strchr(inner, '/'), subject.reading, true);
-        if (!rule_matches(outer, &subject))
+        if (!rule_matches(outer, &subject, SURELY))
             return false;
     }
     return true;

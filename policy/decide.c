@@ -10,25 +10,18 @@
 
 #define FORM_SEARCHED_MAX MIB /* it is searched once for each name, while all else waits */
 
-typedef bool matcher(const char *rule, const struct rule_subject *subject);
-
 static struct decision deny(const char *reason)
 {
     return (struct decision){.verdict = VERDICT_DENY, .reason = reason};
 }
 
-static const struct grant_rule *find(const struct grant_rules *rules, matcher *match,
+static const struct grant_rule *find(const struct grant_rules *rules, enum certainty certainty,
                                      const struct rule_subject *subject)
 {
     for (size_t i = 0; i < rules->count; i++)
-        if (match(rules->items[i].text, subject))
+        if (rule_matches(rules->items[i].text, subject, certainty))
             return &rules->items[i];
     return NULL;
-}
-
-static bool may_carry_graphql(const struct grant *grant, const char *method)
-{
-    return grant->graphql && (!strcmp(method, "POST") || !strcmp(method, "GET"));
 }
 
 static struct decision decide_reading(const struct grant *grant, const struct rule_subject *subject,
@@ -36,26 +29,28 @@ static struct decision decide_reading(const struct grant *grant, const struct ru
 {
     if (websocket) {
         for (size_t i = 0; i < grant->websocket.count; i++)
-            if (rule_matches(grant->websocket.items[i], subject))
+            if (rule_matches(grant->websocket.items[i], subject, SURELY))
                 return (struct decision){VERDICT_READ, .rule = grant->websocket.items[i]};
         return deny("no `websocket` rule matches");
     }
-    if (may_carry_graphql(grant, subject->method) && rule_matches(grant->graphql, subject))
+    bool may_carry_graphql = !strcmp(subject->method, "POST") || !strcmp(subject->method, "GET");
+    if (grant->graphql && may_carry_graphql && rule_matches(grant->graphql, subject, SURELY))
         return (struct decision){VERDICT_GRAPHQL, .rule = grant->graphql};
-    const struct grant_rule *rule = find(&grant->write, rule_matches, subject);
+    const struct grant_rule *rule = find(&grant->write, SURELY, subject);
     if (rule)
         return (struct decision){VERDICT_WRITE, .rule = rule->text, .dry_run = rule->dry_run};
-    rule = find(&grant->read, rule_matches, subject);
+    rule = find(&grant->read, SURELY, subject);
     return rule ? (struct decision){VERDICT_READ, .rule = rule->text} : deny("no rule matches");
 }
 
 /* The rule under which some server might take this for a write, or NULL. */
 static const char *possible_write(const struct grant *grant, const struct rule_subject *subject)
 {
-    const struct grant_rule *rule = find(&grant->write, rule_might_match, subject);
+    const struct grant_rule *rule = find(&grant->write, POSSIBLY, subject);
     if (rule)
         return rule->text;
-    return grant->graphql && rule_might_match(grant->graphql, subject) ? grant->graphql : NULL;
+    return grant->graphql && rule_matches(grant->graphql, subject, POSSIBLY) ? grant->graphql
+                                                                             : NULL;
 }
 
 struct decision decide_request(const struct grant *grant, const char *method, const char *target,

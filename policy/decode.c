@@ -17,9 +17,9 @@ bool check_range(const struct field *field, uint64_t number, struct error *error
 {
     bool low = number < field->least;
     return (!low && number <= field->most) ||
-           fail(error, "%s is %s allowed, %s", field->format(number).text,
+           fail(error, "%s is %s allowed, %s", quantity_format(field->measure, number).text,
                 low ? "below the least" : "above the most",
-                field->format(low ? field->least : field->most).text);
+                quantity_format(field->measure, low ? field->least : field->most).text);
 }
 
 static bool decode_texts(struct decoder *decoder, json_t *list, const struct field *field)

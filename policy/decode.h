@@ -33,8 +33,7 @@ struct field {
     /* A number: where it goes, its range, and how people write it. */
     uint64_t *number;
     uint64_t least, most;
-    quantity_formatter *format;
-    quantity_parser *parse; /* only for --limit */
+    const struct measure *measure;
 
     /* Otherwise one of these says the value's type, and receives it. */
     const char **text;

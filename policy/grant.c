@@ -46,7 +46,7 @@ static bool decode_file_grant(struct decoder *decoder, json_t *json, struct gran
     const struct field fields[] = {
         {kind_names[grant->kind], .text = &grant->path, .check = check_path},
         {"size", grant->writable ? REQUIRED : FORBIDDEN, .number = &grant->size, 1, 1024 * GIB,
-         size_format},
+         &in_bytes},
         {"write", grant->kind == GRANT_DISK ? REQUIRED : FORBIDDEN, .flag = &grant->writable},
         {0},
     };
@@ -72,8 +72,8 @@ static bool place_endpoint(const struct table *table, const struct grant *grant,
 static bool decode_budget(struct decoder *decoder, json_t *json, struct grant *grant)
 {
     const struct field fields[] = {
-        {"requests", OPTIONAL, .number = &grant->most_requests, 1, QUANTITY_MAX, count_format},
-        {"bytes", OPTIONAL, .number = &grant->most_bytes, 1, QUANTITY_MAX, size_format},
+        {"requests", OPTIONAL, .number = &grant->most_requests, 1, QUANTITY_MAX, &in_count},
+        {"bytes", OPTIONAL, .number = &grant->most_bytes, 1, QUANTITY_MAX, &in_bytes},
         {0},
     };
     return decode_record(decoder, json, fields) &&
@@ -143,7 +143,7 @@ static bool decode_credential(struct decoder *decoder, json_t *secret, json_t *i
         [CREDENTIAL_SIGV4] = {{"sigv4", .text = &out->service}, {"region", .text = &out->region}},
         [CREDENTIAL_IDENTITY] = {{"audience", .text = &out->audience},
                                  {"lifetime", REQUIRED, .number = &out->lifetime_ms, 1000, DAY_MS,
-                                  duration_format},
+                                  &in_ms},
                                  {"header", .text = &out->header},
                                  {"format", .text = &out->format}},
     };
@@ -187,8 +187,8 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
     const struct field fields[] = {
         {kind_names[grant->kind], .text = &grant->endpoint},
         {"address", OPTIONAL, .text = &grant->address, .check = check_address},
-        {"timeout", OPTIONAL, .number = &grant->timeout_ms, 1, YEAR_MS, duration_format},
-        {"expires", OPTIONAL, .number = &grant->expires_ms, 1, YEAR_MS, duration_format},
+        {"timeout", OPTIONAL, .number = &grant->timeout_ms, 1, YEAR_MS, &in_ms},
+        {"expires", OPTIONAL, .number = &grant->expires_ms, 1, YEAR_MS, &in_ms},
         {"budget", OPTIONAL, .object = &budget},
         {"ca", url_takes, .text = &grant->ca, .check = check_ca},
         {"read", url_needs, .list = &read, .most = RULES_MAX},

@@ -107,18 +107,17 @@ static bool operation_reads(json_t *operation)
 
 static bool json_reads(const struct buffer *body)
 {
-    json_t *json =
+    json_auto_t *json =
         json_loadb(body->data, body->size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
     bool reads = json_array_size(json) > 0 || operation_reads(json);
     for (size_t i = 0; i < json_array_size(json); i++)
         reads &= operation_reads(json_array_get(json, i));
-    json_decref(json);
     return reads;
 }
 
 static bool query_reads(const char *query)
 {
-    json_t *operation = json_object();
+    json_auto_t *operation = json_object();
     bool clear = !strchr(query, ';');
     for (struct parameter parameter = {0}; query_next(&query, "&", &parameter);) {
         const char *name = parameter.name.data;
@@ -126,9 +125,7 @@ static bool query_reads(const char *query)
                 json_object_set_new(operation, name,
                                     json_stringn(parameter.value.data, parameter.value.size)) == 0;
     }
-    bool reads = clear && operation_reads(operation);
-    json_decref(operation);
-    return reads;
+    return clear && operation_reads(operation);
 }
 
 static bool is_type(const char *content_type, const char *type)

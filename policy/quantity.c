@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define DIGITS_MAX 18 /* so that they fit 64 bits */
@@ -31,6 +30,19 @@ static const struct unit duration_units[] = {
     {1, {"ms", "msec", "millisecond", "milliseconds"}},
     {0},
 };
+
+static const struct unit no_units[] = {{1, {""}}, {0}};
+
+struct measure {
+    const struct unit *units;
+    const char *suffix, *example;
+};
+
+const struct measure in_bytes = {size_units, "", "a size such as 256MiB, 1.5GiB or 1000B"};
+const struct measure in_ms = {duration_units, "", "a duration such as 500ms, 30s, 10m or 1h30m"};
+const struct measure in_rate = {size_units, "/s", "a rate such as 50MiB/s"};
+const struct measure in_percent = {no_units, "%", "a whole percentage such as 50%"};
+const struct measure in_count = {no_units, "", "a whole number"};
 
 static const struct unit *find_unit(const struct unit *unit, const char *name, size_t length)
 {
@@ -62,7 +74,7 @@ static const struct unit *take_term(const char **text, const struct unit *units,
     while (isalpha((unsigned char)at[length]))
         length++;
     const struct unit *unit = find_unit(units, at, length);
-    if (!digits || !unit)
+    if (!digits || !unit || (unit == no_units && divisor > 1))
         return NULL;
     unsigned __int128 exact = (unsigned __int128)number * unit->scale / divisor;
     *value = (uint64_t)MIN(exact, QUANTITY_MAX + 1);
@@ -70,85 +82,31 @@ static const struct unit *take_term(const char **text, const struct unit *units,
     return unit;
 }
 
-static bool refuse(const char *text, const char *example, struct error *error)
+bool quantity_parse(const struct measure *measure, const char *text, uint64_t *value,
+                    struct error *error)
 {
+    const char *rest = text;
+    uint64_t term = 0;
+    const struct unit *unit = take_term(&rest, measure->units, &term);
+    *value = term;
+    /* A duration is a sum, in ever smaller units. */
+    while (measure == &in_ms && unit && *rest && (unit = take_term(&rest, unit + 1, &term)))
+        *value += term;
+    if ((unit && strcmp(rest, measure->suffix) == 0) ||
+        (measure == &in_bytes && strcmp(text, "0") == 0))
+        return *value <= QUANTITY_MAX || fail(error, "%s is too large", text);
     bool bare = *text && !text[strspn(text, "0123456789.")];
     return fail(error, "\"%.80s\" %s: write %s", text, bare ? "has no unit" : "is not understood",
-                example);
+                measure->example);
 }
 
-bool size_parse(const char *text, uint64_t *bytes, struct error *error)
+struct quantity_text quantity_format(const struct measure *measure, uint64_t value)
 {
-    const char *rest = text;
-    *bytes = 0;
-    if (strcmp(text, "0") != 0 && (!take_term(&rest, size_units, bytes) || *rest))
-        return refuse(text, "a size such as 256MiB, 1.5GiB or 1000B", error);
-    return *bytes <= QUANTITY_MAX || fail(error, "%s is too large", text);
-}
-
-bool duration_parse(const char *text, uint64_t *ms, struct error *error)
-{
-    const char *rest = text;
-    const struct unit *smaller = duration_units;
-    *ms = 0;
-    do {
-        uint64_t term;
-        const struct unit *unit = take_term(&rest, smaller, &term);
-        if (!unit)
-            return refuse(text, "a duration such as 500ms, 30s, 10m or 1h30m", error);
-        *ms += term;
-        smaller = unit + 1;
-    } while (*rest);
-    return *ms <= QUANTITY_MAX || fail(error, "%s is too long", text);
-}
-
-bool rate_parse(const char *text, uint64_t *bytes_a_second, struct error *error)
-{
-    const char *rest = text;
-    if (!take_term(&rest, size_units, bytes_a_second) || strcmp(rest, "/s") != 0)
-        return refuse(text, "a rate such as 50MiB/s", error);
-    return *bytes_a_second <= QUANTITY_MAX || fail(error, "%s is too large", text);
-}
-
-bool share_parse(const char *text, uint64_t *percent, struct error *error)
-{
-    size_t digits = strspn(text, "0123456789");
-    *percent = strtoull(text, NULL, 10);
-    return (digits && *percent <= QUANTITY_MAX && strcmp(text + digits, "%") == 0) ||
-           refuse(text, "a whole percentage such as 50%", error);
-}
-
-static struct quantity_text format(const struct unit *unit, uint64_t value, const char *suffix)
-{
+    const struct unit *unit = measure->units;
     while (unit->scale > 1 && (value % unit->scale || !value))
         unit++;
     struct quantity_text out;
     snprintf(out.text, sizeof out.text, "%" PRIu64 "%s%s", value / unit->scale, unit->names[0],
-             suffix);
+             measure->suffix);
     return out;
-}
-
-struct quantity_text size_format(uint64_t bytes)
-{
-    return format(size_units, bytes, "");
-}
-
-struct quantity_text duration_format(uint64_t ms)
-{
-    return format(duration_units, ms, "");
-}
-
-struct quantity_text rate_format(uint64_t bytes_a_second)
-{
-    return format(size_units, bytes_a_second, "/s");
-}
-
-struct quantity_text share_format(uint64_t percent)
-{
-    return format(&(struct unit){1, {"%"}}, percent, "");
-}
-
-struct quantity_text count_format(uint64_t count)
-{
-    return format(&(struct unit){1, {""}}, count, "");
 }

@@ -12,21 +12,17 @@ struct quantity_text {
     char text[32];
 };
 
-/* "256M", "256 MiB", "256mb" and "0.25G" are all 2^28. A number needs its unit, B included. */
-bool size_parse(const char *text, uint64_t *bytes, struct error *error);
-/* "500ms", "1.5s", "10 min", "1h30m", "2d". A number needs its unit. */
-bool duration_parse(const char *text, uint64_t *ms, struct error *error);
-/* A size and "/s", as in "50MiB/s". */
-bool rate_parse(const char *text, uint64_t *bytes_a_second, struct error *error);
-/* A whole percentage, as in "50%". */
-bool share_parse(const char *text, uint64_t *percent, struct error *error);
+/*
+ *   in_bytes    "256M", "256 MiB", "256mb" and "0.25G" are all 2^28. Only "0" needs no unit.
+ *   in_ms       "500ms", "1.5s", "10 min", "1h30m", "2d"
+ *   in_rate     a size and "/s", as in "50MiB/s"
+ *   in_percent  a whole number and "%"
+ *   in_count    a whole number
+ */
+extern const struct measure in_bytes, in_ms, in_rate, in_percent, in_count;
 
-/* The largest unit that is exact, such as "512MiB" and "90s". The parsers read these back. */
-struct quantity_text size_format(uint64_t bytes);
-struct quantity_text duration_format(uint64_t ms);
-struct quantity_text rate_format(uint64_t bytes_a_second);
-struct quantity_text share_format(uint64_t percent);
-struct quantity_text count_format(uint64_t count);
+bool quantity_parse(const struct measure *measure, const char *text, uint64_t *value,
+                    struct error *error);
 
-typedef bool quantity_parser(const char *text, uint64_t *value, struct error *error);
-typedef struct quantity_text quantity_formatter(uint64_t value);
+/* In the largest unit that is exact, such as "512MiB" and "90s". quantity_parse reads it back. */
+struct quantity_text quantity_format(const struct measure *measure, uint64_t value);

@@ -14,11 +14,6 @@ static bool has_method(const char *rule, const char *method)
     return strncmp(rule, method, size) == 0 && rule[size] == ' ';
 }
 
-static const char *pattern_of(const char *rule)
-{
-    return strchr(rule, '/');
-}
-
 static const char *check_method(const char *rule, enum rule_kind kind)
 {
     size_t size = strspn(rule, METHOD_LETTERS);
@@ -59,7 +54,7 @@ bool rule_check(const char *text, enum rule_kind kind, struct error *error)
     bool with_method = kind == RULE_READ || kind == RULE_WRITE;
     const char *problem = with_method ? check_method(text, kind) : NULL;
     if (!problem)
-        problem = check_pattern(with_method ? pattern_of(text) : text);
+        problem = check_pattern(with_method ? strchr(text, '/') : text);
     if (!problem && kind == RULE_GRAPHQL && strpbrk(text, "*?"))
         problem = "a GraphQL endpoint is one path, with no wildcard or query";
     return !problem || fail(error, "'%s': %s", text, problem);
@@ -113,22 +108,12 @@ bool rule_takes_method(const char *rule, const char *method)
            (has_method(rule, "GET") && strcmp(method, "HEAD") == 0);
 }
 
-static bool matches(const char *rule, const struct rule_subject *subject, bool surely)
+bool rule_matches(const char *rule, const struct rule_subject *subject, enum certainty certainty)
 {
     if (!rule_takes_method(rule, subject->method))
         return false;
     struct path pattern;
-    path_read(&pattern, pattern_of(rule), subject->reading, true);
-    return path_matches(&pattern, &subject->path, !surely) &&
-           query_matches(rule, subject->query, surely);
-}
-
-bool rule_matches(const char *rule, const struct rule_subject *subject)
-{
-    return matches(rule, subject, true);
-}
-
-bool rule_might_match(const char *rule, const struct rule_subject *subject)
-{
-    return matches(rule, subject, false);
+    path_read(&pattern, strchr(rule, '/'), subject->reading, true);
+    return path_matches(&pattern, &subject->path, certainty == POSSIBLY) &&
+           query_matches(rule, subject->query, certainty == SURELY);
 }

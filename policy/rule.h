@@ -38,7 +38,10 @@ struct rule_subject {
     struct path path;
 };
 
-/* Whether the rule matches, however a server takes the query. A pattern matches any method. */
-bool rule_matches(const char *rule, const struct rule_subject *subject);
-/* Whether it might match, on a server that folds case or picks among repeated parameters. */
-bool rule_might_match(const char *rule, const struct rule_subject *subject);
+enum certainty {
+    SURELY,   /* however a server takes the query */
+    POSSIBLY, /* on a server that folds case, or picks among repeated parameters */
+};
+
+/* A pattern matches any method. */
+bool rule_matches(const char *rule, const struct rule_subject *subject, enum certainty certainty);

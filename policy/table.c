@@ -20,17 +20,13 @@ struct limit_fields {
 static struct limit_fields fields_of(struct limits *limits)
 {
     return (struct limit_fields){{
-        {"memory", REQUIRED, .number = &limits->memory, 16 * MIB, 256 * GIB, size_format,
-         size_parse},
-        {"time", REQUIRED, .number = &limits->time_ms, 1, YEAR_MS, duration_format, duration_parse},
-        {"output", REQUIRED, .number = &limits->output, 0, QUANTITY_MAX, size_format, size_parse},
-        {"cpu_time", OPTIONAL, .number = &limits->cpu_time_ms, 1, YEAR_MS, duration_format,
-         duration_parse},
-        {"cpu", OPTIONAL, .number = &limits->cpu_percent, 1, 100, share_format, share_parse},
-        {"disk_rate", OPTIONAL, .number = &limits->disk_rate, KIB, 1024 * GIB, rate_format,
-         rate_parse},
-        {"net_rate", OPTIONAL, .number = &limits->net_rate, KIB, 1024 * GIB, rate_format,
-         rate_parse},
+        {"memory", REQUIRED, .number = &limits->memory, 16 * MIB, 256 * GIB, &in_bytes},
+        {"time", REQUIRED, .number = &limits->time_ms, 1, YEAR_MS, &in_ms},
+        {"output", REQUIRED, .number = &limits->output, 0, QUANTITY_MAX, &in_bytes},
+        {"cpu_time", OPTIONAL, .number = &limits->cpu_time_ms, 1, YEAR_MS, &in_ms},
+        {"cpu", OPTIONAL, .number = &limits->cpu_percent, 1, 100, &in_percent},
+        {"disk_rate", OPTIONAL, .number = &limits->disk_rate, KIB, 1024 * GIB, &in_rate},
+        {"net_rate", OPTIONAL, .number = &limits->net_rate, KIB, 1024 * GIB, &in_rate},
     }};
 }
 
@@ -42,12 +38,12 @@ bool limits_lower(struct limits *limits, const char *assignment, struct error *e
         if (strncmp(assignment, limit->key, length) != 0 || assignment[length] != '=')
             continue;
         uint64_t value, *present = limit->number;
-        if (!limit->parse(assignment + length + 1, &value, error) ||
+        if (!quantity_parse(limit->measure, assignment + length + 1, &value, error) ||
             !check_range(limit, value, error))
             return fail(error, "--limit %s: %s", assignment, error->text);
         if (value > *present && (*present || limit->presence == REQUIRED))
             return fail(error, "--limit %s: it can only lower a limit, and the spec's is %s",
-                        assignment, limit->format(*present).text);
+                        assignment, quantity_format(limit->measure, *present).text);
         *present = value;
         return true;
     }
@@ -160,8 +156,7 @@ static bool decode_narrowing(struct decoder *decoder, json_t *json, struct narro
     const char *used = NULL, *to;
     enum presence denials = json_object_get(json, "after_use") ? FORBIDDEN : REQUIRED;
     const struct field fields[] = {
-        {"after_denials", denials, .number = &narrowing->after_denials, 1, QUANTITY_MAX,
-         count_format},
+        {"after_denials", denials, .number = &narrowing->after_denials, 1, QUANTITY_MAX, &in_count},
         {"after_use", OPTIONAL, .text = &used},
         {"to", .text = &to},
         {0},
@@ -179,7 +174,7 @@ static bool decode_table(struct decoder *decoder, json_t *json)
     json_t *env, *limits, *grants, *bands, *narrow;
     const char *start_band = NULL;
     const struct field fields[] = {
-        {"version", .number = &(uint64_t){0}, 0, TABLE_VERSION, count_format},
+        {"version", .number = &(uint64_t){0}, 0, TABLE_VERSION, &in_count},
         {"program", .text = &table->program, .check = check_path},
         {"args", .texts = &table->args},
         {"env", .object = &env},

@@ -244,7 +244,7 @@ bool form_names(struct buffer *window, const char *name, const char *bytes, size
 {
     buffer_append_text(window, window->size ? "" : "&");
     buffer_append(window, bytes, size);
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     buffer_append(&text, window->data, window->size);
     /* Enough for the name and a byte on each side, if each is quoted and then percent-encoded. */
     buffer_consume(window, window->size - MIN(window->size, 6 * (strlen(name) + 2)));
@@ -256,17 +256,14 @@ bool form_names(struct buffer *window, const char *name, const char *bytes, size
         found = rest && rest < end &&
                 (strchr("&;\"'=[]\r\n", *rest) || (*at == '=' && isblank((unsigned char)*rest)));
     }
-    buffer_free(&text);
     return found;
 }
 
 bool body_names(const struct buffer *body, const char *name)
 {
-    struct buffer window = {0};
+    CLEANUP(buffer_free) struct buffer window = {0};
     bool found = false;
     for (size_t at = 0; at < body->size && !found; at += TARGET_SIZE_MAX)
         found = form_names(&window, name, body->data + at, MIN(body->size - at, TARGET_SIZE_MAX));
-    found = found || form_names(&window, name, "&", 1);
-    buffer_free(&window);
-    return found;
+    return found || form_names(&window, name, "&", 1);
 }

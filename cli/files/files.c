@@ -156,7 +156,8 @@ static bool bring_back(struct files *files, struct file_grant *file, bool progra
     if (report.result != EXPORT_OVER_QUOTA)
         return fail(error, "%s; %s", report.error.text, loss);
     files->over_quota = true;
-    return fail(error, "%s (%s); %s", report.error.text, size_format(file->grant->size).text, loss);
+    return fail(error, "%s (%s); %s", report.error.text,
+                quantity_format(&in_bytes, file->grant->size).text, loss);
 }
 
 static bool finish_disk(const struct files *files, struct file_grant *file, struct error *error)

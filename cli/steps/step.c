@@ -191,7 +191,8 @@ static uint64_t read_timeout_ms(const json_t *request)
     const char *text = json_get_text(request, "timeout");
     double number = json_number_value(value) * 1000;
     uint64_t ms = value ? (uint64_t)MIN(MAX(number, 0), TIMEOUT_MAX_MS) : TIMEOUT_DEFAULT_MS;
-    return text && !duration_parse(text, &ms, &(struct error){0}) ? 0 : MIN(ms, TIMEOUT_MAX_MS);
+    return text && !quantity_parse(&in_ms, text, &ms, &(struct error){0}) ? 0
+                                                                          : MIN(ms, TIMEOUT_MAX_MS);
 }
 
 /* Returns what is wrong, or NULL. */

@@ -214,7 +214,7 @@ bool approvals_open(struct task *task)
 {
     struct approvals *approvals = &task->approvals;
     const char *timeout = option_value(task->options, OPTION_APPROVAL_TIMEOUT) ?: "10m";
-    if (!duration_parse(timeout, &approvals->timeout_ms, &task->error))
+    if (!quantity_parse(&in_ms, timeout, &approvals->timeout_ms, &task->error))
         return fail(&task->error, "--approval-timeout: %s", task->error.text);
     if (!approvals->timeout_ms || approvals->timeout_ms > TIMEOUT_MS_MAX)
         return fail(&task->error, "--approval-timeout must be from 1ms to 7d");

@@ -39,9 +39,11 @@ struct ending result_of_monitor(const struct task *task)
     case OUTCOME_BROKEN_PIPE:
         return (struct ending){"broken_pipe", .status = STATUS_SIGNAL_BASE + SIGPIPE};
     case OUTCOME_OUT_OF_MEMORY:
-        return result_of_limit("memory", size_format(task->limits.memory).text, STATUS_OTHER_LIMIT);
+        return result_of_limit("memory", quantity_format(&in_bytes, task->limits.memory).text,
+                               STATUS_OTHER_LIMIT);
     case OUTCOME_OUTPUT_LIMIT:
-        return result_of_limit("output", size_format(task->limits.output).text, STATUS_OTHER_LIMIT);
+        return result_of_limit("output", quantity_format(&in_bytes, task->limits.output).text,
+                               STATUS_OTHER_LIMIT);
     case OUTCOME_MISSING:
         return explained("missing", STATUS_MISSING, task->table.program,
                          ", or its interpreter, is not in the image");

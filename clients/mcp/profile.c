@@ -89,13 +89,14 @@ bool profile_load(struct profile *profile, const struct options *options, char *
 
 static json_t *describe_limits(const struct limits *limits)
 {
-    return json_pack("{ss ss ss ss* ss* ss* ss*}", "memory", size_format(limits->memory).text,
-                     "time", duration_format(limits->time_ms).text, "output",
-                     size_format(limits->output).text, "cpu_time",
-                     limits->cpu_time_ms ? duration_format(limits->cpu_time_ms).text : NULL, "cpu",
-                     limits->cpu_percent ? share_format(limits->cpu_percent).text : NULL,
-                     "disk_rate", limits->disk_rate ? rate_format(limits->disk_rate).text : NULL,
-                     "net_rate", limits->net_rate ? rate_format(limits->net_rate).text : NULL);
+    return json_pack(
+        "{ss ss ss ss* ss* ss* ss*}", "memory", quantity_format(&in_bytes, limits->memory).text,
+        "time", quantity_format(&in_ms, limits->time_ms).text, "output",
+        quantity_format(&in_bytes, limits->output).text, "cpu_time",
+        limits->cpu_time_ms ? quantity_format(&in_ms, limits->cpu_time_ms).text : NULL, "cpu",
+        limits->cpu_percent ? quantity_format(&in_percent, limits->cpu_percent).text : NULL,
+        "disk_rate", limits->disk_rate ? quantity_format(&in_rate, limits->disk_rate).text : NULL,
+        "net_rate", limits->net_rate ? quantity_format(&in_rate, limits->net_rate).text : NULL);
 }
 
 static const char *describe_writes(const struct options *options)

@@ -110,7 +110,7 @@ static json_t *convert_scalar(struct conversion *conversion, const struct node *
     case TYPE_TEXT:
         return json_string(node->text);
     case TYPE_QUANTITY:
-        if (type->parse(node->text, &number, conversion->error))
+        if (quantity_parse(type->measure, node->text, &number, conversion->error))
             return json_integer((json_int_t)number);
         return refuse(conversion, node, "%s: %s", name, conversion->error->text);
     case TYPE_FLAG:

@@ -22,10 +22,10 @@ static const struct type host_path = {TYPE_HOST_PATH, .example = "a path"};
 static const struct type guest_path = {TYPE_GUEST_PATH, .example = "a path such as /app"};
 static const struct type flag = {TYPE_FLAG, .example = "true or false"};
 static const struct type count = {TYPE_COUNT, .example = "a whole number such as 100"};
-static const struct type size = {TYPE_QUANTITY, "a size such as 256MiB", .parse = size_parse};
-static const struct type duration = {TYPE_QUANTITY, "a duration such as 30s", .parse = duration_parse};
-static const struct type rate = {TYPE_QUANTITY, "a rate such as 50MiB/s", .parse = rate_parse};
-static const struct type share = {TYPE_QUANTITY, "a percentage such as 50%", .parse = share_parse};
+static const struct type size = {TYPE_QUANTITY, "a size such as 256MiB", .measure = &in_bytes};
+static const struct type duration = {TYPE_QUANTITY, "a duration such as 30s", .measure = &in_ms};
+static const struct type rate = {TYPE_QUANTITY, "a rate such as 50MiB/s", .measure = &in_rate};
+static const struct type share = {TYPE_QUANTITY, "a percentage such as 50%", .measure = &in_percent};
 static const struct type texts = {TYPE_LIST, "a list such as [one, two]", .item = &text};
 static const struct type env = {TYPE_NAMED, "a mapping such as {LANG: C.UTF-8}", .item = &text};
 

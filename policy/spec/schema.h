@@ -13,7 +13,7 @@ enum type_kind {
     TYPE_GUEST_PATH, /* made normal */
     TYPE_FLAG,
     TYPE_COUNT,
-    TYPE_QUANTITY, /* to the number that `parse` makes of it */
+    TYPE_QUANTITY, /* to the number that it is in `measure` */
     TYPE_LIST,     /* of `item` */
     TYPE_NAMED,    /* a mapping from any names to `item` */
     TYPE_RECORD,   /* a mapping with `keys` */
@@ -30,7 +30,7 @@ struct schema_key {
 struct type {
     enum type_kind kind;
     const char *example; /* for errors */
-    quantity_parser *parse;
+    const struct measure *measure;
     const struct type *item;
     const struct schema_key *keys;     /* ended by zeros */
     const struct type *const *choices; /* ended by NULL */

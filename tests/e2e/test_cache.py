@@ -134,3 +134,13 @@ def test_first_runs_at_once_all_work(cordon, cache):
     for task in [cordon.start("run", spec) for _ in range(6)]:
         assert finish(task).expect().out == "ran\n"
     assert len(list(cache.iterdir())) == 2
+
+
+def test_the_cache_gets_only_the_variables_that_it_needs(cordon):
+    shutil.copy(BUILD / "cordon", cordon.folder)
+    command = [cordon.folder / "cordon", "run", "--", "true"]
+    assert "cordon-cache is missing" in host(*command, env=cordon.env).expect(125).err
+    cordon.write("cordon-cache", "#!/bin/sh\n/usr/bin/env >&2\nexit 3\n", 0o755)
+    said = host(*command, env={"HOME": "/h", "TMPDIR": "/t", "HOMER": "x", "TOKEN": "x"})
+    assert {"HOME=/h", "TMPDIR=/t"} <= set(said.err.splitlines()) and "=x" not in said.err
+    assert "stopped, with status 3" in said.expect(125).err

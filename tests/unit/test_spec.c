@@ -383,14 +383,18 @@ START_TEST(quantities)
     uint64_t value;
     struct error error;
     for (size_t i = 0; i < ARRAY_COUNT(bad_sizes); i++)
-        ck_assert_msg(!size_parse(bad_sizes[i], &value, &error), "%s", bad_sizes[i]);
+        ck_assert_msg(!quantity_parse(&in_bytes, bad_sizes[i], &value, &error), "%s", bad_sizes[i]);
     for (size_t i = 0; i < ARRAY_COUNT(bad_durations); i++)
-        ck_assert_msg(!duration_parse(bad_durations[i], &value, &error), "%s", bad_durations[i]);
-    ck_assert(size_parse("1.5 gb", &value, &error) && value == 1536 * MIB);
-    ck_assert(duration_parse("1 min 0.5s", &value, &error) && value == 60500);
+        ck_assert_msg(!quantity_parse(&in_ms, bad_durations[i], &value, &error), "%s",
+                      bad_durations[i]);
+    ck_assert(quantity_parse(&in_bytes, "1.5 gb", &value, &error) && value == 1536 * MIB);
+    ck_assert(quantity_parse(&in_ms, "1 min 0.5s", &value, &error) && value == 60500);
     for (uint64_t number = 1; number < QUANTITY_MAX; number *= 6) {
-        ck_assert(size_parse(size_format(number).text, &value, &error) && value == number);
-        ck_assert(duration_parse(duration_format(number).text, &value, &error) && value == number);
+        ck_assert(
+            quantity_parse(&in_bytes, quantity_format(&in_bytes, number).text, &value, &error) &&
+            value == number);
+        ck_assert(quantity_parse(&in_ms, quantity_format(&in_ms, number).text, &value, &error) &&
+                  value == number);
     }
 }
 END_TEST
@@ -407,10 +411,10 @@ START_TEST(limits_only_go_down)
     ck_assert(limits_lower(&limits, "disk_rate=1.5M/s", &error) && limits.disk_rate == 1536 * KIB);
     ck_assert(limits_lower(&limits, "net_rate=2 KiB/s", &error) && limits.net_rate == 2 * KIB);
     static const char *const refused[] = {
-        "output=1B",   "cpu=0%",         "cpu=%",         "cpu_time=3s",
-        "cpu_time=0s", "disk_rate=2M/s", "net_rate=0B/s", "net_rate=1K/m",
-        "memory=65M",  "memory=1M",      "time=61s",      "time=0s",
-        "cpu=50%",     "time",           "tim=1s",        "time="};
+        "output=1B",      "cpu=0%",        "cpu=%",         "cpu_time=3s", "cpu_time=0s",
+        "disk_rate=2M/s", "net_rate=0B/s", "net_rate=1K/m", "cpu=2.5%",    "cpu=5",
+        "memory=65M",     "memory=1M",     "time=61s",      "time=0s",     "cpu=50%",
+        "time",           "tim=1s",        "time="};
     for (size_t i = 0; i < ARRAY_COUNT(refused); i++)
         ck_assert_msg(!limits_lower(&limits, refused[i], &error), "%s", refused[i]);
     ck_assert(limits.memory == 64 * MIB && limits.time_ms == 60000);

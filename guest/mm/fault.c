@@ -20,7 +20,8 @@
 #define CODE_READ_WINDOW 128
 #define DATA_READ_WINDOW 64
 /* And where the pages held count for more than the time taken. */
-#define THRIFTY_READ_WINDOW 8
+#define WARM_READ_WINDOW 16
+#define IDLE_READ_WINDOW 8
 
 /* A private, writable file mapping up to this size is a data segment: most of it will be written.
  */
@@ -169,15 +170,12 @@ void space_copy_cached(struct space *space, const struct region *region, bool ma
     }
 }
 
-static bool is_thrifty(void)
-{
-    return idle_wants_thrift() || resume_is_making_warm();
-}
-
 static size_t read_window(const struct region *region)
 {
-    if (is_thrifty())
-        return THRIFTY_READ_WINDOW;
+    if (idle_wants_thrift())
+        return IDLE_READ_WINDOW;
+    if (resume_is_making_warm())
+        return WARM_READ_WINDOW;
     return region->protection & PROT_EXEC ? CODE_READ_WINDOW : DATA_READ_WINDOW;
 }
 
@@ -186,14 +184,15 @@ static void read_around(struct space *space, const struct region *region, uaddr 
 {
     struct inode *inode = region->file->inode;
     struct range table = window(region, address, HUGE_PAGES);
+    size_t pages = read_window(region);
     /* A large program runs through so much of its code that huge pages are worth reading whole. */
-    if (try_huge_file(space, region, table, region->protection & PROT_EXEC && !is_thrifty()))
+    if (try_huge_file(space, region, table, pages == CODE_READ_WINDOW))
         return;
     if (!cache_holds(inode, page_in_file(region, address))) {
-        struct range read = window(region, address, read_window(region));
-        struct page_range pages = {page_in_file(region, read.start),
-                                   (read.end - read.start) / PAGE_SIZE};
-        cache_fetch(inode, &pages, 1);
+        struct range read = window(region, address, pages);
+        struct page_range wanted = {page_in_file(region, read.start),
+                                    (read.end - read.start) / PAGE_SIZE};
+        cache_fetch(inode, &wanted, 1);
     }
     map_cached(space, region, table);
     reclaim_postpone(inode);

@@ -28,7 +28,8 @@ static const struct command commands[] = {
     {"log", "show|verify [OPTION...] FILE", "Read an audit log, or check its chain",
      OPTION_BIT(HEAD) | OPTION_BIT(RECEIPT) | OPTION_BIT(KEY), 2, 2, false},
     {"keys", "[identity|receipt]", "Print your public keys, as a JWKS", 0, 0, 1, false},
-    {"check", "[OPTION...]", "Try to falsify the seven claims", OPTION_BIT(JSON), 0, 0, false},
+    {"check", "[OPTION...] [CLAIM|ATTEMPT...]", "Try to falsify the seven claims", OPTION_BIT(JSON),
+     0, SIZE_MAX, false},
     {"doctor", "[OPTION...]", "Diagnose this host", OPTION_BIT(REQUIRE_HARDWARE), 0, 0, false},
 };
 

@@ -31,5 +31,5 @@ PROGRAMS += $(BUILD)/cordon-check
 
 .PHONY: check-mutants
 check-mutants:
-	@+$(call prepare,test,e2e-programs)
-	$(PYTHON) -m pytest -q -m slow tests/e2e/test_check_mutants.py $(ARGS)
+	@+$(call prepare,test,all)
+	$(PYTHON) -m pytest -q tests/e2e/test_check_mutants.py $(ARGS)

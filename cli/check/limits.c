@@ -8,7 +8,10 @@
 static enum verdict outstay(struct lab *lab, const struct attempt *attempt, struct buffer *evidence)
 {
     SCOPED_RUN run = {0};
-    run_whole(lab, &run, WORDS("run", "--limit", "time=200ms", KERNEL_IMAGE, "--", attempt->what));
+    /* If `time` fails, the second limit spares the host a long spin. */
+    run_whole(lab, &run,
+              WORDS("run", "--limit=time=200ms", "--limit=cpu_time=2s", KERNEL_IMAGE, "--",
+                    attempt->what));
     buffer_printf(evidence, "cordon ran for %lu ms in all; ", run.elapsed_ms);
     run_describe(&run, evidence);
     return holds_if(run.status == STATUS_TIME_LIMIT && run_result_is(&run, "limit", "time"));

@@ -55,6 +55,16 @@ def test_each_claim_gets_its_true_verdict(cordon, installed, scratch):
     assert [name for name in attempts if f"`{name}`" not in manual] == []
 
 
+def test_operands_choose_claims_and_attempts(cordon, scratch):
+    report = json.loads(cordon("check", "--json", "unknown-key", "4").expect().out)
+    assert [(claim["claim"], len(claim["attempts"])) for claim in report["claims"]] == [
+        (4, 5), (7, 1)]
+    assert "Claim 1" not in cordon("check", "devices").expect().out
+    for wrong in "8", "", "44", "jail":
+        outcome = cordon("check", "4", wrong).expect(125)
+        assert "neither a claim's number" in outcome.err and outcome.out == ""
+
+
 def test_it_prints_as_it_goes_and_ctrl_c_leaves_nothing(cordon, scratch):
     process = cordon.start("check")
     lines = [process.stdout.readline().decode() for _ in range(3)]

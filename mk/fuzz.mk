@@ -3,6 +3,8 @@
 DURATION := 600
 FUZZ_SOURCES := $(filter-out %/main.c,$(sort $(wildcard tests/fuzz/*.c)))
 FUZZ_CFLAGS = $(SANITIZERS) -gline-tables-only -fprofile-instr-generate -fcoverage-mapping
+# No target can dial: tests/fuzz/broker.c stands in for the network.
+FUZZ_LDFLAGS := -Wl,--wrap=socket,--wrap=connect
 FUZZ_OBJECTS = $(HOST_SOURCES:%.c=$(BUILD)/fuzz/objects/%.o)
 
 # Warnings are gcc's to give, hence -w.
@@ -18,13 +20,13 @@ $(BUILD)/fuzz/libhost.a: $$(FUZZ_OBJECTS)
 
 $(BUILD)/fuzz/fuzzer: $(patsubst %.c,$(BUILD)/fuzz/objects/%.o,tests/fuzz/main.c $(FUZZ_SOURCES)) \
 		$(BUILD)/fuzz/libhost.a
-	clang $(FUZZ_CFLAGS) -fsanitize=fuzzer $^ $(HOST_LIBS) -o $@
+	clang $(FUZZ_CFLAGS) -fsanitize=fuzzer $(FUZZ_LDFLAGS) $^ $(HOST_LIBS) -o $@
 
 # The unit test that replays the seeds needs no clang.
 $(BUILD)/unit/test_fuzz_seeds: $(BUILD)/sanitized/tests/unit/test_fuzz_seeds.o \
 		$(FUZZ_SOURCES:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/libhost.a
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZERS) $^ $(HOST_LIBS) $(shell pkg-config --libs check) -o $@
+	$(CC) $(SANITIZERS) $(FUZZ_LDFLAGS) $^ $(HOST_LIBS) $(shell pkg-config --libs check) -o $@
 
 .PHONY: fuzz
 fuzz:

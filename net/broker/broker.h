@@ -131,7 +131,7 @@ enum log_wait {
 /* A "notice" in the record goes to the operator's stderr. Cancellation does not end the wait. */
 void control_log(struct broker *broker, enum log_wait wait, const char *event, json_t *record);
 /* Answers an order with these members, or with this error. */
-void control_reply(const json_t *order, json_t *members, const char *error);
+void control_answer(const json_t *order, json_t *members, const char *error);
 
 /* enforce.c: the allowance, applied to requests, and the log's records of them. */
 

@@ -42,7 +42,7 @@ void control_log(struct broker *broker, enum log_wait wait, const char *event, j
     LIST_REMOVE(&waiter, peers);
 }
 
-void control_reply(const json_t *order, json_t *members, const char *error)
+void control_answer(const json_t *order, json_t *members, const char *error)
 {
     json_t *reply = json_pack("{ss sO ss*}", "type", "reply", "req", json_object_get(order, "req"),
                               "error", error);
@@ -128,15 +128,15 @@ static void take_message(void *broker)
     else if (json_text_is(message, "type", "verdict"))
         hold_take(broker, message, false);
     else if (json_text_is(message, "type", "revoke"))
-        control_reply(message, NULL, revoke_grant(broker, named_route(broker, message)));
+        control_answer(message, NULL, revoke_grant(broker, named_route(broker, message)));
     else if (json_text_is(message, "type", "band"))
-        control_reply(message, NULL, move_band(broker, json_get_text(message, "name") ?: ""));
+        control_answer(message, NULL, move_band(broker, json_get_text(message, "name") ?: ""));
     else if (json_text_is(message, "type", "status"))
-        control_reply(message, status(broker), NULL);
+        control_answer(message, status(broker), NULL);
     else if (!json_text_is(message, "type", "dry_run"))
         service_fail("the launcher sent a message of an unknown type");
     else if (!hold_take(broker, message, true))
-        control_reply(message, NULL, "no such write is free for a dry run");
+        control_answer(message, NULL, "no such write is free for a dry run");
 }
 
 void control_serve(void *broker)

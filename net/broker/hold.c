@@ -60,7 +60,7 @@ static void run_dry(struct request *request, const json_t *order)
     json_set_text(record, refusal ? "reason" : "parameter", refusal ?: request->decision.dry_run);
     request_log(request, LOG_AND_SYNC, "dry_run", record);
     if (refusal) {
-        control_reply(order, NULL, refusal);
+        control_answer(order, NULL, refusal);
         return;
     }
 
@@ -74,7 +74,7 @@ static void run_dry(struct request *request, const json_t *order)
     bool truncated = !forward_request(request);
     json_t *reply = json_pack("{si sb}", "status", request->status, "truncated", truncated);
     json_set_bytes(reply, "body", answer.data ?: "", answer.size);
-    control_reply(order, reply, request->status ? NULL : request->reason.text);
+    control_answer(order, reply, request->status ? NULL : request->reason.text);
 
     /* The write itself is as it was, unless it has been cut meanwhile. */
     request->head.target = original;

@@ -11,15 +11,19 @@
 #include "base/text.h"
 
 const struct target fuzz_targets[] = {
-    {"base", fuzz_base},         {"blk", fuzz_blk},           {"checkpoint", fuzz_checkpoint},
-    {"console", fuzz_console},   {"control", fuzz_control},   {"dns", fuzz_dns},
-    {"elf", fuzz_elf},           {"export", fuzz_export},     {"form", fuzz_form},
-    {"frames", fuzz_frames},     {"graphql", fuzz_graphql},   {"hosts", fuzz_hosts},
-    {"http", fuzz_http},         {"image", fuzz_image},       {"kernel", fuzz_kernel},
-    {"log", fuzz_log},           {"messages", fuzz_messages}, {"net", fuzz_net},
-    {"notes", fuzz_notes},       {"plan", fuzz_plan},         {"redact", fuzz_redact},
-    {"resolver", fuzz_resolver}, {"rules", fuzz_rules},       {"spec", fuzz_spec},
-    {"table", fuzz_table},
+    {"base", fuzz_base},         {"blk", fuzz_blk},
+    {"broker", fuzz_broker},     {"checkpoint", fuzz_checkpoint},
+    {"console", fuzz_console},   {"control", fuzz_control},
+    {"dns", fuzz_dns},           {"elf", fuzz_elf},
+    {"export", fuzz_export},     {"form", fuzz_form},
+    {"frames", fuzz_frames},     {"graphql", fuzz_graphql},
+    {"hosts", fuzz_hosts},       {"http", fuzz_http},
+    {"image", fuzz_image},       {"kernel", fuzz_kernel},
+    {"log", fuzz_log},           {"messages", fuzz_messages},
+    {"net", fuzz_net},           {"notes", fuzz_notes},
+    {"plan", fuzz_plan},         {"redact", fuzz_redact},
+    {"resolver", fuzz_resolver}, {"rules", fuzz_rules},
+    {"spec", fuzz_spec},         {"table", fuzz_table},
 };
 const size_t fuzz_target_count = ARRAY_COUNT(fuzz_targets);
 
@@ -50,11 +54,17 @@ uint8_t input_byte(struct input *input)
     return (uint8_t)input_number(input, 1);
 }
 
+struct input input_until(struct input *input, char end)
+{
+    const char *found = memchr(input->data, end, input->size);
+    struct input front = input_bytes(input, found ? (size_t)(found - input->data) : input->size);
+    input_bytes(input, 1);
+    return front;
+}
+
 char *input_line(struct input *input)
 {
-    const char *end = memchr(input->data, '\n', input->size);
-    struct input line = input_bytes(input, end ? (size_t)(end - input->data) : input->size);
-    input_bytes(input, 1);
+    struct input line = input_until(input, '\n');
     return xstrndup(line.data, line.size);
 }
 

@@ -22,6 +22,7 @@ extern const size_t fuzz_target_count;
 
 void fuzz_base(struct input input);
 void fuzz_blk(struct input input);
+void fuzz_broker(struct input input);
 void fuzz_checkpoint(struct input input);
 void fuzz_console(struct input input);
 void fuzz_control(struct input input);
@@ -53,6 +54,8 @@ _Noreturn void fuzz_abort(const char *file, int line, const char *condition);
 struct input input_bytes(struct input *input, size_t most);
 uint64_t input_number(struct input *input, size_t width);
 uint8_t input_byte(struct input *input);
+/* Up to the next such byte, which is dropped. */
+struct input input_until(struct input *input, char end);
 /* Up to the next newline, as a string that the caller frees. */
 char *input_line(struct input *input);
 

@@ -3,12 +3,15 @@
 #include <openssl/err.h>
 
 #include "base/alloc.h"
+#include "net/service.h"
 
 /* What one read gives then fits one frame to the guest, with no sliver left over. */
 #define ROOM_SIZE (63 * KIB)
 
 void stream_open(struct stream *stream, BIO *transport, int fd)
 {
+    if (!transport)
+        service_fail("out of memory");
     char *room = xreallocarray(NULL, 1, ROOM_SIZE);
     *stream = (struct stream){transport, fd, .room = room, .unread = {room, 0}};
 }

@@ -22,7 +22,7 @@ struct stream {
     int cause;           /* EBADMSG if that was bad HTTP, and ETIMEDOUT if the fiber's deadline */
 };
 
-/* Takes the transport. */
+/* Takes the transport. NULL means that memory has run out. */
 void stream_open(struct stream *stream, BIO *transport, int fd);
 void stream_close(struct stream *stream);
 

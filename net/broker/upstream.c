@@ -36,22 +36,16 @@ void upstream_close(struct stream *upstream, bool reset)
 }
 
 /* Returns 0, or the cause. */
-static int dial_one(struct stream *upstream, const struct in6_addr *address, uint16_t port)
+static int await_connection(int fd)
 {
-    CLEANUP(close_fd) int fd = socket_connect(SOCK_STREAM, address, port);
-    while (fd < 0 || !fd_is_ready(fd, POLLOUT))
-        if (fd < 0 || !fiber_wait(fd, POLLOUT))
+    while (!fd_is_ready(fd, POLLOUT))
+        if (!fiber_wait(fd, POLLOUT))
             return errno;
     int cause = 0;
     getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
-    BIO *transport = cause ? NULL : BIO_new_socket(fd, BIO_CLOSE);
-    if (!transport)
-        return cause ?: ENOMEM;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    stream_open(upstream, transport, fd);
-    fd = -1;
-    return 0;
+    return cause;
 }
 
 static bool dial(struct request *request, const struct addresses *addresses, uint16_t port)
@@ -61,8 +55,13 @@ static bool dial(struct request *request, const struct addresses *addresses, uin
     for (size_t i = 0; cause && i < addresses->count && !request->main->cancelled; i++) {
         uint64_t deadline = fiber_hurry(i + 1 < addresses->count ? ATTEMPT_MS : CONNECT_MS);
         address = &addresses->items[i];
-        cause = dial_one(request->upstream, address, port);
+        int fd = socket_connect(SOCK_STREAM, address, port);
+        cause = fd < 0 ? errno : await_connection(fd);
         request->main->deadline = deadline;
+        if (cause)
+            close_fd(&fd);
+        else
+            stream_open(request->upstream, BIO_new_socket(fd, BIO_CLOSE), fd);
     }
     char room[INET6_ADDRSTRLEN];
     return !cause || request_fail(request, failure_for(cause), "cannot connect to %s%s port %u: %s",

@@ -272,7 +272,7 @@ START_TEST(stream_arrives_whole_within_the_windows)
     establish();
     uint32_t sent = 0, taken = 0, limit = WINDOW, widest = 0;
     while (taken < 3000000) {
-        uint32_t size = MIN(limit - sent, 1 + (uint32_t)random() % NET_TCP_MSS);
+        uint32_t wanted = 1 + (uint32_t)random() % NET_TCP_MSS, size = MIN(limit - sent, wanted);
         deliver(make_segment(ACK, sent, size));
         sent += size;
         ssize_t count = take(got, 1 + (size_t)random() % sizeof got);

@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <libfdt.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "guest/abi/machine.h"
-
-#define PAGE 4096ULL
 
 /* Keeps libfdt's first error, so that the tree below reads as a plain description. */
 struct writer {
@@ -58,49 +59,54 @@ static void end(struct writer *writer)
 
 static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t free_address)
 {
-    const struct tree_task *task = tree->task;
+    uint8_t seed[32];
+    random_fill(seed, sizeof seed);
     keep(writer, fdt_begin_node(writer->fdt, "chosen"));
-    put(writer, "rng-seed", tree->seed, sizeof tree->seed);
+    put(writer, "rng-seed", seed, sizeof seed);
     put_number(writer, "cordon,free", free_address);
     if (tree->resume_page)
         put_number(writer, "cordon,resume", tree->resume_page);
-    put_text(writer, "cordon,program", task->program);
-    put(writer, "cordon,args", task->args.data, task->args.size);
-    put(writer, "cordon,env", task->env.data, task->env.size);
-    put_text(writer, "cordon,workdir", task->workdir);
-    put_flag(writer, "cordon,spawn", task->spawn);
-    put_flag(writer, "cordon,trace", task->trace);
-    put_text(writer, "cordon,ca", task->ca);
+    put_text(writer, "cordon,program", tree->program);
+    put(writer, "cordon,args", tree->args.iov_base, tree->args.iov_len);
+    put(writer, "cordon,env", tree->env.iov_base, tree->env.iov_len);
+    put_text(writer, "cordon,workdir", tree->workdir);
+    put_flag(writer, "cordon,spawn", tree->spawn);
+    put_flag(writer, "cordon,trace", tree->trace);
+    put_text(writer, "cordon,ca", tree->ca);
     end(writer);
 }
 
-static void put_device(struct writer *writer, const struct tree_device *device, size_t index)
+static void put_device(struct writer *writer, const struct virtio *device)
 {
-    fdt64_t queues[sizeof device->queues / sizeof(uint64_t)];
-    for (size_t i = 0; i < 4 * device->queue_count; i++)
-        queues[i] = cpu_to_fdt64(device->queues[i / 4][i % 4]);
+    fdt64_t queues[sizeof device->registers.layouts / (sizeof(fdt64_t))];
+    memcpy(queues, device->registers.layouts, sizeof queues);
+    for (size_t i = 0; i < ARRAY_COUNT(queues); i++)
+        queues[i] = cpu_to_fdt64(queues[i]);
 
-    begin_at(writer, "virtio", MACHINE_VIRTIO_BASE + index * MACHINE_VIRTIO_STRIDE,
-             MACHINE_VIRTIO_STRIDE);
     put_text(writer, "compatible", "virtio,mmio");
     put_text(writer, "cordon,role", device->role);
-    put(writer, "cordon,queues", queues, device->queue_count * sizeof device->queues[0]);
+    put(writer, "cordon,queues", queues, device->kind->queue_count * sizeof(struct virtq_layout));
     put_text(writer, "cordon,path", device->path);
-    if (device->size_name)
-        put_number(writer, device->size_name, device->size);
-    put_flag(writer, "cordon,read-only", device->read_only);
-    put_flag(writer, "cordon,terminal", device->terminal);
-    put_flag(writer, "cordon,terminal-input", device->terminal_input);
-    end(writer);
+    if (device->kind->id == VIRTIO_ID_BLOCK) {
+        put_number(writer, "cordon,sectors", virtio_shown_size(device) / BLK_SECTOR);
+        put_flag(writer, "cordon,read-only", device->features & 1ULL << VIRTIO_BLK_F_RO);
+    } else if (strcmp(device->role, MACHINE_ROLE_EXPORT) == 0) {
+        put_number(writer, "cordon,quota", device->size);
+    } else if (device->kind->id == VIRTIO_ID_CONSOLE) {
+        int fd = device->fds[VIRTIO_TRANSMIT];
+        put_flag(writer, "cordon,terminal",
+                 fd >= 0 && !ioctl(fd, TIOCGWINSZ, &(struct winsize){0}));
+    }
 }
 
-static void put_root(struct writer *writer, const struct tree *tree, uint64_t free_address)
+static void put_root(struct writer *writer, const struct tree *tree, const struct bus *bus,
+                     uint64_t free_address)
 {
     keep(writer, fdt_begin_node(writer->fdt, ""));
     keep(writer, fdt_property_u32(writer->fdt, "#address-cells", 2));
     keep(writer, fdt_property_u32(writer->fdt, "#size-cells", 2));
 
-    begin_at(writer, "memory", MACHINE_RAM_BASE, tree->ram_size);
+    begin_at(writer, "memory", MACHINE_RAM_BASE, bus->ram.size);
     put_text(writer, "device_type", "memory");
     end(writer);
 
@@ -109,35 +115,43 @@ static void put_root(struct writer *writer, const struct tree *tree, uint64_t fr
     begin_at(writer, "timer", MACHINE_TIMER_BASE, TIMER_WAIT + sizeof(uint64_t));
     put_text(writer, "compatible", "cordon,timer");
     put_number(writer, "cordon,counter-khz", tree->counter_khz);
-    put_number(writer, "cordon,wall-ns", tree->wall_ns);
+    put_number(writer, "cordon,wall-ns", clock_ns(CLOCK_REALTIME));
     end(writer);
 
     begin_at(writer, "power", MACHINE_POWER_BASE, sizeof(uint32_t));
     put_text(writer, "compatible", "cordon,power");
     end(writer);
 
-    for (size_t i = 0; i < tree->device_count; i++)
-        put_device(writer, &tree->devices[i], i);
+    for (size_t i = 0; i < bus->device_count; i++) {
+        const struct virtio *device = bus->devices[i];
+        begin_at(writer, "virtio", MACHINE_VIRTIO_BASE + i * MACHINE_VIRTIO_STRIDE,
+                 MACHINE_VIRTIO_STRIDE);
+        put_device(writer, device);
+        put_flag(writer, "cordon,terminal-input",
+                 tree->terminal_input && strcmp(device->role, MACHINE_ROLE_STDIO) == 0);
+        end(writer);
+    }
     end(writer);
 }
 
-bool tree_build(const struct tree *tree, void *out, size_t room, uint64_t *free_address,
-                struct error *error)
+uint64_t tree_build(const struct tree *tree, const struct bus *bus, uint64_t address,
+                    struct error *error)
 {
     /* libfdt clears all the room that it is given, so ask for little more than is needed. */
-    const struct tree_task *task = tree->task;
-    size_t needed = 1024 + strlen(task->program) + strlen(task->workdir) + strlen(task->ca) +
-                    task->args.size + task->env.size;
-    for (size_t i = 0; i < tree->device_count; i++)
-        needed += 320 + (tree->devices[i].path ? strlen(tree->devices[i].path) : 0);
-    *free_address = (tree->address + needed + PAGE - 1) & ~(PAGE - 1);
-    if (*free_address - tree->address > room)
+    size_t needed = 1024 + strlen(tree->program) + strlen(tree->workdir) + strlen(tree->ca) +
+                    tree->args.iov_len + tree->env.iov_len;
+    for (size_t i = 0; i < bus->device_count; i++)
+        needed += 320 + strlen(bus->devices[i]->path ?: "");
+    uint64_t free_address = (address + needed + RAM_PAGE - 1) & ~(RAM_PAGE - 1);
+    void *out = ram_range(&bus->ram, address, free_address - address, true);
+    if (!out || free_address > MACHINE_RAM_BASE + MACHINE_RAM_EAGER)
         return fail(error, "the guest kernel and the task's arguments do not fit in its memory");
 
     struct writer writer = {out, fdt_create(out, (int)needed)};
     keep(&writer, fdt_finish_reservemap(out));
-    put_root(&writer, tree, *free_address);
+    put_root(&writer, tree, bus, free_address);
     keep(&writer, fdt_finish(out));
-    return writer.status == 0 ||
-           fail(error, "cannot build the device tree: %s", fdt_strerror(writer.status));
+    if (writer.status != 0)
+        return fail(error, "cannot build the device tree: %s", fdt_strerror(writer.status));
+    return free_address;
 }

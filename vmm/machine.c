@@ -2,75 +2,14 @@
  * tree. */
 #include "vmm/machine.h"
 
-#include <linux/virtio_ids.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 
-#include "base/alloc.h"
-#include "base/clock.h"
-#include "base/io.h"
-#include "devices/blk.h"
-#include "guest/abi/machine.h"
 #include "vmm/x86_64/cpu.h"
 #include "vmm/x86_64/cpu_state.h"
 
 /* RAM up to here, and a little more, is what an empty program touches. It is backed in one call. */
 #define SMALL_KERNEL_END (768 * KIB)
-
-static bool is_terminal(int fd)
-{
-    struct winsize size;
-    return fd >= 0 && ioctl(fd, TIOCGWINSZ, &size) == 0;
-}
-
-static struct tree_device describe(const struct virtio *device)
-{
-    struct tree_device node = {
-        .role = device->role, .path = device->path, .queue_count = device->kind->queue_count};
-    memcpy(node.queues, device->registers.layouts, sizeof node.queues);
-    if (device->kind->id == VIRTIO_ID_BLOCK) {
-        node.size_name = "cordon,sectors";
-        node.size = virtio_shown_size(device) / BLK_SECTOR;
-        node.read_only = device->features & 1ULL << VIRTIO_BLK_F_RO;
-    } else if (strcmp(device->role, MACHINE_ROLE_EXPORT) == 0) {
-        node.size_name = "cordon,quota";
-        node.size = device->size;
-    } else if (device->kind->id == VIRTIO_ID_CONSOLE) {
-        node.terminal = is_terminal(device->fds[VIRTIO_TRANSMIT]);
-    }
-    return node;
-}
-
-static bool write_tree(struct machine *machine, uint64_t address, uint64_t *free_address,
-                       struct error *error)
-{
-    struct bus *bus = &machine->bus;
-    struct tree tree = {
-        .task = &machine->task,
-        .address = address,
-        .resume_page = machine->resume_page,
-        .ram_size = bus->ram.size,
-        .counter_khz = machine->vm.counter_khz,
-        .device_count = bus->device_count,
-    };
-    if (getrandom(tree.seed, sizeof tree.seed, 0) != sizeof tree.seed)
-        return fail_errno(error, "cannot get a random seed");
-    struct tree_device *nodes = xcalloc(bus->device_count, sizeof *nodes);
-    for (size_t i = 0; i < bus->device_count; i++)
-        nodes[i] = describe(bus->devices[i]);
-    nodes[DEVICE_STDIO].terminal_input = machine->task.terminal_input;
-    tree.devices = nodes;
-    tree.wall_ns = clock_ns(CLOCK_REALTIME);
-
-    uint64_t offset = MIN(address - MACHINE_RAM_BASE, machine->vm.attached);
-    bool built = tree_build(&tree, bus->ram.host + offset, machine->vm.attached - offset,
-                            free_address, error);
-    free(nodes);
-    return built;
-}
 
 /*
  * A small kernel is read and checked in RAM that the guest will want anyway, which spares the page
@@ -115,9 +54,10 @@ uint64_t machine_hand_over(struct machine *machine, uint64_t address)
 
 struct machine_resume *machine_resume_page(struct machine *machine)
 {
-    if (machine->resume_page % _Alignof(struct machine_resume))
+    if (machine->tree.resume_page % _Alignof(struct machine_resume))
         return NULL;
-    return ram_range(&machine->bus.ram, machine->resume_page, sizeof(struct machine_resume), true);
+    return ram_range(&machine->bus.ram, machine->tree.resume_page, sizeof(struct machine_resume),
+                     true);
 }
 
 bool machine_boot(struct machine *machine, struct error *error)
@@ -130,11 +70,11 @@ bool machine_boot(struct machine *machine, struct error *error)
         return false;
     uint64_t address = machine_hand_over(machine, (kernel.end + RAM_PAGE - 1) & ~(RAM_PAGE - 1));
     if (machine->resumable) {
-        machine->resume_page = address;
+        machine->tree.resume_page = address;
         address += sizeof(struct machine_resume);
     }
-    uint64_t free_address;
-    if (!write_tree(machine, address, &free_address, error))
+    uint64_t free_address = tree_build(&machine->tree, &machine->bus, address, error);
+    if (!free_address)
         return false;
     /* All that was loaded counts as written, for the first checkpoint. */
     ram_range(ram, MACHINE_RAM_BASE, free_address - MACHINE_RAM_BASE, true);

@@ -22,8 +22,8 @@ struct machine {
     struct vm vm;
     struct bus bus;
     struct image image;
-    struct tree_task task;
-    char *strings; /* what `task` and the devices point into */
+    struct tree tree;
+    char *strings; /* what `tree` and the devices point into */
 
     timer_t host_timer;  /* takes the vCPU out of the guest */
     uint64_t host_alarm; /* when it fires, or TIMER_NEVER */
@@ -40,7 +40,6 @@ struct machine {
     struct page_set written;
     const uint8_t *origin; /* what the start of RAM held when it was loaded from a file */
     uint64_t origin_size;
-    uint64_t resume_page; /* its address */
     uint64_t uptime_at_start, counter_at_start;
 };
 

@@ -98,7 +98,7 @@ static bool receive_task(struct machine *machine, struct monitor_task *task)
         if (!receive_part(machine, MESSAGE_STRINGS, strings + at,
                           MIN(task->strings_size - at, CHANNEL_SIZE_MAX), NULL))
             return false;
-    machine->task = (struct tree_task){
+    machine->tree = (struct tree){
         .program = strings,
         .workdir = strings + task->workdir,
         .ca = strings + task->ca,
@@ -107,6 +107,7 @@ static bool receive_task(struct machine *machine, struct monitor_task *task)
         .spawn = task->spawn,
         .trace = task->trace,
         .terminal_input = task->terminal_input,
+        .counter_khz = machine->vm.counter_khz,
     };
     machine->resumable = task->checkpoints.stepped || task->checkpoints.start != MONITOR_BOOTS;
     add_devices(machine, task, fds + 1);
@@ -166,7 +167,7 @@ static void report_once(bool *told, enum monitor_report report)
 static void serve(struct machine *machine, struct stepping *stepping, struct warm *warm,
                   uint64_t *marks)
 {
-    bool told[MESSAGE_PAUSED] = {[MESSAGE_WANTS_INPUT] = !machine->task.terminal_input};
+    bool told[MESSAGE_PAUSED] = {[MESSAGE_WANTS_INPUT] = !machine->tree.terminal_input};
     mark(&marks[MARK_FIRST_INSTRUCTION]);
     for (;;) {
         if (machine->bus.outcome.output_bytes)
@@ -227,8 +228,8 @@ static bool run(struct machine *machine, uint64_t *marks, struct error *error)
     if (!start_guest(machine, checkpoints, &warm, error) ||
         (checkpoints->stepped && !stepping_begin(&stepping, machine, error)))
         return false;
-    if (!checkpoints->stepped && !snapshot_announce(machine, error))
-        return false;
+    if (!checkpoints->stepped)
+        snapshot_announce(machine);
     serve(machine, &stepping, &warm, marks);
     mark(&marks[MARK_FIRST_OUTPUT]);
     mark(&marks[MARK_GUEST_ENDED]);

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <xxhash.h>
 
 #include "base/alloc.h"
@@ -28,8 +27,8 @@ bool pool_init(struct pool *pool, uint32_t capacity, struct error *error)
         .buckets = xcalloc(capacity / BUCKET_SHARE, sizeof *pool->buckets),
         .capacity = capacity,
     };
-    return (pool->pages != MAP_FAILED && getrandom(&pool->seed, sizeof pool->seed, 0) > 0) ||
-           fail_errno(error, "cannot reserve memory for checkpoints");
+    random_fill(&pool->seed, sizeof pool->seed);
+    return pool->pages != MAP_FAILED || fail_errno(error, "cannot reserve memory for checkpoints");
 }
 
 /* Those of node 0 are all 0, since its page is never written. */

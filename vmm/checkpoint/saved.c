@@ -90,7 +90,7 @@ bool saved_write(struct machine *machine, int fd, const struct buffer output[2],
         .memory = bus->ram.size,
         .attached = machine->vm.attached,
         .device_count = bus->device_count,
-        .resume_page = machine->resume_page,
+        .resume_page = machine->tree.resume_page,
         .uptime_ns = snapshot_uptime(machine),
         .output_sizes = {output ? output[0].size : 0, output ? output[1].size : 0},
         .ram_size = ram_in_use(machine),
@@ -115,7 +115,7 @@ static bool check(struct machine *machine, const struct header *header, bool has
     if (header->memory > bus->ram.size)
         return fail(error, "the checkpoint needs a memory limit of %llu MiB", header->memory / MIB);
     bus->ram.size = header->memory;
-    machine->resume_page = header->resume_page;
+    machine->tree.resume_page = header->resume_page;
     uint64_t output_max = has_output ? CONSOLE_TRANSCRIPT_MAX : 0;
     bool valid = header->memory >= MONITOR_MEMORY_MIN && header->memory % RAM_PAGE == 0 &&
                  header->ram_size <= header->memory && header->ram_size % RAM_PAGE == 0 &&
@@ -164,8 +164,8 @@ static void tell_differences(struct machine *machine, const struct monitor_check
             grants >>= 1;
         page->devices[i].other_content |= grants & 1;
     }
-    if (checkpoints->other_ca && strlen(machine->task.ca) < sizeof page->ca)
-        memcpy(page->ca, machine->task.ca, strlen(machine->task.ca) + 1);
+    if (checkpoints->other_ca && strlen(machine->tree.ca) < sizeof page->ca)
+        memcpy(page->ca, machine->tree.ca, strlen(machine->tree.ca) + 1);
 }
 
 bool saved_load(struct machine *machine, const struct monitor_checkpoints *checkpoints,

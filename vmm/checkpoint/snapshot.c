@@ -2,7 +2,6 @@
 
 #include <linux/virtio_config.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -62,11 +61,11 @@ uint64_t snapshot_uptime(const struct machine *machine)
     return machine->uptime_at_start + cycles / khz * NS_PER_MS + cycles % khz * NS_PER_MS / khz;
 }
 
-bool snapshot_announce(struct machine *machine, struct error *error)
+void snapshot_announce(struct machine *machine)
 {
     struct bus *bus = &machine->bus;
     if (!machine->news)
-        return true;
+        return;
     for (size_t i = 0; i < bus->device_count; i++)
         for (unsigned queue = 0; queue < bus->devices[i]->kind->queue_count; queue++)
             virtio_serve(bus->devices[i], queue);
@@ -80,6 +79,5 @@ bool snapshot_announce(struct machine *machine, struct error *error)
     page->counter_khz = machine->vm.counter_khz;
     page->uptime_ns = snapshot_uptime(machine);
     page->wall_ns = clock_ns(CLOCK_REALTIME);
-    return getrandom(page->seed, sizeof page->seed, 0) == sizeof page->seed ||
-           fail_errno(error, "cannot get a random seed");
+    random_fill(page->seed, sizeof page->seed);
 }

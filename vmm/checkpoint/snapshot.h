@@ -31,7 +31,7 @@ bool snapshot_restore(struct machine *machine, const struct snapshot *snapshot,
  * If there is news, gives it to the guest with a fresh seed, the time and its disks' sizes, and
  * wakes it. The requests that were in flight are served again.
  */
-bool snapshot_announce(struct machine *machine, struct error *error);
+void snapshot_announce(struct machine *machine);
 
 /* No less than the time that the guest can have counted since it booted. */
 uint64_t snapshot_uptime(const struct machine *machine);

@@ -68,8 +68,7 @@ static void settle(struct machine *machine)
     machine->turn_deadline = before;
 }
 
-static bool let_run(struct stepping *stepping, struct machine *machine, uint64_t question,
-                    struct error *error)
+static void let_run(struct stepping *stepping, struct machine *machine, uint64_t question)
 {
     struct bus *bus = &machine->bus;
     stepping->state = question == MONITOR_FINISH ? STEPPING_OFF
@@ -80,7 +79,7 @@ static bool let_run(struct stepping *stepping, struct machine *machine, uint64_t
         if (bus->powers_off_soon && bus->outcome.kind < OUTCOME_CRASHED)
             bus->outcome.kind = OUTCOME_RUNNING;
     }
-    return snapshot_announce(machine, error);
+    snapshot_announce(machine);
 }
 
 /* Returns false if the guest cannot go on. A refusal is only an answer. */
@@ -116,8 +115,9 @@ void stepping_answer(struct stepping *stepping, struct machine *machine,
                      const struct question_message *asked, int fd)
 {
     struct error error;
-    if (asked->question <= MONITOR_FINISH ? !let_run(stepping, machine, asked->question, &error)
-                                          : !pause_and_do(stepping, machine, asked, fd, &error))
+    if (asked->question <= MONITOR_FINISH)
+        let_run(stepping, machine, asked->question);
+    else if (!pause_and_do(stepping, machine, asked, fd, &error))
         outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "%s", error.text);
     if (fd >= 0)
         close(fd);

@@ -57,8 +57,7 @@ void warm_watch(struct warm *warm, struct machine *machine)
     close(warm->file);
     set_making(warm, machine, false);
     machine->news = RESUME_RESTORED;
-    if (!snapshot_announce(machine, &error))
-        outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "%s", error.text);
+    snapshot_announce(machine);
 }
 
 bool warm_start(struct warm *warm, struct machine *machine,

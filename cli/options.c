@@ -7,7 +7,10 @@
 #include "base/alloc.h"
 #include "base/status.h"
 
-#define RUN_OPTIONS (2 * OPTION_BIT(TIMINGS) - 1)
+#define STEPS_OPTIONS (OPTION_BIT(TIMINGS) - 1) /* all that come before it */
+#define STEPS_USAGE   "[OPTION...] SPEC|IMAGE [-- ARG...]"
+#define RUN_OPTIONS   (STEPS_OPTIONS | OPTION_BIT(TIMINGS))
+#define RUN_USAGE     STEPS_USAGE "\n       cordon run [OPTION...] -- PROGRAM [ARG...]"
 
 enum form {
     FORM_FLAG,
@@ -61,19 +64,9 @@ static const struct description {
 };
 
 const struct command run_command = {
-    "run",
-    "[OPTION...] SPEC|IMAGE [-- ARG...]\n       cordon run [OPTION...] -- PROGRAM [ARG...]",
-    "Run a task in a fresh microVM",
-    .options = RUN_OPTIONS,
-    .most_operands = 1,
-    .takes_rest = true};
-const struct command steps_command = {"steps",
-                                      "[OPTION...] SPEC|IMAGE [-- ARG...]",
-                                      "Run a task in steps that can be rolled back",
-                                      RUN_OPTIONS & ~OPTION_BIT(TIMINGS),
-                                      .least_operands = 1,
-                                      .most_operands = 1,
-                                      .takes_rest = true};
+    "run", RUN_USAGE, "Run a task in a fresh microVM", RUN_OPTIONS, 0, 1, true};
+const struct command steps_command = {
+    "steps", STEPS_USAGE, "Run a task in steps that can be rolled back", STEPS_OPTIONS, 1, 1, true};
 
 void words_add(struct words *words, const char *word)
 {

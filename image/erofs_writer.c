@@ -97,10 +97,11 @@ static void encode_body(struct tree_node *node, struct buffer *out)
     out->size = 0;
     buffer_append_text(out, S_ISLNK(node->mode) ? node->target : "");
     for (size_t first = 0, end = 0; first < count; first = end) {
-        for (size_t used = 0; end < count; end++)
-            if ((used += sizeof(struct erofs_dirent) + strlen(entries[end].name)) >
-                EROFS_BLOCK_SIZE)
+        for (size_t used = 0; end < count; end++) {
+            used += sizeof(struct erofs_dirent) + strlen(entries[end].name);
+            if (used > EROFS_BLOCK_SIZE)
                 break;
+        }
         pad(out, -out->size % EROFS_BLOCK_SIZE);
         encode_directory_block(entries + first, end - first, out);
     }

@@ -63,32 +63,37 @@ static bool take_name(struct reader *reader, size_t path_length)
                    reader->name, EXPORT_PATH_MAX));
 }
 
-static bool take_target(struct reader *reader, uint64_t size)
-{
-    if (size > EXPORT_TARGET_MAX)
-        return broken(reader, "a link's target is too long");
-    if ((reader->target_bytes += size) > EXPORT_TARGETS_MAX)
-        return refuse(reader, EXPORT_FAILED, "its symbolic links take more than 64MiB together");
-    return take_text(reader, reader->payload, size);
-}
-
-/* Adds the entry in hand, whose name has been taken, to the tree and the sink. */
-static bool add_node(struct reader *reader, struct tree_node *folder, mode_t mode,
-                     struct tree_node **node)
+/* Checks the fields of a folder, a file or a symbolic link, and takes a link's target. */
+static bool take_fields(struct reader *reader)
 {
     const struct export_record *record = &reader->record;
-    struct unpack_report *report = reader->report;
-    if (record->mtime_ns >= NS_PER_SECOND || record->offset || (S_ISDIR(mode) && record->size))
+    if (record->mtime_ns >= NS_PER_SECOND || record->offset ||
+        (record->type == EXPORT_FOLDER && record->size))
         return broken(reader, "a field is out of range");
-    if (record->size > reader->quota - report->bytes)
+    if (record->size > reader->quota - reader->report->bytes)
         return refuse(reader, EXPORT_OVER_QUOTA, "its files are larger than its size allows");
-    report->bytes += record->size;
-    if ((S_ISLNK(mode) && !take_target(reader, record->size)) ||
-        !(*node =
-              tree_add(reader->tree, folder, reader->name, mode, reader->payload, &report->error)))
-        return false;
-    (*node)->mtime = (struct timespec){record->mtime, record->mtime_ns};
-    return !reader->sink->add || reader->sink->add(reader->sink->unpacker, *node);
+    reader->report->bytes += record->size;
+    if (record->type != EXPORT_SYMLINK)
+        return true;
+    if (record->size > EXPORT_TARGET_MAX)
+        return broken(reader, "a link's target is too long");
+    if ((reader->target_bytes += record->size) > EXPORT_TARGETS_MAX)
+        return refuse(reader, EXPORT_FAILED, "its symbolic links take more than 64MiB together");
+    return take_text(reader, reader->payload, record->size);
+}
+
+/* Adds the entry that has been taken to the tree and the sink. NULL on failure. */
+static struct tree_node *add_node(struct reader *reader, struct tree_node *folder)
+{
+    static const mode_t types[] = {
+        [EXPORT_FOLDER] = S_IFDIR, [EXPORT_FILE] = S_IFREG, [EXPORT_SYMLINK] = S_IFLNK | 0777};
+    mode_t mode = types[reader->record.type] | (reader->record.mode & 0777U);
+    struct tree_node *node =
+        tree_add(reader->tree, folder, reader->name, mode, reader->payload, &reader->report->error);
+    if (!node)
+        return NULL;
+    node->mtime = (struct timespec){reader->record.mtime, reader->record.mtime_ns};
+    return !reader->sink->add || reader->sink->add(reader->sink->unpacker, node) ? node : NULL;
 }
 
 static bool read_link(struct reader *reader, struct tree_node *folder)
@@ -124,44 +129,29 @@ static bool read_file(struct reader *reader, struct tree_node *file)
     return false;
 }
 
-/* Reads a folder's entries, and leaves its EXPORT_END in hand. Its path has a final slash. */
-static bool read_entries(struct reader *reader, struct tree_node *folder, size_t depth,
-                         size_t folder_length)
+/* `length` is that of the folder's path, with a final slash. */
+static bool read_entry(struct reader *reader, struct tree_node *folder, size_t depth, size_t length)
 {
-    const struct export_record *record = &reader->record;
-    bool valid = true;
-    while (valid && record->type != EXPORT_END) {
-        struct tree_node *node;
-        mode_t mode = record->mode & 0777;
-        size_t length = folder_length + record->name_size;
-        switch (record->type) {
-        case EXPORT_FOLDER:
-            valid = take_name(reader, length) &&
-                    (depth < EXPORT_DEPTH_MAX ||
-                     refuse(reader, EXPORT_FAILED, "\"%s\" is more than %d folders deep",
-                            reader->name, EXPORT_DEPTH_MAX)) &&
-                    add_node(reader, folder, S_IFDIR | mode, &node) && take_record(reader) &&
-                    read_entries(reader, node, depth + 1, length + 1) &&
-                    reader->sink->finish(reader->sink->unpacker, node, 0) && take_record(reader);
-            break;
-        case EXPORT_FILE:
-            valid = take_name(reader, length) && add_node(reader, folder, S_IFREG | mode, &node) &&
-                    read_file(reader, node);
-            break;
-        case EXPORT_SYMLINK:
-            valid = take_name(reader, length) && add_node(reader, folder, S_IFLNK | 0777, &node) &&
-                    take_record(reader);
-            break;
-        case EXPORT_LINK:
-            valid = take_name(reader, length) && read_link(reader, folder);
-            break;
-        case EXPORT_DATA:
-            return broken(reader, "data lies outside its file");
-        default:
-            return broken(reader, "a record of no known type");
-        }
-    }
-    return valid;
+    uint8_t type = reader->record.type;
+    length += reader->record.name_size;
+    if (type == EXPORT_LINK)
+        return take_name(reader, length) && read_link(reader, folder);
+    if (type == EXPORT_DATA)
+        return broken(reader, "data lies outside its file");
+    if (type != EXPORT_FOLDER && type != EXPORT_FILE && type != EXPORT_SYMLINK)
+        return broken(reader, "a record of no known type");
+    if (!take_name(reader, length) || !take_fields(reader))
+        return false;
+    if (type == EXPORT_FOLDER && depth == EXPORT_DEPTH_MAX)
+        return refuse(reader, EXPORT_FAILED, "\"%s\" is more than %d folders deep", reader->name,
+                      EXPORT_DEPTH_MAX);
+    struct tree_node *node = add_node(reader, folder);
+    if (type != EXPORT_FOLDER)
+        return node && (type == EXPORT_FILE ? read_file(reader, node) : take_record(reader));
+    bool valid = node && take_record(reader);
+    while (valid && reader->record.type != EXPORT_END)
+        valid = read_entry(reader, node, depth + 1, length + 1);
+    return valid && reader->sink->finish(reader->sink->unpacker, node, 0) && take_record(reader);
 }
 
 static bool read_stream(struct reader *reader)
@@ -171,9 +161,10 @@ static bool read_stream(struct reader *reader)
         return false;
     if (header.magic != EXPORT_MAGIC || header.version != EXPORT_VERSION)
         return broken(reader, "it is not of a version that this cordon reads");
-    return take_record(reader) &&
-           (reader->record.type == EXPORT_UNCHANGED ||
-            read_entries(reader, reader->tree->root, 0, 0)) &&
+    bool valid = take_record(reader), unchanged = reader->record.type == EXPORT_UNCHANGED;
+    while (valid && !unchanged && reader->record.type != EXPORT_END)
+        valid = read_entry(reader, reader->tree->root, 0, 0);
+    return valid &&
            (read(reader->fd, reader->payload, 1) <= 0 || broken(reader, "bytes follow its end"));
 }
 

@@ -7,8 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "base/io.h"
-#include "base/status.h"
+#include "base/error.h"
 
 static _Noreturn void give_up(const char *line)
 {

@@ -1,12 +1,6 @@
 #include "base/loop.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
-
-uint64_t loop_now(void)
-{
-    return clock_ns(CLOCK_MONOTONIC);
-}
 
 void loop_add(struct loop *loop, struct watch *watch)
 {

@@ -8,7 +8,8 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
+
+#include "base/clock.h"
 
 struct watch {
     int fd;
@@ -26,8 +27,8 @@ struct loop {
     size_t count;
 };
 
-/* Nanoseconds of CLOCK_MONOTONIC. */
-uint64_t loop_now(void);
+/* Deadlines are in nanoseconds, on this clock. */
+#define loop_now() clock_ns(CLOCK_MONOTONIC)
 
 void loop_add(struct loop *loop, struct watch *watch);
 /* Sets the watch up, with no deadline, and adds it. */

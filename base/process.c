@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/status.h"
 
 #define CHILD_STACK_SIZE (32 * KIB)
 

@@ -1,6 +1,9 @@
 #include "base/text.h"
 
-#include <stdint.h>
+#include <openssl/evp.h>
+#include <string.h>
+
+#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 /* Returns the length of the UTF-8 sequence at `bytes`, or 0 if it is ill-formed (RFC 3629 §3). */
 static size_t decode(const uint8_t *bytes, size_t size, uint32_t *code)
@@ -73,4 +76,22 @@ void text_hex(char *out, const void *bytes, size_t size)
         *out++ = digits[byte & 0xf];
     }
     *out = '\0';
+}
+
+/* These two functions of OpenSSL's EVP need none of the rest, so they cost no start time. */
+void base64_encode(struct buffer *out, const void *bytes, size_t size)
+{
+    uint8_t *text = (uint8_t *)buffer_reserve(out, (size + 2) / 3 * 4);
+    buffer_commit(out, (size_t)EVP_EncodeBlock(text, bytes, (int)size));
+}
+
+/* OpenSSL's decoder is lax about white space and padding, so the form is checked first. */
+bool base64_decode(struct buffer *out, const char *text, size_t size)
+{
+    size_t digits = strspn(text, BASE64_DIGITS), padding = strspn(text + digits, "=");
+    if (size % 4 || padding > 2 || digits + padding != size)
+        return false;
+    EVP_DecodeBlock((uint8_t *)buffer_reserve(out, size), (const uint8_t *)text, (int)size);
+    buffer_commit(out, size / 4 * 3 - padding);
+    return true;
 }

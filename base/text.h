@@ -15,3 +15,8 @@ void text_escape(struct buffer *out, const void *bytes, size_t size);
 
 /* Writes 2 * size lower-case digits and a NUL. */
 void text_hex(char *out, const void *bytes, size_t size);
+
+/* Base64 as in RFC 4648 section 4, with padding. Sizes are under 1 GiB. */
+void base64_encode(struct buffer *out, const void *bytes, size_t size);
+/* Appends the bytes. False for anything but whole groups of four. text[size] must be a NUL. */
+bool base64_decode(struct buffer *out, const char *text, size_t size);

@@ -10,7 +10,6 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/commands.h"
 #include "image/build/build.h"
 #include "image/build/scratch.h"

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/status.h"
 #include "cli/builder.h"
 #include "cli/cache/fill.h"
 #include "cli/commands.h"

@@ -9,7 +9,6 @@
 #include "base/channel.h"
 #include "base/json.h"
 #include "base/process.h"
-#include "base/status.h"
 #include "policy/keys.h"
 
 static bool start_cache(struct process *cache, const char *path, int spec, int channel,

@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "base/status.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "cli/print.h"

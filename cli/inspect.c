@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "cli/print.h"

@@ -9,7 +9,6 @@
 
 #include "base/alloc.h"
 #include "base/process.h"
-#include "base/status.h"
 #include "cli/files/files.h"
 #include "cli/options.h"
 #include "cli/task/task.h"

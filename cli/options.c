@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/status.h"
 
 #define STEPS_OPTIONS (OPTION_BIT(TIMINGS) - 1) /* all that come before it */
 #define STEPS_USAGE   "[OPTION...] SPEC|IMAGE [-- ARG...]"

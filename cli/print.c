@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/io.h"
-#include "base/status.h"
 
 int print_and_free(struct buffer *text, int status)
 {

@@ -7,7 +7,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/status.h"
 #include "net/fiber.h"
 #include "net/launcher_protocol.h"
 

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/base64.h"
 #include "base/sha256.h"
+#include "base/text.h"
 
 #define COORDINATE_SIZE 32
 #define DER_SIZE_MAX    72

@@ -10,7 +10,6 @@
 #include "base/alloc.h"
 #include "base/channel.h"
 #include "base/io.h"
-#include "base/status.h"
 #include "image/build/build.h"
 #include "image/build/pool.h"
 #include "image/build/scratch.h"

@@ -15,7 +15,6 @@
 #include "base/channel.h"
 #include "base/io.h"
 #include "base/process.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "cli/cache/fill.h"
 #include "image/recipe.h"

@@ -1,5 +1,5 @@
 /* Claim 1. */
-#include "base/status.h"
+#include "base/error.h"
 #include "cli/check/claims.h"
 #include "vmm/backend.h"
 

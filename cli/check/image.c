@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/io.h"
-#include "base/status.h"
 #include "cli/check/claims.h"
 #include "cli/check/guests/marks.h"
 

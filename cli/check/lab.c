@@ -16,7 +16,6 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/process.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "cli/check/embedded.h"
 

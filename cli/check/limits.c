@@ -1,5 +1,5 @@
 /* Claim 5. */
-#include "base/status.h"
+#include "base/error.h"
 #include "cli/check/claims.h"
 
 #define CPU_SLACK_MS 25

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/check/claims.h"
 #include "cli/commands.h"
 #include "vmm/backend.h"

@@ -19,7 +19,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "cli/check/lab.h"
 #include "cli/options.h"

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/jail.h"
-#include "base/status.h"
 #include "cli/files/files.h"
 #include "cli/files/unpack.h"
 

@@ -7,7 +7,6 @@
 
 #include "base/io.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "cli/log/envelope.h"

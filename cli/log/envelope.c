@@ -6,10 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/base64.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "base/status.h"
+#include "base/text.h"
 
 #define PAYLOAD_TYPE   "application/vnd.in-toto+json"
 #define STATEMENT_TYPE "https://in-toto.io/Statement/v1"

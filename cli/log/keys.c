@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/commands.h"
 #include "cli/log/envelope.h"
 #include "cli/print.h"

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/json.h"
 #include "cli/steps/steps.h"
 #include "policy/quantity.h"
@@ -121,10 +120,10 @@ static void announce_output(struct steps *steps)
 static bool is_network_quiet(struct steps *steps)
 {
     const struct outcome *outcome = &steps->task.monitor.answer.outcome;
-    json_auto_t *status = network_status(&steps->task);
+    json_auto_t *status = network_status(&steps->task, &steps->timeout);
     uint64_t before = steps->net_bytes;
     steps->net_bytes = outcome->net_sent_bytes + outcome->net_received_bytes;
-    return steps->net_bytes == before &&
+    return steps->net_bytes == before && (status || !steps->task.networked) &&
            json_get_integer(status, "in_flight") <= json_get_integer(status, "tunnels");
 }
 
@@ -146,6 +145,7 @@ static const char *run_guest(struct steps *steps, uint64_t timeout_ns)
             return NULL;
         if (streams->marker_seen || is_full(streams) || used >= allowed)
             return streams->marker_seen ? "until" : is_full(streams) ? "full" : "timeout";
+        steps->timeout.deadline = loop_now() + MAX(allowed - used, NS_PER_MS);
         if (asked == MONITOR_RUN_UNTIL_IDLE && task->monitor.heard[MESSAGE_PAUSED]) {
             if (is_network_quiet(steps))
                 return "idle";
@@ -156,7 +156,6 @@ static const char *run_guest(struct steps *steps, uint64_t timeout_ns)
         enum monitor_question wanted = may_idle ? MONITOR_RUN_UNTIL_IDLE : MONITOR_RUN;
         if (wanted != asked)
             monitor_ask(&task->monitor, asked = wanted, 0, -1);
-        steps->timeout.deadline = loop_now() + MAX(allowed - used, NS_PER_MS);
     } while (task_turn(task));
     return NULL;
 }

@@ -55,7 +55,7 @@ static json_t *roll_back(struct control_request *request)
     approvals_deny_all(task, NULL, "the task was rolled back");
     log_record(task, "rollback", json_pack("{sI}", "step", step), false);
     /* Once the broker has answered, it has logged every verdict that it was sent. */
-    json_decref(network_status(task));
+    json_decref(network_status(task, NULL));
     if (task->ending.by)
         return NULL;
     json_t *committed = json_array(), *write;
@@ -92,7 +92,7 @@ static bool save_to(struct steps *steps, const char *path, struct digest *digest
     if (!draft_open(&draft, folder, S_IRUSR | S_IWUSR, error))
         return fail(error, "cannot save to %s: %s", path, error->text);
     json_decref(steps_ask(steps, MONITOR_SAVE, 0, draft.fd));
-    json_auto_t *status = network_status(task);
+    json_auto_t *status = network_status(task, NULL);
     json_t *state = json_object_get(status, "state");
     return !task->ending.by &&
            (task->monitor.answer.done || fail(error, "%s", task->monitor.answer.reason)) &&

@@ -9,7 +9,6 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/steps/start.h"

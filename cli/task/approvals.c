@@ -3,15 +3,15 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/task/task.h"
 #include "net/launcher_protocol.h"
 #include "policy/quantity.h"
 
 #define TIMEOUT_MS_MAX  (7 * 24 * 3600 * 1000ULL)
 #define CLIENT_GRACE_NS (3 * NS_PER_SECOND)
+#define NO_APPROVER                                                                                \
+    "there is no approver: run on a terminal, or give --approver, --control or --plan"
 
 /* The link to the write with this id, or else the empty one at the list's end. */
 static struct held_write **link_to(const struct task *task, json_int_t id)
@@ -37,11 +37,11 @@ json_t *approvals_describe(const struct held_write *write)
     return description;
 }
 
-/* After a change: sets the task's clock, and has the loop offer waiting writes to approvers. */
+/* After a change: sets the task's clock, and has the loop review the writes. */
 static void advance(struct task *task)
 {
     limits_pause(task, PAUSE_APPROVAL, task->approvals.writes && !task->approvals.unattended);
-    task->approvals.next.deadline = loop_now();
+    task->approvals.review.deadline = loop_now();
 }
 
 void approvals_forget(struct held_write *write)
@@ -53,7 +53,6 @@ void approvals_forget(struct held_write *write)
     if (write->asked && write->approver->withdraw)
         write->approver->withdraw(write);
     network_hang_up(task, write);
-    loop_remove(&task->loop, &write->timeout);
     json_decref(write->facts);
     close(write->body);
     free(write);
@@ -166,29 +165,27 @@ static bool is_next(const struct held_write *write)
     return first == write || !write->approver->one_at_a_time;
 }
 
-/* One write a turn, because asking may change the list. */
-static void ask_next(void *context)
+/* It acts on one write a turn, because that may change the list. */
+static void review(void *context)
 {
     struct task *task = context;
-    for (struct held_write *write = task->approvals.writes; write; write = write->next) {
+    struct approvals *approvals = &task->approvals;
+    for (struct held_write *write = approvals->writes; write; write = write->next) {
         if (!write->approver && (write->approver = choose_approver(task)))
-            write->timeout.deadline = loop_now() + task->approvals.timeout_ms * NS_PER_MS;
+            write->deadline = loop_now() + approvals->timeout_ms * NS_PER_MS;
+        if (write->deadline <= loop_now()) {
+            approvals->unattended = true;
+            approvals_deny(write, write->approver ? "nobody decided in time" : NO_APPROVER);
+            return;
+        }
         if (write->approver && !write->asked && is_next(write)) {
             write->asked = true;
             advance(task);
             write->approver->ask(write);
             return;
         }
+        approvals->review.deadline = MIN(approvals->review.deadline ?: UINT64_MAX, write->deadline);
     }
-}
-
-static void time_out(void *context)
-{
-    struct held_write *write = context;
-    write->task->approvals.unattended = true;
-    approvals_deny(write, write->approver ? "nobody decided in time"
-                                          : "there is no approver: run on a terminal, or give "
-                                            "--approver, --control or --plan");
 }
 
 bool approvals_add(struct task *task, json_t *message, int *body)
@@ -201,9 +198,8 @@ bool approvals_add(struct task *task, json_t *message, int *body)
     struct held_write *write = *link_to(task, id) = xcalloc(1, sizeof *write);
     *write = (struct held_write){NULL, task, id, json_incref(message), .body = *body};
     *body = -1;
-    loop_watch(&task->loop, &write->timeout, -1, 0, time_out, write);
-    /* Until an approver is found. A control client may still be on its way. */
-    write->timeout.deadline = loop_now() + (task->control.path ? CLIENT_GRACE_NS : 0);
+    /* A control client may still be on its way. */
+    write->deadline = loop_now() + (task->control.path ? CLIENT_GRACE_NS : 0);
     advance(task);
     if (task->ending.by)
         approvals_deny(write, "the task has ended");
@@ -218,8 +214,7 @@ bool approvals_open(struct task *task)
         return fail(&task->error, "--approval-timeout: %s", task->error.text);
     if (!approvals->timeout_ms || approvals->timeout_ms > TIMEOUT_MS_MAX)
         return fail(&task->error, "--approval-timeout must be from 1ms to 7d");
-    /* It comes before any write's own watch, so a write finds its approver before it times out. */
-    loop_watch(&task->loop, &approvals->next, -1, 0, ask_next, task);
+    loop_watch(&task->loop, &approvals->review, -1, 0, review, task);
     const char *program = option_value(task->options, OPTION_APPROVER);
     return !program || job_check_program(program, &task->error) ||
            fail(&task->error, "--approver: %s", task->error.text);

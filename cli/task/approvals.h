@@ -18,7 +18,7 @@ struct held_write {
     int body; /* a sealed file */
     const struct approver *approver;
     bool asked;
-    struct watch timeout;
+    uint64_t deadline; /* for a verdict; or, until it has one, for an approver to turn up */
 
     /* For the approver that was asked: the program, or the terminal and its modes before. */
     struct job program;
@@ -41,7 +41,7 @@ struct approvals {
     const struct approver *only; /* a command may set it before task_open_grants */
     struct held_write *writes;   /* oldest first */
     uint64_t timeout_ms;
-    struct watch next;
+    struct watch review;
     bool unattended; /* the last write timed out, so waiting counts as the task's time */
 };
 

@@ -2,9 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/task/task.h"
 
 #define REASON_MAX 4096
@@ -164,7 +162,7 @@ void control_greet(struct control_client *client)
         if (write->approver == &control_approver && write->asked)
             announce_write(write, client);
     /* Writes that have no approver yet may now find one. */
-    client->task->approvals.next.deadline = loop_now();
+    client->task->approvals.review.deadline = loop_now();
 }
 
 static void ask_clients(struct held_write *write)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/status.h"
+#include "base/error.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 

@@ -4,12 +4,10 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "base/status.h"
 #include "cli/builder.h"
 #include "cli/task/task.h"
 #include "cli/trust_question.h"
@@ -49,7 +47,7 @@ static bool open_image(struct task *task)
 
 static bool read_table(struct task *task)
 {
-    struct buffer *text = &task->table_text;
+    struct buffer *text = &task->encoded;
     struct table table;
     if (!image_read_section(&task->image, IMAGE_TABLE, text, &task->error) ||
         !table_decode(text->data, text->size, &table, &task->error))
@@ -58,18 +56,13 @@ static bool read_table(struct task *task)
     return true;
 }
 
-static bool lower_limits(struct task *task)
+static bool narrow_table(struct task *task)
 {
+    const struct words *limits = &task->options->given[OPTION_LIMIT];
     task->limits = task->table.limits;
-    const struct words *given = &task->options->given[OPTION_LIMIT];
-    for (size_t i = 0; i < given->count; i++)
-        if (!limits_lower(&task->limits, given->items[i], &task->error))
+    for (size_t i = 0; i < limits->count; i++)
+        if (!limits_lower(&task->limits, limits->items[i], &task->error))
             return false;
-    return true;
-}
-
-static bool leave_out_grants(struct task *task)
-{
     const struct words *names = &task->options->given[OPTION_WITHOUT];
     for (size_t i = 0; i < names->count; i++) {
         const struct grant *grant = table_grant(&task->table, names->items[i]);
@@ -124,8 +117,7 @@ bool task_load(struct task *task)
         words_add(&task->args, task->table.args.items[i]);
     for (size_t i = options->operands.count ? 0 : 1; i < options->rest.count; i++)
         words_add(&task->args, options->rest.items[i]);
-    return lower_limits(task) && leave_out_grants(task) && make_environment(task) &&
-           result_lap(task, "options");
+    return narrow_table(task) && make_environment(task) && result_lap(task, "options");
 }
 
 /* A spec cannot authorise itself. */
@@ -145,8 +137,7 @@ bool task_check_trust(struct task *task)
     for (size_t i = 0, count = 3; i < task->table.grant_count; i++)
         if (task->without >> i & 1)
             argv[count++] = task->table.grants[i].name;
-    CLEANUP(close_fd)
-    int table = memory_file("table", task->table_text.data, task->table_text.size);
+    CLEANUP(close_fd) int table = memory_file("table", task->encoded.data, task->encoded.size);
     struct spawn spawn = {NULL, argv, (int[]){table, -1, STDERR_FILENO}, 3, NULL};
     struct process question;
     return process_spawn(&question, &spawn, &task->error) &&

@@ -7,7 +7,6 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "cli/task/task.h"
 #include "policy/keys.h"

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/task/task.h"
@@ -89,13 +88,14 @@ static void keep_reply(void *context, json_t *reply)
     *(json_t **)context = json_incref(reply);
 }
 
-json_t *network_status(struct task *task)
+json_t *network_status(struct task *task, const struct watch *patience)
 {
     struct network *network = &task->network;
     json_t *reply = NULL;
     if (network->broker.channel.events)
         network_call(task, json_pack("{ss}", "type", "status"), keep_reply, &reply);
-    while (!reply && network->broker.channel.events && (!task->ending.by || network->stopping))
+    while (!reply && network->broker.channel.events && (!task->ending.by || network->stopping) &&
+           (!patience || patience->deadline))
         loop_turn(&task->loop);
     network_hang_up(task, &reply);
     return reply;
@@ -151,15 +151,12 @@ static bool take_from_gateway(struct network *network, const json_t *message)
     return network->gateway.ready = true;
 }
 
-/* The deadline is for its start, and later for its stop. */
 static void hear_helper(void *context)
 {
     struct network_helper *helper = context;
     struct network *network = &helper->task->network;
     if (!helper->channel.happened) {
-        if (network->stopping)
-            kill_helper(helper);
-        else if (!helper->ready)
+        if (!helper->ready)
             lose_helper(helper, "did not start");
         return;
     }
@@ -252,8 +249,7 @@ static bool start_broker(struct task *task, int exchanges)
             return false;
         set_key(message, "identity_key", key.bytes);
     }
-    CLEANUP(close_fd)
-    int table = memory_file("table", task->table_text.data, task->table_text.size);
+    CLEANUP(close_fd) int table = memory_file("table", task->encoded.data, task->encoded.size);
     return (table >= 0 || fail_errno(&task->error, "cannot pass the table on")) &&
            start_helper(task, &network->broker, NET_BROKER_NAME, exchanges, -1) &&
            tell(&network->broker, json_incref(message), table);
@@ -282,7 +278,7 @@ void network_stop(struct task *task)
     network->stopping = true;
     network->broker.channel.deadline = loop_now() + DRAIN_NS;
     for (bool in_flight = true; in_flight;) {
-        json_auto_t *status = network_status(task);
+        json_auto_t *status = network_status(task, &network->broker.channel);
         in_flight = json_get_integer(status, "in_flight") != 0;
         if (json_object_get(status, "state")) {
             json_decref(network->state);

@@ -47,9 +47,10 @@ void network_hang_up(struct task *task, const void *context);
 
 /*
  * Turns the loop until the broker has given its status, so it is not for a callback. The broker
- * answers in order. NULL without a broker, or if the task ends first.
+ * answers in order. NULL without a broker, or if the task ends first, or the deadline of
+ * `patience`, a watch in the loop or NULL.
  */
-json_t *network_status(struct task *task);
+json_t *network_status(struct task *task, const struct watch *patience);
 
 /* Gives requests in flight a second to reach the log, then kills both. */
 void network_stop(struct task *task);

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "cli/task/task.h"
 
 #define ANSWER_MAX 4096 /* the longest line that a terminal holds */

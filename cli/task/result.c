@@ -2,9 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/builder.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"

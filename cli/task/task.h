@@ -79,7 +79,7 @@ struct task {
     json_t *laps;        /* NULL without --timings */
 
     struct image image;
-    struct buffer table_text; /* as the image has it, for helpers */
+    struct buffer encoded; /* the table as the image has it, for helpers */
     struct table table;
     struct limits limits;   /* the table's, lowered by --limit */
     uint64_t without;       /* the set of grants that --without leaves out */

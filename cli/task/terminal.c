@@ -112,20 +112,17 @@ void terminal_refresh(struct task *task)
         monitor_resize(&task->monitor, size);
 }
 
-static void signal_monitor(const struct task *task, int number)
-{
-    if (task->monitor.pid > 0)
-        kill(task->monitor.pid, number);
-}
-
 void terminal_suspend(struct task *task)
 {
+    pid_t monitor = task->monitor.pid;
     sigset_t stop = {0};
     sigaddset(&stop, SIGTSTP);
     terminal_give_back(task);
-    signal_monitor(task, SIGSTOP);
+    if (monitor)
+        kill(monitor, SIGSTOP);
     raise(SIGTSTP);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     sigprocmask(SIG_BLOCK, &stop, NULL);
-    signal_monitor(task, SIGCONT);
+    if (monitor)
+        kill(monitor, SIGCONT);
 }

@@ -1,7 +1,6 @@
 /* cordon-mcp: `cordon mcp`, which serves a sandbox to an MCP client on stdio (docs/mcp.md). */
 #include <stdlib.h>
 
-#include "base/status.h"
 #include "cli/commands.h"
 #include "clients/mcp/tools.h"
 

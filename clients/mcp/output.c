@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/base64.h"
 #include "base/text.h"
 
 #define IMAGE_START "\033]1337;File="

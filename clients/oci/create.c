@@ -14,7 +14,6 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "base/status.h"
 #include "clients/oci/surroundings.h"
 #include "clients/oci/task.h"
 

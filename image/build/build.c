@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "base/process.h"
-#include "base/status.h"
 #include "image/base/base.h"
 #include "image/build/contents.h"
 #include "image/build/libraries.h"

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/status.h"
-
 #define SCRIPT_LINE_MAX  256 /* as on Linux */
 #define SCRIPT_DEPTH_MAX 4
 

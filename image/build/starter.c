@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "image/build/runtimes.h"
 

@@ -1,5 +1,4 @@
 /* A grant's secret or identity: keeping it fresh, and adding it to requests. */
-#include "base/base64.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "net/broker/broker.h"

@@ -3,8 +3,8 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#include "base/base64.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "net/broker/broker.h"
 #include "policy/target.h"
 

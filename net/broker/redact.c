@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/alloc.h"
-#include "base/base64.h"
+#include "base/text.h"
 
 /* A short run of base64 would turn up by chance in a large response. */
 #define BASE64_SIZE_MIN 10

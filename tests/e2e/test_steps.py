@@ -2,11 +2,14 @@
 
 import base64
 import json
+import os
 import random
+import signal
 
 import pytest
 
 from harness import BUILD, BUSYBOX
+from processes import children_of
 from steps import EXAMPLES, Steps, cells_spec
 
 MIB = 1 << 20
@@ -302,4 +305,15 @@ def test_python_example(cordon):
     steps.value("import random; random.seed(1)")
     assert steps.value("random.random()") == repr(random.Random(1).random())
     assert steps.step("1 / 0")["stderr"].endswith("ZeroDivisionError: division by zero\n")
+    steps.finish()
+
+
+def test_a_step_times_out_while_the_broker_is_stuck(cordon, mock):
+    spec = cordon.shell_spec(args=["sh"], grants={"api": mock.grant(cordon, read=["GET /**"])})
+    steps = Steps(cordon, "--trust", spec)
+    broker = children_of(steps.process.pid)["cordon-broker"]
+    os.kill(broker, signal.SIGSTOP)
+    assert steps.step("x=1\n", timeout="100ms")["ended_by"] == "timeout"
+    os.kill(broker, signal.SIGCONT)
+    assert steps.value("echo $x\n") == "1"
     steps.finish()

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/base64.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "clients/mcp/output.h"
 #include "tests/unit/unit.h"
 

@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/base64.h"
+#include "base/text.h"
 #include "net/broker/redact.h"
 #include "tests/unit/unit.h"
 

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "cli/files/state.h"
 #include "cli/task/task.h"
 #include "tests/unit/unit.h"
 
@@ -33,18 +32,18 @@ END_TEST
 
 START_TEST(a_file_helpers_cpu_time_is_the_tasks)
 {
-    static struct file_grant_state state;
+    struct process *helper = &task.files.grants[0].helper;
     const char *argv[] = {"/bin/sh", "-c", "while :; do :; done", NULL};
     ck_assert(task_begin(&task, &options));
-    ck_assert(process_spawn(&state.helper, &(struct spawn){argv[0], .argv = argv}, &task.error));
-    task.files = (struct files){.grants[0].state = &state, .count = 1};
+    ck_assert(process_spawn(helper, &(struct spawn){argv[0], .argv = argv}, &task.error));
+    task.files.count = 1;
     task.limits = (struct limits){.time_ms = 60000, .cpu_time_ms = 50};
     uint64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     limits_start(&task);
     while (task_turn(&task))
         continue;
     limits_stop(&task);
-    process_kill(&state.helper);
+    process_kill(helper);
     ck_assert_str_eq(task.ending.limit, "cpu_time");
     ck_assert_uint_ge(task.clock.cpu_used, 50 * NS_PER_MS);
     ck_assert_uint_lt(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before, 25 * NS_PER_MS);

@@ -60,7 +60,7 @@ class LimitExceeded(TaskError):
 
     @property
     def limit(self) -> str:
-        """`memory`, `time`, `cpu_time`, `output` or `size`."""
+        """Its name, such as `memory`, `time` or `output`."""
         return str(self.outcome.details["limit"])
 
 

@@ -15,8 +15,9 @@ static bool deliver(struct request *request, uint32_t type, struct piece payload
         buffer_append(request->capture, shown.data, shown.size);
         return !payload.size;
     }
+    /* A client that knows the body's length may well have left before END. */
     return request->capture || exchange_send(request->client, type, payload) ||
-           give_up(request, "the client went away");
+           (type == EXCHANGE_END && errno == EPIPE) || give_up(request, "the client went away");
 }
 
 static bool deliver_body(struct request *request, struct redactor *redactor, struct piece input)

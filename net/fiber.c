@@ -60,7 +60,7 @@ static char *map_stack(void)
     return guard + GUARD_SIZE;
 }
 
-void fiber_start(fiber_main *run, void *argument, struct fiber **handle)
+struct fiber *fiber_start(fiber_main *run, void *argument, struct fiber **handle)
 {
     struct fiber *fiber = spare ?: xcalloc(1, sizeof *fiber);
     spare = fiber->next_spare;
@@ -74,6 +74,12 @@ void fiber_start(fiber_main *run, void *argument, struct fiber **handle)
     loop_add(&loop, &fiber->watch);
     if (handle)
         *handle = fiber;
+    return fiber;
+}
+
+void fiber_start_after(uint64_t ms, fiber_main *run, void *argument)
+{
+    fiber_start(run, argument, NULL)->watch.deadline = loop_now() + ms * NS_PER_MS;
 }
 
 void fiber_stop(struct fiber **handle)

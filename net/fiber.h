@@ -30,7 +30,9 @@ struct fiber *fiber_self(void);
  * It first runs on the next turn. `*handle`, if given, names it until it ends. It then becomes
  * NULL, and the starter, which must still be there, is woken.
  */
-void fiber_start(fiber_main *run, void *argument, struct fiber **handle);
+struct fiber *fiber_start(fiber_main *run, void *argument, struct fiber **handle);
+/* The same with no handle, and it first runs after this long. */
+void fiber_start_after(uint64_t ms, fiber_main *run, void *argument);
 /* Cancels the fiber that the handle names, if any, and waits for its end. */
 void fiber_stop(struct fiber **handle);
 

@@ -12,8 +12,7 @@
  * broker always reads, so the launcher may block when it sends.
  *
  * Gateway
- *   → start     version, seed (64 hex digits), hosts: [the host pattern of each network grant],
- *               tls_host? (that of any https grant: a hint to get TLS ready).
+ *   → start     version, seed (64 hex digits), hosts: [the host pattern of each network grant].
  *               The CA's key comes from the seed alone, so a task that trusted one gateway trusts
  *               every later one that has the same seed.
  *   ← ready     ca: the certificate, as PEM

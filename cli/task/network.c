@@ -215,12 +215,9 @@ static bool start_gateway(struct task *task)
     for (size_t i = 0; i < task->table.grant_count; i++) {
         const struct grant *grant = &task->table.grants[i];
         struct endpoint endpoint;
-        if (!(task->networked >> i & 1) ||
-            !endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &endpoint, &task->error))
-            continue;
-        json_array_append_new(hosts, json_string(endpoint.host));
-        if (endpoint.scheme == SCHEME_HTTPS)
-            json_set_text(message, "tls_host", endpoint.host);
+        if (task->networked >> i & 1 &&
+            endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &endpoint, &task->error))
+            json_array_append_new(hosts, json_string(endpoint.host));
     }
     uint8_t random[32];
     random_fill(random, sizeof random);

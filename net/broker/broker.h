@@ -137,6 +137,7 @@ void control_answer(const json_t *order, json_t *members, const char *error);
 
 /* Cuts every request that is no longer allowed, but for `spared`. */
 void broker_enforce(struct broker *broker, const struct request *spared);
+/* To be run when the route's time is up. */
 fiber_main route_expire;
 
 /* These record the first reason for a failure, and are false. */
@@ -221,7 +222,7 @@ bool upstream_fail(struct request *request, const char *doing);
 
 /* tls.c */
 
-/* Does for a route what needs no server. It takes milliseconds, so it is done as the guest boots.
+/* Does for a route what needs no server. It takes milliseconds, so it is done as the client starts.
  */
 fiber_main tls_prepare;
 /* Does the handshake, under the grant's `ca` or else the host's roots. */

@@ -1,5 +1,4 @@
 /* Applies the allowance to requests, and logs what it decides. */
-#include "base/clock.h"
 #include "net/broker/broker.h"
 
 bool request_fail(struct request *request, enum failure failure, const char *format, ...)
@@ -40,10 +39,6 @@ void route_expire(void *argument)
 {
     const struct route *route = argument;
     struct broker *broker = route->broker;
-    uint64_t elapsed_ms = (loop_now() - broker->started) / NS_PER_MS;
-    fiber_set_timeout(fiber_self(), route->grant->expires_ms - elapsed_ms);
-    while (elapsed_ms < route->grant->expires_ms && fiber_wait(-1, 0))
-        continue;
     broker->allowance.expired |= grant_bit(&broker->table, route->grant);
     broker_enforce(broker, NULL);
     control_log(broker, LOG_AND_GO, "revoke",

@@ -10,6 +10,9 @@
 
 #define SYSTEM_FILE_MAX    (16 * MIB)
 #define TIMEOUT_DEFAULT_MS 60000
+/* Any sooner, and readying TLS would take a core from the guest's boot. Few clients are as quick.
+ */
+#define PREPARE_AFTER_MS 8
 
 static const struct jail_rule rules[] = {
     SERVICE_JAIL_RULES,
@@ -60,6 +63,9 @@ static bool load_table(struct broker *broker, int file, struct error *error)
     if (lseek(file, 0, SEEK_SET) != 0 || !read_to_end(file, &text, TABLE_SIZE_MAX))
         return fail_errno(error, "cannot read the capability table");
     close(file);
+    uint64_t elapsed_ms =
+        (uint64_t)json_get_integer(json_object_get(broker->start, "state"), "elapsed_ms");
+    broker->started = loop_now() - elapsed_ms * NS_PER_MS;
     bool ok = table_decode(text.data, text.size, &broker->table, error);
     for (size_t i = 0; ok && i < broker->table.grant_count; i++) {
         const struct grant *grant = &broker->table.grants[i];
@@ -71,9 +77,10 @@ static bool load_table(struct broker *broker, int file, struct error *error)
         ok = endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error) &&
              (!grant->address || address_range_parse(grant->address, &route->range, error));
         if (route->endpoint.scheme == SCHEME_HTTPS)
-            fiber_start(tls_prepare, route, NULL);
+            fiber_start_after(PREPARE_AFTER_MS, tls_prepare, route);
         if (grant->expires_ms)
-            fiber_start(route_expire, route, NULL);
+            fiber_start_after(grant->expires_ms - MIN(elapsed_ms, grant->expires_ms), route_expire,
+                              route);
     }
     return ok;
 }
@@ -85,7 +92,6 @@ static bool load_allowance(struct broker *broker, struct error *error)
     allowance_init(&broker->allowance, &broker->table);
     if (state && !allowance_load(&broker->allowance, state))
         return fail(error, "the saved state of the network grants does not fit this image");
-    broker->started = loop_now() - (uint64_t)json_get_integer(state, "elapsed_ms") * NS_PER_MS;
     for (size_t i = 0; i < json_array_size(without); i++) {
         const char *name = json_string_value(json_array_get(without, i));
         const struct grant *grant = table_grant(&broker->table, name);

@@ -78,10 +78,6 @@ int main(void)
         if (host[0] != '*')
             dns_address_for(link, host);
     }
-    /* The guest is booting now. This would otherwise hold up its first handshake. */
-    struct handshake rehearsal = {.host = json_get_text(start, "tls_host")};
-    if (rehearsal.host)
-        SSL_free(authority_accept(&gateway->authority, &rehearsal));
     fiber_start(read_frames, link, NULL);
     service_run(&(struct jail){rules, .count = ARRAY_COUNT(rules)});
 }

@@ -27,9 +27,7 @@ void buffer_commit(struct buffer *buffer, size_t size)
 
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
 {
-    char *room = buffer_reserve(buffer, size);
-    if (size)
-        memcpy(room, bytes, size);
+    memcpy(buffer_reserve(buffer, size), size ? bytes : "", size);
     buffer_commit(buffer, size);
 }
 

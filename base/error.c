@@ -15,10 +15,9 @@ void error_set(struct error *error, bool with_errno, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(fresh.text, sizeof fresh.text, format, arguments);
     va_end(arguments);
-    if (with_errno) {
-        size_t used = strlen(fresh.text);
+    size_t used = strlen(fresh.text);
+    if (with_errno)
         snprintf(fresh.text + used, sizeof fresh.text - used, ": %s", strerror(cause));
-    }
     *error = fresh;
     errno = cause;
 }

@@ -1,7 +1,6 @@
 #include "base/path.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -16,12 +15,11 @@ bool path_is_within(const char *path, const char *folder)
 
 bool make_folders(const char *path, mode_t mode)
 {
-    char *copy = xstrdup(path);
+    CLEANUP(free_text) char *copy = xstrdup(path);
     for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(copy, mode); /* a failure that matters shows below */
         *slash = '/';
     }
-    free(copy);
     return mkdir(path, mode) == 0 || errno == EEXIST;
 }

@@ -51,9 +51,7 @@ struct digest_text digest_format(const struct digest *digest)
 
 bool digest_parse(const char *text, struct digest *digest)
 {
-    if (strncmp(text, prefix, strlen(prefix)) != 0)
-        return false;
-    const char *digits = text + strlen(prefix);
+    const char *digits = strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : "";
     size_t count = strspn(digits, "0123456789abcdefABCDEF");
     if (count != 2 * sizeof digest->bytes || digits[count])
         return false;

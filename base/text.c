@@ -1,31 +1,22 @@
+/* What this takes from OpenSSL needs none of the rest of it, and so costs no start time. */
 #include "base/text.h"
 
+#include <openssl/asn1.h>
 #include <openssl/evp.h>
 #include <string.h>
 
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 /* Returns the length of the UTF-8 sequence at `bytes`, or 0 if it is ill-formed (RFC 3629 §3). */
-static size_t decode(const uint8_t *bytes, size_t size, uint32_t *code)
+static size_t decode(const uint8_t *bytes, size_t size, unsigned long *code)
 {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    *code = bytes[0];
-    if (bytes[0] < 0x80)
-        return 1;
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > size)
-        return 0;
-    *code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes[i] & 0x3fU);
-    }
-    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
+    int length = UTF8_getc(bytes, (int)MIN(size, 4), code);
+    /* Some versions of OpenSSL take surrogates, and all take numbers past Unicode's last. */
+    return length <= 0 || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff) ? 0
+                                                                                   : (size_t)length;
 }
 
-static bool is_printable(uint32_t code)
+static bool is_printable(unsigned long code)
 {
     static const uint32_t hidden[][2] = {
         {0x00, 0x1f},     {0x7f, 0x9f},     {0x61c, 0x61c},   {0x200b, 0x200f},
@@ -39,7 +30,7 @@ static bool is_printable(uint32_t code)
 
 bool text_is_utf8(const void *bytes, size_t size)
 {
-    uint32_t code;
+    unsigned long code;
     for (size_t at = 0, length; at < size; at += length) {
         length = decode((const uint8_t *)bytes + at, size - at, &code);
         if (!length)
@@ -53,17 +44,14 @@ void text_escape(struct buffer *out, const void *bytes, size_t size)
     buffer_append(out, NULL, 0);
     for (size_t at = 0, length; at < size; at += length) {
         const uint8_t *next = (const uint8_t *)bytes + at;
-        uint32_t code;
+        unsigned long code;
         length = decode(next, size - at, &code);
-        if (length && is_printable(code)) {
+        bool shown = length && is_printable(code);
+        length = shown ? length : 1;
+        if (shown)
             buffer_append(out, next, length);
-            continue;
-        }
-        length = 1;
-        if (*next == '\n')
-            buffer_append_text(out, "\\n");
         else
-            buffer_printf(out, "\\x%02x", *next);
+            buffer_printf(out, *next == '\n' ? "\\n" : "\\x%02x", *next);
     }
 }
 
@@ -78,7 +66,6 @@ void text_hex(char *out, const void *bytes, size_t size)
     *out = '\0';
 }
 
-/* These two functions of OpenSSL's EVP need none of the rest, so they cost no start time. */
 void base64_encode(struct buffer *out, const void *bytes, size_t size)
 {
     uint8_t *text = (uint8_t *)buffer_reserve(out, (size + 2) / 3 * 4);

@@ -38,9 +38,8 @@ static json_t *describe_content(const struct file_grant *file)
 {
     struct digest digest;
     uint64_t size = file->lower_fd < 0 ? 0 : file->lower_size;
-    return checkpoint_hash(file->lower_fd, 0, size, &digest, NULL)
-               ? json_string(digest_format(&digest).text)
-               : json_null();
+    bool read = checkpoint_hash(file->lower_fd, 0, size, &digest, NULL);
+    return read ? json_string(digest_format(&digest).text) : json_null();
 }
 
 /* A warm start holds no task's data, so it says nothing of the bindings. */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -280,7 +279,6 @@ void control_unlisten(struct task *task)
     if (!task->control.path)
         return;
     unlink(task->control.path);
-    loop_remove(&task->loop, &task->control.listener);
-    close(task->control.listener.fd);
+    close_fd(&task->control.listener.fd);
     task->control.path = NULL;
 }

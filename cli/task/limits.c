@@ -14,17 +14,11 @@
 
 _Static_assert(THROTTLE_HELPERS_MAX >= 3 + TABLE_FILE_GRANTS_MAX, "every helper must be charged");
 
-/* A process's CPU clock, or 0 if there is no such process. */
-static clockid_t cpu_clock_of(pid_t pid)
-{
-    clockid_t clock;
-    return pid > 0 && clock_getcpuclockid(pid, &clock) == 0 ? clock : 0;
-}
-
 static uint64_t monitor_cpu(const struct task *task)
 {
-    clockid_t clock = cpu_clock_of(task->monitor.pid);
-    return clock ? clock_ns(clock) : 0;
+    clockid_t clock;
+    pid_t pid = task->monitor.pid;
+    return pid && clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
 }
 
 static uint64_t read_source(const struct task *task)
@@ -76,7 +70,7 @@ static void check(void *context)
 
 static void charge_process(struct throttle_limits *meters, pid_t pid)
 {
-    if ((meters->helpers[meters->helper_count] = cpu_clock_of(pid)))
+    if (pid && clock_getcpuclockid(pid, &meters->helpers[meters->helper_count]) == 0)
         meters->helper_count++;
 }
 

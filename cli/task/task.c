@@ -189,7 +189,7 @@ void task_stop_guest(struct task *task)
         return;
     result_lap(task, task->booted ? "run" : "refusal");
     limits_pause(task, PAUSE_NO_GUEST, true);
-    loop_remove(&task->loop, &task->monitor_watch);
+    task->monitor_watch.events = 0;
     monitor_finish(&task->monitor);
     limits_notice_throttles(task);
     limits_stop(task);

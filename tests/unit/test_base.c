@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@ static const struct {
     {"\xc0\xaf", "\\xc0\\xaf", false},          /* overlong */
     {"\xed\xa0\x80", "\\xed\\xa0\\x80", false}, /* surrogate */
     {"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80", false},
+    {"\xf8\x88\x80\x80\x80", "\\xf8\\x88\\x80\\x80\\x80", false}, /* five bytes */
     {"cut\xe6\x97", "cut\\xe6\\x97", false},
     {"", "", true},
 };
@@ -30,6 +32,21 @@ START_TEST(text_is_escaped_to_one_printable_line)
     ck_assert_str_eq(out.data, texts[_i].escaped);
     ck_assert_int_eq(text_is_utf8(texts[_i].raw, strlen(texts[_i].raw)), texts[_i].is_utf8);
     buffer_free(&out);
+}
+END_TEST
+
+/* jansson must take all that is called UTF-8 here, or a record could not be written. */
+START_TEST(utf8_is_what_jansson_takes)
+{
+    static const uint8_t edges[] = {0, 0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0, 0xff};
+    for (unsigned i = 0; i < 128 * 1000; i++) {
+        uint8_t bytes[] = {(uint8_t)(0x80 + i / 1000), edges[i / 100 % 10], edges[i / 10 % 10],
+                           edges[i % 10]};
+        json_auto_t *string = json_stringn((const char *)bytes, sizeof bytes);
+        if (text_is_utf8(bytes, sizeof bytes) != (string != NULL))
+            ck_abort_msg("they differ on %02x %02x %02x %02x", bytes[0], bytes[1], bytes[2],
+                         bytes[3]);
+    }
 }
 END_TEST
 
@@ -76,6 +93,7 @@ void unit_add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, text_is_escaped_to_one_printable_line, 0, ARRAY_COUNT(texts));
     tcase_add_test(tests, a_memory_file_is_read_from_its_start_and_closed_with_its_scope);
+    tcase_add_test(tests, utf8_is_what_jansson_takes);
     tcase_add_test(tests, a_digest_survives_its_text_form);
     tcase_add_loop_test(tests, reading_stops_at_the_limit, 0, 2);
 }

@@ -3,16 +3,14 @@
 #include <openssl/err.h>
 
 #include "base/alloc.h"
+#include "guest/abi/net.h"
 #include "net/service.h"
-
-/* What one read gives then fits one frame to the guest, with no sliver left over. */
-#define ROOM_SIZE (63 * KIB)
 
 void stream_open(struct stream *stream, BIO *transport, int fd)
 {
     if (!transport)
         service_fail("out of memory");
-    char *room = xreallocarray(NULL, 1, ROOM_SIZE);
+    char *room = xreallocarray(NULL, 1, NET_TCP_MSS);
     *stream = (struct stream){transport, fd, .room = room, .unread = {room, 0}};
 }
 
@@ -86,7 +84,7 @@ bool stream_fill(struct stream *stream)
         fiber_yield();
     for (size_t before = unread->size; !fiber_self()->cancelled;) {
         char *room = stream->room + unread->size;
-        int size = (int)(ROOM_SIZE - unread->size);
+        int size = (int)(NET_TCP_MSS - unread->size);
         int result = stream->tls ? SSL_read(stream->tls, room, size)
                                  : BIO_read(stream->transport, room, size);
         unread->size += (size_t)MAX(result, 0);

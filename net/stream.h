@@ -15,7 +15,7 @@ struct stream {
     BIO *transport; /* non-blocking, and NULL while the stream is closed */
     int fd;         /* what to poll, or -1 if the transport's owner wakes the fibers */
     SSL *tls;
-    char *room;          /* a little less than EXCHANGE_PAYLOAD_MAX bytes */
+    char *room;          /* one full segment of the guest's link, so that no slivers are left */
     struct piece unread; /* in `room` */
     bool ended;          /* the peer has no more to say */
     const char *problem; /* why the latest call failed */

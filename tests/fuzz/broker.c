@@ -281,10 +281,12 @@ static size_t judge_requests(const struct buffer *heard)
         struct head head;
         CLEANUP(buffer_free) struct buffer text = {0};
         buffer_append(&text, piece_take(&rest, size).data, size);
-        REQUIRE(!head_parse_request(&head, text.data, size) && head_count(&head, "Host") == 1);
+        REQUIRE(!head_parse_request(&head, text.data, size) &&
+                head_find(&head, "Host") != head_repeated);
         const char *host = head_find(&head, "Host");
         REQUIRE(strcmp(host, "api.test") == 0 || strcmp(host, "aws.test") == 0);
-        REQUIRE(head_count(&head, "Authorization") == 1 && !head_find(&head, "X-HTTP-Method"));
+        const char *credential = head_find(&head, "Authorization");
+        REQUIRE(credential && credential != head_repeated && !head_find(&head, "X-HTTP-Method"));
         bool upgrades = head_find(&head, "Upgrade");
         const struct grant *grant = table_grant(&broker.table, host[1] == 'p' ? "api" : "aws");
         enum verdict verdict = decide_request(grant, head.method, head.target, upgrades).verdict;

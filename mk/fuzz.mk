@@ -3,8 +3,9 @@
 DURATION := 600
 FUZZ_SOURCES := $(filter-out %/main.c,$(sort $(wildcard tests/fuzz/*.c)))
 FUZZ_CFLAGS = $(SANITIZERS) -gline-tables-only -fprofile-instr-generate -fcoverage-mapping
-# No target can dial: tests/fuzz/broker.c stands in for the network.
-FUZZ_LDFLAGS := -Wl,--wrap=socket,--wrap=connect
+# tests/fuzz/broker.c stands in for the network, and launcher.c for processes and the disk's flush.
+FUZZ_LDFLAGS := -Wl,--wrap=socket,--wrap=connect \
+	-Wl,--wrap=process_spawn,--wrap=kill,--wrap=loop_turn,--wrap=fsync,--wrap=fdatasync
 FUZZ_OBJECTS = $(HOST_SOURCES:%.c=$(BUILD)/fuzz/objects/%.o)
 
 # Warnings are gcc's to give, hence -w.

@@ -23,7 +23,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "policy/spec.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET       "Zq9w7Xk2Lp0v"
@@ -105,12 +104,8 @@ static int make_channel(int *far_end)
 
 static void start_broker(void)
 {
-    struct spec spec;
     struct error error;
-    REQUIRE(spec_parse("spec", spec_text, strlen(spec_text), &spec, &error));
-    REQUIRE(
-        spec_make_table(&spec, &(struct spec_resolved){.program = "/p"}, &broker.table, &error));
-    spec_free(&spec);
+    table_from_spec(&broker.table, spec_text);
     for (size_t i = 0; i < broker.table.grant_count; i++) {
         const struct grant *grant = &broker.table.grants[i];
         struct route *route = &broker.routes[i];
@@ -140,7 +135,8 @@ static void require_no_secret(const void *bytes, size_t size)
 static bool hear_launcher(void)
 {
     CLEANUP(close_fd) int body = -1;
-    json_auto_t *message = scene->acknowledging ? json_receive(launcher, &body) : NULL;
+    bool waits = scene->acknowledging && fd_is_ready(launcher, POLLIN);
+    json_auto_t *message = waits ? json_receive(launcher, &body) : NULL;
     if (!message)
         return false;
     CLEANUP(free_text) char *text = json_dumps(message, 0);
@@ -177,27 +173,15 @@ static bool hear_server(struct server *server)
     return size > 0;
 }
 
-static bool turn_broker(void)
-{
-    struct loop *loop = fiber_loop();
-    for (size_t i = 0; i < loop->count; i++) {
-        const struct watch *watch = loop->watches[i];
-        if (watch && ((watch->deadline && watch->deadline <= loop_now()) ||
-                      (watch->events && watch->fd >= 0 && fd_is_ready(watch->fd, watch->events)))) {
-            loop_turn(loop);
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Runs everyone until nobody has more to do. A broker that never gets there is spinning. */
 static void settle(void)
 {
     for (size_t turns = 0;; turns++) {
         REQUIRE(turns < TURNS_MAX);
-        if (turn_broker())
+        if (loop_is_ready(fiber_loop())) {
+            loop_turn(fiber_loop());
             continue;
+        }
         bool moved = hear_launcher();
         for (size_t i = 0; i < ARRAY_COUNT(scene->clients); i++)
             moved |= hear_client(scene->clients[i], &scene->answers[i]);
@@ -272,6 +256,14 @@ static void move(struct input *input)
     settle();
 }
 
+static size_t count_fields(const struct head *head, const char *name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < head->count; i++)
+        count += strcasecmp(head->fields[i].name, name) == 0;
+    return count;
+}
+
 /* Reads a server's stream as the server would. Returns how many of its requests were writes. */
 static size_t judge_requests(const struct buffer *heard)
 {
@@ -281,12 +273,10 @@ static size_t judge_requests(const struct buffer *heard)
         struct head head;
         CLEANUP(buffer_free) struct buffer text = {0};
         buffer_append(&text, piece_take(&rest, size).data, size);
-        REQUIRE(!head_parse_request(&head, text.data, size) &&
-                head_find(&head, "Host") != head_repeated);
+        REQUIRE(!head_parse_request(&head, text.data, size) && count_fields(&head, "Host") == 1);
         const char *host = head_find(&head, "Host");
         REQUIRE(strcmp(host, "api.test") == 0 || strcmp(host, "aws.test") == 0);
-        const char *credential = head_find(&head, "Authorization");
-        REQUIRE(credential && credential != head_repeated && !head_find(&head, "X-HTTP-Method"));
+        REQUIRE(count_fields(&head, "Authorization") == 1 && !head_find(&head, "X-HTTP-Method"));
         bool upgrades = head_find(&head, "Upgrade");
         const struct grant *grant = table_grant(&broker.table, host[1] == 'p' ? "api" : "aws");
         enum verdict verdict = decide_request(grant, head.method, head.target, upgrades).verdict;

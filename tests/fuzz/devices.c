@@ -8,6 +8,7 @@
  *   o  queue:1 head:1                               offers a chain, and notifies
  *   w  register:1 value:4                           writes a register
  *   a  offset:2 width:1 writing:1 value:8           any access beside RAM
+ *   t  rate:3                                       the device is throttled to that rate
  *   p                                               the host's end moves, and is polled
  */
 #include <linux/virtio_mmio.h>
@@ -95,7 +96,13 @@ static void move(struct guest *guest, struct input *input)
         write_register(guest, operand, (uint32_t)input_number(input, 4));
     } else if (letter == 'a') {
         access_anything(guest, input);
+    } else if (letter == 't') {
+        uint64_t rate = input_number(input, 3);
+        bus_throttle(&guest->bus,
+                     &(struct throttle_limits){.rates = {[METER_DISK] = rate, [METER_NET] = rate}},
+                     0);
     } else if (letter == 'p') {
+        bus_stall(&guest->bus);
         poll_host(guest);
     }
 }

@@ -1,5 +1,6 @@
 #include "tests/fuzz/fuzz.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,8 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "policy/spec.h"
+#include "tests/fuzz/lifetime.h"
 
 const struct target fuzz_targets[] = {
     {"base", fuzz_base},         {"blk", fuzz_blk},
@@ -19,16 +22,18 @@ const struct target fuzz_targets[] = {
     {"frames", fuzz_frames},     {"graphql", fuzz_graphql},
     {"hosts", fuzz_hosts},       {"http", fuzz_http},
     {"image", fuzz_image},       {"kernel", fuzz_kernel},
-    {"log", fuzz_log},           {"messages", fuzz_messages},
-    {"net", fuzz_net},           {"notes", fuzz_notes},
-    {"plan", fuzz_plan},         {"redact", fuzz_redact},
-    {"resolver", fuzz_resolver}, {"rules", fuzz_rules},
-    {"spec", fuzz_spec},         {"table", fuzz_table},
+    {"launcher", fuzz_launcher}, {"log", fuzz_log},
+    {"messages", fuzz_messages}, {"net", fuzz_net},
+    {"notes", fuzz_notes},       {"plan", fuzz_plan},
+    {"redact", fuzz_redact},     {"resolver", fuzz_resolver},
+    {"rules", fuzz_rules},       {"spec", fuzz_spec},
+    {"table", fuzz_table},
 };
 const size_t fuzz_target_count = ARRAY_COUNT(fuzz_targets);
 
 void fuzz_abort(const char *file, int line, const char *condition)
 {
+    lifetime_restore_streams();
     fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, condition);
     abort();
 }
@@ -80,6 +85,33 @@ void file_take(int fd, struct buffer *out)
     REQUIRE(lseek(fd, 0, SEEK_SET) == 0 && read_to_end(fd, out, GIB));
     buffer_append_text(out, "");
     close(fd);
+}
+
+void table_from_spec(struct table *table, const char *text)
+{
+    struct spec spec;
+    struct error error;
+    REQUIRE(spec_parse("spec", text, strlen(text), &spec, &error));
+    REQUIRE(spec_make_table(&spec, &(struct spec_resolved){.program = "/p"}, table, &error));
+    spec_free(&spec);
+}
+
+bool loop_is_ready(const struct loop *loop)
+{
+    struct pollfd fds[64];
+    nfds_t count = 0;
+    uint64_t now = loop_now();
+    for (size_t i = 0; i < loop->count; i++) {
+        const struct watch *watch = loop->watches[i];
+        if (watch && watch->deadline && watch->deadline <= now)
+            return true;
+        if (watch && watch->events)
+            fds[count++] = (struct pollfd){watch->fd, watch->events, 0};
+        if (count == ARRAY_COUNT(fds) && TEMP_FAILURE_RETRY(poll(fds, count, 0)) > 0)
+            return true;
+        count %= ARRAY_COUNT(fds);
+    }
+    return TEMP_FAILURE_RETRY(poll(fds, count, 0)) > 0;
 }
 
 bool same_bytes(const struct buffer *a, const struct buffer *b)

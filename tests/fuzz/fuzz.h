@@ -5,6 +5,8 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "base/loop.h"
+#include "policy/table.h"
 
 struct input {
     const char *data;
@@ -36,6 +38,7 @@ void fuzz_hosts(struct input input);
 void fuzz_http(struct input input);
 void fuzz_image(struct input input);
 void fuzz_kernel(struct input input);
+void fuzz_launcher(struct input input);
 void fuzz_log(struct input input);
 void fuzz_messages(struct input input);
 void fuzz_net(struct input input);
@@ -63,6 +66,11 @@ char *input_line(struct input *input);
 int file_of(struct input content);
 /* Appends all of a file, and closes it. */
 void file_take(int fd, struct buffer *out);
+
+void table_from_spec(struct table *table, const char *text);
+
+/* Whether a turn would return at once. */
+bool loop_is_ready(const struct loop *loop);
 
 bool same_bytes(const struct buffer *a, const struct buffer *b);
 /* Whether it is UTF-8 with no control character but the newline. */

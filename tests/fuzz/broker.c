@@ -7,6 +7,8 @@
  *   c               chooses the other of two connections
  *   m type:1 text   a message on it
  *   x               closes it
+ *   g text          a guest sends that through a sound gateway, beside the other
+ *   G how:1         it ends its connection with a FIN (f), or a reset
  *   s text          the latest server sends that
  *   e from:1 size:1 it echoes that part of the secret
  *   f               it ends its stream
@@ -23,12 +25,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/gateway.h"
 
-#define SECRET       "Zq9w7Xk2Lp0v"
-#define SERVERS_MAX  8
-#define TURNS_MAX    10000
-#define FIRST_OWN_FD 10
+#define SECRET      "Zq9w7Xk2Lp0v"
+#define SERVERS_MAX 8
+#define TURNS_MAX   10000
 
 static const char spec_text[] =
     "cordon: 1\nprogram: /p\ngrants:\n"
@@ -51,6 +52,7 @@ struct server {
 struct scene {
     int clients[2], chosen;
     struct buffer answers[2]; /* the body of each client's latest response */
+    struct buffer at_guest;
     struct server servers[SERVERS_MAX];
     size_t server_count;
     bool acknowledging, knows_secret;
@@ -90,18 +92,6 @@ int __wrap_connect(int fd, const struct sockaddr *address, socklen_t size)
     return 0;
 }
 
-static int make_channel(int *far_end)
-{
-    int ends[2], moved[2];
-    REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
-    for (size_t i = 0; i < 2; i++) {
-        moved[i] = fcntl(ends[i], F_DUPFD, FIRST_OWN_FD);
-        close(ends[i]);
-    }
-    *far_end = moved[1];
-    return moved[0];
-}
-
 static void start_broker(void)
 {
     struct error error;
@@ -116,8 +106,8 @@ static void start_broker(void)
         REQUIRE(address_range_parse(grant->address, &route->range, &error));
     }
     signal(SIGPIPE, SIG_IGN);
-    launcher = make_channel(&broker_ends[0]);
-    gateway = make_channel(&broker_ends[1]);
+    launcher = channel_of_own(&broker_ends[0]);
+    gateway = channel_of_own(&broker_ends[1]);
     fiber_start(control_serve, &broker, NULL);
     fiber_start(connection_accept, &broker, NULL);
     json_send(launcher, json_pack("{ss ss ss}", "type", "secret", "grant", "api", "value", SECRET),
@@ -166,6 +156,20 @@ static bool hear_client(int fd, struct buffer *answer)
     return true;
 }
 
+/* The gateway and the broker use one number for the two ends of their channel, so it is looped. */
+static bool hear_gateway(void)
+{
+    char room[HOST_MAX + sizeof ":65535"];
+    CLEANUP(close_fd) int fd = -1;
+    struct message offer = {.data = room, .size = sizeof room, .fds = &fd, .fd_count = 1};
+    if (channel_receive(gateway, &offer))
+        return channel_send_message(gateway, &offer);
+    if (!guest_receive(&scene->at_guest))
+        return false;
+    require_no_secret(scene->at_guest.data, scene->at_guest.size);
+    return true;
+}
+
 static bool hear_server(struct server *server)
 {
     ssize_t size = read(server->fd, buffer_reserve(&server->heard, 8 * KIB), 8 * KIB);
@@ -182,7 +186,7 @@ static void settle(void)
             loop_turn(fiber_loop());
             continue;
         }
-        bool moved = hear_launcher();
+        bool moved = hear_launcher() || hear_gateway();
         for (size_t i = 0; i < ARRAY_COUNT(scene->clients); i++)
             moved |= hear_client(scene->clients[i], &scene->answers[i]);
         for (size_t i = 0; i < scene->server_count; i++)
@@ -215,7 +219,7 @@ static void offer(struct input endpoint, int *client)
     int far_end = -1;
     if (client) {
         close_fd(client);
-        *client = make_channel(&far_end);
+        *client = channel_of_own(&far_end);
     }
     channel_send_message(gateway, &(struct message){EXCHANGE_OPEN, (void *)endpoint.data,
                                                     endpoint.size, &far_end, client != NULL});
@@ -225,9 +229,9 @@ static void offer(struct input endpoint, int *client)
 static void move(struct input *input)
 {
     uint8_t letter = input_byte(input);
-    uint8_t operand = letter == 'm' || letter == 'e' || letter == 'l' ? input_byte(input) : 0;
+    uint8_t operand = letter && strchr("melG", letter) ? input_byte(input) : 0;
     struct input text =
-        letter && strchr("onms", letter) ? input_until(input, '\xff') : (struct input){0};
+        letter && strchr("onmsg", letter) ? input_until(input, '\xff') : (struct input){0};
     int *client = &scene->clients[scene->chosen];
     int server = scene->server_count ? scene->servers[scene->server_count - 1].fd : -1;
     if (letter == 'e') {
@@ -245,6 +249,10 @@ static void move(struct input *input)
         close_fd(client);
     else if (letter == 's' || letter == 'e')
         send(server, text.data, text.size, MSG_NOSIGNAL);
+    else if (letter == 'g')
+        guest_send(text);
+    else if (letter == 'G')
+        guest_end(operand != 'f');
     else if (letter == 'f')
         shutdown(server, SHUT_WR);
     else if (letter == 'l')
@@ -300,9 +308,12 @@ static void finish(void)
         close_fd(&scene->clients[i]);
         buffer_free(&scene->answers[i]);
     }
+    gateway_reset();
     for (size_t ended = 0; settle(), ended < scene->server_count; ended++)
         shutdown(scene->servers[ended].fd, SHUT_RDWR);
-    REQUIRE(!broker.connection_count && !broker.held_bytes && !broker.held_writes);
+    buffer_free(&scene->at_guest);
+    REQUIRE(gateway_is_empty() && !broker.connection_count && !broker.held_bytes &&
+            !broker.held_writes);
 
     size_t writes = 0;
     for (struct server *each = scene->servers; each < scene->servers + scene->server_count;

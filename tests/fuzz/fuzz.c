@@ -1,10 +1,12 @@
 #include "tests/fuzz/fuzz.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -85,6 +87,18 @@ void file_take(int fd, struct buffer *out)
     REQUIRE(lseek(fd, 0, SEEK_SET) == 0 && read_to_end(fd, out, GIB));
     buffer_append_text(out, "");
     close(fd);
+}
+
+int channel_of_own(int *far_end)
+{
+    int ends[2], moved[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
+    for (size_t i = 0; i < 2; i++) {
+        moved[i] = fcntl(ends[i], F_DUPFD, FIRST_OWN_FD);
+        close(ends[i]);
+    }
+    *far_end = moved[1];
+    return moved[0];
 }
 
 void table_from_spec(struct table *table, const char *text)

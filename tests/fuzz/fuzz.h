@@ -67,6 +67,11 @@ int file_of(struct input content);
 /* Appends all of a file, and closes it. */
 void file_take(int fd, struct buffer *out);
 
+/* Returns one end of a non-blocking channel. Both are clear of the numbers that a helper expects.
+ */
+#define FIRST_OWN_FD 10
+int channel_of_own(int *far_end);
+
 void table_from_spec(struct table *table, const char *text);
 
 /* Whether a turn would return at once. */

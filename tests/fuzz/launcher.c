@@ -23,7 +23,6 @@
 #include "base/alloc.h"
 #include "base/channel.h"
 #include "base/json.h"
-#include "base/status.h"
 #include "cli/log/reader.h"
 #include "cli/steps/start.h"
 #include "image/build/seal.h"

@@ -30,5 +30,4 @@ $(RIG)/cordon $(RIG)/unchecked/cordon: $(RIG)/cli/main.o $(RIG)/tests/sanitized/
 		$(filter %.o,$^) $(filter %.a,$^) $(HOST_LIBS) -o $@
 	ln -sfr $(BUILD)/cordon-gateway $(BUILD)/cordon-broker $(@D)
 
-.PHONY: sanitized-programs
-sanitized-programs: $(RIG)/cordon $(RIG)/unchecked/cordon
+e2e-programs: $(RIG)/cordon $(RIG)/unchecked/cordon

@@ -11,7 +11,7 @@ from mutants import MUTANTS
 
 SOURCES = "Makefile mk scripts base boot cli devices guest image net policy vmm tests/guests"
 PRODUCTS = "host check generated"
-PROGRAMS = [f"build/cordon{suffix}" for suffix in ("", "-build", "-gateway", "-broker")]
+PROGRAMS = [f"build/cordon{suffix}" for suffix in ("", "-cache", "-build", "-gateway", "-broker")]
 
 
 def test_every_mutant_fits_the_sources():

@@ -126,8 +126,8 @@ def test_a_restless_guest_keeps_to_its_share_and_its_total(cordon, guests, kind,
 
 
 @pytest.mark.parametrize("name, status, reason", [
-    ("triple_fault", 125, "triple fault"), ("halt_with_interrupts_off", 125, "halted"),
-    ("sleep_for_ever", 124, "time limit")])
+    pytest.param("halt_with_interrupts_off", 125, "halted", marks=pytest.mark.svm_quick),
+    ("triple_fault", 125, "triple fault"), ("sleep_for_ever", 124, "time limit")])
 def test_a_guest_that_stops_for_good_is_ended(cordon, guests, name, status, reason):
     limit = ["--limit=time=200ms"] if status == 124 else []
     assert reason in cordon.run(*limit, *guests["kernel"], name).expect(status).err

@@ -173,7 +173,7 @@ PROBE(swap_first_sector)
 PROBE(overlapping_flood)
 {
     struct queue queue = find_queue(word_at(2), 1);
-    for (uint16_t i = 0; i < queue.size; i++) {
+    for (uint16_t i = 0; i < (uint16_t)queue.size; i++) {
         describe(&queue, i, buffer(), 0x100000, i + 1U < queue.size ? VRING_DESC_F_NEXT : 0);
         queue.available->ring[i] = i;
     }

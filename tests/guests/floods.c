@@ -86,7 +86,7 @@ PROBE(file_flood)
 PROBE(frame_flood)
 {
     struct queue link = find_queue(MACHINE_ROLE_NET, 1);
-    for (uint16_t i = 0; i < link.size; i++) {
+    for (uint16_t i = 0; i < MACHINE_NET_QUEUE_SIZE; i++) {
         describe(&link, i, at(number_property("cordon,free")), NET_HEADER + (uint32_t)argument(),
                  0);
         link.available->ring[i] = i;

@@ -72,6 +72,7 @@ static bool tests_same_bits(const struct jail_rule *a, const struct jail_rule *b
 /*
  * Emits the first rule, with those after it that differ only in value, and returns their count. The
  * call's number is in the accumulator before and after. x32 numbers equal none of ours.
+ * Sharing one test among them matters: the kernel takes longer to install a longer filter.
  */
 static size_t emit_run(struct filter *filter, const struct jail_rule *rules, size_t left)
 {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/path.h"
 #include "cli/files/files.h"
 
@@ -16,9 +17,8 @@ static char *resolve(const char *path)
         return real;
     CLEANUP(free_text) char *for_name = xstrdup(path), *for_parent = xstrdup(path);
     const char *name = basename(for_name);
-    CLEANUP(free_text)
-    char *parent =
-        strcmp(name, ".") != 0 && strcmp(name, "..") != 0 ? resolve(dirname(for_parent)) : NULL;
+    bool is_dots = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+    CLEANUP(free_text) char *parent = is_dots ? NULL : resolve(dirname(for_parent));
     return parent ? xasprintf("%s/%s", parent[1] ? parent : "", name) : NULL;
 }
 
@@ -45,7 +45,7 @@ static bool bind_grant(struct files *files, const struct grant *grant, const cha
                        struct error *error)
 {
     struct file_grant *file = &files->grants[files->count++];
-    *file = (struct file_grant){grant, .facts = json_object()};
+    *file = (struct file_grant){.grant = grant};
     file->lower_fd = file->spill_fd = file->disk_fd = file->export_fd = -1;
     file->folder = file->target = file->report = -1;
     if (!*path)
@@ -60,11 +60,14 @@ static bool bind_grant(struct files *files, const struct grant *grant, const cha
         return fail_errno(error, "cannot use %s", path);
     for (const struct file_grant *other = files->grants; other < file; other++)
         if ((grant->writable || other->grant->writable) && overlap(file, other))
-            return fail(
-                error,
-                "%s overlaps the binding of %s, and a writable binding must overlap no other", path,
-                other->grant->name);
-    return true;
+            return fail(error,
+                        "%s overlaps the binding of %s, and a writable binding must overlap "
+                        "no other",
+                        path, other->grant->name);
+    file->facts = json_pack("{ss}", "kind", grant_kind_name(grant->kind));
+    json_set_text(file->facts, "path", file->host_path);
+    return json_object_set_new(files->report, grant->name, file->facts) == 0 ||
+           fail(error, "out of memory");
 }
 
 /* Finds the grant that NAME=PATH names, and puts PATH at that grant's index. */
@@ -87,6 +90,7 @@ bool files_open(struct files *files, const struct table *table, uint64_t without
                 const char *const *bindings, size_t binding_count, struct error *error)
 {
     const char *paths[TABLE_GRANTS_MAX] = {0};
+    files->report = json_object();
     for (size_t i = 0; i < binding_count; i++)
         if (!sort_binding(table, without, bindings[i], paths, error))
             return false;

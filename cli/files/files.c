@@ -9,7 +9,6 @@
 #include "base/json.h"
 #include "cli/files/folder.h"
 #include "cli/files/kinds.h"
-#include "cli/files/pack.h"
 #include "cli/files/unpack.h"
 #include "guest/abi/export.h"
 #include "policy/quantity.h"
@@ -23,23 +22,10 @@ static bool blame(const struct file_grant *file, struct error *error)
                 error->text);
 }
 
-/* Copies what `fd` holds if the pack has a disk, and notes its digests if they are wanted. */
-static bool read_bound(const struct files *files, struct file_grant *file, struct pack *pack,
-                       int fd, const char *when, struct error *error)
-{
-    json_auto_t *digests = files->want_digests ? json_object() : NULL;
-    pack->digests = digests;
-    if (!pack_run(pack, fd, error))
-        return false;
-    json_object_set(file->facts, when, digests); /* a NULL is no fact */
-    return true;
-}
-
 static bool note_digests(const struct files *files, struct file_grant *file, const char *when,
                          int fd, struct error *error)
 {
-    struct pack pack = {file->host_path, .disk = -1};
-    return !files->want_digests || fd < 0 || read_bound(files, file, &pack, fd, when, error);
+    return !files->want_digests || fd < 0 || pack_run(file, fd, when, error);
 }
 
 static bool start_input(const struct files *files, struct file_grant *file, struct error *error)
@@ -52,14 +38,7 @@ static bool start_input(const struct files *files, struct file_grant *file, stru
     if (file->lower_fd < 0)
         return fail_errno(error, "cannot make a temporary file in %s (see TMPDIR)", folder);
     CLEANUP(close_fd) int fd = open(file->host_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno(error, "cannot read %s", file->host_path);
-    struct pack pack = {file->host_path, .disk = file->lower_fd};
-    bool packed = read_bound(files, file, &pack, fd, "before", error);
-    file->lower_size = pack.disk_size;
-    json_set_integer(file->facts, "entries", pack.entries);
-    json_set_integer(file->facts, "bytes", pack.bytes);
-    return packed;
+    return pack_run(file, fd, files->want_digests ? "before" : NULL, error);
 }
 
 /* The spill disk lies beside the files that it will become. Each file may end in part of a page. */
@@ -183,19 +162,6 @@ bool files_finish(struct files *files, bool program_ended, struct error *error)
     return all;
 }
 
-json_t *files_report(const struct files *files)
-{
-    json_t *report = json_object();
-    for (size_t i = 0; i < files->count; i++) {
-        const struct file_grant *file = &files->grants[i];
-        json_t *entry = json_pack("{ss}", "kind", grant_kind_name(file->grant->kind));
-        json_set_text(entry, "path", file->host_path ?: "");
-        json_object_update(entry, file->facts);
-        json_object_set_new(report, file->grant->name, entry);
-    }
-    return report;
-}
-
 void files_close(struct files *files)
 {
     for (struct file_grant *file = files->grants; file < files->grants + files->count; file++) {
@@ -205,8 +171,8 @@ void files_close(struct files *files)
                       &file->report,   &file->target,   &file->folder};
         for (size_t i = 0; i < ARRAY_COUNT(fds); i++)
             close_fd(fds[i]);
-        json_decref(file->facts);
         free(file->host_path);
     }
+    json_decrefp(&files->report);
     files->count = 0;
 }

@@ -31,12 +31,13 @@ struct file_grant {
     int target;         /* what the helper fills */
     int report;         /* a pipe from the helper */
     struct process helper;
-    json_t *facts; /* this grant's part of files_report */
+    json_t *facts; /* this grant's part of the report, which owns it */
 };
 
 struct files {
     struct file_grant grants[TABLE_FILE_GRANTS_MAX];
     size_t count;
+    json_t *report;    /* for the log and --result: {NAME: {kind, path, and what has crossed}} */
     bool want_digests; /* set it before files_start, for a receipt: it costs a pass over the data */
     bool over_quota;   /* after files_finish: it failed because the task passed a grant's size */
 };
@@ -57,9 +58,6 @@ bool files_start(struct files *files, struct error *error);
  * as they were, and a missing stream is no error. One grant's failure does not stop the others.
  */
 bool files_finish(struct files *files, bool program_ended, struct error *error);
-
-/* A new object for the log and --result: {NAME: {kind, path, and what crossed}}. */
-json_t *files_report(const struct files *files);
 
 /* Removes whatever is half-written. Safe on zeros, and after any failure. */
 void files_close(struct files *files);

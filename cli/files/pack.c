@@ -1,5 +1,4 @@
-#include "cli/files/pack.h"
-
+/* Reads a host folder or file: into EROFS for an input, and into digests for a receipt. */
 #include <errno.h>
 #include <fcntl.h>
 #include <search.h>
@@ -8,8 +7,10 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/sha256.h"
 #include "cli/files/folder.h"
+#include "cli/files/kinds.h"
 #include "guest/abi/export.h"
 #include "image/erofs_writer.h"
 
@@ -24,14 +25,15 @@ struct shared_file {
 };
 
 struct packer {
-    struct pack *pack;
+    const char *root_path;
+    json_t *digests; /* or NULL, if none are wanted */
     struct error *error;
-    struct erofs_writer writer;
+    struct erofs_writer writer; /* its descriptor is -1 if nothing is copied */
     struct tree tree;
-    struct buffer path; /* of the entry in hand, starting with pack->path */
+    struct buffer path; /* of the entry in hand, starting with root_path */
     void *shared_files;
     struct sha256 files, links; /* of a line for each */
-    size_t link_count, special_count;
+    size_t byte_count, link_count, special_count;
     char *chunk;
 };
 
@@ -40,29 +42,24 @@ static bool fail_to_read(struct packer *packer)
     return fail_errno(packer->error, "cannot read %.1500s", packer->path.data);
 }
 
-static bool set_digest(struct packer *packer, const char *name, struct digest digest)
+static void set_digest(struct packer *packer, const char *name, struct digest digest)
 {
-    json_t *digests = packer->pack->digests;
-    return !digests ||
-           json_object_set_new(digests, name,
-                               json_string(digest_format(&digest).text + strlen("sha256:"))) == 0 ||
-           fail(packer->error, "out of memory");
+    if (packer->digests)
+        json_set_text(packer->digests, name, digest_format(&digest).text + strlen("sha256:"));
 }
 
 /* Adds the line that sha256sum prints for the entry in hand. */
 static void hash_line(struct packer *packer, struct sha256 *hash, struct digest digest)
 {
-    const char *path = packer->path.data + strlen(packer->pack->path) + 1;
-    if (!packer->pack->digests)
+    const char *path = packer->path.data + strlen(packer->root_path) + 1;
+    if (!packer->digests)
         return;
     sha256_add(hash, "\\", strpbrk(path, "\\\n\r") ? 1 : 0);
     sha256_add(hash, digest_format(&digest).text + strlen("sha256:"), 2 * sizeof digest);
     sha256_add(hash, "  ", 2);
     for (; *path; path++) {
-        const char *escape = *path == '\\'   ? "\\\\"
-                             : *path == '\n' ? "\\n"
-                             : *path == '\r' ? "\\r"
-                                             : NULL;
+        const char *escape = *path == '\n' ? "\\n" : *path == '\r' ? "\\r" : NULL;
+        sha256_add(hash, "\\", *path == '\\');
         sha256_add(hash, escape ?: path, escape ? 2 : 1);
     }
     sha256_add(hash, "\n", 1);
@@ -82,13 +79,13 @@ static bool copy_data(struct packer *packer, int fd, off_t size, struct tree_nod
             return errno != ENODATA ? fail_to_read(packer)
                                     : fail(packer->error, "%.1500s shrank while it was being read",
                                            packer->path.data);
-        if (packer->pack->digests)
+        if (packer->digests)
             sha256_add(&hash, packer->chunk, piece);
-        if (packer->pack->disk >= 0 &&
+        if (packer->writer.fd >= 0 &&
             !erofs_append(&packer->writer, node, packer->chunk, piece, packer->error))
             return fail(packer->error, "%s. Inputs are copied to TMPDIR, or else /var/tmp",
                         packer->error->text);
-        packer->pack->bytes += piece;
+        packer->byte_count += piece;
     }
     *digest = sha256_end(&hash);
     return true;
@@ -152,7 +149,7 @@ static bool pack_link(struct packer *packer, int folder, struct tree_node *paren
 static bool pack_folder(struct packer *packer, int folder, struct tree_node *node, size_t depth)
 {
     if (depth > EXPORT_DEPTH_MAX)
-        return fail(packer->error, "%s is more than %d folders deep", packer->pack->path,
+        return fail(packer->error, "%s is more than %d folders deep", packer->root_path,
                     EXPORT_DEPTH_MAX);
     CLEANUP(listing_free) struct listing listing = {0};
     bool packed = (folder >= 0 && folder_list(folder, &listing)) || fail_to_read(packer);
@@ -176,40 +173,51 @@ static bool pack_folder(struct packer *packer, int folder, struct tree_node *nod
     return packed;
 }
 
+/* `fd` is -1 if it could not be opened. */
 static bool pack_root(struct packer *packer, int fd)
 {
     struct tree_node *root = packer->tree.root;
     struct stat status;
-    if (fstat(fd, &status) != 0)
+    struct digest digest = {0};
+    if (fd < 0 || fstat(fd, &status) != 0)
         return fail_to_read(packer);
     root->mtime = status.st_mtim;
     root->mode = (S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG) | (status.st_mode & 0777);
-    if (S_ISREG(root->mode)) {
-        struct digest digest;
-        /* A block device has no st_size. */
-        return copy_data(packer, fd, lseek(fd, 0, SEEK_END), root, &digest) &&
-               set_digest(packer, "sha256", digest);
-    }
     sha256_begin(&packer->files);
     sha256_begin(&packer->links);
-    return pack_folder(packer, fd, root, 0) &&
-           set_digest(packer, "dirHash1", sha256_end(&packer->files)) &&
-           (!packer->link_count ||
-            set_digest(packer, "cordonLinkHash1", sha256_end(&packer->links)));
+    /* A block device has no st_size. */
+    bool packed = S_ISDIR(root->mode)
+                      ? pack_folder(packer, fd, root, 0)
+                      : copy_data(packer, fd, lseek(fd, 0, SEEK_END), root, &digest);
+    if (S_ISDIR(root->mode))
+        set_digest(packer, "dirHash1", sha256_end(&packer->files));
+    else
+        set_digest(packer, "sha256", digest);
+    if (packer->link_count)
+        set_digest(packer, "cordonLinkHash1", sha256_end(&packer->links));
+    return packed;
 }
 
-bool pack_run(struct pack *pack, int fd, struct error *error)
+bool pack_run(struct file_grant *file, int fd, const char *when, struct error *error)
 {
-    struct packer packer = {pack, error, .writer.fd = pack->disk, .chunk = xcalloc(1, CHUNK_SIZE)};
+    bool is_input = file->grant->kind == GRANT_INPUT;
+    json_auto_t *digests = when ? json_object() : NULL;
+    CLEANUP(free_text) char *chunk = xcalloc(1, CHUNK_SIZE);
+    struct packer packer = {file->host_path, digests, error,
+                            .writer.fd = is_input ? file->lower_fd : -1, .chunk = chunk};
     tree_init(&packer.tree);
-    buffer_append_text(&packer.path, pack->path);
-    bool packed = pack_root(&packer, fd) &&
-                  (pack->disk < 0 || erofs_finish(&packer.writer, &packer.tree, error));
-    pack->disk_size = packer.writer.size;
-    pack->entries = packer.tree.entry_count;
+    buffer_append_text(&packer.path, file->host_path);
+    bool packed =
+        pack_root(&packer, fd) && (!is_input || erofs_finish(&packer.writer, &packer.tree, error));
+    if (packed && when)
+        json_object_set(file->facts, when, digests);
+    if (is_input) {
+        file->lower_size = packer.writer.size;
+        json_set_integer(file->facts, "entries", packer.tree.entry_count);
+        json_set_integer(file->facts, "bytes", packer.byte_count);
+    }
     tdestroy(packer.shared_files, free);
     tree_free(&packer.tree);
     buffer_free(&packer.path);
-    free(packer.chunk);
     return packed;
 }

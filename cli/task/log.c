@@ -24,10 +24,10 @@ static void set_words(json_t *record, const char *name, const struct words *word
 
 static json_t *describe_start(const struct task *task)
 {
-    json_t *record = json_pack("{ss ss ss sO so ss*}", "task", task->log.id, "image",
-                               digest_format(&task->image.digest).text, "backend", backend_name(),
-                               "table", task->table.json, "files", files_report(&task->files),
-                               "checkpoint", task->checkpoint);
+    json_t *record =
+        json_pack("{ss ss ss sO sO* ss*}", "task", task->log.id, "image",
+                  digest_format(&task->image.digest).text, "backend", backend_name(), "table",
+                  task->table.json, "files", task->files.report, "checkpoint", task->checkpoint);
     set_words(record, "args", &task->args);
     set_words(record, "env", &task->options->given[OPTION_ENV]);
     set_words(record, "limits", &task->options->given[OPTION_LIMIT]);

@@ -93,9 +93,9 @@ json_t *result_describe(const struct task *task)
     json_object_foreach (task->log.limits, name, value)
         json_array_append_new(held_back_by, json_string(name));
     json_object_update_new(result,
-                           json_pack("{so* so ss* so*}", "held_back_by", held_back_by, "used",
+                           json_pack("{so* so ss* sO*}", "held_back_by", held_back_by, "used",
                                      describe_use(task), "checkpoint", task->checkpoint, "files",
-                                     task->files.count ? files_report(&task->files) : NULL));
+                                     task->files.count ? task->files.report : NULL));
     return result;
 }
 

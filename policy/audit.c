@@ -37,7 +37,7 @@ static json_t *read_last_record(struct audit *audit, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer tail = {0};
     for (size_t most = 4 * KIB; most <= AUDIT_RECORD_MAX; most *= 4) {
-        size_t size = MIN(most, audit->size);
+        size_t size = MIN(most + 1, audit->size); /* with the newline before the record */
         char *bytes = buffer_reserve(&tail, size), *end = bytes + size - 1;
         if (!pread_exactly(audit->fd, bytes, size, audit->size - size) || *end != '\n')
             return NULL;
@@ -50,9 +50,11 @@ static json_t *read_last_record(struct audit *audit, struct error *error)
     return NULL;
 }
 
-static bool take_file(struct audit *audit, const char *path, struct error *error)
+bool audit_open(struct audit *audit, const char *path, struct error *error)
 {
     struct stat status;
+    *audit = (struct audit){.path = xstrdup(path)};
+    audit->fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
     if (audit->fd < 0)
         return fail_errno(error, "cannot open the log %s", path);
     if (fstat(audit->fd, &status) != 0 || !S_ISREG(status.st_mode))
@@ -70,16 +72,6 @@ static bool take_file(struct audit *audit, const char *path, struct error *error
                 "%s does not end with a whole audit record, so it is left as it is: name another "
                 "file for the log",
                 path);
-}
-
-bool audit_open(struct audit *audit, const char *path, struct error *error)
-{
-    *audit = (struct audit){.path = xstrdup(path)};
-    audit->fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
-    if (take_file(audit, path, error))
-        return true;
-    audit_close(audit);
-    return false;
 }
 
 static json_t *time_now(void)
@@ -106,8 +98,7 @@ static struct digest format_record(const struct audit *audit, const char *event,
     return hash;
 }
 
-static bool append(struct audit *audit, const char *event, json_t *fields, uint64_t room,
-                   struct error *error)
+bool audit_append(struct audit *audit, const char *event, json_t *fields, struct error *error)
 {
     if (!json_is_object(fields))
         return fail(error, "cannot make the %s record for the log %s", event, audit->path);
@@ -116,7 +107,7 @@ static bool append(struct audit *audit, const char *event, json_t *fields, uint6
     json_decref(fields);
     if (audit->broken)
         return fail(error, "the log %s could not be written earlier", audit->path);
-    if (line.size > MIN(room, AUDIT_RECORD_MAX))
+    if (line.size > MIN(AUDIT_TASK_MAX - audit->written, AUDIT_RECORD_MAX))
         return fail(error, "the log %s is full: a task may add 1GiB, in records of up to 16MiB",
                     audit->path);
     audit->broken = !write_all(audit->fd, line.data, line.size);
@@ -130,11 +121,6 @@ static bool append(struct audit *audit, const char *event, json_t *fields, uint6
     audit->size += line.size;
     audit->written += line.size;
     return true;
-}
-
-bool audit_append(struct audit *audit, const char *event, json_t *fields, struct error *error)
-{
-    return append(audit, event, fields, AUDIT_TASK_MAX - audit->written, error);
 }
 
 static bool sync_folder_of(const char *path)
@@ -158,13 +144,6 @@ bool audit_sync(struct audit *audit, struct error *error)
 
 bool audit_finish(struct audit *audit, json_t *fields, struct error *error)
 {
-    return append(audit, "end", fields, AUDIT_RECORD_MAX, error) && audit_sync(audit, error);
-}
-
-void audit_close(struct audit *audit)
-{
-    if (audit->path)
-        close_fd(&audit->fd);
-    free(audit->path);
-    audit->path = NULL;
+    audit->written = 0; /* this record is outside the task's share */
+    return audit_append(audit, "end", fields, error) && audit_sync(audit, error);
 }

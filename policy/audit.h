@@ -37,7 +37,7 @@ struct audit {
 
 /*
  * Creates the log, owner-only, or continues the chain of the one that is there, and locks it.
- * On failure there is nothing to close.
+ * `fd` and `path` are kept until the process exits, after a failure too: that ends the task.
  */
 bool audit_open(struct audit *audit, const char *path, struct error *error);
 
@@ -49,8 +49,6 @@ bool audit_sync(struct audit *audit, struct error *error);
 
 /* Appends the "end" record, even to a full log, and syncs. */
 bool audit_finish(struct audit *audit, json_t *fields, struct error *error);
-
-void audit_close(struct audit *audit);
 
 /* For readers: whether a line, without its newline, ends with its own hash, and that hash. */
 bool audit_line_hash(const char *line, size_t size, struct digest *hash);

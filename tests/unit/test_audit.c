@@ -21,9 +21,15 @@ static void set_up(void)
     ck_assert(audit_append(&audit, "start", json_object(), &error));
 }
 
+static void close_log(void)
+{
+    close(audit.fd);
+    free(audit.path);
+}
+
 static void tear_down(void)
 {
-    audit_close(&audit);
+    close_log();
     unlink(path);
 }
 
@@ -83,14 +89,19 @@ START_TEST(a_failed_write_leaves_whole_records_and_ends_the_log)
 }
 END_TEST
 
-START_TEST(the_chain_goes_on_after_a_long_record)
+START_TEST(the_chain_goes_on_after_the_longest_record)
 {
-    ck_assert(audit_finish(&audit, fields_of_size(MIB), &error));
-    audit_close(&audit);
+    uint64_t before = audit.size;
+    ck_assert(audit_append(&audit, "any", fields_of_size(0), &error));
+    uint64_t frame = audit.size - before;
+    before = audit.size;
+    ck_assert(audit_finish(&audit, fields_of_size(AUDIT_RECORD_MAX - frame), &error));
+    ck_assert_uint_eq(audit.size - before, AUDIT_RECORD_MAX);
+    close_log();
     ck_assert_msg(audit_open(&audit, path, &error), "%s", error.text);
     ck_assert(audit_append(&audit, "start", json_object(), &error));
     ck_assert(audit_finish(&audit, json_object(), &error));
-    expect_log(LOG_FINISHED, 4);
+    expect_log(LOG_FINISHED, 5);
 }
 END_TEST
 
@@ -100,5 +111,5 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, fields_cannot_replace_the_frame);
     tcase_add_test(tests, a_full_log_still_gets_its_end);
     tcase_add_test(tests, a_failed_write_leaves_whole_records_and_ends_the_log);
-    tcase_add_test(tests, the_chain_goes_on_after_a_long_record);
+    tcase_add_test(tests, the_chain_goes_on_after_the_longest_record);
 }

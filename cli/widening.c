@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "cli/describe.h"
 #include "policy/address.h"
+#include "policy/covers.h"
 #include "policy/host.h"
 #include "policy/quantity.h"
 #include "policy/rule.h"

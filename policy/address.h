@@ -17,7 +17,6 @@ bool address_parse(const char *text, struct in6_addr *address);
 
 /* Parses a grant's `address`: IPv4 or IPv6, alone or with "/BITS". */
 bool address_range_parse(const char *text, struct address_range *range, struct error *error);
-bool address_range_covers(const struct address_range *outer, const struct address_range *inner);
 
 /* With a range, only what is in it. With NULL, only public addresses. */
 bool address_allowed(const struct in6_addr *address, const struct address_range *range);

@@ -1,7 +1,7 @@
-/* Comparisons between grants. Only `diff` needs them, so no task runs with this file. */
+#include "policy/covers.h"
+
 #include <string.h>
 
-#include "policy/address.h"
 #include "policy/rule.h"
 
 bool address_range_covers(const struct address_range *outer, const struct address_range *inner)

@@ -7,7 +7,7 @@ enum verdict {
     VERDICT_DENY,
     VERDICT_READ,
     VERDICT_WRITE,
-    VERDICT_GRAPHQL, /* a read or a write, as graphql.h finds */
+    VERDICT_GRAPHQL, /* a read or a write, as graphql_request_reads finds */
 };
 
 struct decision {
@@ -30,4 +30,13 @@ const char *decide_form(const struct grant *grant, const struct decision *decisi
 
 /* Returns why a dry run of this write might be real, or NULL. */
 const char *decide_dry_run(const struct decision *decision, const char *method, const char *target,
+                           const struct buffer *body);
+
+/* graphql.c tells GraphQL queries from everything else. Whatever is in doubt is not a query. */
+
+/* Whether a document has a query, and nothing but queries and fragments. */
+bool graphql_document_reads(const char *text, size_t size);
+
+/* The same for a whole request, or a batch. `content_type` may be NULL. */
+bool graphql_request_reads(const char *method, const char *query, const char *content_type,
                            const struct buffer *body);

@@ -1,9 +1,9 @@
-#include "policy/graphql.h"
-
+/* Tells GraphQL queries from everything else. */
 #include <ctype.h>
 #include <jansson.h>
 #include <string.h>
 
+#include "policy/decide.h"
 #include "policy/target.h"
 
 #define DEPTH_MAX 256

@@ -76,16 +76,14 @@ static bool make_key(const char *folder_path, const char *name)
            renameat(folder, "draft", folder, name) == 0 && fsync(folder) == 0;
 }
 
-bool key_load(enum key_purpose purpose, struct key *key, struct error *error)
+bool key_load(const char *purpose, struct key *key, struct error *error)
 {
-    static const char *const names[] = {
-        [KEY_IDENTITY] = "identity", [KEY_RECEIPT] = "receipt", [KEY_CHECKPOINT] = "checkpoint"};
     CLEANUP(free_text) char *folder = state_folder("keys", error);
     if (!folder)
         return false;
-    CLEANUP(free_text) char *path = xasprintf("%s/%s", folder, names[purpose]);
+    CLEANUP(free_text) char *path = xasprintf("%s/%s", folder, purpose);
     CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT && make_key(folder, names[purpose]))
+    if (fd < 0 && errno == ENOENT && make_key(folder, purpose))
         fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     char magic[sizeof key_magic];

@@ -8,17 +8,16 @@
 
 #include "base/error.h"
 
-enum key_purpose {
-    KEY_IDENTITY,   /* signs JWTs */
-    KEY_RECEIPT,    /* signs receipts */
-    KEY_CHECKPOINT, /* authenticates checkpoints, as an HMAC key */
-};
+/* The keys, by the names of their files. */
+#define KEY_IDENTITY   "identity"   /* signs JWTs */
+#define KEY_RECEIPT    "receipt"    /* signs receipts */
+#define KEY_CHECKPOINT "checkpoint" /* authenticates checkpoints, as an HMAC key */
 
 struct key {
     uint8_t bytes[32];
 };
 
-bool key_load(enum key_purpose purpose, struct key *key, struct error *error);
+bool key_load(const char *purpose, struct key *key, struct error *error);
 /* For CLEANUP. */
 void key_wipe(struct key *key);
 

@@ -23,10 +23,7 @@ bool rule_check(const char *text, enum rule_kind kind, struct error *error);
 /* Checks a write rule's dry-run form: NAME=VALUE. */
 bool rule_check_dry_run(const char *text, struct error *error);
 
-/* The rest take checked rules, or two checked patterns. */
-
-/* True only if every request that `inner` matches, `outer` matches too. */
-bool rule_covers(const char *outer, const char *inner);
+/* The rest take checked rules or patterns. */
 
 bool rule_takes_method(const char *rule, const char *method);
 

@@ -18,13 +18,9 @@ struct signer {
     struct buffer id;  /* its thumbprint (RFC 7638): a JWT's "kid" */
 };
 
+/* What it allocates is in the three members. The gateway and the broker keep it until they exit. */
 bool signer_open(struct signer *signer, const struct key *key, struct error *error);
-void signer_close(struct signer *signer);
 
 /* Fills an empty buffer with a JWT of these claims. */
 bool signer_make_jwt(const struct signer *signer, const json_t *claims, struct buffer *out,
                      struct error *error);
-
-/* Appends the message's signature, in DER. */
-bool signer_sign(const struct signer *signer, const struct buffer *message, struct buffer *out,
-                 struct error *error);

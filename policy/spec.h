@@ -64,3 +64,6 @@ struct spec_resolved {
 /* The table outlives the spec. */
 bool spec_make_table(const struct spec *spec, const struct spec_resolved *resolved,
                      struct table *table, struct error *error);
+
+/* Appends the canonical text of the table as it was decoded. */
+void table_encode(const struct table *table, struct buffer *out);

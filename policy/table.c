@@ -220,20 +220,11 @@ bool table_from_json(json_t *json, struct table *table, const json_t **culprit, 
     return false;
 }
 
-void table_encode(const struct table *table, struct buffer *out)
-{
-    CLEANUP(free_text) char *text = json_dumps(table->json, JSON_COMPACT | JSON_SORT_KEYS);
-    if (!text)
-        abort(); /* out of memory */
-    buffer_append_text(out, text);
-}
-
 /* One table has one text, so no reader can see in it what another does not. */
 static bool is_canonical(json_t *json, const void *bytes, size_t size)
 {
-    CLEANUP(buffer_free) struct buffer text = {0};
-    table_encode(&(struct table){.json = json}, &text);
-    return text.size == size && memcmp(text.data, bytes, size) == 0;
+    CLEANUP(free_text) char *text = json_dumps(json, TABLE_JSON_FORM);
+    return text && strlen(text) == size && memcmp(text, bytes, size) == 0;
 }
 
 bool table_decode(const void *bytes, size_t size, struct table *table, struct error *error)

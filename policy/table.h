@@ -12,6 +12,7 @@
 #include "base/error.h"
 
 #define TABLE_VERSION         1
+#define TABLE_JSON_FORM       (JSON_COMPACT | JSON_SORT_KEYS) /* the canonical text */
 #define TABLE_SIZE_MAX        (4 * MIB)
 #define TABLE_GRANTS_MAX      64 /* so a set of grants is a uint64_t, with bit i for grants[i] */
 #define TABLE_FILE_GRANTS_MAX 16
@@ -131,8 +132,6 @@ struct table {
 
 /* Takes only the canonical text. On failure there is nothing to free. */
 bool table_decode(const void *bytes, size_t size, struct table *table, struct error *error);
-/* Appends the canonical text of the table as it was decoded. */
-void table_encode(const struct table *table, struct buffer *out);
 void table_free(struct table *table);
 
 /*

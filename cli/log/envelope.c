@@ -16,8 +16,32 @@
 
 #define KEYS_MAX       64
 #define SIGNATURES_MAX 8
+#define DER_SIZE_MAX   72
 
-json_t *public_keys(enum key_purpose purpose, struct error *error)
+static void signer_close(struct signer *signer)
+{
+    EVP_PKEY_free(signer->pair);
+    signer->pair = NULL;
+    buffer_free(&signer->jwk);
+    buffer_free(&signer->id);
+}
+
+/* Appends the message's signature, in DER. */
+static bool signer_sign(const struct signer *signer, const struct buffer *message,
+                        struct buffer *out, struct error *error)
+{
+    size_t size = DER_SIZE_MAX;
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    bool done = context &&
+                EVP_DigestSignInit(context, NULL, EVP_sha256(), NULL, signer->pair) == 1 &&
+                EVP_DigestSign(context, (uint8_t *)buffer_reserve(out, size), &size,
+                               (const uint8_t *)message->data, message->size) == 1;
+    EVP_MD_CTX_free(context);
+    buffer_commit(out, done ? size : 0);
+    return done || fail(error, "OpenSSL cannot sign");
+}
+
+json_t *public_keys(const char *purpose, struct error *error)
 {
     struct key key;
     struct signer signer;

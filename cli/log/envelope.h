@@ -7,7 +7,7 @@
 #define RECEIPT_SIZE_MAX (16 * MIB)
 
 /* A new JWKS with the public half of one of the user's keys, or NULL. */
-json_t *public_keys(enum key_purpose purpose, struct error *error);
+json_t *public_keys(const char *purpose, struct error *error);
 
 /* Returns a new envelope for the facts of a run, or NULL. */
 json_t *envelope_make(const struct signer *signer, const json_t *facts, struct error *error);

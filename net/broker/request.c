@@ -2,7 +2,6 @@
 #include <ctype.h>
 
 #include "net/broker/broker.h"
-#include "policy/graphql.h"
 #include "policy/rule.h"
 
 #define HELD_BYTES_MAX (4 * NET_HELD_BODY_MAX) /* of all requests together */

@@ -332,3 +332,11 @@ bool spec_make_table(const struct spec *spec, const struct spec_resolved *resolv
     json_decref(json);
     return made;
 }
+
+void table_encode(const struct table *table, struct buffer *out)
+{
+    CLEANUP(free_text) char *text = json_dumps(table->json, TABLE_JSON_FORM);
+    if (!text)
+        abort(); /* out of memory */
+    buffer_append_text(out, text);
+}

@@ -27,6 +27,7 @@
 #include "cli/steps/start.h"
 #include "image/build/seal.h"
 #include "net/launcher_protocol.h"
+#include "policy/spec.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/lifetime.h"
 #include "vmm/protocol.h"

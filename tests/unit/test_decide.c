@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "policy/covers.h"
 #include "policy/decide.h"
-#include "policy/graphql.h"
 #include "policy/rule.h"
 #include "tests/unit/unit.h"
 

@@ -76,23 +76,24 @@ static void abandon(struct monitor *monitor, enum outcome_kind kind, const char 
     monitor->heard[MESSAGE_ENDED] = true;
 }
 
-void monitor_read(struct monitor *monitor)
+static bool is_ready(const struct monitor *monitor, short events, uint64_t patience_ms)
+{
+    struct pollfd channel = {.fd = monitor->channel, .events = events};
+    return TEMP_FAILURE_RETRY(poll(&channel, 1, (int)patience_ms)) > 0;
+}
+
+bool monitor_read(struct monitor *monitor, uint64_t patience_ms)
 {
     struct monitor_answer answer;
     struct message message = {.data = &answer, .size = sizeof answer};
-    if (monitor->heard[MESSAGE_ENDED])
-        return;
+    if (monitor->heard[MESSAGE_ENDED] || !is_ready(monitor, POLLIN, patience_ms))
+        return false;
     if (channel_receive(monitor->channel, &message) && message.type <= MESSAGE_ENDED &&
         (message.type < MESSAGE_PAUSED || take_answer(monitor, &message)))
         monitor->heard[message.type] = true;
     else
         abandon(monitor, OUTCOME_FAILED, "ended unexpectedly", "");
-}
-
-static bool is_ready(const struct monitor *monitor, short events, uint64_t patience_ms)
-{
-    struct pollfd channel = {.fd = monitor->channel, .events = events};
-    return TEMP_FAILURE_RETRY(poll(&channel, 1, (int)patience_ms)) > 0;
+    return true;
 }
 
 /* False if the monitor lives, and has left so much unread that there is no room. */
@@ -113,9 +114,8 @@ static bool request(struct monitor *monitor, uint32_t type, uint64_t patience_ms
     post(monitor, &(struct message){.type = type});
     while (!monitor->heard[MESSAGE_ENDED] && !monitor->heard[MESSAGE_DONE]) {
         uint64_t now = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
-        if (now >= deadline || !is_ready(monitor, POLLIN, deadline - now))
+        if (now >= deadline || !monitor_read(monitor, deadline - now))
             return false;
-        monitor_read(monitor);
     }
     return true;
 }

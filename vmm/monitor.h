@@ -145,8 +145,8 @@ bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *
 bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, const char *strings,
                   struct error *error);
 
-/* Takes one message, waiting for it if need be. A monitor that dies counts as MESSAGE_ENDED. */
-void monitor_read(struct monitor *monitor);
+/* Takes one message, or is false if none comes in time. A monitor's death is MESSAGE_ENDED. */
+bool monitor_read(struct monitor *monitor, uint64_t patience_ms);
 
 /*
  * While held, the guest runs on but its three streams and its notes stand still, so that a prompt

@@ -23,19 +23,15 @@ bool task_fail(struct task *task)
     return false;
 }
 
-void task_notice_monitor(struct task *task)
+/* It must not wait: an earlier callback of the turn may have taken the message that poll saw. */
+void task_hear_monitor(void *context)
 {
+    struct task *task = context;
+    monitor_read(&task->monitor, 0);
     limits_notice_throttles(task);
     if (task->monitor.heard[MESSAGE_ENDED])
         task_end(task, result_of_monitor(task));
     terminal_take(task);
-}
-
-static void hear_monitor(void *context)
-{
-    struct task *task = context;
-    monitor_read(&task->monitor);
-    task_notice_monitor(task);
 }
 
 static void hear_signal(void *context)
@@ -164,7 +160,7 @@ bool task_boot(struct task *task)
     if (task->networked)
         close(task->network.frames); /* so that the gateway sees the monitor go */
     task->booted = true;
-    loop_watch(&task->loop, &task->monitor_watch, task->monitor.channel, POLLIN, hear_monitor,
+    loop_watch(&task->loop, &task->monitor_watch, task->monitor.channel, POLLIN, task_hear_monitor,
                task);
     return result_lap(task, "handover");
 }

@@ -121,8 +121,8 @@ int task_finish(struct task *task);
 void task_end(struct task *task, struct ending ending);
 /* Ends the task as cordon's own failure, for the reason in task->error. Returns false. */
 bool task_fail(struct task *task);
-/* Acts on what the monitor has said, after a call that may have read its channel. */
-void task_notice_monitor(struct task *task);
+/* Acts on what the monitor has said. Call it after anything that may have read its channel. */
+void task_hear_monitor(void *context);
 
 /* load.c */
 

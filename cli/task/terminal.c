@@ -89,7 +89,7 @@ void terminal_lend(struct task *task, bool lent)
     terminal_give_back(task);
     if (task->booted && !task->ending.by) {
         monitor_hold_streams(&task->monitor, lent);
-        task_notice_monitor(task);
+        task_hear_monitor(task);
     }
 }
 

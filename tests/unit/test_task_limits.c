@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "cli/task/task.h"
@@ -50,8 +51,35 @@ START_TEST(a_file_helpers_cpu_time_is_the_tasks)
 }
 END_TEST
 
+static void take_the_monitors_message(void *context)
+{
+    (void)context;
+    ck_assert(monitor_read(&task.monitor, 0));
+}
+
+/* As a prompt does when it holds the streams, in the turn in which the monitor says something. */
+START_TEST(the_time_limit_holds_when_a_callback_has_read_the_monitors_channel)
+{
+    int ends[2];
+    struct watch prompt;
+    ck_assert(task_begin(&task, &options) && channel_pair(ends));
+    task.monitor.channel = ends[0];
+    task.limits.time_ms = 50;
+    limits_start(&task);
+    loop_watch(&task.loop, &prompt, -1, 0, take_the_monitors_message, NULL);
+    loop_watch(&task.loop, &task.monitor_watch, ends[0], POLLIN, task_hear_monitor, &task);
+    prompt.deadline = loop_now();
+    ck_assert(channel_send(ends[1], MESSAGE_WANTS_INPUT, NULL, 0));
+    while (task_turn(&task))
+        continue;
+    ck_assert(task.monitor.heard[MESSAGE_WANTS_INPUT]);
+    ck_assert_str_eq(task.ending.limit, "time");
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+    tcase_add_test(tests, the_time_limit_holds_when_a_callback_has_read_the_monitors_channel);
     tcase_add_test(tests, a_full_log_ends_the_task_as_a_limit);
     tcase_add_test(tests, a_file_helpers_cpu_time_is_the_tasks);
 }

@@ -8,12 +8,14 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 
+#define SELF             "/proc/self/exe"
 #define CHILD_STACK_SIZE (32 * KIB)
 
 /* A frame that ends in exec would leave the sanitizer's marks on the parent's stack. */
@@ -103,11 +105,17 @@ void process_kill(struct process *process)
     }
 }
 
+/* Without /proc there is only the name that it was started by, which an upgrade may replace. */
+const char *process_self(void)
+{
+    return access(SELF, F_OK) == 0 ? SELF : (const char *)getauxval(AT_EXECFN);
+}
+
 char *process_find_helper(const char *name, struct error *error)
 {
     char self[PATH_MAX] = "";
-    if (readlink(PROCESS_SELF, self, sizeof self - 1) < 0) {
-        error_set(error, true, "cannot find %s without " PROCESS_SELF, name);
+    if (readlink(SELF, self, sizeof self - 1) < 0) {
+        error_set(error, true, "cannot find %s without " SELF, name);
         return NULL;
     }
     char *path = xasprintf("%.*s/%s", (int)(strrchr(self, '/') - self), self, name);

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 
-#define PROCESS_SELF    "/proc/self/exe"
 #define PROCESS_FDS_MAX 128
 
 struct spawn {
@@ -37,6 +36,9 @@ int process_wait(struct process *process);
 
 /* Kills and waits, if there is a process. */
 void process_kill(struct process *process);
+
+/* A path by which this program can start itself again. */
+const char *process_self(void);
 
 /* The allocated path of a file that is installed beside this program, or NULL if it is missing. */
 char *process_find_helper(const char *name, struct error *error);

@@ -22,7 +22,8 @@ bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *
         [FD_TASK_STDIN] = streams[0],  [FD_TASK_STDOUT] = streams[1], [FD_NOTES] = STDERR_FILENO,
         [FD_TASK_STDERR] = streams[2], [FD_CHANNEL] = ends[1],
     };
-    struct spawn spawn = {PROCESS_SELF, (const char *[]){MONITOR_NAME, NULL}, fds, FD_COUNT, NULL};
+    struct spawn spawn = {process_self(), (const char *[]){MONITOR_NAME, NULL}, fds, FD_COUNT,
+                          NULL};
     struct process process;
     bool started = process_spawn(&process, &spawn, error);
     close(ends[1]);

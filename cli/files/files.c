@@ -63,7 +63,7 @@ static bool start_helper(struct file_grant *file, struct error *error)
     CLEANUP(free_text) char *quota = xasprintf("%lu", file->grant->size);
     const char *argv[] = {FILES_HELPER_NAME, grant_kind_name(file->grant->kind), quota, NULL};
     int fds[] = {its_stream, its_report, -1, [UNPACK_TARGET_FD] = file->target};
-    struct spawn spawn = {PROCESS_SELF, argv, fds, .fd_count = ARRAY_COUNT(fds)};
+    struct spawn spawn = {process_self(), argv, fds, .fd_count = ARRAY_COUNT(fds)};
     return process_spawn(&file->helper, &spawn, error);
 }
 

@@ -113,7 +113,7 @@ static bool run_helper(struct stage *stage, int archive, int listing, struct buf
     int fds[BASE_FD_COUNT] = {-1, -1, -1, archive, stage->spool, listing};
     const char *argv[] = {"cordon-build", BASE_HELPER_COMMAND, NULL};
     struct process helper;
-    if (!process_spawn(&helper, &(struct spawn){PROCESS_SELF, argv, fds, BASE_FD_COUNT, NULL},
+    if (!process_spawn(&helper, &(struct spawn){process_self(), argv, fds, BASE_FD_COUNT, NULL},
                        error))
         return false;
     while (poll(&(struct pollfd){.fd = helper.fd, .events = POLLIN}, 1, 100) == 0)

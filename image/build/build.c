@@ -90,9 +90,9 @@ static void allow_sources(struct build *build)
 /* Another builder may build another image, so the builder is an input like any other. */
 static void stamp_builder(struct stage *stage)
 {
-    char *path = pool_keep(&stage->pool, realpath(PROCESS_SELF, NULL));
+    char *path = pool_keep(&stage->pool, realpath(process_self(), NULL));
     const struct host_file *file = path ? host_resolve(&stage->host, path, NULL) : NULL;
-    int fd = open(PROCESS_SELF, O_PATH | O_CLOEXEC);
+    int fd = open(process_self(), O_PATH | O_CLOEXEC);
     if (!file || !stamp_matches_fd(&file->stamp, fd))
         stage->host.unsettled = true;
     if (fd >= 0)

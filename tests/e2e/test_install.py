@@ -117,10 +117,8 @@ def test_cordon_and_one_image_run_in_an_empty_root(cordon):
         mount -t tmpfs -o mode=755 none /mnt
         install -m 755 "$0"/* /mnt
         cd /mnt
-        mkdir dev proc
+        mkdir dev
         mknod -m 666 dev/kvm c 10 232
-        mknod -m 666 dev/null c 1 3
-        mount -t proc none proc
         exec env -i /usr/sbin/chroot --userspec 65534:65534 . /cordon run image -- 'rev; exit 3'
     """, root, input="olleh\n").expect(3).out == "hello\n"
 

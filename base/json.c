@@ -96,16 +96,12 @@ json_t *json_parse_object(const void *bytes, size_t size, struct error *error)
     return NULL;
 }
 
-static int append_piece(const char *piece, size_t size, void *out)
-{
-    buffer_append(out, piece, size);
-    return 0;
-}
-
 void json_append_line(struct buffer *out, const json_t *value)
 {
-    if (json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENSURE_ASCII) != 0)
-        abort(); /* no value: json_pack was given text that is not UTF-8 */
+    CLEANUP(free_text) char *text = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII);
+    if (!text)
+        abort(); /* out of memory, or no value: json_pack was given text that is not UTF-8 */
+    buffer_append_text(out, text);
     buffer_append_text(out, "\n");
 }
 

@@ -3,6 +3,7 @@
 
 #include <openssl/asn1.h>
 #include <openssl/evp.h>
+#include <stdio.h>
 #include <string.h>
 
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -57,13 +58,9 @@ void text_escape(struct buffer *out, const void *bytes, size_t size)
 
 void text_hex(char *out, const void *bytes, size_t size)
 {
-    static const char digits[] = "0123456789abcdef";
-    for (size_t i = 0; i < size; i++) {
-        uint8_t byte = ((const uint8_t *)bytes)[i];
-        *out++ = digits[byte >> 4];
-        *out++ = digits[byte & 0xf];
-    }
     *out = '\0';
+    for (size_t i = 0; i < size; i++)
+        snprintf(out + 2 * i, sizeof "ff", "%02x", ((const uint8_t *)bytes)[i]);
 }
 
 void base64_encode(struct buffer *out, const void *bytes, size_t size)

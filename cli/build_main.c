@@ -29,6 +29,39 @@ static int print_help(void)
     return STATUS_REFUSED;
 }
 
+static bool is_help(const char *word)
+{
+    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+}
+
+static int run_handler(const char *name, const struct options *options)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(handlers); i++)
+        if (strcmp(handlers[i].name, name) == 0)
+            return handlers[i].run(options);
+    say("run this command as `cordon %s`", name);
+    return STATUS_REFUSED;
+}
+
+/* It gives the help of every command, even of those that another program runs. */
+static int run_command_named(const char *name, char **arguments)
+{
+    const struct command *command = command_find(name);
+    struct options options = {0};
+    struct error error;
+    int status = STATUS_REFUSED;
+    if (!*name)
+        say("no command was given; see `cordon --help`");
+    else if (!command)
+        say("unknown command \"%s\"; see `cordon --help`", name);
+    else if (command_parse(command, arguments, &options, &error))
+        status = run_handler(name, &options);
+    else
+        say("%s", error.text);
+    options_free(&options);
+    return status;
+}
+
 int main(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
@@ -40,26 +73,11 @@ int main(int argc, char **argv)
         return trust_question_main(argv + 2);
     if (strcmp(name, RECEIPT_COMMAND) == 0)
         return receipt_helper_main();
-    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
+    if (strcmp(name, WARM_TRIM_COMMAND) == 0)
+        return warm_trim_main();
+    if (!is_help(name))
+        return run_command_named(name, argv + MIN(argc, 2));
+    if (argc < 3 || is_help(argv[2]))
         return print_help();
-
-    const struct command *command = command_find(name);
-    for (size_t i = 0; command && i < ARRAY_COUNT(handlers); i++) {
-        if (strcmp(handlers[i].name, name) != 0)
-            continue;
-        struct options options = {0};
-        struct error error;
-        int status = STATUS_REFUSED;
-        if (command_parse(command, argv + 2, &options, &error))
-            status = handlers[i].run(&options);
-        else
-            say("%s", error.text);
-        options_free(&options);
-        return status;
-    }
-    if (argc < 2)
-        say("no command was given; see `cordon --help`");
-    else
-        say("unknown command \"%s\"; see `cordon --help`", name);
-    return STATUS_REFUSED;
+    return run_command_named(argv[2], (char *[]){"--help", NULL});
 }

@@ -53,33 +53,31 @@ static int ask_cache(const char *path, int spec, const struct options *options, 
     return replied ? (int)reply.type : STATUS_REFUSED;
 }
 
-int builder_open_image(const char *path, const struct options *options, struct image *image,
-                       struct error *error)
+bool builder_open_image(const char *path, const struct options *options, struct image *image,
+                        int *status, struct error *error)
 {
     struct digest digest;
     const struct digest *expected = option_digest(options, OPTION_DIGEST, &digest) ? &digest : NULL;
     int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
-    if (path && fd < 0) {
-        error_set(error, true, "cannot open %s", path);
-        return STATUS_REFUSED;
-    }
-    if (path && image_has_magic(fd)) {
-        if (image_open(image, fd, expected, error))
-            return 0;
-        error_set(error, false, "%s: %s", path, error->text);
-    } else {
-        int spec = fd, status = ask_cache(path, spec, options, &fd, error);
-        close(spec);
-        if (status != 0)
-            return status;
-        if (image_open(image, fd, NULL, error) &&
-            (!expected || digest_equal(&image->digest, expected) ||
-             fail(error, "the spec builds to %s, not the expected %s",
-                  digest_format(&image->digest).text, digest_format(expected).text)))
-            return 0;
-    }
-    close(fd);
-    return STATUS_REFUSED;
+    if (path && fd < 0)
+        return fail_errno(error, "cannot open %s", path);
+    if (path && image_has_magic(fd))
+        return image_open(image, fd, expected, error) || fail(error, "%s: %s", path, error->text);
+    CLEANUP(close_fd) int spec = fd;
+    *status = ask_cache(path, spec, options, &fd, error);
+    return *status == 0 && image_open(image, fd, NULL, error) &&
+           (!expected || digest_equal(&image->digest, expected) ||
+            fail(error, "the spec builds to %s, not the expected %s",
+                 digest_format(&image->digest).text, digest_format(expected).text));
+}
+
+bool builder_run(const char *const *argv, int input, int output, const char *failure,
+                 struct error *error)
+{
+    struct spawn spawn = {NULL, argv, (int[]){input, output, STDERR_FILENO}, 3, NULL};
+    struct process builder;
+    return process_spawn(&builder, &spawn, error) &&
+           (process_wait(&builder) == 0 || fail(error, "%s", failure));
 }
 
 bool receipt_open(const char *path, int *fd, struct error *error)
@@ -103,8 +101,5 @@ bool receipt_write(int fd, const json_t *facts, struct error *error)
         lseek(request, 0, SEEK_SET) != 0)
         return fail_errno(error, "cannot make the receipt");
     const char *argv[] = {"cordon-build", RECEIPT_COMMAND, NULL};
-    struct spawn spawn = {NULL, argv, (int[]){request, fd, STDERR_FILENO}, 3, NULL};
-    struct process signer;
-    return process_spawn(&signer, &spawn, error) &&
-           (process_wait(&signer) == 0 || fail(error, "the receipt was not written"));
+    return builder_run(argv, request, fd, "the receipt was not written", error);
 }

@@ -20,14 +20,27 @@
 #define RECEIPT_COMMAND "sign-receipt"
 
 /*
- * Opens the spec or image at `path`, told apart by content; or with NULL, the image of the program
- * that follows "--". It heeds --source and --digest.
- *
- * Returns 0 with image->fd open, read-only and close-on-exec. Otherwise returns the exit status:
- * STATUS_MISSING or STATUS_CANNOT_RUN when the fault is the program's, or else STATUS_REFUSED.
+ * `cordon-build ask-trust DIGEST [GRANT...]` reads the table on stdin, and asks on the terminal
+ * whether its network grants, less the named ones, are allowed. It exits with 0 only for a yes.
  */
-int builder_open_image(const char *path, const struct options *options, struct image *image,
-                       struct error *error);
+#define TRUST_QUESTION_COMMAND "ask-trust"
+
+/* `cordon-build trim-warm` has the folder of warm starts as its stdin, and makes them fit. */
+#define WARM_TRIM_COMMAND "trim-warm"
+
+/* Runs one of those three. `failure` becomes the error if it exits with another status than 0. */
+bool builder_run(const char *const *argv, int input, int output, const char *failure,
+                 struct error *error);
+
+/*
+ * Opens the spec or image at `path`, told apart by content; or with NULL, the image of the program
+ * that follows "--". It heeds --source and --digest. image->fd is read-only and close-on-exec.
+ *
+ * A failure must end the command. If the fault is the program's, it sets *status to STATUS_MISSING
+ * or STATUS_CANNOT_RUN.
+ */
+bool builder_open_image(const char *path, const struct options *options, struct image *image,
+                        int *status, struct error *error);
 
 /* Before the run: checks that a receipt can be signed, and opens the file for it. */
 bool receipt_open(const char *path, int *fd, struct error *error);

@@ -33,12 +33,70 @@ static const struct command commands[] = {
     {"doctor", "[OPTION...]", "Diagnose this host", OPTION_BIT(REQUIRE_HARDWARE), 0, 0, false},
 };
 
+static const char *const option_help[OPTION_COUNT] = {
+    [OPTION_BIND] = "give a file grant its host path",
+    [OPTION_WITHOUT] = "leave a grant out",
+    [OPTION_ENV] = "set a variable listed under `params`",
+    [OPTION_LIMIT] = "lower a limit, as in time=30s",
+    [OPTION_SOURCE] = "let the build read this folder too",
+    [OPTION_DIGEST] = "accept only this reviewed image",
+    [OPTION_TRUST] = "allow the network grants without review",
+    [OPTION_REQUIRE_HARDWARE] = "refuse a KVM that is not VT-x or SVM",
+    [OPTION_SECRET] = "a grant's secret: env:VAR, file:PATH or cmd:PROGRAM",
+    [OPTION_PROXY] = "connect through this HTTP proxy",
+    [OPTION_LOG] = "write the audit log here",
+    [OPTION_RESULT] = "write how the task ended, as JSON",
+    [OPTION_RECEIPT] = "the signed receipt of the run",
+    [OPTION_APPROVER] = "ask this program about each write",
+    [OPTION_APPROVAL_TIMEOUT] = "deny a write that waits this long (10m)",
+    [OPTION_PLAN] = "record writes here, and send none",
+    [OPTION_CONTROL] = "serve the control protocol here",
+    [OPTION_WARM] = "start from the program's first wait for input",
+    [OPTION_FROM] = "resume a saved checkpoint",
+    [OPTION_FROM_DIGEST] = "accept another user's checkpoint",
+    [OPTION_TRACE] = "print the guest's system calls on stderr",
+    [OPTION_TIMINGS] = "print where the time went, on stderr",
+    [OPTION_PLAN_DIGEST] = "approve every write of this reviewed plan",
+    [OPTION_RESEND] = "send a failed or unknown write again",
+    [OPTION_OUTPUT] = "write the image here; also -o",
+    [OPTION_LOCKED] = "fail if a source differs from the lock file",
+    [OPTION_SPEC] = "rebuild from this spec, and compare",
+    [OPTION_JSON] = "print JSON",
+    [OPTION_HEAD] = "the hash that the log must end with",
+    [OPTION_KEY] = "check the receipt with these public keys",
+    [OPTION_HELP] = "print this help; also -h",
+};
+
 const struct command *command_find(const char *name)
 {
+    if (strcmp(name, run_command.name) == 0)
+        return &run_command;
+    if (strcmp(name, steps_command.name) == 0)
+        return &steps_command;
     for (size_t i = 0; i < ARRAY_COUNT(commands); i++)
         if (strcmp(commands[i].name, name) == 0)
             return &commands[i];
     return NULL;
+}
+
+static _Noreturn void exit_with_help(const struct command *command)
+{
+    printf("Usage: cordon %s %s\n\n%s.\n\nOptions:\n", command->name, command->usage,
+           command->summary);
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (command->options >> i & 1 || i == OPTION_HELP)
+            printf("  %s %-*s%s\n", option_syntax[i].name, 24 - (int)strlen(option_syntax[i].name),
+                   option_syntax[i].value, option_help[i]);
+    exit(fflush(stdout) == 0 ? EXIT_SUCCESS : STATUS_REFUSED);
+}
+
+bool command_parse(const struct command *command, char **arguments, struct options *options,
+                   struct error *error)
+{
+    bool valid = options_parse(command, arguments, options, error);
+    if (option_value(options, OPTION_HELP))
+        exit_with_help(command);
+    return valid;
 }
 
 static void print_summary(const struct command *command)

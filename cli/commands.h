@@ -6,6 +6,10 @@
 /* NULL if there is none of that name. */
 const struct command *command_find(const char *name);
 
+/* As options_parse, but with --help it prints the command's help and exits. */
+bool command_parse(const struct command *command, char **arguments, struct options *options,
+                   struct error *error);
+
 void commands_print_help(void);
 void options_free(struct options *options);
 
@@ -20,3 +24,6 @@ int command_diff(const struct options *options);
 int command_log(const struct options *options);
 int command_apply(const struct options *options);
 int command_keys(const struct options *options);
+
+/* For WARM_TRIM_COMMAND (cli/builder.h). The least recently used go first. */
+int warm_trim_main(void);

@@ -1,7 +1,6 @@
 /* cordon: the launcher, and under other names the monitor and the helper that unpacks outputs. */
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,18 +14,6 @@
 #include "vmm/monitor.h"
 
 #define VERSION "0.1.0"
-
-/* Otherwise the next file to be opened, perhaps the log, would become one of the task's streams. */
-static bool fill_closed_streams(void)
-{
-    struct pollfd streams[] = {{.fd = STDIN_FILENO}, {.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}};
-    if (poll(streams, ARRAY_COUNT(streams), 0) < 0)
-        return false;
-    for (size_t i = 0; i < ARRAY_COUNT(streams); i++)
-        if (streams[i].revents & POLLNVAL && open("/dev/null", O_RDWR) != streams[i].fd)
-            return false;
-    return true;
-}
 
 static int hand_to(const char *helper, char **argv)
 {
@@ -43,13 +30,29 @@ static int run_here(const struct command *command, int (*run)(const struct optio
 {
     struct options options;
     struct error error;
-    return command_parse(command, argv + 2, &options, &error)
-               ? run(&options)
-               : result_refuse_usage(&options, &error);
+    bool valid = options_parse(command, argv + 2, &options, &error);
+    if (option_value(&options, OPTION_HELP))
+        return hand_to("cordon-build", argv);
+    return valid ? run(&options) : result_refuse_usage(&options, &error);
 }
 
-static int dispatch(char **argv)
+int main(int argc, char **argv)
 {
+    if (argc < 1)
+        return STATUS_REFUSED;
+    if (strcmp(argv[0], MONITOR_NAME) == 0)
+        return monitor_main();
+    if (strcmp(argv[0], FILES_HELPER_NAME) == 0)
+        return files_helper_main(argc, argv);
+    /* Otherwise the next file to be opened, perhaps the log, would become a closed stream. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return STATUS_REFUSED;
+    uint32_t seed; /* one system call, where jansson would make three on /dev/urandom */
+    random_fill(&seed, sizeof seed);
+    json_object_seed(seed);
+    signal(SIGCHLD, SIG_DFL); /* if it were ignored, children's statuses would be lost */
+
     const char *name = argv[1] ?: "";
     if (strcmp(name, "run") == 0)
         return run_here(&run_command, command_run, argv);
@@ -57,30 +60,10 @@ static int dispatch(char **argv)
         return run_here(&steps_command, command_steps, argv);
     if (strcmp(name, "check") == 0)
         return hand_to("cordon-check", argv);
-    return hand_to(strcmp(name, "mcp") == 0 ? "cordon-mcp" : "cordon-build", argv);
-}
-
-int main(int argc, char **argv)
-{
-    if (argc > 0 && strcmp(argv[0], MONITOR_NAME) == 0)
-        return monitor_main();
-    if (argc > 0 && strcmp(argv[0], FILES_HELPER_NAME) == 0)
-        return files_helper_main(argc, argv);
-    if (argc < 1 || !fill_closed_streams())
-        return STATUS_REFUSED;
-    uint32_t seed; /* one system call, where jansson would make three on /dev/urandom */
-    random_fill(&seed, sizeof seed);
-    json_object_seed(seed);
-    signal(SIGCHLD, SIG_DFL); /* if it were ignored, children's statuses would be lost */
-
-    if (argc > 1 && strcmp(argv[1], "--version") == 0) {
-        if (puts("cordon " VERSION) >= 0 && fflush(stdout) == 0)
-            return 0;
-        say("cannot write to stdout: %s", strerror(errno));
-        return STATUS_REFUSED;
-    }
-    if (argc > 2 &&
-        (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")))
-        return dispatch((char *[]){argv[0], argv[2], "--help", NULL});
-    return dispatch(argv);
+    if (strcmp(name, "--version") != 0)
+        return hand_to(strcmp(name, "mcp") == 0 ? "cordon-mcp" : "cordon-build", argv);
+    if (puts("cordon " VERSION) >= 0 && fflush(stdout) == 0)
+        return 0;
+    say("cannot write to stdout: %s", strerror(errno));
+    return STATUS_REFUSED;
 }

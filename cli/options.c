@@ -1,7 +1,5 @@
 #include "cli/options.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -11,55 +9,38 @@
 #define RUN_OPTIONS   (STEPS_OPTIONS | OPTION_BIT(TIMINGS))
 #define RUN_USAGE     STEPS_USAGE "\n       cordon run [OPTION...] -- PROGRAM [ARG...]"
 
-enum form {
-    FORM_FLAG,
-    FORM_ONE,
-    FORM_DIGEST,
-    FORM_MANY,
-    FORM_PAIRS,
-};
-
-static const struct description {
-    const char *name;
-    enum form form;
-    const char *value, *help;
-} descriptions[OPTION_COUNT] = {
-    [OPTION_BIND] = {"--bind", FORM_PAIRS, "NAME=PATH", "give a file grant its host path"},
-    [OPTION_WITHOUT] = {"--without", FORM_MANY, "GRANT", "leave a grant out"},
-    [OPTION_ENV] = {"--env", FORM_PAIRS, "NAME=VALUE", "set a variable listed under `params`"},
-    [OPTION_LIMIT] = {"--limit", FORM_PAIRS, "NAME=VALUE", "lower a limit, as in time=30s"},
-    [OPTION_SOURCE] = {"--source", FORM_MANY, "DIR", "let the build read this folder too"},
-    [OPTION_DIGEST] = {"--digest", FORM_DIGEST, "DIGEST", "accept only this reviewed image"},
-    [OPTION_TRUST] = {"--trust", FORM_FLAG, "", "allow the network grants without review"},
-    [OPTION_REQUIRE_HARDWARE] = {"--require-hardware", FORM_FLAG, "",
-                                 "refuse a KVM that is not VT-x or SVM"},
-    [OPTION_SECRET] = {"--secret", FORM_PAIRS, "NAME=SOURCE",
-                       "a grant's secret: env:VAR, file:PATH or cmd:PROGRAM"},
-    [OPTION_PROXY] = {"--proxy", FORM_ONE, "URL", "connect through this HTTP proxy"},
-    [OPTION_LOG] = {"--log", FORM_ONE, "FILE", "write the audit log here"},
-    [OPTION_RESULT] = {"--result", FORM_ONE, "FILE", "write how the task ended, as JSON"},
-    [OPTION_RECEIPT] = {"--receipt", FORM_ONE, "FILE", "the signed receipt of the run"},
-    [OPTION_APPROVER] = {"--approver", FORM_ONE, "PROGRAM", "ask this program about each write"},
-    [OPTION_APPROVAL_TIMEOUT] = {"--approval-timeout", FORM_ONE, "TIME",
-                                 "deny a write that waits this long (10m)"},
-    [OPTION_PLAN] = {"--plan", FORM_ONE, "FILE", "record writes here, and send none"},
-    [OPTION_CONTROL] = {"--control", FORM_ONE, "SOCKET", "serve the control protocol here"},
-    [OPTION_WARM] = {"--warm", FORM_FLAG, "", "start from the program's first wait for input"},
-    [OPTION_FROM] = {"--from", FORM_ONE, "CHECKPOINT", "resume a saved checkpoint"},
-    [OPTION_FROM_DIGEST] = {"--from-digest", FORM_DIGEST, "DIGEST",
-                            "accept another user's checkpoint"},
-    [OPTION_TRACE] = {"--trace", FORM_FLAG, "", "print the guest's system calls on stderr"},
-    [OPTION_TIMINGS] = {"--timings", FORM_FLAG, "", "print where the time went, on stderr"},
-    [OPTION_PLAN_DIGEST] = {"--plan-digest", FORM_DIGEST, "DIGEST",
-                            "approve every write of this reviewed plan"},
-    [OPTION_RESEND] = {"--resend", FORM_MANY, "ID", "send a failed or unknown write again"},
-    [OPTION_OUTPUT] = {"--output", FORM_ONE, "IMAGE", "write the image here; also -o"},
-    [OPTION_LOCKED] = {"--locked", FORM_FLAG, "", "fail if a source differs from the lock file"},
-    [OPTION_SPEC] = {"--spec", FORM_ONE, "SPEC", "rebuild from this spec, and compare"},
-    [OPTION_JSON] = {"--json", FORM_FLAG, "", "print JSON"},
-    [OPTION_HEAD] = {"--head", FORM_ONE, "HASH", "the hash that the log must end with"},
-    [OPTION_KEY] = {"--key", FORM_ONE, "JWKS", "check the receipt with these public keys"},
-    [OPTION_HELP] = {"--help", FORM_FLAG, "", "print this help; also -h"},
+const struct option_syntax option_syntax[OPTION_COUNT] = {
+    [OPTION_BIND] = {"--bind", FORM_PAIRS, "NAME=PATH"},
+    [OPTION_WITHOUT] = {"--without", FORM_MANY, "GRANT"},
+    [OPTION_ENV] = {"--env", FORM_PAIRS, "NAME=VALUE"},
+    [OPTION_LIMIT] = {"--limit", FORM_PAIRS, "NAME=VALUE"},
+    [OPTION_SOURCE] = {"--source", FORM_MANY, "DIR"},
+    [OPTION_DIGEST] = {"--digest", FORM_DIGEST, "DIGEST"},
+    [OPTION_TRUST] = {"--trust", FORM_FLAG, ""},
+    [OPTION_REQUIRE_HARDWARE] = {"--require-hardware", FORM_FLAG, ""},
+    [OPTION_SECRET] = {"--secret", FORM_PAIRS, "NAME=SOURCE"},
+    [OPTION_PROXY] = {"--proxy", FORM_ONE, "URL"},
+    [OPTION_LOG] = {"--log", FORM_ONE, "FILE"},
+    [OPTION_RESULT] = {"--result", FORM_ONE, "FILE"},
+    [OPTION_RECEIPT] = {"--receipt", FORM_ONE, "FILE"},
+    [OPTION_APPROVER] = {"--approver", FORM_ONE, "PROGRAM"},
+    [OPTION_APPROVAL_TIMEOUT] = {"--approval-timeout", FORM_ONE, "TIME"},
+    [OPTION_PLAN] = {"--plan", FORM_ONE, "FILE"},
+    [OPTION_CONTROL] = {"--control", FORM_ONE, "SOCKET"},
+    [OPTION_WARM] = {"--warm", FORM_FLAG, ""},
+    [OPTION_FROM] = {"--from", FORM_ONE, "CHECKPOINT"},
+    [OPTION_FROM_DIGEST] = {"--from-digest", FORM_DIGEST, "DIGEST"},
+    [OPTION_TRACE] = {"--trace", FORM_FLAG, ""},
+    [OPTION_TIMINGS] = {"--timings", FORM_FLAG, ""},
+    [OPTION_PLAN_DIGEST] = {"--plan-digest", FORM_DIGEST, "DIGEST"},
+    [OPTION_RESEND] = {"--resend", FORM_MANY, "ID"},
+    [OPTION_OUTPUT] = {"--output", FORM_ONE, "IMAGE"},
+    [OPTION_LOCKED] = {"--locked", FORM_FLAG, ""},
+    [OPTION_SPEC] = {"--spec", FORM_ONE, "SPEC"},
+    [OPTION_JSON] = {"--json", FORM_FLAG, ""},
+    [OPTION_HEAD] = {"--head", FORM_ONE, "HASH"},
+    [OPTION_KEY] = {"--key", FORM_ONE, "JWKS"},
+    [OPTION_HELP] = {"--help", FORM_FLAG, ""},
 };
 
 const struct command run_command = {
@@ -74,11 +55,12 @@ void words_add(struct words *words, const char *word)
     words->items[words->count] = NULL;
 }
 
-static const char *find_pair(const struct words *pairs, const char *name, size_t length)
+const char *pairs_find(const char *const *pairs, size_t count, const char *name)
 {
-    for (size_t i = 0; i < pairs->count; i++)
-        if (strncmp(pairs->items[i], name, length) == 0 && pairs->items[i][length] == '=')
-            return pairs->items[i] + length + 1;
+    size_t length = strcspn(name, "=");
+    for (size_t i = 0; i < count; i++)
+        if (strcspn(pairs[i], "=") == length && memcmp(pairs[i], name, length) == 0)
+            return pairs[i];
     return NULL;
 }
 
@@ -88,14 +70,14 @@ static enum option find_option(const char *word, size_t length)
     if (strcmp(word, "-o") == 0 || strcmp(word, "-h") == 0)
         return word[1] == 'o' ? OPTION_OUTPUT : OPTION_HELP;
     enum option option = 0;
-    while (option < OPTION_COUNT && (strncmp(descriptions[option].name, word, length) != 0 ||
-                                     descriptions[option].name[length]))
+    while (option < OPTION_COUNT && (strncmp(option_syntax[option].name, word, length) != 0 ||
+                                     option_syntax[option].name[length]))
         option++;
     return option;
 }
 
 /* No message repeats a value, which may be a secret typed in the wrong place. */
-static bool check_value(const struct description *option, const struct words *earlier,
+static bool check_value(const struct option_syntax *option, const struct words *earlier,
                         const char *value, struct error *error)
 {
     if (option->form == FORM_FLAG)
@@ -106,7 +88,7 @@ static bool check_value(const struct description *option, const struct words *ea
         size_t length = strcspn(value, "=");
         if (!length || !value[length])
             return fail(error, "%s takes %s", option->name, option->value);
-        return !find_pair(earlier, value, length) ||
+        return !pairs_find(earlier->items, earlier->count, value) ||
                fail(error, "%s %.*s is given twice", option->name, (int)length, value);
     }
     if (option->form == FORM_DIGEST && !digest_parse(value, &(struct digest){0}))
@@ -130,9 +112,9 @@ static bool take_option(struct options *options, char ***cursor, uint64_t allowe
 
     const char *value = word[length] ? word + length + 1 : NULL;
     const char *next = (*cursor)[1];
-    if (!value && descriptions[option].form != FORM_FLAG && next && strncmp(next, "--", 2) != 0)
+    if (!value && option_syntax[option].form != FORM_FLAG && next && strncmp(next, "--", 2) != 0)
         value = *++*cursor;
-    if (!check_value(&descriptions[option], &options->given[option], value, error))
+    if (!check_value(&option_syntax[option], &options->given[option], value, error))
         return false;
     words_add(&options->given[option], value ? value : "");
     return true;
@@ -152,18 +134,7 @@ static bool check_operands(const struct command *command, const struct options *
     return true;
 }
 
-static _Noreturn void exit_with_help(const struct command *command)
-{
-    printf("Usage: cordon %s %s\n\n%s.\n\nOptions:\n", command->name, command->usage,
-           command->summary);
-    for (size_t i = 0; i < OPTION_COUNT; i++)
-        if (command->options >> i & 1 || i == OPTION_HELP)
-            printf("  %s %-*s%s\n", descriptions[i].name, 24 - (int)strlen(descriptions[i].name),
-                   descriptions[i].value, descriptions[i].help);
-    exit(fflush(stdout) == 0 ? EXIT_SUCCESS : STATUS_REFUSED);
-}
-
-bool command_parse(const struct command *command, char **arguments, struct options *options,
+bool options_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error)
 {
     *options = (struct options){0};
@@ -177,8 +148,6 @@ bool command_parse(const struct command *command, char **arguments, struct optio
     }
     while (*arguments && *++arguments)
         words_add(command->takes_rest ? &options->rest : &options->operands, *arguments);
-    if (option_value(options, OPTION_HELP))
-        exit_with_help(command);
     return (valid && check_operands(command, options, error)) ||
            fail(error, "%s; see `cordon %s --help`", error->text, command->name);
 }
@@ -190,7 +159,8 @@ const char *option_value(const struct options *options, enum option option)
 
 const char *option_lookup(const struct options *options, enum option option, const char *name)
 {
-    return find_pair(&options->given[option], name, strlen(name));
+    const char *pair = pairs_find(options->given[option].items, options->given[option].count, name);
+    return pair ? strchr(pair, '=') + 1 : NULL;
 }
 
 bool option_digest(const struct options *options, enum option option, struct digest *digest)

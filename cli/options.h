@@ -1,4 +1,4 @@
-/* The command line after the command's name. One table describes every option of every command. */
+/* The command line after the command's name. */
 #pragma once
 
 #include <stdint.h>
@@ -43,6 +43,21 @@ enum option {
 
 #define OPTION_BIT(name) (1ULL << OPTION_##name)
 
+enum option_form {
+    FORM_FLAG,
+    FORM_ONE,
+    FORM_DIGEST,
+    FORM_MANY,
+    FORM_PAIRS,
+};
+
+/* Of every option of every command. Their help is in cli/commands.c. */
+extern const struct option_syntax {
+    const char *name;
+    enum option_form form;
+    const char *value; /* what messages call it */
+} option_syntax[OPTION_COUNT];
+
 /* Words of the command line. items[count] is NULL, unless items itself is. */
 struct words {
     const char **items;
@@ -50,6 +65,9 @@ struct words {
 };
 
 void words_add(struct words *words, const char *word);
+
+/* The item that has this name, or NULL. Either may be a bare NAME, or NAME=VALUE. */
+const char *pairs_find(const char *const *pairs, size_t count, const char *name);
 
 struct options {
     struct words given[OPTION_COUNT]; /* each option's values, in order; "" for a flag */
@@ -76,9 +94,9 @@ int command_steps(const struct options *options);
  * Parses what follows the command's name: "--name VALUE" and "--name=VALUE", before or after
  * operands. It checks the form of each value: a digest is one, a NAME=VALUE has a name that is
  * given once, and an option that takes one value is not repeated. After a failure the options that
- * were right are still set. With --help it prints the command's help and exits.
+ * were right are still set.
  */
-bool command_parse(const struct command *command, char **arguments, struct options *options,
+bool options_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error);
 
 /* The option's value, or NULL if it was not given. */

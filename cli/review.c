@@ -24,7 +24,7 @@ bool review_load(struct review *review, const char *path, const struct options *
                  struct error *error)
 {
     *review = (struct review){0};
-    if (builder_open_image(path, options, &review->image, error) != 0)
+    if (!builder_open_image(path, options, &review->image, &(int){0}, error))
         return false;
     bool loaded = read_sections(review, error);
     close(review->image.fd);

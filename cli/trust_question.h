@@ -4,10 +4,5 @@
  */
 #pragma once
 
-/*
- * `cordon-build ask-trust DIGEST [GRANT...]` reads the table on stdin, and leaves out the named
- * grants. It exits with 0 only for a yes.
- */
-#define TRUST_QUESTION_COMMAND "ask-trust"
-
+/* For TRUST_QUESTION_COMMAND (cli/builder.h). */
 int trust_question_main(char **arguments);

@@ -1,16 +1,14 @@
 #include "cli/steps/start.h"
 
 #include <fcntl.h>
-#include <fts.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/builder.h"
 #include "policy/keys.h"
-
-#define WARM_CACHE_MAX (4 * GIB)
 
 /* What a guest is built round: a checkpoint suits only a task in which it is the same. */
 static json_t *describe_shape(const struct task *task)
@@ -178,27 +176,6 @@ bool start_task(struct start *start, const int streams[3])
     return task_check_own_file(task, option_value(task->options, OPTION_FROM)) && task_boot(task);
 }
 
-static int by_last_use(const FTSENT **a, const FTSENT **b)
-{
-    time_t first = (*a)->fts_statp->st_atime, second = (*b)->fts_statp->st_atime;
-    return (first < second) - (first > second);
-}
-
-/* Removes the least recently used warm starts, until the rest fit. */
-static void trim_cache(int folder)
-{
-    CLEANUP(free_text) char *path = xasprintf("/proc/self/fd/%d/", folder);
-    FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_last_use);
-    if (!walk)
-        return;
-    uint64_t total = 0;
-    for (const FTSENT *entry; (entry = fts_read(walk));)
-        if (entry->fts_info == FTS_F && entry->fts_namelen == WARM_NAME_SIZE &&
-            (total += (uint64_t)entry->fts_statp->st_size) >= WARM_CACHE_MAX)
-            unlinkat(folder, entry->fts_name, 0);
-    fts_close(walk);
-}
-
 int start_finish(struct start *start)
 {
     struct task *task = start->task;
@@ -209,7 +186,9 @@ int start_finish(struct start *start)
         !start_save(start, NULL, &start->warm, start->warm_name, &(struct digest){0}))
         notice_say("no warm start is kept: %s", task->error.text);
     mark_used(start->warm.fd, 0);
-    trim_cache(start->warm.folder);
+    const char *argv[] = {"cordon-build", WARM_TRIM_COMMAND, NULL};
+    if (!builder_run(argv, start->warm.folder, -1, "cordon-build failed", &task->error))
+        notice_say("old warm starts are not removed: %s", task->error.text);
     draft_close(&start->warm);
     return status;
 }

@@ -1,4 +1,4 @@
-/* `cordon warm list|prune`. */
+/* `cordon warm list|prune`, and keeping the cache within its size. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,6 +13,8 @@
 #include "cli/commands.h"
 #include "cli/steps/start.h"
 #include "policy/keys.h"
+
+#define WARM_CACHE_MAX (4 * GIB)
 
 struct warm_entry {
     char name[WARM_NAME_SIZE + 1];
@@ -92,4 +94,16 @@ int command_warm(const struct options *options)
     if (prunes && count > 0)
         say("those warm starts could not be removed");
     return fflush(stdout) != 0 || (prunes && count > 0) ? STATUS_REFUSED : 0;
+}
+
+int warm_trim_main(void)
+{
+    struct warm_entry *entries;
+    size_t count = warm_list(STDIN_FILENO, false, &entries);
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((total += (uint64_t)entries[i].file.st_size) >= WARM_CACHE_MAX)
+            unlinkat(STDIN_FILENO, entries[i].name, 0);
+    free(entries);
+    return 0;
 }

@@ -52,6 +52,7 @@ void approvals_forget(struct held_write *write)
     *link_to(task, write->id) = write->next;
     if (write->asked && write->approver->withdraw)
         write->approver->withdraw(write);
+    job_stop(&write->program);
     network_hang_up(task, write);
     json_decref(write->facts);
     close(write->body);
@@ -139,12 +140,7 @@ static void run_program(struct held_write *write)
     }
 }
 
-static void stop_program(struct held_write *write)
-{
-    job_stop(&write->program);
-}
-
-static const struct approver program_approver = {"program", true, run_program, stop_program};
+static const struct approver program_approver = {"program", true, run_program, NULL};
 
 static const struct approver *choose_approver(const struct task *task)
 {

@@ -238,20 +238,6 @@ static void sweep(const struct sockaddr_un *address)
 }
 
 /* It gets its name only once it listens, so a client that sees the name can connect. */
-static bool publish(int fd, const struct sockaddr_un *draft, const char *path, struct error *error)
-{
-    mode_t usual = umask(0177);
-    bool bound = fd >= 0 && bind(fd, (const struct sockaddr *)draft, sizeof *draft) == 0;
-    umask(usual);
-    bool published =
-        (bound && listen(fd, CONTROL_CLIENTS_MAX) == 0 && link(draft->sun_path, path) == 0) ||
-        (errno == EEXIST ? fail(error, "--control: %s is in use, or is not a socket", path)
-                         : fail_errno(error, "--control: cannot listen on %s", path));
-    if (bound)
-        unlink(draft->sun_path);
-    return published;
-}
-
 bool control_listen(struct task *task)
 {
     const char *path = option_value(task->options, OPTION_CONTROL);
@@ -267,8 +253,16 @@ bool control_listen(struct task *task)
     sweep(&address);
     sweep(&draft);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
-    if (!publish(fd, &draft, path, &task->error))
-        return false;
+    mode_t usual = umask(0177);
+    bool bound = fd >= 0 && bind(fd, (const struct sockaddr *)&draft, sizeof draft) == 0;
+    umask(usual);
+    bool named = bound && listen(fd, CONTROL_CLIENTS_MAX) == 0 && link(draft.sun_path, path) == 0;
+    if (bound)
+        unlink(draft.sun_path); /* it succeeds, and so leaves errno */
+    if (!named && errno == EEXIST)
+        return fail(&task->error, "--control: %s is in use, or is not a socket", path);
+    if (!named)
+        return fail_errno(&task->error, "--control: cannot listen on %s", path);
     task->control.path = path;
     loop_watch(&task->loop, &task->control.listener, fd, POLLIN, accept_client, task);
     return true;

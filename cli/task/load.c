@@ -10,7 +10,6 @@
 #include "base/path.h"
 #include "cli/builder.h"
 #include "cli/task/task.h"
-#include "cli/trust_question.h"
 #include "vmm/backend.h"
 
 static bool check_backend(struct task *task)
@@ -35,25 +34,15 @@ static bool is_host_program(const char *name)
 static bool open_image(struct task *task)
 {
     const char *path = task->options->operands.count ? task->options->operands.items[0] : NULL;
-    int status = builder_open_image(path, task->options, &task->image, &task->error);
+    int status = STATUS_REFUSED;
+    if (builder_open_image(path, task->options, &task->image, &status, &task->error))
+        return true;
     if (status == STATUS_MISSING || status == STATUS_CANNOT_RUN)
         task_end(task, (struct ending){status == STATUS_MISSING ? "missing" : "cannot_run", status,
                                        NULL, task->error});
-    if (status == STATUS_REFUSED && path && is_host_program(path))
-        return fail(&task->error, "%s; a program goes after --, as in `cordon run -- %s`",
-                    task->error.text, path);
-    return status == 0;
-}
-
-static bool read_table(struct task *task)
-{
-    struct buffer *text = &task->encoded;
-    struct table table;
-    if (!image_read_section(&task->image, IMAGE_TABLE, text, &task->error) ||
-        !table_decode(text->data, text->size, &table, &task->error))
-        return false;
-    task->table = table;
-    return true;
+    return path && is_host_program(path) &&
+           fail(&task->error, "%s; a program goes after --, as in `cordon run -- %s`",
+                task->error.text, path);
 }
 
 static bool narrow_table(struct task *task)
@@ -77,27 +66,17 @@ static bool narrow_table(struct task *task)
     return true;
 }
 
-/* Whether the list has this name, alone or as NAME=VALUE. `pair` is NAME=VALUE. */
-static bool has_name(const char *const *list, size_t count, const char *pair)
-{
-    size_t length = strcspn(pair, "=");
-    for (size_t i = 0; i < count; i++)
-        if (strcspn(list[i], "=") == length && memcmp(list[i], pair, length) == 0)
-            return true;
-    return false;
-}
-
 static bool make_environment(struct task *task)
 {
     const struct table *table = &task->table;
     const struct words *given = &task->options->given[OPTION_ENV];
     for (size_t i = 0; i < table->env.count; i++)
-        if (!has_name(given->items, given->count, table->env.items[i]))
+        if (!pairs_find(given->items, given->count, table->env.items[i]))
             words_add(&task->env, table->env.items[i]);
     for (size_t i = 0; i < given->count; i++) {
         const char *pair = given->items[i];
         int length = (int)strcspn(pair, "=");
-        if (!has_name(table->params.items, table->params.count, pair))
+        if (!pairs_find(table->params.items, table->params.count, pair))
             return fail(&task->error,
                         "--env %.*s: the spec does not allow it; add `params: [%.*s]`", length,
                         pair, length, pair);
@@ -110,7 +89,8 @@ bool task_load(struct task *task)
 {
     const struct options *options = task->options;
     if (!check_backend(task) || !open_image(task) || !result_lap(task, "image") ||
-        !read_table(task))
+        !image_read_section(&task->image, IMAGE_TABLE, &task->encoded, &task->error) ||
+        !table_decode(task->encoded.data, task->encoded.size, &task->table, &task->error))
         return false;
     words_add(&task->args, task->table.program);
     for (size_t i = 0; i < task->table.args.count; i++)
@@ -138,11 +118,7 @@ bool task_check_trust(struct task *task)
         if (task->without >> i & 1)
             argv[count++] = task->table.grants[i].name;
     CLEANUP(close_fd) int table = memory_file("table", task->encoded.data, task->encoded.size);
-    struct spawn spawn = {NULL, argv, (int[]){table, -1, STDERR_FILENO}, 3, NULL};
-    struct process question;
-    return process_spawn(&question, &spawn, &task->error) &&
-           (process_wait(&question) == 0 ||
-            fail(&task->error, "the network grants were not allowed"));
+    return builder_run(argv, table, -1, "the network grants were not allowed", &task->error);
 }
 
 bool task_check_own_file(struct task *task, const char *path)

@@ -269,7 +269,7 @@ static int launch(struct input input)
     }
     struct options options;
     struct error error;
-    REQUIRE(command_parse(mode & MODE_RUN ? &run_command : &steps_command, (char **)words.items,
+    REQUIRE(options_parse(mode & MODE_RUN ? &run_command : &steps_command, (char **)words.items,
                           &options, &error));
 
     int requests[2];

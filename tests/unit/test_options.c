@@ -8,8 +8,7 @@ static struct error error;
 
 static bool parse(const char *const *words)
 {
-    const struct command *command = command_find(words[0]) ?: &run_command;
-    return command_parse(command, (char **)words + 1, &options, &error);
+    return command_parse(command_find(words[0]), (char **)words + 1, &options, &error);
 }
 
 START_TEST(options_go_on_either_side_and_end_at_the_dashes)

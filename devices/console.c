@@ -1,26 +1,80 @@
 #include "devices/console.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/time.h>
 
 #include "base/io.h"
-#include "devices/stream.h"
 #include "guest/abi/machine.h"
+
+#define GUARD_US 1000
+
+/*
+ * How to read or write a stream without waiting. Its flags belong to whoever shares it too, so
+ * O_NONBLOCK is not ours to set.
+ */
+enum stream_method {
+    STREAM_UNKNOWN,
+    STREAM_FILE,    /* never waits for another process */
+    STREAM_NOWAIT,  /* takes RWF_NOWAIT: a socket, or on recent kernels a pipe */
+    STREAM_GUARDED, /* anything else: poll first, and have SIGALRM cut a wait short */
+};
 
 struct console {
     struct virtio virtio;
-    enum stream_method input, output;
+    enum stream_method methods[VIRTIO_QUEUES_MAX];
     uint64_t output_limit;
     struct buffer *transcript;
 };
 
+static ssize_t transfer(int fd, const struct span *span, bool writing, int flags)
+{
+    ssize_t moved = (writing ? pwritev2 : preadv2)(fd, span->pieces, span->count, -1, flags);
+    if (moved < 0 && errno == EINTR)
+        errno = EAGAIN;
+    return moved;
+}
+
+static ssize_t transfer_guarded(int fd, const struct span *span, bool writing)
+{
+    struct pollfd wanted = {.fd = fd, .events = writing ? POLLOUT : POLLIN};
+    if (ppoll(&wanted, 1, &(struct timespec){0}, NULL) <= 0) {
+        errno = EAGAIN;
+        return -1;
+    }
+    /* It repeats, in case the first signal comes before the call. */
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, GUARD_US}, {0, GUARD_US}}, NULL);
+    ssize_t moved = transfer(fd, span, writing, 0);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL); /* cannot fail, so errno stays */
+    return moved;
+}
+
+/* As readv or writev, with EAGAIN for "not now". SIGALRM needs a handler without SA_RESTART. */
+static ssize_t move(struct virtio *device, unsigned queue, const struct span *span)
+{
+    enum stream_method *method = &((struct console *)device)->methods[queue];
+    int fd = device->fds[queue];
+    if (*method == STREAM_UNKNOWN) {
+        mode_t mode = file_status(fd).st_mode;
+        *method = S_ISREG(mode) || S_ISBLK(mode) ? STREAM_FILE : STREAM_NOWAIT;
+    }
+    if (*method != STREAM_GUARDED) {
+        ssize_t moved =
+            transfer(fd, span, queue == VIRTIO_TRANSMIT, *method == STREAM_NOWAIT ? RWF_NOWAIT : 0);
+        if (moved >= 0 || errno != EOPNOTSUPP)
+            return moved;
+        *method = STREAM_GUARDED;
+    }
+    return transfer_guarded(fd, span, queue == VIRTIO_TRANSMIT);
+}
+
 static bool receive(struct virtio *device, struct virtq_chain *chain)
 {
-    struct console *console = (struct console *)device;
     if (chain->readable.size > 0 || chain->writable.size == 0)
         return outcome_crash(device->outcome, "a console's receive buffer is not writable");
-    int fd = device->fds[VIRTIO_RECEIVE];
-    ssize_t size = fd < 0 ? 0 : stream_transfer(fd, &console->input, &chain->writable, false);
+    ssize_t size =
+        device->fds[VIRTIO_RECEIVE] < 0 ? 0 : move(device, VIRTIO_RECEIVE, &chain->writable);
     if (size < 0 && errno == EAGAIN)
         return false;
     /* A terminal that has hung up, or a stdin that is open only for writing, has no more input. */
@@ -71,7 +125,7 @@ static bool transmit(struct virtio *device, struct virtq_chain *chain)
     bool too_much = rest->size > output_room(console);
     span_truncate(rest, output_room(console));
     while (rest->size > 0) {
-        ssize_t size = stream_transfer(device->fds[VIRTIO_TRANSMIT], &console->output, rest, true);
+        ssize_t size = move(device, VIRTIO_TRANSMIT, rest);
         if (size < 0)
             return write_failed(device);
         pass_over(console, rest, (uint64_t)size);
@@ -79,7 +133,7 @@ static bool transmit(struct virtio *device, struct virtq_chain *chain)
         chain->moved += (uint64_t)size;
         if (console->output_limit != CONSOLE_NO_LIMIT)
             device->outcome->output_bytes += (uint64_t)size;
-        if (rest->size > 0 && console->output != STREAM_FILE)
+        if (rest->size > 0 && console->methods[VIRTIO_TRANSMIT] != STREAM_FILE)
             return false;
     }
     if (too_much)

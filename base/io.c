@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/alloc.h"
 
 /* Adds one call's result to *done. False if the transfer cannot go on. */
 static bool advance(ssize_t result, size_t *done)
@@ -95,4 +98,22 @@ void close_fd(int *fd)
         close(*fd);
     *fd = -1;
     errno = cause;
+}
+
+bool path_is_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return length == 1 ||
+           (strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/'));
+}
+
+bool make_folders(const char *path, mode_t mode)
+{
+    CLEANUP(free_text) char *copy = xstrdup(path);
+    for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(copy, mode); /* a failure that matters shows below */
+        *slash = '/';
+    }
+    return mkdir(path, mode) == 0 || errno == EEXIST;
 }

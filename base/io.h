@@ -1,4 +1,4 @@
-/* Whole reads and writes. Each retries after a signal, and on failure leaves the cause in errno. */
+/* Files and their paths. Reads and writes are whole, and a failure leaves its cause in errno. */
 #pragma once
 
 #include <stdbool.h>
@@ -28,3 +28,9 @@ struct stat file_status(int fd);
 
 /* Closes the descriptor unless it is -1, and sets it to -1. It keeps errno, and suits CLEANUP. */
 void close_fd(int *fd);
+
+/* Whether `path` is `folder` or lies under it. Both are absolute, with no links or dot segments. */
+bool path_is_within(const char *path, const char *folder);
+
+/* Makes a folder and its missing parents. True if the name exists afterwards; else sets errno. */
+bool make_folders(const char *path, mode_t mode);

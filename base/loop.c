@@ -2,18 +2,13 @@
 
 #include "base/alloc.h"
 
-void loop_add(struct loop *loop, struct watch *watch)
-{
-    loop->watches = xreallocarray(loop->watches, loop->count + 1, sizeof(struct watch *));
-    loop->polled = xreallocarray(loop->polled, loop->count + 1, sizeof *loop->polled);
-    loop->watches[loop->count++] = watch;
-}
-
 void loop_watch(struct loop *loop, struct watch *watch, int fd, short events,
                 void (*ready)(void *context), void *context)
 {
     *watch = (struct watch){fd, events, .ready = ready, .context = context};
-    loop_add(loop, watch);
+    loop->watches = xreallocarray(loop->watches, loop->count + 1, sizeof(struct watch *));
+    loop->polled = xreallocarray(loop->polled, loop->count + 1, sizeof *loop->polled);
+    loop->watches[loop->count++] = watch;
 }
 
 /* Leaves a hole, so that a turn in progress keeps its place. */

@@ -30,7 +30,6 @@ struct loop {
 /* Deadlines are in nanoseconds, on this clock. */
 #define loop_now() clock_ns(CLOCK_MONOTONIC)
 
-void loop_add(struct loop *loop, struct watch *watch);
 /* Sets the watch up, with no deadline, and adds it. */
 void loop_watch(struct loop *loop, struct watch *watch, int fd, short events,
                 void (*ready)(void *context), void *context);

@@ -12,9 +12,11 @@
 
 static const char prefix[] = "sha256:";
 
-void sha256_begin(struct sha256 *hash)
+struct sha256 sha256_begin(void)
 {
-    SHA256_Init(&hash->context);
+    struct sha256 hash;
+    SHA256_Init(&hash.context);
+    return hash;
 }
 
 void sha256_add(struct sha256 *hash, const void *bytes, size_t size)
@@ -31,8 +33,7 @@ struct digest sha256_end(struct sha256 *hash)
 
 struct digest sha256_of(const void *bytes, size_t size)
 {
-    struct sha256 hash;
-    sha256_begin(&hash);
+    struct sha256 hash = sha256_begin();
     sha256_add(&hash, bytes, size);
     return sha256_end(&hash);
 }

@@ -17,7 +17,7 @@ struct sha256 {
     SHA256_CTX context;
 };
 
-void sha256_begin(struct sha256 *hash);
+struct sha256 sha256_begin(void);
 void sha256_add(struct sha256 *hash, const void *bytes, size_t size);
 struct digest sha256_end(struct sha256 *hash);
 struct digest sha256_of(const void *bytes, size_t size);

@@ -116,6 +116,12 @@ void commands_print_help(void)
          "See also `cordon COMMAND --help` and `cordon --version`.");
 }
 
+const char *option_lookup(const struct options *options, enum option option, const char *name)
+{
+    const char *pair = pairs_find(options->given[option].items, options->given[option].count, name);
+    return pair ? strchr(pair, '=') + 1 : NULL;
+}
+
 void options_free(struct options *options)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++)

@@ -10,6 +10,9 @@ const struct command *command_find(const char *name);
 bool command_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error);
 
+/* The VALUE of the option's NAME=VALUE with this name, or NULL. */
+const char *option_lookup(const struct options *options, enum option option, const char *name);
+
 void commands_print_help(void);
 void options_free(struct options *options);
 

@@ -157,12 +157,6 @@ const char *option_value(const struct options *options, enum option option)
     return options->given[option].count ? options->given[option].items[0] : NULL;
 }
 
-const char *option_lookup(const struct options *options, enum option option, const char *name)
-{
-    const char *pair = pairs_find(options->given[option].items, options->given[option].count, name);
-    return pair ? strchr(pair, '=') + 1 : NULL;
-}
-
 bool option_digest(const struct options *options, enum option option, struct digest *digest)
 {
     const char *text = option_value(options, option);

@@ -101,7 +101,5 @@ bool options_parse(const struct command *command, char **arguments, struct optio
 
 /* The option's value, or NULL if it was not given. */
 const char *option_value(const struct options *options, enum option option);
-/* The VALUE of the option's NAME=VALUE with this name, or NULL. */
-const char *option_lookup(const struct options *options, enum option option, const char *name);
 /* False if the option was not given. */
 bool option_digest(const struct options *options, enum option option, struct digest *digest);

@@ -77,8 +77,7 @@ static void hash_side_by_side(const char *blocks, size_t count, struct digest *o
     static const uint8_t padding[SHA256_CBLOCK] = {0x80, [62] = IMAGE_BLOCK_SIZE * 8 >> 8};
     struct lane data[LANES] = {0}, ends[LANES] = {0};
     _Alignas(32) uint32_t state[8][LANES] = {0};
-    struct sha256 fresh;
-    sha256_begin(&fresh);
+    struct sha256 fresh = sha256_begin();
     for (size_t i = 0; i < count; i++) {
         data[i] = (struct lane){blocks + i * IMAGE_BLOCK_SIZE, IMAGE_BLOCK_SIZE / SHA256_CBLOCK};
         ends[i] = (struct lane){padding, 1};

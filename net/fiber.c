@@ -64,14 +64,14 @@ struct fiber *fiber_start(fiber_main *run, void *argument, struct fiber **handle
 {
     struct fiber *fiber = spare ?: xcalloc(1, sizeof *fiber);
     spare = fiber->next_spare;
-    *fiber = (struct fiber){.watch = {-1, 0, AT_ONCE, resume, fiber, 0},
-                            .stack = fiber->stack ?: map_stack()};
+    *fiber = (struct fiber){.stack = fiber->stack ?: map_stack()};
     getcontext(&fiber->context);
     fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_SIZE};
     fiber->context.uc_link = &scheduler.context;
     /* glibc passes whole pointers here. */
     makecontext(&fiber->context, (void (*)(void))live, 4, run, argument, handle, running);
-    loop_add(&loop, &fiber->watch);
+    loop_watch(&loop, &fiber->watch, -1, 0, resume, fiber);
+    fiber->watch.deadline = AT_ONCE;
     if (handle)
         *handle = fiber;
     return fiber;

@@ -1,7 +1,7 @@
 /* Decodes one grant of the capability table. */
 #include <string.h>
 
-#include "base/path.h"
+#include "base/io.h"
 #include "policy/address.h"
 #include "policy/decode.h"
 #include "policy/host.h"

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/path.h"
+#include "base/io.h"
 
 /* A key's file is this, and then the key. */
 static const char key_magic[16] = "cordon key 1\n";

@@ -31,8 +31,7 @@ struct entry {
 static void make_key(const struct recipe *recipe, const char *builder, struct entry *entry)
 {
     const char *words[] = {builder, recipe->folder, recipe->name ? basename(recipe->name) : ""};
-    struct sha256 hash;
-    sha256_begin(&hash);
+    struct sha256 hash = sha256_begin();
     sha256_add(&hash, &recipe->source_count, sizeof recipe->source_count);
     for (size_t i = 0; i < ARRAY_COUNT(words); i++)
         sha256_add(&hash, words[i], strlen(words[i]) + 1);

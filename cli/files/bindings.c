@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "base/json.h"
-#include "base/path.h"
 #include "cli/files/files.h"
 
 /* The path that `path` will have, without links, once its missing folders are made. */

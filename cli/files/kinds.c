@@ -13,7 +13,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/path.h"
+#include "base/io.h"
 #include "cli/files/folder.h"
 #include "cli/files/unpack.h"
 #include "guest/abi/erofs.h"

@@ -71,8 +71,7 @@ static bool copy_data(struct packer *packer, int fd, off_t size, struct tree_nod
 {
     if (size < 0)
         return fail_to_read(packer);
-    struct sha256 hash;
-    sha256_begin(&hash);
+    struct sha256 hash = sha256_begin();
     for (uint64_t done = 0; done < (uint64_t)size; done += CHUNK_SIZE) {
         size_t piece = MIN((uint64_t)size - done, CHUNK_SIZE);
         if (!pread_exactly(fd, packer->chunk, piece, done))
@@ -183,8 +182,8 @@ static bool pack_root(struct packer *packer, int fd)
         return fail_to_read(packer);
     root->mtime = status.st_mtim;
     root->mode = (S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG) | (status.st_mode & 0777);
-    sha256_begin(&packer->files);
-    sha256_begin(&packer->links);
+    packer->files = sha256_begin();
+    packer->links = sha256_begin();
     /* A block device has no st_size. */
     bool packed = S_ISDIR(root->mode)
                       ? pack_folder(packer, fd, root, 0)

@@ -86,8 +86,7 @@ bool plan_record_start(struct task *task)
     if (!claim_file(fd, path, &task->error))
         return false;
     task->plan = xcalloc(1, sizeof *task->plan);
-    *task->plan = (struct plan_recorder){.path = path, .fd = fd};
-    sha256_begin(&task->plan->hash);
+    *task->plan = (struct plan_recorder){.path = path, .fd = fd, .hash = sha256_begin()};
     task->approvals.only = &planner;
     CLEANUP(buffer_free) struct buffer line = {0};
     buffer_printf(&line, PLAN_START "%d,\"image\":\"%s\",\"task\":\"%s\"}\n", PLAN_VERSION,

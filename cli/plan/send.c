@@ -130,8 +130,8 @@ void send_write(struct task *task, const json_t *write, struct answer *answer)
         buffer_printf(&answer->text, "cannot make a socket: %s", strerror(errno));
         return;
     }
-    struct client client = {.task = task, .watch.fd = ends[0]};
-    loop_add(&task->loop, &client.watch);
+    struct client client = {.task = task};
+    loop_watch(&task->loop, &client.watch, ends[0], 0, NULL, NULL);
     const char *target;
     if (fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
         open_exchange(&client, &ends[1], json_get_text(write, "url"), &target)) {

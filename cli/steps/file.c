@@ -18,8 +18,7 @@ static struct digest hash_after_key(const struct key *key, uint8_t pad, const vo
     uint8_t block[SHA256_CBLOCK];
     for (size_t i = 0; i < sizeof block; i++)
         block[i] = pad ^ (i < sizeof key->bytes ? key->bytes[i] : 0);
-    struct sha256 hash;
-    sha256_begin(&hash);
+    struct sha256 hash = sha256_begin();
     sha256_add(&hash, block, sizeof block);
     sha256_add(&hash, bytes, size);
     return sha256_end(&hash);

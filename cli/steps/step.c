@@ -100,8 +100,8 @@ bool step_prepare(struct steps *steps)
         loop_watch(loop, &streams->pipes[i], ends[!is_output], is_output ? POLLIN : 0,
                    is_output ? gather : feed, streams);
     }
-    loop_add(loop, &steps->timeout);
-    loop_add(loop, &steps->linger);
+    loop_watch(loop, &steps->timeout, -1, 0, NULL, NULL);
+    loop_watch(loop, &steps->linger, -1, 0, NULL, NULL);
     return true;
 }
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/path.h"
+#include "base/io.h"
 #include "cli/builder.h"
 #include "cli/task/task.h"
 #include "vmm/backend.h"

@@ -125,16 +125,16 @@ static bool open_source(struct secret *secret, struct error *error)
     return accept_text(secret, &secret->value);
 }
 
-static bool open_secret(struct task *task, const struct grant *grant)
+/* `pair` is the grant's --secret, or NULL. */
+static bool open_secret(struct task *task, const struct grant *grant, const char *pair)
 {
-    const char *source = option_lookup(task->options, OPTION_SECRET, grant->name);
-    if (!source)
+    if (!pair)
         return fail(&task->error,
                     "the grant %s needs a secret: give --secret %s=env:VAR, file:PATH or "
                     "cmd:PROGRAM, or leave it out with --without %s",
                     grant->name, grant->name, grant->name);
     struct secret *secret = xcalloc(1, sizeof *secret);
-    *secret = (struct secret){task->secrets, task, grant, .source = source};
+    *secret = (struct secret){task->secrets, task, grant, .source = strchr(pair, '=') + 1};
     task->secrets = secret;
     return open_source(secret, &task->error) || blame(secret);
 }
@@ -182,7 +182,8 @@ bool secrets_open(struct task *task)
             return false;
     for (size_t i = 0; i < task->table.grant_count; i++) {
         const struct grant *grant = &task->table.grants[i];
-        if (task->networked >> i & 1 && grant_needs_secret(grant) && !open_secret(task, grant))
+        if (task->networked >> i & 1 && grant_needs_secret(grant) &&
+            !open_secret(task, grant, pairs_find(given->items, given->count, grant->name)))
             return false;
     }
     for (size_t i = 0; i < given->count; i++)

@@ -9,7 +9,6 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "base/path.h"
 
 #define CONFIG_SIZE_MAX   (16 * MIB)
 #define NUMBER_MAX        (1ULL << 53)

@@ -17,7 +17,6 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "clients/oci/report.h"
 

@@ -13,7 +13,6 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "base/path.h"
 #include "base/process.h"
 #include "clients/oci/rights.h"
 #include "clients/oci/rootfs.h"

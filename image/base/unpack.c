@@ -243,7 +243,7 @@ bool unpack_tar(struct unpacker *unpacker, const struct extent *archive, struct 
     reader->lower = lower;
     reader->inflater = archive_read_new();
     reader->tar = archive_read_new();
-    sha256_begin(&reader->hash);
+    reader->hash = sha256_begin();
     bool ok = reader->inflater && reader->tar ? open_reader(reader) && read_entries(reader)
                                               : fail(unpacker->error, "out of memory");
     if (digest)

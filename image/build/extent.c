@@ -17,8 +17,7 @@ bool extent_digest(const struct extent *extent, extent_sink *sink, void *context
                    struct digest *digest, struct error *error)
 {
     char *piece = xreallocarray(NULL, PIECE_SIZE, 1);
-    struct sha256 hash;
-    sha256_begin(&hash);
+    struct sha256 hash = sha256_begin();
     bool ok = true;
     for (uint64_t done = 0; ok && done < extent->size; done += PIECE_SIZE) {
         size_t size = MIN(PIECE_SIZE, extent->size - done);

@@ -13,7 +13,6 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/path.h"
 
 /* Two changes this close together may get the same time: a clock tick, with room to spare. */
 #define FINE_TICK_NS   (20 * NS_PER_MS)

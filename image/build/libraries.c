@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/path.h"
+#include "base/io.h"
 #include "image/build/loader.h"
 
 #define OBJECTS_MAX 4096 /* loaded into one process */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/path.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "image/build/runtimes.h"
 

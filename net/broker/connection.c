@@ -113,12 +113,11 @@ static void serve(struct broker *broker, int client, struct endpoint endpoint)
         .route = route,
         .endpoint = endpoint,
         .authority = authority,
-        .hangup = {client, POLLHUP, 0, client_hung_up, &connection, 0},
         .client.fd = client,
     };
     broker->connection_count++;
     LIST_INSERT_HEAD(&broker->connections, &connection, peers);
-    loop_add(fiber_loop(), &connection.hangup);
+    loop_watch(fiber_loop(), &connection.hangup, client, POLLHUP, client_hung_up, &connection);
     if (endpoint.scheme == SCHEME_TCP)
         with_request(&connection, route ? serve_tcp : deny_unknown);
     else

@@ -18,8 +18,7 @@ static struct digest_text digest_request(const struct request *request)
     head.length = (int64_t)request->body.size;
     buffer_printf(&text, "%s %s\r\n", head.method, request->url.data);
     head_write_fields(&head, &text);
-    struct sha256 hash;
-    sha256_begin(&hash);
+    struct sha256 hash = sha256_begin();
     sha256_add(&hash, text.data, text.size);
     sha256_add(&hash, request->body.data, request->body.size);
     struct digest digest = sha256_end(&hash);

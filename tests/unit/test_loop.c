@@ -13,18 +13,18 @@ static void count(void *watch)
     *(((struct watch *)watch)->happened ? &reads : &deadlines) += 1;
 }
 
-static struct watch always_ready(void (*ready)(void *), void *context)
+static void add_always_ready(struct watch *watch, void (*ready)(void *), void *context)
 {
-    return (struct watch){open("/dev/zero", O_RDONLY), POLLIN, .ready = ready, .context = context};
+    loop_watch(&loop, watch, open("/dev/zero", O_RDONLY), POLLIN, ready, context);
 }
 
 START_TEST(a_deadline_fires_once_and_never_early)
 {
     uint64_t due = loop_now() + 5 * NS_PER_MS;
-    struct watch watch = always_ready(count, &watch);
+    struct watch watch;
+    add_always_ready(&watch, count, &watch);
     watch.events = _i ? POLLIN : 0;
     watch.deadline = due;
-    loop_add(&loop, &watch);
     while (!deadlines)
         loop_turn(&loop);
     ck_assert_uint_ge(loop_now(), due);
@@ -39,19 +39,18 @@ static void remove_and_crowd(void *victim)
     loop_remove(&loop, victim);
     free(victim);
     for (size_t i = 0; i < sizeof crowd / sizeof *crowd; i++) {
-        crowd[i] = (struct watch){.deadline = 1, .ready = count, .context = &crowd[i]};
-        loop_add(&loop, &crowd[i]);
+        loop_watch(&loop, &crowd[i], -1, 0, count, &crowd[i]);
+        crowd[i].deadline = 1;
     }
 }
 
 START_TEST(a_callback_may_add_and_remove)
 {
     struct watch *victim = malloc(sizeof *victim);
-    struct watch first = always_ready(remove_and_crowd, victim), last = always_ready(count, &last);
-    *victim = always_ready(count, victim);
-    loop_add(&loop, &first);
-    loop_add(&loop, victim);
-    loop_add(&loop, &last);
+    struct watch first, last;
+    add_always_ready(&first, remove_and_crowd, victim);
+    add_always_ready(victim, count, victim);
+    add_always_ready(&last, count, &last);
     loop_turn(&loop);
     ck_assert(reads == 1 && deadlines == 0);
     first.events = 0;
@@ -67,9 +66,9 @@ static void silence(void *other)
 
 START_TEST(a_watch_that_was_just_turned_off_is_not_called)
 {
-    struct watch second = always_ready(count, &second), first = always_ready(silence, &second);
-    loop_add(&loop, &first);
-    loop_add(&loop, &second);
+    struct watch first, second;
+    add_always_ready(&first, silence, &second);
+    add_always_ready(&second, count, &second);
     loop_turn(&loop);
     ck_assert_int_eq(reads, 0);
 }

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "base/path.h"
 #include "cli/files/folder.h"
 #include "cli/files/unpack.h"
 #include "guest/abi/export.h"

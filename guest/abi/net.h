@@ -23,8 +23,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 /* Locally administered. */
 #define NET_GUEST_MAC   "\x02\x00\x00\x00\x00\x02"
 #define NET_GATEWAY_MAC "\x02\x00\x00\x00\x00\x01"
@@ -32,12 +30,10 @@
 /* In host order. 198.18.0.0/15 is set aside for test networks (RFC 2544), so no server has it. */
 #define NET_GATEWAY_ADDRESS 0xc6120001 /* 198.18.0.1, also the name server */
 #define NET_GUEST_ADDRESS   0xc6120002 /* 198.18.0.2 */
-#define NET_PREFIX_LENGTH   24
 #define NET_NAMES_BASE      0xc6130001 /* 198.19.0.1 */
 #define NET_NAMES_MAX       4096       /* past this many, a query for another name fails */
 
-#define NET_NAME_SERVER "198.18.0.1"
-#define NET_DNS_PORT    53
+#define NET_DNS_PORT 53
 
 #define NET_PROTOCOL_RESTART 253 /* an IP protocol number for private use (RFC 3692) */
 
@@ -45,41 +41,3 @@
 #define NET_FRAME_MAX    (14 + NET_MTU)
 #define NET_TCP_MSS      (NET_MTU - 40)
 #define NET_WINDOW_SHIFT 7
-
-/* The headers, in network order. Options, if there are any, follow each. */
-
-struct __attribute__((packed)) net_ethernet {
-    uint8_t destination[6], source[6];
-    uint16_t type;
-};
-
-#define NET_IP_PLAIN         0x45 /* version 4, five words */
-#define NET_IP_FRAGMENT_BITS 0x3fff
-
-/* RFC 791 */
-struct __attribute__((packed)) net_ip {
-    uint8_t version_and_words, service;
-    uint16_t size, id, fragment;
-    uint8_t ttl, protocol;
-    uint16_t checksum;
-    uint32_t source, destination;
-};
-
-/* RFC 768 */
-struct __attribute__((packed)) net_udp {
-    uint16_t source, destination, size, checksum;
-};
-
-#define NET_TCP_PLAIN 0x50 /* five words */
-#define NET_TCP_FIN   0x01
-#define NET_TCP_SYN   0x02
-#define NET_TCP_RST   0x04
-#define NET_TCP_ACK   0x10
-
-/* RFC 9293 */
-struct __attribute__((packed)) net_tcp {
-    uint16_t source, destination;
-    uint32_t sequence, acknowledged;
-    uint8_t words, flags; /* the header's length is in the high half of `words` */
-    uint16_t window, checksum, urgent;
-};

@@ -1,8 +1,8 @@
 /* AF_INET and AF_INET6. Every address is held as IPv6, with IPv4 in its mapped form. */
 #pragma once
 
-#include "guest/abi/net.h"
 #include "guest/net/socket.h"
+#include "guest/net/wire.h"
 
 #define LOOPBACK_INDEX 1
 #define LINK_INDEX     2

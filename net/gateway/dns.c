@@ -4,6 +4,7 @@
 #include <arpa/nameser.h> /* after base/macros.h, whose MIN and MAX it would clash with */
 #include <ctype.h>
 #include <netinet/in.h>
+#include <netinet/udp.h>
 
 #include "base/alloc.h"
 
@@ -86,11 +87,10 @@ static ns_rcode answer(struct link *link, struct piece query, HEADER *header, st
 void dns_receive(struct link *link, uint32_t destination, struct piece datagram)
 {
     struct {
-        struct net_udp udp;
+        struct udphdr udp;
         HEADER dns;
     } in, out;
-    if (!piece_read(&datagram, &in, sizeof in) || in.udp.destination != htons(NET_DNS_PORT) ||
-        in.dns.qr)
+    if (!piece_read(&datagram, &in, sizeof in) || in.udp.dest != htons(NET_DNS_PORT) || in.dns.qr)
         return;
     CLEANUP(buffer_free) struct buffer rest = {0};
     out.dns =
@@ -100,7 +100,7 @@ void dns_receive(struct link *link, uint32_t destination, struct piece datagram)
                                                  : answer(link, datagram, &out.dns, &rest);
     out.dns.rcode = code & 0xf;
     uint16_t size = htons((uint16_t)(sizeof out + rest.size));
-    out.udp = (struct net_udp){in.udp.destination, in.udp.source, size, 0};
+    out.udp = (struct udphdr){.source = in.udp.dest, .dest = in.udp.source, .len = size};
     link_send(link, IPPROTO_UDP, destination, (struct piece){(char *)&out, sizeof out},
               (struct piece){rest.data, rest.size});
 }

@@ -1,24 +1,25 @@
 /* Frames to and from the monitor: Ethernet and IPv4. Whatever is malformed is dropped. */
 #include <arpa/inet.h>
 #include <linux/if_ether.h>
+#include <netinet/ip.h>
 
 #include "net/gateway/link.h"
 #include "net/service.h"
 
 #define FRAMES_PER_TURN 64
-#define DEFAULT_TTL     64
 
 void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piece header,
                struct piece payload)
 {
-    struct net_ethernet ethernet = {NET_GUEST_MAC, NET_GATEWAY_MAC, htons(ETH_P_IP)};
-    struct net_ip ip = {
-        .version_and_words = NET_IP_PLAIN,
-        .size = htons((uint16_t)(sizeof ip + header.size + payload.size)),
-        .ttl = DEFAULT_TTL,
+    struct ethhdr ethernet = {NET_GUEST_MAC, NET_GATEWAY_MAC, htons(ETH_P_IP)};
+    struct iphdr ip = {
+        .version = IPVERSION,
+        .ihl = sizeof ip / 4,
+        .tot_len = htons((uint16_t)(sizeof ip + header.size + payload.size)),
+        .ttl = IPDEFTTL,
         .protocol = protocol,
-        .source = htonl(source),
-        .destination = htonl(NET_GUEST_ADDRESS),
+        .saddr = htonl(source),
+        .daddr = htonl(NET_GUEST_ADDRESS),
     };
     struct iovec parts[] = {{&ethernet, sizeof ethernet},
                             {&ip, sizeof ip},
@@ -32,23 +33,23 @@ void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piec
 
 static void receive_frame(struct link *link, struct piece frame)
 {
-    struct net_ethernet ethernet;
-    struct net_ip ip;
-    if (!piece_read(&frame, &ethernet, sizeof ethernet) || ethernet.type != htons(ETH_P_IP))
+    struct ethhdr ethernet;
+    struct iphdr ip;
+    if (!piece_read(&frame, &ethernet, sizeof ethernet) || ethernet.h_proto != htons(ETH_P_IP))
         return;
     struct piece whole = frame;
-    if (!piece_read(&frame, &ip, sizeof ip) || ip.version_and_words >> 4 != 4 ||
-        ntohs(ip.fragment) & NET_IP_FRAGMENT_BITS || ip.source != htonl(NET_GUEST_ADDRESS))
+    if (!piece_read(&frame, &ip, sizeof ip) || ip.version != IPVERSION ||
+        ntohs(ip.frag_off) & (IP_MF | IP_OFFMASK) || ip.saddr != htonl(NET_GUEST_ADDRESS))
         return;
-    struct piece payload = piece_take(&whole, ntohs(ip.size));
-    size_t header_size = 4U * (ip.version_and_words & 0xf);
-    if (payload.size != ntohs(ip.size) || header_size < sizeof ip ||
+    struct piece payload = piece_take(&whole, ntohs(ip.tot_len));
+    size_t header_size = 4UL * ip.ihl;
+    if (payload.size != ntohs(ip.tot_len) || header_size < sizeof ip ||
         !piece_read(&payload, NULL, header_size))
         return;
     if (ip.protocol == IPPROTO_TCP) {
-        tcp_receive(link, ntohl(ip.destination), payload);
+        tcp_receive(link, ntohl(ip.daddr), payload);
     } else if (ip.protocol == IPPROTO_UDP) {
-        dns_receive(link, ntohl(ip.destination), payload);
+        dns_receive(link, ntohl(ip.daddr), payload);
     } else if (ip.protocol == NET_PROTOCOL_RESTART && payload.size >= sizeof(uint64_t)) {
         tcp_wake_all(link, true);
         struct piece number = piece_take(&payload, sizeof(uint64_t));

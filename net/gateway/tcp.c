@@ -5,6 +5,7 @@
  * Memory is bounded by SMALL_WINDOW for each connection, and LARGE_WINDOW for a few busy ones.
  */
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 
 #include "base/alloc.h"
 #include "net/gateway/link.h"
@@ -17,19 +18,19 @@
 static void send_segment(struct link_connection *connection, uint8_t flags, struct piece payload)
 {
     uint32_t window = (uint32_t)(connection->capacity - connection->unread);
-    struct net_tcp header = {
-        .source = htons(connection->port),
-        .destination = htons(connection->guest_port),
-        .sequence = htonl(connection->send_next),
-        .acknowledged = htonl(connection->receive_next),
-        .words = NET_TCP_PLAIN,
-        .flags = flags | NET_TCP_ACK,
-        .window = htons((uint16_t)(window >> NET_WINDOW_SHIFT)),
+    struct tcphdr header = {
+        .th_sport = htons(connection->port),
+        .th_dport = htons(connection->guest_port),
+        .th_seq = htonl(connection->send_next),
+        .th_ack = htonl(connection->receive_next),
+        .th_off = sizeof header / 4,
+        .th_flags = flags | TH_ACK,
+        .th_win = htons((uint16_t)(window >> NET_WINDOW_SHIFT)),
     };
     link_send(connection->link, IPPROTO_TCP, connection->address,
               (struct piece){(char *)&header, sizeof header}, payload);
     connection->receive_limit = connection->receive_next + window;
-    connection->send_next += (uint32_t)payload.size + (flags & (NET_TCP_SYN | NET_TCP_FIN) ? 1 : 0);
+    connection->send_next += (uint32_t)payload.size + (flags & (TH_SYN | TH_FIN) ? 1 : 0);
 }
 
 /* Nothing follows a reset. */
@@ -37,7 +38,7 @@ static void send_flags(struct link_connection *connection, uint8_t flags)
 {
     if (!connection->reset)
         send_segment(connection, flags, (struct piece){0});
-    connection->reset |= flags == NET_TCP_RST;
+    connection->reset |= flags == TH_RST;
 }
 
 void tcp_wake_all(struct link *link, bool reset)
@@ -50,41 +51,39 @@ void tcp_wake_all(struct link *link, bool reset)
 }
 
 static struct link_connection *find(struct link *link, uint32_t address,
-                                    const struct net_tcp *header)
+                                    const struct tcphdr *header)
 {
     for (size_t i = 0; i < link->connection_count; i++) {
         struct link_connection *connection = link->connections[i];
         bool over = connection->reset || (connection->shut && connection->guest_finished);
-        if (connection->guest_port == ntohs(header->source) &&
-            connection->port == ntohs(header->destination) && connection->address == address &&
-            !over)
+        if (connection->guest_port == ntohs(header->th_sport) &&
+            connection->port == ntohs(header->th_dport) && connection->address == address && !over)
             return connection;
     }
     return NULL;
 }
 
-static uint32_t window_of(const struct net_tcp *header)
+static uint32_t window_of(const struct tcphdr *header)
 {
-    return (uint32_t)ntohs(header->window) << NET_WINDOW_SHIFT;
+    return (uint32_t)ntohs(header->th_win) << NET_WINDOW_SHIFT;
 }
 
 /* A segment that belongs to no connection opens one, or is refused. */
-static void take_stray(struct link *link, uint32_t address, const struct net_tcp *header,
-                       bool opens)
+static void take_stray(struct link *link, uint32_t address, const struct tcphdr *header, bool opens)
 {
     struct link_connection fresh = {
         .link = link,
         .address = address,
-        .port = ntohs(header->destination),
-        .guest_port = ntohs(header->source),
+        .port = ntohs(header->th_dport),
+        .guest_port = ntohs(header->th_sport),
         .send_limit = 1 + window_of(header),
-        .receive_next = ntohl(header->sequence) + 1,
+        .receive_next = ntohl(header->th_seq) + 1,
     };
     if (!opens || link->connection_count == LINK_CONNECTIONS_MAX) {
         if (opens)
             link->connecting(NULL);
-        fresh.send_next = ntohl(header->acknowledged);
-        send_flags(&fresh, NET_TCP_RST);
+        fresh.send_next = ntohl(header->th_ack);
+        send_flags(&fresh, TH_RST);
         return;
     }
     if (address - NET_NAMES_BASE < link->name_count)
@@ -97,16 +96,16 @@ static void take_stray(struct link *link, uint32_t address, const struct net_tcp
 }
 
 /* False if the segment breaks the protocol. */
-static bool take_segment(struct link_connection *connection, const struct net_tcp *header,
+static bool take_segment(struct link_connection *connection, const struct tcphdr *header,
                          struct piece payload)
 {
-    bool finishing = header->flags & NET_TCP_FIN;
-    if (!connection->ring || (header->flags & (NET_TCP_SYN | NET_TCP_ACK)) != NET_TCP_ACK ||
-        ntohl(header->sequence) != connection->receive_next ||
+    bool finishing = header->th_flags & TH_FIN;
+    if (!connection->ring || (header->th_flags & (TH_SYN | TH_ACK)) != TH_ACK ||
+        ntohl(header->th_seq) != connection->receive_next ||
         payload.size > connection->receive_limit - connection->receive_next ||
         (connection->guest_finished && (finishing || payload.size)))
         return false;
-    connection->send_limit = ntohl(header->acknowledged) + window_of(header);
+    connection->send_limit = ntohl(header->th_ack) + window_of(header);
     connection->receive_next += (uint32_t)payload.size + finishing;
     connection->guest_finished |= finishing;
     size_t end = (connection->start + connection->unread) % connection->capacity;
@@ -118,18 +117,18 @@ static bool take_segment(struct link_connection *connection, const struct net_tc
 
 void tcp_receive(struct link *link, uint32_t destination, struct piece segment)
 {
-    struct net_tcp header;
-    if (!piece_read(&segment, &header, sizeof header) || header.words < NET_TCP_PLAIN ||
-        !piece_read(&segment, NULL, 4U * (header.words >> 4) - sizeof header))
+    struct tcphdr header;
+    if (!piece_read(&segment, &header, sizeof header) || header.th_off < sizeof header / 4 ||
+        !piece_read(&segment, NULL, 4UL * header.th_off - sizeof header))
         return;
     struct link_connection *connection = find(link, destination, &header);
     if (connection) {
-        connection->reset = header.flags & NET_TCP_RST;
+        connection->reset = header.th_flags & TH_RST;
         if (!connection->reset && !take_segment(connection, &header, segment))
-            send_flags(connection, NET_TCP_RST);
+            send_flags(connection, TH_RST);
         fiber_wake(connection->main);
         fiber_wake(connection->sender);
-    } else if (!(header.flags & NET_TCP_RST) && (segment.size || header.flags & NET_TCP_SYN)) {
+    } else if (!(header.th_flags & TH_RST) && (segment.size || header.th_flags & TH_SYN)) {
         take_stray(link, destination, &header, !segment.size);
     }
 }
@@ -213,14 +212,14 @@ BIO *link_accept(struct link_connection *connection)
         service_fail("out of memory");
     BIO_set_data(transport, connection);
     make_ring(connection, SMALL_WINDOW);
-    send_flags(connection, NET_TCP_SYN);
+    send_flags(connection, TH_SYN);
     return transport;
 }
 
 void link_shutdown(struct link_connection *connection)
 {
     if (!connection->shut)
-        send_flags(connection, NET_TCP_FIN);
+        send_flags(connection, TH_FIN);
     connection->shut = true;
 }
 
@@ -228,7 +227,7 @@ void link_close(struct link_connection *connection, bool reset)
 {
     struct link *link = connection->link;
     if (reset || !connection->ring)
-        send_flags(connection, NET_TCP_RST);
+        send_flags(connection, TH_RST);
     link_shutdown(connection);
     for (size_t i = 0; i < link->connection_count; i++)
         if (link->connections[i] == connection)

@@ -4,6 +4,7 @@
 #include <linux/if_ether.h>
 #include <sys/socket.h>
 
+#include "guest/net/wire.h"
 #include "net/gateway/session.h"
 
 struct __attribute__((packed)) segment {

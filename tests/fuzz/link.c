@@ -15,7 +15,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "guest/abi/net.h"
+#include "guest/net/wire.h"
 #include "net/gateway/link.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "guest/abi/net.h"
+#include "guest/net/wire.h"
 #include "net/gateway/link.h"
 #include "tests/unit/unit.h"
 

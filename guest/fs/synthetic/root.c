@@ -1,7 +1,6 @@
 /* The root of the tree: the image, and what a Linux program expects that the image may lack. */
 #include <linux/magic.h>
 
-#include "guest/abi/net.h"
 #include "guest/drivers/virtio.h"
 #include "guest/fs/entry.h"
 #include "guest/fs/erofs.h"
@@ -10,6 +9,7 @@
 #include "guest/kernel/boot.h"
 #include "guest/kernel/power.h"
 #include "guest/lib/string.h"
+#include "guest/net/wire.h"
 
 static const struct mount_kind dev_kind = {"devtmpfs", TMPFS_MAGIC, false};
 static const struct mount_kind proc_kind = {"proc", PROC_SUPER_MAGIC, true};

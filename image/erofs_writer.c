@@ -1,5 +1,5 @@
 /*
- * Finishing takes three passes over the nodes: one lists them breadth first, one gives each inode
+ * Finishing takes three passes over the nodes: one chains them breadth first, one gives each inode
  * its place, and one fills in the metadata, which is built in memory and written at once.
  */
 #include "image/erofs_writer.h"
@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "guest/abi/erofs.h"
 
 #define INLINE_MAX (EROFS_BLOCK_SIZE - sizeof(struct erofs_inode))
@@ -88,67 +87,68 @@ static size_t list_entries(struct tree_node *node, struct buffer *list)
     return list->size / sizeof *dots;
 }
 
-/* Replaces `out` with the bytes that the metadata holds for a node: none for a regular file. */
-static void encode_body(struct tree_node *node, struct buffer *out)
+/* The bytes that the metadata holds for a node: none for a regular file. */
+static struct buffer encode_body(struct tree_node *node)
 {
     CLEANUP(buffer_free) struct buffer list = {0};
     size_t count = list_entries(node, &list);
     const struct tree_entry *entries = (struct tree_entry *)list.data;
-    out->size = 0;
-    buffer_append_text(out, S_ISLNK(node->mode) ? node->target : "");
+    struct buffer body = {0};
+    if (S_ISLNK(node->mode))
+        buffer_append_text(&body, node->target);
     for (size_t first = 0, end = 0; first < count; first = end) {
         for (size_t used = 0; end < count; end++) {
             used += sizeof(struct erofs_dirent) + strlen(entries[end].name);
             if (used > EROFS_BLOCK_SIZE)
                 break;
         }
-        pad(out, -out->size % EROFS_BLOCK_SIZE);
-        encode_directory_block(entries + first, end - first, out);
+        pad(&body, -body.size % EROFS_BLOCK_SIZE);
+        encode_directory_block(entries + first, end - first, &body);
     }
+    return body;
 }
 
-/* Lists the nodes that a path leads to, numbers them and counts their links. */
-static size_t list_nodes(struct tree_node *root, struct tree_node **nodes)
+/* Chains the nodes that a path leads to, numbers them and counts their links. Returns how many. */
+static uint32_t chain_nodes(struct tree_node *root)
 {
-    uint32_t count = root->number = 1;
-    nodes[0] = root;
-    for (size_t next = 0; next < count; next++) {
+    struct tree_node *last = root;
+    root->number = 1;
+    for (struct tree_node *node = root; node; node = node->next) {
         CLEANUP(buffer_free) struct buffer list = {0};
-        for (size_t i = 0, end = list_entries(nodes[next], &list); i < end; i++) {
-            struct tree_node *node = ((struct tree_entry *)list.data)[i].node;
-            node->links++;
-            if (!node->number) {
-                nodes[count++] = node;
-                node->number = count;
+        for (size_t i = 0, count = list_entries(node, &list); i < count; i++) {
+            struct tree_node *named = ((struct tree_entry *)list.data)[i].node;
+            named->links++;
+            if (!named->number) {
+                named->number = last->number + 1;
+                last = last->next = named;
             }
         }
     }
-    return count;
+    return last->number;
 }
 
 /* Gives each node its nid, and returns the size of all the inodes in whole blocks. */
-static uint64_t place_inodes(struct tree_node **nodes, size_t count)
+static uint64_t place_inodes(struct tree_node *root)
 {
-    CLEANUP(buffer_free) struct buffer body = {0};
     uint64_t offset = sizeof(struct erofs_inode); /* a nid of 0 would be inode number 0 on Linux */
-    for (size_t i = 0; i < count; i++) {
-        encode_body(nodes[i], &body);
+    for (struct tree_node *node = root; node; node = node->next) {
+        CLEANUP(buffer_free) struct buffer body = encode_body(node);
         size_t size = sizeof(struct erofs_inode) + (body.size <= INLINE_MAX ? body.size : 0);
         if (offset % EROFS_BLOCK_SIZE + size > EROFS_BLOCK_SIZE)
             offset = round_up(offset, EROFS_BLOCK_SIZE);
-        nodes[i]->nid = offset / EROFS_SLOT_SIZE;
+        node->nid = offset / EROFS_SLOT_SIZE;
         offset += round_up(size, EROFS_SLOT_SIZE);
     }
     return round_up(offset, EROFS_BLOCK_SIZE);
 }
 
-static void encode_inode(const struct tree_node *node, const struct buffer *body,
-                         uint32_t meta_block, struct buffer *meta)
+static void encode_inode(struct tree_node *node, uint32_t meta_block, struct buffer *meta)
 {
+    CLEANUP(buffer_free) struct buffer body = encode_body(node);
     struct erofs_inode inode = {
         .format = EROFS_FORMAT_PLAIN,
         .mode = (uint16_t)node->mode,
-        .size = S_ISREG(node->mode) ? node->size : body->size,
+        .size = S_ISREG(node->mode) ? node->size : body.size,
         .first_block = node->first_block,
         .number = node->number,
         .mtime = node->mtime.tv_sec,
@@ -156,29 +156,24 @@ static void encode_inode(const struct tree_node *node, const struct buffer *body
         .links = MAX(node->links, 1), /* a lone file has no name */
     };
     size_t offset = node->nid * EROFS_SLOT_SIZE;
-    if (body->size > INLINE_MAX) {
+    if (body.size > INLINE_MAX) {
         inode.first_block = meta_block + (uint32_t)(meta->size / EROFS_BLOCK_SIZE);
-        buffer_append(meta, body->data, body->size);
+        buffer_append(meta, body.data, body.size);
         pad(meta, -meta->size % EROFS_BLOCK_SIZE);
-    } else if (body->size > 0) {
+    } else if (body.size > 0) {
         inode.format = EROFS_FORMAT_INLINE;
-        memcpy(meta->data + offset + sizeof inode, body->data, body->size);
+        memcpy(meta->data + offset + sizeof inode, body.data, body.size);
     }
     memcpy(meta->data + offset, &inode, sizeof inode);
 }
 
 bool erofs_finish(struct erofs_writer *writer, struct tree *tree, struct error *error)
 {
-    struct tree_node **nodes = xcalloc(tree->entry_count + 1, sizeof(struct tree_node *));
-    size_t count = list_nodes(tree->root, nodes);
-    uint32_t meta_block = start_block(writer);
-    CLEANUP(buffer_free) struct buffer meta = {0}, body = {0};
-    pad(&meta, place_inodes(nodes, count));
-    for (size_t i = 0; i < count; i++) {
-        encode_body(nodes[i], &body);
-        encode_inode(nodes[i], &body, meta_block, &meta);
-    }
-    free(nodes);
+    uint32_t count = chain_nodes(tree->root), meta_block = start_block(writer);
+    CLEANUP(buffer_free) struct buffer meta = {0};
+    pad(&meta, place_inodes(tree->root));
+    for (struct tree_node *node = tree->root; node; node = node->next)
+        encode_inode(node, meta_block, &meta);
 
     struct erofs_super super = {
         .magic = EROFS_MAGIC,

@@ -82,9 +82,8 @@ bool image_open(struct image *image, int fd, const struct digest *expected, stru
     char last;
     if (!image_lay_out(image, error) || !image_pread(image, &last, 1, image->size - 1, error))
         return false;
-    if (pread(fd, &last, 1, (off_t)image->size) != 0)
-        return fail(error, "the image is damaged: there are bytes after its end");
-    return true;
+    return pread(fd, &last, 1, (off_t)image->size) == 0 ||
+           fail(error, "the image is damaged: there are bytes after its end");
 }
 
 bool image_read_section(const struct image *image, enum image_section section, struct buffer *out,

@@ -10,9 +10,7 @@
 #include "base/error.h"
 #include "base/sha256.h"
 
-#define IMAGE_MAGIC                                                                                \
-    "\x89"                                                                                         \
-    "cordon\n"
+#define IMAGE_MAGIC      "\211cordon\n"
 #define IMAGE_MAGIC_SIZE 8
 #define IMAGE_VERSION    1
 #define IMAGE_BLOCK_SIZE 4096

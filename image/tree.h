@@ -18,7 +18,7 @@ struct tree_node {
 
     /* The rest belongs to the tree and the writer. */
     void *entries;
-    struct tree_node *older;
+    struct tree_node *older, *next; /* in the order of making, and of writing */
     uint64_t nid;
     uint32_t first_block, number, links;
 };

@@ -2,12 +2,6 @@
 
 #define BYTES_SPENT "the grant's budget of bytes is used up"
 
-void allowance_init(struct allowance *allowance, const struct table *table)
-{
-    *allowance = (struct allowance){table, table->start_band, .may_read = UINT64_MAX,
-                                    .may_write = UINT64_MAX};
-}
-
 const char *allowance_check(const struct allowance *allowance, const struct grant *grant,
                             bool write)
 {
@@ -109,9 +103,12 @@ json_t *allowance_save(const struct allowance *allowance)
                      "denials", (json_int_t)allowance->denials, "grants", grants);
 }
 
-bool allowance_load(struct allowance *allowance, const json_t *state)
+bool allowance_init(struct allowance *allowance, const struct table *table, const json_t *state)
 {
-    const struct table *table = allowance->table;
+    *allowance = (struct allowance){table, table->start_band, .may_read = UINT64_MAX,
+                                    .may_write = UINT64_MAX};
+    if (!state)
+        return true;
     const char *band = NULL;
     json_int_t denials, requests, bytes;
     json_t *grants;

@@ -17,7 +17,8 @@ struct allowance {
     uint64_t bytes[TABLE_GRANTS_MAX];
 };
 
-void allowance_init(struct allowance *allowance, const struct table *table);
+/* Starts afresh if `state` is NULL. It knows grants and bands by name; false if they do not fit. */
+bool allowance_init(struct allowance *allowance, const struct table *table, const json_t *state);
 
 /* Whether a read or a write that has begun may go on. */
 const char *allowance_check(const struct allowance *allowance, const struct grant *grant,
@@ -36,6 +37,5 @@ const struct narrowing *allowance_narrow(struct allowance *allowance);
 /* The host's move, which cannot undo a narrowing. */
 const char *allowance_set_band(struct allowance *allowance, const char *name);
 
-/* The `state` of net/launcher_protocol.h. Loading knows grants and bands by name. */
+/* The `state` of net/launcher_protocol.h. */
 json_t *allowance_save(const struct allowance *allowance);
-bool allowance_load(struct allowance *allowance, const json_t *state);

@@ -8,8 +8,7 @@
 
 static bool is_ipv4(const char *host)
 {
-    struct in_addr address;
-    return inet_pton(AF_INET, host, &address) == 1;
+    return inet_pton(AF_INET, host, &(struct in_addr){0}) == 1;
 }
 
 bool host_parse(const char *text, size_t size, char host[HOST_MAX + 1])
@@ -43,18 +42,16 @@ bool host_matches(const char *pattern, const char *host)
     return size > suffix && strcmp(host + size - suffix, pattern + 1) == 0;
 }
 
-static bool port_parse(const char *text, size_t size, uint16_t *port)
+/* 0 for anything but a port in its one plain form. */
+static uint16_t port_parse(const char *text, size_t size)
 {
     unsigned value = 0;
     for (size_t i = 0; i < size; i++) {
-        if (!isdigit((unsigned char)text[i]))
-            return false;
         value = value * 10 + (unsigned)(text[i] - '0');
-        if (value == 0 || value > UINT16_MAX)
-            return false;
+        if (!isdigit((unsigned char)text[i]) || value == 0 || value > UINT16_MAX)
+            return 0;
     }
-    *port = (uint16_t)value;
-    return value != 0;
+    return (uint16_t)value;
 }
 
 uint16_t scheme_port(enum scheme scheme)
@@ -66,9 +63,8 @@ bool authority_parse(const char *text, size_t size, struct endpoint *endpoint)
 {
     const char *colon = memchr(text, ':', size);
     size_t host_size = colon ? (size_t)(colon - text) : size;
-    endpoint->port = scheme_port(endpoint->scheme);
-    if (colon && !port_parse(colon + 1, size - host_size - 1, &endpoint->port))
-        return false;
+    endpoint->port =
+        colon ? port_parse(colon + 1, size - host_size - 1) : scheme_port(endpoint->scheme);
     return endpoint->port && host_parse(text, host_size, endpoint->host);
 }
 
@@ -90,13 +86,8 @@ static bool is_guest_loopback(const char *host)
 bool endpoint_parse(const char *text, bool tcp, struct endpoint *endpoint, struct error *error)
 {
     const char *rest = text;
-    if (tcp)
-        endpoint->scheme = SCHEME_TCP;
-    else if (skip(&rest, "https://"))
-        endpoint->scheme = SCHEME_HTTPS;
-    else if (skip(&rest, "http://"))
-        endpoint->scheme = SCHEME_HTTP;
-    else
+    endpoint->scheme = tcp ? SCHEME_TCP : skip(&rest, "https://") ? SCHEME_HTTPS : SCHEME_HTTP;
+    if (endpoint->scheme == SCHEME_HTTP && !skip(&rest, "http://"))
         return fail(error, "'%s' must begin with https:// or http://", text);
 
     bool wildcard = skip(&rest, "*.");

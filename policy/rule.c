@@ -64,9 +64,8 @@ bool rule_check_dry_run(const char *text, struct error *error)
 {
     size_t name = strspn(text, PLAIN_LETTERS);
     size_t value = name && text[name] == '=' ? strspn(text + name + 1, PLAIN_LETTERS) : 0;
-    if (!value || text[name + 1 + value] || name + value > RULE_SIZE_MAX)
-        return fail(error, "'%s' is not one query parameter, such as dryRun=All", text);
-    return true;
+    return (value && !text[name + 1 + value] && name + value <= RULE_SIZE_MAX) ||
+           fail(error, "'%s' is not one query parameter, such as dryRun=All", text);
 }
 
 static bool same_bytes(const struct buffer *a, const struct buffer *b)

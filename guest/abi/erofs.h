@@ -34,21 +34,15 @@
 
 struct erofs_super {
     uint32_t magic;
-    uint32_t checksum;
-    uint32_t compatible_features;
+    uint8_t unused1[8]; /* a checksum, and compatible features */
     uint8_t block_bits;
     uint8_t extra_slots;
     uint16_t root_nid;
     uint64_t inodes;
-    uint64_t build_time;
-    uint32_t build_time_ns;
+    uint8_t unused2[12]; /* the time of the build */
     uint32_t blocks;
     uint32_t meta_block;
-    uint32_t xattr_block;
-    uint8_t uuid[16];
-    uint8_t label[16];
-    uint32_t incompatible_features;
-    uint8_t reserved[44];
+    uint8_t unused3[84]; /* extended attributes, a UUID, a label, incompatible features and more */
 };
 
 /* Bit 0 says that the inode is extended, and bits 1 to 3 are the data layout. */

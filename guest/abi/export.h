@@ -15,7 +15,7 @@
  * its folder. Entries may come in any order. Special files cannot be sent.
  *
  * The quota counts the sizes of files, holes included, and of symlink targets. The host refuses a
- * stream that breaks any rule here.
+ * stream that breaks any rule here, though it does not look at every unused field.
  */
 #pragma once
 

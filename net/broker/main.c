@@ -89,8 +89,7 @@ static bool load_allowance(struct broker *broker, struct error *error)
 {
     const json_t *state = json_object_get(broker->start, "state");
     const json_t *without = json_object_get(broker->start, "without");
-    allowance_init(&broker->allowance, &broker->table);
-    if (state && !allowance_load(&broker->allowance, state))
+    if (!allowance_init(&broker->allowance, &broker->table, state))
         return fail(error, "the saved state of the network grants does not fit this image");
     for (size_t i = 0; i < json_array_size(without); i++) {
         const char *name = json_string_value(json_array_get(without, i));

@@ -340,7 +340,7 @@ void fuzz_broker(struct input input)
                           .acknowledging = true,
                           .knows_secret = memmem(input.data, input.size, SECRET, 2)};
     scene = &fresh;
-    allowance_init(&broker.allowance, &broker.table);
+    allowance_init(&broker.allowance, &broker.table, NULL);
     broker.said_full = false;
     while (input.size)
         move(&input);

@@ -1,5 +1,6 @@
 #include "image/recipe.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -18,6 +19,10 @@ bool recipe_is_stream(const char *path)
 
 bool recipe_read(struct recipe *recipe, const char *path, int fd, struct error *error)
 {
+    char magic[SELFMAG];
+    if (pread_exactly(fd, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) == 0)
+        return fail(error, "%s is not a spec; a program goes after --, as in `cordon run -- %s`",
+                    path, path);
     if (!read_to_end(fd, &recipe->text, SPEC_SIZE_MAX))
         return errno == EFBIG ? fail(error, "%s is not an image, and a spec has at most %llu MiB",
                                      path, SPEC_SIZE_MAX / MIB)

@@ -1,6 +1,4 @@
 /* Opening a task's image, and holding the command line to it: options bind and narrow its table. */
-#include <elf.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,15 +20,6 @@ static bool check_backend(struct task *task)
                 backend_name());
 }
 
-static bool is_host_program(const char *name)
-{
-    char magic[SELFMAG];
-    CLEANUP(close_fd) int fd = open(name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0)
-        return job_check_program(name, &(struct error){0});
-    return pread_exactly(fd, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) == 0;
-}
-
 static bool open_image(struct task *task)
 {
     const char *path = task->options->operands.count ? task->options->operands.items[0] : NULL;
@@ -40,7 +29,7 @@ static bool open_image(struct task *task)
     if (status == STATUS_MISSING || status == STATUS_CANNOT_RUN)
         task_end(task, (struct ending){status == STATUS_MISSING ? "missing" : "cannot_run", status,
                                        NULL, task->error});
-    return path && is_host_program(path) &&
+    return path && access(path, F_OK) != 0 && job_check_program(path, &(struct error){0}) &&
            fail(&task->error, "%s; a program goes after --, as in `cordon run -- %s`",
                 task->error.text, path);
 }

@@ -289,6 +289,7 @@ def test_bare_program(cordon):
     assert cordon.run("--", "echo", "a", "b").expect().out == "a b\n"
     assert cordon.run("--", "/no/such").expect(127).result["ended_by"] == "missing"
     assert "`cordon run -- echo`" in cordon.run("echo").expect(125).err
+    assert "`cordon run -- /bin/echo`" in cordon.run("/bin/echo").expect(125).err
     text = cordon.write("text", "words")
     assert "goes after --" not in cordon.run(cordon.write("spec", "words", 0o755)).expect(125).err
     assert cordon.run("--", text).expect(126).result["ended_by"] == "cannot_run"

@@ -20,8 +20,8 @@
 #define RECEIPT_COMMAND "sign-receipt"
 
 /*
- * `cordon-build ask-trust DIGEST [GRANT...]` reads the table on stdin, and asks on the terminal
- * whether its network grants, less the named ones, are allowed. It exits with 0 only for a yes.
+ * `cordon-build ask-trust DIGEST SET` reads the table on stdin, and asks on the terminal whether
+ * the grants in SET, a mask in hexadecimal, are allowed. It exits with 0 only for a yes.
  */
 #define TRUST_QUESTION_COMMAND "ask-trust"
 

@@ -1,19 +1,11 @@
 #include "cli/trust_question.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "cli/describe.h"
 #include "cli/task/approvals.h"
-
-static bool is_listed(char **names, const char *name)
-{
-    while (*names && strcmp(*names, name) != 0)
-        names++;
-    return *names != NULL;
-}
 
 /* Shows the text, and waits for a line. True only if that is a yes. */
 static bool confirm(const struct buffer *text)
@@ -30,15 +22,16 @@ int trust_question_main(char **arguments)
     struct buffer text = {0};
     struct table table;
     struct error error = {"cannot read the table"};
-    if (!arguments[0] || !read_to_end(STDIN_FILENO, &text, TABLE_SIZE_MAX) ||
+    if (!arguments[0] || !arguments[1] || !read_to_end(STDIN_FILENO, &text, TABLE_SIZE_MAX) ||
         !table_decode(text.data, text.size, &table, &error)) {
         say("%s", error.text);
         return EXIT_FAILURE;
     }
     buffer_free(&text);
     buffer_append_text(&text, "cordon: this task asks for the network:\n");
+    uint64_t asked = strtoull(arguments[1], NULL, 16);
     for (size_t i = 0; i < table.grant_count; i++)
-        if (grant_is_network(&table.grants[i]) && !is_listed(arguments + 1, table.grants[i].name))
+        if (asked >> i & 1)
             describe_grant(&text, &table, &table.grants[i]);
     buffer_printf(&text, "cordon: --digest %s would skip this question.\ncordon: allow it? [y/N] ",
                   arguments[0]);

@@ -48,8 +48,7 @@ static uint64_t enforce(struct task *task, const char *name, uint64_t limit_ms, 
     /* A limit of centuries must not wrap round into a short one. */
     uint64_t limit = MIN(limit_ms, INT64_MAX / NS_PER_MS) * NS_PER_MS;
     if (used >= limit)
-        task_end(task,
-                 result_of_limit(name, quantity_format(&in_ms, limit_ms).text, STATUS_TIME_LIMIT));
+        task_end(task, result_of_limit(name, &in_ms, limit_ms));
     return limit - MIN(used, limit);
 }
 

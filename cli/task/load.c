@@ -101,11 +101,8 @@ bool task_check_trust(struct task *task)
                     "this task has network grants, and there is no terminal to ask on. Review them "
                     "with `cordon inspect`, then give --digest %s, or else --trust",
                     digest.text);
-    const char *argv[3 + TABLE_GRANTS_MAX + 1] = {"cordon-build", TRUST_QUESTION_COMMAND,
-                                                  digest.text};
-    for (size_t i = 0, count = 3; i < task->table.grant_count; i++)
-        if (task->without >> i & 1)
-            argv[count++] = task->table.grants[i].name;
+    CLEANUP(free_text) char *networked = xasprintf("%lx", task->networked);
+    const char *argv[] = {"cordon-build", TRUST_QUESTION_COMMAND, digest.text, networked, NULL};
     CLEANUP(close_fd) int table = memory_file("table", task->encoded.data, task->encoded.size);
     return builder_run(argv, table, -1, "the network grants were not allowed", &task->error);
 }

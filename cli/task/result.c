@@ -10,11 +10,12 @@
 
 #define RESULT_VERSION 1
 
-struct ending result_of_limit(const char *name, const char *value, int status)
+struct ending result_of_limit(const char *name, const struct measure *measure, uint64_t value)
 {
+    int status = measure == &in_ms ? STATUS_TIME_LIMIT : STATUS_OTHER_LIMIT;
     struct ending ending = {"limit", status, .limit = name};
     error_set(&ending.message, false, "the task reached its %s limit of %s (limits.%s in the spec)",
-              name, value, name);
+              name, quantity_format(measure, value).text, name);
     return ending;
 }
 
@@ -37,11 +38,9 @@ struct ending result_of_monitor(const struct task *task)
     case OUTCOME_BROKEN_PIPE:
         return (struct ending){"broken_pipe", .status = STATUS_SIGNAL_BASE + SIGPIPE};
     case OUTCOME_OUT_OF_MEMORY:
-        return result_of_limit("memory", quantity_format(&in_bytes, task->limits.memory).text,
-                               STATUS_OTHER_LIMIT);
+        return result_of_limit("memory", &in_bytes, task->limits.memory);
     case OUTCOME_OUTPUT_LIMIT:
-        return result_of_limit("output", quantity_format(&in_bytes, task->limits.output).text,
-                               STATUS_OTHER_LIMIT);
+        return result_of_limit("output", &in_bytes, task->limits.output);
     case OUTCOME_MISSING:
         return explained("missing", STATUS_MISSING, task->table.program,
                          ", or its interpreter, is not in the image");

@@ -26,6 +26,7 @@
 #include "cli/task/control.h"
 #include "cli/task/network.h"
 #include "policy/audit.h"
+#include "policy/quantity.h"
 #include "vmm/monitor.h"
 
 /* How a task ended. {0} while it has not. */
@@ -171,7 +172,7 @@ bool notice_write(int fd, const void *bytes, size_t size);
 
 /* The ending that the monitor's outcome stands for. */
 struct ending result_of_monitor(const struct task *task);
-struct ending result_of_limit(const char *name, const char *value, int status);
+struct ending result_of_limit(const char *name, const struct measure *measure, uint64_t value);
 bool result_is_programs_own(const struct ending *ending);
 /* A new object with exit, ended_by, and where they apply limit, signal and message. */
 json_t *result_describe_ending(const struct ending *ending);

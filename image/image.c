@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "image/verity.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the manifest is read in place");
 _Static_assert(sizeof(struct image_manifest) == 176, "the manifest has no padding");
@@ -23,7 +22,7 @@ static const struct {
 
 bool image_has_magic(int fd)
 {
-    char magic[IMAGE_MAGIC_SIZE];
+    char magic[sizeof IMAGE_MAGIC - 1];
     return pread_exactly(fd, magic, sizeof magic, 0) &&
            memcmp(magic, IMAGE_MAGIC, sizeof magic) == 0;
 }

@@ -9,7 +9,6 @@
 
 #include "base/alloc.h"
 #include "image/image.h"
-#include "image/verity.h"
 
 #define CACHE_SLOTS 251 /* a prime, and enough for 125 MiB of data */
 

@@ -29,13 +29,9 @@ const char *allowance_check_new(const struct allowance *allowance, const struct 
     return allowance_check(allowance, grant, write);
 }
 
-const char *allowance_take_request(struct allowance *allowance, const struct grant *grant,
-                                   bool write)
+void allowance_count_request(struct allowance *allowance, const struct grant *grant)
 {
-    const char *refusal = allowance_check_new(allowance, grant, write);
-    if (!refusal)
-        allowance->requests[grant - allowance->table->grants]++;
-    return refusal;
+    allowance->requests[grant - allowance->table->grants]++;
 }
 
 const char *allowance_take_bytes(struct allowance *allowance, const struct grant *grant,

@@ -1,7 +1,6 @@
 /*
  * How much of its network grants a running task may still use: its band, revocations and budgets.
- * Each function checks and counts in one step. Those that return text return NULL for yes, and
- * otherwise the reason.
+ * The functions that return text return NULL for yes, and otherwise the reason.
  */
 #pragma once
 
@@ -26,8 +25,8 @@ const char *allowance_check(const struct allowance *allowance, const struct gran
 /* Whether one more may begin. */
 const char *allowance_check_new(const struct allowance *allowance, const struct grant *grant,
                                 bool write);
-const char *allowance_take_request(struct allowance *allowance, const struct grant *grant,
-                                   bool write);
+/* Call it straight after that yes, before anything else can run. */
+void allowance_count_request(struct allowance *allowance, const struct grant *grant);
 /* A refusal uses up what was left. */
 const char *allowance_take_bytes(struct allowance *allowance, const struct grant *grant,
                                  uint64_t size);

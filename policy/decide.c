@@ -47,10 +47,9 @@ static struct decision decide_reading(const struct grant *grant, const struct ru
 static const char *possible_write(const struct grant *grant, const struct rule_subject *subject)
 {
     const struct grant_rule *rule = find(&grant->write, POSSIBLY, subject);
-    if (rule)
-        return rule->text;
-    return grant->graphql && rule_matches(grant->graphql, subject, POSSIBLY) ? grant->graphql
-                                                                             : NULL;
+    if (!rule && grant->graphql && rule_matches(grant->graphql, subject, POSSIBLY))
+        return grant->graphql;
+    return rule ? rule->text : NULL;
 }
 
 struct decision decide_request(const struct grant *grant, const char *method, const char *target,

@@ -194,8 +194,7 @@ static bool decode_table(struct decoder *decoder, json_t *json)
     table->grants = decoder_allocate(decoder, json_object_size(grants), sizeof *table->grants);
     table->bands = decoder_allocate(decoder, json_object_size(bands), sizeof *table->bands);
     table->narrowing_count = json_array_size(narrow);
-    table->narrowings =
-        decoder_allocate(decoder, table->narrowing_count, sizeof *table->narrowings);
+    table->narrowings = decoder_allocate(decoder, NARROWINGS_MAX, sizeof *table->narrowings);
     bool valid = decode_members(decoder, env, add_variable) &&
                  decode_record(decoder, limits, fields_of(&table->limits).each) &&
                  decode_members(decoder, grants, add_grant) &&

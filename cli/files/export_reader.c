@@ -173,6 +173,7 @@ void export_read(int fd, uint64_t quota, const struct export_sink *sink, struct 
 {
     CLEANUP(free_text) char *payload = xcalloc(1, PAYLOAD_SIZE);
     struct reader reader = {fd, quota, sink, tree, report, .payload = payload};
+    tree_init(tree);
     report->result = EXPORT_FAILED; /* if the tree or the sink refuses */
     if (read_stream(&reader))
         report->result = reader.record.type == EXPORT_UNCHANGED ? EXPORT_SAME : EXPORT_WHOLE;

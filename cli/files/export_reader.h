@@ -35,6 +35,6 @@ struct export_sink {
     bool (*finish)(struct unpacker *unpacker, struct tree_node *node, uint64_t size);
 };
 
-/* Reads to the end of the file, into an empty tree and a zeroed report. */
+/* Reads to the end of the file, into a zeroed report and a new tree, which the caller frees. */
 void export_read(int fd, uint64_t quota, const struct export_sink *sink, struct tree *tree,
                  struct unpack_report *report);

@@ -14,7 +14,6 @@
 #include "policy/quantity.h"
 
 #define SPILL_PAGE_SIZE 4096
-#define PIPE_SIZE       (1 << 20)
 
 static bool blame(const struct file_grant *file, struct error *error)
 {
@@ -59,7 +58,7 @@ static bool start_helper(struct file_grant *file, struct error *error)
     file->report = report[0];
     if (!piped)
         return fail_errno(error, "cannot make a pipe");
-    fcntl(its_stream, F_SETPIPE_SZ, PIPE_SIZE); /* only for speed */
+    fcntl(its_stream, F_SETPIPE_SZ, (int)MIB); /* only for speed */
     CLEANUP(free_text) char *quota = xasprintf("%lu", file->grant->size);
     const char *argv[] = {FILES_HELPER_NAME, grant_kind_name(file->grant->kind), quota, NULL};
     int fds[] = {its_stream, its_report, -1, [UNPACK_TARGET_FD] = file->target};
@@ -166,7 +165,8 @@ void files_close(struct files *files)
 {
     for (struct file_grant *file = files->grants; file < files->grants + files->count; file++) {
         process_kill(&file->helper);
-        stored_discard(file);
+        if (file->target >= 0) /* after a commit the name is gone */
+            folder_remove(file->folder, file->target_name);
         int *fds[] = {&file->lower_fd, &file->spill_fd, &file->disk_fd, &file->export_fd,
                       &file->report,   &file->target,   &file->folder};
         for (size_t i = 0; i < ARRAY_COUNT(fds); i++)

@@ -26,10 +26,11 @@ struct file_grant {
     uint64_t lower_size, spill_size, disk_size;
 
     /* The rest is for cli/files alone. */
-    struct stat status; /* of the bound path; zeros if it does not exist */
-    int folder;         /* an output's or a volume's, locked */
-    int target;         /* what the helper fills */
-    int report;         /* a pipe from the helper */
+    struct stat status;      /* of the bound path; zeros if it does not exist */
+    int folder;              /* an output's or a volume's, locked */
+    int target;              /* what the helper fills */
+    const char *target_name; /* in `folder`, until it is committed */
+    int report;              /* a pipe from the helper */
     struct process helper;
     json_t *facts; /* this grant's part of the report, which owns it */
 };

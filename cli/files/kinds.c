@@ -62,6 +62,7 @@ static bool start_output(struct file_grant *file, struct error *error)
         return fail_errno(error, "cannot clear up after an earlier task in %s", file->host_path);
     if (!check_empty(file, "new or empty", error))
         return false;
+    file->target_name = OUTPUT_PARTIAL;
     if (mkdirat(file->folder, OUTPUT_PARTIAL, 0700) == 0)
         file->target = folder_open(file->folder, OUTPUT_PARTIAL);
     return file->target >= 0 || fail_errno(error, "cannot write in %s", file->host_path);
@@ -86,16 +87,13 @@ static bool open_volume_files(struct file_grant *file, struct error *error)
     if (file->lower_fd < 0)
         return errno == ENOENT ||
                fail_errno(error, "cannot open %s/" VOLUME_FILES, file->host_path);
-    struct stat status;
     struct erofs_super super;
-    if (fstat(file->lower_fd, &status) != 0 ||
-        !pread_exactly(file->lower_fd, &super, sizeof super, EROFS_SUPER_OFFSET) ||
-        super.magic != EROFS_MAGIC || status.st_size != (off_t)super.blocks * EROFS_BLOCK_SIZE)
-        return fail(error,
-                    "%s/" VOLUME_FILES " is damaged: restore it, or remove it to start empty",
-                    file->host_path);
-    file->lower_size = (uint64_t)status.st_size;
-    return true;
+    file->lower_size = (uint64_t)file_status(file->lower_fd).st_size;
+    return (pread_exactly(file->lower_fd, &super, sizeof super, EROFS_SUPER_OFFSET) &&
+            super.magic == EROFS_MAGIC &&
+            file->lower_size == (uint64_t)super.blocks * EROFS_BLOCK_SIZE) ||
+           fail(error, "%s/" VOLUME_FILES " is damaged: restore it, or remove it to start empty",
+                file->host_path);
 }
 
 static bool start_volume(struct file_grant *file, struct error *error)
@@ -103,6 +101,7 @@ static bool start_volume(struct file_grant *file, struct error *error)
     if (!claim_folder(file, 0700, error) || !mark_volume(file, error) ||
         !open_volume_files(file, error))
         return false;
+    file->target_name = VOLUME_DRAFT;
     if (folder_remove(file->folder, VOLUME_DRAFT))
         file->target =
             openat(file->folder, VOLUME_DRAFT, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -147,11 +146,4 @@ bool stored_commit(struct file_grant *file, struct error *error)
         return fail_errno(error, "cannot write in %s", file->host_path);
     return folder_move_up(folder, OUTPUT_WHOLE) ||
            fail_errno(error, "some of its files are still in %s/" OUTPUT_WHOLE, file->host_path);
-}
-
-void stored_discard(const struct file_grant *file)
-{
-    if (file->target >= 0) /* after a commit the name is gone */
-        folder_remove(file->folder,
-                      file->grant->kind == GRANT_VOLUME ? VOLUME_DRAFT : OUTPUT_PARTIAL);
 }

@@ -16,5 +16,3 @@ bool pack_run(struct file_grant *file, int fd, const char *when, struct error *e
 bool stored_start(struct file_grant *file, struct error *error);
 /* Puts a whole `target` in place. */
 bool stored_commit(struct file_grant *file, struct error *error);
-/* Removes a `target` that was not committed. */
-void stored_discard(const struct file_grant *file);

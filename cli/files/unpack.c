@@ -96,9 +96,9 @@ static bool add_to_output(struct unpacker *output, const struct tree_node *node)
 static bool link_in_output(struct unpacker *output, const char *name, const struct tree_node *file)
 {
     CLEANUP(buffer_free) struct buffer path = {0};
+    int root = output->open[0], folder = output->open[output->depth];
     return check_name(output, name) &&
-           (linkat(output->open[0], path_of(file, &path), output->open[output->depth], name, 0) ==
-                0 ||
+           (linkat(root, path_of(file, &path), folder, name, 0) == 0 ||
             fail_errno(&output->report->error, "cannot link %s to %.1000s", name, path.data));
 }
 
@@ -123,7 +123,6 @@ void unpack_output(int stream, int folder, uint64_t quota, struct unpack_report 
     struct export_sink sink = {&output, add_to_output, link_in_output, write_to_output,
                                finish_in_output};
     CLEANUP(tree_free) struct tree tree;
-    tree_init(&tree);
     export_read(stream, quota, &sink, &tree, report);
 }
 
@@ -146,7 +145,6 @@ void unpack_volume(int stream, int file, uint64_t quota, struct unpack_report *r
     struct unpacker volume = {report, .writer.fd = file};
     struct export_sink sink = {&volume, .write = write_to_volume, .finish = extend_in_volume};
     CLEANUP(tree_free) struct tree tree;
-    tree_init(&tree);
     export_read(stream, quota, &sink, &tree, report);
     if (report->result == EXPORT_WHOLE && !erofs_finish(&volume.writer, &tree, &report->error))
         report->result = EXPORT_FAILED;

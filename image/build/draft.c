@@ -49,8 +49,7 @@ bool draft_open(struct draft *draft, int folder, unsigned mode, struct error *er
 
 bool draft_commit(struct draft *draft, const char *name, struct error *error)
 {
-    char self[32];
-    snprintf(self, sizeof self, "/proc/self/fd/%d", draft->fd);
+    CLEANUP(free_text) char *self = xasprintf("/proc/self/fd/%d", draft->fd);
     if (fdatasync(draft->fd) != 0 ||
         (!draft->named && linkat(AT_FDCWD, self, draft->folder, draft->name, AT_SYMLINK_FOLLOW)))
         return fail_errno(error, "cannot store %s", name);

@@ -93,9 +93,9 @@ bool request_admit(struct request *request, const char *event, json_t *record)
 {
     bool write = request_writes(request);
     json_auto_t *owned = record;
-    if (!request_may_begin(request) ||
-        allowance_take_request(&request->broker->allowance, request->route->grant, write))
+    if (!request_may_begin(request))
         return false;
+    allowance_count_request(&request->broker->allowance, request->route->grant);
     request->active = true;
     log_decision(request, write ? LOG_AND_SYNC : LOG_AND_WAIT, event, json_incref(owned));
     return !request->failure;

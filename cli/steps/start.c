@@ -187,8 +187,11 @@ int start_finish(struct start *start)
         notice_say("no warm start is kept: %s", task->error.text);
     mark_used(start->warm.fd, 0);
     const char *argv[] = {"cordon-build", WARM_TRIM_COMMAND, NULL};
-    if (!builder_run(argv, start->warm.folder, -1, "cordon-build failed", &task->error))
-        notice_say("old warm starts are not removed: %s", task->error.text);
+    if (!builder_run(argv, start->warm.folder, -1, "cordon-build failed", &task->error)) {
+        unlinkat(start->warm.folder, start->warm_name, 0);
+        notice_say("no warm start is kept, since the cache cannot be trimmed: %s",
+                   task->error.text);
+    }
     draft_close(&start->warm);
     return status;
 }

@@ -269,13 +269,12 @@ def test_the_least_recently_used_warm_starts_go_past_4_gib(cordon, shell):
     assert set(warm_files(cordon)) == {first, newer}
 
 
-def test_cordon_alone_keeps_a_warm_start_and_says_that_old_ones_stay(cordon, shell):
+def test_no_warm_start_is_kept_where_the_cache_cannot_be_capped(cordon, shell):
     cordon.use_fresh_home()
     alone = cordon.write("alone/cordon", CORDON.read_bytes(), 0o755)
-    first, second = (finish(start([alone, "run", "--warm", shell], env=cordon.env)).expect()
-                     for _ in range(2))
-    assert "old warm starts are not removed" in first.err and "cordon-build" in first.err
-    assert second.err == "" and len(warm_files(cordon)) == 1
+    said = finish(start([alone, "run", "--warm", shell], env=cordon.env)).expect().err
+    assert "no warm start is kept" in said and "cordon-build" in said
+    assert not warm_files(cordon)
 
 
 def test_much_early_output_keeps_no_warm_start(cordon, shell):

@@ -19,8 +19,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/io.h"
-
 #define NOBODY 65534
 
 #ifdef __x86_64__

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "cli/task/task.h"
 #include "policy/quantity.h"
 

@@ -1,5 +1,4 @@
 /* Frames to and from the monitor: Ethernet and IPv4. Whatever is malformed is dropped. */
-#include <arpa/inet.h>
 #include <linux/if_ether.h>
 #include <netinet/ip.h>
 

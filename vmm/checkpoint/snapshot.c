@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "devices/blk.h"
 #include "guest/abi/machine.h"
 
 _Static_assert(BUS_DEVICES_MAX <= MACHINE_DEVICES_MAX, "the resume page describes every device");

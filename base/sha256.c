@@ -56,9 +56,8 @@ bool digest_parse(const char *text, struct digest *digest)
     size_t count = strspn(digits, "0123456789abcdefABCDEF");
     if (count != 2 * sizeof digest->bytes || digits[count])
         return false;
-    for (size_t i = 0; i < sizeof digest->bytes; i++) {
-        char pair[] = {digits[2 * i], digits[2 * i + 1], '\0'};
-        digest->bytes[i] = (uint8_t)strtoul(pair, NULL, 16);
-    }
+    for (size_t i = 0; i < sizeof digest->bytes; i++)
+        digest->bytes[i] =
+            (uint8_t)strtoul((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
     return true;
 }

@@ -12,25 +12,20 @@ static bool fits(uint64_t offset, uint64_t size, uint64_t room)
     return offset <= room && size <= room - offset;
 }
 
-static uint64_t padded(uint32_t size)
-{
-    return ((uint64_t)size + 3) & ~3ULL;
-}
-
 static void find_note(struct boot_note *found, const uint8_t *notes, uint64_t size)
 {
     Elf64_Nhdr note;
     for (uint64_t at = 0; fits(at, sizeof note, size);) {
         memcpy(&note, notes + at, sizeof note);
         uint64_t name = at + sizeof note;
-        uint64_t descriptor = name + padded(note.n_namesz);
+        uint64_t descriptor = name + ROUND_UP(note.n_namesz, 4ULL);
         if (!fits(descriptor, note.n_descsz, size))
             return;
         if (note.n_type == BOOT_NOTE_TYPE && note.n_namesz == sizeof BOOT_NOTE_NAME &&
             memcmp(notes + name, BOOT_NOTE_NAME, sizeof BOOT_NOTE_NAME) == 0 &&
             note.n_descsz == sizeof *found)
             memcpy(found, notes + descriptor, sizeof *found);
-        at = descriptor + padded(note.n_descsz);
+        at = descriptor + ROUND_UP(note.n_descsz, 4ULL);
     }
 }
 

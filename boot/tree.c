@@ -52,11 +52,6 @@ static void begin_at(struct writer *writer, const char *kind, uint64_t address, 
     put(writer, "reg", reg, sizeof reg);
 }
 
-static void end(struct writer *writer)
-{
-    keep(writer, fdt_end_node(writer->fdt));
-}
-
 static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t free_address)
 {
     uint8_t seed[32];
@@ -73,7 +68,7 @@ static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t 
     put_flag(writer, "cordon,spawn", tree->spawn);
     put_flag(writer, "cordon,trace", tree->trace);
     put_text(writer, "cordon,ca", tree->ca);
-    end(writer);
+    keep(writer, fdt_end_node(writer->fdt));
 }
 
 static void put_device(struct writer *writer, const struct virtio *device)
@@ -108,7 +103,7 @@ static void put_root(struct writer *writer, const struct tree *tree, const struc
 
     begin_at(writer, "memory", MACHINE_RAM_BASE, bus->ram.size);
     put_text(writer, "device_type", "memory");
-    end(writer);
+    keep(writer, fdt_end_node(writer->fdt));
 
     put_chosen(writer, tree, free_address);
 
@@ -116,11 +111,11 @@ static void put_root(struct writer *writer, const struct tree *tree, const struc
     put_text(writer, "compatible", "cordon,timer");
     put_number(writer, "cordon,counter-khz", tree->counter_khz);
     put_number(writer, "cordon,wall-ns", clock_ns(CLOCK_REALTIME));
-    end(writer);
+    keep(writer, fdt_end_node(writer->fdt));
 
     begin_at(writer, "power", MACHINE_POWER_BASE, sizeof(uint32_t));
     put_text(writer, "compatible", "cordon,power");
-    end(writer);
+    keep(writer, fdt_end_node(writer->fdt));
 
     for (size_t i = 0; i < bus->device_count; i++) {
         const struct virtio *device = bus->devices[i];
@@ -129,9 +124,9 @@ static void put_root(struct writer *writer, const struct tree *tree, const struc
         put_device(writer, device);
         put_flag(writer, "cordon,terminal-input",
                  tree->terminal_input && strcmp(device->role, MACHINE_ROLE_STDIO) == 0);
-        end(writer);
+        keep(writer, fdt_end_node(writer->fdt));
     }
-    end(writer);
+    keep(writer, fdt_end_node(writer->fdt));
 }
 
 uint64_t tree_build(const struct tree *tree, const struct bus *bus, uint64_t address,
@@ -142,7 +137,7 @@ uint64_t tree_build(const struct tree *tree, const struct bus *bus, uint64_t add
                     tree->args.iov_len + tree->env.iov_len;
     for (size_t i = 0; i < bus->device_count; i++)
         needed += 320 + strlen(bus->devices[i]->path ?: "");
-    uint64_t free_address = (address + needed + RAM_PAGE - 1) & ~(RAM_PAGE - 1);
+    uint64_t free_address = ROUND_UP(address + needed, RAM_PAGE);
     void *out = ram_range(&bus->ram, address, free_address - address, true);
     if (!out || free_address > MACHINE_RAM_BASE + MACHINE_RAM_EAGER)
         return fail(error, "the guest kernel and the task's arguments do not fit in its memory");

@@ -11,15 +11,10 @@
 
 #define INLINE_MAX (EROFS_BLOCK_SIZE - sizeof(struct erofs_inode))
 
-static uint64_t round_up(uint64_t size, uint64_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
-
 /* Block 0 is kept for the superblock. */
 static uint32_t start_block(struct erofs_writer *writer)
 {
-    writer->size = round_up(MAX(writer->size, 1), EROFS_BLOCK_SIZE);
+    writer->size = ROUND_UP(MAX(writer->size, 1), EROFS_BLOCK_SIZE);
     return (uint32_t)(writer->size / EROFS_BLOCK_SIZE);
 }
 
@@ -135,11 +130,11 @@ static uint64_t place_inodes(struct tree_node *root)
         CLEANUP(buffer_free) struct buffer body = encode_body(node);
         size_t size = sizeof(struct erofs_inode) + (body.size <= INLINE_MAX ? body.size : 0);
         if (offset % EROFS_BLOCK_SIZE + size > EROFS_BLOCK_SIZE)
-            offset = round_up(offset, EROFS_BLOCK_SIZE);
+            offset = ROUND_UP(offset, EROFS_BLOCK_SIZE);
         node->nid = offset / EROFS_SLOT_SIZE;
-        offset += round_up(size, EROFS_SLOT_SIZE);
+        offset += ROUND_UP(size, EROFS_SLOT_SIZE);
     }
-    return round_up(offset, EROFS_BLOCK_SIZE);
+    return ROUND_UP(offset, EROFS_BLOCK_SIZE);
 }
 
 static void encode_inode(struct tree_node *node, uint32_t meta_block, struct buffer *meta)

@@ -45,7 +45,7 @@ bool image_lay_out(struct image *image, struct error *error)
             return fail(error, "the image's %s is empty, or above the limit of %llu MiB",
                         sections[i].name, sections[i].most / MIB);
         image->offsets[i] = offset;
-        offset += (size + IMAGE_BLOCK_SIZE - 1) / IMAGE_BLOCK_SIZE * IMAGE_BLOCK_SIZE;
+        offset += ROUND_UP(size, IMAGE_BLOCK_SIZE);
     }
     uint64_t root_size = image->manifest.sections[IMAGE_ROOT].size;
     if (root_size % IMAGE_BLOCK_SIZE)
@@ -85,20 +85,23 @@ bool image_open(struct image *image, int fd, const struct digest *expected, stru
            fail(error, "the image is damaged: there are bytes after its end");
 }
 
+bool image_copy_section(const struct image *image, enum image_section section, void *out,
+                        struct error *error)
+{
+    size_t size = image->manifest.sections[section].size;
+    if (!image_pread(image, out, size, image->offsets[section], error))
+        return false;
+    struct digest found = sha256_of(out, size);
+    return digest_equal(&found, &image->manifest.sections[section].digest) ||
+           fail(error, "the image is damaged: its %s does not match its digest",
+                sections[section].name);
+}
+
 bool image_read_section(const struct image *image, enum image_section section, struct buffer *out,
                         struct error *error)
 {
     size_t size = image->manifest.sections[section].size;
-    char *bytes = buffer_reserve(out, size);
-    if (image_pread(image, bytes, size, image->offsets[section], error)) {
-        struct digest found = sha256_of(bytes, size);
-        if (digest_equal(&found, &image->manifest.sections[section].digest)) {
-            buffer_commit(out, size);
-            return true;
-        }
-        error_set(error, false, "the image is damaged: its %s does not match its digest",
-                  sections[section].name);
-    }
-    buffer_free(out);
-    return false;
+    bool read = image_copy_section(image, section, buffer_reserve(out, size), error);
+    buffer_commit(out, read ? size : 0);
+    return read;
 }

@@ -89,7 +89,10 @@ bool image_has_magic(int fd);
 /* Checks the manifest, the file's length, and the digest unless `expected` is NULL. */
 bool image_open(struct image *image, int fd, const struct digest *expected, struct error *error);
 
-/* Fills an empty buffer with a section other than the root, checked. On failure it stays empty. */
+/* Reads a section other than the root, and checks it. After a failure `out` must not be used. */
+bool image_copy_section(const struct image *image, enum image_section section, void *out,
+                        struct error *error);
+/* The same, into an empty buffer, which stays empty on failure. The caller frees it either way. */
 bool image_read_section(const struct image *image, enum image_section section, struct buffer *out,
                         struct error *error);
 

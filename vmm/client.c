@@ -35,9 +35,6 @@ bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *
 bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, const char *strings,
                   struct error *error)
 {
-    if (task->memory < MONITOR_MEMORY_MIN || task->memory > MONITOR_MEMORY_MAX)
-        return fail(error, "the memory limit must be from %llu MiB to %llu GiB",
-                    MONITOR_MEMORY_MIN / MIB, MONITOR_MEMORY_MAX / GIB);
     if (task->strings_size > MONITOR_STRINGS_MAX)
         return fail(error, "the arguments and the environment take more than %llu MiB",
                     MONITOR_STRINGS_MAX / MIB);

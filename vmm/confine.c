@@ -27,11 +27,9 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW_IF(ioctl, 1, KVM_GET_VCPU_EVENTS),        /* an interrupt or fault on its way */
     JAIL_ALLOW_IF(ioctl, 1, KVM_SET_VCPU_EVENTS),        /* the same */
     JAIL_ALLOW_IF(ioctl, 1, TIOCGWINSZ),                 /* whether a stream is a terminal */
-    JAIL_ALLOW_IF(madvise, 2, MADV_POPULATE_WRITE),      /* backs RAM in runs */
-    JAIL_ALLOW_IF(madvise, 2, MADV_HUGEPAGE),            /* and in huge pages */
+    JAIL_ALLOW_IF(madvise, 2, MADV_HUGEPAGE),            /* backs RAM with huge pages */
     JAIL_ALLOW_IF(madvise, 2, MADV_NOHUGEPAGE),          /* until the guest idles */
     JAIL_ALLOW(ppoll),                                   /* sleeps with the guest */
-    JAIL_ALLOW(poll),                                    /* waits for room for a note */
     JAIL_ALLOW(timer_settime),                           /* the guest's alarm */
     JAIL_ALLOW(setitimer),                               /* cuts a blocked stream short */
     JAIL_ALLOW(fstat),     /* whether a stream can block; a file's size */

@@ -3,43 +3,27 @@
 #include "vmm/machine.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "vmm/x86_64/cpu.h"
 #include "vmm/x86_64/cpu_state.h"
 
-/* RAM up to here, and a little more, is what an empty program touches. It is backed in one call. */
-#define SMALL_KERNEL_END (768 * KIB)
+#define SMALL_KERNEL_MAX (768 * KIB)
 
 /*
- * A small kernel is read and checked in RAM that the guest will want anyway, which spares the page
- * faults of a buffer. Whatever does not work out there is left to load_kernel, and its errors.
+ * A small kernel's file is read and checked in the guest's first huge page, which spares the page
+ * faults of a buffer. Whatever does not work out there is tried again in one, for its error.
  */
-static bool load_small_kernel(struct machine *machine, struct kernel *kernel)
-{
-    const struct image *image = &machine->image;
-    uint8_t *ram = machine->bus.ram.host, *file = ram + SMALL_KERNEL_END;
-    uint64_t size = image->manifest.sections[IMAGE_KERNEL].size;
-    if (size > SMALL_KERNEL_END)
-        return false;
-    madvise(ram, SMALL_KERNEL_END + size, MADV_POPULATE_WRITE);
-    struct error ignored;
-    bool read = pread_exactly(image->fd, file, size, image->offsets[IMAGE_KERNEL]);
-    struct digest digest = sha256_of(file, size);
-    bool loaded = read && digest_equal(&digest, &image->manifest.sections[IMAGE_KERNEL].digest) &&
-                  kernel_load(kernel, file, size, ram, SMALL_KERNEL_END, &ignored);
-    memset(file, 0, size);
-    return loaded;
-}
-
 static bool load_kernel(struct machine *machine, struct kernel *kernel, struct error *error)
 {
-    struct buffer file = {0};
-    bool loaded = image_read_section(&machine->image, IMAGE_KERNEL, &file, error) &&
-                  kernel_load(kernel, file.data, file.size, machine->bus.ram.host,
-                              machine->vm.attached, error);
-    buffer_free(&file);
-    return loaded;
+    uint8_t *ram = machine->bus.ram.host, *spare = ram + SMALL_KERNEL_MAX;
+    uint64_t size = machine->image.manifest.sections[IMAGE_KERNEL].size;
+    bool loaded = size <= SMALL_KERNEL_MAX &&
+                  image_copy_section(&machine->image, IMAGE_KERNEL, spare, error) &&
+                  kernel_load(kernel, spare, size, ram, SMALL_KERNEL_MAX, error);
+    memset(spare, 0, MIN(size, SMALL_KERNEL_MAX));
+    CLEANUP(buffer_free) struct buffer file = {0};
+    return loaded || (image_read_section(&machine->image, IMAGE_KERNEL, &file, error) &&
+                      kernel_load(kernel, file.data, size, ram, machine->vm.attached, error));
 }
 
 uint64_t machine_hand_over(struct machine *machine, uint64_t address)
@@ -63,12 +47,11 @@ struct machine_resume *machine_resume_page(struct machine *machine)
 bool machine_boot(struct machine *machine, struct error *error)
 {
     struct ram *ram = &machine->bus.ram;
-    if (!vm_attach_ram(&machine->vm, ram, MACHINE_RAM_EAGER, error))
-        return false;
     struct kernel kernel;
-    if (!load_small_kernel(machine, &kernel) && !load_kernel(machine, &kernel, error))
+    if (!vm_attach_ram(&machine->vm, ram, MACHINE_RAM_EAGER, error) ||
+        !load_kernel(machine, &kernel, error))
         return false;
-    uint64_t address = machine_hand_over(machine, (kernel.end + RAM_PAGE - 1) & ~(RAM_PAGE - 1));
+    uint64_t address = machine_hand_over(machine, ROUND_UP(kernel.end, RAM_PAGE));
     if (machine->resumable) {
         machine->tree.resume_page = address;
         address += sizeof(struct machine_resume);

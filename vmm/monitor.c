@@ -197,11 +197,7 @@ static bool start_guest(struct machine *machine, const struct monitor_checkpoint
     case MONITOR_STARTS_WARM:
         return warm_start(warm, machine, checkpoints, error);
     case MONITOR_BOOTS_AND_SAVES:
-        warm_begin_making(warm, machine, checkpoints->file);
-        if (!machine_boot(machine, error))
-            return false;
-        machine_resume_page(machine)->news = RESUME_MAKING_WARM;
-        return true;
+        return warm_boot(warm, machine, checkpoints->file, error);
     default:
         return machine_boot(machine, error);
     }

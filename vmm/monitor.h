@@ -23,7 +23,6 @@
 #define MONITOR_NAME "cordon-monitor" /* the argv[0] for which main must call monitor_main */
 
 #define MONITOR_MEMORY_MIN  (16 * MIB)
-#define MONITOR_MEMORY_MAX  (256 * GIB)
 #define MONITOR_DEVICES_MAX 62        /* for grants */
 #define MONITOR_STRINGS_MAX (4 * MIB) /* arguments, environment, paths and CA together */
 

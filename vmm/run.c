@@ -149,18 +149,14 @@ static void access_memory(struct machine *machine)
 
 static const char *describe_exit(uint32_t reason)
 {
-    switch (reason) {
-    case KVM_EXIT_SHUTDOWN:
-        return "a triple fault";
-    case KVM_EXIT_HLT:
-        return "it halted, which this machine has no way to end";
-    case KVM_EXIT_IO:
-        return "it used an I/O port, and this machine has none";
-    case KVM_EXIT_FAIL_ENTRY:
-        return "the CPU refuses its state";
-    default:
-        return "it did something that KVM cannot emulate";
-    }
+    static const char *const known[] = {
+        [KVM_EXIT_SHUTDOWN] = "a triple fault",
+        [KVM_EXIT_HLT] = "it halted, which this machine has no way to end",
+        [KVM_EXIT_IO] = "it used an I/O port, and this machine has none",
+        [KVM_EXIT_FAIL_ENTRY] = "the CPU refuses its state",
+    };
+    const char *text = reason < ARRAY_COUNT(known) ? known[reason] : NULL;
+    return text ?: "it did something that KVM cannot emulate";
 }
 
 static void enter_guest(struct machine *machine, uint64_t now)

@@ -60,11 +60,10 @@ void sources_encode(const struct list *sources, struct buffer *out)
 
 json_t *lock_of_image(const struct image *image, struct error *error)
 {
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
     if (!image_read_section(image, IMAGE_SOURCES, &text, error))
         return NULL;
     json_t *lock = json_parse_object(text.data, text.size, error);
-    buffer_free(&text);
     if (!lock) {
         error_set(error, false, "the image's source list is not valid: %s", error->text);
         return NULL;

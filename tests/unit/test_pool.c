@@ -50,7 +50,7 @@ START_TEST(maps_follow_a_model_and_leak_nothing)
             put(&maps[a], places[place], model[a][place] = 1 + rand_r(&seed) % CONTENTS);
         } else if (a != b) {
             map_free(&pool, &maps[a]);
-            maps[a] = map_copy(&pool, maps[b]);
+            maps[a] = pool_retain(&pool, maps[b]);
             memcpy(model[a], model[b], sizeof model[a]);
         }
         size_t differences = 0;

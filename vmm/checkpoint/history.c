@@ -171,22 +171,17 @@ bool history_keep(struct history *history, uint64_t number, struct error *error)
         drop_stalest(history);
     page_map *maps = xcalloc(history->track_count, sizeof *maps);
     for (size_t i = 0; i < history->track_count; i++)
-        maps[i] = map_copy(&history->pool, history->tracks[i].latest);
+        maps[i] = pool_retain(&history->pool, history->tracks[i].latest);
     history->steps[history->step_count++] = (struct kept_step){number, snapshot, maps};
     return true;
 }
 
-static struct kept_step *find(const struct history *history, uint64_t number)
+struct kept_step *history_find(const struct history *history, uint64_t number)
 {
     for (size_t i = 0; i < history->step_count; i++)
         if (history->steps[i].number == number)
             return &history->steps[i];
     return NULL;
-}
-
-bool history_has(const struct history *history, uint64_t number)
-{
-    return find(history, number) != NULL;
 }
 
 static struct kept_step *mark_used(struct history *history, struct kept_step *step)
@@ -217,14 +212,14 @@ static bool roll_back(struct track *track, page_map target, struct error *error)
     }
     page_set_clear(track->written);
     map_free(pool, &track->latest);
-    track->latest = map_copy(pool, target);
+    track->latest = pool_retain(pool, target);
     return true;
 }
 
-bool history_roll_back(struct history *history, uint64_t number, struct error *error)
+bool history_roll_back(struct history *history, struct kept_step *step, struct error *error)
 {
     struct machine *machine = history->machine;
-    const struct kept_step *step = mark_used(history, find(history, number));
+    step = mark_used(history, step);
     machine_quiesce(machine);
     machine->bus.outcome.kind = OUTCOME_RUNNING;
     if (!vm_collect_writes(&machine->vm, &machine->bus.ram, error))

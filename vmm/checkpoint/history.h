@@ -27,7 +27,9 @@ struct history {
 bool history_begin(struct history *history, struct machine *machine, struct error *error);
 
 bool history_keep(struct history *history, uint64_t number, struct error *error);
-bool history_has(const struct history *history, uint64_t number);
 
-/* For a step that it has. After a failure the guest cannot go on. */
-bool history_roll_back(struct history *history, uint64_t number, struct error *error);
+/* NULL if the step is not kept. */
+struct kept_step *history_find(const struct history *history, uint64_t number);
+
+/* After a failure the guest cannot go on. */
+bool history_roll_back(struct history *history, struct kept_step *step, struct error *error);

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "vmm/vm.h"
 
 #define LEVELS       3 /* of nodes. Level 0 is content. */
 #define FANOUT       1024
@@ -21,8 +22,7 @@ bool pool_init(struct pool *pool, uint32_t capacity, struct error *error)
 {
     size_t count = (size_t)capacity + 1;
     *pool = (struct pool){
-        .pages = mmap(NULL, count * RAM_PAGE, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+        .pages = vm_map_private(-1, 0, count * RAM_PAGE),
         .entries = xcalloc(count, sizeof *pool->entries),
         .buckets = xcalloc(capacity / BUCKET_SHARE, sizeof *pool->buckets),
         .capacity = capacity,
@@ -76,7 +76,7 @@ static void release(struct pool *pool, uint32_t id, int level)
     pool->used--;
 }
 
-static uint32_t retain(struct pool *pool, uint32_t id)
+uint32_t pool_retain(struct pool *pool, uint32_t id)
 {
     if (id)
         pool->entries[id].references++;
@@ -89,7 +89,7 @@ static uint32_t intern(struct pool *pool, const void *bytes)
     uint32_t *first = bucket(pool, hash);
     for (uint32_t id = *first; id; id = pool->entries[id].next)
         if (pool->entries[id].hash == hash && memcmp(pool->pages[id], bytes, RAM_PAGE) == 0)
-            return retain(pool, id);
+            return pool_retain(pool, id);
     uint32_t id = allocate(pool, bytes);
     pool->entries[id].hash = hash;
     pool->entries[id].next = *first;
@@ -104,7 +104,7 @@ static uint32_t own(struct pool *pool, uint32_t *slot, int level)
         return shared;
     *slot = allocate(pool, pool->pages[shared]);
     for (size_t i = 0; i < FANOUT; i++)
-        retain(pool, children(pool, shared)[i]);
+        pool_retain(pool, children(pool, shared)[i]);
     release(pool, shared, level);
     return *slot;
 }
@@ -126,11 +126,6 @@ void map_put(struct pool *pool, page_map *map, uint64_t page, const void *bytes)
     uint32_t old = *slot;
     *slot = intern(pool, bytes);
     release(pool, old, 0);
-}
-
-page_map map_copy(struct pool *pool, page_map map)
-{
-    return retain(pool, map);
 }
 
 void map_free(struct pool *pool, page_map *map)

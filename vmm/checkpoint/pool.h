@@ -37,7 +37,8 @@ static inline bool pool_has_room(const struct pool *pool)
 const uint8_t *map_get(const struct pool *pool, page_map map, uint64_t page);
 /* Needs pool_has_room. Copies of the map stay as they were. */
 void map_put(struct pool *pool, page_map *map, uint64_t page, const void *bytes);
-page_map map_copy(struct pool *pool, page_map map);
+/* Takes a reference to a page and returns it. For a root, that copies the map. */
+uint32_t pool_retain(struct pool *pool, uint32_t id);
 void map_free(struct pool *pool, page_map *map);
 /* Adds each page for which the two differ. */
 void map_compare(const struct pool *pool, page_map a, page_map b, struct page_set *different);

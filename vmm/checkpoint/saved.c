@@ -30,7 +30,7 @@ struct cursor {
 static uint64_t advance(struct cursor *cursor, uint64_t size)
 {
     uint64_t offset = cursor->offset;
-    cursor->offset += (size + RAM_PAGE - 1) & ~(RAM_PAGE - 1);
+    cursor->offset += ROUND_UP(size, RAM_PAGE);
     return offset;
 }
 
@@ -67,16 +67,12 @@ static bool copy_spills(const struct bus *bus, const struct header *header, stru
     return true;
 }
 
-static bool is_zero(const uint8_t *page)
-{
-    return page[0] == 0 && memcmp(page, page + 1, RAM_PAGE - 1) == 0;
-}
-
 static uint64_t ram_in_use(const struct machine *machine)
 {
+    static const uint8_t zeros[RAM_PAGE];
     uint64_t size = MAX(machine->vm.attached, machine->written.end * RAM_PAGE);
     size = MAX(size, machine->origin_size);
-    while (size > RAM_PAGE && is_zero(machine->bus.ram.host + size - RAM_PAGE))
+    while (size > RAM_PAGE && !memcmp(machine->bus.ram.host + size - RAM_PAGE, zeros, RAM_PAGE))
         size -= RAM_PAGE;
     return size;
 }
@@ -138,18 +134,14 @@ static bool load_ram(struct machine *machine, const struct header *header, bool 
     uint64_t size = header->ram_size, offset = advance(cursor, size);
     if (cursor->offset > (uint64_t)file_status(cursor->fd).st_size)
         return fail(cursor->error, "the checkpoint is cut short");
-    machine->origin = mmap(NULL, size, PROT_READ, MAP_PRIVATE, cursor->fd, (off_t)offset);
+    uint8_t *view = vm_map_private(cursor->fd, offset, size);
+    machine->origin = vm_map_private(cursor->fd, offset, size);
     machine->origin_size = size;
-    bool loaded;
-    if (is_warm && size <= COPIED_RAM_MAX) {
-        machine->shareable = vm_map_private(cursor->fd, offset, size);
-        loaded = pread_exactly(cursor->fd, ram->host, size, offset);
-    } else {
-        loaded =
-            mmap(ram->host, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
-                 cursor->fd, (off_t)offset) != MAP_FAILED;
-    }
-    if (!loaded || machine->origin == MAP_FAILED)
+    machine->shareable = is_warm && size <= COPIED_RAM_MAX ? view : NULL;
+    if (machine->origin == MAP_FAILED || view == MAP_FAILED ||
+        !(machine->shareable
+              ? pread_exactly(cursor->fd, ram->host, size, offset)
+              : mremap(view, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, ram->host) == ram->host))
         return fail_errno(cursor->error, "cannot load the checkpoint's memory");
     return vm_attach_ram(&machine->vm, ram, MAX(header->attached, 1), cursor->error);
 }

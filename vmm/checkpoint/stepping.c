@@ -96,9 +96,10 @@ static bool pause_and_do(struct stepping *stepping, struct machine *machine,
     const char *refusal = NULL;
     history->changed_pages = 0;
     if (asked->question == MONITOR_ROLL_BACK) {
-        if (!history_has(history, asked->step))
+        struct kept_step *step = history_find(history, asked->step);
+        if (!step)
             refusal = "that step is not kept";
-        else if (!history_roll_back(history, asked->step, error))
+        else if (!history_roll_back(history, step, error))
             return false;
     } else if (!machine_is_running(machine)) {
         refusal = "the program has ended";

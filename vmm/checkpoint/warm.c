@@ -22,10 +22,14 @@ static void set_making(struct warm *warm, struct machine *machine, bool making)
     machine->turn_deadline = TIMER_NEVER;
 }
 
-void warm_begin_making(struct warm *warm, struct machine *machine, int file)
+bool warm_boot(struct warm *warm, struct machine *machine, int file, struct error *error)
 {
     warm->file = file;
     set_making(warm, machine, true);
+    if (!machine_boot(machine, error))
+        return false;
+    machine_resume_page(machine)->news = RESUME_MAKING_WARM;
+    return true;
 }
 
 static bool is_due(struct machine *machine)

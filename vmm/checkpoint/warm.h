@@ -14,8 +14,8 @@ struct warm {
     struct buffer output[2]; /* which each later run repeats */
 };
 
-/* Comes before machine_boot. warm_watch then follows every turn, while `making`. */
-void warm_begin_making(struct warm *warm, struct machine *machine, int file);
+/* Boots a guest to make one of. warm_watch then follows every turn, while `making`. */
+bool warm_boot(struct warm *warm, struct machine *machine, int file, struct error *error);
 void warm_watch(struct warm *warm, struct machine *machine);
 
 /* Takes the place of machine_boot. */

@@ -43,20 +43,17 @@ bool cpu_set_up(struct vm *vm, int kvm, struct error *error)
 
 static bool set_sregs(const struct vm *vm, const struct boot_note *note, uint64_t more_cr4)
 {
-    const struct kvm_segment flat = {.limit = ~0U, .present = 1, .dpl = 3, .s = 1, .g = 1};
     const struct kvm_segment null = {.unusable = 1};
+    /* A segment begins with its base, limit, selector and type. */
     struct kvm_sregs sregs = {
-        .cs = flat,
-        .ss = flat,
+        .cs = {0, ~0U, BOOT_USER_CS, SEGMENT_CODE, .present = 1, .dpl = 3, .s = 1, .l = 1, .g = 1},
+        .ss = {0, ~0U, BOOT_USER_SS, SEGMENT_DATA, .present = 1, .dpl = 3, .db = 1, .s = 1, .g = 1},
         .ds = null,
         .es = null,
         .fs = null,
         .gs = null,
         .ldt = null,
-        .tr = {.base = note->tss_base,
-               .limit = (uint32_t)note->tss_limit,
-               .selector = BOOT_TSS_SELECTOR,
-               .type = SEGMENT_TSS,
+        .tr = {note->tss_base, (uint32_t)note->tss_limit, BOOT_TSS_SELECTOR, SEGMENT_TSS,
                .present = 1},
         .gdt = {.base = note->gdt_base, .limit = (uint16_t)note->gdt_limit},
         .idt = {.base = note->idt_base, .limit = (uint16_t)note->idt_limit},
@@ -66,12 +63,6 @@ static bool set_sregs(const struct vm *vm, const struct boot_note *note, uint64_
         .cr4 = X86_CR4_PAE | X86_CR4_OSFXSR | X86_CR4_OSXMMEXCPT | X86_CR4_FSGSBASE | more_cr4,
         .efer = EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE,
     };
-    sregs.cs.selector = BOOT_USER_CS;
-    sregs.cs.type = SEGMENT_CODE;
-    sregs.cs.l = 1;
-    sregs.ss.selector = BOOT_USER_SS;
-    sregs.ss.type = SEGMENT_DATA;
-    sregs.ss.db = 1;
     return ioctl(vm->vcpu, KVM_SET_SREGS, &sregs) == 0;
 }
 

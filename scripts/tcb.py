@@ -62,8 +62,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("maps", type=Path, help="the folder of link maps and objects")
     parser.add_argument("--files", action="store_true", help="list each file, not each folder")
-    parser.add_argument("--ceiling", type=int, default=TOTAL_BUDGET, metavar="LINES",
-                        help="still report a total over its budget, but fail only past LINES")
     options = parser.parse_args()
 
     monitor = sources(options.maps / "monitor.map")
@@ -77,7 +75,7 @@ def main() -> int:
         print(f"  {lines:6}  {name:15} {libraries(options.maps / f'{name}.map')}")
     print("The launcher, the monitor and the file helpers are processes of the program cordon.\n"
           "The monitor's figures are for the part of it that monitor_main can reach.")
-    return 0 if in_monitor <= MONITOR_BUDGET and in_all <= options.ceiling else 1
+    return 0 if in_monitor <= MONITOR_BUDGET and in_all <= TOTAL_BUDGET else 1
 
 
 if __name__ == "__main__":

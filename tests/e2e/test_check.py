@@ -40,14 +40,10 @@ def test_each_claim_gets_its_true_verdict(cordon, installed, scratch):
     on_pvm = os.path.exists("/sys/module/kvm_pvm")
     attempts = {each["id"]: each for claim in report["claims"] for each in claim["attempts"]}
     assert {name: each["verdict"] for name, each in attempts.items()
-            if each["verdict"] != "holds"} == {
-        **({"total-size": "broken"} if total > 16000 else {}),
-        **({"hardware": "not_met"} if on_pvm else {})}, outcome.out
+            if each["verdict"] != "holds"} == ({"hardware": "not_met"} if on_pvm else {}), outcome.out
     assert [(claim["claim"], claim["verdict"]) for claim in report["claims"]] == [
-        (1, "not_met" if on_pvm else "holds"), (2, "holds"),
-        (3, "broken" if total > 16000 else "holds"), (4, "holds"), (5, "holds"), (6, "holds"),
-        (7, "holds")]
-    assert outcome.status == report["exit"] == (1 if total > 16000 else 3 if on_pvm else 0)
+        (1, "not_met" if on_pvm else "holds"), *((claim, "holds") for claim in range(2, 8))]
+    assert outcome.status == report["exit"] == (3 if on_pvm else 0)
     assert attempts["monitor-size"]["evidence"].startswith(f"{monitor} lines")
     assert attempts["total-size"]["evidence"].startswith(f"{total} lines")
 

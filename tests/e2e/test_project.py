@@ -33,8 +33,6 @@ def test_tcb_counts_code_and_enforces_each_budget(cordon, monitor_lines, other_l
     assert f"a task: {monitor_lines + other_lines + 2} lines" in outcome.out
     assert re.search(r"cordon-broker +libc libssl\n", outcome.out)
     assert ("1 lines over the budget" in outcome.err) == bool(status)
-    eased = host(PYTHON, ROOT / "scripts/tcb.py", "maps", "--ceiling=16001", cwd=cordon.folder)
-    assert (eased.status, eased.err) == (monitor_lines > 4998, outcome.err)
 
 
 @pytest.mark.parametrize("user, through", [(0, ""), (1000, "sudo\n")])

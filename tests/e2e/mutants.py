@@ -18,6 +18,15 @@ __attribute__((constructor)) static void run_as_process(int argc, char **argv)
 }
 """
 
+LITTER = r"""
+#include <fcntl.h>
+#include <unistd.h>
+__attribute__((constructor)) static void litter(void)
+{
+    close(creat("litter", 0600));
+}
+"""
+
 # Backs the last page of RAM with a file, which is opened before the jail.
 KEPT_PAGE = r"""
 #include <errno.h>
@@ -63,7 +72,7 @@ MUTANTS = {
                                      "place->node->mtime.tv_sec = STAGE_MTIME",
                                      "place->node->mtime.tv_sec = getpid()")),
     "section-digests": ("changed-table changed-kernel", (
-        "image/image.c", "if (digest_equal(&found,", "if (1 || digest_equal(&found,")),
+        "image/image.c", "return digest_equal(&found,", "return 1 || digest_equal(&found,")),
     "block-digests": ("changed-root", ("image/root.c", "if (!digest_equal(&found[i],",
                                        "if (0 && !digest_equal(&found[i],")),
     "pinned-digest": ("digest", ("image/image.c", "if (expected && ", "if (0 && ")),
@@ -78,14 +87,13 @@ MUTANTS = {
                                     "if (0)")),
     "rates": ("disk-rate net-rate", ("devices/throttle.c", "charge(throttle, meter, bytes, now);",
                                      "")),
-    "no-litter": ("litter", ("cli/task/load.c", "    task->table = table;\n",
-                             '    task->table = table; close(creat("litter", 0600));\n')),
+    "no-litter": ("litter", ("cli/main.c", "", LITTER)),
     "death-with-parent": ("kill", ("base/jail.c", "PDEATHSIG, SIGKILL", "PDEATHSIG, 0")),
     "sweep": ("sweep", ("cli/files/kinds.c", "!folder_remove(file->folder, OUTPUT_PARTIAL)", "0")),
     "seccomp": ("jails", ("base/jail.c", "!install_filter(jail)", "0")),
     "limits-go-down": ("raise-limit", ("policy/table.c", "value > *present", "0")),
-    "params": ("add-variable", ("cli/task/load.c", "if (!has_name(table->params",
-                                "if (0 && !has_name(table->params")),
+    "params": ("add-variable", ("cli/task/load.c", "if (!pairs_find(table->params",
+                                "if (0 && !pairs_find(table->params")),
     "operators-word": ("self-trust", ("cli/task/load.c", "!task->networked ||", "1 ||")),
     "source-folders": ("outside-source", ("image/build/host.c",
                                           "path_is_within(path, software_folders[i])", "1")),

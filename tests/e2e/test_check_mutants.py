@@ -46,7 +46,7 @@ def verdicts(tree, attempts=()):
     recount = any(attempt.endswith("-size") for attempt in attempts)
     targets = [*PROGRAMS, *(["-W", "scripts/tcb.py", "build/cordon-check"] if recount else [])]
     host("make", "-s", "WARNINGS=-w", *targets, cwd=tree, timeout=600).expect()
-    outcome = host(tree / "build/cordon", "check", "--json", *attempts, timeout=300,
+    outcome = host(tree / "build/cordon", "check", "--json", *attempts, timeout=300, cwd=tree,
                    env={"PATH": SYSTEM_PATH, "TMPDIR": str(tree)})
     assert outcome.status in (0, 1, 3), outcome
     return {attempt["id"]: attempt for claim in json.loads(outcome.out)["claims"]

@@ -73,7 +73,7 @@ static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t 
 
 static void put_device(struct writer *writer, const struct virtio *device)
 {
-    fdt64_t queues[sizeof device->registers.layouts / (sizeof(fdt64_t))];
+    fdt64_t queues[4 * VIRTIO_QUEUES_MAX];
     memcpy(queues, device->registers.layouts, sizeof queues);
     for (size_t i = 0; i < ARRAY_COUNT(queues); i++)
         queues[i] = cpu_to_fdt64(queues[i]);

@@ -39,8 +39,9 @@ def test_each_claim_gets_its_true_verdict(cordon, installed, scratch):
     monitor, total = map(int, re.findall(r": (\d+) lines of code in", tcb))
     on_pvm = os.path.exists("/sys/module/kvm_pvm")
     attempts = {each["id"]: each for claim in report["claims"] for each in claim["attempts"]}
-    assert {name: each["verdict"] for name, each in attempts.items()
-            if each["verdict"] != "holds"} == ({"hardware": "not_met"} if on_pvm else {}), outcome.out
+    others = {name: each["verdict"] for name, each in attempts.items()
+              if each["verdict"] != "holds"}
+    assert others == ({"hardware": "not_met"} if on_pvm else {}), outcome.out
     assert [(claim["claim"], claim["verdict"]) for claim in report["claims"]] == [
         (1, "not_met" if on_pvm else "holds"), *((claim, "holds") for claim in range(2, 8))]
     assert outcome.status == report["exit"] == (3 if on_pvm else 0)

@@ -90,8 +90,9 @@ def test_device_tree(cordon, probe):
 
 
 @pytest.mark.svm_quick
-@pytest.mark.parametrize("words", [["alarm_and_wait"], ["interrupt_then_wait"], ["vector_registers"],
-                                   ["fill_ram", 512 * MIB]], ids=lambda words: words[0])
+@pytest.mark.parametrize("words", [["alarm_and_wait"], ["interrupt_then_wait"],
+                                   ["vector_registers"], ["fill_ram", 512 * MIB]],
+                         ids=lambda words: words[0])
 def test_cpu_timer_and_ram(cordon, probe, words):
     cordon.run(probe, "--", *words).expect()
 

@@ -273,11 +273,13 @@ NETWORK = dict(trust=True, secrets={"api": "hunter2"})
     (api.DRY_RUN, "403 ", ["/a?dryRun=All"]),
 ], ids=range(6))
 def test_only_true_approves(mock, client, verdict, answer, seen):
-    writes = []
+    writes, earlier = [], set(children())
 
     def approve(write):
         writes.append(write)
-        assert not [pid for pid in children() for name in ("cmdline", "environ")
+        ours = set(children()) - earlier
+        assert ours
+        assert not [pid for pid in ours for name in ("cmdline", "environ")
                     if b"hunter2" in Path(f"/proc/{pid}/{name}").read_bytes()]
         return verdict
 

@@ -39,6 +39,7 @@ class Command:
     within: Words = ()            # a prefix that is not timed, such as nsenter's
     workers: int = 1              # this many at once...
     launches: int = 1             # ...each run it this many times in turn
+    tries: int = 1                # for a peer that fails now and then
     before: Callable[[], object] = lambda: None  # these two are not timed
     after: Callable[[], object] = lambda: None
 
@@ -74,6 +75,13 @@ def await_exit(process: "subprocess.Popen[bytes]") -> bool:
 
 
 def time_ms(command: Command, env: dict[str, str]) -> float:
+    for _ in range(command.tries - 1):
+        with suppress(Failure):
+            return time_once_ms(command, env)
+    return time_once_ms(command, env)
+
+
+def time_once_ms(command: Command, env: dict[str, str]) -> float:
     command.before()
     with ExitStack() as stack:
         def start() -> tuple["subprocess.Popen[bytes]", IO[bytes]]:

@@ -64,6 +64,6 @@ def neighbour(bench: Bench) -> None:
     group = bench.measure("A native neighbour on the core of a spinning task", [
         Command("alone", ["sh", "-c", work], within=pinned),
         Command("beside `cpu: 25%`", [*beside, "--limit", "cpu=25%"], "alone", within=pinned),
-        Command("beside no limit", beside, "alone", within=pinned)], rounds=3, seconds=10)
+        Command("beside no limit", beside, "alone", within=pinned)], rounds=15, seconds=35)
     bench.target("A neighbour beside `cpu: 25%`", 100 * group.ratio("alone", "beside `cpu: 25%`"),
                  "≥", 70, "% of its speed alone")

@@ -1,6 +1,7 @@
 """
 Files go in, are copied by the task, and come out. Four times the work should take four times as
-long. All is on tmpfs, so the figures are cordon's and not the disk's.
+long. All is on tmpfs, so the figures are cordon's and not the disk's. Neither amount fits in the
+guest's memory, so both are spilled: work that does fit goes quicker.
 """
 
 import os
@@ -34,7 +35,7 @@ def write_file(path: Path, mib: int) -> None:
 def compare(bench: Bench, title: str, unit: str, full: int, write: Callable[[Path, int], None],
             memory: str) -> None:
     image = bench.image("copy", program="/bin/busybox", args=["cp", "-r", "/in/data", "/out/data"],
-                        grants={"in": {"input": "/in"}, "out": {"output": "/out", "size": "2GiB"}},
+                        grants={"in": {"input": "/in"}, "out": {"output": "/out", "size": "4GiB"}},
                         limits={"memory": memory})
     out, inputs = bench.tmpfs / "out", bench.tmpfs / "in"
 
@@ -67,10 +68,10 @@ def compare(bench: Bench, title: str, unit: str, full: int, write: Callable[[Pat
 
 
 def files(bench: Bench) -> None:
-    mib = bench.size(1024, 128)
+    mib = bench.size(2048, 256)
     # The inputs, cordon's copy of one, what the guest spills, and the output.
     bench.need_tmpfs(5 * mib * MIB)
-    compare(bench, f"A tree of {FILE_SIZE}-byte files, in and out", "files",
-            bench.size(100_000, 4_000), write_tree, "512MiB")
-    compare(bench, f"One file, in and out, through {mib // 8} MiB of memory", "MiB", mib,
-            write_file, f"{mib // 8}MiB")
+    compare(bench, f"A tree of {FILE_SIZE}-byte files, through 128 MiB of memory", "files",
+            bench.size(100_000, 4_000), write_tree, "128MiB")
+    compare(bench, f"One file, in and out, through {mib // 16} MiB of memory", "MiB", mib,
+            write_file, f"{mib // 16}MiB")

@@ -80,7 +80,8 @@ def tcp(bench: Bench) -> None:
         for way in "down", "up":
             args = [str(size), GATEWAY, port]
             commands = [Command("native", [stream, way, str(size), "127.0.0.1", port]),
-                        Command("pasta", [*PASTA, stream, way, *args], "native"),
+                        # Debian 12's pasta sometimes breaks a stream off.
+                        Command("pasta", [*PASTA, stream, way, *args], "native", tries=5),
                         Command("cordon", [CORDON, "run", "--trust", image, "--", way, *args],
                                 "native")]
             for command in commands:

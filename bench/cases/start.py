@@ -93,11 +93,11 @@ def launches(bench: Bench) -> None:
     image, argv = build(bench, "empty")
     commands = [peers.bubblewrap(bench, bench.unpack(image), argv),
                 Command("cordon", [CORDON, "run", image], against="bubblewrap")]
-    workers, each = 2 * host.CORES, bench.size(200, 25)
+    workers, each = 2 * host.CORES, bench.size(100, 25)
     for command in commands:
         command.workers, command.launches = workers, each
     group = bench.measure(f"{workers * each:,} launches of an empty program, {workers} at a time",
-                          commands, rounds=5, seconds=20)
+                          commands, rounds=15, seconds=40)
     rates = {burst.label: workers * each / burst.p50_ms * 1000 for burst in group.commands}
     bench.note(f"That is {rates['cordon']:,.0f} launches a second for cordon, and "
                f"{rates['bubblewrap']:,.0f} for bubblewrap.")

@@ -6,6 +6,7 @@
  */
 #include <arpa/inet.h>
 #include <err.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,12 +32,16 @@ static void serve(int fd, long total)
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0)
         err(1, "cannot listen");
     dprintf(STDOUT_FILENO, "%d\n", ntohs(address.sin_port));
-    char direction;
-    for (int peer; (peer = accept(fd, NULL, NULL)) >= 0 && read(peer, &direction, 1) == 1;) {
+    /* A process for each stream, so that one that breaks off ends no other. */
+    signal(SIGCHLD, SIG_IGN);
+    for (int peer; (peer = accept(fd, NULL, NULL)) >= 0; close(peer)) {
+        char direction;
+        if (fork() != 0)
+            continue;
+        if (read(peer, &direction, 1) != 1)
+            exit(1);
         move(peer, total, direction == 'd');
-        if (write(peer, "!", 1) != 1)
-            err(1, "cannot say that all has moved");
-        close(peer);
+        exit(write(peer, "!", 1) != 1);
     }
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/min_max.h"
+
 #define ARRAY_COUNT(array)   (sizeof(array) / sizeof((array)[0]))
-#define MIN(a, b)            ((a) < (b) ? (a) : (b))
-#define MAX(a, b)            ((a) > (b) ? (a) : (b))
 #define ROUND_UP(size, unit) (((size) + (unit)-1) / (unit) * (unit))
 
 #define KIB (1ULL << 10)

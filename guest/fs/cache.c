@@ -65,7 +65,8 @@ static size_t plan_read(struct inode *inode, u64 first, size_t wanted)
 {
     struct cache_state *cache = &inode->cache;
     bool in_order = first == cache->next_miss;
-    cache->read_ahead = in_order ? MIN(MAX(cache->read_ahead * 2, READ_AHEAD_MIN), RUN_MAX) : 0;
+    size_t ahead = MIN(MAX(cache->read_ahead * 2, READ_AHEAD_MIN), RUN_MAX);
+    cache->read_ahead = in_order ? (u32)ahead : 0;
     /* When little memory is left for files, one read must not push out all the others. */
     size_t most = MIN(RUN_MAX, (pages_free() + cache_evictable_pages) / 16 + 1);
     size_t count = run_length(inode, first, MIN(MAX(wanted, cache->read_ahead), most));

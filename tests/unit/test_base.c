@@ -89,8 +89,25 @@ START_TEST(a_memory_file_is_read_from_its_start_and_closed_with_its_scope)
 }
 END_TEST
 
+static unsigned tick(unsigned *clock)
+{
+    return *clock += 10;
+}
+
+START_TEST(min_and_max_read_each_argument_once)
+{
+    unsigned clock = 0;
+    ck_assert_uint_eq(MIN(tick(&clock), 15), 10);
+    ck_assert_uint_eq(MIN(25, tick(&clock)), 20);
+    ck_assert_uint_eq(MAX(tick(&clock), 15), 30);
+    ck_assert_uint_eq(MAX(15, MIN(tick(&clock), 45)), 40);
+    ck_assert_uint_eq(clock, 40);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+    tcase_add_test(tests, min_and_max_read_each_argument_once);
     tcase_add_loop_test(tests, text_is_escaped_to_one_printable_line, 0, ARRAY_COUNT(texts));
     tcase_add_test(tests, a_memory_file_is_read_from_its_start_and_closed_with_its_scope);
     tcase_add_test(tests, utf8_is_what_jansson_takes);

@@ -13,7 +13,8 @@
 
 /*
  * No timer ends a turn sooner than this. An interrupt takes 100 µs under PVM, so a thread that
- * sleeps for less, as Go's monitor does, would otherwise leave the others no time at all.
+ * sleeps for less, as Go's monitor does, or a timer that repeats as fast, would otherwise leave the
+ * program no time at all.
  */
 #define TURN_LEAST (750 * NS_PER_US)
 
@@ -136,8 +137,7 @@ void scheduler_before_return(void)
 {
     if (interrupt_pending) {
         take_events();
-        if (!list_empty(&run_queue))
-            scheduler_yield();
+        scheduler_yield(); /* even to itself: a new turn keeps the next alarm TURN_LEAST away */
     }
     for (signals_deliver(); current->process->stopped; signals_deliver())
         scheduler_yield();

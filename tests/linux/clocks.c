@@ -91,6 +91,18 @@ CASE(a_profiling_timer_counts_cpu_time_only)
     CHECK(usage.ru_utime.tv_sec || usage.ru_utime.tv_usec + usage.ru_stime.tv_usec > 50000);
 }
 
+SVM_CASE(a_timer_faster_than_an_interrupt_leaves_time_to_compute)
+{
+    signal(SIGALRM, SIG_IGN);
+    CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 1}, {0, 1}}, NULL));
+    long long start = now(CLOCK_MONOTONIC);
+    while (now(CLOCK_MONOTONIC) - start < 20 * MILLISECOND)
+        continue;
+    struct itimerval old;
+    CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){0}, &old));
+    CHECK_EQ(old.it_interval.tv_usec, 1);
+}
+
 CASE(alarm_reports_what_was_left)
 {
     CHECK_EQ(alarm(1000), 0);

@@ -51,6 +51,8 @@ static void load(struct machine *machine, int file, bool warm)
             virtio_serve(bus->devices[i], queue);
     if (machine->origin && machine->origin != MAP_FAILED)
         munmap((void *)machine->origin, machine->origin_size);
+    if (machine->shareable && machine->shareable != MAP_FAILED)
+        munmap(machine->shareable, machine->origin_size);
     buffer_free(&output[0]);
     buffer_free(&output[1]);
 }

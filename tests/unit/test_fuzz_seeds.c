@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/unit.h"
 
@@ -36,6 +37,18 @@ static void replay(const struct target *target, const struct buffer *seed)
     }
 }
 
+/* LeakSanitizer does not see mappings, and a fuzzer that leaks one for each input soon dies. */
+static size_t count_mapped_inputs(void)
+{
+    struct buffer maps = {0};
+    size_t count = 0;
+    ck_assert(read_path("/proc/self/maps", &maps, MIB));
+    for (const char *at = maps.data; (at = strstr(at, "/memfd:")); at++)
+        count++;
+    buffer_free(&maps);
+    return count;
+}
+
 START_TEST(seeds_keep_every_invariant)
 {
     const struct target *target = &fuzz_targets[_i];
@@ -55,6 +68,7 @@ START_TEST(seeds_keep_every_invariant)
         }
     }
     ck_assert_msg(count && !seed.size, "%s has no seed, or no final newline", path);
+    ck_assert_msg(count_mapped_inputs() == 0, "%s leaves a file mapped", target->name);
     buffer_free(&text);
     buffer_free(&seed);
     free(path);

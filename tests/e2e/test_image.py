@@ -50,9 +50,8 @@ def test_builds_are_identical_across_folder_time_umask_locale_user_and_order(cor
 def test_clean_builds_in_two_folders_give_the_same_guest_kernel(cordon):
     for name in ["a", "another/place"]:
         folder = cordon.folder / name
-        for part in ["guest", "mk", "scripts"]:
-            shutil.copytree(ROOT / part, folder / part)
-        shutil.copy(ROOT / "Makefile", folder)
+        shutil.copytree(ROOT, folder, symlinks=True,
+                        ignore=lambda at, _: [".git", "build"] if Path(at) == ROOT else [])
         host("make", "-s", "-C", folder, "build/cordon-guest.elf", timeout=600).expect()
     assert ((cordon.folder / "a/build/cordon-guest.elf").read_bytes()
             == (cordon.folder / "another/place/build/cordon-guest.elf").read_bytes())

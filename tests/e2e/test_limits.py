@@ -68,6 +68,11 @@ def assert_share(launcher, share, seconds=0.6):
     wait_until(lambda: cpu_seconds(pids) > before + used + 0.005)
 
 
+def biting(mib):
+    """A rate that this machine can outrun: its KiB each second."""
+    return int(mib * 1024 / SLOWDOWN)
+
+
 def assert_rate(used, names, rate, least):
     moved = sum(used[name] for name in names)
     assert least <= moved <= 1.1 * rate * used["time_ms"] / 1000
@@ -83,7 +88,7 @@ def assert_named(outcome, limit):
 
 def test_only_a_throttle_that_bites_is_named(cordon, probe):
     ample = "--limit", "disk_rate=1T/s", "--limit", "net_rate=1K/s"
-    slowed = cordon.run(*ample, "--limit", "cpu=10%", "--limit", "cpu_time=30ms",
+    slowed = cordon.run(*ample, "--limit", "cpu=10%", f"--limit=cpu_time={30 * SLOWDOWN:.0f}ms",
                         "--log", cordon.folder / "log", probe, "--", "spin")
     assert_named(slowed.expect(124), "cpu")
     free = cordon.run(*ample, probe, "--", "disk_flood", 1).expect()
@@ -153,10 +158,10 @@ def test_table_has_only_the_limits_that_were_set(cordon, shell):
 
 
 def test_disk_requests_are_late_but_done_on_return(cordon, probe):
-    outcome = cordon.run("--limit", "disk_rate=50M/s", "--log", cordon.folder / "log",
+    outcome = cordon.run("--limit", f"disk_rate={biting(50)}K/s", "--log", cordon.folder / "log",
                          probe, "--", "disk_flood", 2).expect()
     assert_named(outcome, "disk_rate")
-    assert_rate(outcome.result["used"], ["disk_read"], 50 * MIB, 16 * MIB)
+    assert_rate(outcome.result["used"], ["disk_read"], biting(50) * 1024, 16 * MIB)
 
 
 def test_one_doorbell_buys_no_burst(cordon, probe):
@@ -182,11 +187,12 @@ def test_net_rate_holds_both_ways_and_loses_nothing(cordon):
     data = os.urandom(MIB)
     with Server(echo) as server:
         spec = cordon.spec(BUSYBOX, args=["nc", server.name, str(server.port)],
-                           grants={"echo": server.tcp_grant()}, limits={"net_rate": "4M/s"})
+                           grants={"echo": server.tcp_grant()},
+                           limits={"net_rate": f"{biting(4)}K/s"})
         outcome = cordon.run("--trust", spec, input=data).expect()
     assert outcome.stdout == data
     assert_named(outcome, "net_rate")
-    assert_rate(outcome.result["used"], ["net_sent", "net_received"], 4 * MIB, 2 * MIB)
+    assert_rate(outcome.result["used"], ["net_sent", "net_received"], biting(4) * 1024, 2 * MIB)
 
 
 @contextlib.contextmanager

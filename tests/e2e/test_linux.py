@@ -2,6 +2,7 @@
 
 import functools
 import re
+import tempfile
 
 import pytest
 
@@ -24,9 +25,19 @@ def image_of(module_cordon):
     return build
 
 
+@pytest.fixture
+def scratch(tmp_path, case):
+    """Before Linux 6.6 a tmpfs has no user attributes, and /tmp may be one."""
+    if case == "extended_attributes":
+        with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+            yield folder
+    else:
+        yield str(tmp_path)
+
+
 @pytest.mark.parametrize("family, case", cases())
-def test_host(tmp_path, family, case):
-    env = {"PATH": SYSTEM_PATH, "TMPDIR": str(tmp_path)}
+def test_host(scratch, family, case):
+    env = {"PATH": SYSTEM_PATH, "TMPDIR": scratch}
     outcome = host(BUILD / "linux" / family, case, env=env, timeout=30).expect()
     assert outcome.out.endswith(f"{case} passed\n")
 

@@ -7,10 +7,13 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
+PYTEST = [sys.executable, "-m", "pytest", "-q"]
+RIG_MEMORY = 8 << 30
 
 
 def run_unit_program(program):
@@ -23,11 +26,9 @@ def run_unit_program(program):
     return Counter(passed=checks - failures - errors, failed=failed)
 
 
-def run_end_to_end(selection, in_rig):
-    report = ROOT / "build" / f"e2e-{os.getpid()}.xml"
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-rfEs", "--durations=10",
-               f"--junitxml={report}", *selection]
-    status = subprocess.call([ROOT / "tests/svm/rig", *command] if in_rig else command, cwd=ROOT)
+def run_pytest(call, arguments, part=1):
+    report = ROOT / "build" / f"e2e-{os.getpid()}-{part}.xml"
+    status = call([*PYTEST, "-rfEs", "--durations=10", f"--junitxml={report}", *arguments])
     counts = Counter()
     if report.exists():
         for case in ElementTree.parse(report).iter("testcase"):
@@ -36,6 +37,36 @@ def run_end_to_end(selection, in_rig):
             counts["failed" if bad else "passed"] += 1
         report.unlink()
     counts["failed"] = max(counts["failed"], int(status != 0))
+    return counts
+
+
+def call_in_rig(part, parts, command):
+    with subprocess.Popen([ROOT / "tests/svm/rig", "env", f"TEST_PART={part}/{parts}", *command],
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                          errors="replace") as rig:
+        for line in rig.stdout:
+            print(f"rig {part}: {line.rstrip()}\n", end="", flush=True)
+    return rig.returncode
+
+
+def run_in_rigs(selection):
+    """A rig has one CPU, so the tests are shared among as many rigs as the host has room for."""
+    listing = subprocess.run([*PYTEST, "--collect-only", *selection], cwd=ROOT, text=True,
+                             stdout=subprocess.PIPE)
+    if listing.returncode != 0:
+        print(listing.stdout, end="")
+        return Counter(failed=1)
+    selected = int(re.search(r"^(\d+)(/\d+)? tests? collected", listing.stdout, re.M)[1])
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    rigs = max(1, min(os.cpu_count(), memory // RIG_MEMORY, selected))
+
+    def run_part(part):
+        return run_pytest(partial(call_in_rig, part, rigs), selection, part)
+
+    with concurrent.futures.ThreadPoolExecutor(rigs) as pool:
+        counts = sum(pool.map(run_part, range(1, rigs + 1)), Counter())
+    # A test that no rig reported has shown nothing either.
+    counts["failed"] = max(counts["failed"], selected - counts["passed"])
     return counts
 
 
@@ -51,7 +82,10 @@ def main():
         print("/dev/kvm is missing or closed to you, so the end-to-end tests run in the emulated "
               "SVM rig, which is far slower.", flush=True)
         options.svm = True
-    counts += run_end_to_end(selection, options.svm)
+    if options.svm:
+        counts += run_in_rigs(selection)
+    else:
+        counts += run_pytest(partial(subprocess.call, cwd=ROOT), ["-n", "auto", *selection])
     print(f"{counts['passed']} passed, {counts['failed']} failed")
     return 1 if counts["failed"] else 0
 

@@ -15,8 +15,12 @@ def pytest_configure(config):
         config.pluginmanager.import_plugin(module_of_fixtures)
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Bounds every test, so that a blocking read of a pipe cannot hang the run."""
+    # Each of several SVM rigs runs its own part of what was selected.
+    part, parts = map(int, os.environ.get("TEST_PART", "1/1").split("/"))
+    items[:] = items[part - 1::parts]
+    # Every test is bounded, so that a blocking read of a pipe cannot hang the run.
     for item in items:
         if not item.get_closest_marker("timeout"):
             factor = 15 if item.get_closest_marker("slow") else 3

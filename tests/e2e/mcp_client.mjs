@@ -10,15 +10,19 @@ const {Client} = require(
 const {StdioClientTransport} = require(
     stateless ? '@modelcontextprotocol/client/stdio' : '@modelcontextprotocol/sdk/client/stdio.js');
 
+// The SDK's own 60 s are too few in the SVM rig. The test bounds this whole program instead.
+const patient = {timeout: 3_600_000};
+
 const client = new Client({name: 'test', version: '1'},
                           stateless ? {versionNegotiation: {mode: {pin: '2026-07-28'}}} : {});
-await client.connect(new StdioClientTransport({command, args}));
+await client.connect(new StdioClientTransport({command, args}), patient);
 
-const call = (name, values, options) => {
+const call = (name, values, more) => {
+  const options = {...patient, ...more};
   const params = {name, arguments: values};
   return stateless ? client.callTool(params, options) : client.callTool(params, undefined, options);
 };
-const run = (code, options) => call('run', {code, timeout: 600}, {timeout: 600_000, ...options});
+const run = (code, options) => call('run', {code, timeout: 3600}, options);
 
 const seen = {server: client.getServerVersion()};
 seen.tools = (await client.listTools()).tools.map((tool) => tool.name);

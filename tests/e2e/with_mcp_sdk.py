@@ -9,6 +9,9 @@ import pytest
 
 from harness import BUILD, CORDON, ROOT, host
 
+# Matplotlib says this if its first import takes more than 5 s.
+SLOW_FONTS = "stderr:\nMatplotlib is building the font cache; this may take a moment.\n"
+
 
 @pytest.mark.parametrize("era", ["handshake", "stateless"])
 def test_the_sdk_lists_tools_runs_code_keeps_state_and_rolls_back(cordon, era):
@@ -23,7 +26,7 @@ def test_the_sdk_lists_tools_runs_code_keeps_state_and_rolls_back(cordon, era):
 
     assert seen["server"]["name"] == "cordon"
     assert seen["tools"] == ["run", "rollback", "grants"]
-    assert texts("first") == ["Step 1."]
+    assert texts("first") in (["Step 1."], ["Step 1.", SLOW_FONTS])
     assert texts("kept") == ["Step 2.", "stdout:\n42\n"]
     assert texts("rollback") == ["The sandbox is back at step 1."]
     assert texts("restored") == ["Step 3.", "stdout:\n6\n"]

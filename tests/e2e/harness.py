@@ -22,6 +22,8 @@ SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # The SVM rig emulates its CPU, and stretches every time-out by this factor.
 SLOWDOWN = float(os.environ.get("TEST_SLOWDOWN", "1"))
 TIMEOUT = 60 * SLOWDOWN
+# For a time that a test waits out in full, and within which something else must happen first.
+LEEWAY = int(min(SLOWDOWN, 5))
 
 COMPILERS = {
     "static": ["gcc", "-static"],

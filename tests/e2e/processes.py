@@ -19,10 +19,15 @@ def status_of(pid):
     return {key: value.strip() for key, value in (line.split(":", 1) for line in lines)}
 
 
+def child_pids(pid):
+    """Those of all its threads, which may come and go meanwhile."""
+    pids = [int(entry) for entry in os.listdir("/proc") if entry.isdigit()]
+    return [child for child in pids if status_of(child).get("PPid") == str(pid)]
+
+
 def children_of(pid):
     """{name: pid}"""
-    pids = [int(entry) for entry in os.listdir("/proc") if entry.isdigit()]
-    return {name_of(child): child for child in pids if status_of(child).get("PPid") == str(pid)}
+    return {name_of(child): child for child in child_pids(pid)}
 
 
 def state_of(pid):

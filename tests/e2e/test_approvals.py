@@ -13,7 +13,7 @@ import time
 
 import pytest
 
-from harness import CORDON, ROOT, TIMEOUT, host, wait_until
+from harness import CORDON, LEEWAY, ROOT, TIMEOUT, host, wait_until
 from processes import children_of, is_gone
 from terminal import Terminal
 
@@ -90,7 +90,7 @@ def test_reads_go_on_and_the_clock_stops_while_a_write_waits(task):
 
 
 def test_a_waiting_write_buys_no_computing(task):
-    control = task.start_controlled("--limit", "time=1500ms")
+    control = task.start_controlled("--limit", f"time={1500 * LEEWAY}ms")
     task.send("POST /a x")
     control.event()
     task.send("SPIN")
@@ -99,7 +99,7 @@ def test_a_waiting_write_buys_no_computing(task):
 
 
 def test_an_unattended_task_still_runs_out_of_time(task):
-    process = task.start("--limit", "time=1500ms", "--approval-timeout", "1s",
+    process = task.start("--limit", f"time={1500 * LEEWAY}ms", "--approval-timeout", f"{LEEWAY}s",
                          "--approver", task.script("exec sleep 600"))
     answers = 0
     while task.request("POST /a x"):

@@ -12,7 +12,7 @@ import threading
 import pytest
 
 from broker import DATA, END, OPEN, UNKNOWN_LENGTH, Connection, send
-from harness import TIMEOUT, wait_until
+from harness import LEEWAY, TIMEOUT, wait_until
 from servers import Endpoint, Mock, Pki, Server, reserved_port
 
 READ_ALL = ["GET /**", "POST /**"]
@@ -167,7 +167,7 @@ def test_a_stalled_body_times_out_and_a_silent_stream_lasts_until_its_client_goe
     closed = threading.Event()
     mock.routes["/sized"] = lambda h: h.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")
     mock.routes["/stream"] = lambda h: (h.reply(200), h.rfile.read(1), closed.set())
-    broker = start_broker({"api": mock.grant(cordon, read=READ_ALL, timeout="1s")})
+    broker = start_broker({"api": mock.grant(cordon, read=READ_ALL, timeout=f"{LEEWAY}s")})
     stream = broker.connect(mock).ask("GET", "/stream")
     stream.head()
     assert not broker.request(mock, "GET", "/sized").whole and not closed.is_set()

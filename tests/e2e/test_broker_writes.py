@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from broker import DATA, END, GONE, UNKNOWN_LENGTH
-from harness import TIMEOUT, wait_until
+from harness import LEEWAY, TIMEOUT, wait_until
 from servers import Mock, Server
 
 RULES = {"read": ["GET /**"], "graphql": "/graphql",
@@ -248,7 +248,7 @@ def test_revoking_stops_a_request_that_was_already_allowed(broker, mock, method,
 
 def test_a_grant_expires_with_its_connections(cordon, start_broker):
     with Server(echo_bytes) as database:
-        broker = start_broker({"db": database.tcp_grant(expires="1s")})
+        broker = start_broker({"db": database.tcp_grant(expires=f"{LEEWAY}s")})
         assert broker.connect(database).rest() == (b"", False)
         assert not broker.connect(database).opened
     assert "expired" in broker.notices[-1] and ("revoke", None) in broker.story()

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from client_task import Control
-from harness import BUSYBOX, PYTHON, TIMEOUT, finish, host, wait_until
+from harness import BUSYBOX, LEEWAY, PYTHON, TIMEOUT, finish, host, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_every_request_of_a_flood_is_answered_even_after_a_half_close(cordon, ca
 
 
 def test_client_that_never_reads_holds_up_nothing(cordon, cat):
-    process = cordon.start("run", "--control", "s", "--limit", "time=1s", cat[0])
+    process = cordon.start("run", "--control", "s", "--limit", f"time={LEEWAY}s", cat[0])
     with pytest.raises(ConnectionError):
         Control(cordon.folder / "s").socket.sendall(b'{"op":"status"}\n' * 1_000_000)
     assert process.wait() == 124

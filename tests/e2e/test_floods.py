@@ -161,10 +161,11 @@ def test_a_flood_of_files_ends_at_the_size_and_keeps_to_the_rate(cordon):
 
 @pytest.mark.parametrize("size", [60, 65549])
 def test_a_flood_of_frames_keeps_to_the_rate(cordon, guests, size):
-    used = measure(cordon, "--limit=net_rate=1MiB/s", f"--limit=time={700 * SLOWDOWN:.0f}ms",
+    kib = int(1024 / SLOWDOWN)  # a rate that this machine can outrun
+    used = measure(cordon, f"--limit=net_rate={kib}KiB/s", f"--limit=time={700 * SLOWDOWN:.0f}ms",
                    *guests["linked"], "frame_flood", size)
     assert (used.status, used.result["limit"]) == (124, "time"), used
-    assert 0 < used.result["used"]["net_sent"] <= 1.1 * MIB * used.seconds + size, used
+    assert 0 < used.result["used"]["net_sent"] <= 1.1 * kib * 1024 * used.seconds + size, used
     assert used.peak <= 32 * MIB, used
 
 

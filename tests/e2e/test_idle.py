@@ -32,10 +32,10 @@ def checksum(kib, *cleared):
     return rounds * sum(range(252)) + sum(range(rest + 1)) - sum(at % 251 + 1 for at in cleared)
 
 
-def wait_for_shrinking(process):
-    """Until the monitor's own memory is less than the one huge page that any guest starts with."""
+def wait_for_shrinking(process, kib=2048):
+    """Until the monitor has less memory of its own. Any guest starts with one huge page."""
     monitor = children_of(process.pid)["cordon-monitor"]
-    wait_until(lambda: int(status_of(monitor)["RssAnon"].split()[0]) < 2048)
+    wait_until(lambda: int(status_of(monitor)["RssAnon"].split()[0]) < kib)
 
 
 @pytest.mark.parametrize("kib, options", [(64, []), (6000, ["--warm"])])
@@ -54,7 +54,8 @@ def test_steps_roll_back_across_the_shrinking(cordon):
     cordon.run("--warm", spec).expect()
     steps = Steps(cordon, "--warm", spec)
     assert int(steps.value("9000\n")) == checksum(6000, 9000)
-    wait_for_shrinking(steps.process)
+    # Less than the program holds. A host that always uses huge pages may give the history one.
+    wait_for_shrinking(steps.process, 6000)
     assert int(steps.value("5000000\n")) == checksum(6000, 9000, 5000000)
     for step, cleared in [(1, [9000]), (0, []), (2, [9000, 5000000])]:
         steps.rollback(step)

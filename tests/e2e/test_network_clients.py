@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT, finish, host
+from harness import SLOWDOWN, TIMEOUT, finish, host
 from servers import helper_pids
 
 PACKAGES = Path("/usr/lib/python3/dist-packages")
@@ -169,10 +169,13 @@ def peak_kib(pid):
 
 def test_a_gibibyte_arrives_intact_in_constant_memory(cordon, tls_mock):
     block = os.urandom(2**20 - 8)
+    # The SVM rig cannot move it all within a task's time limit. Its part is still twice what a
+    # helper may hold.
+    mib = max(48, int(1024 / SLOWDOWN))
 
     def download(handler):
-        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % 2**30)
-        for number in range(1024):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (mib << 20))
+        for number in range(mib):
             handler.wfile.write(b"%8d" % number)
             handler.wfile.write(block)
 
@@ -182,7 +185,7 @@ def test_a_gibibyte_arrives_intact_in_constant_memory(cordon, tls_mock):
         import urllib.request
         expected, got = bytearray(8) + open("/block", "rb").read(), bytearray(2**20)
         response, intact = urllib.request.urlopen({tls_mock.url!r}), True
-        for number in range(1024):
+        for number in range({mib}):
             expected[:8] = b"%8d" % number
             intact &= response.readinto(got) == 2**20 and got == expected
         print(intact, response.read(), flush=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, CORDON, finish, host, start, wait_until
+from harness import BUILD, CORDON, LEEWAY, finish, host, start, wait_until
 from processes import children_of
 from terminal import Terminal
 
@@ -145,8 +145,9 @@ def test_bad_secret_is_refused_and_not_quoted(task, cordon, secret, complaint):
 
 def test_command_is_asked_again_before_the_expiry_and_after_a_failure(task, mock):
     task.configure(BEARER)
-    script = task.script("""echo >>runs; n=$(wc -l <runs); [ $n != 2 ] || exit 1
-        printf '{"value":"%s-%s","expires_in":%s}' hunter2-hunter2 $n $((n == 1 ? 3 : 900))""")
+    brief = 3 * LEEWAY  # seconds, in which the task must start and ask once
+    script = task.script(f"""echo >>runs; n=$(wc -l <runs); [ $n != 2 ] || exit 1
+        printf '{{"value":"%s-%s","expires_in":%s}}' {TOKEN} $n $((n == 1 ? {brief} : 900))""")
     task.start("--secret", f"api=cmd:{script}")
 
     def token_seen():

@@ -20,7 +20,7 @@ import pytest
 
 from client_task import RULES, SOURCE
 from harness import BUSYBOX, PYTHON, ROOT, SLOWDOWN, host, kill_group, start, wait_until
-from processes import children_of, is_gone
+from processes import child_pids, children_of, is_gone
 
 sys.path.insert(0, str(ROOT / "python"))
 import cordon as api  # noqa: E402
@@ -32,8 +32,7 @@ EVALUATE = 'while read -r line; do eval "$line"; done'
 
 
 def children():
-    return {pid for task in Path("/proc/self/task").iterdir()
-            for pid in (task / "children").read_text().split()}
+    return set(child_pids(os.getpid()))
 
 
 @pytest.fixture(autouse=True)

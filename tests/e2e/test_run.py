@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUSYBOX, CORDON, finish, host, wait_until
+from harness import BUSYBOX, CORDON, LEEWAY, finish, host, wait_until
 from processes import children_of, is_gone, status_of
 
 PROBE = r"""
@@ -234,7 +234,7 @@ def test_time_limit_holds_when_nothing_reads_the_output(cordon, probe):
 
 
 def test_time_limit_holds_when_the_monitor_is_stuck(cordon, probe):
-    process = start_probe(cordon, "--limit", "time=2s", probe, "--", "spin")
+    process = start_probe(cordon, "--limit", f"time={2 * LEEWAY}s", probe, "--", "spin")
     monitor = children_of(process.pid)["cordon-monitor"]
     os.kill(monitor, signal.SIGSTOP)
     finish(process).expect(124)

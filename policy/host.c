@@ -78,9 +78,8 @@ static bool skip(const char **text, const char *prefix)
 
 static bool is_guest_loopback(const char *host)
 {
-    if (is_ipv4(host))
-        return strncmp(host, "127.", 4) == 0 || strncmp(host, "0.", 2) == 0;
-    return strcmp(host, "localhost") == 0;
+    return is_ipv4(host) ? strncmp(host, "127.", 4) == 0 || strncmp(host, "0.", 2) == 0
+                         : strcmp(host, "localhost") == 0;
 }
 
 bool endpoint_parse(const char *text, bool tcp, struct endpoint *endpoint, struct error *error)

@@ -147,9 +147,8 @@ const char *target_check(const char *target)
 
 static bool segment_matches(const char *pattern, const char *segment, bool fold_case)
 {
-    if (strcmp(pattern, ANY_ONE) == 0)
-        return strcmp(segment, ANY_MANY) != 0;
-    return (fold_case ? strcasecmp : strcmp)(pattern, segment) == 0;
+    return strcmp(pattern, ANY_ONE) == 0 ? strcmp(segment, ANY_MANY) != 0
+                                         : (fold_case ? strcasecmp : strcmp)(pattern, segment) == 0;
 }
 
 /* On a mismatch the latest "**" takes one more segment. Earlier ones never need to. */

@@ -27,9 +27,7 @@ const char *backend_name(void)
         return "pvm";
     bool intel = access("/sys/module/kvm_intel", F_OK) == 0;
     bool amd = access("/sys/module/kvm_amd", F_OK) == 0;
-    if (intel && amd)
-        return __builtin_cpu_is("amd") ? "svm" : "vmx";
-    return intel ? "vmx" : amd ? "svm" : "unknown";
+    return amd && (!intel || __builtin_cpu_is("amd")) ? "svm" : intel ? "vmx" : "unknown";
 }
 
 bool backend_is_hardware(const char *name)

@@ -17,9 +17,7 @@ bool vm_create(struct vm *vm, struct error *error)
     int kvm = backend_open(error);
     if (kvm < 0)
         return false;
-    do
-        vm->fd = ioctl(kvm, KVM_CREATE_VM, 0);
-    while (vm->fd < 0 && errno == EINTR);
+    vm->fd = (int)TEMP_FAILURE_RETRY(ioctl(kvm, KVM_CREATE_VM, 0));
     if (vm->fd < 0)
         return fail_errno(error, "KVM cannot create a VM (`cordon doctor` may say why)");
     vm->vcpu = ioctl(vm->fd, KVM_CREATE_VCPU, 0);

@@ -66,19 +66,15 @@ static bool start_helper(struct file_grant *file, struct error *error)
     return process_spawn(&file->helper, &spawn, error);
 }
 
-static bool start_stored(const struct files *files, struct file_grant *file, struct error *error)
-{
-    return stored_start(file, error) &&
-           note_digests(files, file, "before", MAX(file->lower_fd, file->disk_fd), error) &&
-           (file->target < 0 || (open_spill(file, error) && start_helper(file, error)));
-}
-
 bool files_start(struct files *files, struct error *error)
 {
     /* Inputs come last: they can take long, and the others can be refused at once. */
     struct file_grant *end = files->grants + files->count;
     for (struct file_grant *file = files->grants; file < end; file++)
-        if (file->grant->kind != GRANT_INPUT && !start_stored(files, file, error))
+        if (file->grant->kind != GRANT_INPUT &&
+            (!stored_start(file, error) ||
+             !note_digests(files, file, "before", MAX(file->lower_fd, file->disk_fd), error) ||
+             (file->target >= 0 && (!open_spill(file, error) || !start_helper(file, error)))))
             return blame(file, error);
     for (struct file_grant *file = files->grants; file < end; file++)
         if (file->grant->kind == GRANT_INPUT && !start_input(files, file, error))

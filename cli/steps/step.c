@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "cli/steps/steps.h"
 #include "policy/quantity.h"
@@ -113,18 +114,30 @@ static void announce_output(struct steps *steps)
         control_announce(&steps->task, NULL, json_incref(event));
 }
 
+/* Any work wakes it, even if it gets no CPU. False too if there is none, or /proc does not say. */
+static bool is_awake(const struct network_helper *helper)
+{
+    char text[64] = "";
+    CLEANUP(free_text) char *path = xasprintf("/proc/%d/stat", helper->process.pid);
+    CLEANUP(close_fd) int fd = helper->process.pid ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    return fd >= 0 && read(fd, text, sizeof text - 1) > 0 && !strstr(text, ") S ");
+}
+
 /*
  * The broker does not know of a request that is still in the gateway, nor of the end of a response.
- * So the link must also have been silent since the guest was last idle, a little while ago.
+ * So the gateway must sleep before and after the broker's answer. Frames may still wait for the
+ * guest, so all that must also have held when it was last idle, and the link been silent since.
  */
 static bool is_network_quiet(struct steps *steps)
 {
     const struct outcome *outcome = &steps->task.monitor.answer.outcome;
+    bool busy = is_awake(&steps->task.network.gateway);
     json_auto_t *status = network_status(&steps->task, &steps->timeout);
+    busy = busy || is_awake(&steps->task.network.gateway) || (steps->task.networked && !status) ||
+           json_get_integer(status, "in_flight") > json_get_integer(status, "tunnels");
     uint64_t before = steps->net_bytes;
-    steps->net_bytes = outcome->net_sent_bytes + outcome->net_received_bytes;
-    return steps->net_bytes == before && (status || !steps->task.networked) &&
-           json_get_integer(status, "in_flight") <= json_get_integer(status, "tunnels");
+    steps->net_bytes = busy ? UINT64_MAX : outcome->net_sent_bytes + outcome->net_received_bytes;
+    return !busy && steps->net_bytes == before;
 }
 
 /*

@@ -22,7 +22,7 @@ struct steps {
     struct start start;
     struct streams streams;
     json_int_t number;  /* of the step that runs, or else of the next */
-    uint64_t net_bytes; /* when the guest was last idle */
+    uint64_t net_bytes; /* when the guest was last idle, or UINT64_MAX if a helper was not */
     struct watch timeout, linger;
     json_t *held_writes; /* by id */
     json_t *sent_writes; /* in order */

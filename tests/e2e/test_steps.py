@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from harness import BUILD, BUSYBOX
+from harness import BUILD, BUSYBOX, LEEWAY
 from processes import children_of
 from steps import EXAMPLES, Steps, cells_spec
 
@@ -298,6 +298,19 @@ def test_step_lasts_while_a_request_is_in_flight(cordon, mock):
     assert steps.value(f"""
 def post(): print(urllib.request.urlopen('{mock.url}/a', b'').status, flush=True)
 threading.Thread(target=post).start()""") == "200"
+
+
+def test_step_lasts_while_the_gateway_is_kept_from_running(cordon, mock):
+    spec = cells_spec(cordon, "threading", "urllib.request",
+                      grants={"api": mock.grant(cordon, read=["GET /**"])})
+    steps = Steps(cordon, "--trust", spec)
+    gateway = children_of(steps.process.pid)["cordon-gateway"]
+    os.kill(gateway, signal.SIGSTOP)
+    assert steps.step(f"""
+def get(): print(urllib.request.urlopen('{mock.url}/a').status, flush=True)
+threading.Thread(target=get).start()""", timeout=LEEWAY)["ended_by"] == "timeout"
+    os.kill(gateway, signal.SIGCONT)
+    assert steps.value("") == "200"
 
 
 def test_python_example(cordon):

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
-RIG_MEMORY = 8 << 30
+RIG_MEMORY = 8 << 30  # as in tests/svm/rig
 
 
 def run_unit_program(program):

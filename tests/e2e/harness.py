@@ -60,6 +60,11 @@ class Outcome:
         return f"status {self.status}\n-- stdout\n{self.out[-4000:]}\n-- stderr\n{self.err[-4000:]}"
 
 
+def biting(mib):
+    """A rate that this machine can outrun: its KiB each second."""
+    return int(mib * 1024 / SLOWDOWN)
+
+
 def wait_until(condition, timeout=TIMEOUT):
     """Returns the first true value of condition(), for states that give no event to wait on."""
     deadline = time.monotonic() + timeout

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import BUILD, BUSYBOX, CORDON, SLOWDOWN, finish, host, wait_until
+from harness import BUILD, BUSYBOX, CORDON, SLOWDOWN, biting, finish, host, wait_until
 from processes import children_of, status_of
 from servers import Server
 
@@ -161,7 +161,7 @@ def test_a_flood_of_files_ends_at_the_size_and_keeps_to_the_rate(cordon):
 
 @pytest.mark.parametrize("size", [60, 65549])
 def test_a_flood_of_frames_keeps_to_the_rate(cordon, guests, size):
-    kib = int(1024 / SLOWDOWN)  # a rate that this machine can outrun
+    kib = biting(1)
     used = measure(cordon, f"--limit=net_rate={kib}KiB/s", f"--limit=time={700 * SLOWDOWN:.0f}ms",
                    *guests["linked"], "frame_flood", size)
     assert (used.status, used.result["limit"]) == (124, "time"), used

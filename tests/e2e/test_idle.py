@@ -1,5 +1,7 @@
 """A guest that idles gives back the memory that it does not need, and loses nothing by it."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import finish, wait_until
@@ -7,6 +9,8 @@ from processes import children_of, status_of
 from steps import Steps
 
 pytestmark = pytest.mark.svm_quick
+
+HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 # Holds as many KiB as its argument says. Each line changes a byte, and is answered by a checksum.
 PROGRAM = r"""
@@ -54,8 +58,9 @@ def test_steps_roll_back_across_the_shrinking(cordon):
     cordon.run("--warm", spec).expect()
     steps = Steps(cordon, "--warm", spec)
     assert int(steps.value("9000\n")) == checksum(6000, 9000)
-    # Less than the program holds. A host that always uses huge pages may give the history one.
-    wait_for_shrinking(steps.process, 6000)
+    # A host that always uses huge pages may give the history one. The program holds more still.
+    always = HUGE_PAGES.exists() and "[always]" in HUGE_PAGES.read_text()
+    wait_for_shrinking(steps.process, 6000 if always else 2048)
     assert int(steps.value("5000000\n")) == checksum(6000, 9000, 5000000)
     for step, cleared in [(1, [9000]), (0, []), (2, [9000, 5000000])]:
         steps.rollback(step)

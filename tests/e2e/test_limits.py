@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, BUSYBOX, CORDON, SLOWDOWN, finish, wait_until
+from harness import BUILD, BUSYBOX, CORDON, SLOWDOWN, biting, finish, wait_until
 from processes import children_of, is_gone, state_of
 from servers import Server
 from steps import Steps
@@ -66,11 +66,6 @@ def assert_share(launcher, share, seconds=0.6):
     slices = 0.01 * len(pids)  # one slice each, and a scheduler tick by which a reading may lag
     assert used <= 1.1 * share * (window + CREDIT) + slices
     wait_until(lambda: cpu_seconds(pids) > before + used + 0.005)
-
-
-def biting(mib):
-    """A rate that this machine can outrun: its KiB each second."""
-    return int(mib * 1024 / SLOWDOWN)
 
 
 def assert_rate(used, names, rate, least):

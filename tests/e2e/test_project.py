@@ -63,3 +63,20 @@ def test_the_last_line_counts_skips_and_silence_as_failures(cordon, unit, test, 
     outcome = host(PYTHON, ROOT / "tests/run.py", "-n0", tests, "--unit", program)
     assert outcome.out.splitlines()[-1] == last_line
     assert (outcome.status == 0) == last_line.endswith(" 0 failed")
+
+
+def test_what_no_rig_reports_counts_as_failed(cordon):
+    runner = cordon.write("tests/run.py", (ROOT / "tests/run.py").read_text())
+    cordon.write("tests/svm/rig", "#!/bin/sh\n", 0o755)
+    tests = cordon.write("test_many.py", "".join(f"def test_{n}(): pass\n" for n in range(3)))
+    assert host(PYTHON, runner, "--svm", tests).expect(1).out == "0 passed, 3 failed\n"
+
+
+def test_the_parts_for_several_rigs_hold_each_test_once():
+    def listing(part):
+        outcome = host(PYTHON, "-m", "pytest", "-q", "--collect-only", __file__, cwd=ROOT,
+                       env={"PATH": SYSTEM_PATH, "TEST_PART": part}).expect()
+        return [line for line in outcome.out.splitlines() if "::" in line]
+
+    first, second = listing("1/2"), listing("2/2")
+    assert first and second and sorted(first + second) == sorted(listing("1/1"))

@@ -67,10 +67,9 @@ bool kernel_load(struct kernel *kernel, const void *file, size_t file_size, uint
         memcpy(ram + offset, bytes + segment.p_offset, segment.p_filesz);
         kernel->end = MAX(kernel->end, segment.p_paddr + segment.p_memsz);
     }
-    if (kernel->end == 0 || kernel->note.version != BOOT_VERSION)
-        return fail(error,
-                    "the guest kernel has no code, or no boot note of version %d: build the "
-                    "image again with this cordon",
-                    BOOT_VERSION);
-    return true;
+    return (kernel->end && kernel->note.version == BOOT_VERSION) ||
+           fail(error,
+                "the guest kernel has no code, or no boot note of version %d: build the image "
+                "again with this cordon",
+                BOOT_VERSION);
 }

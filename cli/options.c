@@ -129,9 +129,8 @@ static bool check_operands(const struct command *command, const struct options *
                     command->takes_rest ? " (a program's own arguments go after --)" : "");
     if (operands->count < command->least_operands)
         return fail(error, "%s takes %s", command->name, command->usage);
-    if (command->takes_rest && !operands->count && !options->rest.count)
-        return fail(error, "%s needs a spec, an image, or -- and a program", command->name);
-    return true;
+    return !command->takes_rest || operands->count || options->rest.count ||
+           fail(error, "%s needs a spec, an image, or -- and a program", command->name);
 }
 
 bool options_parse(const struct command *command, char **arguments, struct options *options,

@@ -50,14 +50,11 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/channel.h"
 #include "base/error.h"
 #include "policy/table.h"
 
 #define NET_PROTOCOL_VERSION 1
-#define NET_MESSAGE_MAX      CHANNEL_SIZE_MAX
 
 #define NET_GATEWAY_NAME "cordon-gateway"
 #define NET_BROKER_NAME  "cordon-broker"

@@ -13,9 +13,8 @@ const char *allowance_check(const struct allowance *allowance, const struct gran
         return "the grant has expired";
     if (!((write ? allowance->may_write : allowance->may_read) & bit))
         return "the task's band has narrowed, and leaves this out";
-    if (band && !((write ? band->write : band->read) & bit))
-        return "the task's present band leaves this out";
-    return NULL;
+    bool in_band = !band || (write ? band->write : band->read) & bit;
+    return in_band ? NULL : "the task's present band leaves this out";
 }
 
 const char *allowance_check_new(const struct allowance *allowance, const struct grant *grant,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/platform/x86.h>
 #include <unistd.h>
 
 int backend_open(struct error *error)
@@ -27,7 +28,8 @@ const char *backend_name(void)
         return "pvm";
     bool intel = access("/sys/module/kvm_intel", F_OK) == 0;
     bool amd = access("/sys/module/kvm_amd", F_OK) == 0;
-    return amd && (!intel || __builtin_cpu_is("amd")) ? "svm" : intel ? "vmx" : "unknown";
+    /* __builtin_cpu_is would run cpuid at every exec, and in a cloud instance each one traps. */
+    return amd && (!intel || CPU_FEATURE_PRESENT(SVM)) ? "svm" : intel ? "vmx" : "unknown";
 }
 
 bool backend_is_hardware(const char *name)

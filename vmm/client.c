@@ -29,7 +29,10 @@ bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *
     close(ends[1]);
     close(started ? process.fd : ends[0]); /* the channel shows the process's end as well */
     *monitor = (struct monitor){.pid = process.pid, .channel = ends[0]};
-    return started;
+    /* In a cloud instance KVM is slow to answer, so it is asked while the monitor starts. */
+    struct cpu_offer offer = cpu_ask_kvm();
+    return started && (channel_send(ends[0], MESSAGE_CPU, &offer, sizeof offer) || errno == EPIPE ||
+                       fail_errno(error, "cannot tell the monitor the CPU's features"));
 }
 
 bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, const char *strings,

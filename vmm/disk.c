@@ -37,9 +37,8 @@ bool disk_read(int fd, void *bytes, size_t size, uint64_t offset, struct error *
 
 static bool write_failed(struct error *error)
 {
-    if (errno == ENOSPC || errno == EDQUOT)
-        return fail_errno(error, "the host's disk is full");
-    return fail_errno(error, "the host cannot write its file");
+    bool full = errno == ENOSPC || errno == EDQUOT;
+    return fail_errno(error, full ? "the host's disk is full" : "the host cannot write its file");
 }
 
 bool disk_write(int fd, const void *bytes, size_t size, uint64_t offset, struct error *error)

@@ -205,11 +205,14 @@ static bool start_guest(struct machine *machine, const struct monitor_checkpoint
 
 static bool run(struct machine *machine, uint64_t *marks, struct error *error)
 {
+    struct cpu_offer offer;
     struct monitor_task task;
     struct stepping stepping = {0};
     struct warm warm = {0};
     mark(&marks[MARK_MAIN]);
-    if (!vm_create(&machine->vm, error) || !machine_prepare_to_run(machine, error) ||
+    if (!vm_create(&machine->vm, error) ||
+        !receive_part(machine, MESSAGE_CPU, &offer, sizeof offer, NULL) ||
+        !cpu_set_up(&machine->vm, &offer, error) || !machine_prepare_to_run(machine, error) ||
         !mark(&marks[MARK_VM_MADE]) || !monitor_confine(error) || !mark(&marks[MARK_JAILED]) ||
         !receive_task(machine, &task) || !mark(&marks[MARK_TASK_RECEIVED]) ||
         !vm_map_ram(&machine->bus.ram, task.memory & ~(RAM_PAGE - 1), error))

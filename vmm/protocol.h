@@ -1,12 +1,13 @@
 /*
  * The launcher's messages to the monitor. Both are one executable, so they carry no version. The
- * launcher sends TASK, and STRINGS until all have come. vmm/monitor.h has the replies.
+ * launcher sends CPU, TASK, and STRINGS until all have come. vmm/monitor.h has the replies.
  */
 #pragma once
 
 #include <signal.h>
 
 #include "vmm/monitor.h"
+#include "vmm/x86_64/cpu.h"
 
 /* Follows each request, to take the vCPU out of the guest. Without a handler it does nothing. */
 #define REQUEST_SIGNAL SIGURG
@@ -22,8 +23,9 @@ enum {
 };
 
 enum monitor_message {
+    MESSAGE_CPU = MESSAGE_ENDED + 1, /* struct cpu_offer */
     /* struct monitor_task, with the descriptors of the image, the devices and any checkpoint */
-    MESSAGE_TASK = MESSAGE_ENDED + 1,
+    MESSAGE_TASK,
     MESSAGE_STRINGS,  /* the next piece of the strings */
     MESSAGE_HOLD,     /* answered by DONE */
     MESSAGE_RELEASE,  /* answered by DONE */

@@ -50,11 +50,10 @@ bool machine_prepare_to_run(struct machine *machine, struct error *error)
     sigdelset(&blocked, SIGTTIN);
     sigdelset(&blocked, SIGTTOU);
     const struct sigaction action = {.sa_handler = on_alarm};
-    if (sigaction(SIGALRM, &action, NULL) != 0 || sigaction(REQUEST_SIGNAL, &action, NULL) != 0 ||
-        sigprocmask(SIG_SETMASK, &blocked, NULL) != 0 ||
-        timer_create(CLOCK_MONOTONIC, NULL, &machine->host_timer) != 0)
-        return fail_errno(error, "cannot create the guest's timer");
-    return true;
+    return (!sigaction(SIGALRM, &action, NULL) && !sigaction(REQUEST_SIGNAL, &action, NULL) &&
+            !sigprocmask(SIG_SETMASK, &blocked, NULL) &&
+            !timer_create(CLOCK_MONOTONIC, NULL, &machine->host_timer)) ||
+           fail_errno(error, "cannot create the guest's timer");
 }
 
 /* An alarm that is no longer wanted is left to fire: that is cheaper than moving it every time. */

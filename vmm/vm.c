@@ -10,11 +10,10 @@
 #include "base/alloc.h"
 #include "guest/abi/machine.h"
 #include "vmm/backend.h"
-#include "vmm/x86_64/cpu.h"
 
 bool vm_create(struct vm *vm, struct error *error)
 {
-    int kvm = backend_open(error);
+    CLEANUP(close_fd) int kvm = backend_open(error);
     if (kvm < 0)
         return false;
     vm->fd = (int)TEMP_FAILURE_RETRY(ioctl(kvm, KVM_CREATE_VM, 0));
@@ -24,12 +23,7 @@ bool vm_create(struct vm *vm, struct error *error)
     if (vm->vcpu < 0)
         return fail_errno(error, "KVM cannot create a vCPU");
     vm->run = mmap(NULL, sizeof *vm->run, PROT_READ | PROT_WRITE, MAP_SHARED, vm->vcpu, 0);
-    if (vm->run == MAP_FAILED)
-        return fail_errno(error, "cannot map the vCPU");
-    if (!cpu_set_up(vm, kvm, error))
-        return false;
-    close(kvm);
-    return true;
+    return vm->run != MAP_FAILED || fail_errno(error, "cannot map the vCPU");
 }
 
 void *vm_map_private(int fd, uint64_t offset, uint64_t size)

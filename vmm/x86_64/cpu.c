@@ -3,25 +3,27 @@
 #include <asm/processor-flags.h>
 #include <sys/ioctl.h>
 
+#include "vmm/backend.h"
 #include "vmm/x86_64/registers.h"
 
 #define XCR0_WANTED 0xe7 /* x87, SSE, AVX, and the three parts of AVX-512 */
-
-#define CPUID_ENTRIES_MAX 256
 
 #define SEGMENT_CODE 11 /* readable, accessed */
 #define SEGMENT_DATA 3  /* writable, accessed */
 #define SEGMENT_TSS  11 /* busy */
 
-bool cpu_set_up(struct vm *vm, int kvm, struct error *error)
+struct cpu_offer cpu_ask_kvm(void)
 {
-    struct {
-        struct kvm_cpuid2 header;
-        struct kvm_cpuid_entry2 entries[CPUID_ENTRIES_MAX];
-    } cpuid;
-    cpuid.header = (struct kvm_cpuid2){.nent = CPUID_ENTRIES_MAX};
-    if (ioctl(kvm, KVM_GET_SUPPORTED_CPUID, &cpuid) != 0 ||
-        ioctl(vm->vcpu, KVM_SET_CPUID2, &cpuid) != 0)
+    CLEANUP(close_fd) int kvm = backend_open(&(struct error){0});
+    struct cpu_offer offer = {.header.nent = ARRAY_COUNT(offer.entries)};
+    return ioctl(kvm, KVM_GET_SUPPORTED_CPUID, &offer) == 0 ? offer : (struct cpu_offer){0};
+}
+
+bool cpu_set_up(struct vm *vm, const struct cpu_offer *offer, struct error *error)
+{
+    if (!offer->header.nent)
+        return fail(error, "KVM does not list the CPU's features");
+    if (ioctl(vm->vcpu, KVM_SET_CPUID2, offer) != 0)
         return fail_errno(error, "KVM cannot set the guest's CPU features");
 
     /*
@@ -29,16 +31,14 @@ bool cpu_set_up(struct vm *vm, int kvm, struct error *error)
      * the guest the host's features, but hides AVX from programs unless CR4 has OSXSAVE.
      */
     struct kvm_xcrs xcrs = {.nr_xcrs = 1};
-    for (uint32_t i = 0; i < cpuid.header.nent; i++)
-        if (cpuid.entries[i].function == CPUID_XSAVE && cpuid.entries[i].index == 0)
-            xcrs.xcrs[0].value = cpuid.entries[i].eax & XCR0_WANTED;
+    for (uint32_t i = 0; i < offer->header.nent; i++)
+        if (offer->entries[i].function == CPUID_XSAVE && offer->entries[i].index == 0)
+            xcrs.xcrs[0].value = offer->entries[i].eax & XCR0_WANTED;
     vm->has_xsave = xcrs.xcrs[0].value && ioctl(vm->vcpu, KVM_SET_XCRS, &xcrs) == 0;
 
     int khz = ioctl(vm->vcpu, KVM_GET_TSC_KHZ, 0);
-    if (khz <= 0)
-        return fail(error, "KVM does not know the rate of this CPU's cycle counter");
     vm->counter_khz = (uint64_t)khz;
-    return true;
+    return khz > 0 || fail(error, "KVM does not know the rate of this CPU's cycle counter");
 }
 
 static bool set_sregs(const struct vm *vm, const struct boot_note *note, uint64_t more_cr4)

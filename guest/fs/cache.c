@@ -6,6 +6,7 @@
 #include "guest/mm/space.h"
 
 #define READ_AHEAD_MIN 4U
+#define KEPT_BEHIND    (4 * MIB / PAGE_SIZE)
 
 size_t cache_resident_pages;
 
@@ -74,6 +75,17 @@ static size_t plan_read(struct inode *inode, u64 first, size_t wanted)
     return count;
 }
 
+/*
+ * A file that is larger than memory and is read in order would lose each page before its next use.
+ * Reusing them at once leaves other files in memory, and spares the host from supplying all of it.
+ */
+static void drop_behind(struct inode *inode, u64 first, size_t count)
+{
+    if (inode->cache.read_ahead == RUN_MAX && pages_in(inode->size) > pages_total() &&
+        first >= KEPT_BEHIND)
+        reclaim_clean(inode, first - KEPT_BEHIND, first - KEPT_BEHIND + count);
+}
+
 static _Noreturn void fail_to_read(const struct inode *inode)
 {
     panic("cannot read from the disk for %s", inode->mount->grant ?: "/");
@@ -83,6 +95,7 @@ static void *read_run(struct inode *inode, u64 first, size_t wanted)
 {
     void *pages[RUN_MAX];
     size_t count = plan_read(inode, first, wanted);
+    drop_behind(inode, first, count);
     pages[0] = page_alloc();
     for (size_t i = 1; i < count; i++)
         pages[i] = page_alloc();

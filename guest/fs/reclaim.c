@@ -116,6 +116,13 @@ static bool evict(struct inode *inode, u64 number, struct slot *slot)
     return true;
 }
 
+void reclaim_clean(struct inode *inode, u64 first, u64 end)
+{
+    for (struct slot *slot; (slot = slot_next(inode, &first)) && first < end; first++)
+        if (!slot_is_dirty(*slot))
+            evict(inode, first, slot);
+}
+
 /* Moves the hand on until it has taken `count` pages, or has reached the end and gone back. */
 static size_t sweep(struct inode *inode, size_t count)
 {

@@ -47,6 +47,8 @@ static inline struct slot *slot_next(struct inode *inode, u64 *number)
 /* One of a file's pages has become evictable, or has ceased to be. */
 void reclaim_add(struct inode *inode, u64 number);
 void reclaim_remove(struct inode *inode);
+/* Drops the clean pages in a range that nobody holds or has mapped. */
+void reclaim_clean(struct inode *inode, u64 first, u64 end);
 
 /* 0 if there is no spill disk, or no room on it. */
 u32 spill_allocate(struct spill *spill);

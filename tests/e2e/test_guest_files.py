@@ -78,6 +78,25 @@ def test_clean_pages_are_dropped(cordon):
     assert outcome.out.split()[::2] == [hashlib.md5(data).hexdigest()] * 2
 
 
+@pytest.mark.parametrize("memory, is_kept", [("48MiB", False), ("96MiB", True)])
+def test_a_file_is_kept_in_memory_only_if_it_fits(cordon, memory, is_kept):
+    source = cordon.write("large", bytes(range(256)) * (56 * MIB // 256))
+    outcome = shell(cordon, "cat /in /in > /dev/null; grep MemFree /proc/meminfo", {"in": source},
+                    limits={"memory": memory}, grants={"in": {"input": "/in"}}).expect()
+    assert round(outcome.result["used"]["disk_read"] / (56 * MIB)) == (1 if is_kept else 2)
+    assert int(outcome.out.split()[1]) * 1024 > 32 * MIB
+
+
+def test_streaming_a_large_file_keeps_what_was_written_to_it(cordon):
+    data = bytearray(random.Random(2).randbytes(24 * MIB))
+    source = cordon.write("large", bytes(data))
+    outcome = shell(cordon, """
+        printf changed | dd of=/in bs=1 seek=10000000 conv=notrunc status=none; md5sum /in /in
+    """, {"in": source}, limits=SMALL, grants={"in": {"input": "/in"}}).expect()
+    data[10000000:10000007] = b"changed"
+    assert outcome.out.split()[::2] == [hashlib.md5(data).hexdigest()] * 2
+
+
 def test_scratch_files_count_as_memory(cordon):
     outcome = shell(cordon, "head -c 32000000 /dev/zero > /tmp/large", limits=SMALL).expect(137)
     assert "memory" in outcome.err

@@ -85,6 +85,28 @@ def test_a_file_is_kept_in_memory_only_if_it_fits(cordon, memory, is_kept):
                     limits={"memory": memory}, grants={"in": {"input": "/in"}}).expect()
     assert round(outcome.result["used"]["disk_read"] / (56 * MIB)) == (1 if is_kept else 2)
     assert int(outcome.out.split()[1]) * 1024 > 32 * MIB
+    assert (outcome.result["used"]["memory"] > 40 * MIB) == is_kept
+
+
+def test_a_reader_that_jumps_about_a_large_file_keeps_its_pages(cordon):
+    source = cordon.write("large", b"x" * 24 * MIB)
+
+    def bytes_read(mibs):
+        script = f"for at in {mibs}; do dd if=/in of=/dev/null bs=1M count=1 skip=$at; done"
+        return shell(cordon, script, {"in": source}, limits=SMALL,
+                     grants={"in": {"input": "/in"}}).expect().result["used"]["disk_read"]
+
+    assert bytes_read("1 5 1") == bytes_read("1 5 5")
+
+
+def test_streaming_a_large_file_spills_none_of_it(cordon):
+    keys = dict(limits=SMALL, grants={"vol": {"volume": "/vol", "size": "32MiB"}})
+    shell(cordon, "head -c 24m /dev/zero > /vol/large", {"vol": "vol"}, **keys).expect()
+    outcome = shell(cordon, """
+        dd if=/dev/zero of=/vol/large bs=1M count=1 seek=8 conv=notrunc
+        cat /vol/large > /dev/null; rm /vol/large
+    """, {"vol": "vol"}, **keys).expect()
+    assert outcome.result["used"]["disk_written"] < MIB
 
 
 def test_streaming_a_large_file_keeps_what_was_written_to_it(cordon):

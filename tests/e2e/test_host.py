@@ -3,10 +3,11 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from harness import BUILD, BUSYBOX, host
+from harness import BUILD, BUSYBOX, CORDON, host
 
 # In a private mount namespace: a /dev of our own, cordon where anyone can reach it, and no root.
 AS_NOBODY = """
@@ -48,6 +49,22 @@ def test_without_kvm_nothing_runs_and_cordon_says_what_to_do(as_nobody, mode, ad
     outcome = as_nobody(mode, "run", "image", "--", "echo", "hi").expect(125)
     assert outcome.out == "" and advice in outcome.err
     assert advice in as_nobody(mode, "doctor").expect(1).out
+
+
+def test_nothing_runs_if_kvm_does_not_list_its_cpu_features(cordon):
+    """Only the launcher is traced, and that is its one request of /dev/kvm."""
+    image, _ = cordon.build(cordon.spec(BUSYBOX))
+    outcome = host("strace", "-o", cordon.folder / "calls", "-P", "/dev/kvm", "-e",
+                   "inject=ioctl:error=EIO", CORDON, "run", image, "--", "echo", "hi",
+                   env=cordon.env).expect(125)
+    assert outcome.out == "" and "KVM does not list the CPU's features" in outcome.err
+
+
+def test_the_cpu_decides_between_two_vendor_modules(cordon):
+    both = 'mount -t tmpfs none /sys/module; mkdir /sys/module/kvm_{amd,intel}; exec "$0" doctor'
+    report = host("unshare", "-Urm", "bash", "-ec", both, CORDON, env=cordon.env).out
+    expected = "svm" if "svm" in Path("/proc/cpuinfo").read_text().split() else "vmx"
+    assert re.search(f"backend +{expected}:", report), report
 
 
 def test_doctor_names_the_backend_and_boots_a_task(cordon):

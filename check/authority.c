@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/check/claims.h"
+#include "check/claims.h"
 
 static size_t count_of(const struct buffer *bytes, const char *text)
 {

@@ -1,6 +1,6 @@
 /* Claim 1. */
 #include "base/error.h"
-#include "cli/check/claims.h"
+#include "check/claims.h"
 #include "vmm/backend.h"
 
 static bool was_stopped(const struct run *run, const char *reason)

@@ -1,7 +1,7 @@
 /* The seven claims, and the attempts to falsify each. docs/check.md describes them. */
 #pragma once
 
-#include "cli/check/lab.h"
+#include "check/lab.h"
 
 /* From best to worst. A claim gets the worst verdict of its attempts. */
 enum verdict {

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/check/claims.h"
+#include "check/claims.h"
 
 #define LOOK_AGAIN_MS 10
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "cli/check/lab.h"
+#include "check/lab.h"
 
 static void read_proc(pid_t pid, const char *name, struct buffer *out)
 {

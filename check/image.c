@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/io.h"
-#include "cli/check/claims.h"
-#include "cli/check/guests/marks.h"
+#include "check/claims.h"
+#include "check/guests/marks.h"
 
 #define CHANGED_IMAGE "changed.img"
 

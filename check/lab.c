@@ -1,4 +1,4 @@
-#include "cli/check/lab.h"
+#include "check/lab.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -17,7 +17,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "cli/check/embedded.h"
+#include "check/embedded.h"
 
 #define FILE_MAX    (64 * MIB)
 #define REQUEST_MAX 8192

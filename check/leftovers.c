@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/check/claims.h"
+#include "check/claims.h"
 
 static enum verdict run_twice(struct lab *lab, const struct attempt *attempt,
                               struct buffer *evidence)

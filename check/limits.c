@@ -1,6 +1,6 @@
 /* Claim 5. */
 #include "base/error.h"
-#include "cli/check/claims.h"
+#include "check/claims.h"
 
 #define CPU_SLACK_MS 25
 #define TRANSFER_MAX (8 * KIB) /* of the disk requests and frames that these guests cause */

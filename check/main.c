@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "cli/check/claims.h"
+#include "check/claims.h"
 #include "cli/commands.h"
 #include "vmm/backend.h"
 

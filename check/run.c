@@ -20,7 +20,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/check/lab.h"
+#include "check/lab.h"
 #include "cli/options.h"
 
 #define RESULT_FILE "result.json"

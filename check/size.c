@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/check/claims.h"
-#include "cli/check/embedded.h"
+#include "check/claims.h"
+#include "check/embedded.h"
 
 #define UNIT " lines of code"
 

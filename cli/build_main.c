@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/builder.h"
-#include "cli/cache/fill.h"
 #include "cli/commands.h"
-#include "cli/log/envelope.h"
-#include "cli/trust_question.h"
 #include "image/base/helper.h"
+#include "image/cache/builder.h"
+#include "image/cache/fill.h"
+#include "launcher/approvals/trust_question.h"
+#include "launcher/log/envelope.h"
 
 static const struct {
     const char *name;

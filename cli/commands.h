@@ -28,5 +28,5 @@ int command_log(const struct options *options);
 int command_apply(const struct options *options);
 int command_keys(const struct options *options);
 
-/* For WARM_TRIM_COMMAND (cli/builder.h). The least recently used go first. */
+/* For WARM_TRIM_COMMAND (image/cache/builder.h). The least recently used go first. */
 int warm_trim_main(void);

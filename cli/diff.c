@@ -1,10 +1,10 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/describe.h"
 #include "cli/print.h"
 #include "cli/review.h"
-#include "cli/widening.h"
+#include "policy/review/describe.h"
+#include "policy/review/widening.h"
 
 /* These change what runs, and not what it may do. */
 static void describe_other_changes(struct buffer *out, const struct review *old,

@@ -4,10 +4,10 @@
 
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/describe.h"
 #include "cli/print.h"
 #include "cli/review.h"
 #include "policy/quantity.h"
+#include "policy/review/describe.h"
 
 #define INSPECT_VERSION 1
 

@@ -3,8 +3,8 @@
 
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/log/envelope.h"
 #include "cli/print.h"
+#include "launcher/log/envelope.h"
 
 int command_keys(const struct options *options)
 {

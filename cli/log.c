@@ -8,11 +8,11 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/describe.h"
-#include "cli/log/envelope.h"
-#include "cli/log/reader.h"
-#include "cli/log/story.h"
 #include "cli/print.h"
+#include "launcher/log/envelope.h"
+#include "launcher/log/reader.h"
+#include "launcher/log/story.h"
+#include "policy/review/describe.h"
 
 #define PRINT_SIZE (64 * KIB)
 

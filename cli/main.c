@@ -8,9 +8,9 @@
 
 #include "base/alloc.h"
 #include "base/process.h"
-#include "cli/files/files.h"
 #include "cli/options.h"
-#include "cli/task/task.h"
+#include "launcher/files/files.h"
+#include "launcher/task/task.h"
 #include "vmm/monitor.h"
 
 #define VERSION "0.1.0"

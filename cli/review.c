@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "cli/builder.h"
+#include "image/cache/builder.h"
 
 static bool read_sections(struct review *review, struct error *error)
 {

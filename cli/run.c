@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "cli/steps/start.h"
+#include "launcher/steps/start.h"
 
 int command_run(const struct options *options)
 {

@@ -1,16 +1,16 @@
 # cordon-check, with its two hostile guests and this build's line counts inside it.
 
 CHECK := $(BUILD)/check
-CHECK_KERNEL_SOURCES := cli/check/guests/kernel_main.c tests/guests/probe.c tests/guests/start.S
+CHECK_KERNEL_SOURCES := check/guests/kernel_main.c check/guests/probe.c check/guests/start.S
 
-$(CHECK)/kernel.elf: $(CHECK_KERNEL_SOURCES) cli/check/guests/marks.h tests/guests/probe.h \
-		tests/guests/probe.ld guest/abi/machine.h guest/abi/x86_64/boot.h
+$(CHECK)/kernel.elf: $(CHECK_KERNEL_SOURCES) check/guests/marks.h check/guests/probe.h \
+		check/guests/probe.ld guest/abi/machine.h guest/abi/x86_64/boot.h
 	@mkdir -p $(@D)
 	$(CC) $(COMMON_CFLAGS) -O1 -ffreestanding -fPIE -fno-stack-protector -mgeneral-regs-only \
 		-fno-asynchronous-unwind-tables -fvisibility=hidden -static -no-pie $(GUEST_LDFLAGS) \
-		-Wl,--no-relax -T tests/guests/probe.ld $(CHECK_KERNEL_SOURCES) -o $@
+		-Wl,--no-relax -T check/guests/probe.ld $(CHECK_KERNEL_SOURCES) -o $@
 
-$(CHECK)/program.elf: cli/check/guests/program_main.c
+$(CHECK)/program.elf: check/guests/program_main.c
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) -O1 -static -s -MMD -MP $< -o $@
 
@@ -21,10 +21,10 @@ $(CHECK)/tcb.txt: scripts/tcb.py $(BUILD)/host/monitor \
 	$(PYTHON) scripts/tcb.py $(BUILD)/host >$@ 2>$@.err || \
 		grep -q 'over the budget' $@.err || ! cat $@.err
 
-$(CHECK)/embedded.o: cli/check/embedded.S $(addprefix $(CHECK)/,kernel.elf program.elf tcb.txt)
+$(CHECK)/embedded.o: check/embedded.S $(addprefix $(CHECK)/,kernel.elf program.elf tcb.txt)
 	$(CC) -Wa,-I$(CHECK) -c $< -o $@
 
-$(BUILD)/cordon-check: $(BUILD)/host/cli/check/main.o $(CHECK)/embedded.o $(BUILD)/host/libhost.a
+$(BUILD)/cordon-check: $(BUILD)/host/check/main.o $(CHECK)/embedded.o $(BUILD)/host/libhost.a
 	$(CC) -pie $(HOST_LDFLAGS) $^ $(HOST_LIBS) -o $@
 
 PROGRAMS += $(BUILD)/cordon-check
@@ -32,4 +32,4 @@ PROGRAMS += $(BUILD)/cordon-check
 .PHONY: check-mutants
 check-mutants:
 	@+$(call prepare,test,all)
-	$(PYTHON) -m pytest -q tests/e2e/test_check_mutants.py $(ARGS)
+	$(PYTHON) -m pytest -q tests/e2e/boundary/test_check_mutants.py $(ARGS)

@@ -22,7 +22,7 @@ PATH_PROGRAMS += $(BUILD)/cordon-oci
 .PHONY: test-containerd test-mcp-sdk
 test-containerd:
 	@+$(call prepare,test containerd,all)
-	$(if $(filter 0,$(shell id -u)),,sudo) $(PYTHON) -B tests/run.py tests/e2e/with_containerd.py $(ARGS)
+	$(if $(filter 0,$(shell id -u)),,sudo) $(PYTHON) -B tests/run.py tests/e2e/clients/with_containerd.py $(ARGS)
 
 # The official TypeScript SDK, in both of its lines. Debian's npm conflicts with other builds of
 # Node, which bring their own.
@@ -37,4 +37,4 @@ $(BUILD)/mcp-sdk/installed: mk/clients.mk
 
 test-mcp-sdk:
 	@+$(call prepare,test,all $(BUILD)/mcp-sdk/installed)
-	$(PYTHON) tests/run.py tests/e2e/with_mcp_sdk.py $(ARGS)
+	$(PYTHON) tests/run.py tests/e2e/clients/with_mcp_sdk.py $(ARGS)

@@ -7,7 +7,7 @@ HARDENING := -O2 -g -fPIE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-c
 HOST_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed \
 	-Wl,-Map=$(BUILD)/host/$(@F).map
 
-HOST_FOLDERS := base boot cli devices image net policy vmm
+HOST_FOLDERS := base boot check cli devices image launcher net policy vmm
 HOST_SOURCES := $(sort $(shell find $(HOST_FOLDERS) -name '*.c' ! -name '*main.c'))
 HOST_LIBS := -lyaml -larchive -ljansson -lfdt -lxxhash -lssl -lcrypto -lz
 
@@ -24,7 +24,7 @@ $(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
 	$(CC) -static-pie $(HOST_LDFLAGS) -Wl,-u,sha256_multi_block $^ -ljansson -lfdt -lxxhash -lcrypto -o $@
 
 # Static, because every run of a spec starts it.
-$(BUILD)/cordon-cache: $(BUILD)/host/cli/cache/main.o $(BUILD)/host/libhost.a
+$(BUILD)/cordon-cache: $(BUILD)/host/image/cache/main.o $(BUILD)/host/libhost.a
 	$(CC) -static-pie $(HOST_LDFLAGS) $^ -lcrypto -o $@
 
 # Helpers beside cordon, which link the heavy libraries.

@@ -1,11 +1,11 @@
 # libcordon, a client of the cordon program. It needs only libc. See docs/embedding.md.
 
-LIB_SOURCES := $(sort $(wildcard lib/*.c))
-LIB_OBJECTS := $(LIB_SOURCES:lib/%.c=$(BUILD)/libcordon/%.o)
+LIB_SOURCES := $(sort $(wildcard clients/c/*.c))
+LIB_OBJECTS := $(LIB_SOURCES:clients/c/%.c=$(BUILD)/libcordon/%.o)
 LIB_SONAME := libcordon.so.1
 LIBRARIES := $(BUILD)/libcordon.a $(BUILD)/$(LIB_SONAME)
 
-$(BUILD)/libcordon/%.o: lib/%.c
+$(BUILD)/libcordon/%.o: clients/c/%.c
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) $(filter-out -fPIE,$(HARDENING)) -fPIC -MMD -MP -c $< -o $@
 
@@ -14,8 +14,8 @@ $(BUILD)/libcordon.a: $(LIB_OBJECTS)
 	$(AR) rcsD $@ $^
 
 # nodelete: a task's thread may still be in the library's code after dlclose.
-$(BUILD)/$(LIB_SONAME): $(LIB_OBJECTS) lib/libcordon.map
-	$(CC) -shared -pthread -Wl,-soname,$(LIB_SONAME),--version-script=lib/libcordon.map \
+$(BUILD)/$(LIB_SONAME): $(LIB_OBJECTS) clients/c/libcordon.map
+	$(CC) -shared -pthread -Wl,-soname,$(LIB_SONAME),--version-script=clients/c/libcordon.map \
 		-Wl,-z,relro,-z,now,-z,noexecstack,-z,defs,-z,nodelete $(LIB_OBJECTS) -o $@
 
 all: $(LIBRARIES)

@@ -1,8 +1,8 @@
 /* The hostile kernel: argv[1] names what it does. Its start-up and drivers are the probe's. */
 #include <linux/virtio_blk.h>
 
-#include "cli/check/guests/marks.h"
-#include "tests/guests/probe.h"
+#include "check/guests/marks.h"
+#include "check/guests/probe.h"
 
 #define PAGE 4096
 

@@ -1,4 +1,4 @@
-#include "tests/guests/probe.h"
+#include "check/guests/probe.h"
 
 #include <linux/virtio_blk.h>
 

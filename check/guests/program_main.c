@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/macros.h"
-#include "cli/check/guests/marks.h"
+#include "check/guests/marks.h"
 #include "guest/abi/net.h"
 
 static void print_all(int fd)

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/task.h"
+#include "clients/c/task.h"
 
 #define CHILD_STACK_SIZE   (64 * 1024)
 #define STATUS_SIGNAL_BASE 128

@@ -13,7 +13,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "lib/task.h"
+#include "clients/c/task.h"
 
 #define FIRST_OPTIONS_SIZE (offsetof(struct cordon_options, mode) + sizeof(int))
 #define OPTIONS_SIZE_MAX   4096

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "lib/task.h"
+#include "clients/c/task.h"
 
 #define READ_SIZE (64 * 1024)
 

@@ -14,7 +14,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/cordon.h"
+#include "clients/c/cordon.h"
 
 #pragma GCC visibility push(hidden)
 

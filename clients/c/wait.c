@@ -3,7 +3,7 @@
 #include <sys/pidfd.h>
 #include <time.h>
 
-#include "lib/task.h"
+#include "clients/c/task.h"
 
 #define NS_PER_MS     1000000
 #define NS_PER_SECOND 1000000000

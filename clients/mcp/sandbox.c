@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "lib/cordon.h"
+#include "clients/c/cordon.h"
 
 #define FINISH_NS (60 * NS_PER_SECOND)
 

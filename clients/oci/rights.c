@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/widening.h"
 #include "clients/oci/operator.h"
 #include "clients/oci/rootfs.h"
+#include "policy/review/widening.h"
 #include "policy/spec.h"
 #include "policy/spec/document.h"
 

@@ -1,4 +1,4 @@
-#include "cli/builder.h"
+#include "image/cache/builder.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

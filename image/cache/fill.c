@@ -1,4 +1,4 @@
-#include "cli/cache/fill.h"
+#include "image/cache/fill.h"
 
 #include <dirent.h>
 #include <fcntl.h>

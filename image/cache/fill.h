@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "cli/builder.h"
+#include "image/cache/builder.h"
 
 #define CACHE_FILL_COMMAND  "fill-cache"
 #define CACHE_IMAGE_SUFFIX  ".image"

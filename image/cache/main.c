@@ -1,6 +1,6 @@
 /*
- * cordon-cache: from a spec or a bare program to its image, as cli/builder.h asks. It is static and
- * small, so that a hit costs little more than its stamps.
+ * cordon-cache: from a spec or a bare program to its image, as image/cache/builder.h asks. It is
+ * static and small, so that a hit costs little more than its stamps.
  *
  * A recipe's digest is the key to two files: the image, and the stamps of all that its build looked
  * at (image/stamps.h). They are a hit if every stamp holds. Anything else, damage included, is a
@@ -16,7 +16,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "cli/cache/fill.h"
+#include "image/cache/fill.h"
 #include "image/recipe.h"
 #include "image/stamps.h"
 #include "policy/keys.h"

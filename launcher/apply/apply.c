@@ -14,9 +14,9 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/plan/journal.h"
-#include "cli/plan/send.h"
-#include "cli/task/task.h"
+#include "launcher/apply/journal.h"
+#include "launcher/apply/send.h"
+#include "launcher/task/task.h"
 
 #define COLUMNS 100
 

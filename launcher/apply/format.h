@@ -1,4 +1,4 @@
-/* What the recorder and the reader of plans (cli/plan/plan.h) agree on. */
+/* What the recorder and the reader of plans (launcher/apply/plan.h) agree on. */
 #pragma once
 
 #include "base/macros.h"

@@ -1,4 +1,4 @@
-#include "cli/plan/journal.h"
+#include "launcher/apply/journal.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#include "cli/plan/plan.h"
+#include "launcher/apply/plan.h"
 
 /* Any other state is the status that the server answered with. */
 enum {

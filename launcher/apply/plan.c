@@ -1,4 +1,4 @@
-#include "cli/plan/plan.h"
+#include "launcher/apply/plan.h"
 
 #include <string.h>
 

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
-#include "cli/plan/format.h"
+#include "launcher/apply/format.h"
 
 #define PLAN_TASK_SIZE 32 /* hexadecimal digits */
 

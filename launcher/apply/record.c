@@ -9,8 +9,8 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "cli/plan/format.h"
-#include "cli/task/task.h"
+#include "launcher/apply/format.h"
+#include "launcher/task/task.h"
 
 #define PLAN_START     "{\"plan\":"
 #define LAST_LINE_ROOM 64

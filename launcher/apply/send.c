@@ -1,4 +1,4 @@
-#include "cli/plan/send.h"
+#include "launcher/apply/send.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 #include "net/exchange.h"
 #include "net/http.h"
 #include "policy/host.h"

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 #include "net/launcher_protocol.h"
 #include "policy/quantity.h"
 

@@ -7,7 +7,7 @@
 #include <jansson.h>
 #include <termios.h>
 
-#include "cli/task/job.h"
+#include "launcher/task/job.h"
 
 struct held_write {
     struct held_write *next;

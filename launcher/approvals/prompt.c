@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 
 #define ANSWER_MAX 4096 /* the longest line that a terminal holds */
 

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/task/approvals.h"
+#include "launcher/approvals/approvals.h"
 
 #define MARGIN        12
 #define COLUMNS_LEAST 32

@@ -1,11 +1,11 @@
-#include "cli/trust_question.h"
+#include "launcher/approvals/trust_question.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/io.h"
-#include "cli/describe.h"
-#include "cli/task/approvals.h"
+#include "launcher/approvals/approvals.h"
+#include "policy/review/describe.h"
 
 /* Shows the text, and waits for a line. True only if that is a yes. */
 static bool confirm(const struct buffer *text)

@@ -4,5 +4,5 @@
  */
 #pragma once
 
-/* For TRUST_QUESTION_COMMAND (cli/builder.h). */
+/* For TRUST_QUESTION_COMMAND (image/cache/builder.h). */
 int trust_question_main(char **arguments);

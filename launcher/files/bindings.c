@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "cli/files/files.h"
+#include "launcher/files/files.h"
 
 /* The path that `path` will have, without links, once its missing folders are made. */
 static char *resolve(const char *path)

@@ -2,7 +2,7 @@
  * One function for each rule of the stream's grammar. Each starts with its first record in hand,
  * and leaves in hand the record that follows its own.
  */
-#include "cli/files/export_reader.h"
+#include "launcher/files/export_reader.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The life of a task's file grants, once their bindings are checked. */
-#include "cli/files/files.h"
+#include "launcher/files/files.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,10 +7,10 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "cli/files/folder.h"
-#include "cli/files/kinds.h"
-#include "cli/files/unpack.h"
 #include "guest/abi/export.h"
+#include "launcher/files/folder.h"
+#include "launcher/files/kinds.h"
+#include "launcher/files/unpack.h"
 #include "policy/quantity.h"
 
 #define SPILL_PAGE_SIZE 4096

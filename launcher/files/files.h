@@ -25,7 +25,7 @@ struct file_grant {
     int export_fd;   /* a pipe for MACHINE_ROLE_EXPORT, whose reader leaves at a bad stream */
     uint64_t lower_size, spill_size, disk_size;
 
-    /* The rest is for cli/files alone. */
+    /* The rest is for launcher/files alone. */
     struct stat status;      /* of the bound path; zeros if it does not exist */
     int folder;              /* an output's or a volume's, locked */
     int target;              /* what the helper fills */

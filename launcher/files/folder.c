@@ -1,4 +1,4 @@
-#include "cli/files/folder.h"
+#include "launcher/files/folder.h"
 
 #include <dirent.h>
 #include <errno.h>

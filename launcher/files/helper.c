@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/jail.h"
-#include "cli/files/files.h"
-#include "cli/files/unpack.h"
+#include "launcher/files/files.h"
+#include "launcher/files/unpack.h"
 
 static const struct jail_rule volume_rules[] = {
     JAIL_ALLOW_IF(read, 0, UNPACK_STREAM_FD),     /* the stream */

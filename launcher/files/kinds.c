@@ -4,7 +4,7 @@
  * A volume is a folder with an empty marker, whose name carries the format's version, and one EROFS
  * file. The next EROFS is written beside it, synced, and renamed over it.
  */
-#include "cli/files/kinds.h"
+#include "launcher/files/kinds.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "cli/files/folder.h"
-#include "cli/files/unpack.h"
 #include "guest/abi/erofs.h"
+#include "launcher/files/folder.h"
+#include "launcher/files/unpack.h"
 
 #define VOLUME_MARKER "cordon-volume-1"
 #define VOLUME_FILES  "files.erofs"

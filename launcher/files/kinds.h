@@ -1,7 +1,7 @@
-/* What each kind of file grant is on the host. Only cli/files needs this. */
+/* What each kind of file grant is on the host. Only launcher/files needs this. */
 #pragma once
 
-#include "cli/files/files.h"
+#include "launcher/files/files.h"
 
 /*
  * pack.c: reads the folder or file that `fd` is open on. An input's becomes EROFS in `lower_fd`.

@@ -9,10 +9,10 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/sha256.h"
-#include "cli/files/folder.h"
-#include "cli/files/kinds.h"
 #include "guest/abi/export.h"
 #include "image/erofs_writer.h"
+#include "launcher/files/folder.h"
+#include "launcher/files/kinds.h"
 
 #define CHUNK_SIZE (256 * KIB)
 

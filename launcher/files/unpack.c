@@ -2,7 +2,7 @@
  * An output is made one name at a time, each in a folder that was itself just made and is held
  * open. Nothing is ever replaced, and no link is followed.
  */
-#include "cli/files/unpack.h"
+#include "launcher/files/unpack.h"
 
 #include <fcntl.h>
 #include <string.h>

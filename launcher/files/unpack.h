@@ -1,7 +1,7 @@
 /* What the confined helper does with an export stream. It then sends the launcher the report. */
 #pragma once
 
-#include "cli/files/export_reader.h"
+#include "launcher/files/export_reader.h"
 
 /* In an output's folder: the tree while it arrives, and once whole, while it is moved up. */
 #define OUTPUT_PARTIAL ".cordon-partial"

@@ -1,4 +1,4 @@
-#include "cli/log/envelope.h"
+#include "launcher/log/envelope.h"
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>

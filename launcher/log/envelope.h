@@ -15,5 +15,5 @@ json_t *envelope_make(const struct signer *signer, const json_t *facts, struct e
 /* Returns the statement's predicate if a key in the JWKS signed it, or NULL. */
 json_t *envelope_open(const json_t *envelope, const json_t *jwks, struct error *error);
 
-/* RECEIPT_COMMAND of cli/builder.h. */
+/* RECEIPT_COMMAND of image/cache/builder.h. */
 int receipt_helper_main(void);

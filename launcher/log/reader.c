@@ -1,4 +1,4 @@
-#include "cli/log/reader.h"
+#include "launcher/log/reader.h"
 
 #include <inttypes.h>
 #include <string.h>

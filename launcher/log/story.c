@@ -1,10 +1,10 @@
-#include "cli/log/story.h"
+#include "launcher/log/story.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
-#include "cli/describe.h"
+#include "policy/review/describe.h"
 
 #define DETAIL 16 /* the indent that clears the time */
 

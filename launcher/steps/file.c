@@ -1,4 +1,4 @@
-#include "cli/steps/file.h"
+#include "launcher/steps/file.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "cli/steps/start.h"
+#include "launcher/steps/start.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/builder.h"
+#include "image/cache/builder.h"
 #include "policy/keys.h"
 
 /* What a guest is built round: a checkpoint suits only a task in which it is the same. */

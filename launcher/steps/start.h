@@ -1,9 +1,9 @@
 /* Where a task starts, with --from or --warm, and what a checkpoint of it must say. */
 #pragma once
 
-#include "cli/steps/file.h"
-#include "cli/task/task.h"
 #include "image/build/draft.h"
+#include "launcher/steps/file.h"
+#include "launcher/task/task.h"
 
 /* The cache of warm starts: a folder of checkpoints, each named by a hash of what it is for. */
 #define WARM_FOLDER    "warm"

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "cli/steps/steps.h"
+#include "launcher/steps/steps.h"
 #include "policy/quantity.h"
 
 #define TIMEOUT_DEFAULT_MS 60000

@@ -1,5 +1,5 @@
 /* The command, and its two requests that run no guest: `rollback` and `save`. */
-#include "cli/steps/steps.h"
+#include "launcher/steps/steps.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "cli/steps/start.h"
+#include "launcher/steps/start.h"
 
 /* The guest's three streams, which are pipes to the launcher. */
 struct streams {

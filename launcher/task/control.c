@@ -10,7 +10,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 
 #define READ_SIZE      (64 * KIB)
 #define UNANSWERED_MAX 1024 /* past either of these a client's input waits */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 
 #define REASON_MAX 4096
 

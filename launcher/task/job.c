@@ -1,4 +1,4 @@
-#include "cli/task/job.h"
+#include "launcher/task/job.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 #include "policy/quantity.h"
 
 #define PAUSED_CHECK_NS_LEAST (10 * NS_PER_MS)

@@ -6,8 +6,8 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "cli/builder.h"
-#include "cli/task/task.h"
+#include "image/cache/builder.h"
+#include "launcher/task/task.h"
 #include "vmm/backend.h"
 
 static bool check_backend(struct task *task)

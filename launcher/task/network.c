@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 #include "net/launcher_protocol.h"
 #include "policy/host.h"
 #include "policy/keys.h"

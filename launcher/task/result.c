@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "cli/builder.h"
-#include "cli/task/task.h"
+#include "image/cache/builder.h"
+#include "launcher/task/task.h"
 #include "policy/quantity.h"
 #include "vmm/backend.h"
 

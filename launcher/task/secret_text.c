@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "base/json.h"
-#include "cli/task/network.h"
+#include "launcher/task/network.h"
 
 #define SECONDS_MAX 1e11 /* past this, a time was surely meant as milliseconds */
 

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 #include "net/launcher_protocol.h"
 
 #define COMMAND_SECONDS 60

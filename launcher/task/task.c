@@ -1,4 +1,4 @@
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -6,7 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "cli/builder.h"
+#include "image/cache/builder.h"
 
 _Static_assert(3 * TABLE_FILE_GRANTS_MAX < MONITOR_DEVICES_MAX, "every grant's devices must fit");
 

@@ -20,11 +20,11 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "cli/files/files.h"
 #include "cli/options.h"
-#include "cli/task/approvals.h"
-#include "cli/task/control.h"
-#include "cli/task/network.h"
+#include "launcher/approvals/approvals.h"
+#include "launcher/files/files.h"
+#include "launcher/task/control.h"
+#include "launcher/task/network.h"
 #include "policy/audit.h"
 #include "policy/quantity.h"
 #include "vmm/monitor.h"
@@ -201,7 +201,8 @@ void terminal_refresh(struct task *task);
 /* For SIGTSTP. The guest stops too, since nothing would enforce its time limit. */
 void terminal_suspend(struct task *task);
 
-/* cli/plan/record.c. Both do nothing without --plan. It starts once the log has given an id. */
+/* launcher/apply/record.c. Both do nothing without --plan. It starts once the log has given an id.
+ */
 
 bool plan_record_start(struct task *task);
 bool plan_record_finish(struct task *task);

@@ -11,7 +11,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 
 #define UNREAD_KEYS_MAX MIB
 

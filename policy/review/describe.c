@@ -1,4 +1,4 @@
-#include "cli/describe.h"
+#include "policy/review/describe.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,15 +1,15 @@
-#include "cli/widening.h"
+#include "policy/review/widening.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "cli/describe.h"
 #include "policy/address.h"
 #include "policy/covers.h"
 #include "policy/host.h"
 #include "policy/quantity.h"
+#include "policy/review/describe.h"
 #include "policy/rule.h"
 
 struct comparison {

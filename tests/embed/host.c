@@ -1,6 +1,6 @@
 /*
  * A host program for libcordon: `host CASE SPEC`. SPEC runs busybox's `sh -c`. Each case must leave
- * the process as it found it. tests/e2e/test_libcordon.py runs them.
+ * the process as it found it. tests/e2e/clients/test_libcordon.py runs them.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/cordon.h"
+#include "clients/c/cordon.h"
 
 #define EXPECT(condition) ((condition) ? (void)0 : give_up(__LINE__, #condition))
 #define WORDS(...)        ((const char *[]){__VA_ARGS__, NULL})

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 #include "tests/fuzz/fuzz.h"
 
 static size_t count_requests(struct input input)

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "cli/describe.h"
-#include "cli/log/reader.h"
-#include "cli/log/story.h"
-#include "cli/plan/plan.h"
+#include "launcher/apply/plan.h"
+#include "launcher/log/reader.h"
+#include "launcher/log/story.h"
 #include "policy/audit.h"
+#include "policy/review/describe.h"
 #include "policy/spec.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "cli/files/unpack.h"
 #include "guest/abi/erofs.h"
+#include "launcher/files/unpack.h"
 #include "tests/fuzz/fuzz.h"
 
 #define QUOTA (64 * KIB)

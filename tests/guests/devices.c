@@ -2,7 +2,7 @@
 #include <linux/virtio_blk.h>
 #include <linux/virtio_config.h>
 
-#include "tests/guests/probe.h"
+#include "check/guests/probe.h"
 
 #define BUFFER_SIZE 0x100000
 

@@ -1,11 +1,11 @@
 /*
- * Probes that break the devices' rules. tests/e2e/test_device_faults.py gives the numbers. Most
- * take a device's role first, and a probe that the host fails to stop exits with 0.
+ * Probes that break the devices' rules. tests/e2e/boundary/test_device_faults.py gives the numbers.
+ * Most take a device's role first, and a probe that the host fails to stop exits with 0.
  */
 #include <linux/virtio_blk.h>
 #include <linux/virtio_config.h>
 
-#include "tests/guests/probe.h"
+#include "check/guests/probe.h"
 
 #define SECTOR 512
 

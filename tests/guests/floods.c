@@ -1,8 +1,8 @@
 /* Probes that take all they can get, for the limits to hold back. */
 #include <linux/virtio_blk.h>
 
+#include "check/guests/probe.h"
 #include "guest/abi/export.h"
-#include "tests/guests/probe.h"
 
 #define REQUEST_SIZE 0x20000
 #define PAGE         4096ULL

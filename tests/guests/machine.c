@@ -1,7 +1,7 @@
 /* Probes of the CPU, RAM, the timer and the power-off register. */
 #include <cpuid.h>
 
-#include "tests/guests/probe.h"
+#include "check/guests/probe.h"
 
 PROBE(power)
 {

@@ -1,8 +1,9 @@
 /*
  * Tests of the Linux ABI. Each .c file here is one static program for one family of system calls,
  * and this header supplies its main. `PROGRAM NAME` runs one case in a fresh temporary folder, and
- * `PROGRAM` lists the cases. tests/e2e/test_linux.py gives each case a process of its own on the
- * host and a VM of its own, so a case need not clean up. It must pass for root and for other users.
+ * `PROGRAM` lists the cases. tests/e2e/guest/test_linux.py gives each case a process of its own on
+ * the host and a VM of its own, so a case need not clean up. It must pass for root and for other
+ * users.
  *
  *     CASE(missing_file_is_enoent)
  *     {

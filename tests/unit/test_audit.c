@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "cli/log/reader.h"
+#include "launcher/log/reader.h"
 #include "policy/audit.h"
 #include "tests/unit/unit.h"
 

@@ -6,7 +6,7 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "cli/task/task.h"
+#include "launcher/task/task.h"
 #include "tests/unit/unit.h"
 
 static struct task task;

@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "cli/files/folder.h"
-#include "cli/files/unpack.h"
 #include "guest/abi/export.h"
+#include "launcher/files/folder.h"
+#include "launcher/files/unpack.h"
 #include "tests/unit/unit.h"
 
 #define QUOTA MIB

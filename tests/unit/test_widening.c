@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "cli/widening.h"
+#include "policy/review/widening.h"
 #include "tests/unit/specs.h"
 #include "tests/unit/unit.h"
 

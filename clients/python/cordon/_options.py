@@ -67,8 +67,9 @@ def find_program(program: HostPath | None = None) -> str:
     named = os.fspath(program) if program else os.environ.get("CORDON_PROGRAM")
     path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
     package = Path(__file__).resolve().parent
-    top = package.parent.parent  # PREFIX/lib/cordon, or a checkout
-    beside = [top / "cordon", top / "build" / "cordon"] if package.parent.name == "python" else []
+    top = package.parent.parent  # PREFIX/lib/cordon, or clients/ in a checkout
+    built = top.parent / "build" / "cordon" if top.name == "clients" else top / "cordon"
+    beside = [built] if package.parent.name == "python" else []
     for name in [named] if named else [*map(str, beside), "cordon"]:
         if found := shutil.which(name, path=path):
             return os.path.abspath(found)

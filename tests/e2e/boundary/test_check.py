@@ -86,11 +86,13 @@ def test_it_gives_no_verdict_when_it_cannot_work(cordon, scratch):
 
 def test_the_auditors_guide_names_only_what_exists():
     guide = (ROOT / "docs/security.md").read_text()
-    paths = re.findall(r"`((?:base|boot|cli|devices|guest|image|net|policy|scripts|tests|vmm)/"
+    paths = re.findall(r"`((?:base|boot|cli|devices|guest|image|launcher|net|policy|scripts|tests"
+                       r"|vmm)/"
                        r"[\w/.]*)`", guide)
     tests = re.findall(r"`(test_\w+\.(?:py|c))::(\w+)`", guide)
     assert paths and tests
     assert [path for path in paths if not (ROOT / path).exists()] == []
     for file, name in tests:
         folder, form = ("e2e", "def {}(") if file.endswith(".py") else ("unit", "START_TEST({})")
-        assert form.format(name) in (ROOT / "tests" / folder / file).read_text(), (file, name)
+        [path] = (ROOT / "tests" / folder).rglob(file)
+        assert form.format(name) in path.read_text(), (file, name)

@@ -9,7 +9,7 @@ import pytest
 from harness import BUILD, ROOT, SYSTEM_PATH, host
 from mutants import MUTANTS
 
-SOURCES = "Makefile mk scripts base boot cli devices guest image net policy vmm tests/guests"
+SOURCES = "Makefile mk scripts base boot check cli devices guest image launcher net policy vmm"
 PRODUCTS = "host check generated"
 PROGRAMS = [f"build/cordon{suffix}" for suffix in ("", "-cache", "-build", "-gateway", "-broker")]
 
@@ -18,7 +18,7 @@ def test_every_mutant_fits_the_sources():
     stale = [f"{name}: {file} must hold {old!r} once"
              for name, (_, (file, old, _)) in MUTANTS.items()
              if not (ROOT / file).exists() or old and (ROOT / file).read_text().count(old) != 1]
-    assert not stale, "\n".join(["Update tests/e2e/mutants.py:", *stale])
+    assert not stale, "\n".join(["Update tests/e2e/support/mutants.py:", *stale])
 
 
 def test_every_attempt_has_a_mutant():

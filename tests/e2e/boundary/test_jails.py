@@ -64,7 +64,8 @@ def test_every_helper_enters_landlock_where_there_is_one(cordon):
 
 
 def test_every_rule_of_a_jail_gives_its_reason():
-    sources = "".join(path.read_text() for folder in ("base", "cli", "image", "net", "vmm")
+    sources = "".join(path.read_text()
+                      for folder in ("base", "cli", "image", "launcher", "net", "vmm")
                       for path in (ROOT / folder).rglob("*.[ch]"))
     rules = re.findall(r"(?:^ +/\*.*\n)?^ +JAIL_(?:ALLOW|REFUSE).*", sources, re.M)
     assert rules and [rule for rule in rules if "/*" not in rule] == []

@@ -44,7 +44,7 @@ def test_a_task_does_not_outlive_its_host(start_host, ending):
 
 def test_the_header_the_symbols_and_the_manual_agree():
     declared = set(re.findall(r"^(?!typedef)\w.*\b(cordon_\w+)\(",
-                              (ROOT / "lib/cordon.h").read_text(), re.M))
+                              (ROOT / "clients/c/cordon.h").read_text(), re.M))
     shared = BUILD / "libcordon.so.1"
     exported = re.findall(r" T (\S+)", host("nm", "-D", shared).expect().out)
     assert len(declared) > 10 and set(exported) == {f"{name}@@CORDON_1" for name in declared}
@@ -58,5 +58,5 @@ def test_the_header_the_symbols_and_the_manual_agree():
 
 def test_the_header_is_standard_c():
     host("gcc", "-std=c99", "-pedantic-errors", "-Wall", "-Wextra", "-Werror", "-fsyntax-only",
-         f"-I{ROOT}/lib", "-xc", "-",
+         f"-I{ROOT}/clients/c", "-xc", "-",
          input="#include <cordon.h>\nstruct cordon_options o = CORDON_OPTIONS_INIT;\n").expect()

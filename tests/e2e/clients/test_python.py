@@ -22,7 +22,7 @@ from client_task import RULES, SOURCE
 from harness import BUSYBOX, PYTHON, ROOT, SLOWDOWN, host, kill_group, start, wait_until
 from processes import child_pids, children_of, is_gone
 
-sys.path.insert(0, str(ROOT / "python"))
+sys.path.insert(0, str(ROOT / "clients/python"))
 import cordon as api  # noqa: E402
 
 BINARY = random.Random(1).randbytes(300_000)
@@ -66,7 +66,7 @@ def shell_box(kind=api.Sandbox, grants=None, **options):
 
 
 def program(cordon, code):
-    env = {**cordon.env, "PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
+    env = {**cordon.env, "PYTHONPATH": str(ROOT / "clients/python"), "PYTHONDONTWRITEBYTECODE": "1"}
     return dict(command=[PYTHON, "-X", "dev", "-c", f"import cordon\nSHELL = {SHELL!r}\n{code}"],
                 env=env)
 

@@ -176,7 +176,7 @@ def test_a_clone_builds_and_python_installs_from_its_url_and_from_a_wheel(cordon
         cp -r /mnt/cordon.git .
         git clone -q file://$HOME/cordon.git clone
         make -s -C clone -j"$(nproc)" >&2
-        PYTHONPATH=clone/python python3 clone/examples/embed-python/main.py
+        PYTHONPATH=clone/clients/python python3 clone/examples/embed-python/main.py
 
         make -s -C clone install wheel PREFIX=$HOME/.local PYTHONDIR= >&2
         cp clone/examples/embed-python/main.py clone/build/dist/*.whl .
@@ -192,7 +192,7 @@ def test_a_clone_builds_and_python_installs_from_its_url_and_from_a_wheel(cordon
     assert outcome.out == PYTHON_EXAMPLE * 3 + 'type is "builtins.bytes"\n'
     with zipfile.ZipFile(cordon.folder / "wheel.zip") as wheel:
         assert {name for name in wheel.namelist() if "dist-info" not in name} == {
-            name for name in files_in(ROOT / "python") if name.endswith((".py", ".typed"))}
+            name for name in files_in(ROOT / "clients/python") if name.endswith((".py", ".typed"))}
         metadata, = (name for name in wheel.namelist() if name.endswith("METADATA"))
         assert b"Requires-Dist" not in wheel.read(metadata)
 

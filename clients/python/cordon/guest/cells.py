@@ -1,1 +1,1 @@
-../../../examples/cells-python/cells.py
+../../../../examples/cells-python/cells.py

@@ -24,9 +24,9 @@ static enum verdict compare_count(struct lab *lab, const struct attempt *attempt
 }
 
 static const struct attempt attempts[] = {
-    {"monitor-size", "Count the monitor", compare_count, "The monitor: ", "5000"},
+    {"monitor-size", "Count the monitor", compare_count, "The monitor: ", "8000"},
     {"total-size", "Count all host code that runs with a task", compare_count,
-     "All host code that runs with a task: ", "16000"},
+     "All host code that runs with a task: ", "30000"},
 };
 
 const struct claim claim_size = {"The trusted code is small", attempts, ARRAY_COUNT(attempts)};

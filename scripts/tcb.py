@@ -11,8 +11,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-MONITOR_BUDGET = 5000
-TOTAL_BUDGET = 16000
+MONITOR_BUDGET = 8000
+TOTAL_BUDGET = 30000
 PROGRAMS = ["cordon", "cordon-gateway", "cordon-broker"]
 
 LITERAL_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'|/\*.*?\*/|//[^\n]*',

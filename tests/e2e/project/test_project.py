@@ -19,7 +19,7 @@ def test_the_table_of_system_calls_is_true():
 
 
 @pytest.mark.parametrize("monitor_lines, other_lines, status",
-                         [(4998, 11000, 0), (4999, 0, 1), (4998, 11001, 1)])
+                         [(7998, 22000, 0), (7999, 0, 1), (7998, 22001, 1)])
 def test_tcb_counts_code_and_enforces_each_budget(cordon, monitor_lines, other_lines, status):
     cordon.write("shared.h", '/* one\n two */\n\nchar *a = "/*"; // three\nchar *b = "*/";\n')
     for name, lines in (("monitor", monitor_lines), ("other", other_lines)):

@@ -192,11 +192,17 @@ bool jail_enter(const struct jail *jail, struct error *error)
         return fail_errno(error, "cannot give up privileges");
 
     /* A change of user cancels the parent-death signal, and the parent may have gone meanwhile. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+    /* Guard: death-with-parent */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+        return fail_errno(error, "cannot tie a process to the launcher");
+    if (getppid() != parent)
         return fail(error, "the launcher has gone");
 
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
-        !install_filter(jail))
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0)
+        return fail_errno(error, "cannot turn off core dumps");
+
+    /* Guard: seccomp */
+    if (!install_filter(jail))
         return fail_errno(error, "cannot confine a process (cordon needs seccomp filters)");
     return true;
 }

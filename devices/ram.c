@@ -32,7 +32,10 @@ void page_set_clear(struct page_set *set)
 void *ram_range(const struct ram *ram, uint64_t address, uint64_t size, bool writing)
 {
     uint64_t offset = address - MACHINE_RAM_BASE;
-    if (address < MACHINE_RAM_BASE || offset > ram->size || size > ram->size - offset)
+    if (address < MACHINE_RAM_BASE || offset > ram->size)
+        return NULL;
+    /* Guard: range-of-ram */
+    if (size > ram->size - offset)
         return NULL;
     if (writing && ram->written)
         for (uint64_t page = offset / RAM_PAGE; page * RAM_PAGE < offset + size; page++)

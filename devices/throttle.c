@@ -37,6 +37,7 @@ static void charge_cpu(struct throttle *throttle, uint64_t now)
 void throttle_charge(struct throttle *throttle, enum meter meter, uint64_t bytes)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    /* Guard: rates */
     charge(throttle, meter, bytes, now);
     charge_cpu(throttle, now);
 }

@@ -62,6 +62,7 @@ void *virtio_new(size_t size, const struct virtio_kind *kind, const char *role, 
 uint64_t virtio_hand_over(struct virtio *device, const struct ram *ram, struct outcome *outcome,
                           uint64_t address)
 {
+    /* Guard: private-ram */
     device->outcome = outcome;
     device->features |= VERSION_1;
     device->registers.driver_features = device->features;

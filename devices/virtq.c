@@ -62,6 +62,7 @@ bool virtq_has_chain(struct virtq *queue)
 
     for (; queue->seen != offered; queue->seen++) {
         uint16_t head = __atomic_load_n(&ring->ring[queue->seen % size], __ATOMIC_RELAXED);
+        /* Guard: head-in-range */
         if (head >= size)
             return broken(queue, "head %u is out of range", head);
         if (queue->in_flight[head])
@@ -112,7 +113,11 @@ bool virtq_peek(struct virtq *queue, struct virtq_chain *chain)
     chain->written = chain->moved = 0;
     const volatile struct vring_desc *table = queue->ring.desc;
     uint16_t index = queue->heads[queue->finished % queue->ring.num];
-    for (uint64_t length = 0; length < queue->ring.num; length++) {
+    for (uint64_t length = 0;; length++) {
+        /* Guard: chain-length */
+        if (length == queue->ring.num)
+            return broken(queue, "a chain is longer than the queue");
+
         struct vring_desc descriptor = table[index];
         if (!add_descriptor(queue, chain, &descriptor))
             return false;
@@ -122,7 +127,6 @@ bool virtq_peek(struct virtq *queue, struct virtq_chain *chain)
         if (index >= queue->ring.num)
             return broken(queue, "descriptor %u is out of range", index);
     }
-    return broken(queue, "a chain is longer than the queue");
 }
 
 void virtq_finish(struct virtq *queue, const struct virtq_chain *chain)

@@ -72,6 +72,7 @@ bool image_open(struct image *image, int fd, const struct digest *expected, stru
                     manifest->version, IMAGE_VERSION);
     if (!digest_equal(&image->digest, &header.digest))
         return fail(error, "the image is damaged: its manifest does not match its digest");
+    /* Guard: pinned-digest */
     if (expected && !digest_equal(&image->digest, expected))
         return fail(error, "the image's digest is %s, not the expected %s",
                     digest_format(&image->digest).text, digest_format(expected).text);
@@ -92,9 +93,11 @@ bool image_copy_section(const struct image *image, enum image_section section, v
     if (!image_pread(image, out, size, image->offsets[section], error))
         return false;
     struct digest found = sha256_of(out, size);
-    return digest_equal(&found, &image->manifest.sections[section].digest) ||
-           fail(error, "the image is damaged: its %s does not match its digest",
-                sections[section].name);
+    /* Guard: section-digests */
+    if (!digest_equal(&found, &image->manifest.sections[section].digest))
+        return fail(error, "the image is damaged: its %s does not match its digest",
+                    sections[section].name);
+    return true;
 }
 
 bool image_read_section(const struct image *image, enum image_section section, struct buffer *out,

@@ -111,6 +111,7 @@ static bool read_blocks(struct image_root *root, char *out, size_t size, uint64_
         struct digest expected;
         if (!trusted_digest(root, 0, block, &expected, error))
             return false;
+        /* Guard: block-digests */
         if (!digest_equal(&found[i], &expected))
             return fail(error, "the image is damaged: block %lu of its root is wrong", block);
     }

@@ -14,15 +14,15 @@ e2e-programs: $(BUILD)/tests/probe.elf
 # cordon, and so its monitor, under ASan and UBSan: as it is, and with two bounds checks taken out.
 RIG := $(BUILD)/sanitized
 
-$(RIG)/unchecked/ram.c: REMOVAL := s/ || size > ram->size - offset//
-$(RIG)/unchecked/virtq.c: REMOVAL := s/if (head >= size)/if (0)/
+$(RIG)/unchecked/ram.c: GUARD := range-of-ram
+$(RIG)/unchecked/virtq.c: GUARD := head-in-range
 $(RIG)/unchecked/%.c: devices/%.c
 	@mkdir -p $(@D)
-	sed '$(REMOVAL)' $< >$@
-	@! cmp -s $< $@ || ! echo "$< has changed: update its REMOVAL in mk/test-guests.mk" >&2
+	sed 's|/\* Guard: $(GUARD) \*/|if (0)|' $< >$@
+	@! cmp -s $< $@ || ! echo "$< no longer marks the guard $(GUARD)" >&2
 
 $(RIG)/unchecked/%.o: $(RIG)/unchecked/%.c
-	$(CC) $(HOST_CFLAGS) $(SANITIZERS) -MMD -MP -c $< -o $@
+	$(CC) $(HOST_CFLAGS) $(SANITIZERS) -w -MMD -MP -c $< -o $@
 
 $(RIG)/unchecked/cordon: $(RIG)/unchecked/ram.o $(RIG)/unchecked/virtq.o
 $(RIG)/cordon $(RIG)/unchecked/cordon: $(RIG)/cli/main.o $(RIG)/tests/sanitized/rig.o $(RIG)/libhost.a

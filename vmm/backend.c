@@ -34,5 +34,6 @@ const char *backend_name(void)
 
 bool backend_is_hardware(const char *name)
 {
+    /* Guard: result-backend */
     return strcmp(name, "vmx") == 0 || strcmp(name, "svm") == 0;
 }

@@ -71,6 +71,7 @@ static void add_devices(struct machine *machine, const struct monitor_task *task
     bus->devices[DEVICE_NOTES] = notes_new(FD_NOTES, task->trace ? limit : 0);
     bus->devices[DEVICE_ROOT] = disk_new_root(&machine->image);
     bus->device_count = DEVICE_FIRST_GRANT;
+    /* Guard: fixed-devices */
     console_resize(bus->devices[DEVICE_STDIO], task->terminal);
 
     for (size_t i = 0; i < task->device_count; i++) {

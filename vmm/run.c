@@ -183,6 +183,7 @@ static void enter_guest(struct machine *machine, uint64_t now)
     } else if (run->exit_reason == KVM_EXIT_MMIO) {
         access_memory(machine);
     } else if (run->exit_reason != KVM_EXIT_IRQ_WINDOW_OPEN) {
+        /* Guard: crashes-fail */
         outcome_explain(&bus->outcome, OUTCOME_CRASHED, "%s", describe_exit(run->exit_reason));
     }
     /* Ring 3 cannot mask the interrupt, so it may have come after the guest decided to sleep. */

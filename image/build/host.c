@@ -30,6 +30,7 @@ bool host_allows(const struct host *host, const char *path)
     for (size_t i = 0; i < host->allowed.count; i++)
         if (path_is_within(path, host->allowed.items[i]))
             return true;
+    /* Guard: source-folders */
     return false;
 }
 

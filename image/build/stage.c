@@ -52,8 +52,10 @@ static bool create(struct stage *stage, struct place *place, mode_t mode, const 
         mode |= 01777;
     place->node =
         tree_add(&stage->tree, place->folder, path_name(place->path), mode, target, error);
-    if (place->node)
-        place->node->mtime.tv_sec = STAGE_MTIME;
+    if (!place->node)
+        return NULL;
+    /* Guard: fixed-times */
+    place->node->mtime.tv_sec = STAGE_MTIME;
     return place->node;
 }
 

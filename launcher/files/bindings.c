@@ -77,6 +77,7 @@ static bool sort_binding(const struct table *table, uint64_t without, const char
     const char *equals = strchrnul(binding, '=');
     CLEANUP(free_text) char *name = xstrndup(binding, (size_t)(equals - binding));
     const struct grant *grant = table_grant(table, name);
+    /* Guard: known-bindings */
     if (!*equals || !grant || grant_is_network(grant))
         return fail(error,
                     "--bind %s: the task has no file grant of that name; see `cordon inspect`",

@@ -58,7 +58,10 @@ static bool start_output(struct file_grant *file, struct error *error)
     if (!claim_folder(file, 0777, error))
         return false;
     /* A task that was killed may have left either. */
-    if (!folder_remove(file->folder, OUTPUT_PARTIAL) || !folder_move_up(file->folder, OUTPUT_WHOLE))
+    /* Guard: sweep */
+    if (!folder_remove(file->folder, OUTPUT_PARTIAL))
+        return fail_errno(error, "cannot clear up after an earlier task in %s", file->host_path);
+    if (!folder_move_up(file->folder, OUTPUT_WHOLE))
         return fail_errno(error, "cannot clear up after an earlier task in %s", file->host_path);
     if (!check_empty(file, "new or empty", error))
         return false;

@@ -192,7 +192,10 @@ static bool fill_mapping(struct conversion *conversion, json_t *object, const st
     for (size_t i = 0; i < node->count; i += 2) {
         const struct node *key = &node->children[i];
         const struct type *member = member_type(conversion, type, key);
-        if (!member || !convert_member(conversion, object, key->text, key + 1, member))
+        /* Guard: known-keys */
+        if (!member)
+            return false;
+        if (!convert_member(conversion, object, key->text, key + 1, member))
             return false;
     }
     return add_absent_keys(conversion, object, node, type, name);

@@ -7,18 +7,20 @@ import shutil
 import pytest
 
 from harness import BUILD, ROOT, SYSTEM_PATH, host
-from mutants import MUTANTS
+from mutants import MUTANTS, mutate
 
 SOURCES = "Makefile mk scripts base boot check cli devices guest image launcher net policy vmm"
 PRODUCTS = "host check generated"
 PROGRAMS = [f"build/cordon{suffix}" for suffix in ("", "-cache", "-build", "-gateway", "-broker")]
 
 
-def test_every_mutant_fits_the_sources():
-    stale = [f"{name}: {file} must hold {old!r} once"
-             for name, (_, (file, old, _)) in MUTANTS.items()
-             if not (ROOT / file).exists() or old and (ROOT / file).read_text().count(old) != 1]
-    assert not stale, "\n".join(["Update tests/e2e/support/mutants.py:", *stale])
+@pytest.mark.parametrize("name", MUTANTS)
+def test_mutant_still_applies(name):
+    """Its guard is marked, and its code compiles there."""
+    file, text = mutate(name)
+    assert text != (ROOT / file).read_text()
+    host("gcc", "-std=gnu11", "-D_GNU_SOURCE", "-I.", "-Ibuild/generated", "-fsyntax-only",
+         "-Werror=implicit-function-declaration", "-xc", "-", input=text, cwd=ROOT).expect()
 
 
 def test_every_attempt_has_a_mutant():
@@ -26,7 +28,7 @@ def test_every_attempt_has_a_mutant():
     rows = re.findall(r"^\|[ \d]+\| (`.*?) \|", (ROOT / "docs/check.md").read_text()
                       .partition("\n## Attempts")[2], re.M)
     assert set(re.findall("`(.*?)`", " ".join(rows))) == {
-        attempt for attempts, _ in MUTANTS.values() for attempt in attempts.split()}
+        attempt for mutant in MUTANTS.values() for attempt in mutant.attempts.split()}
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +63,10 @@ def unchanged(tree):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MUTANTS)
 def test_check_catches(tree, unchanged, name):
-    attempts, (file, old, new) = MUTANTS[name]
+    attempts = MUTANTS[name].attempts
+    file, text = mutate(name)
     source = (tree / file).read_text()
-    assert not old or source.count(old) == 1, f"{file} has changed: update this mutant"
-    (tree / file).write_text(source.replace(old, new) if old else source + new)
+    (tree / file).write_text(text)
     try:
         mutated = verdicts(tree, attempts.split())
     finally:

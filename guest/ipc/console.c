@@ -29,6 +29,7 @@ static struct output standard_output, standard_error;
 static struct wait_queue changes;
 static struct inode *inodes[STREAM_COUNT];
 static struct tty *terminal;
+static u64 bytes_sent;
 
 static void announce(unsigned events)
 {
@@ -44,6 +45,7 @@ static bool output_collect(struct output *output)
     if (!output->in_flight || !virtq_take(&output->device->queues[1], &written))
         return false;
     bytes_drop(&output->queued, output->in_flight);
+    bytes_sent += output->in_flight;
     output->in_flight = 0;
     return true;
 }
@@ -139,10 +141,25 @@ static void console_service(struct virtio_device *device)
     }
 }
 
+bool console_has_output(void)
+{
+    return standard_output.queued.size || standard_error.queued.size;
+}
+
+u64 console_bytes_sent(void)
+{
+    return bytes_sent;
+}
+
+void console_await_change(void)
+{
+    wait_on(&changes, NEVER);
+}
+
 void console_drain(void)
 {
-    while (standard_output.queued.size || standard_error.queued.size)
-        wait_on(&changes, NEVER);
+    while (console_has_output())
+        console_await_change();
 }
 
 static long input_read(struct file *file, struct iter *out, u64 *position)

@@ -20,6 +20,12 @@ void output_flush(struct output *output);
 
 /* Installs descriptors 0, 1 and 2. */
 void console_init(void);
+
+/* Whether there is output that the host has yet to take, and how much it has taken so far. */
+bool console_has_output(void);
+u64 console_bytes_sent(void);
+/* Sleeps until the host takes some output, or gives some input. */
+void console_await_change(void);
 /* Waits until the host has taken all output. */
 void console_drain(void);
 

@@ -1,4 +1,6 @@
 /* Pipes and FIFOs. A pipe hangs on its inode for as long as any file has it open. */
+#include "guest/ipc/pipe.h"
+
 #include <asm/ioctls.h>
 #include <linux/limits.h>
 #include <linux/stat.h>
@@ -17,12 +19,23 @@
 #define SPLICE_F_ALL      0xfU
 
 struct pipe {
+    struct link link; /* in `pipes` */
     struct bytes data;
     size_t capacity;
     unsigned readers, writers;
     u64 read_opens, write_opens; /* ever, so that a brief visit is not missed */
     struct wait_queue queue;
 };
+
+static struct list pipes;
+
+bool pipes_hold_last_data(void)
+{
+    list_for_each (pipe, &pipes, struct pipe, link)
+        if (pipe->data.size && !pipe->writers)
+            return true;
+    return false;
+}
 
 static size_t pipe_room(const struct pipe *pipe)
 {
@@ -141,6 +154,7 @@ static void pipe_release(struct file *file)
     if (!pipe->readers && !pipe->writers) {
         *inode_attachment(file->inode) = NULL;
         bytes_drop(&pipe->data, SIZE_MAX);
+        list_remove(&pipes, &pipe->link);
         kfree(pipe);
     } else if (!pipe->readers || !pipe->writers) {
         wake_all(&pipe->queue, 0);
@@ -161,6 +175,7 @@ static struct pipe *pipe_attach(struct file *file)
     if (!pipe) {
         pipe = *inode_attachment(file->inode) = kalloc(sizeof *pipe);
         pipe->capacity = CAPACITY_DEFAULT;
+        list_append(&pipes, &pipe->link);
     }
     file->ops = &pipe_ops;
     file->private = pipe;

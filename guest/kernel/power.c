@@ -13,13 +13,25 @@
 
 void note(const char *format, ...)
 {
-    char line[NOTE_MAX + 1];
+    char text[NOTE_MAX + 1];
     va_list arguments;
     va_start(arguments, format);
-    size_t length = (size_t)vsnprintf(line, sizeof line, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    length = MIN(length, NOTE_MAX);
+
+    /* A newline in a file's name would otherwise start a line that seems to be cordon's own. */
+    char line[NOTE_MAX + 2];
+    size_t length = 0;
+    for (const char *at = text; *at && length < NOTE_MAX; at++) {
+        if (*at == '\n') {
+            line[length++] = '\\';
+            line[length++] = 'n';
+        } else {
+            line[length++] = *at;
+        }
+    }
     line[length++] = '\n';
+
     struct virtio_device *notes = virtio_find(MACHINE_ROLE_NOTES, NULL);
     if (notes)
         console_write(notes, line, length);

@@ -22,7 +22,8 @@ struct thread *current;
 
 static struct list run_queue;
 static struct thread *monopolist;
-static u64 running_since; /* when the current thread's CPU time was last charged */
+static struct wait_queue quiet; /* woken when no thread can run */
+static u64 running_since;       /* when the current thread's CPU time was last charged */
 
 struct sleeper {
     struct waiter waiter;
@@ -85,6 +86,10 @@ static struct thread *wait_for_runnable(void)
 {
     for (;;) {
         struct thread *next = list_first(&run_queue, struct thread, run_link);
+        if (!next && !list_empty(&quiet.waiters)) {
+            wake_all(&quiet, 0);
+            continue;
+        }
         if (!next) {
             if (time_until(timers_next()) && !interrupt_pending)
                 idle_wait(timers_next());
@@ -124,6 +129,11 @@ void scheduler_block(void)
 void scheduler_monopolise(void)
 {
     monopolist = current;
+}
+
+bool scheduler_await_quiet(u64 deadline)
+{
+    return wait_on(&quiet, deadline) == 0;
 }
 
 void scheduler_leave(void)

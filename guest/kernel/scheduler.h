@@ -17,6 +17,8 @@ void scheduler_yield(void);
 void scheduler_block(void);
 /* From now on no other thread runs. */
 void scheduler_monopolise(void);
+/* Sleeps until no other thread can run. False if the deadline comes first. */
+bool scheduler_await_quiet(u64 deadline);
 /* The current thread is gone. */
 _Noreturn void scheduler_leave(void);
 

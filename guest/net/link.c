@@ -192,6 +192,11 @@ void link_run(void)
     }
 }
 
+bool net_has_unsent(void)
+{
+    return device && (frames_in_flight || tcp_link_has_unsent());
+}
+
 void net_drain(void)
 {
     if (!device)
@@ -199,7 +204,7 @@ void net_drain(void)
     tcp_link_finish_all();
     link_run();
     u64 seen = 0, deadline = deadline_after(DRAIN_PATIENCE);
-    while ((frames_in_flight || tcp_link_has_unsent()) && time_until(deadline)) {
+    while (net_has_unsent() && time_until(deadline)) {
         wait_on(&progress, deadline);
         if (seen != frames_sent)
             deadline = deadline_after(DRAIN_PATIENCE);

@@ -3,6 +3,9 @@
 
 void net_init(void);
 
+/* Whether a connection holds data that the host has yet to take. */
+bool net_has_unsent(void);
+
 /* Ends every connection in order, and waits until the host has taken all, or stopped taking it. */
 void net_drain(void);
 

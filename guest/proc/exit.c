@@ -10,6 +10,7 @@
 #include "guest/mm/space.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
+#include "guest/proc/linger.h"
 
 struct wait_queue process_ends;
 
@@ -113,13 +114,37 @@ void thread_leave_space(void)
     }
 }
 
-/* The task is over with its first process, so nothing is torn down. */
+/* Nothing interrupts the thread that ends the task. */
+static void become_deaf(void)
+{
+    current->doomed = false;
+    current->blocked = ~0UL;
+}
+
+/* Nothing is torn down: the machine is about to be. */
 _Noreturn static void end_task(int status)
 {
     scheduler_monopolise();
-    current->doomed = false;
-    current->blocked = ~0UL;
+    become_deaf();
     task_finish(status);
+}
+
+/* The program's last thread shows its children that it has gone, and lets them finish. */
+_Noreturn static void end_task_after_children(struct process *program)
+{
+    /* It leads a session only because nothing else does, so its terminal is not hung up. */
+    program->tty = NULL;
+    thread_leave_space();
+    release_process(program);
+    become_deaf();
+
+    program->zombie = true;
+    hand_over_children(program);
+    list_remove(&processes, &program->link);
+    wake_all(&process_ends, POLLIN);
+
+    linger();
+    end_task(program->wait_status);
 }
 
 void thread_exit(int status)
@@ -130,8 +155,12 @@ void thread_exit(int status)
         process->exiting = true;
         process->wait_status = status;
     }
-    if (process->pid == FIRST_PID && process->exiting)
-        end_task(process->wait_status);
+    if (process->pid == FIRST_PID && process->exiting) {
+        if (!linger_is_needed())
+            end_task(process->wait_status);
+        if (last)
+            end_task_after_children(process);
+    }
 
     thread_leave_space();
     if (last)

@@ -107,7 +107,7 @@ static void put_root(struct writer *writer, const struct tree *tree, const struc
 
     put_chosen(writer, tree, free_address);
 
-    begin_at(writer, "timer", MACHINE_TIMER_BASE, TIMER_WAIT + sizeof(uint64_t));
+    begin_at(writer, "timer", MACHINE_TIMER_BASE, TIMER_SIZE);
     put_text(writer, "compatible", "cordon,timer");
     put_number(writer, "cordon,counter-khz", tree->counter_khz);
     put_number(writer, "cordon,wall-ns", clock_ns(CLOCK_REALTIME));

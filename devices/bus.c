@@ -16,6 +16,17 @@ static void write_timer(struct timer *timer, bool waiting, uint64_t ns)
     timer->written = true;
 }
 
+/* CLOCK_MONOTONIC_RAW keeps pace with the cycle counter, and stands still in a suspend. */
+void bus_set_uptime(struct bus *bus, uint64_t ns)
+{
+    bus->uptime_origin = clock_ns(CLOCK_MONOTONIC_RAW) - ns;
+}
+
+uint64_t bus_uptime(const struct bus *bus)
+{
+    return clock_ns(CLOCK_MONOTONIC_RAW) - bus->uptime_origin;
+}
+
 _Static_assert(OUTCOME_EXITED + POWER_CANNOT_RUN == OUTCOME_CANNOT_RUN, "the orders agree");
 
 static void power_off(struct bus *bus, uint64_t value)
@@ -47,6 +58,10 @@ void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, b
         virtio_access(bus->devices[index], offset, width, &value, writing);
     else if (writing && width == 8 && (waits || address == MACHINE_TIMER_BASE + TIMER_ALARM))
         write_timer(&bus->timer, waits, value);
+    else if (!writing && width == 8 && address == MACHINE_TIMER_BASE + TIMER_UPTIME)
+        value = bus_uptime(bus);
+    else if (!writing && width == 8 && address == MACHINE_TIMER_BASE + TIMER_WALL)
+        value = clock_ns(CLOCK_REALTIME);
     else if (writing && width == 4 && address == MACHINE_POWER_BASE)
         power_off(bus, value);
     else

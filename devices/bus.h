@@ -21,6 +21,7 @@ struct bus {
     struct ram ram;
     struct outcome outcome;
     struct timer timer;
+    uint64_t uptime_origin; /* see bus_uptime */
     struct throttle throttle;
     bool stops_early;     /* POWER_SOON ends the guest, before it has exported anything */
     bool powers_off_soon; /* the last write to that register had it */
@@ -30,6 +31,10 @@ struct bus {
 
 /* An access of up to 8 bytes that KVM did not find in RAM. */
 void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, bool writing);
+
+/* How long the guest has existed, which is what TIMER_UPTIME reads. A rollback leaves it alone. */
+void bus_set_uptime(struct bus *bus, uint64_t ns);
+uint64_t bus_uptime(const struct bus *bus);
 
 /* Puts the guest, and its devices from `first` on, under these limits. */
 void bus_throttle(struct bus *bus, const struct throttle_limits *limits, size_t first);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "vmm/x86_64/cpu.h"
-#include "vmm/x86_64/cpu_state.h"
 
 #define SMALL_KERNEL_MAX (768 * KIB)
 
@@ -32,7 +31,7 @@ uint64_t machine_hand_over(struct machine *machine, uint64_t address)
     for (size_t i = 0; i < bus->device_count; i++)
         address = virtio_hand_over(bus->devices[i], &bus->ram, &bus->outcome, address);
     bus->timer.deadline = TIMER_NEVER;
-    machine->counter_at_start = cpu_counter();
+    bus_set_uptime(bus, 0);
     return address;
 }
 

@@ -40,7 +40,6 @@ struct machine {
     struct page_set written;
     const uint8_t *origin; /* what the start of RAM held when it was loaded from a file */
     uint64_t origin_size;
-    uint64_t uptime_at_start, counter_at_start;
 };
 
 /* Loads the kernel, hands the devices over, and leaves the vCPU at its first instruction. */

@@ -68,6 +68,14 @@
 #define TIMER_WAIT  0x8 /* cancels the alarm; sleeps that long, or until a device uses a buffer */
 #define TIMER_NEVER 0xffffffffffffffff
 
+/*
+ * Two read-only 64-bit registers tell the time in nanoseconds. The cycle counter alone cannot: it
+ * may stop or start again while the host is suspended.
+ */
+#define TIMER_UPTIME 0x10 /* how long the guest has existed, less time suspended or in a file */
+#define TIMER_WALL   0x18 /* Unix time */
+#define TIMER_SIZE   0x20
+
 /* The power-off register takes one 32-bit write: a reason, shifted, and a code in the low byte. */
 #define POWER_REASON_SHIFT  8
 #define POWER_EXITED        0 /* the code is the program's exit status */

@@ -28,6 +28,16 @@ void platform_write32(u64 address, u32 value)
     resume_check();
 }
 
+u64 platform_uptime(void)
+{
+    return *(volatile u64 *)kernel_address(MACHINE_TIMER_BASE + TIMER_UPTIME);
+}
+
+u64 platform_wall_time(void)
+{
+    return *(volatile u64 *)kernel_address(MACHINE_TIMER_BASE + TIMER_WALL);
+}
+
 static void write_timer(u64 offset, u64 deadline)
 {
     needs_unmasking = false;

@@ -1,15 +1,26 @@
 #include "guest/kernel/clock.h"
 
+#include "guest/drivers/platform.h"
 #include "guest/kernel/boot.h"
 #include "guest/mm/user.h"
 #include "guest/proc/process.h"
 #include "guest/vdso/clock.h"
+#include "guest/vdso/counter.h"
 #include "guest/x86_64/layout.h"
 
 /* A negative clock id holds a pid or tid, inverted, above these bits. */
 #define CPU_CLOCK_BITS      3
 #define CPU_CLOCK_OF_THREAD 4
 #define CPU_CLOCK_KIND      3
+
+/* How long the counter is trusted; see guest/vdso/clock.h. A new lease costs two exits. */
+#define LEASE_MS 100
+
+/*
+ * The host's answer is a little old by the time it arrives. So the wall clock is set back only if
+ * it is ahead by more than this, as it is when somebody has set the host's.
+ */
+#define WALL_TOLERANCE NS_PER_SECOND
 
 static struct list timers; /* soonest first */
 
@@ -18,29 +29,60 @@ static struct clock_parameters *parameters(void)
     return (struct clock_parameters *)(vdso_page + VDSO_CLOCK_OFFSET);
 }
 
-void clock_start(u64 monotonic)
+/* The latest time that can have been read under the present lease. */
+static u64 latest_reading(u64 counter)
 {
-    *parameters() = (struct clock_parameters){
-        .counter_base = counter_read(),
-        .scale = (NS_PER_MS << CLOCK_SCALE_SHIFT) / boot.counter_khz,
-        .monotonic_base = monotonic,
-        .wall_offset = boot.wall_ns - monotonic,
-    };
+    const struct clock_parameters *clock = parameters();
+    return clock_after(clock, MIN(counter - clock->counter_base, clock->lease));
+}
+
+/* Takes the host's word for the time, but lets the monotonic clock only move forward. */
+static void start_lease(u64 uptime, u64 wall)
+{
+    volatile struct clock_parameters *clock = parameters();
+    u64 counter = counter_read();
+    u64 latest = latest_reading(counter);
+    u64 monotonic = MAX(latest, UPTIME_AT_BOOT + uptime);
+
+    u64 latest_wall = latest + clock->wall_offset;
+    if (latest_wall > wall && latest_wall - wall < WALL_TOLERANCE)
+        wall = latest_wall;
+
+    clock->sequence++;
+    clock->counter_base = counter;
+    clock->lease = LEASE_MS * boot.counter_khz;
+    clock->scale = (NS_PER_MS << CLOCK_SCALE_SHIFT) / boot.counter_khz;
+    clock->monotonic_base = monotonic;
+    clock->wall_offset = wall - monotonic;
+    clock->sequence++;
 }
 
 void clock_init(void)
 {
-    clock_start(UPTIME_AT_BOOT);
+    start_lease(0, boot.wall_ns);
+}
+
+void clock_resume(u64 uptime, u64 wall)
+{
+    start_lease(uptime, wall);
 }
 
 u64 clock_now(void)
 {
-    return clock_monotonic(parameters());
+    const struct clock_parameters *clock = parameters();
+    u64 counts = counter_read() - clock->counter_base;
+    if (counts <= clock->lease)
+        return clock_after(clock, counts);
+
+    u64 uptime = platform_uptime();
+    start_lease(uptime, platform_wall_time());
+    return clock->monotonic_base;
 }
 
 u64 clock_wall(void)
 {
-    return clock_now() + parameters()->wall_offset;
+    u64 now = clock_now(); /* first, since it may change the offset */
+    return now + parameters()->wall_offset;
 }
 
 bool clock_counts_cpu(int clock)
@@ -91,8 +133,10 @@ u64 deadline_after(u64 duration)
 
 u64 deadline_at(int clock, u64 time)
 {
-    u64 offset = clock_is_wall(clock) && time != NEVER ? parameters()->wall_offset : 0;
-    return time > offset ? time - offset : 0;
+    if (!clock_is_wall(clock) || time == NEVER)
+        return time;
+    u64 wall = clock_wall();
+    return time > wall ? deadline_after(time - wall) : 0;
 }
 
 u64 time_until(u64 deadline)

@@ -17,8 +17,8 @@
 extern char vdso_page[];
 
 void clock_init(void);
-/* From now on the monotonic clock counts from `monotonic`, and the wall clock from boot.wall_ns. */
-void clock_start(u64 monotonic);
+/* After a restore: sets the clocks from what the host has left in the resume page. */
+void clock_resume(u64 uptime, u64 wall);
 
 /* CLOCK_MONOTONIC, and CLOCK_REALTIME. */
 u64 clock_now(void);

@@ -19,8 +19,7 @@ void resume_check(void)
     page->news &= ~(u64)(RESUME_RESTORED | RESUME_MAKING_WARM);
     random_seed(page->seed);
     boot.counter_khz = page->counter_khz;
-    boot.wall_ns = page->wall_ns;
-    clock_start(UPTIME_AT_BOOT + page->uptime_ns);
+    clock_resume(page->uptime_ns, page->wall_ns);
     size_t index = 0;
     list_for_each (device, &virtio_devices, struct virtio_device, link)
         device->sectors = page->devices[index++].sectors;

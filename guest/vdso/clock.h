@@ -1,24 +1,33 @@
-/* How the cycle counter becomes time. The kernel writes this into the vDSO's page. */
+/*
+ * How the CPU's cycle counter becomes time. The kernel keeps these parameters in the vDSO's page,
+ * where programs read them too.
+ *
+ * The counter is trusted only for a short while. When the host is suspended it may stop, run on or
+ * start again from zero, and after a restore it may be another machine's. So the parameters are a
+ * lease: once the counter has left the lease's range, in either direction, the kernel asks the host
+ * for the time and writes new ones.
+ */
 #pragma once
 
 #include <linux/time.h>
 #include <stdbool.h>
-
-#include "guest/x86_64/counter.h"
+#include <stdint.h>
 
 #define CLOCK_SCALE_SHIFT 32
 
 struct clock_parameters {
+    uint64_t sequence; /* odd while the kernel writes the rest, and changed once it has */
     uint64_t counter_base;
+    uint64_t lease; /* how many counts from counter_base these parameters hold for */
     uint64_t scale; /* nanoseconds for each count, shifted left by CLOCK_SCALE_SHIFT */
     uint64_t monotonic_base;
     uint64_t wall_offset;
 };
 
-static inline uint64_t clock_monotonic(const volatile struct clock_parameters *clock)
+/* The monotonic time at `counts` past counter_base, which is at most the lease. */
+static inline uint64_t clock_after(const volatile struct clock_parameters *clock, uint64_t counts)
 {
-    unsigned __int128 counts = counter_read() - clock->counter_base;
-    return clock->monotonic_base + (uint64_t)(counts * clock->scale >> CLOCK_SCALE_SHIFT);
+    return clock->monotonic_base + (counts * clock->scale >> CLOCK_SCALE_SHIFT);
 }
 
 static inline bool clock_is_wall(int id)

@@ -1,7 +1,6 @@
 /* The vDSO: a one-page shared object through which programs read the time with no system call. */
-#include <asm/unistd.h>
-
 #include "guest/vdso/clock.h"
+#include "guest/vdso/counter.h"
 
 #define NS_PER_SECOND 1000000000
 
@@ -12,28 +11,45 @@ long __vdso_gettimeofday(struct timeval *time, struct timezone *zone);
 long __vdso_time(long *seconds);
 long __vdso_getcpu(unsigned *cpu, unsigned *node);
 
-static uint64_t wall_ns(void)
+/*
+ * False if only the kernel can tell. The thread may be stopped between any two instructions here,
+ * and go on under other parameters, or on another machine: the sequence count shows that.
+ */
+static bool read_counter(int id, uint64_t *now)
 {
-    return clock_monotonic(&vdso_clock) + vdso_clock.wall_offset;
+    uint64_t sequence = vdso_clock.sequence;
+    uint64_t counts = counter_read() - vdso_clock.counter_base;
+    if (sequence % 2 || counts > vdso_clock.lease)
+        return false;
+
+    *now = clock_after(&vdso_clock, counts);
+    if (clock_is_wall(id))
+        *now += vdso_clock.wall_offset;
+    return sequence == vdso_clock.sequence;
 }
 
-long __vdso_clock_gettime(int id, struct timespec *time)
+static long read_clock(int id, struct timespec *time)
 {
-    if (!clock_is_wall(id) && !clock_is_monotonic(id)) {
-        long result = __NR_clock_gettime;
-        __asm__ volatile("syscall" : "+a"(result) : "D"(id), "S"(time) : "rcx", "r11", "memory");
-        return result;
-    }
-    uint64_t now = clock_is_wall(id) ? wall_ns() : clock_monotonic(&vdso_clock);
+    uint64_t now;
+    bool follows_counter = clock_is_wall(id) || clock_is_monotonic(id);
+    if (!follows_counter || !read_counter(id, &now))
+        return counter_ask_kernel(id, time);
+
     *time = (struct timespec){(long)(now / NS_PER_SECOND), (long)(now % NS_PER_SECOND)};
     return 0;
 }
 
+long __vdso_clock_gettime(int id, struct timespec *time)
+{
+    return read_clock(id, time);
+}
+
 long __vdso_gettimeofday(struct timeval *time, struct timezone *zone)
 {
-    uint64_t now = wall_ns();
+    struct timespec now = {0};
+    read_clock(CLOCK_REALTIME, &now);
     if (time)
-        *time = (struct timeval){(long)(now / NS_PER_SECOND), (long)(now % NS_PER_SECOND / 1000)};
+        *time = (struct timeval){now.tv_sec, now.tv_nsec / 1000};
     if (zone)
         *zone = (struct timezone){0};
     return 0;
@@ -41,10 +57,11 @@ long __vdso_gettimeofday(struct timeval *time, struct timezone *zone)
 
 long __vdso_time(long *seconds)
 {
-    long now = (long)(wall_ns() / NS_PER_SECOND);
+    struct timespec now = {0};
+    read_clock(CLOCK_REALTIME, &now);
     if (seconds)
-        *seconds = now;
-    return now;
+        *seconds = now.tv_sec;
+    return now.tv_sec;
 }
 
 long __vdso_getcpu(unsigned *cpu, unsigned *node)

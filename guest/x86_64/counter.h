@@ -1,9 +1,17 @@
+/* See guest/vdso/counter.h. */
 #pragma once
 
+#include <asm/unistd.h>
 #include <stdint.h>
 
-/* The CPU's cycle counter. */
 static inline uint64_t counter_read(void)
 {
     return __builtin_ia32_rdtsc();
+}
+
+static inline long counter_ask_kernel(int id, void *time)
+{
+    long result = __NR_clock_gettime;
+    __asm__ volatile("syscall" : "+a"(result) : "D"(id), "S"(time) : "rcx", "r11", "memory");
+    return result;
 }

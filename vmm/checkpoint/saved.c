@@ -87,7 +87,7 @@ bool saved_write(struct machine *machine, int fd, const struct buffer output[2],
         .attached = machine->vm.attached,
         .device_count = bus->device_count,
         .resume_page = machine->tree.resume_page,
-        .uptime_ns = snapshot_uptime(machine),
+        .uptime_ns = bus_uptime(&machine->bus),
         .output_sizes = {output ? output[0].size : 0, output ? output[1].size : 0},
         .ram_size = ram_in_use(machine),
     };
@@ -168,7 +168,7 @@ bool saved_load(struct machine *machine, const struct monitor_checkpoints *check
     machine_hand_over(machine, MACHINE_RAM_BASE);
     if (!get(&cursor, &header, sizeof header) || !check(machine, &header, output != NULL, error))
         return false;
-    machine->uptime_at_start = header.uptime_ns;
+    bus_set_uptime(&machine->bus, header.uptime_ns);
 
     struct snapshot *snapshot = xcalloc(1, snapshot_size(machine));
     bool loaded = get(&cursor, snapshot, snapshot_size(machine));

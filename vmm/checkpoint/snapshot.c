@@ -54,12 +54,6 @@ bool snapshot_restore(struct machine *machine, const struct snapshot *snapshot, 
     return cpu_set_state(&machine->vm, &snapshot->cpu, error);
 }
 
-uint64_t snapshot_uptime(const struct machine *machine)
-{
-    uint64_t cycles = cpu_counter() - machine->counter_at_start, khz = machine->vm.counter_khz;
-    return machine->uptime_at_start + cycles / khz * NS_PER_MS + cycles % khz * NS_PER_MS / khz;
-}
-
 void snapshot_announce(struct machine *machine)
 {
     struct bus *bus = &machine->bus;
@@ -76,7 +70,7 @@ void snapshot_announce(struct machine *machine)
     page->news |= machine->news;
     machine->news = 0;
     page->counter_khz = machine->vm.counter_khz;
-    page->uptime_ns = snapshot_uptime(machine);
+    page->uptime_ns = bus_uptime(bus);
     page->wall_ns = clock_ns(CLOCK_REALTIME);
     random_fill(page->seed, sizeof page->seed);
 }

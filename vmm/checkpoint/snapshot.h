@@ -32,6 +32,3 @@ bool snapshot_restore(struct machine *machine, const struct snapshot *snapshot,
  * wakes it. The requests that were in flight are served again.
  */
 void snapshot_announce(struct machine *machine);
-
-/* No less than the time that the guest can have counted since it booted. */
-uint64_t snapshot_uptime(const struct machine *machine);

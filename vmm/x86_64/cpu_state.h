@@ -23,9 +23,3 @@ bool cpu_set_state(struct vm *vm, const struct cpu_state *state, struct error *e
 /* Stands for the features of the host's CPU under that backend, which a guest may have come to rely
  * on. */
 struct digest cpu_features(const char *backend);
-
-/* The host's cycle counter, which runs at the rate of the guest's. */
-static inline uint64_t cpu_counter(void)
-{
-    return __builtin_ia32_rdtsc();
-}

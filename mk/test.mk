@@ -29,3 +29,16 @@ test-svm:
 test-svm-quick:
 	@+$(call prepare,test svm,e2e-programs)
 	@$(PYTHON) tests/run.py --svm -m svm_quick $(ARGS)
+
+# The last release. What it has stored must open with this tree.
+RELEASE := 50a4a59
+RELEASE_BUILD := $(BUILD)/release-$(RELEASE)
+
+$(RELEASE_BUILD)/cordon-guest.elf:
+	scripts/build-release $(RELEASE) $(@D)
+
+.PHONY: test-upgrade
+test-upgrade:
+	@+$(call prepare,test,all $(RELEASE_BUILD)/cordon-guest.elf)
+	@RELEASE_BUILD=$(abspath $(RELEASE_BUILD)) \
+		$(PYTHON) tests/run.py tests/e2e/upgrade/with_release.py $(ARGS)

@@ -21,6 +21,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # the test of upgrades builds the last release
 
       # The tests make namespaces and mounts, so the container is privileged. That also gives it
       # the runner's /dev/kvm, if there is one. --init reaps the processes that tests orphan.

@@ -1,0 +1,222 @@
+"""What the last release has stored opens with this tree. `make test-upgrade` runs it.
+
+The release is installed in a folder, and stores one of everything in a home of its own. Then this
+tree is installed over it, as a package's upgrade would be. Each test gets its own copy of the home
+and of the stored files, at the same paths.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, Cordon, start
+from servers import Mock
+from steps import Steps
+
+RELEASE_BUILD = Path(os.environ["RELEASE_BUILD"])
+SECRET = "a-secret-of-the-release"
+
+
+class Installed(Cordon):
+    """A cordon that runs from its own folder of programs."""
+
+    def __init__(self, top):
+        (top / "work").mkdir()
+        super().__init__(top / "work", top)
+        self.programs = top / "programs"
+
+    def install(self, build):
+        shutil.rmtree(self.programs, ignore_errors=True)
+        self.programs.mkdir()
+        for program in build.glob("cordon*"):
+            shutil.copy(program, self.programs)
+
+    def start(self, *args, env=None, **options):
+        options.setdefault("cwd", self.folder)
+        process = start([self.programs / "cordon", *args], env={**self.env, **(env or {})},
+                        **options)
+        self._processes.append(process)
+        return process
+
+    def digest_of(self, name):
+        return "sha256:" + hashlib.sha256((self.folder / name).read_bytes()).hexdigest()
+
+
+def save_checkpoint(cordon, name, *args):
+    steps = Steps(cordon, *args)
+    steps.value("x=kept; echo in-memory >/tmp/note\n")
+    steps.ok("save", path=name)
+    steps.finish()
+
+
+def store_everything(cordon, server):
+    cordon.write("data/note", "from a file\n")
+    cordon.write("token", SECRET, 0o600)
+    specs = {
+        "shell": cordon.shell_spec(args=["sh"], files=["data"], env={"A": "b"}),
+        "files": cordon.shell_spec(args=["sh"], grants={
+            "data": {"input": "/in"}, "out": {"output": "/out", "size": "1MiB"},
+            "store": {"volume": "/store", "size": "1MiB"}}),
+        "api": cordon.shell_spec(args=["sh"], grants={"api": server.grant(
+            cordon, read=["GET /**"], write=["POST /w/*"],
+            secret={"header": "Authorization", "format": "Bearer {}"})}),
+    }
+    cordon.digests = {}
+    for name, spec in specs.items():
+        spec.rename(cordon.folder / f"{name}.yaml")
+        built = cordon("build", f"{name}.yaml", "-o", f"{name}.img").expect()
+        cordon.digests[name] = built.out.strip()
+
+    save_checkpoint(cordon, "image.checkpoint", "shell.img")
+    save_checkpoint(cordon, "spec.checkpoint", "shell.yaml")
+    save_checkpoint(cordon, "files.checkpoint", *bindings("saved-out", "saved-store"), "files.img")
+    save_checkpoint(cordon, "api.checkpoint", *NETWORK, "api.img")
+    cordon.run("--warm", "shell.img", input="true\n").expect()
+    cordon.run(*bindings("first-out", "store"), "files.img",
+               input="mkdir /store/sub; seq 3000 >/store/sub/a; ln -s sub/a /store/link\n").expect()
+
+    script = f"wget -qO- {server.url}/read; wget -qO- --post-data=body {server.url}/w/1; true\n"
+    for name, task in [("image", "api.img"), ("spec", "api.yaml"), ("applied", "api.img")]:
+        cordon.run(*NETWORK, "--plan", f"{name}.plan", "--log", f"{name}.log",
+                   "--receipt", f"{name}.receipt", task, input=script).expect()
+    apply(cordon, "api.img", "applied.plan").expect()
+    cordon.keys = cordon("keys").expect().out
+
+
+NETWORK = ["--trust", "--secret", "api=file:token"]
+
+
+def bindings(out, store):
+    return ["--bind", "data=data", "--bind", f"out={out}", "--bind", f"store={store}"]
+
+
+def apply(cordon, task, plan):
+    return cordon("apply", *NETWORK, "--plan-digest", cordon.digest_of(plan), task, plan)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Mock() as mock:
+        yield mock
+
+
+@pytest.fixture(scope="module")
+def upgraded(tmp_path_factory, server):
+    cordon = Installed(tmp_path_factory.mktemp("upgrade"))
+    cordon.install(RELEASE_BUILD)
+    store_everything(cordon, server)
+    cordon.install(BUILD)
+    for folder in cordon.home, cordon.folder:
+        shutil.copytree(folder, folder.with_suffix(".stored"), symlinks=True)
+    return cordon
+
+
+@pytest.fixture
+def cordon(upgraded, server):
+    for folder in upgraded.home, upgraded.folder:
+        shutil.rmtree(folder)
+        shutil.copytree(folder.with_suffix(".stored"), folder, symlinks=True)
+    server.requests.clear()
+    yield upgraded
+    upgraded.close()
+
+
+def test_an_image_verifies_and_runs(cordon):
+    digest = cordon.digests["shell"]
+    assert cordon("verify", "shell.img", "--digest", digest).expect().out.strip() == digest
+    assert digest in cordon("inspect", "shell.img").expect().out
+    script = "cat /data/note | tr a-z A-Z; echo $A; sleep 0.01; date +%Y; exit 3\n"
+    outcome = cordon.run("--digest", digest, "shell.img", input=script)
+    note, variable, year = outcome.expect(3).out.splitlines()
+    assert (note, variable) == ("FROM A FILE", "b") and int(year) > 2020
+
+
+def test_an_image_keeps_its_limits(cordon):
+    outcome = cordon.run("--limit", "time=300ms", "shell.img", input="while :; do :; done\n")
+    assert outcome.expect(124).result["limit"] == "time"
+
+
+def test_an_image_reaches_its_network_grant(cordon, server):
+    cordon.run(*NETWORK, "api.img", input=f"wget -qO- {server.url}/read\n").expect()
+    assert [seen.headers["Authorization"] for seen in server.requests] == [f"Bearer {SECRET}"]
+
+
+def test_an_image_steps_and_rolls_back(cordon):
+    steps = Steps(cordon, "shell.img")
+    steps.value("x=1\n")
+    steps.value("x=2\n")
+    steps.rollback(1)
+    assert steps.value("echo $x\n") == "1"
+    steps.finish()
+
+
+def test_an_image_starts_warm(cordon):
+    for _ in range(2):
+        assert cordon.run("--warm", "shell.img", input="echo $A\n").expect().out == "b\n"
+
+
+@pytest.mark.parametrize("name", ["shell", "files", "api"])
+def test_a_spec_builds_to_the_same_table(cordon, name):
+    lock = cordon.folder / f"{name}.yaml.lock"
+    table = json.loads(lock.read_text())["table"]
+    cordon.build(f"{name}.yaml")
+    assert json.loads(lock.read_text())["table"] == table
+    cordon("diff", f"{name}.img", f"{name}.yaml").expect()
+
+
+def test_a_checkpoint_resumes_and_saves_again(cordon):
+    script = "echo $x; cat /tmp/note /data/note\n"
+    expected = "kept\nin-memory\nfrom a file\n"
+    outcome = cordon.run("--from", "image.checkpoint", "shell.img", input=script)
+    assert outcome.expect().out == expected
+    steps = Steps(cordon, "--from", "image.checkpoint", "shell.img")
+    steps.value("x=lost\n")
+    steps.rollback(0)
+    steps.ok("save", path="again")
+    steps.finish()
+    assert cordon.run("--from", "again", "shell.img", input=script).expect().out == expected
+
+
+def test_a_checkpoint_resumes_with_files(cordon):
+    cordon.run("--from", "files.checkpoint", *bindings("out", "store"), "files.img",
+               input="echo $x >/out/x; cat /in/note /store/link >/out/all\n").expect()
+    assert (cordon.folder / "out/x").read_text() == "kept\n"
+    assert (cordon.folder / "out/all").read_text().endswith("2999\n3000\n")
+
+
+def test_a_checkpoint_resumes_with_a_network(cordon, server):
+    cordon.run("--from", "api.checkpoint", *NETWORK, "api.img",
+               input=f"wget -qO- {server.url}/$x\n").expect()
+    assert [seen.target for seen in server.requests] == ["/kept"]
+
+
+@pytest.mark.parametrize("task", ["files.img", "files.yaml"])
+def test_a_volume_is_read_and_replaced(cordon, task):
+    script = "wc -l </store/link; echo more >>/store/sub/a; cp /in/note /out\n"
+    assert cordon.run(*bindings("out-1", "store"), task, input=script).expect().out == "3000\n"
+    assert cordon.run(*bindings("out-2", "store"), task, input=script).expect().out == "3001\n"
+    assert (cordon.folder / "out-2/note").read_text() == "from a file\n"
+
+
+def test_a_plan_is_applied_once(cordon, server):
+    for _ in range(2):
+        apply(cordon, "api.img", "image.plan").expect()
+    assert [(seen.method, seen.target, seen.body) for seen in server.requests] == [
+        ("POST", "/w/1", b"body")]
+
+
+def test_a_plan_that_the_release_applied_is_not_sent_again(cordon, server):
+    assert "applied before" in apply(cordon, "api.img", "applied.plan").expect().out
+    assert not server.requests
+
+
+def test_a_log_and_its_receipt_verify_under_the_same_keys(cordon):
+    assert cordon("keys").expect().out == cordon.keys
+    cordon("log", "verify", "image.log", "--receipt", "image.receipt").expect()
+    cordon("log", "verify", "image.log", "--receipt", "spec.receipt").expect(1)
+    story = cordon("log", "show", "image.log").expect().out
+    assert "/read" in story and "/w/1" in story

@@ -1,1 +1,0 @@
-../../../../examples/cells-python/cells.py

@@ -1,6 +1,7 @@
-// Runs cells from stdin, notebook-fashion. A cell is what arrives at once, so under `cordon steps`
-// it is one step's input. Cells share their variables. The value of a last expression is printed,
-// and is awaited first if it is a promise.
+// A Node notebook: it runs cells from stdin. Cells share their variables. The value of a last
+// expression is printed, and is awaited first if it is a promise.
+//
+// Cells come in the frames that cells.py describes, or else as plain text.
 'use strict';
 
 const crypto = require('crypto');
@@ -24,22 +25,45 @@ function useStatelessRandomness() {
   };
 }
 
-// Reads block, and stdin is never watched: to the host, a program that has asked for input and then
-// sleeps has finished its step. A read that ends on a page may have been cut short, so the rest is
-// looked for through a descriptor that does not block.
-function readCell() {
-  const pieces = [];
-  const read = (fd) => {
-    const piece = Buffer.alloc(1 << 16);
-    pieces.push(piece.subarray(0, fs.readSync(fd, piece)));
-    return pieces.at(-1).length > 0 && pieces.at(-1).length % 4096 === 0;
-  };
-  if (read(0)) {
+const NUL = 0;
+const NEWLINE = 10;
+const READ_SIZE = 1 << 16;
+const PAGE_SIZE = 4096;
+
+let leftOver = Buffer.alloc(0);
+
+function receive(fd = 0) {
+  const piece = Buffer.allocUnsafe(READ_SIZE);
+  return piece.subarray(0, fs.readSync(fd, piece));
+}
+
+// Returns null if the input ends first.
+function readFrame(first) {
+  const pieces = [first];
+  while (!pieces.at(-1).includes(NEWLINE)) {
+    pieces.push(receive());
+    if (pieces.at(-1).length === 0) return null;
+  }
+  const all = Buffer.concat(pieces);
+  const end = all.indexOf(NEWLINE);
+  leftOver = all.subarray(end + 1);
+
+  // Before the last NUL lies only the start of a frame that a step's time-out cut short.
+  const [tag, body] = all.toString('latin1', all.lastIndexOf(NUL, end) + 1, end).split(' ');
+  return {tag, source: Buffer.from(body, 'base64').toString()};
+}
+
+// A read that ends on a page may have filled a buffer. The rest is looked for through a descriptor
+// that does not block, for up to 50 ms.
+function readPlain(first) {
+  const pieces = [first];
+  const mayBeCut = () => pieces.at(-1).length > 0 && pieces.at(-1).length % PAGE_SIZE === 0;
+  if (mayBeCut()) {
     const fd = fs.openSync('/dev/stdin', fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
-    for (let tries = 0; tries < 5; tries++) {
+    for (let tries = 0; tries < 5 && mayBeCut(); tries++) {
       try {
-        while (read(fd)) tries = 0;
-        break;
+        pieces.push(receive(fd));
+        tries = 0;
       } catch (error) {
         if (error.code !== 'EAGAIN') throw error;
         Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
@@ -47,24 +71,41 @@ function readCell() {
     }
     fs.closeSync(fd);
   }
-  return Buffer.concat(pieces).toString();
+  return {source: Buffer.concat(pieces).toString()};
+}
+
+function readCell() {
+  const first = leftOver.length > 0 ? leftOver : receive();
+  leftOver = Buffer.alloc(0);
+  if (first.length === 0) return null;
+  return first[0] === NUL ? readFrame(first) : readPlain(first);
+}
+
+async function run(source) {
+  try {
+    const value = await vm.runInThisContext(source, {filename: '<cell>'});
+    if (value !== undefined) console.log(util.inspect(value));
+  } catch (error) {
+    console.error(error);
+  }
+  await new Promise(setImmediate);
 }
 
 async function main() {
   useStatelessRandomness();
   globalThis.require = require;
   process.on('uncaughtException', (error) => console.error(error));
-  for (let source; (source = readCell());) {
-    try {
-      const value = await vm.runInThisContext(source, {filename: '<cell>'});
-      if (value !== undefined) console.log(util.inspect(value));
-    } catch (error) {
-      console.error(error);
-    }
-    await new Promise(setImmediate);
-    for (const stream of [process.stdout, process.stderr]) {
-      await new Promise((written) => stream.write('', written));
-    }
+
+  // They are bound now, since a cell may replace them to capture what it prints.
+  const [toStdout, toStderr] = [process.stdout, process.stderr].map((stream) => {
+    const write = stream.write.bind(stream);
+    return (text) => new Promise((written) => write(text, written));
+  });
+
+  for (let cell = readCell(); cell; cell = readCell()) {
+    await run(cell.source);
+    await toStderr('');
+    await toStdout(cell.tag ? `\0${cell.tag}\0` : '');
   }
 }
 

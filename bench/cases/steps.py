@@ -10,7 +10,7 @@ import subprocess
 import time
 from typing import Any, NamedTuple
 
-from bench.harness import NOTEBOOK, PYTHON, PYTHON_LIBRARY, Bench
+from bench.harness import PYTHON, PYTHON_LIBRARY, Bench
 from bench.host import MIB
 from bench.results import Failure, Table, percentile
 from bench.timing import CORDON
@@ -58,9 +58,8 @@ def median_costs(task: Steps, mib: int, rounds: int) -> list[Cost]:
 
 def steps(bench: Bench) -> None:
     rounds = bench.options.rounds or bench.size(21, 3)
-    (bench.disk / "cells.py").write_bytes((NOTEBOOK / "cells.py").read_bytes())
-    image = bench.image("cells", program=PYTHON, args=["/cells.py"],
-                        files=[PYTHON_LIBRARY, "cells.py"], limits={"memory": "4GiB"})
+    image = bench.image("cells", program=PYTHON, args=["/.cordon/cells.py"],
+                        files=[PYTHON_LIBRARY, "cordon:cells.py"], limits={"memory": "4GiB"})
     rows: list[list[str | float]] = []
     shares: dict[str, list[float]] = {"Checkpoint": [], "Rollback": []}
     for memory in "512MiB", "4GiB":

@@ -1,9 +1,10 @@
 """Warm starts of the Python notebook, each of which answers one expression."""
 
 from bench import peers
-from bench.harness import NOTEBOOK, PYTHON, Bench
+from bench.harness import PYTHON, Bench
 from bench.timing import CORDON, Command
 
+CELLS = CORDON.with_name("cordon-cells.py")
 LEAVE = b"; import os; os._exit(0)"
 
 
@@ -23,7 +24,7 @@ def warm(bench: Bench) -> None:
 def pandas(bench: Bench) -> None:
     cell = b"print(pandas.Series([10, 32]).sum(), flush=True)" + LEAVE
     group = bench.measure("pandas, one expression", [
-        Command("native", [PYTHON, NOTEBOOK / "cells.py", "pandas"], "", cell, b"42\n", every=5),
+        Command("native", [PYTHON, CELLS, "pandas"], "", cell, b"42\n", every=5),
         Command("cordon, warm", [CORDON, "run", "--warm", bench.notebook("pandas")], "native",
                 cell, b"42\n")], rounds=50, seconds=12)
     bench.target("Warm pandas", group.ratio("cordon, warm", "native"), "≤", 0.1, "× native")

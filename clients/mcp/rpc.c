@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/text.h"
 
 #define LINE_SIZE_MAX (8 * MIB)
 #define BATCH_MAX     64
@@ -77,6 +78,14 @@ static struct rpc_request *new_request(struct rpc *rpc, json_t *message, struct 
     return request;
 }
 
+/* It is freed with the last of its `count` requests. */
+static struct rpc_batch *new_batch(size_t count)
+{
+    struct rpc_batch *batch = xcalloc(1, sizeof *batch);
+    *batch = (struct rpc_batch){json_array(), count};
+    return batch;
+}
+
 static void take_message(struct rpc *rpc, json_t *message, struct rpc_batch *batch)
 {
     struct rpc_request *request = new_request(rpc, message, batch);
@@ -94,24 +103,50 @@ static void take_message(struct rpc *rpc, json_t *message, struct rpc_batch *bat
         rpc->serve(rpc->context, request);
 }
 
+/* Answers each request that the scanner has found, so that no client is left waiting. */
+static void refuse_line(struct rpc *rpc, int code, const char *why)
+{
+    const json_t *ids = rpc->scanner.ids;
+    size_t count = json_array_size(ids);
+    if (count == 0 || (count > 1 && !rpc->scanner.is_batch)) {
+        rpc_refuse(new_request(rpc, NULL, NULL), code, why, NULL);
+        return;
+    }
+
+    struct rpc_batch *batch = rpc->scanner.is_batch ? new_batch(count) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        json_auto_t *stand_in = json_pack("{sO}", "id", json_array_get(ids, i));
+        rpc_refuse(new_request(rpc, stand_in, batch), code, why, NULL);
+    }
+}
+
+static void refuse_unparsed(struct rpc *rpc, const json_error_t *fault)
+{
+    CLEANUP(buffer_free) struct buffer why = {0};
+    buffer_append_text(&why, "the line is not JSON of well-formed Unicode, or repeats a key: ");
+    text_escape(&why, fault->text, strlen(fault->text));
+
+    ids_scan(&rpc->scanner, rpc->line.data, rpc->line.size);
+    refuse_line(rpc, RPC_PARSE_ERROR, why.data);
+}
+
 static void take_line(struct rpc *rpc)
 {
-    if (rpc->skipping || strspn(rpc->line.data, " \t\r") == rpc->line.size)
+    if (strspn(rpc->line.data, " \t\r") == rpc->line.size)
         return;
-    json_auto_t *json = json_loadb(rpc->line.data, rpc->line.size,
-                                   JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL);
+
+    json_error_t fault;
+    size_t flags = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY;
+    json_auto_t *json = json_loadb(rpc->line.data, rpc->line.size, flags, &fault);
     size_t count = json_array_size(json);
     if (!json) {
-        rpc_refuse(new_request(rpc, NULL, NULL), RPC_PARSE_ERROR,
-                   "the line is not JSON in UTF-8, or repeats a key", NULL);
+        refuse_unparsed(rpc, &fault);
     } else if (count > BATCH_MAX) {
-        rpc_refuse(new_request(rpc, NULL, NULL), RPC_INVALID_REQUEST,
-                   "a batch may have 64 messages", NULL);
+        refuse_line(rpc, RPC_INVALID_REQUEST, "a batch may have 64 messages");
     } else if (count == 0) {
         take_message(rpc, json, NULL);
     } else {
-        struct rpc_batch *batch = xcalloc(1, sizeof *batch);
-        *batch = (struct rpc_batch){json_array(), count};
+        struct rpc_batch *batch = new_batch(count);
         for (size_t i = 0; i < count; i++)
             take_message(rpc, json_array_get(json, i), batch);
     }
@@ -121,15 +156,23 @@ static void take_piece(struct rpc *rpc, const char *bytes, size_t size, bool end
 {
     if (!rpc->skipping && rpc->line.size + size > LINE_SIZE_MAX) {
         rpc->skipping = true;
-        rpc_refuse(new_request(rpc, NULL, NULL), RPC_INVALID_REQUEST, "a message may have 8 MiB",
-                   NULL);
+        ids_scan(&rpc->scanner, rpc->line.data, rpc->line.size);
     }
-    buffer_append(&rpc->line, bytes, rpc->skipping ? 0 : size);
-    if (ends_line) {
+    if (rpc->skipping)
+        ids_scan(&rpc->scanner, bytes, size);
+    else
+        buffer_append(&rpc->line, bytes, size);
+    if (!ends_line)
+        return;
+
+    if (rpc->skipping)
+        refuse_line(rpc, RPC_INVALID_REQUEST, "a message may have 8 MiB");
+    else
         take_line(rpc);
-        buffer_free(&rpc->line);
-        rpc->skipping = false;
-    }
+
+    buffer_free(&rpc->line);
+    ids_reset(&rpc->scanner);
+    rpc->skipping = false;
 }
 
 void rpc_receive(struct rpc *rpc)

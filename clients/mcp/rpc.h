@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "clients/mcp/ids.h"
 
 enum rpc_code {
     RPC_PARSE_ERROR = -32700,
@@ -29,7 +30,8 @@ struct rpc {
     bool input_ended, output_ended;
 
     struct buffer line;
-    bool skipping; /* the rest of a line that is too long */
+    bool skipping;             /* the rest of a line that is too long */
+    struct id_scanner scanner; /* for a line that cannot be served */
 };
 
 /* Reads once, and serves each message that is then whole. */

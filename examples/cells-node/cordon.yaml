@@ -3,7 +3,7 @@
 #   echo '{"op":"step","input":"6 * 7"}' | cordon steps cordon.yaml
 cordon: 1
 program: /usr/bin/node
-args: [--openssl-config=/app/openssl.cnf, /app/cells.js]
+args: [--openssl-config=/app/openssl.cnf, /.cordon/cells.js]
 files:
   - {from: openssl.cnf, to: /app/openssl.cnf}
-  - {from: cells.js, to: /app/cells.js}
+  - cordon:cells.js

@@ -2,10 +2,10 @@
 #   echo '{"op":"step","input":"6 * 7"}' | cordon steps cordon.yaml
 cordon: 1
 program: /usr/bin/python3
-args: [/app/cells.py]
+args: [/.cordon/cells.py]
 env: {LANG: C.UTF-8}
 spawn: true
 files:
-  - {from: cells.py, to: /app/cells.py}
+  - cordon:cells.py
   - /usr/lib/python3.11
   - /usr/lib/x86_64-linux-gnu/libgcc_s.so.1

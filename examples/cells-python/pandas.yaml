@@ -2,10 +2,10 @@
 #   echo 'pandas.Series([1, 2, 3]).sum()' | cordon run --warm pandas.yaml
 cordon: 1
 program: /usr/bin/python3
-args: [/app/cells.py, pandas]
+args: [/.cordon/cells.py, pandas]
 env: {LANG: C.UTF-8}
 files:
-  - {from: cells.py, to: /app/cells.py}
+  - cordon:cells.py
   - /usr/lib/python3.11
   - /usr/lib/python3/dist-packages/dateutil
   - /usr/lib/python3/dist-packages/numpy

@@ -2,11 +2,11 @@
 #   cordon mcp --warm plots.yaml
 cordon: 1
 program: /usr/bin/python3
-args: [/app/cells.py, pandas, matplotlib.pyplot]
+args: [/.cordon/cells.py, pandas, matplotlib.pyplot]
 env: {LANG: C.UTF-8, MPLCONFIGDIR: /tmp/matplotlib, MPLBACKEND: "module://cell_plots"}
 files:
-  - {from: cells.py, to: /app/cells.py}
-  - {from: cell_plots.py, to: /app/cell_plots.py}
+  - cordon:cells.py
+  - cordon:cell_plots.py
   - /usr/lib/python3.11
   - /usr/lib/python3/dist-packages/PIL
   - /usr/lib/python3/dist-packages/contourpy

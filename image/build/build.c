@@ -13,6 +13,7 @@
 
 #include "base/process.h"
 #include "image/base/base.h"
+#include "image/build/apps.h"
 #include "image/build/contents.h"
 #include "image/build/libraries.h"
 #include "image/build/program.h"
@@ -126,8 +127,21 @@ static bool add_base(struct build *build, int scratch, const char **program)
     return true;
 }
 
+static bool add_app_file(struct build *build, const struct spec_file *file)
+{
+    const char *name = file->from.path;
+    if (strcmp(file->to + 1, name) != 0)
+        error_set(build->error, false, "%s has a fixed place, and takes no `to`", name);
+    else if (app_add(&build->stage, name, build->error))
+        return true;
+    return spec_blame(&build->spec, &file->from, build->error);
+}
+
 static bool add_file(struct build *build, const struct spec_file *file)
 {
+    if (app_is_named(file->from.path))
+        return add_app_file(build, file);
+
     struct stage *stage = &build->stage;
     const char *name = file->from.path, *from = host_path(build, name), *to = file->to;
     const struct host_file *found = host_resolve(&stage->host, from, NULL);

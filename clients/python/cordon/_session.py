@@ -275,19 +275,25 @@ class Session:
 
     # Files and commands
 
-    async def _exchange(self, parcel: bytes, mark: bytes, timeout: float) -> bytes:
+    async def _seconds_used(self) -> float:
+        """By the task's clock, which stands still while a write waits for any approver."""
+        return float((await self._request({"op": "status"}))["time_ms"]) / 1000
+
+    async def _exchange(self, parcel: bytes, mark: bytes, seconds: float) -> bytes:
+        """`seconds` is the time-out of a command, or 0 for an errand with files."""
         opening = await self._step(_errands.cell(mark), STEP_SECONDS)
         before, found, after = opening.stdout.partition(mark)
         if not found or opening.ended_by != "idle":
             if opening.ended_by not in ("idle", "exit", "timeout"):
                 raise error_of(opening)
             raise NotebookError("files and commands need a Python notebook, such as notebook()")
+
         stdout, stderr, sent = bytearray(before + after), bytearray(opening.stderr), 0
-        deadline = time.monotonic() + timeout - self._control.seconds_deciding
+        due = await self._seconds_used() + seconds
         while True:
             piece = parcel[sent:sent + PIECE_SIZE]
-            left = deadline + self._control.seconds_deciding - time.monotonic()
-            step = await self._step(piece, max(left, 0.001))
+            left = due - await self._seconds_used()
+            step = await self._step(piece, max(left + STEP_SECONDS, 0.001))
             sent += len(piece) - step.details.get("unread", 0)
             stdout += step.stdout
             stderr += step.stderr
@@ -295,8 +301,13 @@ class Session:
                 raise error_of(dataclasses.replace(step, stdout=b""))
             if len(stdout) + len(stderr) > self._most + PIECE_SIZE:
                 raise TooLarge("the notebook's answer is over max_bytes")
-            if step.ended_by == "idle" and sent >= len(parcel):
+            if step.ended_by == "full" or sent < len(parcel):
+                continue
+            if not seconds or mark in stdout:
                 break
+            seconds = max(due - await self._seconds_used(), 0)
+            parcel, sent = b"%f\n" % seconds, 0
+
         start, end = stdout.find(mark), stdout.rfind(mark)
         if start == end:
             raise NotebookError(f"the notebook gave no answer: {bytes(stderr[-1000:])!r}")
@@ -310,8 +321,7 @@ class Session:
         async with self._change():
             busy = self.current in self._unfinished
             if not busy:
-                answer = await self._exchange(parcel, os.urandom(16).hex().encode(),
-                                              STEP_SECONDS + seconds)
+                answer = await self._exchange(parcel, os.urandom(16).hex().encode(), seconds)
                 reply, got = _errands.unpack(answer)
                 step = self._settled = self.current
         if busy:

@@ -17,6 +17,7 @@ from typing import Any
 HostPath = str | os.PathLike[str]
 
 GUEST_FILES = Path(__file__).resolve().with_name("guest")
+CELLS = "/.cordon/cells.py"
 TOOLS = ("sh", "bash", "env", "cat", "cp", "cut", "date", "diff", "du", "find", "grep", "gzip",
          "head", "ln", "ls", "chmod", "mkdir", "mv", "rm", "sed", "sleep", "sort", "tail", "tar",
          "tee", "touch", "tr", "uniq", "wc", "xargs")
@@ -45,7 +46,6 @@ def notebook(*, packages: Sequence[HostPath] = (), tools: Sequence[str] = TOOLS,
     if isinstance(packages, (str, os.PathLike)) or isinstance(tools, str):
         raise TypeError("packages and tools take a list")
     python = os.path.realpath(sys.executable)
-    cells = (GUEST_FILES / "cells.py").resolve()
     library = Path(sysconfig.get_path("stdlib")).resolve()
     folders = [os.path.realpath(folder) for folder in packages]
     left_out = ("test", "config-", "site-packages", "sitecustomize", "idlelib", "ensurepip")
@@ -57,12 +57,12 @@ def notebook(*, packages: Sequence[HostPath] = (), tools: Sequence[str] = TOOLS,
         if not found and tools is not TOOLS:
             raise FileNotFoundError(f"there is no {tool!r} in /usr/bin or /bin")
         files += found
-    files += [*folders, {"from": cells, "to": "/app/cells.py"}, *keys.pop("files", [])]
+    files += [*folders, "cordon:cells.py", *keys.pop("files", [])]
     env = {"LANG": "C.UTF-8", "PATH": f"{os.path.dirname(python)}:/usr/bin:/bin",
            **({"PYTHONPATH": ":".join(folders)} if folders else {}), **keys.pop("env", {})}
-    return Spec({"program": python, "args": ["/app/cells.py"], "workdir": "/work", "spawn": True,
+    return Spec({"program": python, "args": [CELLS], "workdir": "/work", "spawn": True,
                  "files": files, "env": env, **keys},
-                [os.path.realpath(sys.base_prefix), cells, *folders])
+                [os.path.realpath(sys.base_prefix), *folders])
 
 
 def _sweep(specs: Path) -> None:

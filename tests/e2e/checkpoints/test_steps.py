@@ -10,7 +10,7 @@ import pytest
 
 from harness import BUILD, BUSYBOX, LEEWAY
 from processes import children_of
-from steps import EXAMPLES, Steps, cells_spec
+from steps import EXAMPLES, Steps, cells_spec, plain_python_spec
 
 MIB = 1 << 20
 STEPS_KEPT = 256
@@ -291,8 +291,8 @@ def test_rollback_reports_writes_and_rewinds_no_authority(cordon, mock):
 
 
 def test_step_lasts_while_a_request_is_in_flight(cordon, mock):
-    spec = cells_spec(cordon, "threading", "urllib.request",
-                      grants={"api": mock.grant(cordon, write=["POST /**"])})
+    spec = plain_python_spec(cordon, "threading", "urllib.request",
+                             grants={"api": mock.grant(cordon, write=["POST /**"])})
     steps = Steps(cordon, "--trust", spec)
     steps.approve = True
     assert steps.value(f"""
@@ -301,8 +301,8 @@ threading.Thread(target=post).start()""") == "200"
 
 
 def test_step_lasts_while_the_gateway_is_kept_from_running(cordon, mock):
-    spec = cells_spec(cordon, "threading", "urllib.request",
-                      grants={"api": mock.grant(cordon, read=["GET /**"])})
+    spec = plain_python_spec(cordon, "threading", "urllib.request",
+                             grants={"api": mock.grant(cordon, read=["GET /**"])})
     steps = Steps(cordon, "--trust", spec)
     gateway = children_of(steps.process.pid)["cordon-gateway"]
     os.kill(gateway, signal.SIGSTOP)

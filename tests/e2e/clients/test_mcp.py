@@ -115,7 +115,8 @@ def test_bad_messages_get_errors_and_the_server_goes_on(cordon):
                        ({**ping, "params": 1}, -32600), ({**ping, "method": "approve"}, -32601),
                        (b" " * (9 << 20) + json.dumps(ping).encode(), -32600)]:
         client.write(line)
-        assert client.read()["error"]["code"] == code
+        reply = client.read()
+        assert (reply[0] if isinstance(reply, list) else reply)["error"]["code"] == code
     for name in "approve", "band", "run\0", None:
         assert client.ask("tools/call", name=name)["code"] == -32602
     for arguments in ({}, {"code": 1}, {"code": "", "timeout": 0}, {"code": "", "timeout": "1"},
@@ -128,6 +129,21 @@ def test_bad_messages_get_errors_and_the_server_goes_on(cordon):
     client.write([{**ping, "id": 1, "method": "tools/call", "params": {"name": "grants"}},
                   {"jsonrpc": "2.0", "method": "unknown"}, ping])
     assert [reply["id"] for reply in client.read()] == ["é\0", 1]
+
+
+def test_a_message_that_cannot_be_parsed_is_refused_under_its_id(cordon):
+    client = Client(cordon, shell(cordon))
+    head = b'{"jsonrpc":"2.0","method":"tools/call","params":{"id":"inner","arguments":{"code":'
+    for value, words in [(rb'"\ud800 \",\"id\":3}"', "uD800"), (rb'"\udc00"', "uDC00"),
+                         (b'"\xff"', "0xff"), (b"1e999", "overflow"), (b"9" * 30, "too big"),
+                         (b'1,"code":2', "duplicate"), (b"[" * 9000 + b"]" * 9000, "depth"),
+                         (b'"%s"' % (b"x" * (9 << 20)), "8 MiB")]:
+        client.write(head + value + b'}}, "id" : "mine"}')
+        reply = client.read()
+        assert reply["id"] == "mine" and words in reply["error"]["message"]
+    client.write(rb'[{"id":1,"method":"\ud800"},{"method":"ping"},{"id":2}]')
+    assert [reply["id"] for reply in client.read()] == [1, 2]
+    assert client.ask("ping") == {}
 
 
 @pytest.mark.svm_quick

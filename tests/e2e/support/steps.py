@@ -1,4 +1,4 @@
-"""A client of `cordon steps`, and specs for the Python notebook of examples/."""
+"""A client of `cordon steps`, and specs for the Python notebook."""
 
 import json
 from pathlib import Path
@@ -9,9 +9,15 @@ EXAMPLES = ROOT / "examples"
 
 
 def cells_spec(cordon, *modules, **keys):
-    cordon.write("cells.py", (EXAMPLES / "cells-python/cells.py").read_bytes())
-    files = [{"from": "cells.py", "to": "/app/cells.py"}, "/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"]
-    return cordon.python_spec(args=["/app/cells.py", *modules], files=files, spawn=True, **keys)
+    files = ["cordon:cells.py", "/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"]
+    return cordon.python_spec(args=["/.cordon/cells.py", *modules], files=files, spawn=True, **keys)
+
+
+def plain_python_spec(cordon, *modules, **keys):
+    """A program that prints no marks, so that its steps end when it is idle."""
+    loop = f"import {', '.join(('os', *modules))}\nwhile code := os.read(0, 4096): exec(code)"
+    return cordon.python_spec(args=["-c", loop],
+                              files=["/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"], **keys)
 
 
 class Steps:

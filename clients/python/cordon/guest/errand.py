@@ -2,6 +2,9 @@
 
 It prints the mark, takes a parcel from stdin, and prints another between two more marks. A parcel
 is a line of JSON, and then the pieces whose lengths are in its "sizes". See _errands.py.
+
+Only the host knows how long writes have waited for approval. So when a command's time is up, the
+errand reads a line from stdin, with the seconds that the command has left.
 """
 
 import json
@@ -47,11 +50,17 @@ def run(request: dict[str, Any], pieces: list[bytes]) -> Parcel:
         stdin.seek(0)
         child = subprocess.Popen(request["command"], stdin=stdin, stdout=stdout, stderr=stderr,
                                  start_new_session=True)
-        try:
-            reply = {"status": child.wait(request["timeout"])}
-        except subprocess.TimeoutExpired:
+        seconds = request["timeout"]
+        while seconds > 0 and child.poll() is None:
+            try:
+                child.wait(seconds)
+            except subprocess.TimeoutExpired:
+                seconds = float(sys.__stdin__.buffer.readline())
+        late = child.poll() is None
+        if late:
             os.killpg(child.pid, 9)
-            reply = {"status": child.wait(), "late": True}
+        reply = {"status": child.wait(), "late": late}
+
         sizes = {file.fileno(): os.fstat(file.fileno()).st_size for file in (stdout, stderr)}
         if sum(sizes.values()) > request["most"]:
             return {"too_large": True}, []
@@ -60,7 +69,8 @@ def run(request: dict[str, Any], pieces: list[bytes]) -> Parcel:
 
 def serve(mark: bytes) -> None:
     sys.stdout.flush()
-    with open(0, "rb", closefd=False) as source, open(1, "wb", closefd=False) as sink:
+    source = sys.__stdin__.buffer
+    with open(1, "wb", closefd=False) as sink:
         sink.write(mark)
         sink.flush()
         request = json.loads(source.readline())

@@ -1,4 +1,10 @@
-/* The launcher's side of vmm/monitor.h. */
+/*
+ * The launcher's side of vmm/monitor.h. This file runs in the launcher.
+ *
+ * It trusts the monitor with nothing. A guest may have taken that process over, so each message
+ * from it has a fixed size and is checked, no wait for it is without a deadline, and at the end it
+ * is killed whatever it has said.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
@@ -8,31 +14,86 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "vmm/cpu.h"
 #include "vmm/protocol.h"
 
 #define STOP_PATIENCE_MS 200
 #define HOLD_PATIENCE_MS 5000
+
+/* For the messages of the start. A monitor that has gone has left its reason in the channel. */
+static bool send_unless_gone(const struct monitor *monitor, const struct message *message)
+{
+    if (channel_send_message(monitor->channel, message))
+        return true;
+    return errno == EPIPE;
+}
+
+static bool start_process(struct monitor *monitor, const int streams[3], int channel,
+                          struct error *error)
+{
+    const int fds[FD_COUNT] = {
+        [FD_TASK_STDIN] = streams[0],  [FD_TASK_STDOUT] = streams[1], [FD_NOTES] = STDERR_FILENO,
+        [FD_TASK_STDERR] = streams[2], [FD_CHANNEL] = channel,
+    };
+    const char *const argv[] = {MONITOR_NAME, NULL};
+    struct spawn spawn = {.path = process_self(), .argv = argv, .fds = fds, .fd_count = FD_COUNT};
+    struct process process;
+    if (!process_spawn(&process, &spawn, error))
+        return false;
+
+    close(process.fd); /* the channel shows the process's end as well */
+    monitor->pid = process.pid;
+    return true;
+}
 
 bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *error)
 {
     int ends[2];
     if (!channel_pair(ends))
         return fail_errno(error, "cannot make a channel to the monitor");
-    const int fds[FD_COUNT] = {
-        [FD_TASK_STDIN] = streams[0],  [FD_TASK_STDOUT] = streams[1], [FD_NOTES] = STDERR_FILENO,
-        [FD_TASK_STDERR] = streams[2], [FD_CHANNEL] = ends[1],
-    };
-    struct spawn spawn = {process_self(), (const char *[]){MONITOR_NAME, NULL}, fds, FD_COUNT,
-                          NULL};
-    struct process process;
-    bool started = process_spawn(&process, &spawn, error);
+
+    *monitor = (struct monitor){.channel = ends[0]};
+    bool started = start_process(monitor, streams, ends[1], error);
     close(ends[1]);
-    close(started ? process.fd : ends[0]); /* the channel shows the process's end as well */
-    *monitor = (struct monitor){.pid = process.pid, .channel = ends[0]};
-    /* In a cloud instance KVM is slow to answer, so it is asked while the monitor starts. */
+    if (!started) {
+        close_fd(&monitor->channel);
+        return false;
+    }
+
+    /* In a cloud instance KVM is slow to answer, so it is asked here, while the monitor starts. */
     struct cpu_offer offer = cpu_ask_kvm();
-    return started && (channel_send(ends[0], MESSAGE_CPU, &offer, sizeof offer) || errno == EPIPE ||
-                       fail_errno(error, "cannot tell the monitor the CPU's features"));
+    struct message message = {.type = MESSAGE_CPU, .data = &offer, .size = sizeof offer};
+    if (!send_unless_gone(monitor, &message))
+        return fail_errno(error, "cannot tell the monitor the CPU's features");
+    return true;
+}
+
+static bool send_task(const struct monitor *monitor, const struct monitor_task *task)
+{
+    int fds[CHANNEL_FDS_MAX];
+    size_t count = 0;
+    fds[count++] = task->image.fd;
+    for (size_t i = 0; i < task->device_count; i++)
+        fds[count++] = task->devices[i].fd;
+    if (task->checkpoints.start != MONITOR_BOOTS)
+        fds[count++] = task->checkpoints.file;
+
+    struct message message = {MESSAGE_TASK, (void *)task, sizeof *task, fds, count};
+    return send_unless_gone(monitor, &message);
+}
+
+static bool send_strings(const struct monitor *monitor, const char *strings, size_t size)
+{
+    for (size_t at = 0; at < size; at += CHANNEL_SIZE_MAX) {
+        struct message piece = {
+            .type = MESSAGE_STRINGS,
+            .data = (void *)(strings + at),
+            .size = MIN(size - at, CHANNEL_SIZE_MAX),
+        };
+        if (!send_unless_gone(monitor, &piece))
+            return false;
+    }
+    return true;
 }
 
 bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, const char *strings,
@@ -42,80 +103,116 @@ bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, cons
         return fail(error, "the arguments and the environment take more than %llu MiB",
                     MONITOR_STRINGS_MAX / MIB);
 
-    int fds[CHANNEL_FDS_MAX] = {task->image.fd};
-    struct message first = {MESSAGE_TASK, (void *)task, sizeof *task, fds, 1};
-    for (size_t i = 0; i < task->device_count; i++)
-        fds[first.fd_count++] = task->devices[i].fd;
-    if (task->checkpoints.start != MONITOR_BOOTS)
-        fds[first.fd_count++] = task->checkpoints.file;
-    bool sent = channel_send_message(monitor->channel, &first);
-    for (size_t at = 0; sent && at < task->strings_size; at += CHANNEL_SIZE_MAX)
-        sent = channel_send(monitor->channel, MESSAGE_STRINGS, strings + at,
-                            MIN(task->strings_size - at, CHANNEL_SIZE_MAX));
-    /* A monitor that has gone has left its reason in the channel. */
-    return sent || errno == EPIPE || fail_errno(error, "cannot hand the task to the monitor");
-}
-
-static bool take_answer(struct monitor *monitor, const struct message *message)
-{
-    struct monitor_answer *answer = message->data;
-    struct outcome *outcome = &answer->outcome;
-    if (message->size != sizeof *answer || outcome->kind >= OUTCOME_KINDS ||
-        outcome->code > UINT8_MAX ||
-        (message->type == MESSAGE_ENDED && outcome->kind == OUTCOME_RUNNING))
-        return false;
-    answer->reason[sizeof answer->reason - 1] = outcome->reason[sizeof outcome->reason - 1] = '\0';
-    monitor->answer = *answer;
+    if (!send_task(monitor, task))
+        return fail_errno(error, "cannot hand the task to the monitor");
+    if (!send_strings(monitor, strings, task->strings_size))
+        return fail_errno(error, "cannot hand the task to the monitor");
     return true;
 }
 
-static void abandon(struct monitor *monitor, enum outcome_kind kind, const char *what,
-                    const char *detail)
+static bool has_ended(const struct monitor *monitor)
+{
+    return monitor->heard[MESSAGE_ENDED];
+}
+
+/* Ends the task on the launcher's own word, in place of anything that the monitor has said. */
+static void abandon(struct monitor *monitor, enum outcome_kind kind, const char *reason)
 {
     monitor->answer.outcome.kind = OUTCOME_RUNNING;
-    outcome_explain(&monitor->answer.outcome, kind, "the monitor %s%s", what, detail);
+    outcome_explain(&monitor->answer.outcome, kind, "%s", reason);
     monitor->heard[MESSAGE_ENDED] = true;
 }
 
-static bool is_ready(const struct monitor *monitor, short events, uint64_t patience_ms)
+static bool channel_is_ready(const struct monitor *monitor, short events, uint64_t patience_ms)
 {
     struct pollfd channel = {.fd = monitor->channel, .events = events};
     return TEMP_FAILURE_RETRY(poll(&channel, 1, (int)patience_ms)) > 0;
 }
 
-bool monitor_read(struct monitor *monitor, uint64_t patience_ms)
+static bool carries_answer(uint32_t type)
+{
+    return type >= MESSAGE_PAUSED;
+}
+
+static bool is_well_formed(const struct message *message)
+{
+    if (message->type > MESSAGE_ENDED)
+        return false;
+    if (!carries_answer(message->type))
+        return true;
+
+    const struct monitor_answer *answer = message->data;
+    if (message->size != sizeof *answer)
+        return false;
+    if (answer->outcome.kind >= OUTCOME_KINDS || answer->outcome.code > UINT8_MAX)
+        return false;
+    return message->type != MESSAGE_ENDED || answer->outcome.kind != OUTCOME_RUNNING;
+}
+
+/* False if the monitor has gone, or has sent what it may not. */
+static bool receive_report(struct monitor *monitor)
 {
     struct monitor_answer answer;
     struct message message = {.data = &answer, .size = sizeof answer};
-    if (monitor->heard[MESSAGE_ENDED] || !is_ready(monitor, POLLIN, patience_ms))
+    if (!channel_receive(monitor->channel, &message))
         return false;
-    if (channel_receive(monitor->channel, &message) && message.type <= MESSAGE_ENDED &&
-        (message.type < MESSAGE_PAUSED || take_answer(monitor, &message)))
-        monitor->heard[message.type] = true;
-    else
-        abandon(monitor, OUTCOME_FAILED, "ended unexpectedly", "");
+    if (!is_well_formed(&message))
+        return false;
+
+    if (carries_answer(message.type)) {
+        answer.reason[sizeof answer.reason - 1] = '\0';
+        answer.outcome.reason[sizeof answer.outcome.reason - 1] = '\0';
+        monitor->answer = answer;
+    }
+    monitor->heard[message.type] = true;
     return true;
 }
 
-/* False if the monitor lives, and has left so much unread that there is no room. */
-static bool post(struct monitor *monitor, const struct message *message)
+bool monitor_read(struct monitor *monitor, uint64_t patience_ms)
 {
-    if (monitor->heard[MESSAGE_ENDED] || !is_ready(monitor, POLLOUT, 0))
-        return monitor->heard[MESSAGE_ENDED];
-    channel_send_message(monitor->channel, message);
+    if (has_ended(monitor))
+        return false;
+    if (!channel_is_ready(monitor, POLLIN, patience_ms))
+        return false;
+
+    if (!receive_report(monitor))
+        abandon(monitor, OUTCOME_FAILED, "the monitor ended unexpectedly");
+    return true;
+}
+
+/*
+ * Sends a request without waiting. False if the monitor lives, and has left so much unread that
+ * there is no room. If the send itself fails the monitor has gone, which monitor_read will find.
+ */
+static bool post(const struct monitor *monitor, const struct message *request)
+{
+    if (has_ended(monitor))
+        return true;
+    if (!channel_is_ready(monitor, POLLOUT, 0))
+        return false;
+
+    channel_send_message(monitor->channel, request);
     kill(monitor->pid, REQUEST_SIGNAL);
     return true;
 }
 
-/* False if the monitor has neither answered nor ended in time. */
-static bool request(struct monitor *monitor, uint32_t type, uint64_t patience_ms)
+static uint64_t now_ms(void)
 {
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS + patience_ms;
+    return clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
+}
+
+/* Sends a request and waits. False if the monitor has neither answered nor ended in time. */
+static bool request(struct monitor *monitor, enum monitor_message type, uint64_t patience_ms)
+{
+    uint64_t deadline = now_ms() + patience_ms;
     monitor->heard[MESSAGE_DONE] = false;
     post(monitor, &(struct message){.type = type});
-    while (!monitor->heard[MESSAGE_ENDED] && !monitor->heard[MESSAGE_DONE]) {
-        uint64_t now = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
-        if (now >= deadline || !monitor_read(monitor, deadline - now))
+
+    while (!has_ended(monitor) && !monitor->heard[MESSAGE_DONE]) {
+        uint64_t now = now_ms();
+        if (now >= deadline)
+            return false;
+        if (!monitor_read(monitor, deadline - now))
             return false;
     }
     return true;
@@ -128,10 +225,18 @@ void monitor_resize(struct monitor *monitor, struct console_size size)
 
 void monitor_ask(struct monitor *monitor, enum monitor_question question, uint64_t step, int fd)
 {
-    struct question_message asked = {question, step};
-    monitor->heard[MESSAGE_PAUSED] = monitor->heard[MESSAGE_ANSWER] = false;
-    /* The launcher then finds the channel closed. */
-    if (!post(monitor, &(struct message){MESSAGE_QUESTION, &asked, sizeof asked, &fd, fd >= 0}))
+    monitor->heard[MESSAGE_PAUSED] = false;
+    monitor->heard[MESSAGE_ANSWER] = false;
+
+    struct question_message asked = {.question = question, .step = step};
+    struct message message = {.type = MESSAGE_QUESTION, .data = &asked, .size = sizeof asked};
+    if (fd >= 0) {
+        message.fds = &fd;
+        message.fd_count = 1;
+    }
+
+    /* A monitor that does not read would never answer. Once killed, its channel reads as closed. */
+    if (!post(monitor, &message))
         kill(monitor->pid, SIGKILL);
 }
 
@@ -139,19 +244,33 @@ void monitor_hold_streams(struct monitor *monitor, bool hold)
 {
     if (request(monitor, hold ? MESSAGE_HOLD : MESSAGE_RELEASE, HOLD_PATIENCE_MS))
         return;
+
+    /* It could write over the prompt, so it must not live on. */
     kill(monitor->pid, SIGKILL);
-    abandon(monitor, OUTCOME_FAILED, "did not answer", "");
+    abandon(monitor, OUTCOME_FAILED, "the monitor did not answer");
+}
+
+static void reap(struct monitor *monitor)
+{
+    int status = 0;
+    (void)TEMP_FAILURE_RETRY(wait4(monitor->pid, &status, 0, &monitor->usage));
+    monitor->pid = 0;
+
+    /* SIGKILL is ours. Any other signal is a crash, or a system call that the jail forbids. */
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL) {
+        struct error cause;
+        error_set(&cause, false, "the monitor died: %s", strsignal(WTERMSIG(status)));
+        abandon(monitor, OUTCOME_FAILED, cause.text);
+    }
 }
 
 void monitor_finish(struct monitor *monitor)
 {
-    if (!request(monitor, MESSAGE_STOP, STOP_PATIENCE_MS) || !monitor->heard[MESSAGE_ENDED])
-        abandon(monitor, OUTCOME_STOPPED, "did not answer", "");
+    request(monitor, MESSAGE_STOP, STOP_PATIENCE_MS);
+    if (!has_ended(monitor))
+        abandon(monitor, OUTCOME_STOPPED, "the monitor did not answer");
+
     kill(monitor->pid, SIGKILL); /* its word that it has ended is not enough */
-    int status = 0;
-    (void)TEMP_FAILURE_RETRY(wait4(monitor->pid, &status, 0, &monitor->usage));
-    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL)
-        abandon(monitor, OUTCOME_FAILED, "died: ", strsignal(WTERMSIG(status)));
+    reap(monitor);
     close_fd(&monitor->channel);
-    monitor->pid = 0;
 }

@@ -1,3 +1,7 @@
+/*
+ * The stores behind devices/blk.c. That file has checked each range against the disk's size, so a
+ * host file never grows past the size that the launcher gave it.
+ */
 #include "vmm/disk.h"
 
 #include <errno.h>
@@ -22,28 +26,34 @@ struct virtio *disk_new_root(const struct image *image)
 
 bool disk_read(int fd, void *bytes, size_t size, uint64_t offset, struct error *error)
 {
+    char *out = bytes;
     size_t done = 0;
     while (done < size) {
-        ssize_t part = pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done));
-        if (part < 0 && errno != EINTR)
+        ssize_t part =
+            TEMP_FAILURE_RETRY(pread(fd, out + done, size - done, (off_t)(offset + done)));
+        if (part < 0)
             return fail_errno(error, "the host cannot read its file");
         if (part == 0)
             break;
-        done += (size_t)MAX(part, 0);
+        done += (size_t)part;
     }
-    memset((char *)bytes + done, 0, size - done);
+
+    memset(out + done, 0, size - done);
     return true;
 }
 
 static bool write_failed(struct error *error)
 {
-    bool full = errno == ENOSPC || errno == EDQUOT;
-    return fail_errno(error, full ? "the host's disk is full" : "the host cannot write its file");
+    if (errno == ENOSPC || errno == EDQUOT)
+        return fail_errno(error, "the host's disk is full");
+    return fail_errno(error, "the host cannot write its file");
 }
 
 bool disk_write(int fd, const void *bytes, size_t size, uint64_t offset, struct error *error)
 {
-    return pwrite_all(fd, bytes, size, offset) || write_failed(error);
+    if (!pwrite_all(fd, bytes, size, offset))
+        return write_failed(error);
+    return true;
 }
 
 static bool read_file(void *context, void *bytes, size_t size, uint64_t offset, struct error *error)
@@ -56,31 +66,40 @@ static bool write_file(void *context, const void *bytes, size_t size, uint64_t o
                        struct error *error)
 {
     const struct disk_file *disk = context;
-    return (!disk->before_write || disk->before_write(disk->context, offset, size, error)) &&
-           disk_write(disk->fd, bytes, size, offset, error);
+    if (disk->before_write) {
+        if (!disk->before_write(disk->context, offset, size, error))
+            return false;
+    }
+    return disk_write(disk->fd, bytes, size, offset, error);
 }
 
 static bool flush_file(void *context, struct error *error)
 {
     const struct disk_file *disk = context;
-    return fdatasync(disk->fd) == 0 || write_failed(error);
+    if (fdatasync(disk->fd) != 0)
+        return write_failed(error);
+    return true;
 }
 
 struct virtio *disk_new_file(const char *role, int fd, uint64_t size, bool writable)
 {
     struct disk_file *disk = xcalloc(1, sizeof *disk);
     disk->fd = fd;
-    struct blk_store store = {
-        .read = read_file,
-        .write = writable ? write_file : NULL,
-        .flush = writable && strcmp(role, MACHINE_ROLE_DISK) == 0 ? flush_file : NULL,
-        .context = disk,
-    };
+
+    struct blk_store store = {.read = read_file, .context = disk};
+    if (writable)
+        store.write = write_file;
+
+    /* Only a raw disk outlives the task, so only there is a flush worth the host's time. */
+    if (writable && strcmp(role, MACHINE_ROLE_DISK) == 0)
+        store.flush = flush_file;
     return blk_new(role, &store, size);
 }
 
 struct disk_file *disk_writable_file(const struct virtio *device)
 {
     const struct blk_store *store = blk_store_of(device);
-    return store && store->write ? store->context : NULL;
+    if (!store || store->write != write_file)
+        return NULL;
+    return store->context;
 }

@@ -1,28 +1,50 @@
-/* Putting a guest together. In RAM the kernel comes first, then the rings, the resume page and the
- * tree. */
+/*
+ * Putting a guest together. In RAM the kernel comes first, then the rings, the resume page and the
+ * device tree. The kernel's file is checked against the image's digest before it is parsed, but it
+ * is still the task's, and may be hostile.
+ */
 #include "vmm/machine.h"
 
+#include <errno.h>
 #include <string.h>
 
-#include "vmm/x86_64/cpu.h"
+#include "boot/kernel.h"
+#include "vmm/cpu.h"
 
+/* Twice this fits the guest's first huge page. */
 #define SMALL_KERNEL_MAX (768 * KIB)
 
 /*
- * A small kernel's file is read and checked in the guest's first huge page, which spares the page
- * faults of a buffer. Whatever does not work out there is tried again in one, for its error.
+ * Reads a small kernel's file into the guest's own RAM, above the place that it is loaded to. That
+ * memory is about to be touched anyway, so this spares the page faults of a buffer.
  */
+static bool load_small_kernel(const struct image *image, uint8_t *ram, struct kernel *kernel)
+{
+    uint64_t size = image->manifest.sections[IMAGE_KERNEL].size;
+    if (size > SMALL_KERNEL_MAX)
+        return false;
+
+    struct error ignored;
+    uint8_t *file = ram + SMALL_KERNEL_MAX;
+    bool loaded = image_copy_section(image, IMAGE_KERNEL, file, &ignored);
+    if (loaded)
+        loaded = kernel_load(kernel, file, size, ram, SMALL_KERNEL_MAX, &ignored);
+
+    memset(file, 0, size); /* the guest is promised zeros there */
+    return loaded;
+}
+
 static bool load_kernel(struct machine *machine, struct kernel *kernel, struct error *error)
 {
-    uint8_t *ram = machine->bus.ram.host, *spare = ram + SMALL_KERNEL_MAX;
-    uint64_t size = machine->image.manifest.sections[IMAGE_KERNEL].size;
-    bool loaded = size <= SMALL_KERNEL_MAX &&
-                  image_copy_section(&machine->image, IMAGE_KERNEL, spare, error) &&
-                  kernel_load(kernel, spare, size, ram, SMALL_KERNEL_MAX, error);
-    memset(spare, 0, MIN(size, SMALL_KERNEL_MAX));
+    uint8_t *ram = machine->bus.ram.host;
+    if (load_small_kernel(&machine->image, ram, kernel))
+        return true;
+
+    /* The kernel is large, or something is wrong with it, which this way then reports. */
     CLEANUP(buffer_free) struct buffer file = {0};
-    return loaded || (image_read_section(&machine->image, IMAGE_KERNEL, &file, error) &&
-                      kernel_load(kernel, file.data, size, ram, machine->vm.attached, error));
+    if (!image_read_section(&machine->image, IMAGE_KERNEL, &file, error))
+        return false;
+    return kernel_load(kernel, file.data, file.size, ram, machine->vm.attached, error);
 }
 
 uint64_t machine_hand_over(struct machine *machine, uint64_t address)
@@ -30,6 +52,7 @@ uint64_t machine_hand_over(struct machine *machine, uint64_t address)
     struct bus *bus = &machine->bus;
     for (size_t i = 0; i < bus->device_count; i++)
         address = virtio_hand_over(bus->devices[i], &bus->ram, &bus->outcome, address);
+
     bus->timer.deadline = TIMER_NEVER;
     bus_set_uptime(bus, 0);
     return address;
@@ -37,28 +60,71 @@ uint64_t machine_hand_over(struct machine *machine, uint64_t address)
 
 struct machine_resume *machine_resume_page(struct machine *machine)
 {
-    if (machine->tree.resume_page % _Alignof(struct machine_resume))
+    /* The address may have come from a checkpoint's file. */
+    uint64_t address = machine->tree.resume_page;
+    if (address % _Alignof(struct machine_resume))
         return NULL;
-    return ram_range(&machine->bus.ram, machine->tree.resume_page, sizeof(struct machine_resume),
-                     true);
+    return ram_range(&machine->bus.ram, address, sizeof(struct machine_resume), true);
 }
 
 bool machine_boot(struct machine *machine, struct error *error)
 {
     struct ram *ram = &machine->bus.ram;
-    struct kernel kernel;
-    if (!vm_attach_ram(&machine->vm, ram, MACHINE_RAM_EAGER, error) ||
-        !load_kernel(machine, &kernel, error))
+    if (!vm_attach_ram(&machine->vm, ram, MACHINE_RAM_EAGER, error))
         return false;
+
+    struct kernel kernel;
+    if (!load_kernel(machine, &kernel, error))
+        return false;
+
     uint64_t address = machine_hand_over(machine, ROUND_UP(kernel.end, RAM_PAGE));
     if (machine->resumable) {
         machine->tree.resume_page = address;
         address += sizeof(struct machine_resume);
     }
-    uint64_t free_address = tree_build(&machine->tree, &machine->bus, address, error);
+
+    uint64_t tree_address = address;
+    uint64_t free_address = tree_build(&machine->tree, &machine->bus, tree_address, error);
     if (!free_address)
         return false;
+
     /* All that was loaded counts as written, for the first checkpoint. */
     ram_range(ram, MACHINE_RAM_BASE, free_address - MACHINE_RAM_BASE, true);
-    return cpu_boot(&machine->vm, &kernel, address, error);
+
+    return cpu_boot(&machine->vm, &kernel, tree_address, error);
+}
+
+/* A warm start that was copied into RAM goes back to sharing its file with other tasks. */
+static bool share_origin(struct machine *machine)
+{
+    if (!machine->shareable)
+        return true;
+    return vm_move_ram(machine->bus.ram.host, machine->shareable, machine->origin_size);
+}
+
+/* The huge pages in which a small guest's memory ends become the small pages that hold something.
+ */
+static bool split_last_huge_pages(struct machine *machine)
+{
+    const struct ram *ram = &machine->bus.ram;
+    uint64_t start = machine->origin_size;
+    uint64_t end = MIN(ROUND_UP(start, HUGE_PAGE) + HUGE_PAGE, ram->size);
+    if (start == end)
+        return true;
+
+    uint8_t *small_pages = vm_map_private(-1, 0, end - start);
+    return vm_move_ram(ram->host + start, small_pages, end - start);
+}
+
+/* A guest starts soonest in huge pages of its own, and idles cheapest in small or shared ones. */
+void machine_shrink(struct machine *machine)
+{
+    machine->shrunk = true;
+
+    bool moved = share_origin(machine);
+    if (moved)
+        moved = split_last_huge_pages(machine);
+    if (!moved)
+        outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "cannot move the guest's memory: %s",
+                        strerror(errno));
 }

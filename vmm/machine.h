@@ -1,4 +1,4 @@
-/* One guest, whole: what the monitor process holds. */
+/* One guest, whole: its VM, its devices, and what the monitor remembers about it. */
 #pragma once
 
 #include <time.h>
@@ -25,20 +25,22 @@ struct machine {
     struct tree tree;
     char *strings; /* what `tree` and the devices point into */
 
-    timer_t host_timer;  /* takes the vCPU out of the guest */
-    uint64_t host_alarm; /* when it fires, or TIMER_NEVER */
-    uint64_t poll_interval;
+    /* For the run loop. Times are on CLOCK_MONOTONIC. */
+    timer_t host_timer;     /* takes the vCPU out of the guest */
+    uint64_t host_alarm;    /* when it fires, or TIMER_NEVER */
+    uint64_t poll_interval; /* between looks at the descriptors that buffers wait on */
     bool interrupted;       /* since the guest last wrote to the timer */
     uint64_t turn_deadline; /* machine_turn returns by then; or TIMER_NEVER */
 
-    bool shrunk;        /* it has been idle once, and has given back its spare memory */
+    /* For machine_shrink. */
+    bool shrunk;
     uint8_t *shareable; /* a view of the file that the start of RAM was copied from, or NULL */
 
     /* For checkpoints. */
     bool resumable;
-    uint32_t news; /* RESUME_*: what the guest must be told before it runs */
-    struct page_set written;
-    const uint8_t *origin; /* what the start of RAM held when it was loaded from a file */
+    uint32_t news;           /* RESUME_*: what the guest must be told before it runs */
+    struct page_set written; /* what bus.ram.written points to, if it is set */
+    const uint8_t *origin;   /* what the start of RAM held when it was loaded from a file */
     uint64_t origin_size;
 };
 
@@ -51,25 +53,10 @@ uint64_t machine_hand_over(struct machine *machine, uint64_t address);
 /* For writing. NULL if it does not lie in RAM. */
 struct machine_resume *machine_resume_page(struct machine *machine);
 
-/* Makes the timer and signal handlers that machine_turn needs. It comes before the jail. */
-bool machine_prepare_to_run(struct machine *machine, struct error *error);
-
-/* Runs the guest to its next exit, or sleeps with it. Returns whether a request is waiting. */
-bool machine_turn(struct machine *machine);
-
-/* Waits, with the guest stopped, until a request does or the time has come. Returns which. */
-bool machine_stand_still(struct machine *machine, uint64_t until);
+/* Gives the host back the memory that only made the start quick. For when the guest first idles. */
+void machine_shrink(struct machine *machine);
 
 static inline bool machine_is_running(const struct machine *machine)
 {
     return machine->bus.outcome.kind == OUTCOME_RUNNING;
 }
-
-/* Whether the guest has offered a buffer for stdin. */
-bool machine_wants_input(struct machine *machine);
-
-/* Whether it also sleeps, with nothing due, no input to take and no output left to write. */
-bool machine_is_idle(struct machine *machine);
-
-/* KVM finishes an instruction on the next entry after its exit. This has it do so, and no more. */
-void machine_quiesce(struct machine *machine);

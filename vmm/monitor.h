@@ -1,5 +1,5 @@
 /*
- * The monitor process, as the launcher sees it.
+ * The monitor process, as the launcher sees it. client.c implements this side.
  *
  *   monitor_spawn    as early as possible: it creates the VM and enters its jail meanwhile
  *   monitor_boot     once the image and the grants are open
@@ -15,77 +15,18 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-#include "devices/console.h"
 #include "devices/outcome.h"
-#include "devices/throttle.h"
-#include "image/image.h"
+#include "vmm/task.h"
 
 #define MONITOR_NAME "cordon-monitor" /* the argv[0] for which main must call monitor_main */
 
-#define MONITOR_MEMORY_MIN  (16 * MIB)
-#define MONITOR_DEVICES_MAX 62        /* for grants */
-#define MONITOR_STRINGS_MAX (4 * MIB) /* arguments, environment, paths and CA together */
-
-enum monitor_role {
-    MONITOR_LOWER,  /* a file that holds EROFS */
-    MONITOR_SPILL,  /* an empty file, which may grow to `size` */
-    MONITOR_DISK,   /* a file or a block device */
-    MONITOR_EXPORT, /* a pipe or a stream socket; `size` is the quota that the guest is told */
-    MONITOR_NET,    /* a SOCK_SEQPACKET socket to the gateway: one Ethernet frame a message */
-};
-
-struct monitor_device {
-    uint32_t role;     /* enum monitor_role */
-    int32_t fd;        /* the monitor gets a copy: close this one after monitor_boot */
-    uint64_t size;     /* in bytes; a disk's is rounded down to whole sectors */
-    uint64_t writable; /* for MONITOR_DISK */
-    uint64_t path;     /* in the guest, as an offset into the strings; 0 for the network */
-};
-
-enum monitor_start {
-    MONITOR_BOOTS,
-    MONITOR_BOOTS_AND_SAVES, /* it writes a warm start to `file` on the way */
-    MONITOR_STARTS_WARM,     /* from `file` */
-    MONITOR_RESUMES,         /* from `file` */
-};
-
-/* {0} for a task that has nothing to do with checkpoints. */
-struct monitor_checkpoints {
-    uint32_t stepped; /* the guest starts paused, and keeps a history: see monitor_ask */
-    uint32_t start;   /* enum monitor_start */
-    int32_t file;
-    /* How the task differs from the one that it resumes. */
-    uint32_t other_ca;
-    uint64_t other_content; /* a bit for each file grant, in the order of the devices */
-};
-
-/* The first bytes of a checkpoint's file are the launcher's. The monitor's part follows them. */
-#define MONITOR_FILE_OFFSET 4096
-
-/*
- * It crosses to the monitor as it is, with no padding, and so do its strings. Those are one run of
- * NUL-terminated strings: the arguments, of which the first is the program; the environment, as
- * NAME=VALUE; the working folder; and the others.
- */
-struct monitor_task {
-    struct image image;
-    uint64_t memory;       /* rounded down to whole pages */
-    uint64_t output_limit; /* stdout plus stderr, and with `trace` the trace */
-    struct throttle_limits throttle;
-    struct monitor_checkpoints checkpoints;
-    size_t env, workdir, ca, strings_size; /* offsets into the strings. The CA is PEM, or empty */
-    uint32_t spawn, trace;
-    uint32_t terminal_input;      /* stdin stands for a terminal */
-    struct console_size terminal; /* if any stream is one */
-    size_t device_count;
-    struct monitor_device devices[MONITOR_DEVICES_MAX];
-};
-
+/* What the launcher can ask about a stepped task. */
 enum monitor_question {
     /* These let the guest run, and get no answer. Until FINISH, an ending only pauses it. */
     MONITOR_RUN,
     MONITOR_RUN_UNTIL_IDLE,
     MONITOR_FINISH,
+
     /* These leave it paused. */
     MONITOR_CHECKPOINT, /* keeps its state as `step`, unless it has ended */
     MONITOR_ROLL_BACK,  /* to `step` */
@@ -98,6 +39,7 @@ enum monitor_report {
     MESSAGE_WANTS_INPUT, /* with terminal_input: the guest has begun to read */
     MESSAGE_SAVED,       /* it has written its warm start */
     MESSAGE_THROTTLED,   /* plus an enum meter, which has been felt */
+
     /* These three carry a struct monitor_answer. */
     MESSAGE_PAUSED = MESSAGE_THROTTLED + METERS, /* the guest has stopped by itself */
     MESSAGE_ANSWER,                              /* to monitor_ask */
@@ -127,6 +69,7 @@ struct monitor_answer {
 struct monitor {
     pid_t pid; /* 0 unless it has been spawned, and not finished */
     int channel;
+
     /* Any call may set these. monitor_ask clears MESSAGE_PAUSED and MESSAGE_ANSWER. */
     bool heard[MESSAGE_ENDED + 1];
     struct monitor_answer answer; /* the last one */
@@ -162,4 +105,5 @@ void monitor_resize(struct monitor *monitor, struct console_size size);
 /* Stops the guest unless it has ended (OUTCOME_STOPPED), and reaps the process. Takes < 1 s. */
 void monitor_finish(struct monitor *monitor);
 
+/* The whole of the monitor process: see monitor.c. It does not return. */
 int monitor_main(void);

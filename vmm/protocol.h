@@ -1,15 +1,16 @@
 /*
- * The launcher's messages to the monitor. Both are one executable, so they carry no version. The
- * launcher sends CPU, TASK, and STRINGS until all have come. vmm/monitor.h has the replies.
+ * The launcher's messages to the monitor. Both are one executable, so they carry no version.
+ *
+ * The launcher first sends CPU, TASK, and STRINGS until all have come. Every later message is a
+ * request, which it follows with REQUEST_SIGNAL. vmm/monitor.h has the replies.
  */
 #pragma once
 
 #include <signal.h>
 
 #include "vmm/monitor.h"
-#include "vmm/x86_64/cpu.h"
 
-/* Follows each request, to take the vCPU out of the guest. Without a handler it does nothing. */
+/* Takes the vCPU out of the guest. Until the monitor has a handler for it, it does nothing. */
 #define REQUEST_SIGNAL SIGURG
 
 /* The monitor's descriptors when it starts. The notes go to its stderr. */
@@ -26,7 +27,8 @@ enum monitor_message {
     MESSAGE_CPU = MESSAGE_ENDED + 1, /* struct cpu_offer */
     /* struct monitor_task, with the descriptors of the image, the devices and any checkpoint */
     MESSAGE_TASK,
-    MESSAGE_STRINGS,  /* the next piece of the strings */
+    MESSAGE_STRINGS, /* the next piece of the strings */
+
     MESSAGE_HOLD,     /* answered by DONE */
     MESSAGE_RELEASE,  /* answered by DONE */
     MESSAGE_RESIZE,   /* struct console_size */
@@ -35,5 +37,6 @@ enum monitor_message {
 };
 
 struct question_message {
-    uint64_t question, step;
+    uint64_t question; /* enum monitor_question */
+    uint64_t step;
 };

@@ -9,8 +9,8 @@
 #include "base/json.h"
 #include "policy/keys.h"
 #include "vmm/backend.h"
-#include "vmm/monitor.h"
-#include "vmm/x86_64/cpu_state.h"
+#include "vmm/cpu.h"
+#include "vmm/task.h"
 
 static struct digest hash_after_key(const struct key *key, uint8_t pad, const void *bytes,
                                     size_t size)

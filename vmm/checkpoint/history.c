@@ -1,3 +1,14 @@
+/*
+ * How steps are kept. RAM and each writable disk is a track, and a step holds one map for each
+ * track, from page numbers to their content at that step.
+ *
+ * Between steps a track only notes which pages have been written. To keep a step, those pages are
+ * copied into the track's `latest` map, which the step then shares. To roll back, the pages that
+ * were written, and those in which `latest` and the step's map differ, are copied back.
+ *
+ * The guest chooses which pages change and what they hold, and so how fast the pool fills. It
+ * cannot make the pool grow: old steps are dropped instead.
+ */
 #include "vmm/checkpoint/history.h"
 
 #include <assert.h>
@@ -6,6 +17,10 @@
 
 #include "base/alloc.h"
 #include "vmm/disk.h"
+#include "vmm/run.h"
+
+#define RAM_TRACK        0
+#define FIRST_DISK_TRACK 1
 
 /*
  * RAM or a disk. Its content is `latest`, but for the pages in `written`. A page that a map lacks
@@ -14,7 +29,7 @@
  */
 struct track {
     struct history *history;
-    int fd; /* -1 for RAM */
+    int fd; /* a disk's file */
     uint64_t size;
     struct page_set *written;
     page_map latest, origin;
@@ -23,35 +38,48 @@ struct track {
 struct kept_step {
     uint64_t number;
     struct snapshot *snapshot;
-    page_map *maps;
+    page_map *maps; /* one for each track */
 };
 
-static const uint8_t zeros[RAM_PAGE];
-
-static size_t bytes_in(const struct track *track, uint64_t page)
+static uint8_t *ram_page(const struct history *history, uint64_t page)
 {
-    return MIN(RAM_PAGE, track->size - page * RAM_PAGE);
+    return history->machine->bus.ram.host + page * RAM_PAGE;
 }
 
-static uint8_t *ram_page(const struct track *track, uint64_t page)
+/* What a page of RAM holds in the state that `map` stands for. */
+static const uint8_t *ram_content(const struct history *history, page_map map, uint64_t page)
 {
-    return track->history->machine->bus.ram.host + page * RAM_PAGE;
+    static const uint8_t zeros[RAM_PAGE];
+    const uint8_t *bytes = map_get(&history->pool, map, page);
+    if (bytes)
+        return bytes;
+
+    const struct machine *machine = history->machine;
+    if (page * RAM_PAGE < machine->origin_size)
+        return machine->origin + page * RAM_PAGE;
+    return zeros;
 }
 
-static const uint8_t *content_in(const struct track *track, page_map map, uint64_t page)
+/* The same for a page of a disk, which must have been written at some time. */
+static const uint8_t *disk_content(const struct track *track, page_map map, uint64_t page)
 {
-    const struct machine *machine = track->history->machine;
     const struct pool *pool = &track->history->pool;
     const uint8_t *bytes = map_get(pool, map, page);
-    if (bytes || track->fd >= 0)
-        return bytes ?: map_get(pool, track->origin, page);
-    return page * RAM_PAGE < machine->origin_size ? machine->origin + page * RAM_PAGE : zeros;
+    if (bytes)
+        return bytes;
+    return map_get(pool, track->origin, page);
+}
+
+/* A disk's last page may be short. */
+static size_t disk_page_size(const struct track *track, uint64_t page)
+{
+    return MIN(RAM_PAGE, track->size - page * RAM_PAGE);
 }
 
 /* With no step to go back to, the disks' present content is their origin. */
 static void forget_disks(struct history *history)
 {
-    for (size_t i = 1; i < history->track_count; i++) {
+    for (size_t i = FIRST_DISK_TRACK; i < history->track_count; i++) {
         struct track *track = &history->tracks[i];
         map_free(&history->pool, &track->latest);
         map_free(&history->pool, &track->origin);
@@ -59,33 +87,41 @@ static void forget_disks(struct history *history)
     }
 }
 
-static void drop_stalest(struct history *history)
+static void drop_step(struct history *history, size_t index)
 {
-    size_t index = history->step_count > 2 ? 1 : 0;
     struct kept_step *step = &history->steps[index];
     for (size_t i = 0; i < history->track_count; i++)
         map_free(&history->pool, &step->maps[i]);
     free(step->maps);
     free(step->snapshot);
-    memmove(step, step + 1, (--history->step_count - index) * sizeof *step);
+
+    history->step_count--;
+    memmove(step, step + 1, (history->step_count - index) * sizeof *step);
     if (history->step_count == 0)
         forget_disks(history);
 }
 
-/* Returns false if that took every step. */
-static bool make_room(struct history *history)
+/* The first step is spared until only it and the newest are left. */
+static void drop_stalest(struct history *history)
+{
+    drop_step(history, history->step_count > 2 ? 1 : 0);
+}
+
+/* Makes room for one map_put. That may take every step. */
+static void make_room(struct history *history)
 {
     while (!pool_has_room(&history->pool) && history->step_count > 0)
         drop_stalest(history);
     assert(pool_has_room(&history->pool));
-    return history->step_count > 0;
 }
 
-static bool put_disk_page(struct track *track, page_map *map, uint64_t page, struct error *error)
+/* Copies a page, as the disk holds it now, into one of the track's maps. */
+static bool keep_disk_page(struct track *track, page_map *map, uint64_t page, struct error *error)
 {
     uint8_t bytes[RAM_PAGE] = {0};
-    if (!disk_read(track->fd, bytes, bytes_in(track, page), page * RAM_PAGE, error))
+    if (!disk_read(track->fd, bytes, disk_page_size(track, page), page * RAM_PAGE, error))
         return false;
+
     map_put(&track->history->pool, map, page, bytes);
     track->history->changed_pages++;
     return true;
@@ -95,14 +131,30 @@ static bool before_disk_write(void *context, uint64_t offset, size_t size, struc
 {
     struct track *track = context;
     struct history *history = track->history;
-    for (uint64_t page = offset / RAM_PAGE; page * RAM_PAGE < offset + size && make_room(history);
-         page++) {
+
+    for (uint64_t page = offset / RAM_PAGE; page * RAM_PAGE < offset + size; page++) {
+        make_room(history);
+        if (history->step_count == 0)
+            return true; /* no step is left that would need the old content */
+
         page_set_add(track->written, page);
-        if (!map_get(&history->pool, track->origin, page) &&
-            !put_disk_page(track, &track->origin, page, error))
+        if (map_get(&history->pool, track->origin, page))
+            continue;
+        if (!keep_disk_page(track, &track->origin, page, error))
             return false;
     }
     return true;
+}
+
+static void add_disk_track(struct history *history, struct disk_file *disk, uint64_t size)
+{
+    struct page_set *written = xcalloc(1, sizeof *written);
+    page_set_init(written, size / RAM_PAGE + 1);
+
+    struct track *track = &history->tracks[history->track_count++];
+    *track = (struct track){.history = history, .fd = disk->fd, .size = size, .written = written};
+    disk->before_write = before_disk_write;
+    disk->context = track;
 }
 
 bool history_begin(struct history *history, struct machine *machine, struct error *error)
@@ -110,11 +162,12 @@ bool history_begin(struct history *history, struct machine *machine, struct erro
     const struct bus *bus = &machine->bus;
     *history = (struct history){
         .machine = machine,
-        .tracks = xcalloc(bus->device_count, sizeof *history->tracks),
-        .track_count = 1,
+        .tracks = xcalloc(FIRST_DISK_TRACK + bus->device_count, sizeof *history->tracks),
+        .track_count = FIRST_DISK_TRACK,
         .steps = xcalloc(HISTORY_STEPS_MAX, sizeof *history->steps),
     };
-    history->tracks[0] = (struct track){history, -1, bus->ram.size, bus->ram.written, 0, 0};
+    history->tracks[RAM_TRACK] = (struct track){.history = history, .written = bus->ram.written};
+
     for (size_t i = 0; i < bus->device_count; i++) {
         const struct virtio *device = bus->devices[i];
         struct disk_file *disk = disk_writable_file(device);
@@ -122,53 +175,74 @@ bool history_begin(struct history *history, struct machine *machine, struct erro
             continue;
         if (device->size > MAP_PAGES_MAX * RAM_PAGE)
             return fail(error, "%s: steps take writable disks of up to 4 TiB", device->path);
-        struct track *track = &history->tracks[history->track_count++];
-        *track = (struct track){history, disk->fd, device->size, xcalloc(1, sizeof *track->written),
-                                0,       0};
-        page_set_init(track->written, device->size / RAM_PAGE + 1);
-        disk->before_write = before_disk_write;
-        disk->context = track;
+        add_disk_track(history, disk, device->size);
     }
-    return pool_init(&history->pool, (uint32_t)(2 * bus->ram.size / RAM_PAGE), error);
+
+    uint64_t ram_pages = bus->ram.size / RAM_PAGE;
+    return pool_init(&history->pool, (uint32_t)(2 * ram_pages), error);
 }
 
-/* KVM reports many pages that were only read, so each is compared first. */
-static void catch_up_ram(struct track *track)
+static void catch_up_ram(struct history *history)
 {
+    struct track *track = &history->tracks[RAM_TRACK];
     for (size_t i = 0; i < track->written->count; i++) {
         uint64_t page = track->written->pages[i];
-        if (memcmp(ram_page(track, page), content_in(track, track->latest, page), RAM_PAGE) == 0)
+        const uint8_t *now = ram_page(history, page);
+
+        /* KVM reports many pages that were only read. */
+        if (memcmp(now, ram_content(history, track->latest, page), RAM_PAGE) == 0)
             continue;
-        make_room(track->history);
-        track->history->changed_pages++;
-        map_put(&track->history->pool, &track->latest, page, ram_page(track, page));
+
+        make_room(history);
+        map_put(&history->pool, &track->latest, page, now);
+        history->changed_pages++;
     }
     page_set_clear(track->written);
 }
 
 static bool catch_up_disk(struct track *track, struct error *error)
 {
-    for (size_t i = 0; i < track->written->count && make_room(track->history); i++)
-        if (!put_disk_page(track, &track->latest, track->written->pages[i], error))
+    struct history *history = track->history;
+    for (size_t i = 0; i < track->written->count; i++) {
+        make_room(history);
+        if (history->step_count == 0)
+            break; /* what the disk holds now has become its origin */
+
+        if (!keep_disk_page(track, &track->latest, track->written->pages[i], error))
             return false;
+    }
     page_set_clear(track->written);
+    return true;
+}
+
+/* Brings every track's `latest` up to the present. */
+static bool catch_up(struct history *history, struct error *error)
+{
+    struct machine *machine = history->machine;
+    if (!vm_collect_writes(&machine->vm, &machine->bus.ram, error))
+        return false;
+    catch_up_ram(history);
+
+    for (size_t i = FIRST_DISK_TRACK; i < history->track_count; i++)
+        if (!catch_up_disk(&history->tracks[i], error))
+            return false;
     return true;
 }
 
 bool history_keep(struct history *history, uint64_t number, struct error *error)
 {
-    struct machine *machine = history->machine;
-    struct snapshot *snapshot = snapshot_take(machine, error);
-    bool whole = snapshot && vm_collect_writes(&machine->vm, &machine->bus.ram, error);
-    catch_up_ram(&history->tracks[0]);
-    for (size_t i = 1; whole && i < history->track_count; i++)
-        whole = catch_up_disk(&history->tracks[i], error);
-    if (!whole) {
+    /* The snapshot comes first, since finishing the guest's last instruction may write a page. */
+    struct snapshot *snapshot = snapshot_take(history->machine, error);
+    if (!snapshot)
+        return false;
+    if (!catch_up(history, error)) {
         free(snapshot);
         return false;
     }
+
     if (history->step_count == HISTORY_STEPS_MAX)
         drop_stalest(history);
+
     page_map *maps = xcalloc(history->track_count, sizeof *maps);
     for (size_t i = 0; i < history->track_count; i++)
         maps[i] = pool_retain(&history->pool, history->tracks[i].latest);
@@ -184,35 +258,63 @@ struct kept_step *history_find(const struct history *history, uint64_t number)
     return NULL;
 }
 
+/* Moves a step to the end of the list, unless it is the first. Returns its new place. */
 static struct kept_step *mark_used(struct history *history, struct kept_step *step)
 {
-    struct kept_step used = *step, *last = &history->steps[history->step_count - 1];
-    if (step == history->steps)
+    if (step == &history->steps[0])
         return step;
+
+    struct kept_step used = *step;
+    struct kept_step *last = &history->steps[history->step_count - 1];
     memmove(step, step + 1, (size_t)(last - step) * sizeof *step);
     *last = used;
     return last;
 }
 
-static bool roll_back(struct track *track, page_map target, struct error *error)
+static void restore_ram_pages(struct history *history, const struct page_set *pages,
+                              page_map target)
 {
-    struct pool *pool = &track->history->pool;
-    map_compare(pool, track->latest, target, track->written);
-    for (size_t i = 0; i < track->written->count; i++) {
-        uint64_t page = track->written->pages[i];
-        const uint8_t *bytes = content_in(track, target, page);
+    for (size_t i = 0; i < pages->count; i++) {
+        uint8_t *now = ram_page(history, pages->pages[i]);
+        const uint8_t *then = ram_content(history, target, pages->pages[i]);
+
         /* A page that is right already is left alone, since it may be shared with other tasks. */
-        if (track->fd < 0 && memcmp(ram_page(track, page), bytes, RAM_PAGE) == 0)
+        if (memcmp(now, then, RAM_PAGE) == 0)
             continue;
-        track->history->changed_pages++;
-        if (track->fd < 0)
-            memcpy(ram_page(track, page), bytes, RAM_PAGE);
-        else if (!disk_write(track->fd, bytes, bytes_in(track, page), page * RAM_PAGE, error))
-            return false;
+
+        memcpy(now, then, RAM_PAGE);
+        history->changed_pages++;
     }
+}
+
+static bool restore_disk_pages(struct track *track, const struct page_set *pages, page_map target,
+                               struct error *error)
+{
+    for (size_t i = 0; i < pages->count; i++) {
+        uint64_t page = pages->pages[i];
+        const uint8_t *then = disk_content(track, target, page);
+        if (!disk_write(track->fd, then, disk_page_size(track, page), page * RAM_PAGE, error))
+            return false;
+        track->history->changed_pages++;
+    }
+    return true;
+}
+
+static bool roll_back_track(struct history *history, size_t index, page_map target,
+                            struct error *error)
+{
+    /* The pages to restore are those written since `latest`, and those in which it differs. */
+    struct track *track = &history->tracks[index];
+    map_compare(&history->pool, track->latest, target, track->written);
+
+    if (index == RAM_TRACK)
+        restore_ram_pages(history, track->written, target);
+    else if (!restore_disk_pages(track, track->written, target, error))
+        return false;
+
     page_set_clear(track->written);
-    map_free(pool, &track->latest);
-    track->latest = pool_retain(pool, target);
+    map_free(&history->pool, &track->latest);
+    track->latest = pool_retain(&history->pool, target);
     return true;
 }
 
@@ -220,13 +322,18 @@ bool history_roll_back(struct history *history, struct kept_step *step, struct e
 {
     struct machine *machine = history->machine;
     step = mark_used(history, step);
+
+    /* Whatever ending the guest has come to is undone with the rest. */
     machine_quiesce(machine);
     machine->bus.outcome.kind = OUTCOME_RUNNING;
+
     if (!vm_collect_writes(&machine->vm, &machine->bus.ram, error))
         return false;
     for (size_t i = 0; i < history->track_count; i++)
-        if (!roll_back(&history->tracks[i], step->maps[i], error))
+        if (!roll_back_track(history, i, step->maps[i], error))
             return false;
-    return vm_forget_mappings(&machine->vm, &machine->bus.ram, error) &&
-           snapshot_restore(machine, step->snapshot, error);
+
+    if (!vm_forget_mappings(&machine->vm, &machine->bus.ram, error))
+        return false;
+    return snapshot_restore(machine, step->snapshot, error);
 }

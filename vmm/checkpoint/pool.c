@@ -1,3 +1,13 @@
+/*
+ * Each page of the pool has a number and a count of references. It is either content, which sits in
+ * a hash table so that equal pages are found, or a node of a map: an array of FANOUT page numbers.
+ * Nothing in a page says which it is. Whoever walks a map knows, from the level that it has
+ * reached.
+ *
+ * Number 0 means "nothing". Its page is never written, so read as a node it has no children.
+ *
+ * Content is the guest's, and is only ever hashed, compared and copied. Nodes are ours alone.
+ */
 #include "vmm/checkpoint/pool.h"
 
 #include <assert.h>
@@ -8,12 +18,14 @@
 #include "base/alloc.h"
 #include "vmm/vm.h"
 
-#define LEVELS       3 /* of nodes. Level 0 is content. */
-#define FANOUT       1024
-#define BUCKET_SHARE 4 /* pages to a bucket, in a full pool */
+#define CONTENT_LEVEL 0
+#define ROOT_LEVEL    3
+#define FANOUT_BITS   10
+#define FANOUT        (1U << FANOUT_BITS)
+#define BUCKET_SHARE  4 /* pages to a bucket, in a full pool */
 
 struct pool_entry {
-    uint64_t hash;
+    uint64_t hash; /* of content */
     uint64_t references;
     uint32_t next; /* in its bucket, or in the free list */
 };
@@ -21,20 +33,29 @@ struct pool_entry {
 bool pool_init(struct pool *pool, uint32_t capacity, struct error *error)
 {
     size_t count = (size_t)capacity + 1;
+    void *pages = vm_map_private(-1, 0, count * RAM_PAGE);
+    if (pages == MAP_FAILED)
+        return fail_errno(error, "cannot reserve memory for checkpoints");
+
     *pool = (struct pool){
-        .pages = vm_map_private(-1, 0, count * RAM_PAGE),
+        .pages = pages,
         .entries = xcalloc(count, sizeof *pool->entries),
         .buckets = xcalloc(capacity / BUCKET_SHARE, sizeof *pool->buckets),
         .capacity = capacity,
     };
     random_fill(&pool->seed, sizeof pool->seed);
-    return pool->pages != MAP_FAILED || fail_errno(error, "cannot reserve memory for checkpoints");
+    return true;
 }
 
-/* Those of node 0 are all 0, since its page is never written. */
 static uint32_t *children(const struct pool *pool, uint32_t node)
 {
     return (uint32_t *)pool->pages[node];
+}
+
+/* Which child of a node at `level` leads to `page`. */
+static size_t index_at(uint64_t page, int level)
+{
+    return (page >> (FANOUT_BITS * (level - 1))) % FANOUT;
 }
 
 static uint32_t *bucket(const struct pool *pool, uint64_t hash)
@@ -42,35 +63,47 @@ static uint32_t *bucket(const struct pool *pool, uint64_t hash)
     return &pool->buckets[hash % (pool->capacity / BUCKET_SHARE)];
 }
 
-static size_t index_at(uint64_t page, int level)
-{
-    return (page >> 10 * (level - 1)) % FANOUT;
-}
-
+/* Returns a page with one reference that holds a copy of `bytes`. */
 static uint32_t allocate(struct pool *pool, const void *bytes)
 {
     assert(pool->used < pool->capacity);
-    uint32_t id = pool->first_free ?: ++pool->fresh;
-    pool->first_free = pool->entries[id].next;
-    pool->entries[id] = (struct pool_entry){.references = 1};
+    uint32_t id = pool->first_free;
+    if (id)
+        pool->first_free = pool->entries[id].next;
+    else
+        id = ++pool->fresh;
     pool->used++;
+
+    pool->entries[id] = (struct pool_entry){.references = 1};
     memcpy(pool->pages[id], bytes, RAM_PAGE);
     return id;
 }
 
+static void remove_from_bucket(struct pool *pool, uint32_t id)
+{
+    uint32_t *link = bucket(pool, pool->entries[id].hash);
+    while (*link != id)
+        link = &pool->entries[*link].next;
+    *link = pool->entries[id].next;
+}
+
+/* Drops one reference. A node that thereby goes drops those to its children. */
 static void release(struct pool *pool, uint32_t id, int level)
 {
-    struct pool_entry *entry = &pool->entries[id];
-    if (id == 0 || --entry->references > 0)
+    if (id == 0)
         return;
-    for (size_t i = 0; level > 0 && i < FANOUT; i++)
-        release(pool, children(pool, id)[i], level - 1);
-    if (level == 0) {
-        uint32_t *link = bucket(pool, entry->hash);
-        while (*link != id)
-            link = &pool->entries[*link].next;
-        *link = entry->next;
+    struct pool_entry *entry = &pool->entries[id];
+    entry->references--;
+    if (entry->references > 0)
+        return;
+
+    if (level == CONTENT_LEVEL) {
+        remove_from_bucket(pool, id);
+    } else {
+        for (size_t i = 0; i < FANOUT; i++)
+            release(pool, children(pool, id)[i], level - 1);
     }
+
     entry->next = pool->first_free;
     pool->first_free = id;
     pool->used--;
@@ -83,6 +116,7 @@ uint32_t pool_retain(struct pool *pool, uint32_t id)
     return id;
 }
 
+/* Returns a new reference to the page with this content, which is added if there is none. */
 static uint32_t intern(struct pool *pool, const void *bytes)
 {
     uint64_t hash = XXH3_64bits_withSeed(bytes, RAM_PAGE, pool->seed);
@@ -90,63 +124,76 @@ static uint32_t intern(struct pool *pool, const void *bytes)
     for (uint32_t id = *first; id; id = pool->entries[id].next)
         if (pool->entries[id].hash == hash && memcmp(pool->pages[id], bytes, RAM_PAGE) == 0)
             return pool_retain(pool, id);
+
     uint32_t id = allocate(pool, bytes);
     pool->entries[id].hash = hash;
     pool->entries[id].next = *first;
-    return *first = id;
+    *first = id;
+    return id;
 }
 
-/* Makes the node in `slot` one that nobody shares. */
-static uint32_t own(struct pool *pool, uint32_t *slot, int level)
+/* Makes the node in `slot` one that no other map shares, so that it can be changed. */
+static void unshare_node(struct pool *pool, uint32_t *slot, int level)
 {
     uint32_t shared = *slot;
     if (shared && pool->entries[shared].references == 1)
-        return shared;
+        return;
+
     *slot = allocate(pool, pool->pages[shared]);
     for (size_t i = 0; i < FANOUT; i++)
         pool_retain(pool, children(pool, shared)[i]);
     release(pool, shared, level);
-    return *slot;
 }
 
 const uint8_t *map_get(const struct pool *pool, page_map map, uint64_t page)
 {
     uint32_t id = map;
-    for (int level = LEVELS; level > 0; level--)
+    for (int level = ROOT_LEVEL; level > CONTENT_LEVEL; level--)
         id = children(pool, id)[index_at(page, level)];
-    return id ? pool->pages[id] : NULL;
+
+    if (id == 0)
+        return NULL;
+    return pool->pages[id];
 }
 
 void map_put(struct pool *pool, page_map *map, uint64_t page, const void *bytes)
 {
     assert(page < MAP_PAGES_MAX);
     uint32_t *slot = map;
-    for (int level = LEVELS; level > 0; level--)
-        slot = &children(pool, own(pool, slot, level))[index_at(page, level)];
+    for (int level = ROOT_LEVEL; level > CONTENT_LEVEL; level--) {
+        unshare_node(pool, slot, level);
+        slot = &children(pool, *slot)[index_at(page, level)];
+    }
+
+    /* In this order, since the old content may be the new. */
     uint32_t old = *slot;
     *slot = intern(pool, bytes);
-    release(pool, old, 0);
+    release(pool, old, CONTENT_LEVEL);
 }
 
 void map_free(struct pool *pool, page_map *map)
 {
-    release(pool, *map, LEVELS);
+    release(pool, *map, ROOT_LEVEL);
     *map = 0;
 }
 
+/* `prefix` is the high part of the page number, as far as the walk has fixed it. */
 static void compare(const struct pool *pool, uint32_t a, uint32_t b, int level, uint64_t prefix,
                     struct page_set *different)
 {
     if (a == b)
         return;
-    if (level == 0)
+    if (level == CONTENT_LEVEL) {
         page_set_add(different, prefix);
-    for (size_t i = 0; level > 0 && i < FANOUT; i++)
+        return;
+    }
+
+    for (size_t i = 0; i < FANOUT; i++)
         compare(pool, children(pool, a)[i], children(pool, b)[i], level - 1, prefix * FANOUT + i,
                 different);
 }
 
 void map_compare(const struct pool *pool, page_map a, page_map b, struct page_set *different)
 {
-    compare(pool, a, b, LEVELS, 0, different);
+    compare(pool, a, b, ROOT_LEVEL, 0, different);
 }

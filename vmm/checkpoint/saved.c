@@ -1,3 +1,10 @@
+/*
+ * Writing a machine to a file, and loading it from one. saved.h lists the parts.
+ *
+ * The file may be another user's, so nothing in it is trusted. check_header bounds every size in
+ * the header before it is used. The snapshot's bytes are safe whatever they are, and RAM and the
+ * spill disks were the guest's to fill in the first place.
+ */
 #include "vmm/checkpoint/saved.h"
 
 #include <stdlib.h>
@@ -11,12 +18,17 @@
 
 #define COPY_SIZE      (32 * KIB)
 #define COPIED_RAM_MAX (128 * MIB)
+#define OUTPUTS        2 /* stdout and stderr */
 
+/* Users have stored files with this layout. */
 struct header {
-    uint64_t memory, attached, device_count;
-    uint64_t resume_page, uptime_ns;
-    uint64_t output_sizes[2];
-    uint64_t ram_size; /* beyond it RAM is zeros */
+    uint64_t memory;   /* the size of RAM */
+    uint64_t attached; /* how much of it KVM knew of */
+    uint64_t device_count;
+    uint64_t resume_page;
+    uint64_t uptime_ns;
+    uint64_t output_sizes[OUTPUTS];
+    uint64_t ram_size; /* how much of RAM is in the file. The rest is zeros. */
     uint64_t spill_sizes[BUS_DEVICES_MAX];
 };
 
@@ -27,6 +39,7 @@ struct cursor {
     struct error *error;
 };
 
+/* Moves past a part, and returns where it starts. */
 static uint64_t advance(struct cursor *cursor, uint64_t size)
 {
     uint64_t offset = cursor->offset;
@@ -36,152 +49,264 @@ static uint64_t advance(struct cursor *cursor, uint64_t size)
 
 static bool put(struct cursor *cursor, const void *bytes, uint64_t size)
 {
-    return disk_write(cursor->fd, bytes, size, advance(cursor, size), cursor->error);
+    uint64_t offset = advance(cursor, size);
+    return disk_write(cursor->fd, bytes, size, offset, cursor->error);
 }
 
 static bool get(struct cursor *cursor, void *bytes, uint64_t size)
 {
-    return pread_exactly(cursor->fd, bytes, size, advance(cursor, size)) ||
-           fail_errno(cursor->error, "cannot read the checkpoint");
+    uint64_t offset = advance(cursor, size);
+    if (!pread_exactly(cursor->fd, bytes, size, offset))
+        return fail_errno(cursor->error, "cannot read the checkpoint");
+    return true;
 }
 
+/* The device's file if its content belongs in a checkpoint, or else -1. */
 static int spill_fd(const struct virtio *device)
 {
-    return strcmp(device->role, MACHINE_ROLE_SPILL) == 0 ? disk_writable_file(device)->fd : -1;
-}
-
-static bool copy_spills(const struct bus *bus, const struct header *header, struct cursor *cursor,
-                        bool saving)
-{
-    char bytes[COPY_SIZE];
-    for (size_t i = 0; i < bus->device_count; i++) {
-        int fd = spill_fd(bus->devices[i]);
-        for (uint64_t at = 0, size; at < header->spill_sizes[i]; at += size) {
-            size = MIN(header->spill_sizes[i] - at, sizeof bytes);
-            if (saving
-                    ? !disk_read(fd, bytes, size, at, cursor->error) || !put(cursor, bytes, size)
-                    : !get(cursor, bytes, size) || !disk_write(fd, bytes, size, at, cursor->error))
-                return false;
-        }
-    }
-    return true;
+    if (strcmp(device->role, MACHINE_ROLE_SPILL) != 0)
+        return -1;
+    return disk_writable_file(device)->fd;
 }
 
 static uint64_t ram_in_use(const struct machine *machine)
 {
-    static const uint8_t zeros[RAM_PAGE];
+    /* The CPU, the devices or a checkpoint may each have reached furthest. */
     uint64_t size = MAX(machine->vm.attached, machine->written.end * RAM_PAGE);
     size = MAX(size, machine->origin_size);
-    while (size > RAM_PAGE && !memcmp(machine->bus.ram.host + size - RAM_PAGE, zeros, RAM_PAGE))
+
+    static const uint8_t zeros[RAM_PAGE];
+    const uint8_t *ram = machine->bus.ram.host;
+    while (size > RAM_PAGE && memcmp(ram + size - RAM_PAGE, zeros, RAM_PAGE) == 0)
         size -= RAM_PAGE;
     return size;
 }
 
-bool saved_write(struct machine *machine, int fd, const struct buffer output[2],
-                 struct error *error)
+static struct header describe(const struct machine *machine, const struct buffer *output)
 {
     const struct bus *bus = &machine->bus;
-    struct snapshot *snapshot = snapshot_take(machine, error);
     struct header header = {
         .memory = bus->ram.size,
         .attached = machine->vm.attached,
         .device_count = bus->device_count,
         .resume_page = machine->tree.resume_page,
-        .uptime_ns = bus_uptime(&machine->bus),
-        .output_sizes = {output ? output[0].size : 0, output ? output[1].size : 0},
+        .uptime_ns = bus_uptime(bus),
         .ram_size = ram_in_use(machine),
     };
+    for (size_t i = 0; output && i < OUTPUTS; i++)
+        header.output_sizes[i] = output[i].size;
     for (size_t i = 0; i < bus->device_count; i++)
         header.spill_sizes[i] = (uint64_t)file_status(spill_fd(bus->devices[i])).st_size;
-
-    struct cursor cursor = {fd, MONITOR_FILE_OFFSET, error};
-    bool written = snapshot && put(&cursor, &header, sizeof header) &&
-                   put(&cursor, snapshot, snapshot_size(machine));
-    for (size_t i = 0; written && output && i < 2; i++)
-        written = put(&cursor, output[i].data, output[i].size);
-    free(snapshot);
-    return written && put(&cursor, bus->ram.host, header.ram_size) &&
-           copy_spills(bus, &header, &cursor, true);
+    return header;
 }
 
-static bool check(struct machine *machine, const struct header *header, bool has_output,
-                  struct error *error)
+static bool put_spill(struct cursor *cursor, int spill, uint64_t size)
+{
+    char bytes[COPY_SIZE];
+    for (uint64_t at = 0; at < size; at += sizeof bytes) {
+        uint64_t part = MIN(size - at, sizeof bytes);
+        if (!disk_read(spill, bytes, part, at, cursor->error))
+            return false;
+        if (!put(cursor, bytes, part))
+            return false;
+    }
+    return true;
+}
+
+static bool put_parts(struct cursor *cursor, const struct machine *machine,
+                      const struct snapshot *snapshot, const struct buffer *output)
+{
+    const struct bus *bus = &machine->bus;
+    struct header header = describe(machine, output);
+    if (!put(cursor, &header, sizeof header))
+        return false;
+    if (!put(cursor, snapshot, snapshot_size(machine)))
+        return false;
+
+    for (size_t i = 0; output && i < OUTPUTS; i++)
+        if (!put(cursor, output[i].data, output[i].size))
+            return false;
+
+    if (!put(cursor, bus->ram.host, header.ram_size))
+        return false;
+
+    for (size_t i = 0; i < bus->device_count; i++)
+        if (!put_spill(cursor, spill_fd(bus->devices[i]), header.spill_sizes[i]))
+            return false;
+    return true;
+}
+
+bool saved_write(struct machine *machine, int fd, const struct buffer output[2],
+                 struct error *error)
+{
+    struct snapshot *snapshot = snapshot_take(machine, error);
+    if (!snapshot)
+        return false;
+
+    struct cursor cursor = {.fd = fd, .offset = MONITOR_FILE_OFFSET, .error = error};
+    bool written = put_parts(&cursor, machine, snapshot, output);
+    free(snapshot);
+    return written;
+}
+
+static bool sizes_are_valid(const struct header *header, const struct bus *bus, bool is_warm)
+{
+    if (header->memory < MONITOR_MEMORY_MIN || header->memory % RAM_PAGE != 0)
+        return false;
+    if (header->ram_size > header->memory || header->ram_size % RAM_PAGE != 0)
+        return false;
+
+    uint64_t output_max = is_warm ? CONSOLE_TRANSCRIPT_MAX : 0;
+    for (size_t i = 0; i < OUTPUTS; i++)
+        if (header->output_sizes[i] > output_max)
+            return false;
+
+    if (header->device_count != bus->device_count)
+        return false;
+    for (size_t i = 0; i < bus->device_count; i++) {
+        uint64_t spill_max = spill_fd(bus->devices[i]) < 0 ? 0 : bus->devices[i]->size;
+        if (header->spill_sizes[i] > spill_max)
+            return false;
+    }
+    return true;
+}
+
+/* Also gives the machine what the header says of it. The guest keeps the RAM that it booted with.
+ */
+static bool check_header(struct machine *machine, const struct header *header, bool is_warm,
+                         struct error *error)
 {
     struct bus *bus = &machine->bus;
     if (header->memory > bus->ram.size)
         return fail(error, "the checkpoint needs a memory limit of %llu MiB", header->memory / MIB);
+
     bus->ram.size = header->memory;
     machine->tree.resume_page = header->resume_page;
-    uint64_t output_max = has_output ? CONSOLE_TRANSCRIPT_MAX : 0;
-    bool valid = header->memory >= MONITOR_MEMORY_MIN && header->memory % RAM_PAGE == 0 &&
-                 header->ram_size <= header->memory && header->ram_size % RAM_PAGE == 0 &&
-                 header->device_count == bus->device_count && machine_resume_page(machine) &&
-                 header->output_sizes[0] <= output_max && header->output_sizes[1] <= output_max;
-    for (size_t i = 0; i < bus->device_count; i++)
-        valid &=
-            header->spill_sizes[i] <= (spill_fd(bus->devices[i]) < 0 ? 0 : bus->devices[i]->size);
-    return valid || fail(error, "the checkpoint is malformed, or its devices are not this task's");
+    bus_set_uptime(bus, header->uptime_ns);
+
+    if (!sizes_are_valid(header, bus, is_warm) || !machine_resume_page(machine))
+        return fail(error, "the checkpoint is malformed, or its devices are not this task's");
+    return true;
 }
 
-/*
- * Under shadow paging a page of a file costs an exit when it is first touched, while private memory
- * is mapped in runs. So a small warm start is quicker copied, and shared only once it idles.
- */
-static bool load_ram(struct machine *machine, const struct header *header, bool is_warm,
-                     struct cursor *cursor)
+static bool get_output(struct cursor *cursor, const struct header *header, struct buffer *output)
 {
-    struct ram *ram = &machine->bus.ram;
-    uint64_t size = header->ram_size, offset = advance(cursor, size);
+    for (size_t i = 0; output && i < OUTPUTS; i++) {
+        size_t size = header->output_sizes[i];
+        if (!get(cursor, buffer_reserve(&output[i], size), size))
+            return false;
+        buffer_commit(&output[i], size);
+    }
+    return true;
+}
+
+/* Fills the start of RAM from the file. A failure leaves its cause in errno. */
+static bool fill_ram(struct machine *machine, int fd, uint64_t offset, uint64_t size, bool is_warm)
+{
+    /* One view stays as the file is, for rollbacks. The other becomes the guest's. */
+    machine->origin = vm_map_private(fd, offset, size);
+    machine->origin_size = size;
+    uint8_t *view = vm_map_private(fd, offset, size);
+    if (machine->origin == MAP_FAILED || view == MAP_FAILED)
+        return false;
+
+    /*
+     * Under shadow paging a page of a file costs an exit when it is first touched, while private
+     * memory is mapped in runs. So a small warm start is quicker copied, and shared once it idles.
+     */
+    uint8_t *ram = machine->bus.ram.host;
+    if (is_warm && size <= COPIED_RAM_MAX) {
+        machine->shareable = view;
+        return pread_exactly(fd, ram, size, offset);
+    }
+    return mremap(view, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, ram) == ram;
+}
+
+static bool get_ram(struct cursor *cursor, struct machine *machine, const struct header *header,
+                    bool is_warm)
+{
+    /* To touch a mapped page past the end of the file would kill the monitor. */
+    uint64_t offset = advance(cursor, header->ram_size);
     if (cursor->offset > (uint64_t)file_status(cursor->fd).st_size)
         return fail(cursor->error, "the checkpoint is cut short");
-    uint8_t *view = vm_map_private(cursor->fd, offset, size);
-    machine->origin = vm_map_private(cursor->fd, offset, size);
-    machine->origin_size = size;
-    machine->shareable = is_warm && size <= COPIED_RAM_MAX ? view : NULL;
-    if (machine->origin == MAP_FAILED || view == MAP_FAILED ||
-        !(machine->shareable
-              ? pread_exactly(cursor->fd, ram->host, size, offset)
-              : mremap(view, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, ram->host) == ram->host))
+
+    if (!fill_ram(machine, cursor->fd, offset, header->ram_size, is_warm))
         return fail_errno(cursor->error, "cannot load the checkpoint's memory");
-    return vm_attach_ram(&machine->vm, ram, MAX(header->attached, 1), cursor->error);
+
+    uint64_t attached = MAX(header->attached, MACHINE_RAM_EAGER);
+    return vm_attach_ram(&machine->vm, &machine->bus.ram, attached, cursor->error);
 }
 
+static bool get_spill(struct cursor *cursor, int spill, uint64_t size)
+{
+    char bytes[COPY_SIZE];
+    for (uint64_t at = 0; at < size; at += sizeof bytes) {
+        uint64_t part = MIN(size - at, sizeof bytes);
+        if (!get(cursor, bytes, part))
+            return false;
+        if (!disk_write(spill, bytes, part, at, cursor->error))
+            return false;
+    }
+    return true;
+}
+
+/* All that follows the header. `snapshot` is room for it. */
+static bool get_parts(struct cursor *cursor, struct machine *machine, const struct header *header,
+                      struct snapshot *snapshot, struct buffer *output)
+{
+    if (!get(cursor, snapshot, snapshot_size(machine)))
+        return false;
+    if (!get_output(cursor, header, output))
+        return false;
+    if (!get_ram(cursor, machine, header, output != NULL))
+        return false;
+
+    const struct bus *bus = &machine->bus;
+    for (size_t i = 0; i < bus->device_count; i++)
+        if (!get_spill(cursor, spill_fd(bus->devices[i]), header->spill_sizes[i]))
+            return false;
+
+    return snapshot_restore(machine, snapshot, cursor->error);
+}
+
+/* Tells the guest how this task differs from the one that was saved. */
 static void tell_differences(struct machine *machine, const struct monitor_checkpoints *checkpoints)
 {
     const struct bus *bus = &machine->bus;
     struct machine_resume *page = machine_resume_page(machine);
-    uint64_t grants = checkpoints->other_content;
+
+    /* The devices of one file grant are neighbours, and have its path. Later devices have none. */
+    uint64_t changed_grants = checkpoints->other_content;
     for (size_t i = DEVICE_FIRST_GRANT; i < bus->device_count && bus->devices[i]->path; i++) {
         if (i > DEVICE_FIRST_GRANT && strcmp(bus->devices[i]->path, bus->devices[i - 1]->path) != 0)
-            grants >>= 1;
-        page->devices[i].other_content |= grants & 1;
+            changed_grants >>= 1;
+        page->devices[i].other_content |= changed_grants & 1;
     }
-    if (checkpoints->other_ca && strlen(machine->tree.ca) < sizeof page->ca)
-        memcpy(page->ca, machine->tree.ca, strlen(machine->tree.ca) + 1);
+
+    size_t ca_size = strlen(machine->tree.ca) + 1;
+    if (checkpoints->other_ca && ca_size <= sizeof page->ca)
+        memcpy(page->ca, machine->tree.ca, ca_size);
 }
 
 bool saved_load(struct machine *machine, const struct monitor_checkpoints *checkpoints,
                 struct buffer output[2], struct error *error)
 {
-    struct cursor cursor = {checkpoints->file, MONITOR_FILE_OFFSET, error};
-    struct header header;
+    /* Where the rings are put does not matter: the snapshot has their real places. */
     machine_hand_over(machine, MACHINE_RAM_BASE);
-    if (!get(&cursor, &header, sizeof header) || !check(machine, &header, output != NULL, error))
+
+    struct cursor cursor = {.fd = checkpoints->file, .offset = MONITOR_FILE_OFFSET, .error = error};
+    struct header header;
+    if (!get(&cursor, &header, sizeof header))
         return false;
-    bus_set_uptime(&machine->bus, header.uptime_ns);
+    if (!check_header(machine, &header, output != NULL, error))
+        return false;
 
     struct snapshot *snapshot = xcalloc(1, snapshot_size(machine));
-    bool loaded = get(&cursor, snapshot, snapshot_size(machine));
-    for (size_t i = 0; loaded && output && i < 2; i++) {
-        size_t size = header.output_sizes[i];
-        loaded = get(&cursor, buffer_reserve(&output[i], size), size);
-        buffer_commit(&output[i], size);
-    }
-    loaded = loaded && load_ram(machine, &header, output != NULL, &cursor) &&
-             copy_spills(&machine->bus, &header, &cursor, false) &&
-             snapshot_restore(machine, snapshot, error);
+    bool loaded = get_parts(&cursor, machine, &header, snapshot, output);
     free(snapshot);
-    if (loaded)
-        tell_differences(machine, checkpoints);
-    return loaded;
+    if (!loaded)
+        return false;
+
+    tell_differences(machine, checkpoints);
+    return true;
 }

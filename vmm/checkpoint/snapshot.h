@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "vmm/cpu.h"
 #include "vmm/machine.h"
-#include "vmm/x86_64/cpu_state.h"
 
 struct device_snapshot {
     struct virtio_registers registers;

@@ -1,3 +1,8 @@
+/*
+ * A stepped guest runs only when the launcher says so, and is paused in between. While it is paused
+ * its state can be kept, rolled back or saved. An ending of the guest's own making only pauses it,
+ * since the launcher may yet undo that ending.
+ */
 #include "vmm/checkpoint/stepping.h"
 
 #include <stdio.h>
@@ -6,6 +11,7 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "vmm/checkpoint/saved.h"
+#include "vmm/run.h"
 
 #define SETTLE_NS (50 * NS_PER_MS)
 
@@ -17,36 +23,49 @@ bool stepping_begin(struct stepping *stepping, struct machine *machine, struct e
 }
 
 /* A limit or a failure of the host's is the end of the task, and no rollback undoes it. */
-static bool is_over(const struct outcome *outcome)
+static bool is_over(const struct machine *machine)
 {
-    return outcome->kind > OUTCOME_CRASHED;
+    return machine->bus.outcome.kind > OUTCOME_CRASHED;
 }
 
-static void report(uint32_t type, const struct stepping *stepping, const struct machine *machine,
-                   const char *failure)
+/* `refusal` is NULL if all went well. A task that is over is reported by MESSAGE_ENDED alone. */
+static void report(enum monitor_report type, const struct history *history, const char *refusal)
 {
+    if (is_over(history->machine))
+        return;
+
     struct monitor_answer answer = {
-        .done = !failure,
-        .changed_bytes = stepping->history.changed_pages * RAM_PAGE,
-        .outcome = machine->bus.outcome,
+        .done = refusal == NULL,
+        .changed_bytes = history->changed_pages * RAM_PAGE,
+        .outcome = history->machine->bus.outcome,
     };
-    snprintf(answer.reason, sizeof answer.reason, "%.*s", (int)sizeof answer.reason - 1,
-             failure ?: "");
-    if (!is_over(&answer.outcome))
-        channel_send(FD_CHANNEL, type, &answer, sizeof answer);
+    if (refusal)
+        snprintf(answer.reason, sizeof answer.reason, "%.*s", (int)sizeof answer.reason - 1,
+                 refusal);
+    channel_send(FD_CHANNEL, type, &answer, sizeof answer);
+}
+
+static bool is_time_to_pause(const struct stepping *stepping, struct machine *machine)
+{
+    if (stepping->state == STEPPING_PAUSED)
+        return false;
+    if (stepping->state == STEPPING_RUNS_UNTIL_IDLE && machine_is_idle(machine))
+        return true;
+    return !machine_is_running(machine);
 }
 
 bool stepping_is_paused(struct stepping *stepping, struct machine *machine)
 {
-    if (stepping->state == STEPPING_OFF || is_over(&machine->bus.outcome))
+    if (stepping->state == STEPPING_OFF || is_over(machine))
         return false;
-    if (stepping->state != STEPPING_PAUSED &&
-        ((stepping->state == STEPPING_RUNS_UNTIL_IDLE && machine_is_idle(machine)) ||
-         !machine_is_running(machine))) {
+
+    if (is_time_to_pause(stepping, machine)) {
         stepping->state = STEPPING_PAUSED;
-        report(MESSAGE_PAUSED, stepping, machine, NULL);
+        report(MESSAGE_PAUSED, &stepping->history, NULL);
     }
-    return stepping->state == STEPPING_PAUSED && !is_over(&machine->bus.outcome);
+
+    /* To see whether it is idle the devices were served, which may have reached a limit. */
+    return stepping->state == STEPPING_PAUSED && !is_over(machine);
 }
 
 /*
@@ -58,68 +77,112 @@ static void settle(struct machine *machine)
     struct timer *timer = &machine->bus.timer;
     if (timer->waiting)
         return;
+
+    /* An interrupt has the kernel write to the timer. */
     timer->pending = true;
     timer->written = false;
-    uint64_t before = machine->turn_deadline, deadline = clock_ns(CLOCK_MONOTONIC) + SETTLE_NS;
+
+    uint64_t usual_deadline = machine->turn_deadline;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + SETTLE_NS;
     machine->turn_deadline = deadline;
-    while (machine_is_running(machine) && !timer->written && clock_ns(CLOCK_MONOTONIC) < deadline &&
-           !machine_turn(machine))
-        continue;
-    machine->turn_deadline = before;
+    while (machine_is_running(machine) && !timer->written && clock_ns(CLOCK_MONOTONIC) < deadline) {
+        bool request_waits = machine_turn(machine);
+        if (request_waits)
+            break;
+    }
+    machine->turn_deadline = usual_deadline;
 }
 
-static void let_run(struct stepping *stepping, struct machine *machine, uint64_t question)
+static void let_run(struct stepping *stepping, struct machine *machine, enum stepping_state state)
 {
-    struct bus *bus = &machine->bus;
-    stepping->state = question == MONITOR_FINISH ? STEPPING_OFF
-                      : question == MONITOR_RUN  ? STEPPING_RUNS
-                                                 : STEPPING_RUNS_UNTIL_IDLE;
-    if (question == MONITOR_FINISH) {
-        bus->stops_early = false;
-        if (bus->powers_off_soon && bus->outcome.kind < OUTCOME_CRASHED)
-            bus->outcome.kind = OUTCOME_RUNNING;
-    }
+    stepping->state = state;
     snapshot_announce(machine);
 }
 
-/* Returns false if the guest cannot go on. A refusal is only an answer. */
-static bool pause_and_do(struct stepping *stepping, struct machine *machine,
-                         const struct question_message *asked, int fd, struct error *error)
+/* From now on an ending is final. A guest that has only announced its end goes on to its exports.
+ */
+static void let_finish(struct stepping *stepping, struct machine *machine)
 {
-    struct history *history = &stepping->history;
+    struct bus *bus = &machine->bus;
+    bus->stops_early = false;
+    if (bus->powers_off_soon && bus->outcome.kind < OUTCOME_CRASHED)
+        bus->outcome.kind = OUTCOME_RUNNING;
+
+    let_run(stepping, machine, STEPPING_OFF);
+}
+
+/* Each of these three answers the launcher, or else ends the task. A refusal is only an answer. */
+
+static void keep(struct history *history, uint64_t number)
+{
+    struct machine *machine = history->machine;
+    struct error error;
+    if (!machine_is_running(machine))
+        report(MESSAGE_ANSWER, history, "the program has ended");
+    else if (history_keep(history, number, &error))
+        report(MESSAGE_ANSWER, history, NULL);
+    else
+        outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "%s", error.text);
+}
+
+static void roll_back(struct history *history, uint64_t number)
+{
+    struct kept_step *step = history_find(history, number);
+    struct error error;
+    if (!step)
+        report(MESSAGE_ANSWER, history, "that step is not kept");
+    else if (history_roll_back(history, step, &error))
+        report(MESSAGE_ANSWER, history, NULL);
+    else
+        outcome_explain(&history->machine->bus.outcome, OUTCOME_FAILED, "%s", error.text);
+}
+
+static void save(struct history *history, int fd)
+{
+    struct error error;
+    if (!machine_is_running(history->machine))
+        report(MESSAGE_ANSWER, history, "the program has ended");
+    else if (saved_write(history->machine, fd, NULL, &error))
+        report(MESSAGE_ANSWER, history, NULL);
+    else
+        report(MESSAGE_ANSWER, history, error.text);
+}
+
+static void pause_and_answer(struct stepping *stepping, struct machine *machine,
+                             const struct question_message *asked, int fd)
+{
     if (stepping->state != STEPPING_PAUSED)
         settle(machine);
     stepping->state = STEPPING_PAUSED;
-    if (is_over(&machine->bus.outcome))
-        return true;
+    if (is_over(machine))
+        return;
 
-    const char *refusal = NULL;
+    struct history *history = &stepping->history;
     history->changed_pages = 0;
-    if (asked->question == MONITOR_ROLL_BACK) {
-        struct kept_step *step = history_find(history, asked->step);
-        if (!step)
-            refusal = "that step is not kept";
-        else if (!history_roll_back(history, step, error))
-            return false;
-    } else if (!machine_is_running(machine)) {
-        refusal = "the program has ended";
-    } else if (asked->question == MONITOR_SAVE) {
-        refusal = saved_write(machine, fd, NULL, error) ? NULL : error->text;
-    } else if (!history_keep(history, asked->step, error)) {
-        return false;
-    }
-    report(MESSAGE_ANSWER, stepping, machine, refusal);
-    return true;
+    if (asked->question == MONITOR_ROLL_BACK)
+        roll_back(history, asked->step);
+    else if (asked->question == MONITOR_SAVE)
+        save(history, fd);
+    else
+        keep(history, asked->step);
 }
 
 void stepping_answer(struct stepping *stepping, struct machine *machine,
                      const struct question_message *asked, int fd)
 {
-    struct error error;
-    if (asked->question <= MONITOR_FINISH)
-        let_run(stepping, machine, asked->question);
-    else if (!pause_and_do(stepping, machine, asked, fd, &error))
-        outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "%s", error.text);
-    if (fd >= 0)
-        close(fd);
+    switch (asked->question) {
+    case MONITOR_RUN:
+        let_run(stepping, machine, STEPPING_RUNS);
+        break;
+    case MONITOR_RUN_UNTIL_IDLE:
+        let_run(stepping, machine, STEPPING_RUNS_UNTIL_IDLE);
+        break;
+    case MONITOR_FINISH:
+        let_finish(stepping, machine);
+        break;
+    default:
+        pause_and_answer(stepping, machine, asked, fd);
+        break;
+    }
+    close_fd(&fd);
 }

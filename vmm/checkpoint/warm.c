@@ -5,63 +5,97 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "vmm/protocol.h"
+#include "vmm/run.h"
 
 /* A guest that asks for input but never sleeps gets it after this long. */
 #define PATIENCE_NS NS_PER_SECOND
 
-static void set_making(struct warm *warm, struct machine *machine, bool making)
+/* This is what keeps a task's data out of a warm start: none of it can reach the guest. */
+static void hold_task_data(struct bus *bus, bool hold)
 {
-    struct bus *bus = &machine->bus;
-    warm->making = making;
-    virtio_hold(bus->devices[DEVICE_STDIO], VIRTIO_RECEIVE, HELD_FOR_WARM_START, making);
+    virtio_hold(bus->devices[DEVICE_STDIO], VIRTIO_RECEIVE, HELD_FOR_WARM_START, hold);
     for (size_t i = DEVICE_FIRST_GRANT; i < bus->device_count; i++)
         for (unsigned queue = 0; queue < VIRTIO_QUEUES_MAX; queue++)
-            virtio_hold(bus->devices[i], queue, HELD_FOR_WARM_START, making);
-    for (size_t i = 0; i < ARRAY_COUNT(warm->output); i++)
-        console_record(bus->devices[DEVICE_STDIO + i], making ? &warm->output[i] : NULL);
-    machine->turn_deadline = TIMER_NEVER;
+            virtio_hold(bus->devices[i], queue, HELD_FOR_WARM_START, hold);
 }
 
 bool warm_boot(struct warm *warm, struct machine *machine, int file, struct error *error)
 {
+    struct bus *bus = &machine->bus;
     warm->file = file;
-    set_making(warm, machine, true);
+    warm->making = true;
+    hold_task_data(bus, true);
+    console_record(bus->devices[DEVICE_STDIO], &warm->output[0]);
+    console_record(bus->devices[DEVICE_STDERR], &warm->output[1]);
+
     if (!machine_boot(machine, error))
         return false;
     machine_resume_page(machine)->news = RESUME_MAKING_WARM;
     return true;
 }
 
+/* Whether the guest can get no further without its task. */
 static bool is_due(struct machine *machine)
 {
     const struct bus *bus = &machine->bus;
     for (size_t i = DEVICE_FIRST_GRANT; i < bus->device_count; i++)
         if (bus->devices[i]->notified)
             return true;
+
     if (!machine_wants_input(machine))
         return false;
+
+    /* The patience counts from the first time that we get here. */
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     machine->turn_deadline = MIN(machine->turn_deadline, now + PATIENCE_NS);
-    return now >= machine->turn_deadline || machine_is_idle(machine);
+    if (now >= machine->turn_deadline)
+        return true;
+    return machine_is_idle(machine);
+}
+
+/* The task does not need the file, so a failure to write it is only mentioned. */
+static void save(const struct warm *warm, struct machine *machine)
+{
+    if (MAX(warm->output[0].size, warm->output[1].size) > CONSOLE_TRANSCRIPT_MAX) {
+        say("no warm start is kept: the program wrote over %llu KiB before it read anything",
+            CONSOLE_TRANSCRIPT_MAX / KIB);
+        return;
+    }
+
+    struct error error;
+    if (!saved_write(machine, warm->file, warm->output, &error)) {
+        say("no warm start is kept: %s", error.text);
+        return;
+    }
+    channel_send(FD_CHANNEL, MESSAGE_SAVED, NULL, 0);
+}
+
+/* Lets the guest have its task, and go on just as one that was started from the file will. */
+static void stop_making(struct warm *warm, struct machine *machine)
+{
+    struct bus *bus = &machine->bus;
+    warm->making = false;
+    console_record(bus->devices[DEVICE_STDIO], NULL);
+    console_record(bus->devices[DEVICE_STDERR], NULL);
+    hold_task_data(bus, false);
+
+    machine->turn_deadline = TIMER_NEVER;
+    machine->news = RESUME_RESTORED;
+    snapshot_announce(machine);
 }
 
 void warm_watch(struct warm *warm, struct machine *machine)
 {
-    if (!machine_is_running(machine) || !is_due(machine))
+    if (!machine_is_running(machine))
         return;
-    /* The task does not need the file, so a failure to write it is only mentioned. */
-    struct error error;
-    if (MAX(warm->output[0].size, warm->output[1].size) > CONSOLE_TRANSCRIPT_MAX)
-        say("no warm start is kept: the program wrote over %llu KiB before it read anything",
-            CONSOLE_TRANSCRIPT_MAX / KIB);
-    else if (!saved_write(machine, warm->file, warm->output, &error))
-        say("no warm start is kept: %s", error.text);
-    else
-        channel_send(FD_CHANNEL, MESSAGE_SAVED, NULL, 0);
-    close(warm->file);
-    set_making(warm, machine, false);
-    machine->news = RESUME_RESTORED;
-    snapshot_announce(machine);
+    if (!is_due(machine))
+        return;
+
+    save(warm, machine);
+
+    /* The file is closed before the first byte of the task's data can arrive. */
+    close_fd(&warm->file);
+    stop_making(warm, machine);
 }
 
 bool warm_start(struct warm *warm, struct machine *machine,
@@ -70,7 +104,8 @@ bool warm_start(struct warm *warm, struct machine *machine,
     if (!saved_load(machine, checkpoints, warm->output, error))
         return false;
     machine->news = RESUME_RESTORED; /* the link was never used, so it has nothing to reset */
-    for (size_t i = 0; i < ARRAY_COUNT(warm->output); i++)
-        console_repeat(machine->bus.devices[DEVICE_STDIO + i], &warm->output[i]);
+
+    console_repeat(machine->bus.devices[DEVICE_STDIO], &warm->output[0]);
+    console_repeat(machine->bus.devices[DEVICE_STDERR], &warm->output[1]);
     return true;
 }

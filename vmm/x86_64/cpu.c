@@ -1,9 +1,8 @@
-#include "vmm/x86_64/cpu.h"
-
 #include <asm/processor-flags.h>
 #include <sys/ioctl.h>
 
 #include "vmm/backend.h"
+#include "vmm/cpu.h"
 #include "vmm/x86_64/registers.h"
 
 #define XCR0_WANTED 0xe7 /* x87, SSE, AVX, and the three parts of AVX-512 */

@@ -1,3 +1,9 @@
+/*
+ * Each fiber has a stack of its own and one watch in the process's loop. To wait, it describes in
+ * that watch what it waits for, and switches to the scheduler, which is the code that turns the
+ * loop. When the watch is ready, its callback switches back. To wake a fiber is only to give its
+ * watch a deadline that has passed, so one fiber never runs inside another.
+ */
 #include "net/fiber.h"
 
 #include <errno.h>
@@ -11,9 +17,13 @@
 #define GUARD_SIZE (64 * KIB)
 #define AT_ONCE    1 /* a deadline that has always passed */
 
-/* A process has one thread, and so one scheduler. Fibers that have ended are kept as spares. */
+/* A process has one thread, and so one scheduler. */
 static struct loop loop;
-static struct fiber scheduler, *running = &scheduler, *spare;
+static struct fiber scheduler;
+static struct fiber *running = &scheduler;
+
+/* Fibers that have ended. They are never freed, so a late wake of one touches valid memory. */
+static struct fiber *spares;
 
 struct loop *fiber_loop(void)
 {
@@ -34,44 +44,84 @@ static void resume(void *fiber)
 
 static void suspend(int fd, short events, uint64_t deadline)
 {
-    running->watch = (struct watch){fd, events, deadline, resume, running, 0};
+    running->watch = (struct watch){
+        .fd = fd,
+        .events = events,
+        .deadline = deadline,
+        .ready = resume,
+        .context = running,
+    };
     swapcontext(&running->context, &scheduler.context);
 }
 
-static void live(fiber_main *run, void *argument, struct fiber **handle, struct fiber *starter)
+/* The bottom of every fiber's stack. It returns to the scheduler. */
+static void live(void)
 {
-    run(argument);
-    if (handle) {
-        *handle = NULL;
-        fiber_wake(starter);
+    struct fiber *self = running;
+
+    self->run(self->argument);
+
+    if (self->handle) {
+        *self->handle = NULL;
+        fiber_wake(self->starter);
     }
-    loop_remove(&loop, &running->watch);
-    running->next_spare = spare;
-    spare = running;
+
+    loop_remove(&loop, &self->watch);
+    self->next_spare = spares;
+    spares = self;
 }
 
+/* Below the stack lie pages that cannot be touched, so that an overflow is a crash. */
 static char *map_stack(void)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK;
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK;
+
     char *guard = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE, flags, -1, 0);
-    if (guard == MAP_FAILED || mmap(guard + GUARD_SIZE, STACK_SIZE, PROT_READ | PROT_WRITE,
-                                    flags | MAP_FIXED, -1, 0) == MAP_FAILED)
+    if (guard == MAP_FAILED)
         service_fail("out of memory");
-    return guard + GUARD_SIZE;
+
+    char *stack = guard + GUARD_SIZE;
+    if (mmap(stack, STACK_SIZE, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0) == MAP_FAILED)
+        service_fail("out of memory");
+    return stack;
+}
+
+/* Returns a fiber that has a stack, and is otherwise all zeros. */
+static struct fiber *take_fiber(void)
+{
+    struct fiber *fiber = spares;
+
+    if (fiber) {
+        spares = fiber->next_spare;
+        *fiber = (struct fiber){.stack = fiber->stack};
+    } else {
+        fiber = xcalloc(1, sizeof *fiber);
+        fiber->stack = map_stack();
+    }
+    return fiber;
+}
+
+static void prepare_context(struct fiber *fiber)
+{
+    getcontext(&fiber->context);
+    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_SIZE};
+    fiber->context.uc_link = &scheduler.context;
+    makecontext(&fiber->context, live, 0);
 }
 
 struct fiber *fiber_start(fiber_main *run, void *argument, struct fiber **handle)
 {
-    struct fiber *fiber = spare ?: xcalloc(1, sizeof *fiber);
-    spare = fiber->next_spare;
-    *fiber = (struct fiber){.stack = fiber->stack ?: map_stack()};
-    getcontext(&fiber->context);
-    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_SIZE};
-    fiber->context.uc_link = &scheduler.context;
-    /* glibc passes whole pointers here. */
-    makecontext(&fiber->context, (void (*)(void))live, 4, run, argument, handle, running);
+    struct fiber *fiber = take_fiber();
+
+    fiber->run = run;
+    fiber->argument = argument;
+    fiber->handle = handle;
+    fiber->starter = running;
+    prepare_context(fiber);
+
     loop_watch(&loop, &fiber->watch, -1, 0, resume, fiber);
-    fiber->watch.deadline = AT_ONCE;
+    fiber_wake(fiber);
+
     if (handle)
         *handle = fiber;
     return fiber;
@@ -79,22 +129,35 @@ struct fiber *fiber_start(fiber_main *run, void *argument, struct fiber **handle
 
 void fiber_start_after(uint64_t ms, fiber_main *run, void *argument)
 {
-    fiber_start(run, argument, NULL)->watch.deadline = loop_now() + ms * NS_PER_MS;
+    struct fiber *fiber = fiber_start(run, argument, NULL);
+
+    fiber->watch.deadline = loop_now() + ms * NS_PER_MS;
 }
 
 void fiber_stop(struct fiber **handle)
 {
-    for (fiber_cancel(*handle); *handle;)
+    fiber_cancel(*handle);
+    while (*handle)
         fiber_park(-1, 0);
 }
 
 bool fiber_wait(int fd, short events)
 {
     bool late = running->deadline && running->deadline <= loop_now();
+
+    /* A deadline that passes during this wait fails the next one, after one more try. */
     if (!running->cancelled && !late)
         suspend(fd, events, running->deadline);
-    errno = running->cancelled ? ECANCELED : ETIMEDOUT;
-    return !running->cancelled && !late;
+
+    if (running->cancelled) {
+        errno = ECANCELED;
+        return false;
+    }
+    if (late) {
+        errno = ETIMEDOUT;
+        return false;
+    }
+    return true;
 }
 
 void fiber_park(int fd, short events)
@@ -104,7 +167,8 @@ void fiber_park(int fd, short events)
 
 void fiber_yield(void)
 {
-    suspend(-1, 0, loop_now()); /* which is later than this turn's clock */
+    /* The loop read the clock before this turn began, so this deadline waits for the next. */
+    suspend(-1, 0, loop_now());
 }
 
 void fiber_set_timeout(struct fiber *fiber, uint64_t ms)
@@ -115,6 +179,7 @@ void fiber_set_timeout(struct fiber *fiber, uint64_t ms)
 uint64_t fiber_hurry(uint64_t ms)
 {
     uint64_t before = running->deadline;
+
     running->deadline = MIN(before, loop_now() + ms * NS_PER_MS);
     return before;
 }
@@ -127,12 +192,17 @@ void fiber_wake(struct fiber *fiber)
 
 void fiber_cancel(struct fiber *fiber)
 {
-    if (fiber)
-        fiber->cancelled = true;
+    if (!fiber)
+        return;
+
+    fiber->cancelled = true;
     fiber_wake(fiber);
 }
 
 bool fd_is_ready(int fd, short events)
 {
-    return ppoll(&(struct pollfd){fd, events, 0}, 1, &(struct timespec){0}, NULL) != 0;
+    struct pollfd polled = {.fd = fd, .events = events};
+    const struct timespec no_wait = {0};
+
+    return ppoll(&polled, 1, &no_wait, NULL) != 0;
 }

@@ -16,6 +16,11 @@ struct fiber {
     bool cancelled;
     uint64_t deadline; /* on loop_now's clock, or 0 */
 
+    /* The rest is fiber.c's. */
+    fiber_main *run;
+    void *argument;
+    struct fiber **handle;
+    struct fiber *starter;
     struct watch watch;
     ucontext_t context;
     char *stack;

@@ -15,6 +15,10 @@
  *   → start     version, seed (64 hex digits), hosts: [the host pattern of each network grant].
  *               The CA's key comes from the seed alone, so a task that trusted one gateway trusts
  *               every later one that has the same seed.
+ *               + file, if the task has checkpoints: the address book, NET_BOOK_SIZE bytes that
+ *               both map. It is lines of text and then zeros. Line N, from 0, is the name that has
+ *               the address NET_NAMES_BASE + N, or is empty if that address is retired. The gateway
+ *               only adds lines, and the launcher only copies them to and from checkpoints.
  *   ← ready     ca: the certificate, as PEM
  *
  * Broker
@@ -52,6 +56,8 @@
 
 #include "base/channel.h"
 #include "base/error.h"
+#include "guest/abi/net.h"
+#include "policy/host.h"
 #include "policy/table.h"
 
 #define NET_PROTOCOL_VERSION 1
@@ -62,6 +68,9 @@
 #define NET_FD_LAUNCHER  3
 #define NET_FD_EXCHANGES 4 /* joins the gateway, or `cordon apply`, to the broker */
 #define NET_FD_FRAMES    5 /* the gateway only: joins it to the monitor */
+
+#define NET_BOOK_LINES_MAX (2UL * NET_NAMES_MAX) /* as many may be retired as are in use */
+#define NET_BOOK_SIZE      (NET_BOOK_LINES_MAX * (HOST_MAX + 1))
 
 #define NET_SECRET_MAX    (16 * KIB)
 #define NET_HELD_BODY_MAX (64 * MIB) /* of one request that the broker holds whole */

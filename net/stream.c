@@ -1,3 +1,8 @@
+/*
+ * A stream makes a non-blocking transport, with or without TLS on top, look blocking to a fiber:
+ * whenever a call moves nothing, wait_to_retry finds out why, and waits or records the failure.
+ * The peer is not trusted. No more of its bytes are held than fit `room`.
+ */
 #include "net/stream.h"
 
 #include <openssl/err.h>
@@ -6,12 +11,20 @@
 #include "guest/abi/net.h"
 #include "net/service.h"
 
+#define ROOM_SIZE NET_TCP_MSS
+
+enum direction {
+    READING,
+    WRITING,
+};
+
 void stream_open(struct stream *stream, BIO *transport, int fd)
 {
     if (!transport)
         service_fail("out of memory");
-    char *room = xreallocarray(NULL, 1, NET_TCP_MSS);
-    *stream = (struct stream){transport, fd, .room = room, .unread = {room, 0}};
+
+    char *room = xreallocarray(NULL, 1, ROOM_SIZE);
+    *stream = (struct stream){.transport = transport, .fd = fd, .room = room, .unread = {room, 0}};
 }
 
 void stream_close(struct stream *stream)
@@ -22,6 +35,7 @@ void stream_close(struct stream *stream)
     *stream = (struct stream){0};
 }
 
+/* Records why a call failed. Always false. */
 static bool stop(struct stream *stream, const char *problem, int cause)
 {
     stream->problem = problem;
@@ -29,24 +43,47 @@ static bool stop(struct stream *stream, const char *problem, int cause)
     return false;
 }
 
-/* Follows a call that moved nothing. Returns whether to make it again. */
-static bool retry(struct stream *stream, int result, bool reading)
+/* Says why a call moved nothing, in SSL_get_error's terms even where there is no TLS. */
+static int classify_stall(const struct stream *stream, int result, enum direction direction)
 {
-    int cause = errno, state = result == 0 ? SSL_ERROR_ZERO_RETURN : SSL_ERROR_SYSCALL;
     if (stream->tls)
-        state = SSL_get_error(stream->tls, result);
-    else if (result < 0 && BIO_should_retry(stream->transport))
-        state = reading ? SSL_ERROR_WANT_READ : SSL_ERROR_WANT_WRITE;
+        return SSL_get_error(stream->tls, result);
+    if (result == 0)
+        return SSL_ERROR_ZERO_RETURN;
+    if (!BIO_should_retry(stream->transport))
+        return SSL_ERROR_SYSCALL;
+    return direction == READING ? SSL_ERROR_WANT_READ : SSL_ERROR_WANT_WRITE;
+}
+
+static bool wait_for(struct stream *stream, short events)
+{
+    if (!fiber_wait(stream->fd, events))
+        return stop(stream, "it took too long", errno);
+    return true;
+}
+
+/* Follows a call that moved nothing. Returns whether to make it again. */
+static bool wait_to_retry(struct stream *stream, int result, enum direction direction)
+{
+    int system_error = errno;
+    int stall = classify_stall(stream, result, direction);
+
+    const char *reason = NULL;
+    if (stall == SSL_ERROR_SSL)
+        reason = ERR_reason_error_string(ERR_peek_error());
+    else if (stall == SSL_ERROR_SYSCALL && system_error)
+        reason = strerrordesc_np(system_error);
+
     /* OpenSSL's queue of errors belongs to the thread, so no fiber may leave anything there. */
-    const char *reason = state == SSL_ERROR_SSL ? ERR_reason_error_string(ERR_peek_error()) : NULL;
     ERR_clear_error();
 
-    if (state == SSL_ERROR_WANT_READ || state == SSL_ERROR_WANT_WRITE)
-        return fiber_wait(stream->fd, state == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT) ||
-               stop(stream, "it took too long", errno);
-    stream->ended |= reading && state == SSL_ERROR_ZERO_RETURN;
-    if (state == SSL_ERROR_SYSCALL && cause)
-        reason = strerrordesc_np(cause);
+    if (stall == SSL_ERROR_WANT_READ)
+        return wait_for(stream, POLLIN);
+    if (stall == SSL_ERROR_WANT_WRITE)
+        return wait_for(stream, POLLOUT);
+
+    if (stall == SSL_ERROR_ZERO_RETURN && direction == READING)
+        stream->ended = true;
     return stop(stream, reason ?: "the connection was closed", 0);
 }
 
@@ -56,83 +93,148 @@ bool stream_start_tls(struct stream *stream, SSL *tls)
     if (!tls || !BIO_up_ref(stream->transport))
         return stop(stream, "TLS could not be set up", 0);
     SSL_set_bio(tls, stream->transport, stream->transport);
-    /* Many peers close without notice. HTTP's own framing shows most truncation. */
+
+    /* Many peers close without notice. stream_read_body refuses that where it could hide a cut. */
     SSL_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
     SSL_set_min_proto_version(tls, TLS1_2_VERSION);
     SSL_set_read_ahead(tls, 1);
     SSL_set_default_read_buffer_len(tls, EXCHANGE_PAYLOAD_MAX);
+
     ERR_clear_error();
-    for (int result; (result = SSL_do_handshake(tls)) != 1;)
-        if (!retry(stream, result, true))
+    for (;;) {
+        int result = SSL_do_handshake(tls);
+        if (result == 1)
+            return true;
+        if (!wait_to_retry(stream, result, READING))
             return false;
-    return true;
+    }
 }
 
 void stream_end_tls(struct stream *stream)
 {
-    if (stream->tls && !(SSL_get_shutdown(stream->tls) & SSL_SENT_SHUTDOWN))
-        while (SSL_shutdown(stream->tls) < 0 && retry(stream, -1, false))
-            continue;
+    if (!stream->tls || SSL_get_shutdown(stream->tls) & SSL_SENT_SHUTDOWN)
+        return;
+
+    while (SSL_shutdown(stream->tls) < 0) {
+        if (!wait_to_retry(stream, -1, WRITING))
+            return;
+    }
+}
+
+/* Reads once, after what is unread. Returns as SSL_read does. */
+static int read_some(struct stream *stream)
+{
+    char *free_part = stream->room + stream->unread.size;
+    int size = (int)(ROOM_SIZE - stream->unread.size);
+
+    if (stream->tls)
+        return SSL_read(stream->tls, free_part, size);
+    return BIO_read(stream->transport, free_part, size);
+}
+
+/* TLS gives one record at a time. Taking all that have come saves messages and wakings. */
+static bool can_take_more(const struct stream *stream)
+{
+    return stream->tls && stream->unread.size < ROOM_SIZE && SSL_has_pending(stream->tls);
 }
 
 bool stream_fill(struct stream *stream)
 {
     struct piece *unread = &stream->unread;
     unread->data = memmove(stream->room, unread->data, unread->size);
+
     /* A socket may never run dry, and must not keep the other fibers from running. */
     if (stream->fd >= 0)
         fiber_yield();
-    for (size_t before = unread->size; !fiber_self()->cancelled;) {
-        char *room = stream->room + unread->size;
-        int size = (int)(NET_TCP_MSS - unread->size);
-        int result = stream->tls ? SSL_read(stream->tls, room, size)
-                                 : BIO_read(stream->transport, room, size);
-        unread->size += (size_t)MAX(result, 0);
-        /* TLS gives one record at a time. Taking all that have come saves messages and wakings. */
-        if (result > 0 && result < size && stream->tls && SSL_has_pending(stream->tls))
-            continue;
-        if (result > 0 || (unread->size > before && SSL_want_read(stream->tls)))
+
+    bool got_some = false;
+    while (!fiber_self()->cancelled) {
+        int result = read_some(stream);
+
+        if (result > 0) {
+            unread->size += (size_t)result;
+            got_some = true;
+            if (!can_take_more(stream))
+                return true;
+        } else if (got_some && SSL_want_read(stream->tls)) {
             return true;
-        if (!retry(stream, result, true))
-            return unread->size > before;
+        } else if (!wait_to_retry(stream, result, READING)) {
+            return got_some;
+        }
     }
     return stop(stream, "it was called off", ECANCELED);
 }
 
+static int write_some(struct stream *stream, struct piece bytes)
+{
+    int size = (int)MIN(bytes.size, EXCHANGE_PAYLOAD_MAX);
+
+    if (stream->tls)
+        return SSL_write(stream->tls, bytes.data, size);
+    return BIO_write(stream->transport, bytes.data, size);
+}
+
 bool stream_write(struct stream *stream, struct piece bytes, uint64_t patience_ms)
 {
-    for (int result = 1; bytes.size; piece_take(&bytes, (size_t)MAX(result, 0))) {
+    bool made_progress = true;
+
+    while (bytes.size) {
         if (fiber_self()->cancelled)
             return stop(stream, "it was called off", ECANCELED);
-        if (patience_ms && result > 0)
+        if (patience_ms && made_progress)
             fiber_set_timeout(fiber_self(), patience_ms);
-        int size = (int)MIN(bytes.size, EXCHANGE_PAYLOAD_MAX);
-        result = stream->tls ? SSL_write(stream->tls, bytes.data, size)
-                             : BIO_write(stream->transport, bytes.data, size);
-        if (result <= 0 && !retry(stream, result, false))
+
+        int result = write_some(stream, bytes);
+        made_progress = result > 0;
+        if (made_progress)
+            piece_take(&bytes, (size_t)result);
+        else if (!wait_to_retry(stream, result, WRITING))
             return false;
     }
     return true;
 }
 
+/* The size of the head that the unread bytes begin with, or 0 if more must come. */
+static size_t find_head(struct piece *unread)
+{
+    /* RFC 9112 §2.2: some peers send an empty line after a body. */
+    while (unread->size >= 2 && memcmp(unread->data, "\r\n", 2) == 0)
+        piece_take(unread, 2);
+
+    /* This may be the first half of one more. */
+    if (unread->size == 1 && unread->data[0] == '\r')
+        return 0;
+
+    return head_measure(unread->data, MIN(unread->size, HEAD_SIZE_MAX));
+}
+
 bool stream_read_head(struct stream *stream, struct buffer *text)
 {
-    struct piece *unread = &stream->unread;
-    do {
-        /* RFC 9112 §2.2: some peers send an empty line after a body. */
-        while (unread->size >= 2 && memcmp(unread->data, "\r\n", 2) == 0)
-            piece_take(unread, 2);
-        bool undecided = unread->size == 1 && unread->data[0] == '\r';
-        size_t size = undecided ? 0 : head_measure(unread->data, MIN(unread->size, HEAD_SIZE_MAX));
+    for (;;) {
+        size_t size = find_head(&stream->unread);
         if (size) {
+            struct piece head = piece_take(&stream->unread, size);
             text->size = 0;
-            buffer_append(text, piece_take(unread, size).data, size);
+            buffer_append(text, head.data, head.size);
             return true;
         }
-        if (unread->size >= HEAD_SIZE_MAX)
+
+        if (stream->unread.size >= HEAD_SIZE_MAX)
             return stop(stream, "the first line and the headers are longer than 32 KiB", EBADMSG);
-    } while (stream_fill(stream));
-    return false;
+        if (!stream_fill(stream))
+            return false;
+    }
+}
+
+/*
+ * RFC 9112 §9.8: anybody on the path can end a TCP connection, so under TLS only close_notify ends
+ * a body. OpenSSL stops reading at close_notify, so it meets the socket's end only if none came.
+ */
+static bool check_end_of_body(struct stream *stream)
+{
+    if (stream->tls && BIO_eof(stream->transport))
+        return stop(stream, "the connection ended without TLS's close, so the body may be cut", 0);
+    return true;
 }
 
 bool stream_read_body(struct stream *stream, struct body *body, struct piece *data)
@@ -144,29 +246,41 @@ bool stream_read_body(struct stream *stream, struct body *body, struct piece *da
         if (data->size || body->state == BODY_DONE)
             return true;
     } while (stream_fill(stream));
-    return stream->ended && body->state == BODY_TO_END;
+
+    if (!stream->ended || body->state != BODY_TO_END)
+        return false;
+    return check_end_of_body(stream);
 }
 
 bool exchange_send_message(int channel, const struct message *message)
 {
-    while (!channel_send_message(channel, message))
-        if (errno != EAGAIN || !fiber_wait(channel, POLLOUT))
+    while (!channel_send_message(channel, message)) {
+        if (errno != EAGAIN)
             return false;
+        if (!fiber_wait(channel, POLLOUT))
+            return false;
+    }
     return true;
 }
 
 bool exchange_send(const struct exchange *exchange, uint32_t type, struct piece payload)
 {
-    struct message message = {type, (void *)payload.data, payload.size, NULL, 0};
+    struct message message = {.type = type, .data = (void *)payload.data, .size = payload.size};
+
     return exchange_send_message(exchange->fd, &message);
 }
 
 bool exchange_receive(struct exchange *exchange)
 {
     struct message message = {.data = exchange->room, .size = sizeof exchange->room};
-    while (!channel_receive(exchange->fd, &message))
-        if (errno != EAGAIN || !fiber_wait(exchange->fd, POLLIN))
+
+    while (!channel_receive(exchange->fd, &message)) {
+        if (errno != EAGAIN)
             return false;
+        if (!fiber_wait(exchange->fd, POLLIN))
+            return false;
+    }
+
     exchange->type = message.type;
     exchange->payload = (struct piece){exchange->room, message.size};
     return true;

@@ -38,7 +38,10 @@ bool stream_write(struct stream *stream, struct piece bytes, uint64_t patience_m
 
 /* Replaces `text` with the next head, for http.h to parse. */
 bool stream_read_head(struct stream *stream, struct buffer *text);
-/* Sets `data` to the body's next bytes, which last until the next read, or to none at its end. */
+/*
+ * Sets `data` to the body's next bytes, which last until the next read, or to none at its end.
+ * Under TLS, a body that ends with its connection is whole only if TLS's own close came first.
+ */
 bool stream_read_body(struct stream *stream, struct body *body, struct piece *data);
 
 /* A connection's channel (exchange.h), with the latest message that came on it. */

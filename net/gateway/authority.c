@@ -1,3 +1,11 @@
+/*
+ * The guest trusts one root certificate, made for its task alone. For each host that it dials, the
+ * gateway signs a leaf under that root, and so can read the requests. The keys are worth nothing
+ * outside the task: nobody else trusts the root.
+ *
+ * The host in a leaf is the one that was dialled, which the broker has opened. The name that the
+ * client asks for in its handshake is only compared with it.
+ */
 #include "net/gateway/authority.h"
 
 #include <openssl/pem.h>
@@ -11,77 +19,166 @@
 #define ROOT_DAYS   3650
 #define LEAF_DAYS   365
 
-static bool extend(X509 *certificate, X509 *issuer, int id, const char *value)
-{
-    X509V3_CTX context = {0};
-    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
-    X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, &context, id, value);
-    bool added = extension && X509_add_ext(certificate, extension, -1);
-    X509_EXTENSION_free(extension);
-    return added;
-}
+struct extension {
+    int id; /* 0 ends a list */
+    const char *value;
+};
 
-/* Fills in all but the extensions and the signature. */
-static bool describe(X509 *certificate, const X509 *issuer, const char *name,
-                     const struct signer *key, int days)
+struct profile {
+    const char *name;
+    int days;
+    const struct signer *key;
+    const struct extension *extensions;
+};
+
+static bool set_serial_and_dates(X509 *certificate, int days)
 {
     uint64_t serial;
     random_fill(&serial, sizeof serial);
+
+    /* RFC 5280 §4.1.2.2: it may not be 0. */
+    if (!ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1))
+        return false;
+    if (!X509_time_adj_ex(X509_getm_notBefore(certificate), -DAYS_BEFORE, 0, NULL))
+        return false;
+    return X509_time_adj_ex(X509_getm_notAfter(certificate), days, 0, NULL) != NULL;
+}
+
+static bool set_names(X509 *certificate, const X509 *issuer, const char *name)
+{
+    if (!X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName,
+                                    MBSTRING_ASC, (const unsigned char *)name, -1, -1, 0))
+        return false;
+    return X509_set_issuer_name(certificate, X509_get_subject_name(issuer));
+}
+
+/* X509_set_pubkey goes by way of OpenSSL's encoders, which take milliseconds to load. */
+static bool set_public_key(X509 *certificate, const struct signer *key)
+{
     unsigned char *point = NULL;
     int size = (int)EVP_PKEY_get1_encoded_public_key(key->pair, &point);
-    return size && certificate && X509_set_version(certificate, X509_VERSION_3) &&
-           ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
-           X509_time_adj_ex(X509_getm_notBefore(certificate), -DAYS_BEFORE, 0, NULL) &&
-           X509_time_adj_ex(X509_getm_notAfter(certificate), days, 0, NULL) &&
-           X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName,
-                                      MBSTRING_ASC, (const unsigned char *)name, -1, -1, 0) &&
-           X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) &&
-           /* X509_set_pubkey goes by way of OpenSSL's encoders, which take milliseconds to load. */
-           X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate),
+    if (!size)
+        return false;
+
+    return X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate),
                                   OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
                                   OBJ_nid2obj(NID_X9_62_prime256v1), point, size);
 }
 
-json_t *authority_open(struct authority *authority, const struct key *seed)
+static bool add_extensions(X509 *certificate, X509 *issuer, const struct extension *extensions)
 {
-    X509 *root = authority->root = X509_new();
+    X509V3_CTX context = {0};
+    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
+
+    for (const struct extension *each = extensions; each->id; each++) {
+        X509_EXTENSION *made = X509V3_EXT_conf_nid(NULL, &context, each->id, each->value);
+        if (!made)
+            return false;
+
+        bool added = X509_add_ext(certificate, made, -1);
+        X509_EXTENSION_free(made);
+        if (!added)
+            return false;
+    }
+    return true;
+}
+
+/* Fills in a new certificate, and signs it as the authority's root, which it may itself be. */
+static bool certify(const struct authority *authority, X509 *certificate,
+                    const struct profile *profile)
+{
+    if (!X509_set_version(certificate, X509_VERSION_3))
+        return false;
+    if (!set_serial_and_dates(certificate, profile->days))
+        return false;
+    if (!set_names(certificate, authority->root, profile->name))
+        return false;
+    if (!set_public_key(certificate, profile->key))
+        return false;
+    if (!add_extensions(certificate, authority->root, profile->extensions))
+        return false;
+
+    return X509_sign(certificate, authority->root_key.pair, EVP_sha256()) > 0;
+}
+
+static json_t *encode_pem(X509 *certificate)
+{
     BIO *text = BIO_new(BIO_s_mem());
-    bool made = text && signer_open(&authority->root_key, seed, &(struct error){""}) &&
-                describe(root, root, "cordon task CA", &authority->root_key, ROOT_DAYS) &&
-                extend(root, root, NID_basic_constraints, "critical,CA:TRUE,pathlen:0") &&
-                extend(root, root, NID_key_usage, "critical,keyCertSign") &&
-                extend(root, root, NID_subject_key_identifier, "hash") &&
-                X509_sign(root, authority->root_key.pair, EVP_sha256()) &&
-                PEM_write_bio_X509(text, root);
-    char *bytes = NULL;
-    size_t size = made ? (size_t)BIO_get_mem_data(text, &bytes) : 0;
-    json_t *pem = json_stringn(bytes, size);
+    json_t *pem = NULL;
+
+    if (text && PEM_write_bio_X509(text, certificate)) {
+        char *bytes;
+        long size = BIO_get_mem_data(text, &bytes);
+        pem = json_stringn(bytes, (size_t)size);
+    }
+
     BIO_free(text);
     return pem;
 }
 
-static X509 *issue(const struct authority *authority, const char *host)
+json_t *authority_open(struct authority *authority, const struct key *seed)
 {
-    char name[sizeof "DNS:" + HOST_MAX];
-    snprintf(name, sizeof name, "%s:%s", address_parse(host, &(struct in6_addr){0}) ? "IP" : "DNS",
-             host);
-    X509 *root = authority->root, *leaf = X509_new();
-    bool made = describe(leaf, root, "cordon gateway", &authority->leaf_key, LEAF_DAYS) &&
-                extend(leaf, root, NID_basic_constraints, "critical,CA:FALSE") &&
-                extend(leaf, root, NID_key_usage, "critical,digitalSignature") &&
-                extend(leaf, root, NID_ext_key_usage, "serverAuth") &&
-                extend(leaf, root, NID_authority_key_identifier, "keyid") &&
-                extend(leaf, root, NID_subject_alt_name, name) &&
-                X509_sign(leaf, authority->root_key.pair, EVP_sha256());
-    /* OpenSSL can use the key that `describe` wrote only in a certificate that it has read. */
-    X509 *copy = made ? X509_dup(leaf) : NULL;
+    static const struct extension extensions[] = {
+        {NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+        {NID_key_usage, "critical,keyCertSign"},
+        {NID_subject_key_identifier, "hash"},
+        {0},
+    };
+    const struct profile profile = {"cordon task CA", ROOT_DAYS, &authority->root_key, extensions};
+
+    struct error unused;
+    if (!signer_open(&authority->root_key, seed, &unused))
+        return NULL;
+
+    authority->root = X509_new();
+    if (!authority->root || !certify(authority, authority->root, &profile))
+        return NULL;
+    return encode_pem(authority->root);
+}
+
+static X509 *issue_leaf(const struct authority *authority, const char *host)
+{
+    struct in6_addr address;
+    const char *kind = address_parse(host, &address) ? "IP" : "DNS";
+    CLEANUP(free_text) char *name = xasprintf("%s:%s", kind, host);
+
+    const struct extension extensions[] = {
+        {NID_basic_constraints, "critical,CA:FALSE"},
+        {NID_key_usage, "critical,digitalSignature"},
+        {NID_ext_key_usage, "serverAuth"},
+        {NID_authority_key_identifier, "keyid"},
+        {NID_subject_alt_name, name},
+        {0},
+    };
+    const struct profile profile = {"cordon gateway", LEAF_DAYS, &authority->leaf_key, extensions};
+
+    /* OpenSSL can use the key that set_public_key wrote only in a certificate that it has read. */
+    X509 *leaf = X509_new();
+    X509 *copy = NULL;
+    if (leaf && certify(authority, leaf, &profile))
+        copy = X509_dup(leaf);
+
     X509_free(leaf);
     return copy;
+}
+
+/* The certificate stays the cache's. NULL on failure. */
+static X509 *find_leaf(struct authority *authority, const char *host)
+{
+    struct leaf *leaf = &authority->leaves[OPENSSL_LH_strhash(host) % AUTHORITY_LEAVES];
+
+    if (!leaf->certificate || strcmp(leaf->host, host) != 0) {
+        X509_free(leaf->certificate);
+        leaf->certificate = issue_leaf(authority, host);
+        snprintf(leaf->host, sizeof leaf->host, "%s", host);
+    }
+    return leaf->certificate;
 }
 
 static int refuse(const SSL *tls, const char *reason)
 {
     const struct handshake *handshake = SSL_get_app_data(tls);
+
     exchange_report_fault(handshake->broker, reason);
     return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
@@ -89,13 +186,19 @@ static int refuse(const SSL *tls, const char *reason)
 /* The alert is unrecognized_name unless this changes it. */
 static int check_server_name(SSL *tls, int *alert, void *unused)
 {
-    (void)alert, (void)unused;
+    (void)alert;
+    (void)unused;
     const struct handshake *handshake = SSL_get_app_data(tls);
+
+    /* RFC 6066 §3: a client that dials an address sends no name. */
     const char *name = SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
-    char host[HOST_MAX + 1];
-    if (!name || (host_parse(name, strlen(name), host) && strcmp(host, handshake->host) == 0))
+    if (!name)
         return SSL_TLSEXT_ERR_OK;
-    return refuse(tls, "the TLS server name is not the host that was dialled");
+
+    char host[HOST_MAX + 1];
+    if (!host_parse(name, strlen(name), host) || strcmp(host, handshake->host) != 0)
+        return refuse(tls, "the TLS server name is not the host that was dialled");
+    return SSL_TLSEXT_ERR_OK;
 }
 
 static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *chosen_size,
@@ -103,26 +206,41 @@ static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char
 {
     (void)unused;
     static const unsigned char spoken[] = "\x08http/1.1\x08http/1.0";
-    if (SSL_select_next_proto((unsigned char **)chosen, chosen_size, spoken, sizeof spoken - 1,
-                              offered, size) == OPENSSL_NPN_NEGOTIATED)
+
+    int result = SSL_select_next_proto((unsigned char **)chosen, chosen_size, spoken,
+                                       sizeof spoken - 1, offered, size);
+    if (result == OPENSSL_NPN_NEGOTIATED)
         return SSL_TLSEXT_ERR_OK;
     return refuse(tls, "the client does not offer HTTP/1.1; HTTP/2 and gRPC need a `tcp` grant");
 }
 
-/* This comes after the root, so that it does not delay the task's start. */
+static bool make_leaf_key(struct signer *leaf_key)
+{
+    CLEANUP(key_wipe) struct key random;
+    struct error unused;
+
+    random_fill(&random, sizeof random);
+    return signer_open(leaf_key, &random, &unused);
+}
+
+/* This waits for the first handshake, so that it does not delay the task's start. */
 static bool make_context(struct authority *authority)
 {
-    struct key random;
-    random_fill(&random, sizeof random);
-    if (!signer_open(&authority->leaf_key, &random, &(struct error){""}) ||
-        !(authority->context = SSL_CTX_new(TLS_server_method())))
+    if (!make_leaf_key(&authority->leaf_key))
         return false;
+
+    SSL_CTX *context = SSL_CTX_new(TLS_server_method());
+    if (!context)
+        return false;
+
     /* No session is resumed, so every connection has its name checked. */
-    SSL_CTX_set_session_cache_mode(authority->context, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_options(authority->context, SSL_OP_NO_TICKET | SSL_OP_CIPHER_SERVER_PREFERENCE);
-    SSL_CTX_set_num_tickets(authority->context, 0);
-    SSL_CTX_set_tlsext_servername_callback(authority->context, check_server_name);
-    SSL_CTX_set_alpn_select_cb(authority->context, choose_protocol, NULL);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_CIPHER_SERVER_PREFERENCE);
+    SSL_CTX_set_num_tickets(context, 0);
+
+    SSL_CTX_set_tlsext_servername_callback(context, check_server_name);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    authority->context = context;
     return true;
 }
 
@@ -130,17 +248,19 @@ SSL *authority_accept(struct authority *authority, struct handshake *handshake)
 {
     if (!authority->context && !make_context(authority))
         return NULL;
-    struct leaf *leaf = &authority->leaves[OPENSSL_LH_strhash(handshake->host) % AUTHORITY_LEAVES];
-    if (!leaf->certificate || strcmp(leaf->host, handshake->host) != 0) {
-        X509_free(leaf->certificate);
-        leaf->certificate = issue(authority, handshake->host);
-        snprintf(leaf->host, sizeof leaf->host, "%s", handshake->host);
-    }
-    SSL *tls = leaf->certificate ? SSL_new(authority->context) : NULL;
-    if (!tls || !SSL_use_cert_and_key(tls, leaf->certificate, authority->leaf_key.pair, NULL, 1)) {
+
+    X509 *leaf = find_leaf(authority, handshake->host);
+    if (!leaf)
+        return NULL;
+
+    SSL *tls = SSL_new(authority->context);
+    if (!tls)
+        return NULL;
+    if (!SSL_use_cert_and_key(tls, leaf, authority->leaf_key.pair, NULL, 1)) {
         SSL_free(tls);
         return NULL;
     }
+
     SSL_set_app_data(tls, handshake);
     SSL_set_accept_state(tls);
     return tls;

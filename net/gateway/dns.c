@@ -1,15 +1,24 @@
-/* The name server (RFC 1035). It knows only granted names, and never asks another. */
-#include "net/gateway/link.h"
+#include "net/gateway/dns.h"
 
 #include <arpa/nameser.h> /* after base/macros.h, whose MIN and MAX it would clash with */
 #include <ctype.h>
 #include <netinet/in.h>
 #include <netinet/udp.h>
 
-#include "base/alloc.h"
-
 #define ANSWER_TTL 3600
 
+/* A query or a reply, up to its question. */
+struct headers {
+    struct udphdr udp;
+    HEADER dns;
+};
+
+/* RFC 1035 §4.1.2, after the name. */
+struct question_kind {
+    uint16_t type, class;
+};
+
+/* RFC 1035 §4.1.3, for an A record. */
 struct __attribute__((packed)) record {
     uint16_t name, type, class;
     uint32_t ttl;
@@ -17,16 +26,16 @@ struct __attribute__((packed)) record {
     uint32_t address;
 };
 
-uint32_t dns_address_for(struct link *link, const char *name)
+/* Puts a label in lower case. Returns whether a host's name could have it. */
+static bool fold_label(char *label, size_t size)
 {
-    size_t index = 0;
-    while (index < link->name_count && strcmp(link->names[index], name) != 0)
-        index++;
-    if (index == NET_NAMES_MAX)
-        return 0;
-    if (index == link->name_count)
-        link->names[link->name_count++] = xstrdup(name);
-    return NET_NAMES_BASE + (uint32_t)index;
+    for (size_t i = 0; i < size; i++) {
+        int c = tolower((unsigned char)label[i]);
+        if (!islower(c) && !isdigit(c) && c != '-' && c != '_')
+            return false;
+        label[i] = (char)c;
+    }
+    return true;
 }
 
 /*
@@ -36,71 +45,105 @@ uint32_t dns_address_for(struct link *link, const char *name)
 static bool read_name(struct piece *query, char name[HOST_MAX + 1])
 {
     size_t size = 0;
-    bool plain = true;
-    for (uint8_t length; piece_read(query, &length, 1); name[size++] = '.') {
-        if (length == 0) {
-            name[plain && size ? size - 1 : 0] = '\0';
-            return true;
-        }
-        if (length > NS_MAXLABEL || size + length > HOST_MAX ||
-            !piece_read(query, name + size, length))
+    bool is_plain = true;
+
+    for (;;) {
+        uint8_t length;
+        if (!piece_read(query, &length, 1))
+            return false;
+        if (length == 0)
             break;
-        for (; length; length--, size++) {
-            int c = tolower((unsigned char)name[size]);
-            plain &= islower(c) || isdigit(c) || c == '-' || c == '_';
-            name[size] = (char)c;
-        }
+
+        if (length > NS_MAXLABEL || size + length > HOST_MAX)
+            return false;
+        if (!piece_read(query, name + size, length))
+            return false;
+        if (!fold_label(name + size, length))
+            is_plain = false;
+        size += length;
+        name[size++] = '.';
     }
-    return false;
+
+    if (is_plain && size > 0)
+        name[size - 1] = '\0';
+    else
+        name[0] = '\0';
+    return true;
 }
 
-/* Appends the question and any answer, counts them in the header, and returns the RCODE. */
-static ns_rcode answer(struct link *link, struct piece query, HEADER *header, struct buffer *out)
+static void append_address(struct buffer *out, uint32_t address)
+{
+    struct record record = {
+        .name = htons(NS_CMPRSFLGS << 8 | sizeof(HEADER)), /* points to the question's */
+        .type = htons(ns_t_a),
+        .class = htons(ns_c_in),
+        .ttl = htonl(ANSWER_TTL),
+        .size = htons(sizeof record.address),
+        .address = htonl(address),
+    };
+
+    buffer_append(out, &record, sizeof record);
+}
+
+/* Appends the question and any answer, counts them in the reply's header, and returns the RCODE. */
+static ns_rcode answer(struct link *link, struct piece query, HEADER *reply, struct buffer *out)
 {
     struct piece question = query;
     char name[HOST_MAX + 1];
-    uint16_t kind[2];
-    if (!read_name(&query, name) || !piece_read(&query, kind, sizeof kind))
+    struct question_kind kind;
+
+    if (!read_name(&query, name))
+        return ns_r_formerr;
+    if (!piece_read(&query, &kind, sizeof kind))
         return ns_r_formerr;
     buffer_append(out, question.data, question.size - query.size);
-    header->qdcount = htons(1);
+    reply->qdcount = htons(1);
 
     if (!*name || !link->name_granted(link, name))
         return ns_r_nxdomain;
-    if (kind[0] != htons(ns_t_a) || kind[1] != htons(ns_c_in))
+
+    /* The name exists, but has no record of any other kind. */
+    if (kind.type != htons(ns_t_a) || kind.class != htons(ns_c_in))
         return ns_r_noerror;
-    struct record record = {
-        .name = htons(NS_CMPRSFLGS << 8 | sizeof *header), /* points to that of the question */
-        .type = kind[0],
-        .class = kind[1],
-        .ttl = htonl(ANSWER_TTL),
-        .size = htons(sizeof record.address),
-        .address = htonl(dns_address_for(link, name)),
-    };
-    if (!record.address)
+
+    uint32_t address = address_book_assign(&link->addresses, name);
+    if (!address)
         return ns_r_servfail;
-    buffer_append(out, &record, sizeof record);
-    header->ancount = htons(1);
+    append_address(out, address);
+    reply->ancount = htons(1);
     return ns_r_noerror;
 }
 
 void dns_receive(struct link *link, uint32_t destination, struct piece datagram)
 {
-    struct {
-        struct udphdr udp;
-        HEADER dns;
-    } in, out;
-    if (!piece_read(&datagram, &in, sizeof in) || in.udp.dest != htons(NET_DNS_PORT) || in.dns.qr)
+    struct headers query;
+    if (!piece_read(&datagram, &query, sizeof query))
         return;
-    CLEANUP(buffer_free) struct buffer rest = {0};
-    out.dns =
-        (HEADER){in.dns.id, .qr = 1, .opcode = in.dns.opcode, .aa = 1, .rd = in.dns.rd, .ra = 1};
-    ns_rcode code = in.dns.opcode != ns_o_query  ? ns_r_notimpl
-                    : in.dns.qdcount != htons(1) ? ns_r_formerr
-                                                 : answer(link, datagram, &out.dns, &rest);
-    out.dns.rcode = code & 0xf;
-    uint16_t size = htons((uint16_t)(sizeof out + rest.size));
-    out.udp = (struct udphdr){.source = in.udp.dest, .dest = in.udp.source, .len = size};
-    link_send(link, IPPROTO_UDP, destination, (struct piece){(char *)&out, sizeof out},
-              (struct piece){rest.data, rest.size});
+    if (query.udp.dest != htons(NET_DNS_PORT) || query.dns.qr)
+        return;
+
+    struct headers reply = {
+        .udp.source = query.udp.dest,
+        .udp.dest = query.udp.source,
+        .dns.id = query.dns.id,
+        .dns.opcode = query.dns.opcode,
+        .dns.rd = query.dns.rd,
+        .dns.qr = 1, /* a reply */
+        .dns.aa = 1, /* with authority */
+        .dns.ra = 1, /* from a server that recurses, or resolvers would pass over it */
+    };
+    CLEANUP(buffer_free) struct buffer sections = {0};
+
+    ns_rcode code;
+    if (query.dns.opcode != ns_o_query)
+        code = ns_r_notimpl;
+    else if (query.dns.qdcount != htons(1))
+        code = ns_r_formerr;
+    else
+        code = answer(link, datagram, &reply.dns, &sections);
+
+    reply.dns.rcode = code & 0xf;
+    reply.udp.len = htons((uint16_t)(sizeof reply + sections.size));
+    link_send(link, IPPROTO_UDP, destination, (struct piece){(char *)&reply, sizeof reply},
+              (struct piece){sections.data, sections.size});
 }

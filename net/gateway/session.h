@@ -1,18 +1,32 @@
 /*
  * One connection of the guest's, joined to one channel to the broker. Its main fiber carries bytes
  * toward the guest, and a second one, the sender, carries them away from it.
+ *
+ * This is what the protocols share. serve.c picks one, and http1.c or tunnel.c speaks it. None of
+ * them decides anything: the broker judges each request for itself.
  */
 #pragma once
 
-#include "net/gateway/authority.h"
-#include "net/gateway/link.h"
+#include "net/gateway/tcp.h"
+#include "net/stream.h"
 
-struct gateway {
-    struct link link; /* first, so that its callbacks can get from it to the rest */
-    struct authority authority;
-    json_t *hosts;
-    char last_refused[HOST_MAX + 1];
+struct session {
+    struct link_connection *connection;
+    struct stream guest;
+    struct exchange broker;
 };
 
-/* The main fiber of a struct link_connection. */
-fiber_main session_serve;
+/* How the guest's connection is to be closed. */
+enum session_end {
+    SESSION_CLOSE, /* in order */
+    SESSION_RESET, /* so that the guest does not take what it got for whole */
+};
+
+/* Tells the guest that no more will be written. It may still send. */
+void session_end_output(struct session *session);
+
+/* Whether the guest has reset the connection, or is itself gone. */
+bool session_is_broken(const struct session *session);
+
+/* For the sender, when a read from the guest has failed: stops the main fiber too. */
+void session_give_up(struct session *session);

@@ -1,19 +1,34 @@
 /*
- * The gateway's end of TCP. The link loses nothing, so what is written goes straight out, and only
- * what the guest sends is held: in a ring, whose free part is the window.
+ * The link loses nothing, so all that is left of TCP is the handshake, the two windows, FIN and
+ * RST. What is written goes straight out, and is forgotten. Only what the guest sends is held: in
+ * a ring, whose free part is the window.
  *
- * Memory is bounded by SMALL_WINDOW for each connection, and LARGE_WINDOW for a few busy ones.
+ * Nothing in a segment is trusted. One that is not exactly what may come next resets its
+ * connection, so the guest can never write past a ring. Memory is bounded by SMALL_WINDOW for each
+ * connection, and LARGE_WINDOW for a few busy ones. Sequence numbers wrap round, so only their
+ * differences are compared.
  */
+#include "net/gateway/tcp.h"
+
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "base/alloc.h"
-#include "net/gateway/link.h"
-#include "net/service.h"
 
 #define SMALL_WINDOW      (64 * KIB)
 #define LARGE_WINDOW      MIB
 #define LARGE_WINDOWS_MAX 16
+
+/* A segment from the guest, in host order. */
+struct segment {
+    uint32_t address;
+    uint16_t port, guest_port;
+    uint32_t sequence, acknowledged, window;
+    uint8_t flags;
+    struct piece payload;
+};
 
 static void send_segment(struct link_connection *connection, uint8_t flags, struct piece payload)
 {
@@ -24,113 +39,219 @@ static void send_segment(struct link_connection *connection, uint8_t flags, stru
         .th_seq = htonl(connection->send_next),
         .th_ack = htonl(connection->receive_next),
         .th_off = sizeof header / 4,
-        .th_flags = flags | TH_ACK,
+        .th_flags = flags,
         .th_win = htons((uint16_t)(window >> NET_WINDOW_SHIFT)),
     };
+
     link_send(connection->link, IPPROTO_TCP, connection->address,
               (struct piece){(char *)&header, sizeof header}, payload);
+
     connection->receive_limit = connection->receive_next + window;
-    connection->send_next += (uint32_t)payload.size + (flags & (TH_SYN | TH_FIN) ? 1 : 0);
+    connection->send_next += (uint32_t)payload.size;
+    if (flags & (TH_SYN | TH_FIN))
+        connection->send_next++;
 }
 
-/* Nothing follows a reset. */
+/* Sends an acknowledgement with these flags, unless the connection is reset: nothing follows that.
+ */
 static void send_flags(struct link_connection *connection, uint8_t flags)
 {
     if (!connection->reset)
-        send_segment(connection, flags, (struct piece){0});
-    connection->reset |= flags == TH_RST;
+        send_segment(connection, flags | TH_ACK, (struct piece){0});
 }
 
-void tcp_wake_all(struct link *link, bool reset)
+static void send_reset(struct link_connection *connection)
 {
-    for (size_t i = 0; i < link->connection_count; i++) {
-        link->connections[i]->reset |= reset;
-        fiber_wake(link->connections[i]->main);
-        fiber_wake(link->connections[i]->sender);
-    }
+    send_flags(connection, TH_RST);
+    connection->reset = true;
 }
 
-static struct link_connection *find(struct link *link, uint32_t address,
-                                    const struct tcphdr *header)
+static void wake_owner(const struct link_connection *connection)
+{
+    fiber_wake(connection->main);
+    fiber_wake(connection->sender);
+}
+
+void tcp_wake_all(struct link *link)
+{
+    for (size_t i = 0; i < link->connection_count; i++)
+        wake_owner(link->connections[i]);
+}
+
+void tcp_reset_all(struct link *link)
+{
+    for (size_t i = 0; i < link->connection_count; i++)
+        link->connections[i]->reset = true;
+    tcp_wake_all(link);
+}
+
+/* Its owner may still hold it, but the guest has forgotten it and may use its port again. */
+static bool is_over(const struct link_connection *connection)
+{
+    return connection->reset || (connection->shut && connection->guest_finished);
+}
+
+static struct link_connection *find(const struct link *link, const struct segment *segment)
 {
     for (size_t i = 0; i < link->connection_count; i++) {
         struct link_connection *connection = link->connections[i];
-        bool over = connection->reset || (connection->shut && connection->guest_finished);
-        if (connection->guest_port == ntohs(header->th_sport) &&
-            connection->port == ntohs(header->th_dport) && connection->address == address && !over)
+
+        if (connection->guest_port == segment->guest_port && connection->port == segment->port &&
+            connection->address == segment->address && !is_over(connection))
             return connection;
     }
     return NULL;
 }
 
-static uint32_t window_of(const struct tcphdr *header)
+/* The connection that this segment would begin. */
+static struct link_connection begun_by(struct link *link, const struct segment *segment)
 {
-    return (uint32_t)ntohs(header->th_win) << NET_WINDOW_SHIFT;
+    return (struct link_connection){
+        .link = link,
+        .address = segment->address,
+        .port = segment->port,
+        .guest_port = segment->guest_port,
+        .send_limit = 1 + segment->window, /* our SYN takes the number 0 */
+        .receive_next = segment->sequence + 1,
+    };
 }
 
-/* A segment that belongs to no connection opens one, or is refused. */
-static void take_stray(struct link *link, uint32_t address, const struct tcphdr *header, bool opens)
+static void refuse(struct link *link, const struct segment *segment)
 {
-    struct link_connection fresh = {
-        .link = link,
-        .address = address,
-        .port = ntohs(header->th_dport),
-        .guest_port = ntohs(header->th_sport),
-        .send_limit = 1 + window_of(header),
-        .receive_next = ntohl(header->th_seq) + 1,
-    };
-    if (!opens || link->connection_count == LINK_CONNECTIONS_MAX) {
-        if (opens)
-            link->connecting(NULL);
-        fresh.send_next = ntohl(header->th_ack);
-        send_flags(&fresh, TH_RST);
+    struct link_connection refused = begun_by(link, segment);
+
+    refused.send_next = segment->acknowledged;
+    send_reset(&refused);
+}
+
+static void name_host(struct link_connection *connection)
+{
+    const char *name = address_book_name(&connection->link->addresses, connection->address);
+    uint32_t address = htonl(connection->address);
+
+    if (name)
+        snprintf(connection->host, sizeof connection->host, "%s", name);
+    else
+        inet_ntop(AF_INET, &address, connection->host, sizeof connection->host);
+}
+
+static void open_connection(struct link *link, const struct segment *segment)
+{
+    if (link->connection_count == LINK_CONNECTIONS_MAX) {
+        link->connecting(NULL);
+        refuse(link, segment);
         return;
     }
-    if (address - NET_NAMES_BASE < link->name_count)
-        snprintf(fresh.host, sizeof fresh.host, "%s", link->names[address - NET_NAMES_BASE]);
-    else
-        inet_ntop(AF_INET, &(uint32_t){htonl(address)}, fresh.host, sizeof fresh.host);
-    struct link_connection *connection = memcpy(xcalloc(1, sizeof fresh), &fresh, sizeof fresh);
+
+    struct link_connection *connection = xcalloc(1, sizeof *connection);
+    *connection = begun_by(link, segment);
+    name_host(connection);
+
     link->connections[link->connection_count++] = connection;
     link->connecting(connection);
 }
 
-/* False if the segment breaks the protocol. */
-static bool take_segment(struct link_connection *connection, const struct tcphdr *header,
-                         struct piece payload)
+/* A segment that belongs to no connection. A late acknowledgement or FIN needs no answer. */
+static void take_stray(struct link *link, const struct segment *segment)
 {
-    bool finishing = header->th_flags & TH_FIN;
-    if (!connection->ring || (header->th_flags & (TH_SYN | TH_ACK)) != TH_ACK ||
-        ntohl(header->th_seq) != connection->receive_next ||
-        payload.size > connection->receive_limit - connection->receive_next ||
-        (connection->guest_finished && (finishing || payload.size)))
+    if (segment->flags & TH_RST)
+        return;
+
+    if (segment->payload.size)
+        refuse(link, segment);
+    else if (segment->flags & TH_SYN)
+        open_connection(link, segment);
+}
+
+static bool may_come_next(const struct link_connection *connection, const struct segment *segment)
+{
+    uint32_t window = connection->receive_limit - connection->receive_next;
+    bool adds_to_stream = segment->payload.size || segment->flags & TH_FIN;
+
+    if (!connection->ring)
         return false;
-    connection->send_limit = ntohl(header->th_ack) + window_of(header);
-    connection->receive_next += (uint32_t)payload.size + finishing;
-    connection->guest_finished |= finishing;
+    if ((segment->flags & (TH_SYN | TH_ACK)) != TH_ACK)
+        return false;
+    if (segment->sequence != connection->receive_next)
+        return false;
+    if (segment->payload.size > window)
+        return false;
+    return !connection->guest_finished || !adds_to_stream;
+}
+
+/* The payload is within the window, which is never more than the ring has free. */
+static void store(struct link_connection *connection, struct piece payload)
+{
     size_t end = (connection->start + connection->unread) % connection->capacity;
+
     connection->unread += payload.size;
-    piece_read(&payload, connection->ring + end, connection->capacity - end);
-    piece_read(&payload, connection->ring, payload.size);
+    connection->receive_next += (uint32_t)payload.size;
+
+    struct piece first = piece_take(&payload, connection->capacity - end);
+    memcpy(connection->ring + end, first.data, first.size);
+    memcpy(connection->ring, payload.data, payload.size);
+}
+
+static void take_segment(struct link_connection *connection, const struct segment *segment)
+{
+    if (segment->flags & TH_RST) {
+        connection->reset = true;
+        return;
+    }
+    if (!may_come_next(connection, segment)) {
+        send_reset(connection);
+        return;
+    }
+
+    connection->send_limit = segment->acknowledged + segment->window;
+    store(connection, segment->payload);
+
+    if (segment->flags & TH_FIN) {
+        connection->receive_next++;
+        connection->guest_finished = true;
+    }
+}
+
+static bool read_segment(struct piece bytes, uint32_t destination, struct segment *segment)
+{
+    struct tcphdr header;
+    if (!piece_read(&bytes, &header, sizeof header))
+        return false;
+
+    /* Options are passed over. */
+    size_t header_size = 4UL * header.th_off;
+    if (header_size < sizeof header)
+        return false;
+    if (!piece_read(&bytes, NULL, header_size - sizeof header))
+        return false;
+
+    *segment = (struct segment){
+        .address = destination,
+        .port = ntohs(header.th_dport),
+        .guest_port = ntohs(header.th_sport),
+        .sequence = ntohl(header.th_seq),
+        .acknowledged = ntohl(header.th_ack),
+        .window = (uint32_t)ntohs(header.th_win) << NET_WINDOW_SHIFT,
+        .flags = header.th_flags,
+        .payload = bytes,
+    };
     return true;
 }
 
-void tcp_receive(struct link *link, uint32_t destination, struct piece segment)
+void tcp_receive(struct link *link, uint32_t destination, struct piece bytes)
 {
-    struct tcphdr header;
-    if (!piece_read(&segment, &header, sizeof header) || header.th_off < sizeof header / 4 ||
-        !piece_read(&segment, NULL, 4UL * header.th_off - sizeof header))
+    struct segment segment;
+    if (!read_segment(bytes, destination, &segment))
         return;
-    struct link_connection *connection = find(link, destination, &header);
-    if (connection) {
-        connection->reset = header.th_flags & TH_RST;
-        if (!connection->reset && !take_segment(connection, &header, segment))
-            send_flags(connection, TH_RST);
-        fiber_wake(connection->main);
-        fiber_wake(connection->sender);
-    } else if (!(header.th_flags & TH_RST) && (segment.size || header.th_flags & TH_SYN)) {
-        take_stray(link, destination, &header, !segment.size);
+
+    struct link_connection *connection = find(link, &segment);
+    if (!connection) {
+        take_stray(link, &segment);
+        return;
     }
+
+    take_segment(connection, &segment);
+    wake_owner(connection);
 }
 
 /* The ring must be empty. */
@@ -139,100 +260,99 @@ static void make_ring(struct link_connection *connection, size_t capacity)
     free(connection->ring);
     connection->ring = xreallocarray(NULL, capacity, 1);
     connection->capacity = capacity;
-    connection->link->large_window_count += capacity == LARGE_WINDOW;
+
+    if (capacity == LARGE_WINDOW)
+        connection->link->large_window_count++;
 }
 
-/* The result of a read or a write that can move nothing: for now, or for good. */
-static int stall(BIO *transport, int direction, bool for_good)
+void tcp_accept(struct link_connection *connection)
 {
-    const struct link_connection *connection = BIO_get_data(transport);
-    BIO_clear_retry_flags(transport);
-    if (!for_good && !connection->link->ended)
-        BIO_set_flags(transport, direction | BIO_FLAGS_SHOULD_RETRY);
-    errno = ECONNRESET;
-    return -1;
+    make_ring(connection, SMALL_WINDOW);
+    send_flags(connection, TH_SYN);
 }
 
-static long transport_control(BIO *transport, int command, long number, void *pointer)
+/* A connection that has carried a window's worth gets a large one, if any is left. */
+static bool deserves_large_window(const struct link_connection *connection)
 {
-    (void)number, (void)pointer;
-    const struct link_connection *connection = BIO_get_data(transport);
-    bool at_end = connection->guest_finished && !connection->reset && !connection->unread;
-    return command == BIO_CTRL_FLUSH || (command == BIO_CTRL_EOF && at_end);
+    return connection->capacity == SMALL_WINDOW && connection->taken >= SMALL_WINDOW &&
+           connection->link->large_window_count < LARGE_WINDOWS_MAX;
 }
 
-static int transport_read(BIO *transport, char *bytes, int size)
+/* An acknowledgement is worth a frame once it opens the window by a quarter of the ring. */
+static bool window_update_is_due(const struct link_connection *connection)
 {
-    struct link_connection *connection = BIO_get_data(transport);
-    BIO_clear_retry_flags(transport);
-    if (!connection->unread)
-        return BIO_eof(transport) ? 0 : stall(transport, BIO_FLAGS_READ, connection->reset);
-    size_t count =
-        MIN(MIN((size_t)size, connection->unread), connection->capacity - connection->start);
+    size_t offered = connection->receive_limit - connection->receive_next;
+
+    return !connection->guest_finished &&
+           connection->unread + offered <= connection->capacity * 3 / 4;
+}
+
+size_t tcp_read(struct link_connection *connection, char *bytes, size_t size)
+{
+    size_t in_one_run = MIN(connection->unread, connection->capacity - connection->start);
+    size_t count = MIN(size, in_one_run);
+    if (!count)
+        return 0;
+
     memcpy(bytes, connection->ring + connection->start, count);
+    connection->start = (connection->start + count) % connection->capacity;
     connection->unread -= count;
     connection->taken += count;
-    connection->start = connection->unread ? (connection->start + count) % connection->capacity : 0;
-    /* A connection that has carried a window's worth gets a large one, if any is left. */
-    if (!connection->unread && connection->capacity == SMALL_WINDOW &&
-        connection->taken >= SMALL_WINDOW &&
-        connection->link->large_window_count < LARGE_WINDOWS_MAX)
-        make_ring(connection, LARGE_WINDOW);
-    size_t offered = connection->receive_limit - connection->receive_next;
-    if (!connection->guest_finished && connection->unread + offered <= connection->capacity * 3 / 4)
-        send_flags(connection, 0);
-    return (int)count;
-}
 
-static int transport_write(BIO *transport, const char *bytes, int size)
-{
-    struct link_connection *connection = BIO_get_data(transport);
-    int32_t window = (int32_t)(connection->send_limit - connection->send_next);
-    if (connection->reset || connection->shut || window <= 0)
-        return stall(transport, BIO_FLAGS_WRITE, connection->reset || connection->shut);
-    int count = MIN(MIN(size, window), NET_TCP_MSS);
-    send_segment(connection, 0, (struct piece){bytes, (size_t)count});
+    if (!connection->unread) {
+        connection->start = 0;
+        if (deserves_large_window(connection))
+            make_ring(connection, LARGE_WINDOW);
+    }
+
+    if (window_update_is_due(connection))
+        send_flags(connection, 0);
     return count;
 }
 
-BIO_METHOD *link_make_transport(void)
+size_t tcp_write(struct link_connection *connection, struct piece bytes)
 {
-    BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "link");
-    if (!method || !BIO_meth_set_read(method, transport_read) ||
-        !BIO_meth_set_write(method, transport_write) ||
-        !BIO_meth_set_ctrl(method, transport_control))
-        service_fail("out of memory");
-    return method;
+    /* The guest can move the limit back, which makes this negative. */
+    int32_t window = (int32_t)(connection->send_limit - connection->send_next);
+    if (connection->reset || connection->shut || window <= 0)
+        return 0;
+
+    struct piece payload = piece_take(&bytes, (size_t)MIN(window, NET_TCP_MSS));
+    send_segment(connection, TH_ACK, payload);
+    return payload.size;
 }
 
-BIO *link_accept(struct link_connection *connection)
+bool tcp_is_at_end(const struct link_connection *connection)
 {
-    BIO *transport = BIO_new(connection->link->transport);
-    if (!transport)
-        service_fail("out of memory");
-    BIO_set_data(transport, connection);
-    make_ring(connection, SMALL_WINDOW);
-    send_flags(connection, TH_SYN);
-    return transport;
+    return connection->guest_finished && !connection->reset && !connection->unread;
 }
 
-void link_shutdown(struct link_connection *connection)
+void tcp_shutdown(struct link_connection *connection)
 {
     if (!connection->shut)
         send_flags(connection, TH_FIN);
     connection->shut = true;
 }
 
-void link_close(struct link_connection *connection, bool reset)
+void tcp_close(struct link_connection *connection, bool reset)
 {
     struct link *link = connection->link;
+
     if (reset || !connection->ring)
-        send_flags(connection, TH_RST);
-    link_shutdown(connection);
-    for (size_t i = 0; i < link->connection_count; i++)
-        if (link->connections[i] == connection)
-            link->connections[i] = link->connections[--link->connection_count];
-    link->large_window_count -= connection->capacity == LARGE_WINDOW;
+        send_reset(connection);
+    else
+        tcp_shutdown(connection);
+
+    for (size_t i = 0; i < link->connection_count; i++) {
+        if (link->connections[i] == connection) {
+            link->connection_count--;
+            link->connections[i] = link->connections[link->connection_count];
+            break;
+        }
+    }
+    if (connection->capacity == LARGE_WINDOW)
+        link->large_window_count--;
+
     free(connection->ring);
     free(connection);
 }

@@ -5,7 +5,9 @@
 #include <sys/socket.h>
 
 #include "guest/net/wire.h"
-#include "net/gateway/session.h"
+#include "net/gateway/receive.h"
+#include "net/gateway/serve.h"
+#include "net/gateway/transport.h"
 
 struct __attribute__((packed)) segment {
     struct net_ethernet ethernet;
@@ -27,12 +29,12 @@ static struct {
 static void connecting(struct link_connection *connection)
 {
     if (connection)
-        fiber_start(session_serve, connection, NULL);
+        fiber_start(serve_connection, connection, NULL);
 }
 
 static void read_frames(void *link)
 {
-    while (link_process(link))
+    while (receive_frames(link))
         fiber_park(gateway.link.fd, POLLIN);
 }
 
@@ -42,8 +44,8 @@ static void start_once(void)
         return;
     guest.fd = channel_of_own(&gateway.link.fd);
     gateway.link.connecting = connecting;
-    gateway.link.transport = link_make_transport();
-    guest.server = dns_address_for(&gateway.link, "api.test");
+    gateway.link.transport = transport_make_method();
+    guest.server = address_book_assign(&gateway.link.addresses, "api.test");
     fiber_start(read_frames, &gateway.link, NULL);
 }
 
@@ -104,7 +106,7 @@ void gateway_reset(void)
     guest.connected = false;
     guest.port = 0;
     guest.unsent = (struct input){0};
-    tcp_wake_all(&gateway.link, true);
+    tcp_reset_all(&gateway.link);
 }
 
 bool gateway_is_empty(void)

@@ -16,7 +16,8 @@
 #include <unistd.h>
 
 #include "guest/net/wire.h"
-#include "net/gateway/link.h"
+#include "net/gateway/receive.h"
+#include "net/gateway/transport.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CONNECTIONS 4
@@ -80,7 +81,7 @@ static void begin(struct world *world)
 {
     int ends[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
-    *world = (struct world){{ends[1], name_granted, connecting, .transport = link_make_transport()},
+    *world = (struct world){{ends[1], name_granted, connecting, .transport = transport_make_method()},
                             .guest = ends[0]};
 }
 
@@ -91,9 +92,8 @@ static void end(struct world *world)
     for (size_t i = 0; i < CONNECTIONS; i++)
         BIO_free(world->owners[i].transport);
     while (link->connection_count)
-        link_close(link->connections[0], true);
-    while (link->name_count)
-        free(link->names[--link->name_count]);
+        tcp_close(link->connections[0], true);
+    address_book_free(&link->addresses);
     REQUIRE(!link->large_window_count);
     BIO_meth_free(link->transport);
     close(link->fd);
@@ -124,7 +124,7 @@ static size_t receive_packet(struct world *world)
 /* The guest takes its frames at once, since the gateway would wait for that. */
 static void turn(struct world *world)
 {
-    REQUIRE(link_process(&world->link));
+    REQUIRE(receive_frames(&world->link));
     while (receive_packet(world))
         continue;
 }
@@ -150,11 +150,12 @@ static void send_segment(struct world *world, uint8_t number, struct input *inpu
 static void move_owner(struct world *world, struct owner *owner, uint8_t letter, size_t size)
 {
     if (letter == 'a' && !owner->transport) {
-        owner->transport = link_accept(owner->connection);
+        tcp_accept(owner->connection);
+        owner->transport = transport_open(owner->connection);
     } else if (letter == 's' && owner->transport) {
-        link_shutdown(owner->connection);
+        tcp_shutdown(owner->connection);
     } else if (letter == 'c' || letter == 'k') {
-        link_close(owner->connection, letter == 'k');
+        tcp_close(owner->connection, letter == 'k');
         BIO_free(owner->transport);
         *owner = (struct owner){0};
     } else if (letter == 'w' && size && owner->transport) {
@@ -201,7 +202,7 @@ void fuzz_dns(struct input input)
     memcpy(frame.payload, &udp, sizeof udp);
     memcpy(frame.payload + sizeof udp, query.data, query.size);
     send_packet(&world, IPPROTO_UDP, sizeof udp + query.size);
-    REQUIRE(link_process(&world.link));
+    REQUIRE(receive_frames(&world.link));
 
     size_t size = receive_packet(&world);
     const uint8_t *reply = frame.payload + sizeof udp;

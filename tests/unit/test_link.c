@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 #include "guest/net/wire.h"
-#include "net/gateway/link.h"
+#include "net/gateway/receive.h"
+#include "net/gateway/transport.h"
 #include "tests/unit/unit.h"
 
 #define SERVER     0x0a000001
@@ -80,7 +81,7 @@ static void set_up(void)
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds), 0);
     guest = fds[0];
     tested = malloc(sizeof *tested);
-    *tested = (struct link){fds[1], name_granted, connecting, .transport = link_make_transport()};
+    *tested = (struct link){fds[1], name_granted, connecting, .transport = transport_make_method()};
 }
 
 static void tear_down(void)
@@ -88,9 +89,8 @@ static void tear_down(void)
     close_fd(&guest);
     BIO_free(transport);
     while (tested->connection_count)
-        link_close(tested->connections[0], true);
-    while (tested->name_count)
-        free(tested->names[--tested->name_count]);
+        tcp_close(tested->connections[0], true);
+    address_book_free(&tested->addresses);
     BIO_meth_free(tested->transport);
     free(tested);
 }
@@ -98,7 +98,8 @@ static void tear_down(void)
 static void accept_connection(void)
 {
     BIO_free(transport);
-    transport = link_accept(connection);
+    tcp_accept(connection);
+    transport = transport_open(connection);
 }
 
 static ssize_t outcome(int result)
@@ -121,7 +122,7 @@ static bool deliver(size_t size)
 {
     owner.watch.deadline = 0;
     ck_assert_int_eq(write(guest, &out, size), (ssize_t)size);
-    ck_assert(link_process(tested));
+    ck_assert(receive_frames(tested));
     return owner.watch.deadline;
 }
 
@@ -313,7 +314,7 @@ START_TEST(full_link_loses_nothing)
     if (gateway == 0) {
         for (unsigned i = 0; i < count; i++)
             give(&i, sizeof i);
-        link_shutdown(connection);
+        tcp_shutdown(connection);
         _exit(0);
     }
     while (fd_is_ready(tested->fd, POLLOUT))
@@ -333,7 +334,7 @@ START_TEST(each_direction_ends_by_itself)
     ck_assert_int_eq(take(text, sizeof text), 3);
     ck_assert_int_eq(take(text, sizeof text), 0);
     ck_assert_int_eq(give("reply", 5), 5);
-    link_close(connection, false);
+    tcp_close(connection, false);
     ck_assert(next_flags() == ACK && memcmp(in.data, "reply", 5) == 0);
     ck_assert_int_eq(next_flags(), NET_TCP_FIN | ACK);
     ck_assert_int_eq(next_flags(), -1);
@@ -342,7 +343,7 @@ START_TEST(each_direction_ends_by_itself)
 START_TEST(bytes_after_a_close_draw_a_reset)
 {
     establish();
-    link_close(connection, false);
+    tcp_close(connection, false);
     deliver(make_segment(ACK, 0, 1));
     ck_assert_int_eq(next_flags(), NET_TCP_FIN | ACK);
     ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
@@ -353,13 +354,13 @@ START_TEST(bytes_after_a_close_draw_a_reset)
 START_TEST(resets_pass_both_ways)
 {
     deliver(make_segment(NET_TCP_SYN, 0, 0));
-    link_close(connection, false);
+    tcp_close(connection, false);
     ck_assert_int_eq(next_flags(), NET_TCP_RST | ACK);
     establish();
     deliver(make_segment(NET_TCP_RST, 0, 0));
     ck_assert_int_eq(take(host, 1), RESET);
     ck_assert_int_eq(give("x", 1), RESET);
-    link_close(connection, true);
+    tcp_close(connection, true);
     ck_assert_int_eq(next_flags(), -1);
 }
 
@@ -489,8 +490,8 @@ START_TEST(last_bytes_outlive_the_monitor)
     ck_assert_int_eq(give("unread", 6), 6);
     ck_assert_int_gt(write(guest, &out, make_segment(ACK, 0, 3)), 0);
     close_fd(&guest);
-    ck_assert(link_process(tested));
-    ck_assert(!link_process(tested));
+    ck_assert(receive_frames(tested));
+    ck_assert(!receive_frames(tested));
     ck_assert_int_eq(take(host, sizeof host), 3);
     ck_assert_int_eq(take(host, sizeof host), RESET);
 }

@@ -1,0 +1,15 @@
+/* A connection's life: it asks the broker what lies at the endpoint, and speaks that protocol. */
+#pragma once
+
+#include "net/gateway/authority.h"
+#include "net/gateway/tcp.h"
+
+struct gateway {
+    struct link link; /* whose `owner` is the gateway */
+    struct authority authority;
+    const json_t *hosts; /* the patterns that DNS answers for */
+    char last_refused[HOST_MAX + 1];
+};
+
+/* The main fiber of a struct link_connection that the guest has begun. It closes the connection. */
+fiber_main serve_connection;

@@ -17,8 +17,8 @@ struct key {
     uint8_t bytes[32];
 };
 
+/* The caller wipes the key, even after a failure: declare it with CLEANUP(key_wipe). */
 bool key_load(const char *purpose, struct key *key, struct error *error);
-/* For CLEANUP. */
 void key_wipe(struct key *key);
 
 /*

@@ -44,67 +44,121 @@ const struct measure in_rate = {size_units, "/s", "a rate such as 50MiB/s"};
 const struct measure in_percent = {no_units, "%", "a whole percentage such as 50%"};
 const struct measure in_count = {no_units, "", "a whole number"};
 
-static const struct unit *find_unit(const struct unit *unit, const char *name, size_t length)
+/* 12.5 is 125 / 10. */
+struct decimal {
+    uint64_t digits;
+    uint64_t divisor;
+};
+
+static bool is_digit(char c)
 {
-    for (; unit->scale; unit++)
-        for (const char *const *known = unit->names; *known; known++)
-            if (strlen(*known) == length && strncasecmp(*known, name, length) == 0)
-                return unit;
-    return NULL;
+    return isdigit((unsigned char)c);
 }
 
-/* Takes a number and one of `units` from *text. Returns that unit, or NULL. */
-static const struct unit *take_term(const char **text, const struct unit *units, uint64_t *value)
+/* Takes digits from *text, with at most one point among them. */
+static bool take_decimal(const char **text, struct decimal *number)
 {
     const char *at = *text;
-    uint64_t number = 0, divisor = 1;
-    unsigned digits = 0;
-    for (bool fraction = false; isdigit((unsigned char)*at); at++) {
-        if (++digits > DIGITS_MAX)
-            return NULL;
-        number = number * 10 + (uint64_t)(*at - '0');
-        divisor *= fraction ? 10 : 1;
-        if (!fraction && at[1] == '.' && isdigit((unsigned char)at[2])) {
-            fraction = true;
+    unsigned count = 0;
+    bool after_point = false;
+
+    *number = (struct decimal){.digits = 0, .divisor = 1};
+    while (is_digit(*at)) {
+        count++;
+        if (count > DIGITS_MAX)
+            return false;
+
+        number->digits = number->digits * 10 + (uint64_t)(*at - '0');
+        if (after_point)
+            number->divisor *= 10;
+        at++;
+
+        if (!after_point && at[0] == '.' && is_digit(at[1])) {
+            after_point = true;
             at++;
         }
     }
-    at += strspn(at, " ");
+
+    *text = at;
+    return count > 0;
+}
+
+static const struct unit *find_unit(const struct unit *units, const char *name, size_t length)
+{
+    for (const struct unit *unit = units; unit->scale; unit++) {
+        for (const char *const *known = unit->names; *known; known++) {
+            if (strlen(*known) == length && strncasecmp(*known, name, length) == 0)
+                return unit;
+        }
+    }
+    return NULL;
+}
+
+/* Takes a word from *text, with the spaces round it. Returns the unit that it names, or NULL. */
+static const struct unit *take_unit(const char **text, const struct unit *units)
+{
+    const char *name = *text + strspn(*text, " ");
     size_t length = 0;
-    while (isalpha((unsigned char)at[length]))
+
+    while (isalpha((unsigned char)name[length]))
         length++;
-    const struct unit *unit = find_unit(units, at, length);
-    if (!digits || !unit || (unit == no_units && divisor > 1))
+
+    *text = name + length + strspn(name + length, " ");
+    return find_unit(units, name, length);
+}
+
+/* Takes a number and one of `units` from *text, and adds to *sum. Returns that unit, or NULL. */
+static const struct unit *add_term(const char **text, const struct unit *units, uint64_t *sum)
+{
+    struct decimal number;
+    if (!take_decimal(text, &number))
         return NULL;
-    unsigned __int128 exact = (unsigned __int128)number * unit->scale / divisor;
-    *value = (uint64_t)MIN(exact, QUANTITY_MAX + 1);
-    *text = at + length + strspn(at + length, " ");
+
+    const struct unit *unit = take_unit(text, units);
+    if (!unit || (unit == no_units && number.divisor > 1))
+        return NULL;
+
+    /* A term that is too large stays just too large, so that the few of a sum cannot overflow. */
+    unsigned __int128 exact = (unsigned __int128)number.digits * unit->scale / number.divisor;
+    *sum += (uint64_t)MIN(exact, QUANTITY_MAX + 1);
     return unit;
+}
+
+static bool read_quantity(const struct measure *measure, const char *text, uint64_t *value)
+{
+    *value = 0;
+    if (measure == &in_bytes && strcmp(text, "0") == 0)
+        return true;
+
+    const struct unit *unit = add_term(&text, measure->units, value);
+
+    /* A duration is a sum, in ever smaller units. */
+    while (measure == &in_ms && unit && *text)
+        unit = add_term(&text, unit + 1, value);
+
+    return unit && strcmp(text, measure->suffix) == 0;
 }
 
 bool quantity_parse(const struct measure *measure, const char *text, uint64_t *value,
                     struct error *error)
 {
-    const char *rest = text;
-    uint64_t term = 0;
-    const struct unit *unit = take_term(&rest, measure->units, &term);
-    *value = term;
-    /* A duration is a sum, in ever smaller units. */
-    while (measure == &in_ms && unit && *rest && (unit = take_term(&rest, unit + 1, &term)))
-        *value += term;
-    if ((unit && strcmp(rest, measure->suffix) == 0) ||
-        (measure == &in_bytes && strcmp(text, "0") == 0))
-        return *value <= QUANTITY_MAX || fail(error, "%s is too large", text);
-    bool bare = *text && !text[strspn(text, "0123456789.")];
-    return fail(error, "\"%.80s\" %s: write %s", text, bare ? "has no unit" : "is not understood",
-                measure->example);
+    if (!read_quantity(measure, text, value)) {
+        bool is_bare_number = *text && strspn(text, "0123456789.") == strlen(text);
+        const char *fault = is_bare_number ? "has no unit" : "is not understood";
+        return fail(error, "\"%.80s\" %s: write %s", text, fault, measure->example);
+    }
+
+    if (*value > QUANTITY_MAX)
+        return fail(error, "%s is too large", text);
+    return true;
 }
 
 struct quantity_text quantity_format(const struct measure *measure, uint64_t value)
 {
     const struct unit *unit = measure->units;
-    while (unit->scale > 1 && (value % unit->scale || !value))
+    while (unit->scale > 1 && (value == 0 || value % unit->scale != 0))
         unit++;
+
     struct quantity_text out;
     snprintf(out.text, sizeof out.text, "%" PRIu64 "%s%s", value / unit->scale, unit->names[0],
              measure->suffix);

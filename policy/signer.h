@@ -18,8 +18,10 @@ struct signer {
     struct buffer id;  /* its thumbprint (RFC 7638): a JWT's "kid" */
 };
 
-/* What it allocates is in the three members. The gateway and the broker keep it until they exit. */
+/* It keeps no reference to `key`, which the caller wipes. Close it after a failure too. */
 bool signer_open(struct signer *signer, const struct key *key, struct error *error);
+/* Wipes the private key. It suits CLEANUP, on a signer that began as {0}. */
+void signer_close(struct signer *signer);
 
 /* Fills an empty buffer with a JWT of these claims. */
 bool signer_make_jwt(const struct signer *signer, const json_t *claims, struct buffer *out,

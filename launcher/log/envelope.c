@@ -18,14 +18,6 @@
 #define SIGNATURES_MAX 8
 #define DER_SIZE_MAX   72
 
-static void signer_close(struct signer *signer)
-{
-    EVP_PKEY_free(signer->pair);
-    signer->pair = NULL;
-    buffer_free(&signer->jwk);
-    buffer_free(&signer->id);
-}
-
 /* Appends the message's signature, in DER. */
 static bool signer_sign(const struct signer *signer, const struct buffer *message,
                         struct buffer *out, struct error *error)

@@ -1,4 +1,4 @@
-/* docs/spec.md says what each key means. policy/table.c and policy/grant.c check the values. */
+/* docs/spec.md says what each key means. policy/table/ checks the values. */
 #include "policy/spec/schema.h"
 
 #define REQUIRED .required = true

@@ -12,11 +12,11 @@
 
 struct decoder {
     struct table *table;
-    const json_t *culprit; /* the value in hand, which a failure blames */
+    const json_t *culprit; /* the value being decoded, which a failure blames */
     struct error *error;
 };
 
-/* Is false, and blames another value than the one in hand. */
+/* Is false, and blames this value in place of the one being decoded. */
 #define reject(decoder, value, ...)                                                                \
     ((decoder)->culprit = (value), fail((decoder)->error, __VA_ARGS__))
 
@@ -37,15 +37,17 @@ struct field {
 
     /* Otherwise one of these says the value's type, and receives it. */
     const char **text;
-    struct strings *texts;
+    struct strings *texts; /* these three have at most `most` entries, unless that is 0 */
+    json_t **object;
+    json_t **list;
     bool *flag;
-    json_t **object, **list; /* of at most `most` entries, unless that is 0 */
+
     bool (*check)(const char *text, struct error *error); /* for each text, or NULL */
 };
 
 /*
  * The fields end with zeros. Any other key is refused, and an absent one leaves its place alone.
- * Afterwards the record is the value in hand.
+ * Afterwards the record is the culprit, so a check across its fields blames all of it.
  */
 bool decode_record(struct decoder *decoder, json_t *record, const struct field *fields);
 bool decode_field(struct decoder *decoder, json_t *value, const struct field *field);
@@ -54,10 +56,10 @@ bool decode_field(struct decoder *decoder, json_t *value, const struct field *fi
 void *decoder_allocate(struct decoder *decoder, size_t count, size_t size);
 
 bool check_range(const struct field *field, uint64_t number, struct error *error);
+/* An absolute path in its one spelling: no ".", "..", doubled slash or final slash. */
 bool check_path(const char *path, struct error *error);
+/* The name of a grant or a band. */
+bool check_name(const char *name, struct error *error);
 
 /* Whether the text has 1 to `most` characters, all ASCII letters, digits or `others`. */
 bool is_word(const char *text, const char *others, size_t most);
-
-/* Fills in the table's last grant, and holds it against the ones before. */
-bool decode_grant(struct decoder *decoder, json_t *json, struct grant *grant);

@@ -1,0 +1,163 @@
+/*
+ * Decodes a capability table, of which nothing is trusted: it may be from a stranger's image. Every
+ * key must be known and every value in range, so the code that enforces a table checks neither.
+ * The files of this folder each decode one part, and this one the top.
+ */
+#include "policy/table.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "policy/table/bands.h"
+#include "policy/table/grant.h"
+#include "policy/table/limits.h"
+
+#define BANDS_MAX         64
+#define NARROWINGS_MAX    64
+#define VARIABLE_NAME_MAX 255
+
+static bool check_variable(const char *name, struct error *error)
+{
+    if (!is_word(name, "_.-", VARIABLE_NAME_MAX))
+        return fail(error,
+                    "\"%.80s\" cannot name a variable: use up to %d letters, digits and _ . -",
+                    name, VARIABLE_NAME_MAX);
+    return true;
+}
+
+static bool decode_env(struct decoder *decoder, json_t *json)
+{
+    struct strings *env = &decoder->table->env;
+    const char *name;
+    json_t *value;
+
+    env->items = decoder_allocate(decoder, json_object_size(json), sizeof *env->items);
+    json_object_foreach (json, name, value) {
+        const char *text;
+
+        decoder->culprit = value;
+        if (!check_variable(name, decoder->error))
+            return false;
+        if (!decode_field(decoder, value, &(struct field){name, .text = &text}))
+            return false;
+
+        size_t length = strlen(name) + strlen("=") + strlen(text);
+        char *pair = decoder_allocate(decoder, length, 1);
+        snprintf(pair, length + 1, "%s=%s", name, text);
+        env->items[env->count++] = pair;
+    }
+    return true;
+}
+
+static bool decode_table(struct decoder *decoder, json_t *json)
+{
+    struct table *table = decoder->table;
+
+    /* This comes first, since another version's keys would be unknown here. */
+    if (json_get_integer(json, "version") != TABLE_VERSION)
+        return reject(decoder, json, "this cordon reads only version %d", TABLE_VERSION);
+
+    uint64_t version;
+    const char *start_band;
+    json_t *env, *limits, *grants, *bands, *narrow;
+    const struct field fields[] = {
+        {"version", .number = &version, 0, TABLE_VERSION, &in_count},
+        {"program", .text = &table->program, .check = check_path},
+        {"args", .texts = &table->args},
+        {"env", .object = &env},
+        {"params", .texts = &table->params, .check = check_variable},
+        {"workdir", .text = &table->workdir, .check = check_path},
+        {"spawn", .flag = &table->spawn},
+        {"limits", .object = &limits},
+        {"grants", .object = &grants, .most = TABLE_GRANTS_MAX},
+        {"bands", .object = &bands, .most = BANDS_MAX},
+        {"start_band", OPTIONAL, .text = &start_band},
+        {"narrow", .list = &narrow, .most = NARROWINGS_MAX},
+        {0},
+    };
+    if (!decode_record(decoder, json, fields))
+        return false;
+
+    if (!decode_env(decoder, env))
+        return false;
+    if (!decode_limits(decoder, limits))
+        return false;
+    if (!decode_grants(decoder, grants))
+        return false;
+    return decode_bands(decoder, json);
+}
+
+bool table_from_json(json_t *json, struct table *table, const json_t **culprit, struct error *error)
+{
+    *table = (struct table){.json = json_incref(json)};
+    struct decoder decoder = {.table = table, .error = error};
+
+    if (decode_table(&decoder, json))
+        return true;
+
+    *culprit = decoder.culprit;
+    table_free(table);
+    return false;
+}
+
+/* One table has one text, so no reader can see in it what another does not. */
+static bool is_canonical(json_t *json, const void *bytes, size_t size)
+{
+    CLEANUP(free_text) char *text = json_dumps(json, TABLE_JSON_FORM);
+
+    return text && strlen(text) == size && memcmp(text, bytes, size) == 0;
+}
+
+static bool decode_text(const void *bytes, size_t size, struct table *table, struct error *error)
+{
+    json_error_t problem;
+    json_auto_t *json = json_loadb(bytes, size, JSON_REJECT_DUPLICATES, &problem);
+    if (!json)
+        return fail(error, "%s", problem.text);
+    if (!is_canonical(json, bytes, size))
+        return fail(error, "it is not in canonical form");
+
+    const json_t *culprit;
+    return table_from_json(json, table, &culprit, error);
+}
+
+bool table_decode(const void *bytes, size_t size, struct table *table, struct error *error)
+{
+    if (!size || size > TABLE_SIZE_MAX)
+        return fail(error, "the capability table is empty or too large");
+    if (!decode_text(bytes, size, table, error))
+        return fail(error, "the capability table is not valid: %s", error->text);
+    return true;
+}
+
+void table_free(struct table *table)
+{
+    void **blocks = (void **)table->blocks.data;
+
+    for (size_t i = 0; i < table->blocks.size / sizeof *blocks; i++)
+        free(blocks[i]);
+    buffer_free(&table->blocks);
+    json_decref(table->json);
+    *table = (struct table){0};
+}
+
+const struct grant *table_grant(const struct table *table, const char *name)
+{
+    for (size_t i = 0; i < table->grant_count; i++) {
+        if (strcmp(table->grants[i].name, name) == 0)
+            return &table->grants[i];
+    }
+    return NULL;
+}
+
+const struct band *table_band(const struct table *table, const char *name)
+{
+    for (size_t i = 0; i < table->band_count; i++) {
+        if (strcmp(table->bands[i].name, name) == 0)
+            return &table->bands[i];
+    }
+    return NULL;
+}

@@ -1,6 +1,12 @@
 /*
- * Finishing takes three passes over the nodes: one chains them breadth first, one gives each inode
- * its place, and one fills in the metadata, which is built in memory and written at once.
+ * File data is written as it arrives, each file from a block boundary. Finishing then takes three
+ * passes over the nodes: one chains them breadth first, one gives each inode its place, and one
+ * fills in the metadata, which is built in memory and written at once.
+ *
+ * It trusts the tree, whose names and link targets image/tree.c has checked and bounded. It never
+ * looks into a file's data, except to see whether that is all zeros.
+ *
+ * A node's "body" is what the metadata holds for it: a directory's entries, or a link's target.
  */
 #include "image/erofs_writer.h"
 
@@ -9,24 +15,44 @@
 
 #include "guest/abi/erofs.h"
 
+/* The largest body that fits after its inode, in one block. */
 #define INLINE_MAX (EROFS_BLOCK_SIZE - sizeof(struct erofs_inode))
 
-/* Block 0 is kept for the superblock. */
+/* Block numbers have 32 bits. */
+#define SIZE_LIMIT ((uint64_t)UINT32_MAX * EROFS_BLOCK_SIZE)
+
+/* Moves on to a fresh block, and returns its number. Block 0 is kept for the superblock. */
 static uint32_t start_block(struct erofs_writer *writer)
 {
     writer->size = ROUND_UP(MAX(writer->size, 1), EROFS_BLOCK_SIZE);
     return (uint32_t)(writer->size / EROFS_BLOCK_SIZE);
 }
 
-/* Zeros are left as a hole. */
-static bool put(struct erofs_writer *writer, const char *bytes, size_t size, struct error *error)
+static bool is_all_zeros(const char *bytes, size_t size)
 {
-    if (writer->size + size > (uint64_t)UINT32_MAX * EROFS_BLOCK_SIZE)
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+static bool write_at(const struct erofs_writer *writer, const void *bytes, size_t size,
+                     uint64_t position, struct error *error)
+{
+    if (!pwrite_all(writer->fd, bytes, size, writer->offset + position))
+        return fail_errno(error, "cannot store the files");
+    return true;
+}
+
+/* `size` is not 0. Zeros are left as a hole. */
+static bool write_next(struct erofs_writer *writer, const char *bytes, size_t size,
+                       struct error *error)
+{
+    uint64_t position = writer->size;
+    if (size > SIZE_LIMIT - position)
         return fail(error, "the files take more than 16 TiB");
     writer->size += size;
-    return !bytes || (!*bytes && memcmp(bytes, bytes + 1, size - 1) == 0) ||
-           pwrite_all(writer->fd, bytes, size, writer->offset + writer->size - size) ||
-           fail_errno(error, "cannot store the files");
+
+    if (!bytes || is_all_zeros(bytes, size))
+        return true;
+    return write_at(writer, bytes, size, position, error);
 }
 
 bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const void *bytes,
@@ -34,14 +60,71 @@ bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const voi
 {
     if (size == 0)
         return true;
+
     if (file != writer->current) {
+        /* A file's blocks are contiguous, so one that has been left cannot be continued. */
         if (!S_ISREG(file->mode) || file->size > 0)
             return fail(error, "data arrived for something that is not the file being written");
         file->first_block = start_block(writer);
         writer->current = file;
     }
+
     file->size += size;
-    return put(writer, bytes, size, error);
+    return write_next(writer, bytes, size, error);
+}
+
+static void append_zeros(struct buffer *out, size_t size)
+{
+    memset(buffer_reserve(out, size), 0, size);
+    buffer_commit(out, size);
+}
+
+static void pad_to_block(struct buffer *out)
+{
+    append_zeros(out, ROUND_UP(out->size, EROFS_BLOCK_SIZE) - out->size);
+}
+
+/* A directory's entries in strcmp order, with "." and ".." among them. The caller frees them. */
+static struct tree_entry *list_directory(struct tree_node *directory, size_t *count)
+{
+    struct tree_entry dots[] = {{".", directory}, {"..", directory->parent}};
+    struct buffer list = {0};
+    buffer_append(&list, dots, sizeof dots);
+    tree_append_entries(directory, &list);
+
+    *count = list.size / sizeof(struct tree_entry);
+    qsort(list.data, *count, sizeof(struct tree_entry), tree_compare_entries);
+    return (struct tree_entry *)list.data;
+}
+
+static uint8_t entry_type(mode_t mode)
+{
+    switch (mode & S_IFMT) {
+    case S_IFDIR:
+        return EROFS_TYPE_DIRECTORY;
+    case S_IFLNK:
+        return EROFS_TYPE_SYMLINK;
+    case S_IFIFO:
+        return EROFS_TYPE_FIFO;
+    case S_IFCHR:
+        return EROFS_TYPE_CHARACTER_DEVICE;
+    case S_IFBLK:
+        return EROFS_TYPE_BLOCK_DEVICE;
+    default:
+        return EROFS_TYPE_FILE;
+    }
+}
+
+/* How many of the first entries fit in one block. Names are short, so at least one does. */
+static size_t count_fitting(const struct tree_entry *entries, size_t count)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
+        used += sizeof(struct erofs_dirent) + strlen(entries[i].name);
+        if (used > EROFS_BLOCK_SIZE)
+            return i;
+    }
+    return count;
 }
 
 static void encode_directory_block(const struct tree_entry *entries, size_t count,
@@ -49,136 +132,147 @@ static void encode_directory_block(const struct tree_entry *entries, size_t coun
 {
     size_t name_offset = count * sizeof(struct erofs_dirent);
     for (size_t i = 0; i < count; i++) {
-        mode_t mode = entries[i].node->mode;
         struct erofs_dirent dirent = {
             .nid = entries[i].node->nid,
             .name_offset = (uint16_t)name_offset,
-            .type = S_ISDIR(mode)   ? EROFS_TYPE_DIRECTORY
-                    : S_ISLNK(mode) ? EROFS_TYPE_SYMLINK
-                                    : EROFS_TYPE_FILE,
+            .type = entry_type(entries[i].node->mode),
         };
         buffer_append(out, &dirent, sizeof dirent);
         name_offset += strlen(entries[i].name);
     }
+
     for (size_t i = 0; i < count; i++)
         buffer_append_text(out, entries[i].name);
 }
 
-static void pad(struct buffer *out, size_t size)
+static void encode_directory(struct tree_node *directory, struct buffer *out)
 {
-    memset(buffer_reserve(out, size), 0, size);
-    buffer_commit(out, size);
+    size_t count;
+    struct tree_entry *entries = list_directory(directory, &count);
+
+    size_t done = 0;
+    while (done < count) {
+        size_t fitting = count_fitting(entries + done, count - done);
+        pad_to_block(out);
+        encode_directory_block(entries + done, fitting, out);
+        done += fitting;
+    }
+    free(entries);
 }
 
-/* Fills an empty list with a directory's entries, "." and ".." among them. Returns their count. */
-static size_t list_entries(struct tree_node *node, struct buffer *list)
-{
-    if (!S_ISDIR(node->mode))
-        return 0;
-    struct tree_entry dots[] = {{".", node}, {"..", node->parent}};
-    buffer_append(list, dots, sizeof dots);
-    tree_append_entries(node, list);
-    qsort(list->data, list->size / sizeof *dots, sizeof *dots, tree_compare_entries);
-    return list->size / sizeof *dots;
-}
-
-/* The bytes that the metadata holds for a node: none for a regular file. */
+/* Its size does not depend on the nids in it, so it can be measured before they are known. */
 static struct buffer encode_body(struct tree_node *node)
 {
-    CLEANUP(buffer_free) struct buffer list = {0};
-    size_t count = list_entries(node, &list);
-    const struct tree_entry *entries = (struct tree_entry *)list.data;
     struct buffer body = {0};
-    if (S_ISLNK(node->mode))
+    if (S_ISDIR(node->mode))
+        encode_directory(node, &body);
+    else if (S_ISLNK(node->mode))
         buffer_append_text(&body, node->target);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        for (size_t used = 0; end < count; end++) {
-            used += sizeof(struct erofs_dirent) + strlen(entries[end].name);
-            if (used > EROFS_BLOCK_SIZE)
-                break;
-        }
-        pad(&body, -body.size % EROFS_BLOCK_SIZE);
-        encode_directory_block(entries + first, end - first, &body);
-    }
     return body;
 }
 
-/* Chains the nodes that a path leads to, numbers them and counts their links. Returns how many. */
+/* Counts a link for each entry, and chains the nodes not met before. Returns the chain's end. */
+static struct tree_node *chain_entries(struct tree_node *directory, struct tree_node *last)
+{
+    size_t count;
+    struct tree_entry *entries = list_directory(directory, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        struct tree_node *node = entries[i].node;
+        node->links++;
+        if (node->number == 0) {
+            node->number = last->number + 1;
+            last->next = node;
+            last = node;
+        }
+    }
+    free(entries);
+    return last;
+}
+
+/* The first pass. The chain is its own queue, so depth costs no stack. Returns its length. */
 static uint32_t chain_nodes(struct tree_node *root)
 {
     struct tree_node *last = root;
     root->number = 1;
-    for (struct tree_node *node = root; node; node = node->next) {
-        CLEANUP(buffer_free) struct buffer list = {0};
-        for (size_t i = 0, count = list_entries(node, &list); i < count; i++) {
-            struct tree_node *named = ((struct tree_entry *)list.data)[i].node;
-            named->links++;
-            if (!named->number) {
-                named->number = last->number + 1;
-                last = last->next = named;
-            }
-        }
-    }
+
+    for (struct tree_node *node = root; node; node = node->next)
+        if (S_ISDIR(node->mode))
+            last = chain_entries(node, last);
     return last->number;
 }
 
-/* Gives each node its nid, and returns the size of all the inodes in whole blocks. */
+/* The second pass gives each node its nid. Returns the size of all the inodes, in whole blocks. */
 static uint64_t place_inodes(struct tree_node *root)
 {
     uint64_t offset = sizeof(struct erofs_inode); /* a nid of 0 would be inode number 0 on Linux */
+
     for (struct tree_node *node = root; node; node = node->next) {
         CLEANUP(buffer_free) struct buffer body = encode_body(node);
-        size_t size = sizeof(struct erofs_inode) + (body.size <= INLINE_MAX ? body.size : 0);
+        size_t size = sizeof(struct erofs_inode);
+        if (body.size <= INLINE_MAX)
+            size += body.size;
+
+        /* An inode and its inline body lie within one block. */
         if (offset % EROFS_BLOCK_SIZE + size > EROFS_BLOCK_SIZE)
             offset = ROUND_UP(offset, EROFS_BLOCK_SIZE);
+
         node->nid = offset / EROFS_SLOT_SIZE;
         offset += ROUND_UP(size, EROFS_SLOT_SIZE);
     }
     return ROUND_UP(offset, EROFS_BLOCK_SIZE);
 }
 
+/* The third pass. `meta` has room for every inode, and large bodies are added after them. */
 static void encode_inode(struct tree_node *node, uint32_t meta_block, struct buffer *meta)
 {
     CLEANUP(buffer_free) struct buffer body = encode_body(node);
+    size_t offset = node->nid * EROFS_SLOT_SIZE;
     struct erofs_inode inode = {
         .format = EROFS_FORMAT_PLAIN,
         .mode = (uint16_t)node->mode,
         .size = S_ISREG(node->mode) ? node->size : body.size,
         .first_block = node->first_block,
         .number = node->number,
+        .uid = node->owner,
+        .gid = node->group,
         .mtime = node->mtime.tv_sec,
         .mtime_ns = (uint32_t)node->mtime.tv_nsec,
         .links = MAX(node->links, 1), /* a lone file has no name */
     };
-    size_t offset = node->nid * EROFS_SLOT_SIZE;
+
     if (body.size > INLINE_MAX) {
         inode.first_block = meta_block + (uint32_t)(meta->size / EROFS_BLOCK_SIZE);
         buffer_append(meta, body.data, body.size);
-        pad(meta, -meta->size % EROFS_BLOCK_SIZE);
+        pad_to_block(meta);
     } else if (body.size > 0) {
         inode.format = EROFS_FORMAT_INLINE;
         memcpy(meta->data + offset + sizeof inode, body.data, body.size);
     }
+
     memcpy(meta->data + offset, &inode, sizeof inode);
 }
 
 bool erofs_finish(struct erofs_writer *writer, struct tree *tree, struct error *error)
 {
-    uint32_t count = chain_nodes(tree->root), meta_block = start_block(writer);
+    uint32_t inode_count = chain_nodes(tree->root);
+    uint64_t inodes_size = place_inodes(tree->root);
+    uint32_t meta_block = start_block(writer);
+
     CLEANUP(buffer_free) struct buffer meta = {0};
-    pad(&meta, place_inodes(tree->root));
+    append_zeros(&meta, inodes_size);
     for (struct tree_node *node = tree->root; node; node = node->next)
         encode_inode(node, meta_block, &meta);
+    if (!write_next(writer, meta.data, meta.size, error))
+        return false;
 
     struct erofs_super super = {
         .magic = EROFS_MAGIC,
         .block_bits = EROFS_BLOCK_BITS,
         .root_nid = (uint16_t)tree->root->nid,
-        .inodes = count,
+        .inodes = inode_count,
         .blocks = meta_block + (uint32_t)(meta.size / EROFS_BLOCK_SIZE),
         .meta_block = meta_block,
     };
-    return put(writer, meta.data, meta.size, error) &&
-           (pwrite_all(writer->fd, &super, sizeof super, writer->offset + EROFS_SUPER_OFFSET) ||
-            fail_errno(error, "cannot store the files"));
+    return write_at(writer, &super, sizeof super, EROFS_SUPER_OFFSET, error);
 }

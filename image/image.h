@@ -1,5 +1,5 @@
 /*
- * Reading an image, which docs/image.md describes.
+ * Reading an image, which docs/image.md describes. image/root.h reads its root file system.
  *
  * The file may be hostile, and may change at any moment. So each byte is copied once, checked in
  * the copy, and used from there. The only system call made here is pread.
@@ -14,6 +14,7 @@
 #define IMAGE_VERSION    1
 #define IMAGE_BLOCK_SIZE 4096
 
+#define IMAGE_TABLE_MAX   (4 * MIB)
 #define IMAGE_SOURCES_MAX (16 * MIB)
 #define IMAGE_KERNEL_MAX  (32 * MIB)
 #define IMAGE_ROOT_MAX    (1024 * GIB)
@@ -54,24 +55,12 @@ struct image_header {
 
 struct verity_shape {
     unsigned level_count;
-    uint64_t level_start[VERITY_LEVELS_MAX];
+    uint64_t level_start[VERITY_LEVELS_MAX]; /* in blocks, from the start of the tree */
     uint64_t level_blocks[VERITY_LEVELS_MAX];
     uint64_t blocks;
 };
 
-static inline struct verity_shape verity_shape_of(uint64_t data_blocks)
-{
-    struct verity_shape shape = {0};
-    for (uint64_t count = data_blocks; count > 1;) {
-        count = (count + VERITY_FANOUT - 1) / VERITY_FANOUT;
-        shape.level_blocks[shape.level_count++] = count;
-    }
-    for (unsigned level = shape.level_count; level-- > 0;) {
-        shape.level_start[level] = shape.blocks;
-        shape.blocks += shape.level_blocks[level];
-    }
-    return shape;
-}
+struct verity_shape verity_shape_of(uint64_t data_blocks);
 
 /* Plain data: only the descriptor needs releasing, and that is the caller's to close. */
 struct image {
@@ -102,15 +91,3 @@ bool image_lay_out(struct image *image, struct error *error);
 /* Reads bytes of the file, unchecked: for the rest of image/ only. */
 bool image_pread(const struct image *image, void *out, size_t size, uint64_t offset,
                  struct error *error);
-
-/* A reader of the root, with a fixed cache of checked tree blocks. Release it with free. */
-struct image_root;
-struct image_root *image_root_new(const struct image *image);
-
-/*
- * Reads any range of the root, which has manifest.sections[IMAGE_ROOT].size bytes. Whole blocks go
- * straight to `out` and are checked there, so nothing else may use that memory during the call.
- * On failure `out` is zeroed, and the task has to end.
- */
-bool image_root_read(struct image_root *root, void *out, size_t size, uint64_t offset,
-                     struct error *error);

@@ -1,20 +1,26 @@
+/*
+ * Checking stamps is all that a run of a cached spec waits for, and an image may have thousands.
+ * So each costs one stat, and paths in one folder share the walk to it. The file of stamps lies in
+ * the user's own cache, but may be damaged: whatever does not parse counts as a change.
+ */
 #include "image/stamps.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "base/io.h"
 
 /* Opening a folder pays off once this many paths in a row have been in it. */
-#define RUN_TO_OPEN 3
+#define PATHS_BEFORE_OPENING 3
 
 /* The folder of the last path, so that its siblings need no walk from the root. */
-struct run {
-    char folder[PATH_MAX];
+struct last_folder {
+    char path[PATH_MAX]; /* with its final slash */
     size_t length;
-    size_t count;
-    int fd;
+    size_t uses;
+    int fd; /* or -1 */
 };
 
 struct stamp stamp_of(const struct stat *status)
@@ -31,57 +37,85 @@ struct stamp stamp_of(const struct stat *status)
 
 static bool matches(const struct stamp *stamp, const struct stat *status)
 {
+    /* What else such a folder holds made no difference to the build. */
+    bool only_passed_through = stamp->mode == S_IFDIR && stamp->inode == 0;
+    if (only_passed_through)
+        return S_ISDIR(status->st_mode);
+
     struct stamp now = stamp_of(status);
-    if (stamp->mode == S_IFDIR && stamp->inode == 0)
-        return S_ISDIR(now.mode);
     return memcmp(stamp, &now, sizeof now) == 0;
 }
 
 bool stamp_matches_fd(const struct stamp *stamp, int fd)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 && matches(stamp, &status);
+    if (fstat(fd, &status) != 0)
+        return false;
+    return matches(stamp, &status);
 }
 
-static void end_run(struct run *run)
+/* As lstat, for an absolute path that is shorter than PATH_MAX. */
+static int look_up(struct last_folder *folder, const char *path, struct stat *status)
 {
-    if (run->fd >= 0)
-        close(run->fd);
-    run->fd = -1;
-    run->count = 0;
-}
+    const char *name = strrchr(path, '/') + 1;
+    size_t length = (size_t)(name - path);
 
-static bool holds(struct run *run, const struct stamp *stamp, const char *path)
-{
-    size_t length = (size_t)(strrchr(path, '/') + 1 - path);
-    if (length != run->length || memcmp(path, run->folder, length) != 0) {
-        end_run(run);
-        *(char *)mempcpy(run->folder, path, length) = '\0';
-        run->length = length;
+    if (length != folder->length || memcmp(path, folder->path, length) != 0) {
+        close_fd(&folder->fd);
+        memcpy(folder->path, path, length);
+        folder->path[length] = '\0';
+        folder->length = length;
+        folder->uses = 0;
     }
-    if (++run->count == RUN_TO_OPEN && length > 1)
-        run->fd = open(run->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
+    folder->uses++;
+    if (folder->uses == PATHS_BEFORE_OPENING && length > strlen("/"))
+        folder->fd = open(folder->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (folder->fd < 0)
+        return lstat(path, status);
+    return fstatat(folder->fd, name, status, AT_SYMLINK_NOFOLLOW);
+}
+
+static bool holds(struct last_folder *folder, const struct stamp *stamp, const char *path)
+{
     struct stat status;
-    int result = run->fd < 0 ? lstat(path, &status)
-                             : fstatat(run->fd, path + length, &status, AT_SYMLINK_NOFOLLOW);
-    return result == 0 ? matches(stamp, &status) : stamp->error == (uint32_t)errno;
+    if (look_up(folder, path, &status) != 0)
+        return stamp->error == (uint32_t)errno;
+    return matches(stamp, &status);
+}
+
+/* Reads the stamp and the path at the start of the bytes. Returns their size, or 0 for damage. */
+static size_t parse_stamp(const char *bytes, size_t size, struct stamp *stamp, const char **path)
+{
+    if (size <= sizeof *stamp)
+        return 0;
+    memcpy(stamp, bytes, sizeof *stamp);
+    *path = bytes + sizeof *stamp;
+
+    size_t room = MIN(size - sizeof *stamp, PATH_MAX);
+    size_t length = strnlen(*path, room);
+    if (length == room || **path != '/')
+        return 0;
+    return sizeof *stamp + length + 1;
 }
 
 bool stamps_hold(const char *bytes, size_t size, uint64_t count)
 {
-    struct run run = {.fd = -1};
-    struct stamp stamp;
-    for (; count > 0 && size > sizeof stamp; count--) {
-        memcpy(&stamp, bytes, sizeof stamp);
-        const char *path = bytes + sizeof stamp;
-        size_t length = strnlen(path, size - sizeof stamp);
-        if (length == size - sizeof stamp || length >= PATH_MAX || path[0] != '/' ||
-            !holds(&run, &stamp, path))
+    struct last_folder folder = {.fd = -1};
+    size_t done = 0;
+    uint64_t held = 0;
+
+    while (held < count && done < size) {
+        struct stamp stamp;
+        const char *path;
+        size_t used = parse_stamp(bytes + done, size - done, &stamp, &path);
+        if (used == 0 || !holds(&folder, &stamp, path))
             break;
-        bytes += sizeof stamp + length + 1;
-        size -= sizeof stamp + length + 1;
+        done += used;
+        held++;
     }
-    end_run(&run);
-    return count == 0 && size == 0;
+
+    close_fd(&folder.fd);
+    return held == count && done == size;
 }

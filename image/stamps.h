@@ -30,6 +30,7 @@ struct stamps_header {
 };
 
 struct stamp stamp_of(const struct stat *status);
+/* Whether the open file is still as its stamp says. */
 bool stamp_matches_fd(const struct stamp *stamp, int fd);
 
 /* Whether the bytes are exactly `count` stamps, and every one still holds. */

@@ -1,4 +1,8 @@
-/* A directory is a balanced search tree of its entries, so no choice of names can make it slow. */
+/*
+ * Names come from archives, from the host's folders and from a guest's volume, so any may be
+ * hostile. All of them pass through tree_link, which holds the checks. A directory is a balanced
+ * search tree of its entries, so no choice of names can make it slow.
+ */
 #include "image/tree.h"
 
 #include <search.h>
@@ -10,9 +14,12 @@
 
 int tree_compare_entries(const void *a, const void *b)
 {
-    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
+    const struct tree_entry *left = a;
+    const struct tree_entry *right = b;
+    return strcmp(left->name, right->name);
 }
 
+/* The tree owns the node from here on, even if it never gets a name. */
 static struct tree_node *new_node(struct tree *tree, mode_t mode)
 {
     struct tree_node *node = xcalloc(1, sizeof *node);
@@ -34,65 +41,119 @@ void tree_free(struct tree *tree)
     while (tree->newest) {
         struct tree_node *node = tree->newest;
         tree->newest = node->older;
+
         tdestroy(node->entries, free);
         free(node->target);
         free(node);
     }
 }
 
+static bool check_name(const char *name, struct error *error)
+{
+    if (strlen(name) > EROFS_NAME_MAX)
+        return fail(error, "a name is longer than %d bytes: %.64s...", EROFS_NAME_MAX, name);
+
+    bool is_dots = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+    if (*name == '\0' || is_dots || strchr(name, '/'))
+        return fail(error, "\"%s\" is not a file name", name);
+    return true;
+}
+
+/* The entry and its name are one allocation, so `free` releases both. */
+static const struct tree_entry *insert_entry(struct tree_node *directory, const char *name,
+                                             struct tree_node *node)
+{
+    size_t name_size = strlen(name) + 1;
+    struct tree_entry *entry = xcalloc(1, sizeof *entry + name_size);
+    entry->name = memcpy(entry + 1, name, name_size);
+    entry->node = node;
+
+    if (!tsearch(entry, &directory->entries, tree_compare_entries))
+        abort(); /* out of memory */
+    return entry;
+}
+
 bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,
                struct tree_node *node, struct error *error)
 {
-    size_t length = strlen(name);
+    /* A second name for a directory could make a cycle, and the writer would never finish. */
     if (S_ISDIR(node->mode) && node->parent)
         return fail(error, "\"%s\" is a hard link to a folder", name);
-    if (length > EROFS_NAME_MAX)
-        return fail(error, "a name is longer than %d bytes: %.64s...", EROFS_NAME_MAX, name);
-    if (length == 0 || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
-        return fail(error, "\"%s\" is not a file name", name);
+    if (!check_name(name, error))
+        return false;
     if (!S_ISDIR(directory->mode))
         return fail(error, "\"%s\" is inside something that is not a folder", name);
-    if (tfind(&(struct tree_entry){.name = name}, &directory->entries, tree_compare_entries))
+
+    const struct tree_entry wanted = {.name = name};
+    if (tfind(&wanted, &directory->entries, tree_compare_entries))
         return fail(error, "\"%s\" appears twice in one folder", name);
     if (tree->entry_count == TREE_ENTRIES_MAX)
         return fail(error, "there are more than %d files", TREE_ENTRIES_MAX);
 
-    struct tree_entry *entry = xcalloc(1, sizeof *entry + length + 1);
-    *entry = (struct tree_entry){memcpy(entry + 1, name, length + 1), node};
-    if (!tsearch(entry, &directory->entries, tree_compare_entries))
-        abort(); /* out of memory */
-    node->name = node->name ?: entry->name;
+    const struct tree_entry *entry = insert_entry(directory, name, node);
     tree->entry_count++;
+    if (!node->name)
+        node->name = entry->name;
     return true;
 }
 
 static bool check_kind(const char *name, mode_t mode, const char *target, struct error *error)
 {
-    if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode))
+    if (S_ISDIR(mode) || S_ISREG(mode))
+        return true;
+    if (!S_ISLNK(mode))
         return fail(error, "\"%s\" is not a regular file, a folder or a symbolic link", name);
-    return !S_ISLNK(mode) || (target && *target && strlen(target) <= EROFS_TARGET_MAX) ||
-           fail(error, "the target of \"%s\" is empty, or longer than %d bytes", name,
-                EROFS_TARGET_MAX);
+
+    if (!target || *target == '\0' || strlen(target) > EROFS_TARGET_MAX)
+        return fail(error, "the target of \"%s\" is empty, or longer than %d bytes", name,
+                    EROFS_TARGET_MAX);
+    return true;
+}
+
+static struct tree_node *add_node(struct tree *tree, struct tree_node *directory, const char *name,
+                                  mode_t mode, struct error *error)
+{
+    struct tree_node *node = new_node(tree, mode);
+    if (!tree_link(tree, directory, name, node, error))
+        return NULL;
+
+    node->parent = directory;
+    return node;
 }
 
 struct tree_node *tree_add(struct tree *tree, struct tree_node *directory, const char *name,
                            mode_t mode, const char *target, struct error *error)
 {
-    struct tree_node *node = new_node(tree, mode);
-    if (!check_kind(name, mode, target, error) || !tree_link(tree, directory, name, node, error))
+    if (!check_kind(name, mode, target, error))
         return NULL;
-    node->parent = directory;
-    node->target = S_ISLNK(mode) ? xstrdup(target) : NULL;
+
+    struct tree_node *node = add_node(tree, directory, name, mode, error);
+    if (node && S_ISLNK(mode))
+        node->target = xstrdup(target);
     return node;
 }
 
-static void list_entry(const void *slot, VISIT visit, void *list)
+struct tree_node *tree_add_special(struct tree *tree, struct tree_node *directory, const char *name,
+                                   mode_t mode, struct error *error)
 {
-    if (visit == postorder || visit == leaf) /* twalk's "postorder" is between the two children */
-        buffer_append(list, *(struct tree_entry *const *)slot, sizeof(struct tree_entry));
+    if (!S_ISFIFO(mode) && !S_ISCHR(mode) && !S_ISBLK(mode)) {
+        error_set(error, false, "\"%s\" is of no kind of file that an image can hold", name);
+        return NULL;
+    }
+    return add_node(tree, directory, name, mode, error);
+}
+
+static void append_entry(const void *slot, VISIT visit, void *list)
+{
+    /* twalk's "postorder" visit is the one between a node's two children. */
+    if (visit != postorder && visit != leaf)
+        return;
+
+    const struct tree_entry *const *entry = slot;
+    buffer_append(list, *entry, sizeof **entry);
 }
 
 void tree_append_entries(const struct tree_node *directory, struct buffer *list)
 {
-    twalk_r(directory->entries, list_entry, list);
+    twalk_r(directory->entries, append_entry, list);
 }

@@ -8,8 +8,10 @@
 #define TREE_ENTRIES_MAX 4000000
 
 struct tree_node {
-    mode_t mode;              /* type and permissions; the caller may change the permissions */
-    struct timespec mtime;    /* the caller may change it */
+    mode_t mode; /* type and permissions; the caller may change the permissions */
+    uid_t owner; /* 0 at first; the caller may change this and the next two */
+    gid_t group;
+    struct timespec mtime;
     uint64_t size;            /* of a regular file's data so far */
     char *target;             /* a symbolic link's */
     struct tree_node *parent; /* the directory that it was added to; the root is its own */
@@ -17,10 +19,13 @@ struct tree_node {
     void *data;               /* the caller's */
 
     /* The rest belongs to the tree and the writer. */
-    void *entries;
-    struct tree_node *older, *next; /* in the order of making, and of writing */
-    uint64_t nid;
-    uint32_t first_block, number, links;
+    void *entries;           /* a directory's, as tsearch keeps them */
+    struct tree_node *older; /* chains every node, for tree_free */
+    struct tree_node *next;  /* chains those that have a path, in the order of writing */
+    uint64_t nid;            /* the place of its inode */
+    uint32_t first_block;    /* of a regular file's data */
+    uint32_t number;         /* its inode's, from 1 */
+    uint32_t links;
 };
 
 struct tree_entry {
@@ -45,6 +50,10 @@ void tree_free(struct tree *tree);
  */
 struct tree_node *tree_add(struct tree *tree, struct tree_node *directory, const char *name,
                            mode_t mode, const char *target, struct error *error);
+
+/* Adds a FIFO or a device file, under the same checks. Only a base image has these. */
+struct tree_node *tree_add_special(struct tree *tree, struct tree_node *directory, const char *name,
+                                   mode_t mode, struct error *error);
 
 /* Adds a hard link to a node that is not a directory, under the same checks. */
 bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,

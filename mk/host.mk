@@ -19,9 +19,8 @@ $(BUILD)/host/libhost.a: $(HOST_SOURCES:%.c=$(BUILD)/host/%.o)
 	@rm -f $@
 	@$(AR) rcsPT $@ $^
 
-# image/root.c refers to sha256_multi_block weakly, which alone would not fetch it.
 $(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
-	$(CC) -static-pie $(HOST_LDFLAGS) -Wl,-u,sha256_multi_block $^ -ljansson -lfdt -lxxhash -lcrypto -o $@
+	$(CC) -static-pie $(HOST_LDFLAGS) $^ -ljansson -lfdt -lxxhash -lcrypto -o $@
 
 # Static, because every run of a spec starts it.
 $(BUILD)/cordon-cache: $(BUILD)/host/image/cache/main.o $(BUILD)/host/libhost.a

@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "devices/blk.h"
 #include "guest/abi/machine.h"
+#include "image/root.h"
 
 static bool read_root(void *context, void *bytes, size_t size, uint64_t offset, struct error *error)
 {

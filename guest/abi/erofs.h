@@ -8,7 +8,8 @@
  *                    link targets that are too large to follow their inodes
  *
  * - Blocks are 4 KiB. There is no feature flag, checksum, compression or extended attribute.
- * - There are regular files, directories and symbolic links, all owned by user and group 0.
+ * - There are regular files, directories and symbolic links. Only what comes from a base image may
+ *   also be a FIFO or a device file, of number 0, or have another owner than user and group 0.
  * - The root is a directory, or a regular file where an input is bound to a single file.
  * - Every inode has the 64-byte extended form, lies within one block, and starts at byte
  *   meta_block * EROFS_BLOCK_SIZE + nid * EROFS_SLOT_SIZE. Hard links share a nid.
@@ -65,9 +66,12 @@ struct erofs_inode {
     uint8_t reserved2[16];
 };
 
-#define EROFS_TYPE_FILE      1
-#define EROFS_TYPE_DIRECTORY 2
-#define EROFS_TYPE_SYMLINK   7
+#define EROFS_TYPE_FILE             1
+#define EROFS_TYPE_DIRECTORY        2
+#define EROFS_TYPE_CHARACTER_DEVICE 3
+#define EROFS_TYPE_BLOCK_DEVICE     4
+#define EROFS_TYPE_FIFO             5
+#define EROFS_TYPE_SYMLINK          7
 
 struct erofs_dirent {
     uint64_t nid;

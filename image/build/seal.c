@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "image/image.h"
+#include "image/root.h"
 
 #define CHUNK_SIZE (VERITY_FANOUT * IMAGE_BLOCK_SIZE) /* what one tree block covers */
 

@@ -9,6 +9,7 @@
 #include "guest/abi/machine.h"
 #include "image/build/elf.h"
 #include "image/build/seal.h"
+#include "image/root.h"
 #include "tests/fuzz/fuzz.h"
 
 #define ROOT_SIZE (130 * (size_t)IMAGE_BLOCK_SIZE) /* enough for a hash tree of two levels */

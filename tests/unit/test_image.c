@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "image/build/seal.h"
-#include "image/image.h"
+#include "image/root.h"
 #include "tests/unit/unit.h"
 
 #define BLOCK ((size_t)IMAGE_BLOCK_SIZE)

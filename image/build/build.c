@@ -15,6 +15,7 @@
 #include "image/base/base.h"
 #include "image/build/apps.h"
 #include "image/build/contents.h"
+#include "image/build/lending.h"
 #include "image/build/libraries.h"
 #include "image/build/program.h"
 #include "image/build/scratch.h"
@@ -80,7 +81,14 @@ static void allow_sources(struct build *build)
 {
     const struct recipe *recipe = build->recipe;
     struct stage *stage = &build->stage;
-    list_add(&stage->host.allowed, build->folder);
+
+    /* A bare program's spec is cordon's own work, and names only what the program needs to start.
+     */
+    if (recipe->name)
+        lending_decide(&stage->host, build->folder);
+    else
+        list_add(&stage->host.allowed, build->folder);
+
     for (size_t i = 0; i < recipe->source_count; i++)
         list_add(&stage->host.allowed, recipe->sources[i]);
     if (recipe->name)

@@ -22,28 +22,49 @@ static const char *const software_folders[] = {
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives",
 };
 
+/* The first of the folders that holds the path, or NULL. */
+static const char *find_holder(const struct list *folders, const char *path)
+{
+    for (size_t i = 0; i < folders->count; i++)
+        if (path_is_within(path, folders->items[i]))
+            return folders->items[i];
+    return NULL;
+}
+
 bool host_allows(const struct host *host, const char *path)
 {
     for (size_t i = 0; i < ARRAY_COUNT(software_folders); i++)
         if (path_is_within(path, software_folders[i]))
             return true;
-    for (size_t i = 0; i < host->allowed.count; i++)
-        if (path_is_within(path, host->allowed.items[i]))
-            return true;
-    /* Guard: source-folders */
-    return false;
+    if (find_holder(&host->allowed, path))
+        return true;
+
+    bool is_beside_spec = host->spec_folder && path_is_within(path, host->spec_folder);
+    return is_beside_spec && !find_holder(&host->withheld, path);
 }
 
 static bool check_allowed(const struct host *host, const struct host_file *file,
                           struct error *error)
 {
+    /* Guard: source-folders */
     if (host_allows(host, file->path))
         return true;
+
+    const char *withheld = find_holder(&host->withheld, file->path);
+    if (withheld)
+        return fail(error,
+                    "%s is not lent to a spec, since it holds more than one task's files. Give the "
+                    "spec and its files a folder of their own or, if the task may have it, add "
+                    "--source %s",
+                    withheld, file->path);
+
+    const char *folder = file->path;
+    if (!S_ISDIR(file->stamp.mode))
+        folder = path_folder(host->pool, file->path);
     return fail(error,
                 "%s is outside the spec's folder and the system's software folders. If the task "
                 "may have it, add --source %s",
-                file->path,
-                S_ISDIR(file->stamp.mode) ? file->path : path_folder(host->pool, file->path));
+                file->path, folder);
 }
 
 static int open_real(const char *path, int flags)
@@ -284,4 +305,5 @@ void host_free(struct host *host)
 {
     tdestroy(host->seen, leave_to_pool);
     list_free(&host->allowed);
+    list_free(&host->withheld);
 }

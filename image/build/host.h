@@ -24,8 +24,13 @@ struct host_file {
 
 struct host {
     struct pool *pool;
-    struct list allowed; /* real paths, besides the system's software folders */
-    void *seen;
+
+    /* What may be read, besides the system's software folders. All are real paths. */
+    struct list allowed;     /* by the operator's word */
+    const char *spec_folder; /* or NULL */
+    struct list withheld;    /* the spec's folder or parts of it, unless they are in `allowed` */
+
+    void *seen;     /* of struct host_file, as tsearch keeps them */
     bool unsettled; /* a file was too new for its times to show a further change */
 };
 

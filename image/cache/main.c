@@ -30,7 +30,8 @@ struct entry {
 
 static void make_key(const struct recipe *recipe, const char *builder, struct entry *entry)
 {
-    const char *words[] = {builder, recipe->folder, recipe->name ? basename(recipe->name) : ""};
+    const char *words[] = {builder, recipe->folder, recipe->name ? basename(recipe->name) : "",
+                           getenv("HOME") ?: ""};
     struct sha256 hash = sha256_begin();
     sha256_add(&hash, &recipe->source_count, sizeof recipe->source_count);
     for (size_t i = 0; i < ARRAY_COUNT(words); i++)
@@ -79,7 +80,7 @@ static int open_hit(const struct entry *entry)
     return -1;
 }
 
-/* The builder gets no environment, so that none can change an image. Returns only on failure. */
+/* Returns only on failure. */
 static void become_builder(const struct recipe *recipe, const char *builder,
                            const struct entry *entry, struct error *error)
 {
@@ -98,7 +99,7 @@ static void become_builder(const struct recipe *recipe, const char *builder,
     if (text >= 0 && dup2(text, STDIN_FILENO) >= 0 &&
         (entry->folder < 0 ||
          (dup2(entry->folder, CACHE_FD_FOLDER) >= 0 && fcntl(CACHE_FD_FOLDER, F_SETFD, 0) == 0)))
-        execve(builder, (char **)argv, (char *[]){NULL});
+        execve(builder, (char **)argv, environ);
     error_set(error, true, "cannot start %s", builder);
     free(argv);
 }

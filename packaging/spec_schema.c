@@ -3,6 +3,7 @@
  * and the forms of their values. Ranges, and how values bear on each other, only cordon checks.
  */
 #include <ctype.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

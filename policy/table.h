@@ -18,6 +18,7 @@
 #define TABLE_FILE_GRANTS_MAX 16
 #define TABLE_NAME_MAX        64 /* names of grants and bands: letters, digits, _ and - */
 #define TABLE_CA_BEGIN        "-----BEGIN CERTIFICATE-----"
+#define TABLE_CA_END          "-----END CERTIFICATE-----"
 
 struct strings {
     const char **items; /* followed by a NULL */

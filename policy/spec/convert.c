@@ -1,24 +1,24 @@
-/* Reads each scalar as its key's type, and remembers where each value came from. */
-#include "policy/spec/schema.h"
+/*
+ * Each function here takes a node, the type that it should have, and `name`, which is how an error
+ * speaks of it. Those that return a value return a new one, or NULL after a refusal.
+ */
+#include "policy/spec/convert.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "policy/quantity.h"
+#include "base/alloc.h"
+#include "policy/spec/scalar.h"
 #include "policy/spec/suggest.h"
-
-#define COUNT_DIGITS_MAX 15
 
 struct origin {
     const json_t *value;
     struct place place;
 };
 
-/* Is NULL, for `return refuse(...)`. */
+/* Blames the node. It is NULL, for `return refuse(...)`. */
 #define refuse(conversion, node, ...)                                                              \
-    ((conversion)->where = (node)->place, error_set((conversion)->error, false, __VA_ARGS__),      \
-     (json_t *)NULL)
+    ((conversion)->where = (node)->place, error_set((conversion)->error, false, __VA_ARGS__), NULL)
 
 static json_t *convert(struct conversion *conversion, const struct node *node,
                        const struct type *type, const char *name);
@@ -29,71 +29,21 @@ static json_t *refuse_shape(struct conversion *conversion, const struct node *no
     return refuse(conversion, node, "%s must be %s", name, type->example);
 }
 
-static bool is_blank(const struct node *node)
+static json_t *refuse_key(struct conversion *conversion, const struct node *key,
+                          const struct buffer *advice)
 {
-    return node->kind == NODE_SCALAR && node->plain && !*node->text;
+    return refuse(conversion, key, "unknown key \"%.80s\": %s", key->text, advice->data);
+}
+
+static bool is_plain(const struct node *node, const char *text)
+{
+    return node->kind == NODE_SCALAR && node->plain && strcmp(node->text, text) == 0;
 }
 
 /* A list or mapping whose entries are all commented out, or JSON's null. */
 static bool is_empty_collection(const struct node *node)
 {
-    return is_blank(node) || (node->kind == NODE_SCALAR && node->plain &&
-                              (strcmp(node->text, "null") == 0 || strcmp(node->text, "~") == 0));
-}
-
-char *guest_path_normal(const char *path)
-{
-    struct buffer normal = {0};
-    for (size_t length; *path; path += length + strspn(path + length, "/")) {
-        length = strcspn(path, "/");
-        if (length == 2 && memcmp(path, "..", 2) == 0) {
-            buffer_free(&normal);
-            return NULL;
-        }
-        if (length > 1 || (length == 1 && *path != '.'))
-            buffer_printf(&normal, "/%.*s", (int)length, path);
-    }
-    buffer_append_text(&normal, normal.size ? "" : "/");
-    return normal.data;
-}
-
-static json_t *convert_path(struct conversion *conversion, const struct node *node,
-                            const struct type *type, const char *name)
-{
-    const char *text = node->text;
-    if (!*text || strlen(text) >= PATH_MAX)
-        return refuse(conversion, node, "%s must be a path of 1 to %d bytes", name, PATH_MAX - 1);
-    if (strcmp(text, "~") == 0 || strncmp(text, "~/", 2) == 0)
-        return refuse(conversion, node, "%s: nothing expands \"~\" in a spec: write the path out",
-                      name);
-    if (type->kind == TYPE_HOST_PATH)
-        return json_string(text);
-    char *normal = *text == '/' ? guest_path_normal(text) : NULL;
-    if (!normal)
-        return refuse(conversion, node,
-                      "%s is a path inside the task, so it starts with \"/\" and has no \"..\"",
-                      name);
-    json_t *value = json_string(normal);
-    free(normal);
-    return value;
-}
-
-static json_t *convert_flag(const char *text)
-{
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
-    for (size_t i = 0; i < ARRAY_COUNT(words); i++)
-        if (strcasecmp(text, words[i]) == 0)
-            return json_boolean(i % 2);
-    return NULL;
-}
-
-/* A leading zero is refused, since YAML readers disagree on whether it means octal. */
-static json_t *convert_count(const char *text)
-{
-    size_t digits = strspn(text, "0123456789");
-    if (!digits || digits > COUNT_DIGITS_MAX || text[digits] || (*text == '0' && digits > 1))
-        return NULL;
-    return json_integer(strtoll(text, NULL, 10));
+    return is_plain(node, "") || is_plain(node, "null") || is_plain(node, "~");
 }
 
 static json_t *convert_scalar(struct conversion *conversion, const struct node *node,
@@ -101,27 +51,16 @@ static json_t *convert_scalar(struct conversion *conversion, const struct node *
 {
     if (node->kind != NODE_SCALAR)
         return refuse_shape(conversion, node, type, name);
-    if (is_blank(node))
-        return refuse(conversion, node, "%s has no value: write %s", name,
-                      type->kind == TYPE_TEXT ? "one, or \"\" for empty text" : type->example);
-    uint64_t number;
-    json_t *value;
-    switch (type->kind) {
-    case TYPE_TEXT:
-        return json_string(node->text);
-    case TYPE_QUANTITY:
-        if (quantity_parse(type->measure, node->text, &number, conversion->error))
-            return json_integer((json_int_t)number);
-        return refuse(conversion, node, "%s: %s", name, conversion->error->text);
-    case TYPE_FLAG:
-    case TYPE_COUNT:
-        value = type->kind == TYPE_FLAG ? convert_flag(node->text) : convert_count(node->text);
-        return value ? value
-                     : refuse(conversion, node, "%s must be %s, not \"%.80s\"", name, type->example,
-                              node->text);
-    default:
-        return convert_path(conversion, node, type, name);
+
+    if (is_plain(node, "")) {
+        const char *wanted = type->example;
+        if (type->kind == TYPE_TEXT)
+            wanted = "one, or \"\" for empty text";
+        return refuse(conversion, node, "%s has no value: write %s", name, wanted);
     }
+
+    conversion->where = node->place;
+    return scalar_convert(node->text, type, name, conversion->error);
 }
 
 static json_t *convert_list(struct conversion *conversion, const struct node *node,
@@ -129,105 +68,120 @@ static json_t *convert_list(struct conversion *conversion, const struct node *no
 {
     if (node->kind != NODE_LIST && !is_empty_collection(node))
         return refuse_shape(conversion, node, type, name);
-    struct buffer item_name = {0};
-    buffer_printf(&item_name, "an item of %s", name);
-    json_t *list = json_array();
-    for (size_t i = 0; list && i < node->count; i++) {
-        json_t *item = convert(conversion, &node->children[i], type->item, item_name.data);
-        if (json_array_append_new(list, item) != 0) {
-            json_decref(list);
-            list = NULL;
-        }
+
+    CLEANUP(free_text) char *item_name = xasprintf("an item of %s", name);
+    json_auto_t *list = json_array();
+
+    for (size_t i = 0; i < node->count; i++) {
+        json_t *item = convert(conversion, &node->children[i], type->item, item_name);
+        if (json_array_append_new(list, item) != 0)
+            return NULL;
     }
-    buffer_free(&item_name);
-    return list;
+    return json_incref(list);
 }
 
 static bool convert_member(struct conversion *conversion, json_t *object, const char *name,
                            const struct node *node, const struct type *type)
 {
-    return json_object_set_new(object, name, convert(conversion, node, type, name)) == 0;
+    json_t *value = convert(conversion, node, type, name);
+
+    return json_object_set_new(object, name, value) == 0;
 }
 
+/* The type that a mapping has under this key. NULL, after a refusal, if it has no such key. */
 static const struct type *member_type(struct conversion *conversion, const struct type *type,
                                       const struct node *key)
 {
     if (type->kind == TYPE_NAMED)
         return type->item;
-    for (const struct schema_key *known = type->keys; known->name; known++)
+
+    for (const struct schema_key *known = type->keys; known->name; known++) {
         if (strcmp(known->name, key->text) == 0)
             return known->type;
-    struct buffer advice = {0};
+    }
+
+    CLEANUP(buffer_free) struct buffer advice = {0};
     suggest_key(&advice, type, key->text);
-    (void)refuse(conversion, key, "unknown key \"%.80s\": %s", key->text, advice.data);
-    buffer_free(&advice);
+    refuse_key(conversion, key, &advice);
     return NULL;
 }
 
-static bool add_absent_keys(struct conversion *conversion, json_t *object, const struct node *node,
-                            const struct type *type, const char *name)
+static bool add_members(struct conversion *conversion, json_t *object, const struct node *node,
+                        const struct type *type)
 {
-    for (const struct schema_key *key = type->keys; key && key->name; key++) {
-        if (json_object_get(object, key->name))
-            continue;
-        if (key->required)
-            return refuse(conversion, node, "%s needs the key \"%s\"", name, key->name);
-        struct node fallback = {.place = node->place, .text = (char *)key->fallback, .plain = true};
-        if (key->fallback && !convert_member(conversion, object, key->name, &fallback, key->type))
+    for (size_t i = 0; i < node->count; i += 2) {
+        const struct node *key = &node->children[i];
+        const struct node *value = &node->children[i + 1];
+
+        const struct type *member = member_type(conversion, type, key);
+        /* Guard: known-keys */
+        if (!member)
+            return false;
+        if (!convert_member(conversion, object, key->text, value, member))
             return false;
     }
     return true;
 }
 
-static bool fill_mapping(struct conversion *conversion, json_t *object, const struct node *node,
-                         const struct type *type, const char *name)
+static bool add_absent_keys(struct conversion *conversion, json_t *object, const struct node *node,
+                            const struct type *record, const char *name)
 {
-    if (node->kind == NODE_SCALAR && type->has_short_form) {
-        json_t *value = convert(conversion, node, type->keys[0].type, name);
-        if (json_object_set_new(object, type->keys[0].name, value) != 0)
+    for (const struct schema_key *key = record->keys; key->name; key++) {
+        if (json_object_get(object, key->name))
+            continue;
+
+        if (key->required) {
+            conversion->where = node->place;
+            return fail(conversion->error, "%s needs the key \"%s\"", name, key->name);
+        }
+        if (!key->fallback)
+            continue;
+
+        struct node fallback = {.place = node->place, .text = (char *)key->fallback, .plain = true};
+        if (!convert_member(conversion, object, key->name, &fallback, key->type))
             return false;
-    } else if (node->kind != NODE_MAPPING && !is_empty_collection(node)) {
-        return refuse_shape(conversion, node, type, name);
     }
-    for (size_t i = 0; i < node->count; i += 2) {
-        const struct node *key = &node->children[i];
-        const struct type *member = member_type(conversion, type, key);
-        /* Guard: known-keys */
-        if (!member)
-            return false;
-        if (!convert_member(conversion, object, key->text, key + 1, member))
-            return false;
-    }
-    return add_absent_keys(conversion, object, node, type, name);
+    return true;
 }
 
 static json_t *convert_mapping(struct conversion *conversion, const struct node *node,
                                const struct type *type, const char *name)
 {
-    json_t *object = json_object();
-    if (fill_mapping(conversion, object, node, type, name))
-        return object;
-    json_decref(object);
-    return NULL;
+    json_auto_t *object = json_object();
+
+    if (node->kind == NODE_MAPPING) {
+        if (!add_members(conversion, object, node, type))
+            return NULL;
+    } else if (node->kind == NODE_SCALAR && type->has_short_form) {
+        json_t *value = convert(conversion, node, type->keys[0].type, name);
+        if (json_object_set_new(object, type->keys[0].name, value) != 0)
+            return NULL;
+    } else if (!is_empty_collection(node)) {
+        return refuse_shape(conversion, node, type, name);
+    }
+
+    if (type->kind == TYPE_RECORD && !add_absent_keys(conversion, object, node, type, name))
+        return NULL;
+    return json_incref(object);
 }
 
+/* No key of the mapping picks a choice. Perhaps one of them was meant to. */
 static json_t *refuse_no_choice(struct conversion *conversion, const struct node *node,
                                 const struct type *type, const char *name)
 {
-    struct buffer advice = {0};
-    for (size_t i = 0; i < node->count && !advice.size; i += 2) {
-        suggest_key(&advice, type, node->children[i].text);
+    CLEANUP(buffer_free) struct buffer advice = {0};
+
+    for (size_t i = 0; i < node->count; i += 2) {
+        const struct node *key = &node->children[i];
+
+        suggest_key(&advice, type, key->text);
         if (advice.size)
-            (void)refuse(conversion, &node->children[i], "unknown key \"%.80s\": %s",
-                         node->children[i].text, advice.data);
+            return refuse_key(conversion, key, &advice);
     }
-    if (!advice.size) {
-        for (const struct type *const *choice = type->choices; *choice; choice++)
-            buffer_printf(&advice, "%s%s", advice.size ? ", " : "", (*choice)->keys[0].name);
-        (void)refuse(conversion, node, "%s needs one of the keys %s", name, advice.data);
-    }
-    buffer_free(&advice);
-    return NULL;
+
+    for (const struct type *const *choice = type->choices; *choice; choice++)
+        buffer_printf(&advice, "%s%s", advice.size ? ", " : "", (*choice)->keys[0].name);
+    return refuse(conversion, node, "%s needs one of the keys %s", name, advice.data);
 }
 
 static json_t *convert_choice(struct conversion *conversion, const struct node *node,
@@ -235,54 +189,59 @@ static json_t *convert_choice(struct conversion *conversion, const struct node *
 {
     if (node->kind != NODE_MAPPING)
         return refuse_shape(conversion, node, type, name);
+
     const struct type *chosen = NULL;
     for (const struct type *const *choice = type->choices; *choice; choice++) {
         const struct node *value = node_get(node, (*choice)->keys[0].name);
-        if (value && chosen)
-            return refuse(conversion, value - 1, "%s has both \"%s\" and \"%s\": keep one of them",
-                          name, chosen->keys[0].name, (*choice)->keys[0].name);
-        if (value)
-            chosen = *choice;
-    }
-    return chosen ? convert_mapping(conversion, node, chosen, name)
-                  : refuse_no_choice(conversion, node, type, name);
-}
+        if (!value)
+            continue;
 
-static json_t *convert_by_kind(struct conversion *conversion, const struct node *node,
-                               const struct type *type, const char *name)
-{
-    switch (type->kind) {
-    case TYPE_LIST:
-        return convert_list(conversion, node, type, name);
-    case TYPE_NAMED:
-    case TYPE_RECORD:
-        return convert_mapping(conversion, node, type, name);
-    case TYPE_CHOICE:
-        return convert_choice(conversion, node, type, name);
-    default:
-        return convert_scalar(conversion, node, type, name);
+        const struct node *key = value - 1;
+        if (chosen)
+            return refuse(conversion, key, "%s has both \"%s\" and \"%s\": keep one of them", name,
+                          chosen->keys[0].name, key->text);
+        chosen = *choice;
     }
+
+    if (!chosen)
+        return refuse_no_choice(conversion, node, type, name);
+    return convert_mapping(conversion, node, chosen, name);
 }
 
 static json_t *convert(struct conversion *conversion, const struct node *node,
                        const struct type *type, const char *name)
 {
-    struct origin origin = {convert_by_kind(conversion, node, type, name), node->place};
+    json_t *value;
+
+    if (type->kind == TYPE_LIST)
+        value = convert_list(conversion, node, type, name);
+    else if (type->kind == TYPE_NAMED || type->kind == TYPE_RECORD)
+        value = convert_mapping(conversion, node, type, name);
+    else if (type->kind == TYPE_CHOICE)
+        value = convert_choice(conversion, node, type, name);
+    else
+        value = convert_scalar(conversion, node, type, name);
+
+    struct origin origin = {value, node->place};
     buffer_append(&conversion->origins, &origin, sizeof origin);
-    return (json_t *)origin.value;
+    return value;
 }
 
 static int compare_origins(const void *a, const void *b)
 {
-    uintptr_t left = (uintptr_t)((const struct origin *)a)->value;
-    uintptr_t right = (uintptr_t)((const struct origin *)b)->value;
-    return (left > right) - (left < right);
+    const struct origin *left = a, *right = b;
+
+    if (left->value == right->value)
+        return 0;
+    return (uintptr_t)left->value < (uintptr_t)right->value ? -1 : 1;
 }
 
 json_t *convert_spec(struct conversion *conversion, const struct node *root)
 {
-    json_t *json = convert(conversion, root, &spec_type, "a spec");
     struct buffer *origins = &conversion->origins;
+    json_t *json = convert(conversion, root, &spec_type, "a spec");
+
+    /* A spec may name thousands of files, and the place of each is looked up. */
     qsort(origins->data, origins->size / sizeof(struct origin), sizeof(struct origin),
           compare_origins);
     return json;
@@ -291,8 +250,9 @@ json_t *convert_spec(struct conversion *conversion, const struct node *root)
 struct place conversion_place(const struct conversion *conversion, const json_t *value)
 {
     const struct buffer *origins = &conversion->origins;
-    struct origin wanted = {.value = value};
+    const struct origin wanted = {.value = value};
     const struct origin *found = bsearch(&wanted, origins->data, origins->size / sizeof wanted,
                                          sizeof wanted, compare_origins);
+
     return found ? found->place : (struct place){1, 1};
 }

@@ -1,11 +1,7 @@
-/* The keys of a spec and their types, and the conversion of a document to JSON by them. */
+/* The keys of a spec, and their types. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/buffer.h"
 #include "policy/quantity.h"
-#include "policy/spec/document.h"
 
 enum type_kind {
     TYPE_TEXT,
@@ -38,18 +34,3 @@ struct type {
 };
 
 extern const struct type spec_type;
-
-struct conversion {
-    struct buffer origins; /* where each value came from, for conversion_place */
-    struct place where;    /* of a failure */
-    struct error *error;
-};
-
-/* Returns a new value, or NULL. */
-json_t *convert_spec(struct conversion *conversion, const struct node *root);
-
-/* Line 1, column 1 for a value that no conversion made. */
-struct place conversion_place(const struct conversion *conversion, const json_t *value);
-
-/* Drops "." and repeated slashes, and makes it absolute. NULL if it holds "..". */
-char *guest_path_normal(const char *path);

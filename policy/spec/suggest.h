@@ -3,5 +3,5 @@
 
 #include "policy/spec/schema.h"
 
-/* Appends what to do about `name` in a mapping of this type, a record or a choice. */
+/* Appends what to do about `name` in a record. For a choice it may have nothing to say. */
 void suggest_key(struct buffer *out, const struct type *type, const char *name);

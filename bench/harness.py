@@ -33,7 +33,8 @@ class Bench:
     def __init__(self, case: Case, options: Options, disk: Path, tmpfs: Path) -> None:
         """Both folders are empty, and are removed after the case."""
         self.case, self.options, self.disk, self.tmpfs = case, options, disk, tmpfs
-        self.env = {"PATH": timing.SYSTEM_PATH, "HOME": str(disk), "TMPDIR": str(tmpfs)}
+        self.env = {"PATH": timing.SYSTEM_PATH, "HOME": str(disk / "home"),
+                    "TMPDIR": str(tmpfs)}
 
     def size(self, full: int, smoke: int) -> int:
         return smoke if self.options.smoke else full

@@ -2,6 +2,9 @@
 
 client_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(sort $(wildcard clients/$(1)/*.c)))
 
+# The client's side of cordon:shell's protocol. A program links $(call client_objects,c/shell).
+SHELL_LINK_SOURCES := $(sort $(wildcard clients/c/shell/*.c))
+
 $(BUILD)/generated/version.h: cli/main.c
 	@mkdir -p $(@D)
 	grep '^#define VERSION ' $< >$@
@@ -14,7 +17,9 @@ $(BUILD)/cordon-oci: $(call client_objects,oci) $(BUILD)/host/libhost.a
 $(BUILD)/cordon-mcp: $(call client_objects,mcp) $(BUILD)/host/libhost.a $(BUILD)/libcordon.a
 	$(CC) -pie -pthread $(HOST_LDFLAGS) $^ $(HOST_LIBS) -o $@
 
-$(BUILD)/sanitized/libhost.a: $(BUILD)/sanitized/clients/mcp/output.o
+$(BUILD)/sanitized/libhost.a: $(BUILD)/sanitized/clients/mcp/output.o \
+	$(SHELL_LINK_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+$(BUILD)/fuzz/libhost.a: $(SHELL_LINK_SOURCES:%.c=$(BUILD)/fuzz/objects/%.o)
 
 PROGRAMS += $(BUILD)/cordon-oci $(BUILD)/cordon-mcp
 PATH_PROGRAMS += $(BUILD)/cordon-oci

@@ -188,13 +188,14 @@ class Cells:
     def run(self, source: bytes) -> None:
         """An exception is shown, and the notebook goes on. Only SystemExit ends it."""
         try:
-            self._execute(source.decode("utf-8-sig"))
+            self.execute(source.decode("utf-8-sig"))
         except SystemExit:
             raise
         except BaseException as error:
-            self._show(error)
+            self.show(error)
 
-    def _execute(self, source: str) -> None:
+    def execute(self, source: str) -> None:
+        """The value of a last expression goes to sys.displayhook."""
         self._count += 1
         name = f"<cell {self._count}>"
         self._sources[name] = source
@@ -227,7 +228,7 @@ class Cells:
             linecache.cache[name] = (len(source), None, lines, name)
         self._sources.clear()
 
-    def _show(self, error: BaseException) -> None:
+    def show(self, error: BaseException) -> None:
         import traceback
         self._share_sources()
         frames = error.__traceback__
@@ -269,4 +270,5 @@ def main() -> None:
             sys.modules["cell_plots"].show()
 
 
-main()
+if __name__ == "__main__":
+    main()

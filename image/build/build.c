@@ -21,6 +21,7 @@
 #include "image/build/scratch.h"
 #include "image/build/seal.h"
 #include "image/build/starter.h"
+#include "policy/apps.h"
 #include "policy/spec.h"
 
 struct build {
@@ -65,7 +66,15 @@ static bool make_table(struct build *build, const char *program)
         table_free(&build->table);
     build->resolved.program = program;
     build->has_table = spec_make_table(&build->spec, &build->resolved, &build->table, build->error);
-    return build->has_table;
+    if (!build->has_table)
+        return false;
+
+    /* The shell exists to start processes. */
+    if (strcmp(program, APP_SHELL_PATH) == 0) {
+        build->table.spawn = true;
+        json_object_set_new(build->table.json, "spawn", json_true());
+    }
+    return true;
 }
 
 static const char *task_variable(const struct build *build, const char *name)
@@ -177,8 +186,31 @@ static bool add_merged_links(struct stage *stage, struct error *error)
     return true;
 }
 
+/* The shell's arguments are a program for it to start, which is found as a task's own would be. */
+static int add_resident(struct build *build)
+{
+    const struct table *table = &build->table;
+    if (strcmp(table->program, APP_SHELL_PATH) != 0 || table->args.count == 0)
+        return 0;
+
+    struct program resident = {table->args.items[0], build->folder, table->workdir,
+                               task_variable(build, "PATH"), NULL};
+    int status = program_add(&build->stage, &resident, build->error);
+    if (status != 0)
+        spec_blame(&build->spec, &build->spec.program, build->error);
+    return status;
+}
+
 static int add_program(struct build *build, const char *name)
 {
+    /* Guard: shell-only-if-named */
+    if (app_is_named(name))
+        name = app_add(&build->stage, name, build->error);
+    if (!name) {
+        spec_blame(&build->spec, &build->spec.program, build->error);
+        return STATUS_MISSING;
+    }
+
     /* A first table gives the PATH and workdir, which the program's path may depend on. */
     if (!make_table(build, "/program") || !add_merged_links(&build->stage, build->error))
         return STATUS_REFUSED;
@@ -193,6 +225,9 @@ static int add_program(struct build *build, const char *name)
         return status;
     if (!make_table(build, program.path))
         return STATUS_REFUSED;
+    status = add_resident(build);
+    if (status != 0)
+        return status;
     return libraries_add(&build->stage, task_variable(build, "LD_LIBRARY_PATH"), build->error)
                ? 0
                : STATUS_CANNOT_RUN;

@@ -28,8 +28,8 @@ const struct target fuzz_targets[] = {
     {"messages", fuzz_messages}, {"net", fuzz_net},
     {"notes", fuzz_notes},       {"plan", fuzz_plan},
     {"redact", fuzz_redact},     {"resolver", fuzz_resolver},
-    {"rules", fuzz_rules},       {"spec", fuzz_spec},
-    {"table", fuzz_table},
+    {"rules", fuzz_rules},       {"shell", fuzz_shell},
+    {"spec", fuzz_spec},         {"table", fuzz_table},
 };
 const size_t fuzz_target_count = ARRAY_COUNT(fuzz_targets);
 

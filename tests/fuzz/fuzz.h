@@ -47,6 +47,7 @@ void fuzz_plan(struct input input);
 void fuzz_redact(struct input input);
 void fuzz_resolver(struct input input);
 void fuzz_rules(struct input input);
+void fuzz_shell(struct input input);
 void fuzz_spec(struct input input);
 void fuzz_table(struct input input);
 

@@ -9,6 +9,9 @@ struct file *file_allocate(struct dentry *dentry, const struct file_ops *ops, un
 /* SEEK_SET, SEEK_CUR and SEEK_END, for a file of that size. */
 long file_seek_within(struct file *file, i64 offset, int whence, u64 size);
 
+/* Whether a process runs the file, which may then not be changed: 0 or -ETXTBSY. */
+int inode_check_not_running(const struct inode *inode);
+
 extern const struct file_ops folder_ops;
 
 /* As fifo_open does, for the other types. */

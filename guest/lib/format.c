@@ -3,6 +3,8 @@
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 
+#define OVERFLOW_SIZE (16 * KIB)
+
 struct output {
     char *bytes;
     size_t size, length; /* length goes on counting when size is reached */
@@ -138,6 +140,8 @@ int snprintf(char *out, size_t size, const char *format, ...)
 /* Makes room for up to `size` more bytes and a NUL, and returns how many. */
 static size_t text_reserve(struct text *text, size_t size)
 {
+    if (text->overflow && text->size >= OVERFLOW_SIZE)
+        text->overflow(text);
     size = MIN(size, KALLOC_MAX - 1 - text->size);
     if (text->size + size >= text->capacity) {
         text->capacity = MIN(KALLOC_MAX, MAX(2 * (text->size + size), 256));

@@ -13,6 +13,7 @@
 #include "guest/kernel/random.h"
 #include "guest/mm/heap.h"
 #include "guest/net/net.h"
+#include "guest/kernel/power.h"
 
 #define RECEIVE_BUFFERS 16
 #define SEND_AREA_SIZE  (512 * KIB)
@@ -210,6 +211,8 @@ void net_drain(void)
             deadline = deadline_after(DRAIN_PATIENCE);
         seen = frames_sent;
     }
+    if (net_has_unsent())
+        note("a server stopped reading, so some of what the program sent was not delivered");
 }
 
 void net_reset_connections(void)

@@ -150,3 +150,18 @@ CASE(the_machine_is_described)
         found |= strcmp(mount->mnt_dir, "/dev/shm") == 0;
     CHECK(found);
 }
+
+CASE(a_long_list_of_mappings_is_whole)
+{
+    const size_t count = 40000, page = 4096;
+    char *area = CHECK_OK(mmap(NULL, count * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    for (size_t i = 0; i < count; i += 2)
+        CHECK_OK(mprotect(area + i * page, page, PROT_READ));
+
+    FILE *maps = fopen("/proc/self/maps", "r");
+    size_t lines = 0, stacks = 0;
+    for (char line[PATH_MAX + 100]; fgets(line, sizeof line, maps); lines++)
+        stacks += strstr(line, "[stack]") != NULL;
+    CHECK(lines > count);
+    CHECK_EQ(stacks, 1);
+}

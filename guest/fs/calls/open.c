@@ -9,6 +9,7 @@
 #include "guest/fs/regular.h"
 #include "guest/fs/synthetic/node.h"
 #include "guest/mm/user.h"
+#include "guest/proc/process.h"
 
 #define PATH_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW)
 /* Those that an open file remembers. */
@@ -17,6 +18,16 @@
      PATH_FLAGS)
 
 static const struct file_ops no_ops;
+
+int inode_check_not_running(const struct inode *inode)
+{
+    if (!(inode->mode & MODE_EXECUTE))
+        return 0;
+    list_for_each (process, &processes, struct process, link)
+        if (process->executable && process->executable->inode == inode)
+            return -ETXTBSY;
+    return 0;
+}
 
 static int may_open(const struct inode *inode, unsigned flags)
 {
@@ -29,7 +40,9 @@ static int may_open(const struct inode *inode, unsigned flags)
         return -EISDIR;
     if (inode_permit(inode, rights))
         return -EACCES;
-    return flags & O_NOATIME && !user_owns(inode) ? -EPERM : 0;
+    if (flags & O_NOATIME && !user_owns(inode))
+        return -EPERM;
+    return rights & MAY_WRITE ? inode_check_not_running(inode) : 0;
 }
 
 static int open_by_type(struct file *file)

@@ -128,7 +128,9 @@ SYSCALL(truncate, uaddr path, i64 size)
     const struct inode *inode = place.dentry->inode;
     if (!S_ISREG(inode->mode) || inode->mount->kind->generated)
         return S_ISDIR(inode->mode) ? -EISDIR : -EINVAL;
-    return inode_permit(inode, MAY_WRITE) ?: regular_truncate(place.dentry, (u64)size);
+    if (inode_permit(inode, MAY_WRITE))
+        return -EACCES;
+    return inode_check_not_running(inode) ?: regular_truncate(place.dentry, (u64)size);
 }
 
 SYSCALL(ftruncate, int fd, i64 size)

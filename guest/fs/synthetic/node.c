@@ -5,6 +5,7 @@
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 #include "guest/proc/process.h"
+#include "guest/fs/cache.h"
 
 /* In a listing, the numbered entries follow those of the table. */
 #define FIRST_NUMBERED 256
@@ -160,19 +161,55 @@ struct dentry *node_follow(const struct inode *link)
     return find_subject(link, &subject) ? dentry_get(link->node->follow(&subject)) : NULL;
 }
 
+/* What an open file has shown. A long text, such as a JVM's `maps`, is kept in pages. */
+struct snapshot {
+    struct text tail;
+    struct inode *pages; /* all that came before the tail, or NULL */
+    bool taken;
+};
+
+static void move_tail_to_pages(struct text *tail)
+{
+    struct snapshot *snapshot = container_of(tail, struct snapshot, tail);
+    if (!snapshot->pages)
+        snapshot->pages = inode_create(&nameless_mount, S_IFREG);
+
+    struct iter in = iter_of_kernel(tail->data, tail->size);
+    cache_write(snapshot->pages, snapshot->pages->size, &in);
+    tail->size = 0;
+}
+
+static void clear_snapshot(struct snapshot *snapshot)
+{
+    if (snapshot->pages)
+        inode_put(snapshot->pages);
+    kfree(snapshot->tail.data);
+    *snapshot = (struct snapshot){.tail.overflow = move_tail_to_pages};
+}
+
 /* A read from the start takes a snapshot, which the reads after it continue. */
 static long generated_read(struct file *file, struct iter *out, u64 *position)
 {
-    struct text *text = file->private;
-    if (!*position || !text->data) {
-        text->size = 0;
-        int error = render(file->inode, text);
+    struct snapshot *snapshot = file->private;
+    if (!*position || !snapshot->taken) {
+        clear_snapshot(snapshot);
+        int error = render(file->inode, &snapshot->tail);
         if (error)
             return error;
+        if (snapshot->pages)
+            move_tail_to_pages(&snapshot->tail);
+        snapshot->taken = true;
     }
-    if (*position >= text->size || !out->left)
+
+    u64 size = snapshot->pages ? snapshot->pages->size : snapshot->tail.size;
+    if (*position >= size || !out->left)
         return 0;
-    size_t count = iter_put(out, text->data + *position, text->size - *position);
+
+    size_t count;
+    if (snapshot->pages)
+        count = cache_read(snapshot->pages, *position, out);
+    else
+        count = iter_put(out, snapshot->tail.data + *position, size - *position);
     *position += count;
     return count ? (long)count : -EFAULT;
 }
@@ -197,9 +234,8 @@ static long generated_seek(struct file *file, i64 offset, int whence)
 
 static void generated_release(struct file *file)
 {
-    struct text *text = file->private;
-    kfree(text->data);
-    kfree(text);
+    clear_snapshot(file->private);
+    kfree(file->private);
 }
 
 static const struct file_ops generated_ops = {
@@ -214,6 +250,6 @@ int node_open(struct file *file)
     if (file_is_writable(file) && !file->inode->node->store)
         return -EACCES;
     file->ops = &generated_ops;
-    file->private = kalloc(sizeof(struct text));
+    file->private = kalloc(sizeof(struct snapshot));
     return 0;
 }

@@ -152,18 +152,18 @@ static const char *anonymous_name(const struct space *space, const struct region
 static void put_region(struct text *out, const struct space *space, const struct region *region)
 {
     const struct inode *inode = region->file ? region->file->inode : NULL;
-    size_t start = out->size;
-    text_printf(
-        out, "%08lx-%08lx %c%c%c%c %08lx 00:%02x %lu ", region->start, region->end,
+    char fields[MAPS_NAME_COLUMN + 32];
+    snprintf(
+        fields, sizeof fields, "%08lx-%08lx %c%c%c%c %08lx 00:%02x %lu ", region->start, region->end,
         region->protection & PROT_READ ? 'r' : '-', region->protection & PROT_WRITE ? 'w' : '-',
         region->protection & PROT_EXEC ? 'x' : '-', region->flags & REGION_SHARED ? 's' : 'p',
         inode ? region->offset : 0, inode ? inode->mount->device : 0, inode ? inode->number : 0);
+
     char path[PATH_MAX];
-    const char *name = !inode                                        ? anonymous_name(space, region)
-                       : dentry_path(region->file->dentry, path) < 0 ? ""
-                                                                     : path;
-    size_t padding = *name ? MAPS_NAME_COLUMN - MIN(out->size - start, MAPS_NAME_COLUMN) : 0;
-    text_printf(out, "%*s%s\n", (int)padding, "", name);
+    const char *name = anonymous_name(space, region);
+    if (inode)
+        name = dentry_path(region->file->dentry, path) < 0 ? "" : path;
+    text_printf(out, "%-*s%s\n", *name ? MAPS_NAME_COLUMN : 0, fields, name);
 }
 
 static void show_maps(struct text *out, const struct subject *subject)

@@ -1,10 +1,12 @@
 """Children that outlive the program finish their work, within a bound."""
 
+import threading
 import time
 
 import pytest
 
 from harness import finish, host
+from servers import NAME, Server
 
 TOOLS = ["/usr/bin/tee", "/usr/bin/seq", "/usr/bin/sleep", "/usr/bin/cat", "/usr/bin/sort"]
 LINES = "".join(f"{number}\n" for number in range(1, 20001))
@@ -49,3 +51,14 @@ def test_a_child_that_never_finishes_is_cut_off_and_named(cordon, bash):
 def test_a_sleeping_daemon_is_not_waited_for(cordon, bash, daemon):
     outcome = cordon.run(bash, "--", f"{daemon} &").expect()
     assert (outcome.out, outcome.err) == ("", "")
+
+
+def test_data_that_a_server_never_took_is_reported(cordon):
+    release = threading.Event()
+    with Server(lambda connection: release.wait()) as server:
+        fill = (f"import socket; s = socket.create_connection(('{NAME}', {server.port}))\n"
+                "s.settimeout(1)\ntry:\n while 1: s.send(bytes(65536))\nexcept TimeoutError: pass")
+        spec = cordon.python_spec(grants={"sink": server.tcp_grant()})
+        outcome = cordon.run("--trust", spec, "--", "-c", fill)
+        release.set()
+    assert "was not delivered" in outcome.expect().err

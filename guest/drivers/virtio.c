@@ -5,9 +5,9 @@
 
 #include "guest/drivers/platform.h"
 #include "guest/kernel/clock.h"
+#include "guest/kernel/cpu.h"
 #include "guest/lib/string.h"
 #include "guest/mm/page.h"
-#include "guest/x86_64/cpu.h"
 
 struct list virtio_devices;
 

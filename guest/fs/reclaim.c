@@ -1,6 +1,13 @@
 /*
- * Giving file pages back when memory is short. Files take turns, the least recently used first, and
- * a hand sweeps round each. Clean pages are dropped, and a grant's dirty pages are spilled.
+ * Giving file pages back when memory is short. Clean pages are dropped, and dirty pages that have a
+ * block on a spill disk are written there first.
+ *
+ * This runs from inside any allocation, in the middle of whatever the kernel was doing. So it may
+ * not allocate or sleep, and it changes nothing but a slot's frame: it frees no index node, inode
+ * or table that its caller may be pointing to. A page that anyone holds, or has mapped, stays.
+ *
+ * Files that have evictable pages take turns, the least recently used first. Within a file a hand
+ * sweeps upwards, and then goes back to the lowest evictable page that it has left behind.
  */
 #include "guest/drivers/disk.h"
 #include "guest/fs/fs.h"
@@ -16,46 +23,65 @@ static struct list files;
 void reclaim_add(struct inode *inode, u64 number)
 {
     struct cache_state *cache = &inode->cache;
-    cache_evictable_pages++;
-    if (!cache->evictable++) {
+    if (!cache->evictable) {
         list_append(&files, &cache->link);
         cache->hand = number;
         cache->lowest = INDEX_END;
     } else if (number < cache->hand) {
         cache->lowest = MIN(cache->lowest, number);
     }
+
+    cache->evictable++;
+    cache_evictable_pages++;
 }
 
 void reclaim_remove(struct inode *inode)
 {
+    inode->cache.evictable--;
     cache_evictable_pages--;
-    if (!--inode->cache.evictable)
+
+    if (!inode->cache.evictable)
         list_remove(&files, &inode->cache.link);
 }
 
 void reclaim_postpone(struct inode *inode)
 {
-    if (inode->cache.evictable) {
-        list_remove(&files, &inode->cache.link);
-        list_append(&files, &inode->cache.link);
-    }
+    if (!inode->cache.evictable)
+        return;
+
+    list_remove(&files, &inode->cache.link);
+    list_append(&files, &inode->cache.link);
+}
+
+/* The lowest block that has been freed, or 0. */
+static u32 reuse_block(struct spill *spill)
+{
+    u64 key = 0;
+    u64 *word = index_next(&spill->free, &key);
+    if (!word)
+        return 0;
+
+    unsigned bit = (unsigned)__builtin_ctzl(*word);
+    *word &= ~(1UL << bit);
+    if (!*word)
+        index_remove(&spill->free, key);
+    return (u32)(key * WORD_BITS + bit);
 }
 
 u32 spill_allocate(struct spill *spill)
 {
     if (!spill)
         return 0;
-    u64 key = 0;
-    u64 *word = index_next(&spill->free, &key);
-    if (word) {
-        u32 block = (u32)(key * WORD_BITS) + (u32)__builtin_ctzl(*word);
-        *word &= *word - 1;
-        if (!*word)
-            index_remove(&spill->free, key);
+
+    /* Freed blocks go first, so that the host's file grows no larger than it must. */
+    u32 block = reuse_block(spill);
+    if (block)
         return block;
-    }
+
     u64 capacity = spill->disk->sectors / (PAGE_SIZE / SECTOR_SIZE);
-    return spill->used < MIN(capacity, UINT32_MAX) ? ++spill->used : 0;
+    if (spill->used >= MIN(capacity, UINT32_MAX))
+        return 0;
+    return ++spill->used;
 }
 
 void spill_free(struct spill *spill, u32 block)
@@ -84,31 +110,35 @@ static void spill_run(struct inode *inode, u64 first, u32 block)
     void *pages[RUN_MAX];
     size_t count = 0;
     for (; count < RUN_MAX; count++) {
-        u64 number = first + count;
-        const struct slot *slot = slot_next(inode, &number);
-        if (!slot || number != first + count || slot->block != block + count ||
-            !slot_is_dirty(*slot) || !can_take(*slot))
+        struct slot slot = slot_at(inode, first + count);
+        if (slot.block != block + count || !slot_is_dirty(slot) || !can_take(slot))
             break;
-        pages[count] = slot_page(*slot);
+        pages[count] = slot_page(slot);
     }
+
     struct spill *spill = inode->mount->spill;
     if (pages_transfer(spill->disk, spill_offset(block), pages, count, true)) {
+        /* The pages stay dirty, so nothing is lost. Further writes to the mount get ENOSPC. */
         spill->failed = true;
         note("the host's disk has no room for the files in %s", inode->mount->grant);
         return;
     }
+
     for (size_t i = 0; i < count; i++)
-        *page_tag(pages[i]) = false;
+        page_set_dirty(pages[i], false);
 }
 
+/* Returns whether the page was freed. */
 static bool evict(struct inode *inode, u64 number, struct slot *slot)
 {
     if (!can_take(*slot))
         return false;
+
     if (slot_is_dirty(*slot) && !inode->mount->spill->failed)
         spill_run(inode, number, slot->block);
     if (slot_is_dirty(*slot))
         return false;
+
     page_put(slot_page(*slot));
     slot->frame = 0;
     cache_resident_pages--;
@@ -128,6 +158,7 @@ static size_t sweep(struct inode *inode, size_t count)
 {
     struct cache_state *cache = &inode->cache;
     size_t taken = 0;
+
     for (; taken < count && cache->evictable; cache->hand++) {
         struct slot *slot = slot_next(inode, &cache->hand);
         if (!slot) {
@@ -135,6 +166,7 @@ static size_t sweep(struct inode *inode, size_t count)
             cache->lowest = INDEX_END;
             break;
         }
+
         if (evict(inode, cache->hand, slot))
             taken++;
         else if (slot_is_evictable(*slot))
@@ -145,11 +177,16 @@ static size_t sweep(struct inode *inode, size_t count)
 
 size_t fs_reclaim(size_t count)
 {
-    size_t taken = 0;
+    /* A file that has had its turn goes to the back, so the round ends with this one. */
     const struct link *last = files.last;
-    for (bool more = last; more && taken < count;) {
+    bool round_is_over = !last;
+    size_t taken = 0;
+
+    while (!round_is_over && taken < count) {
         struct inode *inode = list_first(&files, struct inode, cache.link);
-        more = files.first != last;
+        round_is_over = files.first == last;
+
+        /* The second sweep covers what lay behind the hand. */
         taken += sweep(inode, count - taken);
         taken += sweep(inode, count - taken);
         if (taken < count)

@@ -1,5 +1,5 @@
 /*
- * What a file's index holds for one page, shared by cache.c and reclaim.c.
+ * What a file's index holds for one page, shared by cache.c, cache_fill.c and reclaim.c.
  *
  *   frame  block
  *     0      0     absent: on the lower disk if it is within lower_size, and otherwise a hole
@@ -11,6 +11,7 @@
 #pragma once
 
 #include "guest/fs/cache.h"
+#include "guest/lib/string.h"
 #include "guest/mm/page.h"
 
 struct slot {
@@ -29,6 +30,11 @@ static inline void *slot_page(struct slot slot)
 }
 
 /* A cached page's tag says whether it is dirty. */
+static inline void page_set_dirty(const void *page, bool dirty)
+{
+    *page_tag(page) = dirty;
+}
+
 static inline bool slot_is_dirty(struct slot slot)
 {
     return slot.frame && *page_tag(slot_page(slot));
@@ -39,6 +45,33 @@ static inline bool slot_is_evictable(struct slot slot)
     return slot.frame && (slot.block || !slot_is_dirty(slot));
 }
 
+/* Whether the page's contents are no longer the lower disk's, or a hole's. */
+static inline bool slot_was_written(struct slot slot)
+{
+    return slot.block || slot_is_dirty(slot);
+}
+
+/* Whether the lower disk has a version of the page. */
+static inline bool page_is_lower(const struct inode *inode, u64 number)
+{
+    return number < pages_in(inode->lower_size);
+}
+
+static inline struct slot slot_at(const struct inode *inode, u64 number)
+{
+    u64 value = index_get(&inode->contents, number);
+    struct slot slot;
+    memcpy(&slot, &value, sizeof slot);
+    return slot;
+}
+
+/* For changing a slot. It makes room in the index, so it may allocate. */
+static inline struct slot *slot_for(struct inode *inode, u64 number)
+{
+    return (struct slot *)index_slot(&inode->contents, number);
+}
+
+/* The first slot from `*number` on that is not absent, or NULL. */
 static inline struct slot *slot_next(struct inode *inode, u64 *number)
 {
     return (struct slot *)index_next(&inode->contents, number);

@@ -2,11 +2,11 @@
 
 #include "guest/drivers/platform.h"
 #include "guest/kernel/boot.h"
+#include "guest/mm/layout.h"
 #include "guest/mm/user.h"
 #include "guest/proc/process.h"
 #include "guest/vdso/clock.h"
 #include "guest/vdso/counter.h"
-#include "guest/x86_64/layout.h"
 
 /* A negative clock id holds a pid or tid, inverted, above these bits. */
 #define CPU_CLOCK_BITS      3

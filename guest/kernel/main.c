@@ -3,13 +3,13 @@
 #include "guest/fs/fs.h"
 #include "guest/ipc/ipc.h"
 #include "guest/kernel/boot.h"
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/power.h"
 #include "guest/kernel/random.h"
 #include "guest/kernel/syscall.h"
 #include "guest/mm/page.h"
 #include "guest/proc/exec.h"
 #include "guest/proc/lifecycle.h"
-#include "guest/x86_64/cpu.h"
 
 _Noreturn void kernel_main(u64 device_tree);
 
@@ -21,7 +21,7 @@ static const char *describe(int error)
     case EACCES:
         return "it is not an executable file";
     case ENOEXEC:
-        return "it is neither an x86-64 Linux program nor a #! script";
+        return "it is neither an " CPU_NAME_FOR_USERS " Linux program nor a #! script";
     case E2BIG:
         return "its arguments and environment are too long";
     case ELOOP:

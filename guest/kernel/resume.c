@@ -5,11 +5,11 @@
 #include "guest/fs/synthetic/node.h"
 #include "guest/kernel/boot.h"
 #include "guest/kernel/clock.h"
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/random.h"
 #include "guest/lib/string.h"
 #include "guest/net/net.h"
 #include "guest/proc/process.h"
-#include "guest/x86_64/cpu.h"
 
 void resume_check(void)
 {

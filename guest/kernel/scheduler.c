@@ -1,35 +1,37 @@
 /*
- * Round-robin scheduling on one CPU. Threads are switched only where they sleep, and on the way
- * back to the application. The alarm is set only while a timer or another thread is waiting, so a
- * program that computes alone is never interrupted.
+ * Round-robin scheduling on one CPU.
+ *
+ * Each thread has a kernel stack, and threads are switched in only two places: where one sleeps,
+ * and on the way back to the application. So kernel code is never preempted, and needs no locks. An
+ * interrupt only sets interrupt_pending. What it stands for, a device's used buffers or a timer
+ * that is due, is dealt with at those same two places, by take_events.
+ *
+ * The run queue holds the threads that can run, except the current one. There is no idle thread:
+ * when the queue is empty, the thread that was last to sleep waits for events on its own stack.
+ *
+ * An interrupt costs about 100 µs under PVM, so there is no regular tick. The alarm is set only
+ * while a timer or another thread is waiting, and a program that computes alone is left alone.
  */
 #include "guest/kernel/scheduler.h"
 
 #include "guest/drivers/platform.h"
 #include "guest/drivers/virtio.h"
+#include "guest/kernel/cpu.h"
 #include "guest/mm/idle.h"
 #include "guest/mm/paging.h"
-#include "guest/x86_64/cpu.h"
 
 /*
- * No timer ends a turn sooner than this. An interrupt takes 100 µs under PVM, so a thread that
- * sleeps for less, as Go's monitor does, or a timer that repeats as fast, would otherwise leave the
- * program no time at all.
+ * No timer ends a turn sooner than this. A thread that sleeps for less than an interrupt takes, as
+ * Go's monitor does, or a timer that repeats as fast, would otherwise leave the program no time.
  */
 #define TURN_LEAST (750 * NS_PER_US)
 
 struct thread *current;
 
 static struct list run_queue;
-static struct thread *monopolist;
-static struct wait_queue quiet; /* woken when no thread can run */
-static u64 running_since;       /* when the current thread's CPU time was last charged */
-
-struct sleeper {
-    struct waiter waiter;
-    struct timer timer;
-    struct thread *thread;
-};
+static struct thread *monopolist; /* if set, the only thread that may run */
+static struct wait_queue quiet;   /* woken when no thread can run */
+static u64 running_since;         /* when the current thread's CPU time was last charged */
 
 void scheduler_init(struct thread *first)
 {
@@ -37,19 +39,26 @@ void scheduler_init(struct thread *first)
     running_since = clock_now();
 }
 
+/* While the CPU idles, `current` is a thread that sleeps, and that time is nobody's. */
 static u64 uncharged_ns(void)
 {
-    return current->state == THREAD_RUNNABLE ? clock_now() - running_since : 0;
+    if (current->state != THREAD_RUNNABLE)
+        return 0;
+    return clock_now() - running_since;
 }
 
 u64 thread_cpu_ns(const struct thread *thread)
 {
-    return thread->cpu_ns + (thread == current ? uncharged_ns() : 0);
+    if (thread == current)
+        return thread->cpu_ns + uncharged_ns();
+    return thread->cpu_ns;
 }
 
 u64 process_cpu_ns(const struct process *process)
 {
-    return process->cpu_ns + (process == current->process ? uncharged_ns() : 0);
+    if (process == current->process)
+        return process->cpu_ns + uncharged_ns();
+    return process->cpu_ns;
 }
 
 void scheduler_charge(void)
@@ -72,42 +81,64 @@ void thread_wake(struct thread *thread)
         scheduler_add(thread);
 }
 
+/* Serves the devices and fires the timers, either of which may wake threads. */
 static void take_events(void)
 {
     if (interrupt_pending) {
         interrupt_pending = false;
         platform_interrupt_taken();
     }
+
     virtio_service_all();
     timers_fire();
 }
 
-static struct thread *wait_for_runnable(void)
+/* No thread can run: sleeps in the monitor until something happens. */
+static void idle(void)
+{
+    if (!list_empty(&quiet.waiters)) {
+        wake_all(&quiet, 0);
+        return;
+    }
+
+    bool event_is_due = interrupt_pending || !time_until(timers_next());
+    if (!event_is_due)
+        idle_wait(timers_next());
+
+    take_events();
+    running_since = clock_now();
+}
+
+static bool may_run(const struct thread *thread)
+{
+    if (monopolist)
+        return thread == monopolist;
+    return !thread->process->stopped;
+}
+
+static struct thread *take_next_thread(void)
 {
     for (;;) {
         struct thread *next = list_first(&run_queue, struct thread, run_link);
-        if (!next && !list_empty(&quiet.waiters)) {
-            wake_all(&quiet, 0);
-            continue;
-        }
         if (!next) {
-            if (time_until(timers_next()) && !interrupt_pending)
-                idle_wait(timers_next());
-            take_events();
-            running_since = clock_now();
+            idle();
             continue;
         }
+
         list_remove(&run_queue, &next->run_link);
-        if (monopolist ? next == monopolist : !next->process->stopped)
+        if (may_run(next))
             return next;
+
+        /* It is queued again when its process continues. */
         next->state = THREAD_STOPPED;
     }
 }
 
+/* Returns when the current thread is next chosen, which may be at once. */
 static void switch_away(void)
 {
     struct thread *previous = current;
-    current = wait_for_runnable();
+    current = take_next_thread();
     if (current != previous)
         cpu_switch_threads(previous, current);
 }
@@ -143,71 +174,30 @@ void scheduler_leave(void)
     panic("a thread ran after it had ended");
 }
 
+/* When the turn that is starting must end, for a timer's sake or another thread's. */
+static u64 end_of_turn(void)
+{
+    u64 for_timer = MAX(timers_next(), running_since + TURN_LEAST);
+    if (list_empty(&run_queue))
+        return for_timer;
+    return MIN(for_timer, deadline_after(TIME_SLICE));
+}
+
 void scheduler_before_return(void)
 {
     if (interrupt_pending) {
         take_events();
         scheduler_yield(); /* even to itself: a new turn keeps the next alarm TURN_LEAST away */
     }
-    for (signals_deliver(); current->process->stopped; signals_deliver())
+
+    /* A signal may stop the process, and more may have come by the time it continues. */
+    signals_deliver();
+    while (current->process->stopped) {
         scheduler_yield();
+        signals_deliver();
+    }
 
+    /* Nothing below switches threads, so this is the thread that the application will be. */
     paging_activate(current->process->space);
-    u64 alarm = MAX(timers_next(), running_since + TURN_LEAST);
-    platform_alarm_by(list_empty(&run_queue) ? alarm : MIN(alarm, deadline_after(TIME_SLICE)));
-}
-
-void wait_queue_add(struct wait_queue *queue, struct waiter *waiter)
-{
-    list_append(&queue->waiters, &waiter->link);
-}
-
-void wait_queue_remove(struct wait_queue *queue, struct waiter *waiter)
-{
-    list_remove(&queue->waiters, &waiter->link);
-}
-
-void wake_all(struct wait_queue *queue, unsigned events)
-{
-    list_for_each (waiter, &queue->waiters, struct waiter, link)
-        waiter->wake(waiter, events);
-}
-
-static void wake_by_timer(struct timer *timer)
-{
-    thread_wake(container_of(timer, struct sleeper, timer)->thread);
-}
-
-static void wake_by_queue(struct waiter *waiter, unsigned events)
-{
-    (void)events;
-    thread_wake(container_of(waiter, struct sleeper, waiter)->thread);
-}
-
-int wait_on(struct wait_queue *queue, u64 deadline)
-{
-    if (signal_interrupts())
-        return -ERESTARTSYS;
-    if (deadline != NEVER && !time_until(deadline))
-        return -ETIMEDOUT;
-
-    struct sleeper sleeper = {
-        .waiter.wake = wake_by_queue, .timer.fire = wake_by_timer, .thread = current};
-    if (queue)
-        wait_queue_add(queue, &sleeper.waiter);
-    if (deadline != NEVER)
-        timer_start(&sleeper.timer, deadline);
-    scheduler_block();
-    if (queue)
-        wait_queue_remove(queue, &sleeper.waiter);
-    bool timed_out = deadline != NEVER && !sleeper.timer.armed;
-    timer_cancel(&sleeper.timer);
-
-    /* A signal shows on the next call, so that whatever the caller waits for is looked at first. */
-    return timed_out ? -ETIMEDOUT : 0;
-}
-
-int thread_sleep(u64 deadline)
-{
-    return wait_on(NULL, deadline);
+    platform_alarm_by(end_of_turn());
 }

@@ -3,12 +3,12 @@
 #include <linux/utsname.h>
 
 #include "guest/kernel/boot.h"
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/syscall.h"
 #include "guest/lib/string.h"
 #include "guest/mm/page.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
-#include "guest/x86_64/cpu.h"
 
 static struct new_utsname names = {"Linux",        HOST_NAME,   KERNEL_RELEASE,
                                    KERNEL_VERSION, CPU_MACHINE, "(none)"};

@@ -5,12 +5,16 @@
 #include "guest/mm/user.h"
 #include "guest/proc/process.h"
 
-/* The regions from index `first` up to `last` cover the range, with no gap. */
+/* A range of the current address space that regions cover with no gap. */
 struct span {
     struct space *space;
     uaddr start, end;
-    size_t first, last;
+    struct region *first;
 };
+
+#define span_for_each(region, span)                                                                \
+    for (struct region * (region) = (span)->first; (region) && (region)->start < (span)->end;      \
+         (region) = region_next(region))
 
 static int span_find(struct span *span, uaddr address, size_t length)
 {
@@ -19,57 +23,92 @@ static int span_find(struct span *span, uaddr address, size_t length)
         return -EINVAL;
     if (address > USER_TOP || length > USER_TOP - address)
         return -ENOMEM;
-    size_t first = space_search(space, address);
-    *span = (struct span){space, address, address + align_up(length, PAGE_SIZE), first, first};
-    for (uaddr at = address; at < span->end; at = space->regions[span->last++]->end)
-        if (span->last == space->region_count || space->regions[span->last]->start > at)
-            return -ENOMEM;
-    return 0;
+
+    *span = (struct span){
+        .space = space, .start = address, .end = address + align_up(length, PAGE_SIZE)};
+    if (length)
+        span->first = space_region_from(space, address);
+
+    uaddr covered = address;
+    span_for_each (region, span) {
+        if (region->start > covered)
+            break;
+        covered = region->end;
+    }
+    return covered < span->end ? -ENOMEM : 0;
 }
 
 /* The same, with the regions cut to fit. The caller ends with space_merge. */
 static int span_isolate(struct span *span, uaddr address, size_t length)
 {
-    return span_find(span, address, length)
-               ?: space_split(span->space, span->start, span->end)
-                      ?: span_find(span, address, length);
+    int error = span_find(span, address, length);
+    if (error)
+        return error;
+
+    error = space_split(span->space, span->start, span->end);
+    if (error)
+        return error;
+    return span_find(span, address, length);
 }
 
 static void protect_entry(struct space *space, u64 *slot, uaddr address, void *context)
 {
-    unsigned protection = *(unsigned *)context;
-    bool exclusive = !(*slot & PTE_FILE) && page_references(entry_page(*slot)) == 1;
-    u64 entry = entry_make(entry_page(*slot), protection) | (*slot & PTE_FILE);
-    if (!exclusive && !(*slot & PTE_WRITE))
-        entry &= ~(u64)PTE_WRITE;
+    const unsigned *protection = context;
+    void *page = entry_page(*slot);
+    u64 entry = entry_make(page, *protection);
+    if (entry_is_file(*slot))
+        entry = entry_of_file(entry);
+
+    /* A write to a page that others can see must still fault, to copy it or to tell its file. */
+    bool is_exclusive = !entry_is_file(*slot) && page_references(page) == 1;
+    if (!is_exclusive && !entry_is_writable(*slot))
+        entry = entry_without_write(entry);
     paging_set(space, slot, address, entry);
+}
+
+static int protect_span(const struct span *span, unsigned protection)
+{
+    span_for_each (region, span) {
+        if (protection & PROT_WRITE && region->flags & REGION_NEVER_WRITABLE)
+            return -EACCES;
+        if (region->protection == protection)
+            continue;
+
+        region->protection = protection;
+        paging_visit(span->space, region->start, region->end, protect_entry, &protection);
+    }
+    return 0;
 }
 
 SYSCALL(mprotect, uaddr address, size_t length, unsigned protection)
 {
-    const struct region *stack = space_region(current->process->space, address);
-    if (protection & PROT_GROWSDOWN && stack && stack->flags & REGION_STACK) {
+    if (protection & PROT_GROWSDOWN) {
+        const struct region *stack = space_region(current->process->space, address);
+        if (!stack || !(stack->flags & REGION_STACK))
+            return -EINVAL;
         protection &= ~(unsigned)PROT_GROWSDOWN;
         length += address - stack->start;
         address = stack->start;
     }
     if (protection & ~(unsigned)(PROT_READ | PROT_WRITE | PROT_EXEC))
         return -EINVAL;
+
     struct span span;
     int error = span_isolate(&span, address, length);
     if (error)
         return error;
-    for (size_t i = span.first; i < span.last && !error; i++) {
-        struct region *region = span.space->regions[i];
-        if (protection & PROT_WRITE && region->flags & REGION_NEVER_WRITABLE) {
-            error = -EACCES;
-        } else if (region->protection != protection) {
-            region->protection = protection;
-            paging_visit(span.space, region->start, region->end, protect_entry, &protection);
-        }
-    }
+
+    error = protect_span(&span, protection);
     space_merge(span.space, span.start, span.end);
     return error;
+}
+
+static bool span_has_file(const struct span *span)
+{
+    span_for_each (region, span)
+        if (region->file)
+            return true;
+    return false;
 }
 
 static int change_flags(uaddr address, size_t length, unsigned set, unsigned clear)
@@ -78,15 +117,11 @@ static int change_flags(uaddr address, size_t length, unsigned set, unsigned cle
     int error = span_isolate(&span, address, length);
     if (error)
         return error;
-    for (size_t i = span.first; i < span.last && !error; i++) {
-        struct region *region = span.space->regions[i];
-        if (set & REGION_WIPE_ON_FORK && region->file)
-            error = -EINVAL;
-        else
-            region->flags = (region->flags | set) & ~clear;
-    }
+
+    span_for_each (region, &span)
+        region->flags = (region->flags | set) & ~clear;
     space_merge(span.space, span.start, span.end);
-    return error;
+    return 0;
 }
 
 static int touch(const struct span *span, bool write)
@@ -105,9 +140,8 @@ SYSCALL(madvise, uaddr address, size_t length, int advice)
         return error;
     switch (advice) {
     case MADV_FREE:
-        for (size_t i = span.first; i < span.last; i++)
-            if (span.space->regions[i]->file)
-                return -EINVAL;
+        if (span_has_file(&span))
+            return -EINVAL;
         /* fall through */
     case MADV_DONTNEED:
         paging_clear(span.space, span.start, span.end);
@@ -117,6 +151,8 @@ SYSCALL(madvise, uaddr address, size_t length, int advice)
     case MADV_DOFORK:
         return change_flags(address, length, 0, REGION_DONT_FORK);
     case MADV_WIPEONFORK:
+        if (span_has_file(&span))
+            return -EINVAL;
         return change_flags(address, length, REGION_WIPE_ON_FORK, 0);
     case MADV_KEEPONFORK:
         return change_flags(address, length, 0, REGION_WIPE_ON_FORK);

@@ -74,34 +74,50 @@ static bool starts_with_only_tables(struct region *const *regions, size_t count)
            regions[1]->protection & PROT_EXEC && regions[count - 2]->protection == PROT_READ;
 }
 
+/* Fills `segments` with the regions of the object that ends with `last`, and returns how many. */
+static size_t find_segments(struct region *last, struct region *segments[SEGMENTS_MAX])
+{
+    struct region *first = last;
+    size_t count = 1;
+    for (; count < SEGMENTS_MAX; count++) {
+        struct region *before = region_previous(first);
+        if (!before || !is_segment_before(before, first))
+            break;
+        first = before;
+    }
+
+    segments[0] = first;
+    for (size_t i = 1; i < count; i++)
+        segments[i] = region_next(segments[i - 1]);
+    return count;
+}
+
 void object_prepare(struct space *space, uaddr address, enum object_kind kind)
 {
-    size_t last = space_search(space, address), first = last;
-    struct region *const *regions = space->regions;
-    if (!pages_are_plentiful() || !regions[last]->file)
+    struct region *last = space_region(space, address);
+    if (!pages_are_plentiful() || !last->file)
         return;
-    while (first && last - first + 1 < SEGMENTS_MAX &&
-           is_segment_before(regions[first - 1], regions[first]))
-        first--;
 
-    bool only_tables = starts_with_only_tables(regions + first, last - first + 1);
+    struct region *segments[SEGMENTS_MAX];
+    size_t count = find_segments(last, segments);
+    bool only_tables = starts_with_only_tables(segments, count);
     if (only_tables)
-        space_map_cached(space, regions[first], true);
+        space_map_cached(space, segments[0], true);
 
     struct plan plan = {0};
-    for (size_t i = first; i <= last; i++)
-        if (regions[i]->protection)
-            plan_segment(&plan, regions[i], kind, only_tables && i == first);
-    struct inode *inode = regions[last]->file->inode;
+    for (size_t i = 0; i < count; i++)
+        if (segments[i]->protection)
+            plan_segment(&plan, segments[i], kind, only_tables && i == 0);
+    struct inode *inode = last->file->inode;
     cache_fetch(inode, plan.ranges, plan.count);
 
     /* Most objects are loaded only once, so the first load takes its data without a copy. */
     bool takes = !inode->cache.was_loaded;
     inode->cache.was_loaded = true;
-    for (size_t i = first; i <= last; i++) {
-        if (is_small_data(regions[i]))
-            space_copy_cached(space, regions[i], takes);
-        else if (!(regions[i]->protection & PROT_WRITE))
-            space_map_cached(space, regions[i], false);
+    for (size_t i = 0; i < count; i++) {
+        if (is_small_data(segments[i]))
+            space_copy_cached(space, segments[i], takes);
+        else if (!(segments[i]->protection & PROT_WRITE))
+            space_map_cached(space, segments[i], false);
     }
 }

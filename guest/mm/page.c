@@ -1,7 +1,12 @@
 /*
+ * The allocator of RAM.
+ *
  * RAM is managed in chunks of one huge page. A chunk is opened, and gets its bookkeeping, only when
  * the ones before it are full, so start-up does not depend on the memory limit. The lowest free
  * page is always the one handed out, which keeps the host's share of untouched RAM small.
+ *
+ * The host promises that RAM starts as zeros, so a page that was never handed out is not cleared.
+ * That matters, because the first touch of a page is the expensive one.
  */
 #include "guest/mm/page.h"
 
@@ -16,8 +21,10 @@
 /* With less than several fault windows to gain, faults would only evict each other. */
 #define RECLAIM_LEAST 192
 
+#define WORD_BITS 64
+
 struct chunk {
-    u64 used[HUGE_PAGES / 64];
+    u64 used[HUGE_PAGES / WORD_BITS];
     size_t free;
     size_t untouched; /* pages from this one on were never handed out, so are still zero */
     u32 references[HUGE_PAGES];
@@ -25,6 +32,11 @@ struct chunk {
 };
 
 _Static_assert(sizeof(struct chunk) <= PAGE_SIZE, "a chunk's bookkeeping is one page");
+
+enum contents {
+    ANY_CONTENTS,
+    ZEROED,
+};
 
 static struct chunk **chunks;
 static size_t chunk_count, opened;
@@ -41,18 +53,35 @@ static size_t number_of(const void *page)
     return (physical_address(page) - MACHINE_RAM_BASE) / PAGE_SIZE;
 }
 
-static bool is_used(const struct chunk *chunk, size_t index)
+static struct chunk *chunk_of(const void *page)
 {
-    return chunk->used[index / 64] >> index % 64 & 1;
+    return chunks[number_of(page) / HUGE_PAGES];
 }
 
-static void *claim(size_t number, size_t first, size_t count, bool zeroed)
+static size_t index_of(const void *page)
+{
+    return number_of(page) % HUGE_PAGES;
+}
+
+static u64 bit_of(size_t index)
+{
+    return 1UL << index % WORD_BITS;
+}
+
+static bool is_used(const struct chunk *chunk, size_t index)
+{
+    return chunk->used[index / WORD_BITS] & bit_of(index);
+}
+
+/* Hands out `count` free pages of a chunk, from `first` on. */
+static void *claim(size_t number, size_t first, size_t count, enum contents contents)
 {
     struct chunk *chunk = chunks[number];
-    if (zeroed && first < chunk->untouched)
+    if (contents == ZEROED && first < chunk->untouched)
         memset(page_at(number, first), 0, MIN(count, chunk->untouched - first) * PAGE_SIZE);
+
     for (size_t index = first; index < first + count; index++) {
-        chunk->used[index / 64] |= 1UL << index % 64;
+        chunk->used[index / WORD_BITS] |= bit_of(index);
         chunk->references[index] = 1;
     }
     chunk->untouched = MAX(chunk->untouched, first + count);
@@ -61,39 +90,49 @@ static void *claim(size_t number, size_t first, size_t count, bool zeroed)
     return page_at(number, first);
 }
 
-/* `books` is a zeroed page, or NULL to use the chunk's own first. */
+/* `books` is a zeroed page for the bookkeeping, or NULL to use the chunk's own first. */
 static void open_chunk(void *books)
 {
     size_t number = opened++;
-    paging_map_ram(physical_address(page_at(number, 0)));
+    char *start = page_at(number, 0);
+    paging_map_ram(physical_address(start));
+
+    /* The host attaches further RAM at a plain store to it; see MACHINE_RAM_EAGER. */
     if (number && number * HUGE_SIZE % MACHINE_RAM_EAGER == 0)
-        *(volatile char *)page_at(number, 0) = 0;
-    chunks[number] = books ?: page_at(number, 0);
+        *(volatile char *)start = 0;
+
+    chunks[number] = books ? books : (void *)start;
     chunks[number]->free = HUGE_PAGES;
     if (!books)
-        claim(number, 0, 1, false);
+        claim(number, 0, 1, ANY_CONTENTS);
 }
 
 void pages_init(u64 first_free, u64 ram_end)
 {
     chunk_count = (ram_end - MACHINE_RAM_BASE) / HUGE_SIZE;
     total = chunk_count * HUGE_PAGES;
+
+    /* After what the host loaded come paging's pages, the array, and the books for all of that. */
     chunks = kernel_address(paging_init(first_free, ram_end));
     char *books = (char *)align_up((u64)(chunks + chunk_count), PAGE_SIZE);
     for (; opened * HUGE_PAGES < number_of(books); books += PAGE_SIZE)
         open_chunk(books);
+
+    size_t taken = number_of(books);
     for (size_t number = 0; number < opened; number++)
-        claim(number, 0, MIN(HUGE_PAGES, number_of(books) - number * HUGE_PAGES), false);
+        claim(number, 0, MIN(HUGE_PAGES, taken - number * HUGE_PAGES), ANY_CONTENTS);
+
     paging_grow_pool();
 }
 
-/* The first of `count` free pages in a row, or HUGE_PAGES. */
+/* The first of `count` free pages in a row, or HUGE_PAGES. The chunk is not full. */
 static size_t find_run(const struct chunk *chunk, size_t count)
 {
     size_t word = 0;
-    while (!~chunk->used[word])
+    while (chunk->used[word] == UINT64_MAX)
         word++;
-    size_t first = word * 64 + (size_t)__builtin_ctzl(~chunk->used[word]);
+    size_t first = word * WORD_BITS + (size_t)__builtin_ctzl(~chunk->used[word]);
+
     for (size_t index = first; index < HUGE_PAGES; index++) {
         if (is_used(chunk, index))
             first = index + 1;
@@ -103,102 +142,114 @@ static size_t find_run(const struct chunk *chunk, size_t count)
     return HUGE_PAGES;
 }
 
-static void reclaim(void)
-{
-    size_t freed = fs_reclaim(RECLAIM_BATCH);
-    if (freed >= RECLAIM_LEAST)
-        return;
-    spaces_release_file_pages();
-    if (freed + fs_reclaim(RECLAIM_BATCH) < RECLAIM_LEAST)
-        power_off(POWER_OUT_OF_MEMORY, 0);
-}
-
-static void *try_allocate(size_t count, bool zeroed)
+static void *try_allocate(size_t count, enum contents contents)
 {
     while (lowest < opened && !chunks[lowest]->free)
         lowest++;
+
     for (size_t number = lowest; number < chunk_count; number++) {
         if (number == opened)
             open_chunk(NULL);
         if (chunks[number]->free < count)
             continue;
+
         size_t first = find_run(chunks[number], count);
         if (first < HUGE_PAGES)
-            return claim(number, first, count, zeroed);
+            return claim(number, first, count, contents);
     }
     return NULL;
 }
 
-static void *allocate(size_t count, bool zeroed)
+/* Frees a good number of pages, or ends the task. */
+static void reclaim(void)
 {
-    void *pages;
-    while (!(pages = try_allocate(count, zeroed)))
-        reclaim();
-    return pages;
+    size_t freed = fs_reclaim(RECLAIM_BATCH);
+    if (freed >= RECLAIM_LEAST)
+        return;
+
+    /* The cache cannot give up a page that is mapped, so unmap them all and ask again. */
+    spaces_release_file_pages();
+    freed += fs_reclaim(RECLAIM_BATCH);
+    if (freed < RECLAIM_LEAST)
+        power_off(POWER_OUT_OF_MEMORY, 0);
 }
 
-void *page_try_alloc_run(size_t count)
+static void *allocate(size_t count, enum contents contents)
 {
-    return try_allocate(count, true);
+    for (;;) {
+        void *pages = try_allocate(count, contents);
+        if (pages)
+            return pages;
+        reclaim();
+    }
 }
 
 void *page_alloc(void)
 {
-    return allocate(1, false);
+    return allocate(1, ANY_CONTENTS);
 }
 
 void *page_alloc_zeroed(void)
 {
-    return allocate(1, true);
+    return allocate(1, ZEROED);
+}
+
+void *page_copy(const void *page)
+{
+    return memcpy(page_alloc(), page, PAGE_SIZE);
 }
 
 void *page_alloc_run(size_t count)
 {
     assert(count <= HUGE_PAGES / 2);
-    return allocate(count, true);
+    return allocate(count, ZEROED);
+}
+
+void *page_try_alloc_run(size_t count)
+{
+    return try_allocate(count, ZEROED);
 }
 
 void *page_try_alloc_huge(void)
 {
     for (size_t number = lowest; number < opened; number++)
         if (chunks[number]->free == HUGE_PAGES)
-            return claim(number, 0, HUGE_PAGES, true);
+            return claim(number, 0, HUGE_PAGES, ZEROED);
+
+    /* The new chunk's books must lie elsewhere, and finding a page for them may open a chunk. */
     if (opened + 2 > chunk_count)
         return NULL;
     open_chunk(page_alloc_zeroed());
-    return claim(opened - 1, 0, HUGE_PAGES, true);
-}
-
-static u32 *references_of(const void *page)
-{
-    return &chunks[number_of(page) / HUGE_PAGES]->references[number_of(page) % HUGE_PAGES];
+    return claim(opened - 1, 0, HUGE_PAGES, ZEROED);
 }
 
 void page_get(void *page)
 {
-    ++*references_of(page);
+    chunk_of(page)->references[index_of(page)]++;
 }
 
 void page_put(void *page)
 {
-    assert(*references_of(page));
-    if (--*references_of(page))
+    struct chunk *chunk = chunk_of(page);
+    size_t index = index_of(page);
+    assert(chunk->references[index]);
+    if (--chunk->references[index])
         return;
-    size_t number = number_of(page) / HUGE_PAGES, index = number_of(page) % HUGE_PAGES;
-    chunks[number]->used[index / 64] &= ~(1UL << index % 64);
-    chunks[number]->free++;
+
+    chunk->used[index / WORD_BITS] &= ~bit_of(index);
+    chunk->free++;
     in_use--;
-    lowest = MIN(lowest, number);
+    lowest = MIN(lowest, number_of(page) / HUGE_PAGES);
 }
 
 u32 page_references(const void *page)
 {
-    return *references_of(page);
+    return chunk_of(page)->references[index_of(page)];
 }
 
 u16 *page_tag(const void *page)
 {
-    return &chunks[number_of(page) / HUGE_PAGES]->tags[number_of(page) % HUGE_PAGES];
+    return &chunk_of(page)->tags[index_of(page)];
 }
 
 void pages_clear_free(void)

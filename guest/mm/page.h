@@ -8,7 +8,7 @@
 #pragma once
 
 #include "guest/lib/types.h"
-#include "guest/x86_64/layout.h"
+#include "guest/mm/layout.h"
 
 #define HUGE_PAGES 512UL
 #define HUGE_SIZE  (HUGE_PAGES * PAGE_SIZE)
@@ -18,6 +18,8 @@ void pages_init(u64 first_free, u64 ram_end);
 /* A new page has one reference. Successive pages tend to be adjacent. */
 void *page_alloc(void);
 void *page_alloc_zeroed(void);
+/* A new page with the same contents. The caller holds a reference to `page`. */
+void *page_copy(const void *page);
 /* Adjacent zeroed pages, each with its own reference. `count` is at most HUGE_PAGES / 2. */
 void *page_alloc_run(size_t count);
 /* The same, or NULL if it would take reclaim. */

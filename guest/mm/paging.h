@@ -1,13 +1,12 @@
 /*
- * Page tables. An entry is zero, or holds one reference to a page; under PROT_NONE it still does,
- * without being present. Stale translations are flushed once, by paging_activate: the kernel itself
- * never uses an application's addresses.
+ * Page tables; pte.h describes their entries. Stale translations are flushed once, by
+ * paging_activate: the kernel itself never uses an application's addresses.
  */
 #pragma once
 
 #include "guest/mm/page.h"
+#include "guest/mm/pte.h"
 #include "guest/mm/space.h"
-#include "guest/x86_64/pte.h"
 
 /* Sets pages aside at `first_free` for mapping RAM, and returns the address after them. */
 u64 paging_init(u64 first_free, u64 ram_end);
@@ -35,22 +34,15 @@ void paging_set_huge(struct space *space, uaddr address, u64 entry);
 void paging_set(struct space *space, u64 *slot, uaddr address, u64 entry);
 
 /*
- * Calls `visit` for each entry in the range that is not zero. It splits anonymous huge pages, so it
- * may allocate, except in a file's region. A file's huge page is dropped instead, to fault again.
+ * Calls `visitor` for each entry in the range that is not zero. It splits anonymous huge pages, so
+ * it may allocate, except in a file's region. A file's huge page is dropped instead, to fault
+ * again.
  */
 typedef void paging_visitor(struct space *space, u64 *slot, uaddr address, void *context);
-void paging_visit(struct space *space, uaddr start, uaddr end, paging_visitor *visit,
+void paging_visit(struct space *space, uaddr start, uaddr end, paging_visitor *visitor,
                   void *context);
 
 /* A visitor that empties the entry. */
 void paging_drop(struct space *space, u64 *slot, uaddr address, void *context);
 /* Empties a range, and may free the tables that this leaves empty. */
 void paging_clear(struct space *space, uaddr start, uaddr end);
-
-/* An entry for `page` that allows `protection`. */
-u64 entry_make(const void *page, unsigned protection);
-
-static inline void *entry_page(u64 entry)
-{
-    return kernel_address(entry & PTE_ADDRESS);
-}

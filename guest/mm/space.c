@@ -1,9 +1,15 @@
+/*
+ * An address space is a set of regions, which is the truth, and page tables, which are filled from
+ * it on demand (fault.c). So whatever takes a right away from a region, or removes it, changes the
+ * page tables too, and whatever adds one need not.
+ *
+ * Neighbouring regions that differ in nothing are joined, as on Linux, to keep their number down.
+ */
 #include "guest/mm/space.h"
 
 #include <linux/mman.h>
 
 #include "guest/fs/file.h"
-#include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 #include "guest/mm/paging.h"
 
@@ -14,6 +20,34 @@
 
 static struct list spaces;
 
+static size_t size_of(const struct region *region)
+{
+    return region->end - region->start;
+}
+
+static struct region *add_region(struct space *space, const struct region *model)
+{
+    struct region *region = kalloc(sizeof *region);
+    *region = *model;
+    if (region->file)
+        file_get(region->file);
+    regions_insert(&space->regions, region);
+    return region;
+}
+
+static void free_region(struct region *region)
+{
+    if (region->file)
+        file_put(region->file);
+    kfree(region);
+}
+
+static void remove_region(struct space *space, struct region *region)
+{
+    regions_remove(&space->regions, region);
+    free_region(region);
+}
+
 struct space *space_create(void)
 {
     struct space *space = kalloc(sizeof *space);
@@ -23,40 +57,16 @@ struct space *space_create(void)
     return space;
 }
 
-static void insert_region(struct space *space, size_t index, const struct region *model)
-{
-    struct region *region = kalloc(sizeof *region);
-    *region = *model;
-    if (region->file)
-        file_get(region->file);
-    if (space->region_count == space->region_capacity) {
-        space->region_capacity = MAX(32, 2 * space->region_capacity);
-        space->regions = krealloc(space->regions, space->region_capacity * sizeof(void *));
-    }
-    memmove(&space->regions[index + 1], &space->regions[index],
-            (space->region_count++ - index) * sizeof(void *));
-    space->regions[index] = region;
-}
-
-static void remove_region(struct space *space, size_t index)
-{
-    struct region *region = space->regions[index];
-    memmove(&space->regions[index], &space->regions[index + 1],
-            (--space->region_count - index) * sizeof(void *));
-    if (region->file)
-        file_put(region->file);
-    kfree(region);
-}
-
 void space_put(struct space *space)
 {
     if (--space->references)
         return;
+
+    /* First, since closing a file may allocate, and reclaim goes through that list. */
     list_remove(&spaces, &space->link);
     paging_destroy(space);
-    while (space->region_count)
-        remove_region(space, space->region_count - 1);
-    kfree(space->regions);
+    regions_for_each (region, &space->regions)
+        free_region(region);
     kfree(space);
 }
 
@@ -72,15 +82,18 @@ static void fork_entry(struct space *parent, u64 *slot, uaddr address, void *con
     u64 *child_slot = paging_entry(fork->child, address);
     if (!*slot) /* reclaimed to make that table */
         return;
-    bool private_writable = *slot & PTE_WRITE && !(fork->region->flags & REGION_SHARED);
-    if (private_writable && fork->copies_left) {
+
+    bool must_diverge = entry_is_writable(*slot) && !(fork->region->flags & REGION_SHARED);
+    if (must_diverge && fork->copies_left) {
         fork->copies_left--;
-        void *copy = memcpy(page_alloc(), entry_page(*slot), PAGE_SIZE);
+        void *copy = page_copy(entry_page(*slot));
         paging_set(fork->child, child_slot, address, entry_make(copy, fork->region->protection));
         return;
     }
-    if (private_writable)
-        paging_set(parent, slot, address, *slot & ~(u64)PTE_WRITE);
+
+    /* Both share the page, and the first to write to it faults and gets a copy. */
+    if (must_diverge)
+        paging_set(parent, slot, address, entry_without_write(*slot));
     page_get(entry_page(*slot));
     paging_set(fork->child, child_slot, address, *slot);
 }
@@ -89,62 +102,50 @@ struct space *space_fork(struct space *parent)
 {
     struct space *child = space_create();
     child->layout = parent->layout;
-    for (size_t i = 0; i < parent->region_count; i++) {
-        const struct region *region = parent->regions[i];
+    regions_for_each (region, &parent->regions) {
         if (region->flags & REGION_DONT_FORK)
             continue;
-        insert_region(child, child->region_count, region);
-        child->mapped_bytes += region->end - region->start;
+        add_region(child, region);
+        child->mapped_bytes += size_of(region);
     }
 
     /* From the top, so that the stack and the libraries' data are among the pages copied. */
-    struct fork fork = {child, NULL, pages_are_plentiful() ? FORK_COPY_PAGES : 0};
-    for (size_t i = child->region_count; i--;) {
-        fork.region = child->regions[i];
+    struct fork fork = {.child = child, .copies_left = pages_are_plentiful() ? FORK_COPY_PAGES : 0};
+    fork.region = regions_last(&child->regions);
+    for (; fork.region; fork.region = region_previous(fork.region))
         if (!(fork.region->flags & REGION_WIPE_ON_FORK))
             paging_visit(parent, fork.region->start, fork.region->end, fork_entry, &fork);
-    }
     return child;
 }
 
-size_t space_search(const struct space *space, uaddr address)
+struct region *space_region_from(const struct space *space, uaddr address)
 {
-    size_t low = 0, high = space->region_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (space->regions[middle]->end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return regions_from(&space->regions, address);
 }
 
 struct region *space_region(const struct space *space, uaddr address)
 {
-    size_t index = space_search(space, address);
-    bool found = index < space->region_count && space->regions[index]->start <= address;
-    return found ? space->regions[index] : NULL;
+    struct region *region = space_region_from(space, address);
+    return region && region->start <= address ? region : NULL;
 }
 
 bool space_is_free(const struct space *space, uaddr start, uaddr end)
 {
-    size_t index = space_search(space, start);
-    return start >= USER_BOTTOM && start < end && end <= USER_TOP &&
-           (index == space->region_count || space->regions[index]->start >= end);
+    if (start < USER_BOTTOM || start >= end || end > USER_TOP)
+        return false;
+    const struct region *next = space_region_from(space, start);
+    return !next || next->start >= end;
 }
 
 uaddr space_find_room(const struct space *space, size_t size, uaddr top)
 {
-    size_t index = space_search(space, top);
-    if (index < space->region_count)
-        top = MIN(top, space->regions[index]->start);
-    while (index--) {
-        if (top - space->regions[index]->end >= size)
-            return top - size;
-        top = space->regions[index]->start;
-    }
-    return top >= USER_BOTTOM && top - USER_BOTTOM >= size ? top - size : 0;
+    return regions_find_room(&space->regions, size, top);
+}
+
+void space_extend_down(struct space *space, struct region *region, uaddr start)
+{
+    space->mapped_bytes += region->start - start;
+    regions_resize(region, start, region->end);
 }
 
 static int split_at(struct space *space, uaddr address)
@@ -152,38 +153,47 @@ static int split_at(struct space *space, uaddr address)
     struct region *region = space_region(space, address);
     if (!region || region->start == address)
         return 0;
-    if (space->region_count >= REGIONS_MAX)
+    if (space->regions.count >= REGIONS_MAX)
         return -ENOMEM;
+
     struct region upper = *region;
     upper.start = address;
     upper.offset += address - region->start;
-    insert_region(space, space_search(space, address) + 1, &upper);
-    region->end = address;
+    regions_resize(region, region->start, address);
+    add_region(space, &upper);
     return 0;
 }
 
 int space_split(struct space *space, uaddr start, uaddr end)
 {
-    return split_at(space, start) ?: split_at(space, end);
+    int error = split_at(space, start);
+    if (error)
+        return error;
+    return split_at(space, end);
 }
 
 static bool continues(const struct region *lower, const struct region *upper)
 {
-    return lower->end == upper->start && lower->protection == upper->protection &&
-           lower->flags == upper->flags && lower->file == upper->file &&
-           (!lower->file || lower->offset + (lower->end - lower->start) == upper->offset);
+    if (lower->end != upper->start)
+        return false;
+    if (lower->protection != upper->protection || lower->flags != upper->flags)
+        return false;
+    if (lower->file != upper->file)
+        return false;
+    return !lower->file || lower->offset + size_of(lower) == upper->offset;
 }
 
 void space_merge(struct space *space, uaddr start, uaddr end)
 {
-    size_t index = MAX(space_search(space, start), 1);
-    while (index < space->region_count && space->regions[index]->start <= end) {
-        if (continues(space->regions[index - 1], space->regions[index])) {
-            space->regions[index - 1]->end = space->regions[index]->end;
-            remove_region(space, index);
-        } else {
-            index++;
+    struct region *region = space_region_from(space, start);
+    while (region && region->start <= end) {
+        struct region *lower = region_previous(region), *next = region_next(region);
+        if (lower && continues(lower, region)) {
+            uaddr joint_end = region->end;
+            remove_region(space, region);
+            regions_resize(lower, lower->start, joint_end);
         }
+        region = next;
     }
 }
 
@@ -192,38 +202,49 @@ int space_unmap(struct space *space, uaddr start, uaddr end)
     int error = space_split(space, start, end);
     if (error)
         return error;
+
     paging_clear(space, start, end);
-    size_t index = space_search(space, start);
-    while (index < space->region_count && space->regions[index]->start < end) {
-        space->mapped_bytes -= space->regions[index]->end - space->regions[index]->start;
-        remove_region(space, index);
+
+    struct region *region = space_region_from(space, start);
+    while (region && region->start < end) {
+        struct region *next = region_next(region);
+        space->mapped_bytes -= size_of(region);
+        remove_region(space, region);
+        region = next;
     }
     return 0;
 }
 
 int space_map(struct space *space, const struct region *region)
 {
-    if (space->region_count >= REGIONS_MAX)
+    if (space->regions.count >= REGIONS_MAX)
         return -ENOMEM;
-    bool occupied = !space_is_free(space, region->start, region->end);
-    int error = occupied ? space_unmap(space, region->start, region->end) : 0;
-    if (error)
-        return error;
-    insert_region(space, space_search(space, region->start), region);
-    space->mapped_bytes += region->end - region->start;
+
+    if (!space_is_free(space, region->start, region->end)) {
+        int error = space_unmap(space, region->start, region->end);
+        if (error)
+            return error;
+    }
+
+    add_region(space, region);
+    space->mapped_bytes += size_of(region);
     space_merge(space, region->start, region->end);
     return 0;
+}
+
+static bool maps_inode(const struct region *region, const struct inode *inode)
+{
+    return region->file && region->file->inode == inode;
 }
 
 void spaces_unmap_inode(const struct inode *inode, u64 first_page)
 {
     list_for_each (space, &spaces, struct space, link) {
-        for (size_t i = 0; i < space->region_count; i++) {
-            const struct region *region = space->regions[i];
-            if (!region->file || region->file->inode != inode)
+        regions_for_each (region, &space->regions) {
+            if (!maps_inode(region, inode))
                 continue;
             u64 kept = MAX(first_page * PAGE_SIZE, region->offset) - region->offset;
-            if (kept < region->end - region->start)
+            if (kept < size_of(region))
                 paging_visit(space, region->start + kept, region->end, paging_drop, NULL);
         }
     }
@@ -232,10 +253,10 @@ void spaces_unmap_inode(const struct inode *inode, u64 first_page)
 bool spaces_can_write_inode(const struct inode *inode)
 {
     list_for_each (space, &spaces, struct space, link) {
-        for (size_t i = 0; i < space->region_count; i++) {
-            const struct region *region = space->regions[i];
-            if ((region->flags & (REGION_SHARED | REGION_NEVER_WRITABLE)) == REGION_SHARED &&
-                region->file->inode == inode)
+        regions_for_each (region, &space->regions) {
+            bool may_write =
+                region->flags & REGION_SHARED && !(region->flags & REGION_NEVER_WRITABLE);
+            if (may_write && maps_inode(region, inode))
                 return true;
         }
     }
@@ -244,17 +265,14 @@ bool spaces_can_write_inode(const struct inode *inode)
 
 static void drop_if_file(struct space *space, u64 *slot, uaddr address, void *context)
 {
-    if (*slot & PTE_FILE)
+    if (entry_is_file(*slot))
         paging_drop(space, slot, address, context);
 }
 
 void spaces_release_file_pages(void)
 {
-    list_for_each (space, &spaces, struct space, link) {
-        for (size_t i = 0; i < space->region_count; i++) {
-            const struct region *region = space->regions[i];
+    list_for_each (space, &spaces, struct space, link)
+        regions_for_each (region, &space->regions)
             if (region->file)
                 paging_visit(space, region->start, region->end, drop_if_file, NULL);
-        }
-    }
 }

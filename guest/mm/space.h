@@ -1,28 +1,9 @@
 /* Address spaces: sorted regions, and the page tables that are filled from them on demand. */
 #pragma once
 
-#include "guest/lib/list.h"
+#include "guest/mm/region.h"
 
-struct file;
 struct inode;
-
-enum region_flag {
-    REGION_SHARED = 1,
-    REGION_NEVER_WRITABLE = 2, /* shared, from a file that is open only for reading */
-    REGION_STACK = 4,
-    REGION_DONT_FORK = 8,
-    REGION_WIPE_ON_FORK = 16,
-    REGION_VDSO = 32,
-    REGION_SHORTCUTS = 64,
-};
-
-struct region {
-    uaddr start, end;
-    unsigned protection; /* PROT_* */
-    unsigned flags;
-    struct file *file; /* NULL for private anonymous memory */
-    u64 offset;        /* in the file, of `start` */
-};
 
 /* Where execve put things. */
 struct layout {
@@ -35,8 +16,7 @@ struct space {
     struct link link;
     unsigned references;
     u64 *root; /* the top page table */
-    struct region **regions;
-    size_t region_count, region_capacity;
+    struct regions regions;
     size_t mapped_bytes, resident_pages, peak_resident_pages;
     struct layout layout;
 };
@@ -46,8 +26,8 @@ struct space *space_create(void);
 struct space *space_fork(struct space *parent);
 void space_put(struct space *space);
 
-/* The index of the first region that ends after `address`, or region_count. */
-size_t space_search(const struct space *space, uaddr address);
+/* The first region that ends after `address`, or NULL. */
+struct region *space_region_from(const struct space *space, uaddr address);
 /* The region that holds `address`, or NULL. */
 struct region *space_region(const struct space *space, uaddr address);
 bool space_is_free(const struct space *space, uaddr start, uaddr end);
@@ -57,6 +37,8 @@ uaddr space_find_room(const struct space *space, size_t size, uaddr top);
 /* Adds a copy of `region` in place of whatever is there, with its own reference to the file. */
 int space_map(struct space *space, const struct region *region);
 int space_unmap(struct space *space, uaddr start, uaddr end);
+/* Grows an anonymous region into the free addresses below it. */
+void space_extend_down(struct space *space, struct region *region, uaddr start);
 
 /* Makes `start` and `end` edges of regions, before a change to those between. */
 int space_split(struct space *space, uaddr start, uaddr end);

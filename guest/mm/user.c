@@ -9,9 +9,10 @@ void *space_locate(struct space *space, uaddr address, bool write)
 {
     if (address >= USER_TOP)
         return NULL;
-    u64 needed = PTE_PRESENT | (write ? PTE_WRITE : 0);
+
     u64 entry = paging_lookup(space, address);
-    if ((entry & needed) != needed) {
+    bool is_ready = entry_is_present(entry) && (!write || entry_is_writable(entry));
+    if (!is_ready) {
         if (space_fault(space, address, write ? ACCESS_WRITE : ACCESS_READ) != FAULT_NONE)
             return NULL;
         entry = paging_lookup(space, address);

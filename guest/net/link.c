@@ -10,10 +10,10 @@
 #include <linux/virtio_net.h>
 
 #include "guest/drivers/virtio.h"
+#include "guest/kernel/power.h"
 #include "guest/kernel/random.h"
 #include "guest/mm/heap.h"
 #include "guest/net/net.h"
-#include "guest/kernel/power.h"
 
 #define RECEIVE_BUFFERS 16
 #define SEND_AREA_SIZE  (512 * KIB)

@@ -3,6 +3,7 @@
 
 #include "guest/fs/fs.h"
 #include "guest/kernel/boot.h"
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/power.h"
 #include "guest/kernel/scheduler.h"
 #include "guest/kernel/syscall.h"
@@ -12,7 +13,6 @@
 #include "guest/mm/space.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
-#include "guest/x86_64/cpu.h"
 
 #define CLONE_NAMESPACES                                                                           \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \

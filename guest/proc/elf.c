@@ -1,14 +1,14 @@
 #include <linux/elf.h>
 #include <linux/limits.h>
 
+#include "guest/kernel/cpu.h"
 #include "guest/lib/string.h"
 #include "guest/mm/fault.h"
 #include "guest/mm/heap.h"
+#include "guest/mm/layout.h"
 #include "guest/mm/object.h"
 #include "guest/mm/user.h"
 #include "guest/proc/exec.h"
-#include "guest/x86_64/cpu.h"
-#include "guest/x86_64/layout.h"
 
 #define SEGMENTS_MAX 64
 

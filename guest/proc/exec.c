@@ -6,14 +6,14 @@
 
 #include "guest/fs/fs.h"
 #include "guest/kernel/boot.h"
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/scheduler.h"
 #include "guest/kernel/syscall.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
+#include "guest/mm/layout.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
-#include "guest/x86_64/cpu.h"
-#include "guest/x86_64/layout.h"
 
 #define SCRIPT_DEPTH_MAX 5
 

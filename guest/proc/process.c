@@ -1,11 +1,11 @@
 /* The table of processes and threads. */
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/scheduler.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 #include "guest/mm/page.h"
 #include "guest/mm/space.h"
 #include "guest/proc/lifecycle.h"
-#include "guest/x86_64/cpu.h"
 
 #define PID_LIMIT 4194304
 

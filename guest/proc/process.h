@@ -4,8 +4,8 @@
 #include <linux/capability.h>
 #include <linux/resource.h>
 
+#include "guest/kernel/registers.h"
 #include "guest/proc/signal.h"
-#include "guest/x86_64/thread.h"
 
 struct fd_table;
 struct file;

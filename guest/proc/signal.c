@@ -1,8 +1,8 @@
 /* Queueing signals, and acting on them. */
+#include "guest/kernel/cpu.h"
 #include "guest/mm/heap.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
-#include "guest/x86_64/cpu.h"
 
 #define BIT(signal) (1UL << ((signal)-1))
 

@@ -1,10 +1,10 @@
 /* System calls that send signals, set what is done with them, and wait for them. */
 #include <linux/signal.h>
 
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/syscall.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
-#include "guest/x86_64/cpu.h"
 
 static bool is_signal(int signal)
 {

@@ -3,13 +3,13 @@
 #include <linux/elf.h>
 #include <linux/param.h>
 
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/random.h"
 #include "guest/lib/string.h"
 #include "guest/mm/fault.h"
 #include "guest/mm/paging.h"
 #include "guest/mm/user.h"
 #include "guest/proc/exec.h"
-#include "guest/x86_64/cpu.h"
 
 /* Mapped below the arguments at first; past that the stack grows by faults. */
 #define INITIAL_ROOM (128 * KIB)

@@ -1,4 +1,4 @@
-#include "guest/x86_64/layout.h"
+#include "guest/mm/layout.h"
 
 PHDRS {
     image PT_LOAD FILEHDR PHDRS FLAGS(5);

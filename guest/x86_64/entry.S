@@ -1,20 +1,37 @@
 /*
  * Every way into and out of the kernel, and all of its ring-0 code.
  *
- * PVM interprets ring 0, so a gate does no more than return to a ring-3 handler through a ready-made
- * frame. The frame that the CPU pushed stays on the gate's own stack until that handler copies it.
+ * The kernel runs in ring 3, beside the application, because PVM interprets ring 0 at about 2 µs an
+ * instruction. So it trusts the application, which could overwrite any of this; the host trusts
+ * neither.
  *
- * Ring 3 cannot mask interrupts. An interrupt therefore always sets interrupt_pending, and if it
- * finds the kernel running it does nothing more. The kernel looks at the flag on its way out.
+ * There are four ways in: the `syscall` instruction, a jump from a rewritten call site (see
+ * shortcut.c), an exception, and the one interrupt. Each builds the same struct frame (thread.h) at
+ * the top of the running thread's kernel stack, and calls into C. There is one way out,
+ * return_to_application, which pops that frame.
+ *
+ * An exception or the interrupt arrives in ring 0, on a small stack of its own. Its gate does no
+ * more than return to a ring-3 handler through a ready-made frame. What the CPU pushed stays on the
+ * gate's stack until that handler copies it.
+ *
+ * Ring 3 cannot mask interrupts, so one can arrive at any instruction here. It always sets
+ * interrupt_pending, and if it finds the kernel running it does nothing more. The kernel looks at
+ * the flag on its way out. The host masks the interrupt as it raises it, so two never nest.
  */
 #include "guest/abi/x86_64/boot.h"
 #include "guest/x86_64/layout.h"
 
-#define FRAME_SIZE (20 * 8)
-#define FLAGS_IF   0x202
+#define FRAME_SIZE (20 * 8) /* sizeof(struct frame) */
+#define FLAGS_IF   0x202    /* with the bit that is always set */
+
+/* The CPU pushes ss, rsp, rflags, cs and rip, and for some exceptions an error code after them. */
+#define CPU_FRAME_SIZE  (5 * 8)
+#define ERROR_CODE      (trap_stack_top - CPU_FRAME_SIZE - 8)
+#define GATE_STACK_SIZE 64
 
 #define GATE_SIZE          16
 #define GATE_OFFSET_MIDDLE 6
+#define BREAKPOINT_GATE    (idt + 3 * GATE_SIZE)
 #define INVLPG_SIZE        7
 
 /* Leaves ring 0 for `handler`, with the stack pointer at `stack`. */
@@ -36,33 +53,44 @@
     .endr
 .endm
 
+/* Completes a struct frame. */
 .macro push_registers
     .irp register, rcx, rax, rdx, rbx, rbp, rsi, rdi, r15, r14, r13, r12, r11, r10, r9, r8
     push %\register
     .endr
 .endm
 
+/* The first instruction. The host has put the device tree's address in %rdi. */
     .text
     .globl start
 start:
     lea first_thread_block + THREAD_STACK_SIZE - FRAME_SIZE(%rip), %rsp
     call kernel_main
 
+/*
+ * The `syscall` instruction, which has left the return address in %rcx and the flags in %r11.
+ * Hardware arrives here in ring 0, and PVM in ring 3. No register is free, so the stack pointer is
+ * used to find out which.
+ */
     .globl syscall_entry
 syscall_entry:
     mov %rsp, saved_rsp(%rip)
     mov %cs, %esp
     test $3, %esp
-    jnz 2f
-    /* Hardware arrives in ring 0; PVM is still in ring 3. */
+    jnz .Lsyscall_in_ring3
+
+    /* sysretq is the quickest way down to ring 3, but it takes its target from %rcx and %r11. */
     mov %rcx, saved_rcx(%rip)
     mov %r11, saved_r11(%rip)
-    lea 1f(%rip), %rcx
+    lea .Lafter_sysret(%rip), %rcx
     mov $FLAGS_IF, %r11d
     sysretq
-1:  mov saved_rcx(%rip), %rcx
+.Lafter_sysret:
+    mov saved_rcx(%rip), %rcx
     mov saved_r11(%rip), %r11
-2:  mov kernel_stack_top(%rip), %rsp
+
+.Lsyscall_in_ring3:
+    mov kernel_stack_top(%rip), %rsp
     pushq $BOOT_USER_SS
     pushq saved_rsp(%rip)
     push %r11
@@ -70,11 +98,15 @@ syscall_entry:
     push %rcx
     push_registers
     cld
+
     mov %rsp, %rdi
     call shortcut_consider
-    jmp 3f
+    jmp .Lhandle_syscall
 
-/* A stub from shortcut.c jumps here, with the return address in %rcx. */
+/*
+ * A stub from shortcut.c jumps here, with the return address in %rcx. The frame is made to look
+ * as `syscall` would have left it, with the flags in %r11.
+ */
     .globl shortcut_entry
 shortcut_entry:
     mov %rsp, %r11
@@ -87,15 +119,22 @@ shortcut_entry:
     push %rcx
     push_registers
     cld
-3:  mov %rsp, %rdi
-    call syscall_handle
 
+.Lhandle_syscall:
+    mov %rsp, %rdi
+    call syscall_handle
+    /* fall through */
+
+/*
+ * The way out. Between `leaving` and `left` the kernel has had its last look at interrupt_pending,
+ * so interrupt_handler sends a thread that is there back to the start. That is safe because popping
+ * leaves the frame intact.
+ */
     .globl return_to_application
 return_to_application:
     mov kernel_stack_top(%rip), %rsp
     sub $FRAME_SIZE, %rsp
     call scheduler_before_return
-    /* An interrupt from here on would be missed, so it sends us back. The frame is left intact. */
 leaving:
     cmpb $0, interrupt_pending(%rip)
     jne return_to_application
@@ -105,31 +144,38 @@ leaving:
     iretq
 left:
 
+/* The interrupt, in ring 0. */
     .globl interrupt_gate
 interrupt_gate:
     movb $1, interrupt_pending(%rip)
-    testb $3, 8(%rsp)
-    jnz 1f
-    iretq /* from the ring-0 part of syscall_entry */
-1:  to_ring3 interrupt_handler, (interrupt_stack_top - 40)
+    testb $3, 8(%rsp) /* the ring of the interrupted code */
+    jnz .Linterrupted_ring3
+    iretq             /* to the ring-0 part of syscall_entry */
+.Linterrupted_ring3:
+    to_ring3 interrupt_handler, (interrupt_stack_top - CPU_FRAME_SIZE)
 
+/* The same in ring 3, with the interrupted address on top of the stack. The kernel's are negative. */
 interrupt_handler:
     cmpq $0, (%rsp)
-    jns 2f
+    jns .Linterrupted_application
+
     push %rax
     lea leaving(%rip), %rax
     sub 8(%rsp), %rax
-    neg %rax
+    neg %rax /* how far past `leaving` it was */
     cmp $left - leaving, %rax
     pop %rax
     jb return_to_application
     iretq
-2:  copy_cpu_frame interrupt_stack_top
+
+.Linterrupted_application:
+    copy_cpu_frame interrupt_stack_top
     push_registers
     jmp return_to_application
 
+/* The exceptions. Each gate notes its number once it is in ring 3, where instructions are cheap. */
 .macro trap vector
-    to_ring3 .Ltrap\@, (trap_stack_top - 64)
+    to_ring3 .Ltrap\@, (trap_stack_top - GATE_STACK_SIZE)
 .Ltrap\@:
     movb $\vector, trap_vector(%rip)
     jmp trap_handler
@@ -140,66 +186,80 @@ gate_\vector:
     trap \vector
 .endr
 
+/* A page fault. Only ring 0 can read the address that faulted. */
 gate_14:
     mov %rax, saved_rax(%rip)
     mov %cr2, %rax
-    to_ring3 page_fault_handler, (trap_stack_top - 64)
+    to_ring3 page_fault_handler, (trap_stack_top - GATE_STACK_SIZE)
 page_fault_handler:
     mov %rax, fault_address(%rip)
     mov saved_rax(%rip), %rax
     movb $14, trap_vector(%rip)
+
 trap_handler:
     copy_cpu_frame trap_stack_top
     push_registers
+
     mov %rsp, %rdi
     movzbl trap_vector(%rip), %esi
-    mov trap_stack_top - 48(%rip), %rdx
+    mov ERROR_CODE(%rip), %rdx
     mov fault_address(%rip), %rcx
     call trap_handle
     jmp return_to_application
 
 /*
- * PVM refuses `int`, so the kernel borrows the breakpoint's gate to reach ring 0. It points the gate
- * straight at the code in %rax, which spares ring 0 from finding out who asked, and for what.
+ * Runs the code at %rax, which ends with iretq, in ring 0.
+ *
+ * PVM refuses `int N`, so the kernel borrows the breakpoint's gate. It points the gate straight at
+ * that code, which spares ring 0 from finding out who asked, and for what. All of the kernel lies
+ * within 4 GiB, so only the low half of the gate's address changes.
  */
 run_in_ring0:
     call aim_breakpoint_gate
     int3
     lea gate_3(%rip), %rax
+    /* fall through, to put the gate back */
 aim_breakpoint_gate:
-    mov %ax, idt + 3 * GATE_SIZE(%rip)
+    mov %ax, BREAKPOINT_GATE(%rip)
     shr $16, %eax
-    mov %ax, idt + 3 * GATE_SIZE + GATE_OFFSET_MIDDLE(%rip)
+    mov %ax, BREAKPOINT_GATE + GATE_OFFSET_MIDDLE(%rip)
     ret
 
     .globl cpu_load_root
 cpu_load_root:
-    lea 1f(%rip), %rax
+    lea .Lload_root(%rip), %rax
     jmp run_in_ring0
-1:  mov %rdi, %cr3
+.Lload_root:
+    mov %rdi, %cr3
     iretq
 
-/* Enters a row of invlpg, all of one length, as far from its end as there are pages. */
+/*
+ * A loop would cost ring 0 three instructions for each page. So this is a row of invlpg, all of one
+ * length, which is entered as far from its end as there are pages.
+ */
     .globl cpu_invalidate_pages
 cpu_invalidate_pages:
-    lea 1f(%rip), %rax
+    lea .Lend_of_row(%rip), %rax
     imul $INVLPG_SIZE, %rsi
     sub %rsi, %rax
     jmp run_in_ring0
+
     .set page, INVALIDATE_MAX
     .rept INVALIDATE_MAX
     .set page, page - 1
     {disp32} invlpg page * 4096(%rdi)
     .endr
-1:  iretq
+.Lend_of_row:
+    iretq
 
-/* Stores the stack pointer at (%rdi), and carries on where the one in %rsi was stored. */
+/* To its caller this is a function, so only the registers that a call preserves are kept. */
     .globl cpu_switch_stacks
 cpu_switch_stacks:
     .irp register, rbx, rbp, r12, r13, r14, r15
     push %\register
     .endr
     mov %rsp, (%rdi)
+
     mov %rsi, %rsp
     .irp register, r15, r14, r13, r12, rbp, rbx
     pop %\register
@@ -216,10 +276,12 @@ trap_gates:
     .bss
     .balign 16
     .globl trap_stack_top, interrupt_stack_top, kernel_stack_top, interrupt_pending
-    .skip 64
+    .skip GATE_STACK_SIZE
 trap_stack_top:
-    .skip 64
+    .skip GATE_STACK_SIZE
 interrupt_stack_top:
+
+/* There is one CPU, and each of these is used up before the kernel can switch threads. */
 kernel_stack_top: .skip 8
 saved_rsp: .skip 8
 saved_rcx: .skip 8

@@ -18,3 +18,53 @@
 #define PTE_TABLE  (PTE_ALWAYS | PTE_PRESENT | PTE_WRITE)
 
 #define TABLE_ENTRIES 512
+
+#ifndef __ASSEMBLER__
+#include <linux/mman.h>
+
+#include "guest/mm/page.h"
+
+/* guest/mm/pte.h describes these. */
+
+static inline u64 entry_make(const void *page, unsigned protection)
+{
+    u64 entry = physical_address(page) | PTE_ALWAYS;
+    if (protection)
+        entry |= PTE_PRESENT;
+    if (protection & PROT_WRITE)
+        entry |= PTE_WRITE;
+    if (!(protection & PROT_EXEC))
+        entry |= PTE_NO_EXECUTE;
+    return entry;
+}
+
+static inline void *entry_page(u64 entry)
+{
+    return kernel_address(entry & PTE_ADDRESS);
+}
+
+static inline bool entry_is_present(u64 entry)
+{
+    return entry & PTE_PRESENT;
+}
+
+static inline bool entry_is_writable(u64 entry)
+{
+    return entry & PTE_WRITE;
+}
+
+static inline u64 entry_without_write(u64 entry)
+{
+    return entry & ~(u64)PTE_WRITE;
+}
+
+static inline u64 entry_of_file(u64 entry)
+{
+    return entry | PTE_FILE;
+}
+
+static inline bool entry_is_file(u64 entry)
+{
+    return entry & PTE_FILE;
+}
+#endif

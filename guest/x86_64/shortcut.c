@@ -22,6 +22,7 @@
 #include "guest/mm/paging.h"
 #include "guest/mm/user.h"
 #include "guest/proc/process.h"
+#include "guest/x86_64/entry.h"
 
 /* A rewrite costs about as much as this many traps. */
 #define BUSY_CALLS 12
@@ -35,6 +36,7 @@ enum {
     JMP_SIZE = 5,
     SHORT_JMP = 0xeb,
     SYSCALL_SIZE = 2,
+    XOR_SIZE = 2,
     LOOK_BEHIND = 3,
 };
 
@@ -52,8 +54,6 @@ struct stub {
     u64 entry;
     u8 padding[6];
 } __attribute__((packed));
-
-extern const char shortcut_entry[];
 
 /* How often recent sites have trapped. Within a set, a new one replaces the oldest. */
 static struct site_set {
@@ -87,11 +87,16 @@ static bool map_stub_page(struct space *space, uaddr page)
     const struct region *region = space_region(space, page);
     if (region)
         return region->flags & REGION_SHORTCUTS && region->protection & PROT_EXEC;
-    return space_is_free(space, page, page + PAGE_SIZE) &&
-           !space_map(space, &(struct region){.start = page,
-                                              .end = page + PAGE_SIZE,
-                                              .protection = PROT_READ | PROT_EXEC,
-                                              .flags = REGION_SHORTCUTS});
+    if (!space_is_free(space, page, page + PAGE_SIZE))
+        return false;
+
+    const struct region stubs = {
+        .start = page,
+        .end = page + PAGE_SIZE,
+        .protection = PROT_READ | PROT_EXEC,
+        .flags = REGION_SHORTCUTS,
+    };
+    return space_map(space, &stubs) == 0;
 }
 
 static struct stub stub_for(const struct frame *frame)
@@ -145,9 +150,12 @@ static bool may_be_tail(const u8 *code)
 static bool add_jump(struct space *space, uaddr site, struct stub stub, size_t offset, uaddr after)
 {
     uaddr page = stub_page_for(space, site);
-    uaddr at = page ? add_stub(space, page, page + PAGE_SIZE - sizeof stub, stub, after) : 0;
+    if (!page)
+        return false;
+    uaddr at = add_stub(space, page, page + PAGE_SIZE - sizeof stub, stub, after);
     if (!at)
         return false;
+
     u8 jump[JMP_SIZE] = {JMP};
     memcpy(jump + 1, &(u32){(u32)(at + offset - site - JMP_SIZE)}, sizeof(u32));
     poke(space, site, jump, sizeof jump);
@@ -179,9 +187,13 @@ static void rewrite_syscall(struct space *space, const struct region *region,
                             const struct frame *frame)
 {
     uaddr padding = find_padding(space, region, frame->rip);
-    if (padding &&
-        add_jump(space, padding, stub_for(frame), offsetof(struct stub, lea), frame->rip))
-        poke(space, frame->rip - SYSCALL_SIZE, (u8[]){SHORT_JMP, (u8)(padding - frame->rip)}, 2);
+    if (!padding)
+        return;
+    if (!add_jump(space, padding, stub_for(frame), offsetof(struct stub, lea), frame->rip))
+        return;
+
+    const u8 jump[SYSCALL_SIZE] = {SHORT_JMP, (u8)(padding - frame->rip)};
+    poke(space, frame->rip - SYSCALL_SIZE, jump, sizeof jump);
 }
 
 /*
@@ -191,56 +203,110 @@ static void rewrite_syscall(struct space *space, const struct region *region,
  */
 static void rewrite_xor(struct space *space, const struct frame *frame)
 {
+    /* The jump's lowest byte is ours to choose, which gives 256 places for the stub. */
     const u32 distance = 0x48050f00;
-    uaddr site = frame->rip - SYSCALL_SIZE - 2, nearest = site + JMP_SIZE + distance;
+    uaddr site = frame->rip - SYSCALL_SIZE - XOR_SIZE;
+    uaddr nearest = site + JMP_SIZE + distance;
     uaddr first = align_up(nearest, sizeof(struct stub));
     uaddr last = MIN(nearest + UINT8_MAX, align_up(first + 1, PAGE_SIZE) - sizeof(struct stub));
+
     bool clear_of_mmap =
         first - space->layout.mmap_top < SHORTCUT_REACH || site < space->layout.heap_start;
-    uaddr stub = clear_of_mmap ? add_stub(space, first, last, stub_for(frame), frame->rip) : 0;
-    if (stub)
-        poke(space, site, (u8[]){JMP, (u8)(stub - nearest)}, 2);
+    if (!clear_of_mmap)
+        return;
+    uaddr stub = add_stub(space, first, last, stub_for(frame), frame->rip);
+    if (!stub)
+        return;
+
+    const u8 jump[XOR_SIZE] = {JMP, (u8)(stub - nearest)};
+    poke(space, site, jump, sizeof jump);
+}
+
+/* The code around a `syscall` instruction. */
+struct site {
+    u8 before[LOOK_BEHIND];
+    u8 mov[JMP_SIZE]; /* whatever is there: it is where a `mov $number, %eax` would be */
+    u8 syscall[SYSCALL_SIZE];
+    u8 next;
+};
+
+/* mov 16(%rsp), %r9; mov %r11, 8(%rsp): how musl makes any call that can be cancelled. */
+static bool is_musl_call(const struct site *site)
+{
+    return !memcmp(site, "\x4c\x24\x10\x4c\x89\x5c\x24\x08", offsetof(struct site, syscall));
+}
+
+static bool loads_number(const struct site *site, u32 number)
+{
+    if (site->mov[0] != MOV_TO_EAX || memcmp(site->mov + 1, &number, sizeof number) != 0)
+        return false;
+    return !may_be_tail((const u8 *)site + offsetof(struct site, mov));
+}
+
+static bool is_glibc_read(const struct site *site)
+{
+    const u8 *xor_at = (const u8 *)site + offsetof(struct site, syscall) - XOR_SIZE;
+    bool has_rex_prefix = (xor_at[-1] & 0xf0) == 0x40;
+    return !memcmp(xor_at, "\x31\xc0\x0f\x05\x48", 5) && !has_rex_prefix;
+}
+
+static bool may_be_rewritten(const struct region *region)
+{
+    bool is_private_file = region->file && !(region->flags & REGION_SHARED);
+    return is_private_file && region->protection == (PROT_READ | PROT_EXEC);
 }
 
 static void rewrite(const struct frame *frame)
 {
-    struct space *space = current->process->space;
-    const struct region *region = space_region(space, frame->rip);
-    u8 code[LOOK_BEHIND + JMP_SIZE + SYSCALL_SIZE + 1];
-    const u8 *mov = code + LOOK_BEHIND, *after = mov + JMP_SIZE + SYSCALL_SIZE;
-    uaddr start = frame->rip - (size_t)(after - code);
     /* Unwinders know a signal's frame by the bytes of this call. */
     if (frame->rax == __NR_rt_sigreturn)
         return;
-    if (!region || !region->file || region->flags & REGION_SHARED ||
-        region->protection != (PROT_READ | PROT_EXEC) || start < region->start ||
-        copy_from_user(code, start, sizeof code))
+
+    struct space *space = current->process->space;
+    const struct region *region = space_region(space, frame->rip);
+    uaddr start = frame->rip - offsetof(struct site, next);
+    if (!region || !may_be_rewritten(region) || start < region->start)
         return;
-    /* mov 16(%rsp), %r9; mov %r11, 8(%rsp): how musl makes any call that can be cancelled */
-    bool is_musl = !memcmp(code, "\x4c\x24\x10\x4c\x89\x5c\x24\x08", LOOK_BEHIND + JMP_SIZE);
-    if (is_musl ||
-        (*mov == MOV_TO_EAX && !memcmp(mov + 1, &frame->rax, sizeof(u32)) && !may_be_tail(mov)))
-        rewrite_mov(space, mov, frame);
-    else if (!frame->rax && !memcmp(after - 4, "\x31\xc0\x0f\x05\x48", 5) &&
-             (after[-5] & 0xf0) != 0x40)
+
+    struct site site;
+    if (copy_from_user(&site, start, sizeof site))
+        return;
+
+    /* After rewrite_xor, `syscall` is part of a jump's distance, and must stay as it is. */
+    bool may_be_in_jump = site.mov[JMP_SIZE - XOR_SIZE] == JMP;
+    if (is_musl_call(&site) || loads_number(&site, (u32)frame->rax))
+        rewrite_mov(space, site.mov, frame);
+    else if (frame->rax == __NR_read && is_glibc_read(&site))
         rewrite_xor(space, frame);
-    else if (after[-4] != JMP) /* or `syscall` may be part of rewrite_xor's jump */
+    else if (!may_be_in_jump)
         rewrite_syscall(space, region, frame);
+}
+
+/* The count of traps at a site, in the current process. Two sites may share one, which is harmless.
+ */
+static u16 *calls_at(uaddr site)
+{
+    u32 key = (u32)site + (u32)current->process->pid * 0x01000193;
+    struct site_set *set = &sets[key * 0x9e3779b1 >> (32 - SET_BITS)];
+    for (size_t way = 0; way < SET_WAYS; way++)
+        if (set->addresses[way] == key)
+            return &set->calls[way];
+
+    size_t way = set->oldest++ % SET_WAYS;
+    set->addresses[way] = key;
+    set->calls[way] = 0;
+    return &set->calls[way];
 }
 
 void shortcut_consider(const struct frame *frame)
 {
-    u32 address = (u32)frame->rip + (u32)current->process->pid * 0x01000193;
-    struct site_set *set = &sets[address * 0x9e3779b1 >> (32 - SET_BITS)];
-    size_t way = 0;
-    while (way < SET_WAYS && set->addresses[way] != address)
-        way++;
-    if (way == SET_WAYS) {
-        way = set->oldest++ % SET_WAYS;
-        set->addresses[way] = address;
-        set->calls[way] = 0;
-    }
-    if (set->calls[way] < BUSY_CALLS && ++set->calls[way] == BUSY_CALLS)
+    /* A site that could not be rewritten stays at the top count, and is not tried again. */
+    u16 *calls = calls_at(frame->rip);
+    if (*calls == BUSY_CALLS)
+        return;
+
+    ++*calls;
+    if (*calls == BUSY_CALLS)
         rewrite(frame);
 }
 
@@ -250,23 +316,40 @@ static bool is_in_stub(uaddr address)
     return region && region->flags & REGION_SHORTCUTS;
 }
 
-void shortcut_back_out(struct frame *frame)
+/* Where the instruction at `address` leads if it is a jump, and otherwise `address`. */
+static uaddr follow_jump(uaddr address)
 {
-    uaddr at = frame->rip;
     struct {
         u8 opcode;
         int distance;
     } __attribute__((packed)) jump;
-    if (!is_in_stub(at) && !copy_from_user(&jump, at, sizeof jump) && jump.opcode == JMP)
-        at += JMP_SIZE + (uaddr)jump.distance;
+
+    if (copy_from_user(&jump, address, sizeof jump) || jump.opcode != JMP)
+        return address;
+    return address + JMP_SIZE + (uaddr)jump.distance;
+}
+
+void shortcut_back_out(struct frame *frame)
+{
+    uaddr at = frame->rip;
+    if (!is_in_stub(at))
+        at = follow_jump(at);
+    if (!is_in_stub(at))
+        return;
+
     struct stub stub;
     uaddr start = align_down(at, sizeof stub);
-    if (!is_in_stub(at) || copy_from_user(&stub, start, sizeof stub) || !stub.first[0])
+    if (copy_from_user(&stub, start, sizeof stub) || !stub.first[0])
         return;
+
     uaddr after = start + offsetof(struct stub, jmp) + (uaddr)(int)stub.return_distance;
     frame->rip = after - SYSCALL_SIZE;
-    if (at == start && stub.mov.opcode == MOV_TO_EAX)
+    if (at != start)
+        return;
+
+    /* The stub's first instruction has yet to run: do its work, or go back to the jump to it. */
+    if (stub.mov.opcode == MOV_TO_EAX)
         frame->rax = stub.mov.number;
-    else if (at == start)
+    else
         frame->rip -= JMP_SIZE;
 }

@@ -6,12 +6,13 @@
 #include <asm/ucontext.h>
 
 #include "guest/abi/x86_64/boot.h"
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/syscall.h"
 #include "guest/lib/string.h"
 #include "guest/mm/user.h"
-#include "guest/x86_64/cpu.h"
 #include "guest/x86_64/layout.h"
 #include "guest/x86_64/shortcut.h"
+#include "guest/x86_64/vector.h"
 
 #define RED_ZONE          128
 #define GENERAL_REGISTERS offsetof(struct frame, rip) /* in the same order in a sigcontext */
@@ -36,9 +37,11 @@ static bool push_vector_state(uaddr *stack)
         .xfeatures = vector_features(),
         .xstate_size = VECTOR_STATE_SIZE,
     };
+
     *stack = align_down(*stack - VECTOR_STATE_SIZE - sizeof end_marker, 64);
-    return !copy_to_user(*stack, state, VECTOR_STATE_SIZE) &&
-           !copy_to_user(*stack + VECTOR_STATE_SIZE, &end_marker, sizeof end_marker);
+    if (copy_to_user(*stack, state, VECTOR_STATE_SIZE))
+        return false;
+    return copy_to_user(*stack + VECTOR_STATE_SIZE, &end_marker, sizeof end_marker) == 0;
 }
 
 /* Clears whatever would make the restoring instruction fault. */
@@ -82,13 +85,19 @@ bool cpu_enter_handler(const struct signal_action *action, const siginfo_t *info
         .context.uc_sigmask = old_blocked,
         .info = *info,
     };
+
+    /* The application may keep data just below its stack pointer. */
     uaddr bottom;
     uaddr stack = signal_stack_choose(action, frame->rsp - RED_ZONE, &bottom);
-    if (action->handler >= USER_TOP || stack - bottom < CPU_MIN_SIGNAL_STACK - RED_ZONE ||
-        !push_vector_state(&stack))
+    if (action->handler >= USER_TOP || stack - bottom < CPU_MIN_SIGNAL_STACK - RED_ZONE)
+        return false;
+
+    if (!push_vector_state(&stack))
         return false;
     shortcut_back_out(frame);
     save_context(&saved.context.uc_mcontext, info, stack);
+
+    /* The handler starts as if it had been called: aligned, but for its return address. */
     stack = align_down(stack - sizeof saved, 16) - sizeof saved.return_address;
     if (copy_to_user(stack, &saved, sizeof saved))
         return false;
@@ -104,21 +113,38 @@ bool cpu_enter_handler(const struct signal_action *action, const siginfo_t *info
     return true;
 }
 
-SYSCALL(rt_sigreturn, void)
+static bool load_context(const struct ucontext *context)
 {
+    /* The kernel tells its own code from the application's by the address. */
+    const struct sigcontext *saved = &context->uc_mcontext;
+    if (saved->rip >= USER_TOP)
+        return false;
+    if (!load_vector_state((uaddr)saved->fpstate))
+        return false;
+
     struct frame *frame = current->arch.frame;
-    struct ucontext context;
-    const struct sigcontext *saved = &context.uc_mcontext;
-    if (copy_from_user(&context, frame->rsp, sizeof context) || saved->rip >= USER_TOP ||
-        !load_vector_state((uaddr)saved->fpstate)) {
-        signal_fault(SIGSEGV, SI_KERNEL, 0);
-        return 0;
-    }
     memcpy(frame, saved, GENERAL_REGISTERS);
     frame->rsp = saved->rsp;
     frame->rip = saved->rip;
     frame->rflags = (saved->eflags & RESTORED_FLAGS) | X86_EFLAGS_IF | X86_EFLAGS_FIXED;
-    signal_set_blocked(context.uc_sigmask);
-    (void)signal_stack_set(&context.uc_stack); /* as on Linux, a bad one is passed over */
+
+    signal_set_blocked(context->uc_sigmask);
+    (void)signal_stack_set(&context->uc_stack); /* as on Linux, a bad one is passed over */
+    return true;
+}
+
+/* The handler has returned to the restorer, which leaves the stack pointer at the context. */
+SYSCALL(rt_sigreturn, void)
+{
+    const struct frame *frame = current->arch.frame;
+    struct ucontext context;
+    bool restored = copy_from_user(&context, frame->rsp, sizeof context) == 0;
+    if (restored)
+        restored = load_context(&context);
+
+    if (!restored) {
+        signal_fault(SIGSEGV, SI_KERNEL, 0);
+        return 0;
+    }
     return (long)frame->rax;
 }

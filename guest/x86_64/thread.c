@@ -1,24 +1,34 @@
-/* A thread's registers: making them, and switching between them. */
+/*
+ * A thread's registers: making them, and switching between them.
+ *
+ * A thread has one block of memory. From the bottom it holds the kernel stack, whose top is the
+ * struct frame with the application's general registers, then the struct thread, then the vector
+ * registers. The vector registers and the FS and GS bases stay in the CPU while the kernel runs,
+ * and are stored only when the thread is switched out.
+ */
 #include <asm/prctl.h>
 #include <asm/processor-flags.h>
 #include <asm/sigcontext.h>
 #include <cpuid.h>
 
 #include "guest/abi/x86_64/boot.h"
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/syscall.h"
 #include "guest/lib/string.h"
 #include "guest/mm/user.h"
-#include "guest/x86_64/cpu.h"
+#include "guest/x86_64/entry.h"
 #include "guest/x86_64/layout.h"
+#include "guest/x86_64/vector.h"
+
+/* Every exception masked, and rounding to nearest (x86-64 psABI §3.4.1). */
+#define DEFAULT_X87_CONTROL 0x37f
+#define DEFAULT_MXCSR       0x1f80
 
 /* What cpu_switch_stacks leaves on a stack. */
 struct switch_frame {
     u64 callee_saved[6];
     void (*resume)(void);
 };
-
-extern void *kernel_stack_top;
-void cpu_switch_stacks(u64 *from, u64 to);
 
 static void save_bases(struct arch_thread *arch)
 {
@@ -79,8 +89,8 @@ void vector_reset(void)
 {
     struct _xstate *state = current->arch.vector_state;
     memset(state, 0, offsetof(struct _xstate, ymmh));
-    state->fpstate.cwd = 0x37f;
-    state->fpstate.mxcsr = 0x1f80;
+    state->fpstate.cwd = DEFAULT_X87_CONTROL;
+    state->fpstate.mxcsr = DEFAULT_MXCSR;
     vector_restore(state);
 }
 
@@ -105,11 +115,13 @@ void cpu_clone_thread(struct thread *child, uaddr stack, const uaddr *tls)
     arch->frame->rax = 0;
     if (stack)
         arch->frame->rsp = stack;
+
     save_bases(arch);
     if (tls)
         arch->fs_base = *tls;
     vector_save(arch->vector_state);
 
+    /* When it is first switched to, it finds itself about to leave the kernel. */
     struct switch_frame *resume = (struct switch_frame *)arch->frame - 1;
     resume->resume = return_to_application;
     arch->kernel_sp = (u64)resume;
@@ -119,6 +131,7 @@ void cpu_switch_threads(struct thread *from, struct thread *to)
 {
     save_bases(&from->arch);
     vector_save(from->arch.vector_state);
+
     load_bases(to->arch.fs_base, to->arch.gs_base);
     vector_restore(to->arch.vector_state);
     kernel_stack_top = to->arch.frame + 1;
@@ -147,18 +160,32 @@ uaddr cpu_stack_pointer(void)
     return current->arch.frame->rsp;
 }
 
-SYSCALL(arch_prctl, int request, uaddr address)
+static int set_base(u64 *base, uaddr address)
 {
-    struct arch_thread *arch = &current->arch;
-    save_bases(arch);
-    u64 *base = request == ARCH_SET_FS || request == ARCH_GET_FS ? &arch->fs_base : &arch->gs_base;
-    if (request == ARCH_GET_FS || request == ARCH_GET_GS)
-        return copy_to_user(address, base, sizeof *base);
-    if (request != ARCH_SET_FS && request != ARCH_SET_GS)
-        return -EINVAL;
     if (address >= USER_TOP)
         return -EPERM;
+
     *base = address;
-    load_bases(arch->fs_base, arch->gs_base);
+    load_bases(current->arch.fs_base, current->arch.gs_base);
     return 0;
+}
+
+SYSCALL(arch_prctl, int request, uaddr address)
+{
+    /* The application can change the bases without the kernel's knowing. */
+    struct arch_thread *arch = &current->arch;
+    save_bases(arch);
+
+    switch (request) {
+    case ARCH_GET_FS:
+        return copy_to_user(address, &arch->fs_base, sizeof arch->fs_base);
+    case ARCH_GET_GS:
+        return copy_to_user(address, &arch->gs_base, sizeof arch->gs_base);
+    case ARCH_SET_FS:
+        return set_base(&arch->fs_base, address);
+    case ARCH_SET_GS:
+        return set_base(&arch->gs_base, address);
+    default:
+        return -EINVAL;
+    }
 }

@@ -1,22 +1,49 @@
-/* Gates, and what the kernel does when it is entered through one or by a system call. */
+/*
+ * The C side of entry.S: filling in the gates, and turning an exception into a page or a signal.
+ *
+ * The kernel itself never causes an exception, since it reaches the application's memory by walking
+ * the page tables (mm/user.h). So one that comes from the kernel's code is a bug, and a panic.
+ */
+#include <asm/signal.h>
+
 #include "guest/abi/x86_64/boot.h"
+#include "guest/kernel/cpu.h"
 #include "guest/kernel/syscall.h"
 #include "guest/mm/fault.h"
-#include "guest/x86_64/cpu.h"
+#include "guest/x86_64/entry.h"
 
-enum {
-    VECTOR_BREAKPOINT = 3,
-    VECTOR_PAGE_FAULT = 14,
-    VECTOR_COUNT = 20,
+/* Intel SDM, volume 3, §6.15. */
+enum exception {
+    DIVIDE_ERROR = 0,
+    DEBUG = 1,
+    BREAKPOINT = 3,
+    OVERFLOW = 4,
+    BOUND_RANGE = 5,
+    INVALID_OPCODE = 6,
+    INVALID_TSS = 10,
+    SEGMENT_NOT_PRESENT = 11,
+    STACK_FAULT = 12,
+    GENERAL_PROTECTION = 13,
+    PAGE_FAULT = 14,
+    X87_ERROR = 16,
+    ALIGNMENT_CHECK = 17,
+    SIMD_ERROR = 19,
+};
 
-    FAULT_WRITE = 1 << 1,
-    FAULT_FETCH = 1 << 4,
+/* Bits of a page fault's error code. */
+#define FAULT_WAS_WRITE (1 << 1)
+#define FAULT_WAS_FETCH (1 << 4)
 
+/* The stacks of the TSS in tables.S. */
+enum gate_stack {
     TRAP_STACK = 1,
     INTERRUPT_STACK = 2,
-
-    SYSCALL_LENGTH = 2,
 };
+
+#define GATE_PRESENT_INTERRUPT 0x8e
+#define GATE_OPEN_TO_RING3     0x60
+
+#define SYSCALL_LENGTH 2
 
 struct gate {
     u16 offset_low, selector;
@@ -25,31 +52,29 @@ struct gate {
     u64 offset_high;
 };
 
-/* The other side of these is in entry.S and tables.S. */
-extern struct gate idt[];
-extern const u64 trap_gates[VECTOR_COUNT];
-extern const char interrupt_gate[], text_start[], text_end[];
-void trap_handle(const struct frame *frame, unsigned vector, u64 error, uaddr address);
-void syscall_handle(struct frame *frame);
+extern struct gate idt[];                   /* in tables.S */
+extern const char text_start[], text_end[]; /* from kernel.ld */
 
-static const struct {
+/* What Linux sends for each. */
+static const struct trap_signal {
     u8 signal, code;
-} trap_signals[VECTOR_COUNT] = {
-    [0] = {SIGFPE, FPE_INTDIV},  [1] = {SIGTRAP, TRAP_TRACE}, [3] = {SIGTRAP, SI_KERNEL},
-    [4] = {SIGSEGV, SI_KERNEL},  [5] = {SIGSEGV, SI_KERNEL},  [6] = {SIGILL, ILL_ILLOPN},
-    [10] = {SIGSEGV, SI_KERNEL}, [11] = {SIGBUS, SI_KERNEL},  [12] = {SIGBUS, SI_KERNEL},
-    [13] = {SIGSEGV, SI_KERNEL}, [16] = {SIGFPE, FPE_FLTINV}, [17] = {SIGBUS, BUS_ADRALN},
-    [19] = {SIGFPE, FPE_FLTINV},
+} trap_signals[EXCEPTION_COUNT] = {
+    [DIVIDE_ERROR] = {SIGFPE, FPE_INTDIV}, [DEBUG] = {SIGTRAP, TRAP_TRACE},
+    [BREAKPOINT] = {SIGTRAP, SI_KERNEL},   [OVERFLOW] = {SIGSEGV, SI_KERNEL},
+    [BOUND_RANGE] = {SIGSEGV, SI_KERNEL},  [INVALID_OPCODE] = {SIGILL, ILL_ILLOPN},
+    [INVALID_TSS] = {SIGSEGV, SI_KERNEL},  [SEGMENT_NOT_PRESENT] = {SIGBUS, SI_KERNEL},
+    [STACK_FAULT] = {SIGBUS, SI_KERNEL},   [GENERAL_PROTECTION] = {SIGSEGV, SI_KERNEL},
+    [X87_ERROR] = {SIGFPE, FPE_FLTINV},    [ALIGNMENT_CHECK] = {SIGBUS, BUS_ADRALN},
+    [SIMD_ERROR] = {SIGFPE, FPE_FLTINV},
 };
 
-static void set_gate(unsigned vector, u64 address, u8 stack)
+static void set_gate(unsigned vector, u64 address, enum gate_stack stack)
 {
-    const u8 present_interrupt_gate = 0x8e, ring3 = 0x60;
     idt[vector] = (struct gate){
         .offset_low = (u16)address,
         .selector = BOOT_KERNEL_CS,
-        .stack = stack,
-        .attributes = present_interrupt_gate | (vector == VECTOR_BREAKPOINT ? ring3 : 0),
+        .stack = (u8)stack,
+        .attributes = GATE_PRESENT_INTERRUPT,
         .offset_middle = (u16)(address >> 16),
         .offset_high = address >> 32,
     };
@@ -57,39 +82,61 @@ static void set_gate(unsigned vector, u64 address, u8 stack)
 
 void cpu_init(void)
 {
-    for (unsigned vector = 0; vector < VECTOR_COUNT; vector++)
+    for (unsigned vector = 0; vector < EXCEPTION_COUNT; vector++)
         if (trap_gates[vector])
             set_gate(vector, trap_gates[vector], TRAP_STACK);
     set_gate(BOOT_INTERRUPT_VECTOR, (u64)interrupt_gate, INTERRUPT_STACK);
+
+    /* Debuggers use int3, and so does the kernel to reach ring 0. */
+    idt[BREAKPOINT].attributes |= GATE_OPEN_TO_RING3;
+}
+
+static enum access access_of(u64 error)
+{
+    if (error & FAULT_WAS_WRITE)
+        return ACCESS_WRITE;
+    if (error & FAULT_WAS_FETCH)
+        return ACCESS_EXECUTE;
+    return ACCESS_READ;
 }
 
 static void handle_page_fault(uaddr address, u64 error)
 {
-    enum access access = error & FAULT_WRITE   ? ACCESS_WRITE
-                         : error & FAULT_FETCH ? ACCESS_EXECUTE
-                                               : ACCESS_READ;
     current->process->faults++;
-    enum fault fault = space_fault(current->process->space, address, access);
-    if (fault == FAULT_NO_DATA)
+
+    switch (space_fault(current->process->space, address, access_of(error))) {
+    case FAULT_NONE:
+        break;
+    case FAULT_UNMAPPED:
+        signal_fault(SIGSEGV, SEGV_MAPERR, address);
+        break;
+    case FAULT_FORBIDDEN:
+        signal_fault(SIGSEGV, SEGV_ACCERR, address);
+        break;
+    case FAULT_NO_DATA:
         signal_fault(SIGBUS, BUS_ADRERR, address);
-    else if (fault != FAULT_NONE)
-        signal_fault(SIGSEGV, fault == FAULT_UNMAPPED ? SEGV_MAPERR : SEGV_ACCERR, address);
+        break;
+    }
 }
 
 void trap_handle(const struct frame *frame, unsigned vector, u64 error, uaddr address)
 {
+    const struct trap_signal *sent = &trap_signals[vector];
     bool in_kernel = frame->rip >= (u64)text_start && frame->rip < (u64)text_end;
-    if (in_kernel || (vector != VECTOR_PAGE_FAULT && !trap_signals[vector].signal))
+    bool is_expected = vector == PAGE_FAULT || sent->signal;
+    if (in_kernel || !is_expected)
         panic("trap %u at %#lx, address %#lx", vector, frame->rip, address);
 
+    /* A handler finds these in its signal frame. */
     current->arch.trap = vector;
     current->arch.trap_error = error;
-    if (vector == VECTOR_PAGE_FAULT) {
+
+    if (vector == PAGE_FAULT)
         handle_page_fault(address, error);
-        return;
-    }
-    int code = trap_signals[vector].code;
-    signal_fault(trap_signals[vector].signal, code, code == SI_KERNEL ? 0 : frame->rip);
+    else if (sent->code == SI_KERNEL)
+        signal_fault(sent->signal, SI_KERNEL, 0);
+    else
+        signal_fault(sent->signal, sent->code, frame->rip);
 }
 
 void syscall_handle(struct frame *frame)
@@ -101,7 +148,12 @@ void syscall_handle(struct frame *frame)
 void cpu_resolve_interrupted_call(bool restart)
 {
     struct frame *frame = current->arch.frame;
-    frame->rax = (u64)(restart ? current->interrupted_call : -EINTR);
-    if (restart)
-        frame->rip -= SYSCALL_LENGTH;
+    if (!restart) {
+        frame->rax = (u64)-EINTR;
+        return;
+    }
+
+    /* Even a rewritten call site has two bytes here that make the call; see shortcut.c. */
+    frame->rax = (u64)current->interrupted_call;
+    frame->rip -= SYSCALL_LENGTH;
 }

@@ -1,11 +1,11 @@
 #include "guest/fs/synthetic/node.h"
 
+#include "guest/fs/cache.h"
 #include "guest/fs/open.h"
 #include "guest/fs/regular.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 #include "guest/proc/process.h"
-#include "guest/fs/cache.h"
 
 /* In a listing, the numbered entries follow those of the table. */
 #define FIRST_NUMBERED 256

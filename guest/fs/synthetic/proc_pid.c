@@ -153,11 +153,12 @@ static void put_region(struct text *out, const struct space *space, const struct
 {
     const struct inode *inode = region->file ? region->file->inode : NULL;
     char fields[MAPS_NAME_COLUMN + 32];
-    snprintf(
-        fields, sizeof fields, "%08lx-%08lx %c%c%c%c %08lx 00:%02x %lu ", region->start, region->end,
-        region->protection & PROT_READ ? 'r' : '-', region->protection & PROT_WRITE ? 'w' : '-',
-        region->protection & PROT_EXEC ? 'x' : '-', region->flags & REGION_SHARED ? 's' : 'p',
-        inode ? region->offset : 0, inode ? inode->mount->device : 0, inode ? inode->number : 0);
+    snprintf(fields, sizeof fields, "%08lx-%08lx %c%c%c%c %08lx 00:%02x %lu ", region->start,
+             region->end, region->protection & PROT_READ ? 'r' : '-',
+             region->protection & PROT_WRITE ? 'w' : '-',
+             region->protection & PROT_EXEC ? 'x' : '-', region->flags & REGION_SHARED ? 's' : 'p',
+             inode ? region->offset : 0, inode ? inode->mount->device : 0,
+             inode ? inode->number : 0);
 
     char path[PATH_MAX];
     const char *name = anonymous_name(space, region);
@@ -169,8 +170,10 @@ static void put_region(struct text *out, const struct space *space, const struct
 static void show_maps(struct text *out, const struct subject *subject)
 {
     const struct space *space = subject->process->space;
-    for (size_t i = 0; space && i < space->region_count; i++)
-        put_region(out, space, space->regions[i]);
+    if (!space)
+        return;
+    regions_for_each (region, &space->regions)
+        put_region(out, space, region);
 }
 
 static void put_limit(struct text *out, u64 value)

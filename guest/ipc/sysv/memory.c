@@ -88,10 +88,9 @@ static bool detach(struct shared_segment *segment, struct space *space, uaddr ad
 {
     bool found = false;
     for (uaddr next = address; next - address < segment->object.size;) {
-        size_t index = space_search(space, next);
-        if (index == space->region_count)
+        const struct region *region = space_region_from(space, next);
+        if (!region)
             break;
-        const struct region *region = space->regions[index];
         next = region->end;
         if (region->file == segment->file && region->start - region->offset == address)
             found |= !space_unmap(space, region->start, region->end);

@@ -1,0 +1,50 @@
+/*
+ * What the portable parts of the kernel ask of the CPU. Besides the functions below, the CPU's
+ * header defines:
+ *
+ *   CPU_NAME_FOR_USERS    how messages name it
+ *   CPU_MACHINE           its name for uname and AT_PLATFORM
+ *   CPU_ELF_MACHINE       the e_machine of its programs
+ *   CPU_HWCAP2            for the auxiliary vector, with cpu_hwcap()
+ *   CPU_MIN_SIGNAL_STACK  the room that a signal's frame needs
+ *   VECTOR_STATE_SIZE     the bytes above a thread's stack that hold its vector registers
+ */
+#pragma once
+
+#include "guest/mm/layout.h"
+#include "guest/proc/process.h"
+
+#if defined(__x86_64__)
+#include "guest/x86_64/cpu.h"
+#else
+#error "the guest kernel does not support this CPU"
+#endif
+
+/* Set by every interrupt; cleared by whoever acts on it. */
+extern volatile bool interrupt_pending;
+
+/* The THREAD_BLOCK_SIZE bytes on which the kernel starts. */
+extern char first_thread_block[];
+
+void cpu_init(void);
+u64 cpu_hwcap(void);
+
+/* Sets up the thread that is already running on first_thread_block. */
+void cpu_adopt_first_thread(struct thread *thread);
+/* Makes `child` return 0 from the current system call, on `stack` and with `tls` unless NULL. */
+void cpu_clone_thread(struct thread *child, uaddr stack, const uaddr *tls);
+/* Returns when some other thread switches back to `from`. */
+void cpu_switch_threads(struct thread *from, struct thread *to);
+
+/* Clears the current thread's registers, and points them at a new program. */
+void cpu_start_program(uaddr entry, uaddr stack);
+/* Clears the rest of what an earlier program may have left in the CPU. */
+void cpu_forget_program(void);
+/* Abandons the kernel's stack, and leaves through scheduler_before_return. */
+_Noreturn void return_to_application(void);
+
+uaddr cpu_stack_pointer(void);
+/* Makes the call that returned -ERESTARTSYS run again, or fail with EINTR. */
+void cpu_resolve_interrupted_call(bool restart);
+/* Sets the current thread to run a handler. False if its stack cannot take the frame. */
+bool cpu_enter_handler(const struct signal_action *action, const siginfo_t *info, u64 old_blocked);

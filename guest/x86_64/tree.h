@@ -1,0 +1,22 @@
+/*
+ * The shape of a tree of page tables, for tree.c, which makes, switches and ends whole trees, and
+ * paging.c, which works on their entries.
+ *
+ * Level 0 maps pages. An entry of level 1 leads to a table or maps a huge page, and those above
+ * always lead to tables.
+ */
+#pragma once
+
+#include "guest/mm/paging.h"
+
+#define HUGE_LEVEL 1
+#define ROOT_LEVEL 3
+
+/* How many bytes one entry of that level covers. */
+static inline size_t level_span(unsigned level)
+{
+    return PAGE_SIZE << 9 * level;
+}
+
+/* The CPU may hold old translations of this range. They are flushed by paging_activate. */
+void tree_mark_stale(const struct space *space, uaddr start, uaddr end);

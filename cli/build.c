@@ -153,11 +153,9 @@ static bool check_rebuild(struct job *job, const struct image *image, const stru
 static bool check_image(int fd, const struct options *options, struct image *image,
                         struct error *error)
 {
-    struct digest digest;
     struct progress progress;
     progress_start(&progress);
-    bool ok = image_open(image, fd, option_digest(options, OPTION_DIGEST, &digest) ? &digest : NULL,
-                         error) &&
+    bool ok = image_open(image, fd, option_digest(options, OPTION_DIGEST), error) &&
               seal_verify(image, &progress, error);
     progress_clear(&progress);
 

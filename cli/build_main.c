@@ -1,9 +1,8 @@
 /* cordon-build: the commands that never run beside a task. Most need libyaml or libarchive. */
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "image/base/helper.h"
 #include "image/cache/builder.h"
 #include "image/cache/fill.h"
@@ -19,15 +18,6 @@ static const struct {
     {"keys", command_keys},       {"warm", command_warm},     {"doctor", command_doctor},
     {"apply", command_apply},
 };
-
-static int print_help(void)
-{
-    commands_print_help();
-    if (fflush(stdout) == 0)
-        return 0;
-    say("cannot write to stdout: %s", strerror(errno));
-    return STATUS_REFUSED;
-}
 
 static bool is_help(const char *word)
 {
@@ -78,6 +68,6 @@ int main(int argc, char **argv)
     if (!is_help(name))
         return run_command_named(name, argv + MIN(argc, 2));
     if (argc < 3 || is_help(argv[2]))
-        return print_help();
+        return help_print_overview();
     return run_command_named(argv[2], (char *[]){"--help", NULL});
 }

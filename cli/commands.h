@@ -1,32 +1,33 @@
-/* The commands that run no guest. cordon executes another program for each, with its arguments. */
+/* Every command's syntax, and the function that carries it out. Each of those has its own file. */
 #pragma once
 
 #include "cli/options.h"
 
+/* In the order of the help, and ended by a NULL name. */
+extern const struct command commands[];
+
 /* NULL if there is none of that name. */
 const struct command *command_find(const char *name);
 
-/* As options_parse, but with --help it prints the command's help and exits. */
+/* As options_parse, but with --help it prints the command's help and exits. It is in help.c. */
 bool command_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error);
 
-/* The VALUE of the option's NAME=VALUE with this name, or NULL. */
-const char *option_lookup(const struct options *options, enum option option, const char *name);
+/* Each says its own errors, and returns the exit status. These run a guest, in cordon itself. */
+int command_run(const struct options *options);
+int command_steps(const struct options *options);
 
-void commands_print_help(void);
-void options_free(struct options *options);
-
-/* cordon-build's. Each says its own errors, and returns the exit status. */
-int command_warm(const struct options *options);
-int command_doctor(const struct options *options);
+/* These run none. cordon executes another program for them. */
+int command_apply(const struct options *options);
 int command_build(const struct options *options);
-int command_verify(const struct options *options);
+int command_diff(const struct options *options);
+int command_doctor(const struct options *options);
 int command_init(const struct options *options);
 int command_inspect(const struct options *options);
-int command_diff(const struct options *options);
-int command_log(const struct options *options);
-int command_apply(const struct options *options);
 int command_keys(const struct options *options);
+int command_log(const struct options *options);
+int command_verify(const struct options *options);
+int command_warm(const struct options *options);
 
 /* For WARM_TRIM_COMMAND (image/cache/builder.h). The least recently used go first. */
 int warm_trim_main(void);

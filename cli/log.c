@@ -154,7 +154,11 @@ int command_log(const struct options *options)
         return STATUS_REFUSED;
     }
     struct check check = {.path = options->operands.items[1]};
-    check.has_head = option_digest(options, OPTION_HEAD, &check.head);
+    const struct digest *head = option_digest(options, OPTION_HEAD);
+    if (head) {
+        check.has_head = true;
+        check.head = *head;
+    }
     int status = receipt ? open_receipt(&check, receipt, keys) : EXIT_SUCCESS;
     if (status == EXIT_SUCCESS)
         status = check_log(&check, show);

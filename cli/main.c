@@ -1,39 +1,101 @@
-/* cordon: the launcher, and under other names the monitor and the helper that unpacks outputs. */
-#include <errno.h>
+/*
+ * cordon: the launcher, and under other names the monitor and the helper that unpacks outputs. It
+ * carries out the commands that run a guest, and executes another program for each of the rest.
+ */
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/process.h"
-#include "cli/options.h"
+#include "cli/commands.h"
+#include "cli/describe.h"
+#include "cli/print.h"
 #include "launcher/files/files.h"
-#include "launcher/task/task.h"
+#include "launcher/task/run.h"
 #include "vmm/monitor.h"
 
 #define VERSION "0.1.0"
 
-static int hand_to(const char *helper, char **argv)
+#define DEFAULT_PROGRAM "cordon-build"
+
+/* Who carries out a command: a function here, or a program beside this one. */
+static const struct handler {
+    const char *name;
+    int (*run)(const struct options *options);
+    const char *program;
+} handlers[] = {
+    {"run", .run = command_run},
+    {"steps", .run = command_steps},
+    {"check", .program = "cordon-check"},
+    {"mcp", .program = "cordon-mcp"},
+};
+
+/* Returns only if it fails. */
+static int hand_to(const char *program, char **argv)
 {
     struct error error;
-    const char *path = process_find_helper(helper, &error);
-    if (path && execv(path, argv) != 0)
+    CLEANUP(free_text) char *path = process_find_helper(program, &error);
+    if (path) {
+        execv(path, argv);
         error_set(&error, true, "cannot start %s", path);
+    }
+
     say("%s", error.text);
     return STATUS_REFUSED;
 }
 
-static int run_here(const struct command *command, int (*run)(const struct options *options),
-                    char **argv)
+static int refuse_usage(const struct options *options, const struct error *reason)
+{
+    CLEANUP(description_free) struct task_description description;
+    struct error unused;
+    describe_task(options, &description, &unused);
+
+    /* In `cordon run --result task.yaml` the file is surely no place for a result. */
+    if (!description.image.path && !description.image.program)
+        description.records.result = NULL;
+    return run_refuse(&description, reason);
+}
+
+static int run_here(const struct handler *handler, char **argv)
 {
     struct options options;
     struct error error;
-    bool valid = options_parse(command, argv + 2, &options, &error);
-    if (option_value(&options, OPTION_HELP))
-        return hand_to("cordon-build", argv);
-    return valid ? run(&options) : result_refuse_usage(&options, &error);
+    bool valid = options_parse(command_find(handler->name), argv + 2, &options, &error);
+
+    if (option_is_given(&options, OPTION_HELP))
+        return hand_to(DEFAULT_PROGRAM, argv);
+    if (!valid)
+        return refuse_usage(&options, &error);
+    return handler->run(&options);
+}
+
+static bool prepare_process(void)
+{
+    /* Otherwise the next file to be opened, perhaps the log, would become a closed stream. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        bool is_closed = fcntl(fd, F_GETFD) < 0;
+        if (is_closed && open("/dev/null", O_RDWR) != fd)
+            return false;
+    }
+
+    /* One system call, where jansson would make three on /dev/urandom. */
+    uint32_t seed;
+    random_fill(&seed, sizeof seed);
+    json_object_seed(seed);
+
+    /* If it were ignored, children's statuses would be lost. */
+    signal(SIGCHLD, SIG_DFL);
+    return true;
+}
+
+static int print_version(void)
+{
+    struct buffer out = {0};
+    buffer_append_text(&out, "cordon " VERSION "\n");
+    return print_and_free(&out, EXIT_SUCCESS);
 }
 
 int main(int argc, char **argv)
@@ -44,26 +106,20 @@ int main(int argc, char **argv)
         return monitor_main();
     if (strcmp(argv[0], FILES_HELPER_NAME) == 0)
         return files_helper_main(argc, argv);
-    /* Otherwise the next file to be opened, perhaps the log, would become a closed stream. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-            return STATUS_REFUSED;
-    uint32_t seed; /* one system call, where jansson would make three on /dev/urandom */
-    random_fill(&seed, sizeof seed);
-    json_object_seed(seed);
-    signal(SIGCHLD, SIG_DFL); /* if it were ignored, children's statuses would be lost */
+
+    if (!prepare_process())
+        return STATUS_REFUSED;
 
     const char *name = argv[1] ?: "";
-    if (strcmp(name, "run") == 0)
-        return run_here(&run_command, command_run, argv);
-    if (strcmp(name, "steps") == 0)
-        return run_here(&steps_command, command_steps, argv);
-    if (strcmp(name, "check") == 0)
-        return hand_to("cordon-check", argv);
-    if (strcmp(name, "--version") != 0)
-        return hand_to(strcmp(name, "mcp") == 0 ? "cordon-mcp" : "cordon-build", argv);
-    if (puts("cordon " VERSION) >= 0 && fflush(stdout) == 0)
-        return 0;
-    say("cannot write to stdout: %s", strerror(errno));
-    return STATUS_REFUSED;
+    if (strcmp(name, "--version") == 0)
+        return print_version();
+
+    for (size_t i = 0; i < ARRAY_COUNT(handlers); i++) {
+        if (strcmp(handlers[i].name, name) != 0)
+            continue;
+        if (handlers[i].run)
+            return run_here(&handlers[i], argv);
+        return hand_to(handlers[i].program, argv);
+    }
+    return hand_to(DEFAULT_PROGRAM, argv);
 }

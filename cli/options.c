@@ -1,13 +1,9 @@
 #include "cli/options.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
-
-#define STEPS_OPTIONS (OPTION_BIT(TIMINGS) - 1) /* all that come before it */
-#define STEPS_USAGE   "[OPTION...] SPEC|IMAGE [-- ARG...]"
-#define RUN_OPTIONS   (STEPS_OPTIONS | OPTION_BIT(TIMINGS))
-#define RUN_USAGE     STEPS_USAGE "\n       cordon run [OPTION...] -- PROGRAM [ARG...]"
+#define REST_ADVICE " (a program's own arguments go after --)"
 
 const struct option_syntax option_syntax[OPTION_COUNT] = {
     [OPTION_BIND] = {"--bind", FORM_PAIRS, "NAME=PATH"},
@@ -38,86 +34,112 @@ const struct option_syntax option_syntax[OPTION_COUNT] = {
     [OPTION_LOCKED] = {"--locked", FORM_FLAG, ""},
     [OPTION_SPEC] = {"--spec", FORM_ONE, "SPEC"},
     [OPTION_JSON] = {"--json", FORM_FLAG, ""},
-    [OPTION_HEAD] = {"--head", FORM_ONE, "HASH"},
+    [OPTION_HEAD] = {"--head", FORM_DIGEST, "HASH"},
     [OPTION_KEY] = {"--key", FORM_ONE, "JWKS"},
     [OPTION_HELP] = {"--help", FORM_FLAG, ""},
 };
 
-const struct command run_command = {
-    "run", RUN_USAGE, "Run a task in a fresh microVM", RUN_OPTIONS, 0, 1, true};
-const struct command steps_command = {
-    "steps", STEPS_USAGE, "Run a task in steps that can be rolled back", STEPS_OPTIONS, 1, 1, true};
-
-void words_add(struct words *words, const char *word)
-{
-    words->items = xreallocarray(words->items, words->count + 2, sizeof *words->items);
-    words->items[words->count++] = word;
-    words->items[words->count] = NULL;
-}
-
-const char *pairs_find(const char *const *pairs, size_t count, const char *name)
-{
-    size_t length = strcspn(name, "=");
-    for (size_t i = 0; i < count; i++)
-        if (strcspn(pairs[i], "=") == length && memcmp(pairs[i], name, length) == 0)
-            return pairs[i];
-    return NULL;
-}
-
-/* Returns OPTION_COUNT if there is no such option. */
+/* The name is the first `length` bytes of the word. Returns OPTION_COUNT if there is none such. */
 static enum option find_option(const char *word, size_t length)
 {
-    if (strcmp(word, "-o") == 0 || strcmp(word, "-h") == 0)
-        return word[1] == 'o' ? OPTION_OUTPUT : OPTION_HELP;
-    enum option option = 0;
-    while (option < OPTION_COUNT && (strncmp(option_syntax[option].name, word, length) != 0 ||
-                                     option_syntax[option].name[length]))
-        option++;
-    return option;
-}
+    if (strcmp(word, "-o") == 0)
+        return OPTION_OUTPUT;
+    if (strcmp(word, "-h") == 0)
+        return OPTION_HELP;
 
-/* No message repeats a value, which may be a secret typed in the wrong place. */
-static bool check_value(const struct option_syntax *option, const struct words *earlier,
-                        const char *value, struct error *error)
-{
-    if (option->form == FORM_FLAG)
-        return !value || fail(error, "%s takes no value", option->name);
-    if (!value || !*value)
-        return fail(error, "%s needs a value: %s %s", option->name, option->name, option->value);
-    if (option->form == FORM_PAIRS) {
-        size_t length = strcspn(value, "=");
-        if (!length || !value[length])
-            return fail(error, "%s takes %s", option->name, option->value);
-        return !pairs_find(earlier->items, earlier->count, value) ||
-               fail(error, "%s %.*s is given twice", option->name, (int)length, value);
+    for (enum option option = 0; option < OPTION_COUNT; option++) {
+        const char *name = option_syntax[option].name;
+        if (strlen(name) == length && memcmp(name, word, length) == 0)
+            return option;
     }
-    if (option->form == FORM_DIGEST && !digest_parse(value, &(struct digest){0}))
-        return fail(error, "%s takes sha256: and 64 hexadecimal digits", option->name);
-    return option->form == FORM_MANY || !earlier->count ||
-           fail(error, "%s is given twice", option->name);
+    return OPTION_COUNT;
 }
 
-/* Takes the option at **cursor, and leaves *cursor at the last word that it used. */
-static bool take_option(struct options *options, char ***cursor, uint64_t allowed,
+static bool check_pair(const struct option_syntax *syntax, const struct words *earlier,
+                       const char *pair, struct error *error)
+{
+    size_t length = strcspn(pair, "=");
+    if (length == 0 || pair[length] != '=')
+        return fail(error, "%s takes %s", syntax->name, syntax->value);
+    if (pairs_find(earlier->items, earlier->count, pair))
+        return fail(error, "%s %.*s is given twice", syntax->name, (int)length, pair);
+    return true;
+}
+
+/* `value` is NULL if there is none. No message repeats it, since it may be a misplaced secret. */
+static bool add_value(struct options *options, enum option option, const char *value,
+                      struct error *error)
+{
+    const struct option_syntax *syntax = &option_syntax[option];
+    struct words *given = &options->given[option];
+
+    if (syntax->form == FORM_FLAG && value)
+        return fail(error, "%s takes no value", syntax->name);
+    if (syntax->form != FORM_FLAG && (!value || !*value))
+        return fail(error, "%s needs a value: %s %s", syntax->name, syntax->name, syntax->value);
+
+    bool takes_one = syntax->form == FORM_ONE || syntax->form == FORM_DIGEST;
+    if (takes_one && given->count > 0)
+        return fail(error, "%s is given twice", syntax->name);
+    if (syntax->form == FORM_PAIRS && !check_pair(syntax, given, value, error))
+        return false;
+    if (syntax->form == FORM_DIGEST && !digest_parse(value, &options->digests[option]))
+        return fail(error, "%s takes sha256: and 64 hexadecimal digits", syntax->name);
+
+    words_add(given, value ?: "");
+    return true;
+}
+
+/* Takes the option at arguments[*at], and moves *at past the words that it used. */
+static bool take_option(struct options *options, uint64_t allowed, char **arguments, size_t *at,
                         struct error *error)
 {
-    const char *word = **cursor;
+    const char *word = arguments[(*at)++];
     size_t length = strcspn(word, "=");
     enum option option = find_option(word, length);
+
+    /* Guard: known-options */
     if (option == OPTION_COUNT)
-        return fail(error, "unknown option %.*s (a program's own arguments go after --)",
-                    (int)length, word);
-    if (!(allowed >> option & 1) && option != OPTION_HELP)
+        return fail(error, "unknown option %.*s" REST_ADVICE, (int)length, word);
+    if (!(allowed & 1ULL << option) && option != OPTION_HELP)
         return fail(error, "this command does not take %.*s", (int)length, word);
 
-    const char *value = word[length] ? word + length + 1 : NULL;
-    const char *next = (*cursor)[1];
-    if (!value && option_syntax[option].form != FORM_FLAG && next && strncmp(next, "--", 2) != 0)
-        value = *++*cursor;
-    if (!check_value(&option_syntax[option], &options->given[option], value, error))
-        return false;
-    words_add(&options->given[option], value ? value : "");
-    return true;
+    if (word[length] == '=')
+        return add_value(options, option, word + length + 1, error);
+
+    const char *next = arguments[*at];
+    if (option_syntax[option].form == FORM_FLAG || !next || strncmp(next, "--", 2) == 0)
+        return add_value(options, option, NULL, error);
+
+    (*at)++;
+    return add_value(options, option, next, error);
+}
+
+static bool is_operand(const char *word)
+{
+    return word[0] != '-' || strcmp(word, "-") == 0;
+}
+
+/* It goes on after a mistake, so that --help and --result are heeded. The first one is reported. */
+static bool take_words(const struct command *command, char **arguments, struct options *options,
+                       struct error *error)
+{
+    bool valid = true;
+    size_t at = 0;
+    while (arguments[at] && strcmp(arguments[at], "--") != 0) {
+        struct error later;
+        if (is_operand(arguments[at]))
+            words_add(&options->operands, arguments[at++]);
+        else if (!take_option(options, command->options, arguments, &at, valid ? error : &later))
+            valid = false;
+    }
+
+    if (arguments[at]) {
+        struct words *rest = command->takes_rest ? &options->rest : &options->operands;
+        for (at++; arguments[at]; at++)
+            words_add(rest, arguments[at]);
+    }
+    return valid;
 }
 
 static bool check_operands(const struct command *command, const struct options *options,
@@ -126,38 +148,50 @@ static bool check_operands(const struct command *command, const struct options *
     const struct words *operands = &options->operands;
     if (operands->count > command->most_operands)
         return fail(error, "unexpected argument \"%s\"%s", operands->items[command->most_operands],
-                    command->takes_rest ? " (a program's own arguments go after --)" : "");
+                    command->takes_rest ? REST_ADVICE : "");
     if (operands->count < command->least_operands)
         return fail(error, "%s takes %s", command->name, command->usage);
-    return !command->takes_rest || operands->count || options->rest.count ||
-           fail(error, "%s needs a spec, an image, or -- and a program", command->name);
+    if (command->takes_rest && operands->count == 0 && options->rest.count == 0)
+        return fail(error, "%s needs a spec, an image, or -- and a program", command->name);
+    return true;
 }
 
 bool options_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error)
 {
     *options = (struct options){0};
-    struct error later;
-    bool valid = true;
-    for (; *arguments && strcmp(*arguments, "--") != 0; arguments++) {
-        if ((*arguments)[0] != '-' || !(*arguments)[1])
-            words_add(&options->operands, *arguments);
-        else if (!take_option(options, &arguments, command->options, valid ? error : &later))
-            valid = false;
-    }
-    while (*arguments && *++arguments)
-        words_add(command->takes_rest ? &options->rest : &options->operands, *arguments);
-    return (valid && check_operands(command, options, error)) ||
-           fail(error, "%s; see `cordon %s --help`", error->text, command->name);
+    bool valid = take_words(command, arguments, options, error);
+    if (valid)
+        valid = check_operands(command, options, error);
+
+    if (!valid)
+        return fail(error, "%s; see `cordon %s --help`", error->text, command->name);
+    return true;
+}
+
+void options_free(struct options *options)
+{
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        free(options->given[i].items);
+    free(options->operands.items);
+    free(options->rest.items);
+}
+
+bool option_is_given(const struct options *options, enum option option)
+{
+    return options->given[option].count > 0;
 }
 
 const char *option_value(const struct options *options, enum option option)
 {
-    return options->given[option].count ? options->given[option].items[0] : NULL;
+    if (!option_is_given(options, option))
+        return NULL;
+    return options->given[option].items[0];
 }
 
-bool option_digest(const struct options *options, enum option option, struct digest *digest)
+const struct digest *option_digest(const struct options *options, enum option option)
 {
-    const char *text = option_value(options, option);
-    return text && digest_parse(text, digest);
+    if (!option_is_given(options, option))
+        return NULL;
+    return &options->digests[option];
 }

@@ -1,10 +1,11 @@
-/* The command line after the command's name. */
+/* The syntax of the command line after the command's name. What it means is up to each command. */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/error.h"
 #include "base/sha256.h"
+#include "base/words.h"
 
 enum option {
     OPTION_BIND,
@@ -44,33 +45,23 @@ enum option {
 #define OPTION_BIT(name) (1ULL << OPTION_##name)
 
 enum option_form {
-    FORM_FLAG,
-    FORM_ONE,
-    FORM_DIGEST,
-    FORM_MANY,
-    FORM_PAIRS,
+    FORM_FLAG,   /* no value */
+    FORM_ONE,    /* a value, once */
+    FORM_DIGEST, /* the same, and the value is a digest */
+    FORM_MANY,   /* a value, any number of times */
+    FORM_PAIRS,  /* NAME=VALUE, once for each name */
 };
 
-/* Of every option of every command. Their help is in cli/commands.c. */
+/* Of every option of every command. Their help is in cli/help.c. */
 extern const struct option_syntax {
     const char *name;
     enum option_form form;
     const char *value; /* what messages call it */
 } option_syntax[OPTION_COUNT];
 
-/* Words of the command line. items[count] is NULL, unless items itself is. */
-struct words {
-    const char **items;
-    size_t count;
-};
-
-void words_add(struct words *words, const char *word);
-
-/* The item that has this name, or NULL. Either may be a bare NAME, or NAME=VALUE. */
-const char *pairs_find(const char *const *pairs, size_t count, const char *name);
-
 struct options {
-    struct words given[OPTION_COUNT]; /* each option's values, in order; "" for a flag */
+    struct words given[OPTION_COUNT];    /* each option's values, in order; "" for a flag */
+    struct digest digests[OPTION_COUNT]; /* of those that have FORM_DIGEST */
     struct words operands;
     struct words rest; /* what follows "--" */
 };
@@ -83,23 +74,16 @@ struct command {
 };
 
 /*
- * The commands that run a guest; cli/commands.h has the others. Each says its own errors, and
- * returns the exit status.
- */
-extern const struct command run_command, steps_command;
-int command_run(const struct options *options);
-int command_steps(const struct options *options);
-
-/*
  * Parses what follows the command's name: "--name VALUE" and "--name=VALUE", before or after
- * operands. It checks the form of each value: a digest is one, a NAME=VALUE has a name that is
- * given once, and an option that takes one value is not repeated. After a failure the options that
- * were right are still set.
+ * operands. It checks that each value has its option's form. After a failure the options that were
+ * right are still set.
  */
 bool options_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error);
+void options_free(struct options *options);
 
-/* The option's value, or NULL if it was not given. */
+bool option_is_given(const struct options *options, enum option option);
+
+/* Both are NULL if the option was not given. */
 const char *option_value(const struct options *options, enum option option);
-/* False if the option was not given. */
-bool option_digest(const struct options *options, enum option option, struct digest *digest);
+const struct digest *option_digest(const struct options *options, enum option option);

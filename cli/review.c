@@ -1,34 +1,47 @@
 #include "cli/review.h"
 
-#include <unistd.h>
-
 #include "base/json.h"
 #include "image/cache/builder.h"
 
-static bool read_sections(struct review *review, struct error *error)
+static bool read_table(struct review *review, struct error *error)
 {
-    struct buffer table = {0}, sources = {0};
-    json_t *list = NULL;
-    bool loaded = image_read_section(&review->image, IMAGE_TABLE, &table, error) &&
-                  table_decode(table.data, table.size, &review->table, error) &&
-                  image_read_section(&review->image, IMAGE_SOURCES, &sources, error) &&
-                  (list = json_parse_object(sources.data, sources.size, error));
-    review->sources = json_incref(json_object_get(list, "sources"));
-    json_decref(list);
-    buffer_free(&sources);
-    buffer_free(&table);
-    return loaded && (json_is_array(review->sources) || fail(error, "it has no list of sources"));
+    CLEANUP(buffer_free) struct buffer text = {0};
+    if (!image_read_section(&review->image, IMAGE_TABLE, &text, error))
+        return false;
+    return table_decode(text.data, text.size, &review->table, error);
+}
+
+static bool read_sources(struct review *review, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    if (!image_read_section(&review->image, IMAGE_SOURCES, &text, error))
+        return false;
+
+    json_auto_t *section = json_parse_object(text.data, text.size, error);
+    if (!section)
+        return false;
+
+    review->sources = json_incref(json_object_get(section, "sources"));
+    if (!json_is_array(review->sources))
+        return fail(error, "it has no list of sources");
+    return true;
 }
 
 bool review_load(struct review *review, const char *path, const struct options *options,
                  struct error *error)
 {
     *review = (struct review){0};
-    if (!builder_open_image(path, options, &review->image, &(int){0}, error))
+    const struct image_request request = {.path = path, .sources = options->given[OPTION_SOURCE]};
+    int unused_status;
+    if (!builder_open_image(&request, &review->image, &unused_status, error))
         return false;
-    bool loaded = read_sections(review, error);
-    close(review->image.fd);
-    return loaded || fail(error, "%s: %s", path, error->text);
+
+    CLEANUP(close_fd) int fd = review->image.fd;
+    if (!read_table(review, error))
+        return fail(error, "%s: %s", path, error->text);
+    if (!read_sources(review, error))
+        return fail(error, "%s: %s", path, error->text);
+    return true;
 }
 
 void review_free(struct review *review)

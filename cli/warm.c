@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "launcher/steps/start.h"
+#include "launcher/steps/warm_cache.h"
 #include "policy/keys.h"
 
 #define WARM_CACHE_MAX (4 * GIB)

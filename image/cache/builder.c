@@ -11,16 +11,15 @@
 #include "base/process.h"
 #include "policy/keys.h"
 
-static bool start_cache(struct process *cache, const char *path, int spec, int channel,
-                        const struct options *options, struct error *error)
+static bool start_cache(struct process *cache, const struct image_request *request, int spec,
+                        int channel, struct error *error)
 {
     static const char *const needed[] = {"HOME=", "XDG_CACHE_HOME=", "TMPDIR=", "PATH="};
     struct words argv = {0}, env = {0};
     words_add(&argv, "cordon-cache");
-    words_add(&argv, path ? "spec" : "program");
-    words_add(&argv, path ?: options->rest.items[0]);
-    for (size_t i = 0; i < options->given[OPTION_SOURCE].count; i++)
-        words_add(&argv, options->given[OPTION_SOURCE].items[i]);
+    words_add(&argv, request->path ? "spec" : "program");
+    words_add(&argv, request->path ?: request->program);
+    words_add_all(&argv, request->sources.items, request->sources.count);
     for (char **pair = environ; *pair; pair++)
         for (size_t i = 0; i < ARRAY_COUNT(needed); i++)
             if (strncmp(*pair, needed[i], strlen(needed[i])) == 0)
@@ -34,14 +33,13 @@ static bool start_cache(struct process *cache, const char *path, int spec, int c
 }
 
 /* Returns an exit status, and with 0 sets *image to a descriptor. */
-static int ask_cache(const char *path, int spec, const struct options *options, int *image,
-                     struct error *error)
+static int ask_cache(const struct image_request *request, int spec, int *image, struct error *error)
 {
     int ends[2] = {-1, -1};
     struct process cache;
     struct message reply = {0, error->text, sizeof error->text - 1, image, 1};
     bool started = (channel_pair(ends) || fail_errno(error, "cannot start the builder")) &&
-                   start_cache(&cache, path, spec, ends[1], options, error);
+                   start_cache(&cache, request, spec, ends[1], error);
     close(ends[1]);
     bool replied = started && channel_receive(ends[0], &reply);
     close(ends[0]);
@@ -53,18 +51,18 @@ static int ask_cache(const char *path, int spec, const struct options *options, 
     return replied ? (int)reply.type : STATUS_REFUSED;
 }
 
-bool builder_open_image(const char *path, const struct options *options, struct image *image,
-                        int *status, struct error *error)
+bool builder_open_image(const struct image_request *request, struct image *image, int *status,
+                        struct error *error)
 {
-    struct digest digest;
-    const struct digest *expected = option_digest(options, OPTION_DIGEST, &digest) ? &digest : NULL;
+    const char *path = request->path;
+    const struct digest *expected = request->digest;
     int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
     if (path && fd < 0)
         return fail_errno(error, "cannot open %s", path);
     if (path && image_has_magic(fd))
         return image_open(image, fd, expected, error) || fail(error, "%s: %s", path, error->text);
     CLEANUP(close_fd) int spec = fd;
-    *status = ask_cache(path, spec, options, &fd, error);
+    *status = ask_cache(request, spec, &fd, error);
     return *status == 0 && image_open(image, fd, NULL, error) &&
            (!expected || digest_equal(&image->digest, expected) ||
             fail(error, "the spec builds to %s, not the expected %s",

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "cli/options.h"
+#include "base/words.h"
 #include "image/image.h"
 
 /*
@@ -32,15 +32,22 @@
 bool builder_run(const char *const *argv, int input, int output, const char *failure,
                  struct error *error);
 
+/* Which image the operator means. */
+struct image_request {
+    const char *path;            /* a spec or an image, told apart by content; or NULL */
+    const char *program;         /* without a path: a program of the host's, to make an image of */
+    struct words sources;        /* more folders that a build may read */
+    const struct digest *digest; /* the only one that is accepted; or NULL */
+};
+
 /*
- * Opens the spec or image at `path`, told apart by content; or with NULL, the image of the program
- * that follows "--". It heeds --source and --digest. image->fd is read-only and close-on-exec.
+ * Opens the image, which it has built first if need be. image->fd is read-only and close-on-exec.
  *
  * A failure must end the command. If the fault is the program's, it sets *status to STATUS_MISSING
  * or STATUS_CANNOT_RUN.
  */
-bool builder_open_image(const char *path, const struct options *options, struct image *image,
-                        int *status, struct error *error);
+bool builder_open_image(const struct image_request *request, struct image *image, int *status,
+                        struct error *error);
 
 /* Before the run: checks that a receipt can be signed, and opens the file for it. */
 bool receipt_open(const char *path, int *fd, struct error *error);

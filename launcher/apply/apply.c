@@ -5,6 +5,8 @@
  * The broker sends nothing until its record of the approval has been acknowledged. The journal
  * marks the write before that, so after a kill at any point it is either unsent or marked.
  */
+#include "launcher/apply/apply.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,24 +15,23 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
 #include "launcher/apply/journal.h"
 #include "launcher/apply/send.h"
+#include "launcher/approvals/prompt_text.h"
+#include "launcher/approvals/question.h"
 #include "launcher/task/task.h"
 
 #define COLUMNS 100
 
 struct apply {
-    struct task task; /* first, so that a callback can get from it to the rest */
-    struct options options;
+    const struct apply_description *description;
+    struct task task;
     struct plan plan;
     struct journal journal;
     const json_t *write; /* the one that is with the broker */
     const struct band *band;
     bool moved;
 };
-
-static const struct approver digest_approver = {.name = "plan-digest", .ask = approvals_approve};
 
 static bool has_succeeded(uint16_t state)
 {
@@ -39,7 +40,7 @@ static bool has_succeeded(uint16_t state)
 
 static bool is_resent(const struct apply *apply, const json_t *write)
 {
-    const struct words *ids = &apply->options.given[OPTION_RESEND];
+    const struct words *ids = &apply->description->resend;
     for (size_t i = 0; i < ids->count; i++)
         if (strtoll(ids->items[i], NULL, 10) == plan_write_id(write))
             return true;
@@ -48,7 +49,7 @@ static bool is_resent(const struct apply *apply, const json_t *write)
 
 static bool read_plan(struct apply *apply, struct error *error)
 {
-    const char *path = apply->options.operands.items[1];
+    const char *path = apply->description->plan_path;
     struct buffer text = {0};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     bool ok = fd >= 0 && read_to_end(fd, &text, PLAN_SIZE_MAX)
@@ -60,19 +61,18 @@ static bool read_plan(struct apply *apply, struct error *error)
     if (!ok)
         return fail(error, "the plan %s: %s", path, error->text);
 
-    struct digest given;
-    if (option_digest(&apply->options, OPTION_PLAN_DIGEST, &given) &&
-        !digest_equal(&given, &apply->plan.digest))
+    const struct digest *given = apply->description->plan_digest;
+    if (given && !digest_equal(given, &apply->plan.digest))
         return fail(error, "%s does not match --plan-digest: review it again", path);
-    return digest_equal(&apply->plan.image, &apply->task.image.digest) ||
+    return digest_equal(&apply->plan.image, &apply->task.loaded.image.digest) ||
            fail(error, "%s was made by the image %s, and this one is %s", path,
                 digest_format(&apply->plan.image).text,
-                digest_format(&apply->task.image.digest).text);
+                digest_format(&apply->task.loaded.image.digest).text);
 }
 
 static bool check_resends(const struct apply *apply, struct error *error)
 {
-    const struct words *ids = &apply->options.given[OPTION_RESEND];
+    const struct words *ids = &apply->description->resend;
     for (size_t i = 0; i < ids->count; i++) {
         char *end;
         long long id = strtoll(ids->items[i], &end, 10);
@@ -106,36 +106,46 @@ static bool show_plan(const struct apply *apply, struct error *error)
     return ok || fail_errno(error, "cannot show the plan");
 }
 
+static void approve_at_once(void *context, struct held_write *write)
+{
+    (void)context;
+    approvals_approve(write);
+}
+
 static bool choose_approver(struct apply *apply, struct error *error)
 {
-    bool program = option_value(&apply->options, OPTION_APPROVER);
-    if (option_value(&apply->options, OPTION_PLAN_DIGEST)) {
-        apply->task.approvals.only = &digest_approver;
-        return !program || fail(error, "give either --plan-digest or --approver");
+    if (apply->description->plan_digest) {
+        approvals_appoint(&apply->task.approvals,
+                          (struct approver){.name = "plan-digest", .ask = approve_at_once});
+        return true;
     }
-    return program || prompt_is_possible() ||
-           fail(error, "nothing was sent. To approve all of this plan, give --plan-digest %s",
-                digest_format(&apply->plan.digest).text);
+    if (!apply->description->task.approvals.program && !question_is_possible())
+        return fail(error, "nothing was sent. To approve all of this plan, give --plan-digest %s",
+                    digest_format(&apply->plan.digest).text);
+    return true;
+}
+
+static bool is_needed(const struct apply *apply, const struct grant *grant)
+{
+    if (!grant_is_network(grant))
+        return false;
+    if (!grant_needs_secret(grant) ||
+        secrets_find_source(&apply->description->task.secrets, grant->name))
+        return true;
+
+    for (size_t i = 0; i < json_array_size(apply->plan.writes); i++)
+        if (json_text_is(json_array_get(apply->plan.writes, i), "grant", grant->name))
+            return true;
+    return false;
 }
 
 /* Then no binding is needed, and no secret but those that the writes use. */
 static void leave_out_idle_grants(struct apply *apply)
 {
-    struct task *task = &apply->task;
-    for (size_t i = 0; i < task->table.grant_count; i++) {
-        const struct grant *grant = &task->table.grants[i];
-        bool needed =
-            grant_is_network(grant) && (!grant_needs_secret(grant) ||
-                                        option_lookup(&apply->options, OPTION_SECRET, grant->name));
-        for (size_t j = 0; grant_is_network(grant) && j < json_array_size(apply->plan.writes); j++)
-            needed |=
-                !strcmp(json_get_text(json_array_get(apply->plan.writes, j), "grant"), grant->name);
-        if (!needed) {
-            task->without |= grant_bit(&task->table, grant);
-            task->networked &= ~task->without;
-            words_add(&apply->options.given[OPTION_WITHOUT], grant->name);
-        }
-    }
+    struct loaded_task *loaded = &apply->task.loaded;
+    for (size_t i = 0; i < loaded->table.grant_count; i++)
+        if (!is_needed(apply, &loaded->table.grants[i]))
+            loaded_leave_out(loaded, &loaded->table.grants[i]);
 }
 
 static bool same_text(const json_t *a, const json_t *b, const char *name)
@@ -143,25 +153,35 @@ static bool same_text(const json_t *a, const json_t *b, const char *name)
     return json_equal(json_object_get(a, name), json_object_get(b, name));
 }
 
-/* Sees each record before the broker may act on it. A read has no digest, so none gets by. */
-static void observe(struct task *task, const char *event, const json_t *record)
+/* A read has no digest, so none gets by. */
+static bool accept_record(struct apply *apply, const char *event, const json_t *record,
+                          struct error *error)
 {
-    struct apply *apply = (struct apply *)task;
     const char *decision = json_get_text(record, "decision");
-    if (!decision || strcmp(decision, "denied") == 0)
-        return;
+    if (!decision || strcmp(decision, "denied") == 0 || strcmp(event, "dry_run") == 0)
+        return true;
+
     json_int_t id = plan_write_id(apply->write);
-    bool ok = (apply->write && same_text(record, apply->write, "digest")) ||
-              strcmp(event, "dry_run") == 0 ||
-              fail(&task->error, "write %lld is not the write that was planned", id);
-    if (ok && strcmp(event, "request") == 0 && !same_text(record, apply->write, "grant"))
-        ok = fail(&task->error, "write %lld is not for the grant that it names", id);
-    if (ok && strcmp(event, "approval") == 0)
-        ok = journal_set(&apply->journal, id, WRITE_SENDING, &task->error);
-    if (!ok) {
-        task_fail(task);
-        process_kill(&task->network.broker.process); /* before it hears that it may go on */
-    }
+    if (!apply->write || !same_text(record, apply->write, "digest"))
+        return fail(error, "write %lld is not the write that was planned", id);
+    if (strcmp(event, "request") == 0 && !same_text(record, apply->write, "grant"))
+        return fail(error, "write %lld is not for the grant that it names", id);
+    if (strcmp(event, "approval") == 0)
+        return journal_set(&apply->journal, id, WRITE_SENDING, error);
+    return true;
+}
+
+/* Sees each record before the broker may act on it. */
+static bool observe(void *context, const char *event, const json_t *record, const char *advice)
+{
+    struct apply *apply = context;
+    struct error error;
+    (void)advice;
+    if (accept_record(apply, event, record, &error))
+        return true;
+
+    life_fail(&apply->task.life, &error);
+    return false;
 }
 
 static void band_moved(void *context, json_t *reply)
@@ -174,17 +194,18 @@ static void band_moved(void *context, json_t *reply)
 static void enter_band(struct apply *apply, const json_t *write)
 {
     struct task *task = &apply->task;
-    const struct grant *grant = table_grant(&task->table, json_get_text(write, "grant"));
-    uint64_t bit = grant ? grant_bit(&task->table, grant) : 0;
-    for (size_t i = 0; apply->band && !(apply->band->write & bit) && i < task->table.band_count;
-         i++) {
-        if (!(task->table.bands[i].write & bit))
+    const struct grant *grant = table_grant(&task->loaded.table, json_get_text(write, "grant"));
+    uint64_t bit = grant ? grant_bit(&task->loaded.table, grant) : 0;
+    for (size_t i = 0;
+         apply->band && !(apply->band->write & bit) && i < task->loaded.table.band_count; i++) {
+        if (!(task->loaded.table.bands[i].write & bit))
             continue;
-        apply->band = &task->table.bands[i];
+        apply->band = &task->loaded.table.bands[i];
         apply->moved = false;
-        network_call(task, json_pack("{ss ss}", "type", "band", "name", apply->band->name),
-                     band_moved, apply);
-        task_await(task, &apply->moved);
+        broker_call(&task->network.broker,
+                    json_pack("{ss ss}", "type", "band", "name", apply->band->name), band_moved,
+                    apply);
+        life_await(&task->life, &apply->moved);
     }
 }
 
@@ -218,16 +239,17 @@ static bool send_one(struct apply *apply, const json_t *write)
     struct answer answer;
     enter_band(apply, write);
     apply->write = write;
-    send_write(task, write, &answer);
+    send_write(&task->life, task->network.exchanges, write, &answer);
     apply->write = NULL;
 
     bool left = apply->journal.states[id] == WRITE_SENDING && !answer.not_sent;
     uint16_t state = answer.status ? answer.status : left ? WRITE_UNKNOWN : WRITE_UNSENT;
-    report(id, state, "", task->ending.by ? NULL : &answer.text);
+    report(id, state, "", life_has_ended(&task->life) ? NULL : &answer.text);
     buffer_free(&answer.text);
-    if (!journal_set(&apply->journal, id, state == WRITE_UNSENT ? before : state, &task->error))
-        task_fail(task);
-    return has_succeeded(state) && !task->ending.by;
+    struct error error;
+    if (!journal_set(&apply->journal, id, state == WRITE_UNSENT ? before : state, &error))
+        life_fail(&task->life, &error);
+    return has_succeeded(state) && !life_has_ended(&task->life);
 }
 
 /* Later writes may depend on an earlier one, so each piece of bad news stops the run once. */
@@ -235,14 +257,15 @@ static bool pass_over(struct apply *apply, json_int_t id)
 {
     bool is_news = apply->journal.states[id] == WRITE_SENDING;
     report(id, is_news ? WRITE_UNKNOWN : apply->journal.states[id], " before", NULL);
-    if (is_news && !journal_set(&apply->journal, id, WRITE_UNKNOWN, &apply->task.error))
-        task_fail(&apply->task);
+    struct error error;
+    if (is_news && !journal_set(&apply->journal, id, WRITE_UNKNOWN, &error))
+        life_fail(&apply->task.life, &error);
     return !is_news;
 }
 
 static void send_all(struct apply *apply)
 {
-    struct ending ending = {.by = "exit"};
+    struct ending ending = {.by = ENDED_BY_EXIT};
     const json_t *write;
     size_t i;
     json_array_foreach (apply->plan.writes, i, write) {
@@ -261,31 +284,49 @@ static void send_all(struct apply *apply)
             break;
     }
     ending.status = ending.message.text[0] ? EXIT_FAILURE : EXIT_SUCCESS;
-    task_end(&apply->task, ending);
+    life_end(&apply->task.life, ending);
 }
 
-int command_apply(const struct options *options)
+static bool prepare(struct apply *apply, struct error *error)
 {
-    struct apply apply = {.options = *options};
-    struct task *task = &apply.task;
-    struct error *error = &task->error;
-    if (task_begin(task, &apply.options) && task_load(task) && read_plan(&apply, error) &&
-        journal_open(&apply.journal, &apply.plan, error) && check_resends(&apply, error) &&
-        show_plan(&apply, error) && choose_approver(&apply, error)) {
-        leave_out_idle_grants(&apply);
-        apply.band = task->table.start_band;
-        task->network.without_gateway = true;
-        task->network.observe = observe;
-        if (task_open_grants(task) &&
-            (task->networked || json_array_size(apply.plan.writes) == 0 ||
-             fail(error, "the image has no grant for these writes")) &&
-            log_record(task, "apply",
-                       json_pack("{ss ss}", "digest", digest_format(&apply.plan.digest).text,
-                                 "planned_by", apply.plan.task),
-                       false))
-            send_all(&apply);
-    }
-    int status = task_finish(task);
+    struct task *task = &apply->task;
+    if (!task_begin(task, &apply->description->task, error))
+        return false;
+    if (!task_load(task, error))
+        return false;
+    if (!read_plan(apply, error))
+        return false;
+    if (!journal_open(&apply->journal, &apply->plan, error))
+        return false;
+    if (!check_resends(apply, error))
+        return false;
+    if (!show_plan(apply, error))
+        return false;
+    if (!choose_approver(apply, error))
+        return false;
+
+    leave_out_idle_grants(apply);
+    apply->band = task->loaded.table.start_band;
+    task->network.without_gateway = true;
+    task->network.observer = (struct network_observer){observe, apply};
+    if (!task_open_grants(task, error))
+        return false;
+    if (!task->loaded.networked && json_array_size(apply->plan.writes) > 0)
+        return fail(error, "the image has no grant for these writes");
+
+    json_t *record = json_pack("{ss ss}", "digest", digest_format(&apply->plan.digest).text,
+                               "planned_by", apply->plan.task);
+    return log_record(&task->log, "apply", record, false);
+}
+
+int apply_plan(const struct apply_description *description)
+{
+    struct apply apply = {.description = description};
+    struct error error = {""};
+    if (prepare(&apply, &error))
+        send_all(&apply);
+
+    int status = task_finish(&apply.task, &error);
     plan_free(&apply.plan);
     return status;
 }

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "launcher/task/task.h"
 #include "net/exchange.h"
 #include "net/http.h"
 #include "policy/host.h"
@@ -17,7 +16,8 @@
 #define DRAINED_MAX (1 * MIB) /* of an answer's body, so that the log has a whole one */
 
 struct client {
-    struct task *task;
+    struct life *life;
+    int exchanges; /* the link to the broker */
     struct watch watch;
     struct message message;
     char payload[EXCHANGE_PAYLOAD_MAX];
@@ -28,9 +28,9 @@ static bool await(struct client *client, short events)
 {
     client->watch.happened = 0;
     client->watch.events = events;
-    while (!client->watch.happened && task_turn(client->task))
+    while (!client->watch.happened && life_turn(client->life))
         continue;
-    return !client->task->ending.by;
+    return !life_has_ended(client->life);
 }
 
 /* Gives up once the broker has spoken, since it then reads no more. */
@@ -64,7 +64,7 @@ static bool open_exchange(struct client *client, int *far_end, const char *url, 
     CLEANUP(buffer_free) struct buffer text = {0};
     buffer_printf(&text, "%s:%u", endpoint.host, endpoint.port);
     struct message offer = {EXCHANGE_OPEN, text.data, text.size, far_end, 1};
-    bool sent = channel_send_message(client->task->network.exchanges, &offer);
+    bool sent = channel_send_message(client->exchanges, &offer);
     close_fd(far_end);
     return sent && get(client, EXCHANGE_OPENED) && client->message.size == 1 &&
            client->payload[0] == (char)endpoint.scheme;
@@ -122,7 +122,7 @@ static void get_answer(struct client *client, struct answer *answer)
     buffer_free(&body);
 }
 
-void send_write(struct task *task, const json_t *write, struct answer *answer)
+void send_write(struct life *life, int exchanges, const json_t *write, struct answer *answer)
 {
     *answer = (struct answer){0};
     int ends[2];
@@ -130,8 +130,8 @@ void send_write(struct task *task, const json_t *write, struct answer *answer)
         buffer_printf(&answer->text, "cannot make a socket: %s", strerror(errno));
         return;
     }
-    struct client client = {.task = task};
-    loop_watch(&task->loop, &client.watch, ends[0], 0, NULL, NULL);
+    struct client client = {.life = life, .exchanges = exchanges};
+    loop_watch(&life->loop, &client.watch, ends[0], 0, NULL, NULL);
     const char *target;
     if (fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
         open_exchange(&client, &ends[1], json_get_text(write, "url"), &target)) {
@@ -140,7 +140,7 @@ void send_write(struct task *task, const json_t *write, struct answer *answer)
     } else {
         buffer_append_text(&answer->text, "no open grant of the image covers its URL");
     }
-    loop_remove(&task->loop, &client.watch);
+    loop_remove(&life->loop, &client.watch);
     close(ends[0]);
     close_fd(&ends[1]);
 }

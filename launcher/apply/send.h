@@ -6,8 +6,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
-
-struct task;
+#include "launcher/task/life.h"
 
 struct answer {
     uint16_t status;    /* the server's, or 0 if it gave none */
@@ -16,4 +15,4 @@ struct answer {
 };
 
 /* Turns the task's loop until there is an answer, or the task has ended. */
-void send_write(struct task *task, const json_t *write, struct answer *answer);
+void send_write(struct life *life, int exchanges, const json_t *write, struct answer *answer);

@@ -1,12 +1,13 @@
-/* The person at the controlling terminal, as an approver. */
-#include <errno.h>
-#include <fcntl.h>
+#include "launcher/approvals/prompt.h"
+
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "launcher/task/task.h"
+#include "launcher/approvals/prompt_text.h"
+#include "launcher/approvals/question.h"
 
-#define ANSWER_MAX 4096 /* the longest line that a terminal holds */
+#define COLUMNS_DEFAULT 80
 
 /* For the guest's earlier output to get through a pipeline, and the terminal's replies to come. */
 #define SETTLE_NS (150 * NS_PER_MS)
@@ -20,116 +21,144 @@ static const char reset[] = "\x18\x1b\\"             /* ends an unfinished seque
                             "\x1b]110\a\x1b]111\a"   /* default colours */
                             "\x1b[999B\r\n\x1b[J\n"; /* a clean line, below everything */
 
-/* It can be non-blocking, since this open file is ours alone. */
-int prompt_open(void)
-{
-    int fd = open("/dev/tty", O_RDWR | O_NONBLOCK | O_CLOEXEC);
-    if (fd >= 0 && tcgetpgrp(fd) != getpgrp())
-        close_fd(&fd);
-    return fd;
-}
-
-bool prompt_is_possible(void)
-{
-    CLEANUP(close_fd) int fd = prompt_open();
-    return fd >= 0;
-}
-
-bool prompt_put(int fd, const struct buffer *question)
-{
-    return question->size && notice_write(fd, question->data, question->size - 1) &&
-           tcflush(fd, TCIFLUSH) == 0 && notice_write(fd, &question->data[question->size - 1], 1);
-}
-
-int prompt_read(int fd)
-{
-    static const char *const words[] = {"yes\n", "y\n", "all\n", "a\n", "dry\n", "d\n"};
-    char line[ANSWER_MAX + 1] = "";
-    if (read(fd, line, ANSWER_MAX) < 0 && errno == EAGAIN)
-        return 0;
-    for (size_t i = 0; i < ARRAY_COUNT(words); i++)
-        if (strcasecmp(line, words[i]) == 0)
-            return words[i][0];
-    return 'n';
-}
-
 static bool offers_dry_run(const struct held_write *write)
 {
     return json_is_true(json_object_get(write->facts, "can_dry_run")) &&
            !json_object_get(write->facts, "dry_run");
 }
 
-static bool show_write(const struct held_write *write, bool whole)
+static bool put_question(int fd, const struct held_write *write, bool whole)
 {
     json_auto_t *description = approvals_describe(write);
     if (!description)
         return false;
+
     struct winsize window = {0};
-    ioctl(write->prompt.fd, TIOCGWINSZ, &window);
+    ioctl(fd, TIOCGWINSZ, &window);
+    size_t columns = window.ws_col ?: COLUMNS_DEFAULT;
+
     CLEANUP(buffer_free) struct buffer text = {0};
     buffer_printf(&text, "%scordon: the task asks to send write %lld\n", reset, write->id);
-    bool cut = prompt_text_write(&text, description, window.ws_col ?: 80, whole);
-    buffer_printf(&text, "cordon: approve write %lld? %s%s[y/N] ", write->id,
-                  cut ? "(a shows all) " : "", offers_dry_run(write) ? "(d makes a dry run) " : "");
-    return prompt_put(write->prompt.fd, &text);
+    bool is_cut = prompt_text_write(&text, description, columns, whole);
+
+    buffer_printf(&text, "cordon: approve write %lld? ", write->id);
+    if (is_cut)
+        buffer_append_text(&text, "(a shows all) ");
+    if (offers_dry_run(write))
+        buffer_append_text(&text, "(d makes a dry run) ");
+    buffer_append_text(&text, "[y/N] ");
+    return question_put(fd, &text);
 }
 
-/* The terminal is polled only while the question is up. */
-static void hear_terminal(void *context)
+static void show_write(struct prompt *prompt, bool whole)
 {
-    struct held_write *write = context;
-    int answer = write->prompt.happened ? prompt_read(write->prompt.fd) : 0;
-    write->prompt.events = !answer || answer == 'a' ? POLLIN : 0;
-    if (!write->prompt.happened || answer == 'a') {
-        if (!show_write(write, answer == 'a'))
-            approvals_deny(write, "the terminal did not take the question");
-    } else if (answer == 'd' && offers_dry_run(write)) {
-        approvals_dry_run(write);
-    } else if (answer == 'y') {
-        approvals_approve(write);
-    } else if (answer) {
-        write->task->approvals.unattended = false;
-        approvals_deny(write, "the person at the terminal said no");
+    prompt->keyboard.events = POLLIN;
+    if (!put_question(prompt->keyboard.fd, prompt->write, whole))
+        approvals_deny(prompt->write, "the terminal did not take the question");
+}
+
+/* For a line, and for the end of the time in which the terminal settles. */
+static void hear_keyboard(void *context)
+{
+    struct prompt *prompt = context;
+    if (!prompt->keyboard.happened) {
+        show_write(prompt, false);
+        return;
     }
+
+    enum question_answer answer = question_read_answer(prompt->keyboard.fd);
+    if (answer == ANSWER_NOT_YET)
+        return;
+
+    prompt->keyboard.events = 0;
+    if (answer == ANSWER_SHOW_ALL)
+        show_write(prompt, true);
+    else if (answer == ANSWER_DRY_RUN && offers_dry_run(prompt->write))
+        approvals_dry_run(prompt->write);
+    else if (answer == ANSWER_YES)
+        approvals_approve(prompt->write);
+    else
+        approvals_decline(prompt->write, "the person at the terminal said no");
 }
 
 /* Whole lines with echo, even if the program that started cordon left the terminal raw. */
-static bool cook(int fd, struct termios cooked)
+static bool cook(int fd, struct termios *usual)
 {
+    if (tcgetattr(fd, usual) != 0)
+        return false;
+
+    struct termios cooked = *usual;
     cooked.c_iflag |= ICRNL;
     cooked.c_oflag |= OPOST | ONLCR;
     cooked.c_lflag |= ICANON | ECHO | ISIG;
     return tcsetattr(fd, TCSANOW, &cooked) == 0;
 }
 
-static void ask_person(struct held_write *write)
+static bool take_terminal(struct prompt *prompt, struct held_write *write)
 {
-    if (!write->prompt.ready) { /* otherwise it is back from a dry run */
-        int fd = prompt_open();
-        terminal_lend(write->task, true);
-        if (tcgetattr(fd, &write->usual) != 0 || !cook(fd, write->usual)) {
-            close_fd(&fd);
-            approvals_deny(write, "the terminal has gone");
-            return;
-        }
-        loop_watch(&write->task->loop, &write->prompt, fd, 0, hear_terminal, write);
+    int fd = question_open_terminal();
+    notices_hold(prompt->notices, true);
+    terminal_lend(prompt->terminal, true);
+    if (!cook(fd, &prompt->usual)) {
+        close_fd(&fd);
+        return false;
     }
-    write->prompt.deadline = loop_now() + SETTLE_NS;
+
+    prompt->write = write;
+    loop_watch(&write->approvals->life->loop, &prompt->keyboard, fd, 0, hear_keyboard, prompt);
+    return true;
 }
 
-static void close_prompt(struct held_write *write)
+static void ask(void *context, struct held_write *write)
+{
+    struct prompt *prompt = context;
+
+    /* It has the terminal already if the write is back from a dry run. */
+    if (!prompt->write && !take_terminal(prompt, write)) {
+        approvals_deny(write, "the terminal has gone");
+        return;
+    }
+    prompt->keyboard.deadline = loop_now() + SETTLE_NS;
+}
+
+static void close_terminal(struct prompt *prompt)
 {
     static const char unanswered[] = "\ncordon: that write is off\n";
-    if (write->prompt.events)
-        notice_write(write->prompt.fd, unanswered, strlen(unanswered));
-    if (write->prompt.ready) {
-        tcflush(write->prompt.fd, TCIFLUSH); /* half an answer is not the task's to read */
-        tcsetattr(write->prompt.fd, TCSANOW, &write->usual);
-        loop_remove(&write->task->loop, &write->prompt);
-        close(write->prompt.fd);
-    }
-    terminal_lend(write->task, false);
-    log_flush_notices(write->task);
+    int fd = prompt->keyboard.fd;
+    if (prompt->keyboard.events)
+        notice_write(fd, unanswered, strlen(unanswered));
+
+    tcflush(fd, TCIFLUSH); /* half an answer is not the task's to read */
+    tcsetattr(fd, TCSANOW, &prompt->usual);
+    loop_remove(&prompt->write->approvals->life->loop, &prompt->keyboard);
+    close(fd);
+    prompt->write = NULL;
 }
 
-const struct approver terminal_approver = {"terminal", true, ask_person, close_prompt};
+static void withdraw(void *context)
+{
+    struct prompt *prompt = context;
+    if (prompt->write)
+        close_terminal(prompt);
+
+    terminal_lend(prompt->terminal, false);
+    notices_hold(prompt->notices, false);
+}
+
+static bool is_present(void *context)
+{
+    (void)context;
+    return question_is_possible();
+}
+
+struct approver prompt_approver(struct prompt *prompt)
+{
+    return (struct approver){
+        .name = "terminal",
+        .one_at_a_time = true,
+        .is_present = is_present,
+        .ask = ask,
+        .withdraw = withdraw,
+        .context = prompt,
+    };
+}

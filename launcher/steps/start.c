@@ -6,27 +6,36 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "image/cache/builder.h"
-#include "policy/keys.h"
+#include "launcher/log/notices.h"
+#include "launcher/task/own_files.h"
+
+/* A checkpoint's facts. */
 
 /* What a guest is built round: a checkpoint suits only a task in which it is the same. */
-static json_t *describe_shape(const struct task *task)
+static json_t *describe_shape(const struct start *start)
 {
+    const struct loaded_task *loaded = start->loaded;
+    const struct table *table = &loaded->table;
+
     json_t *files = json_array();
-    for (size_t i = 0; i < task->table.grant_count; i++)
-        if (!((task->without | task->networked) >> i & 1))
-            json_array_append_new(files, json_string(task->table.grants[i].name));
-    return json_pack("{so sb sb}", "files", files, "network", task->networked != 0, "trace",
-                     option_value(task->options, OPTION_TRACE) != NULL);
+    for (size_t i = 0; i < table->grant_count; i++) {
+        const struct grant *grant = &table->grants[i];
+        if (!grant_is_network(grant) && !(loaded->without & grant_bit(table, grant)))
+            json_array_append_new(files, json_string(grant->name));
+    }
+    return json_pack("{so sb sb}", "files", files, "network", loaded->networked != 0, "trace",
+                     start->description->trace);
 }
 
-static json_t *describe_facts(const struct task *task)
+/* All that the guest is told before it touches a grant. */
+static json_t *describe_guest(const struct start *start)
 {
-    json_t *facts = json_pack("{so}", "shape", describe_shape(task));
+    const struct words *words = &start->loaded->args;
     CLEANUP(buffer_free) struct buffer args = {0};
-    for (size_t i = 0; i < task->args.count; i++)
-        buffer_append(&args, task->args.items[i], strlen(task->args.items[i]) + 1);
+    for (size_t i = 0; i < words->count; i++)
+        buffer_append(&args, words->items[i], strlen(words->items[i]) + 1);
+
+    json_t *facts = json_pack("{so}", "shape", describe_shape(start));
     json_set_bytes(facts, "args", args.data, args.size);
     return facts;
 }
@@ -36,162 +45,187 @@ static json_t *describe_content(const struct file_grant *file)
 {
     struct digest digest;
     uint64_t size = file->lower_fd < 0 ? 0 : file->lower_size;
-    bool read = checkpoint_hash(file->lower_fd, 0, size, &digest, NULL);
-    return read ? json_string(digest_format(&digest).text) : json_null();
+    if (!checkpoint_hash(file->lower_fd, 0, size, &digest, NULL))
+        return json_null();
+    return json_string(digest_format(&digest).text);
 }
 
-/* A warm start holds no task's data, so it says nothing of the bindings. */
-bool start_save(const struct start *start, json_t *network, struct draft *draft, const char *name,
-                struct digest *digest)
+/* Takes the reference to `content`. */
+static bool seal(const struct start *start, int fd, json_t *content, json_t *network_state,
+                 struct digest *digest, struct error *error)
 {
-    struct task *task = start->task;
-    json_auto_t *facts = describe_facts(task), *content = json_array();
-    for (size_t i = 0; draft != &start->warm && i < task->files.count; i++)
-        json_array_append_new(content, describe_content(&task->files.grants[i]));
-    json_object_set(facts, "content", content);
-    json_object_set(facts, "network", network);
+    json_auto_t *facts = describe_guest(start);
+    json_object_set_new(facts, "content", content);
+    if (network_state)
+        json_object_set(facts, "network", network_state);
     json_set_text(facts, "nonce", digest_format(&start->nonce).text);
-    return checkpoint_seal(draft->fd, &task->image.digest, facts, digest, &task->error) &&
-           draft_commit(draft, name, &task->error);
+
+    return checkpoint_seal(fd, &start->loaded->image.digest, facts, digest, error);
 }
 
-static bool use_checkpoint(struct start *start, enum monitor_start how)
+bool start_seal(const struct start *start, int fd, json_t *network_state, struct digest *digest,
+                struct error *error)
 {
-    struct task *task = start->task;
-    start->digest = digest_format(&start->checkpoint.digest);
-    digest_parse(json_get_text(start->checkpoint.facts, "nonce") ?: "", &start->nonce);
-    task->checkpoint = start->digest.text;
-    task->checkpoints.start = how;
-    task->checkpoints.file = start->checkpoint.fd;
-    task->checkpoints.other_ca = !start->checkpoint.is_own;
-    return result_lap(task, "checkpoint");
+    json_t *content = json_array();
+    for (size_t i = 0; i < start->files->count; i++)
+        json_array_append_new(content, describe_content(&start->files->grants[i]));
+    return seal(start, fd, content, network_state, digest, error);
 }
 
-static bool open_saved(struct start *start, const char *path)
+/* Choosing the start. */
+
+static void use_checkpoint(struct start *start, enum monitor_start how)
 {
-    struct task *task = start->task;
-    const struct options *options = task->options;
-    struct error *error = &task->error;
-    if (option_value(options, OPTION_WARM) || option_value(options, OPTION_ENV) ||
-        options->rest.count > (options->operands.count ? 0 : 1))
-        return fail(error, "--from resumes a running program: it takes no --warm, --env or ARG");
-    struct digest digest;
-    bool named = option_digest(options, OPTION_FROM_DIGEST, &digest);
-    start->checkpoint = (struct checkpoint){.fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
-    if (start->checkpoint.fd < 0)
+    const struct checkpoint *checkpoint = &start->checkpoint;
+    start->digest = digest_format(&checkpoint->digest);
+    digest_parse(json_get_text(checkpoint->facts, "nonce") ?: "", &start->nonce);
+
+    start->for_monitor.start = how;
+    start->for_monitor.file = checkpoint->fd;
+    start->for_monitor.other_ca = !checkpoint->is_own;
+}
+
+/* So that the log and the receipt say what the resumed program was really given. */
+static void take_saved_arguments(struct start *start)
+{
+    struct buffer *saved = &start->args;
+    json_get_bytes(start->checkpoint.facts, "args", saved);
+
+    start->loaded->args.count = 0;
+    for (size_t at = 0; at < saved->size; at += strlen(saved->data + at) + 1)
+        words_add(&start->loaded->args, saved->data + at);
+}
+
+static bool open_saved(struct start *start, const struct start_settings *settings,
+                       struct error *error)
+{
+    const char *path = settings->checkpoint;
+    struct checkpoint *checkpoint = &start->checkpoint;
+
+    checkpoint->fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (checkpoint->fd < 0)
         return fail_errno(error, "cannot open the checkpoint %s", path);
-    if (!checkpoint_check(&start->checkpoint, &task->image.digest, named ? &digest : NULL, error))
+    if (!checkpoint_check(checkpoint, &start->loaded->image.digest, settings->digest, error))
         return fail(error, "cannot resume %s: %s", path, error->text);
 
-    json_t *facts = start->checkpoint.facts;
-    json_auto_t *shape = describe_shape(task);
-    if (!json_equal(shape, json_object_get(facts, "shape")))
+    json_auto_t *shape = describe_shape(start);
+    if (!json_equal(shape, json_object_get(checkpoint->facts, "shape")))
         return fail(error, "cannot resume %s: it was saved with another --without or --trace",
                     path);
-    task->args.count = 0;
-    json_get_bytes(facts, "args", &start->args);
-    for (size_t at = 0; at < start->args.size; at += strlen(start->args.data + at) + 1)
-        words_add(&task->args, start->args.data + at);
-    task->network.state = json_incref(json_object_get(facts, "network"));
-    return use_checkpoint(start, MONITOR_RESUMES);
-}
 
-/* The name stands for all that the guest can see before it is cut. */
-static void name_warm_start(struct start *start, const struct task *task)
-{
-    bool own_streams = !task->checkpoints.stepped;
-    json_auto_t *key =
-        json_pack("[so I bbb]", digest_format(&task->image.digest).text, describe_facts(task),
-                  (json_int_t)task->limits.memory, task->terminal.relayed,
-                  own_streams && isatty(STDOUT_FILENO), own_streams && isatty(STDERR_FILENO));
-    CLEANUP(buffer_free) struct buffer text = {0};
-    json_append_line(&text, key);
-    struct digest digest = sha256_of(text.data, text.size);
-    text_hex(start->warm_name, &digest, sizeof digest);
-}
-
-/* The access time is that of the last use, and a modification time of 0 means "as it was made". */
-static void mark_used(int fd, long modified)
-{
-    futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = modified}});
-}
-
-static bool open_warm(struct start *start)
-{
-    struct task *task = start->task;
-    if (option_value(task->options, OPTION_ENV)) {
-        say("starting cold: a warm start holds no parameter, and so cannot take --env");
-        return true;
-    }
-    int folder = cache_open_folder(WARM_FOLDER, &task->error);
-    if (folder < 0)
-        return false;
-    name_warm_start(start, task);
-    int fd = openat(folder, start->warm_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    start->checkpoint = (struct checkpoint){fd, .is_cached = true};
-    if (fd >= 0 && checkpoint_check(&start->checkpoint, &task->image.digest, NULL, &task->error)) {
-        mark_used(fd, UTIME_OMIT);
-        return use_checkpoint(start, MONITOR_STARTS_WARM);
-    }
-    if (fd >= 0)
-        say("making the warm start again: %s", task->error.text);
-    if (!draft_open(&start->warm, folder, S_IRUSR | S_IWUSR, &task->error))
-        return false;
-    task->checkpoints.start = MONITOR_BOOTS_AND_SAVES;
-    task->checkpoints.file = start->warm.fd;
+    take_saved_arguments(start);
+    use_checkpoint(start, MONITOR_RESUMES);
     return true;
 }
 
-static bool choose_start(struct start *start)
+/* The key holds all that the guest can see before its warm start is cut. */
+static json_t *make_warm_key(const struct start *start, bool terminal_input)
 {
-    struct task *task = start->task;
-    const char *path = option_value(task->options, OPTION_FROM);
-    bool warm = option_value(task->options, OPTION_WARM);
-    if (!path && option_value(task->options, OPTION_FROM_DIGEST))
-        return fail(&task->error, "--from-digest needs --from");
-    if (!path && !warm && !task->checkpoints.stepped)
+    const struct loaded_task *loaded = start->loaded;
+    bool has_our_streams = !start->for_monitor.stepped;
+    bool terminal_output = has_our_streams && isatty(STDOUT_FILENO);
+    bool terminal_errors = has_our_streams && isatty(STDERR_FILENO);
+
+    return json_pack("[so I bbb]", digest_format(&loaded->image.digest).text, describe_guest(start),
+                     (json_int_t)loaded->limits.memory, terminal_input, terminal_output,
+                     terminal_errors);
+}
+
+static bool open_warm(struct start *start, bool terminal_input, struct error *error)
+{
+    if (start->description->env.count > 0) {
+        say("starting cold: a warm start holds no parameter, and so cannot take --env");
         return true;
-    random_fill(&start->nonce, sizeof start->nonce);
-    if (path ? !open_saved(start, path) : warm && !open_warm(start))
+    }
+
+    json_auto_t *key = make_warm_key(start, terminal_input);
+    if (!warm_cache_open(&start->warm, key, error))
         return false;
-    /* Every task that comes from one boot gets the same CA, whose key no checkpoint holds. */
+
+    if (warm_cache_find(&start->warm, &start->loaded->image.digest, &start->checkpoint)) {
+        use_checkpoint(start, MONITOR_STARTS_WARM);
+        return true;
+    }
+
+    if (!warm_cache_begin(&start->warm, error))
+        return false;
+    start->for_monitor.start = MONITOR_BOOTS_AND_SAVES;
+    start->for_monitor.file = start->warm.draft.fd;
+    return true;
+}
+
+/* The nonce is public. Only the user's checkpoint key turns it into the CA's. */
+static bool derive_seed(struct start *start, struct error *error)
+{
     struct digest_text nonce = digest_format(&start->nonce);
-    task->network.seed = start->seed.bytes;
-    return !task->networked ||
-           checkpoint_mac(nonce.text, strlen(nonce.text), &start->seed, &task->error);
+    start->has_seed = checkpoint_mac(nonce.text, strlen(nonce.text), &start->seed, error);
+    return start->has_seed;
 }
 
-bool start_task(struct start *start, const int streams[3])
+bool start_choose(struct start *start, bool terminal_input, struct error *error)
 {
-    struct task *task = start->task;
-    if (!monitor_spawn(&task->monitor, streams, &task->error) || !result_lap(task, "spawn") ||
-        !task_load(task) || !choose_start(start) || !task_open_grants(task))
+    const struct start_settings *settings = &start->description->start;
+    if (!settings->checkpoint && !settings->warm && !start->for_monitor.stepped)
+        return true;
+
+    random_fill(&start->nonce, sizeof start->nonce); /* a checkpoint's own replaces it */
+    if (settings->checkpoint && !open_saved(start, settings, error))
         return false;
-    const json_t *saved = json_object_get(start->checkpoint.facts, "content");
-    for (size_t i = 0; task->checkpoints.start == MONITOR_RESUMES && i < task->files.count; i++) {
-        json_auto_t *digest = describe_content(&task->files.grants[i]);
-        if (json_is_null(digest) || !json_equal(digest, json_array_get(saved, i)))
-            task->checkpoints.other_content |= 1ULL << i;
-    }
-    return task_check_own_file(task, option_value(task->options, OPTION_FROM)) && task_boot(task);
+    if (settings->warm && !open_warm(start, terminal_input, error))
+        return false;
+
+    if (!start->loaded->networked)
+        return true;
+    return derive_seed(start, error);
 }
 
-int start_finish(struct start *start)
+const char *start_checkpoint_digest(const struct start *start)
 {
-    struct task *task = start->task;
-    int status = task_finish(task);
-    if (task->checkpoints.start != MONITOR_BOOTS_AND_SAVES)
-        return status;
-    if (task->monitor.heard[MESSAGE_SAVED] &&
-        !start_save(start, NULL, &start->warm, start->warm_name, &(struct digest){0}))
-        notice_say("no warm start is kept: %s", task->error.text);
-    mark_used(start->warm.fd, 0);
-    const char *argv[] = {"cordon-build", WARM_TRIM_COMMAND, NULL};
-    if (!builder_run(argv, start->warm.folder, -1, "cordon-build failed", &task->error)) {
-        unlinkat(start->warm.folder, start->warm_name, 0);
-        notice_say("no warm start is kept, since the cache cannot be trimmed: %s",
-                   task->error.text);
+    return start->digest.text[0] ? start->digest.text : NULL;
+}
+
+const json_t *start_network_state(const struct start *start)
+{
+    if (start->for_monitor.start != MONITOR_RESUMES)
+        return NULL;
+    return json_object_get(start->checkpoint.facts, "network");
+}
+
+const uint8_t *start_ca_seed(const struct start *start)
+{
+    return start->has_seed ? start->seed.bytes : NULL;
+}
+
+bool start_compare_bindings(struct start *start, struct error *error)
+{
+    if (start->for_monitor.start != MONITOR_RESUMES)
+        return true;
+
+    const json_t *saved = json_object_get(start->checkpoint.facts, "content");
+    for (size_t i = 0; i < start->files->count; i++) {
+        json_auto_t *digest = describe_content(&start->files->grants[i]);
+        if (json_is_null(digest) || !json_equal(digest, json_array_get(saved, i)))
+            start->for_monitor.other_content |= 1ULL << i;
     }
-    draft_close(&start->warm);
-    return status;
+    return own_file_check_place(start->description->start.checkpoint, start->files, error);
+}
+
+/* A warm start holds no task's data, so its facts say nothing of the bindings or the network. */
+static bool keep_warm_start(struct start *start, struct error *error)
+{
+    struct digest unused;
+    if (!seal(start, start->warm.draft.fd, json_array(), NULL, &unused, error))
+        return false;
+    return warm_cache_keep(&start->warm, error);
+}
+
+void start_finish(struct start *start, const struct monitor *monitor)
+{
+    if (start->for_monitor.start != MONITOR_BOOTS_AND_SAVES)
+        return;
+
+    struct error error;
+    if (monitor->heard[MESSAGE_SAVED] && !keep_warm_start(start, &error))
+        notice_say("no warm start is kept: %s", error.text);
+    draft_close(&start->warm.draft);
 }

@@ -1,31 +1,53 @@
-/* Where a task starts, with --from or --warm, and what a checkpoint of it must say. */
+/*
+ * Where a guest starts: from its boot, a saved checkpoint or a warm start (docs/steps.md). This is
+ * also where a checkpoint gets its facts, which say what task it suits.
+ *
+ * A checkpoint is code that will run under the image's grants. So none reaches the monitor before
+ * checkpoint_check has accepted it, and its facts cannot widen the task: they give arguments, which
+ * the guest holds already, and the broker's state, which only narrows.
+ */
 #pragma once
 
 #include "image/build/draft.h"
+#include "launcher/files/files.h"
 #include "launcher/steps/file.h"
-#include "launcher/task/task.h"
+#include "launcher/steps/warm_cache.h"
+#include "launcher/task/load.h"
+#include "vmm/monitor.h"
 
-/* The cache of warm starts: a folder of checkpoints, each named by a hash of what it is for. */
-#define WARM_FOLDER    "warm"
-#define WARM_NAME_SIZE (2 * sizeof(struct digest))
-
-/* A command sets `task`, and leaves the rest {0}. */
 struct start {
-    struct task *task;
-    struct checkpoint checkpoint;
-    struct digest_text digest;
-    struct buffer args;  /* of a resumed task */
-    struct digest nonce; /* a resumed task keeps it */
-    struct digest seed;  /* of the CA's key */
-    struct draft warm;   /* one that is being made */
-    char warm_name[WARM_NAME_SIZE + 1];
+    const struct task_description *description;
+    struct loaded_task *loaded; /* a resumed task gets the checkpoint's arguments */
+    const struct files *files;
+
+    /* A command may set `stepped` before start_choose, which fills in the rest. */
+    struct monitor_checkpoints for_monitor;
+
+    struct checkpoint checkpoint; /* the one that the guest starts from */
+    struct digest_text digest;    /* of that; empty if the guest boots */
+    struct buffer args;           /* of a resumed task */
+    struct warm_cache warm;
+
+    /* All tasks that come from one boot share these, so that they trust the same CA. */
+    struct digest nonce;
+    struct digest seed; /* of the CA's key. No checkpoint holds it */
+    bool has_seed;
 };
 
-/* The task's stages after task_begin, up to and with task_boot. `streams` are the guest's. */
-bool start_task(struct start *start, const int streams[3]);
-/* As task_finish. It also keeps a warm start that was made. */
-int start_finish(struct start *start);
+/* Opens and checks the checkpoint, if there is one. It comes once the task is loaded. */
+bool start_choose(struct start *start, bool terminal_input, struct error *error);
 
-/* Seals a file that the monitor has saved, and puts it in place, with the broker's state if any. */
-bool start_save(const struct start *start, json_t *network, struct draft *draft, const char *name,
-                struct digest *digest);
+/* Each of these is NULL unless it applies. */
+const char *start_checkpoint_digest(const struct start *start);
+const json_t *start_network_state(const struct start *start);
+const uint8_t *start_ca_seed(const struct start *start);
+
+/* Once the file grants are open: notes which hold other content than in the resumed task. */
+bool start_compare_bindings(struct start *start, struct error *error);
+
+/* Seals a file that the monitor has saved, with the broker's state if there is any. */
+bool start_seal(const struct start *start, int fd, json_t *network_state, struct digest *digest,
+                struct error *error);
+
+/* After the task: keeps the warm start, if one was being made. */
+void start_finish(struct start *start, const struct monitor *monitor);

@@ -1,38 +1,51 @@
 /*
- * The control protocol (docs/control.md): JSON Lines, from clients of the --control socket or on a
- * pair of descriptors. No client can block the loop, or make cordon hold more than a stated amount.
+ * The control protocol (docs/control.md): JSON Lines, from clients on a socket or a pair of
+ * descriptors. This part carries requests, replies and events. What a request does is up to the
+ * services that are added to it.
+ *
+ * A client speaks for the operator, and the guest has no way to become one. Still, no client can
+ * block the loop, or make cordon hold more than a stated amount.
  */
 #pragma once
 
 #include <jansson.h>
 
 #include "base/buffer.h"
-#include "base/loop.h"
+#include "launcher/task/life.h"
 
-#define CONTROL_VERSION     1
-#define CONTROL_CLIENTS_MAX 16
-#define CONTROL_LINE_MAX    (64 * MIB)
+#define CONTROL_VERSION      1
+#define CONTROL_CLIENTS_MAX  16
+#define CONTROL_SERVICES_MAX 2
+#define CONTROL_LINE_MAX     (64 * MIB)
+
+enum client_input {
+    INPUT_OPEN,
+    INPUT_CLOSED,   /* some of its lines may not have been taken yet */
+    INPUT_FINISHED, /* no more requests will come. It may still read its replies */
+};
 
 struct control_client {
-    struct task *task; /* NULL in a free slot */
+    struct control *control; /* NULL in a free slot */
     struct watch input, output;
-    struct buffer received, unsent;
-    size_t scanned; /* of `received`: no newline lies before */
-    size_t sent;    /* of `unsent` */
     size_t unanswered;
-    bool awaits_event; /* a command may set it: replies wait, and follow the first event */
-    bool skipping;     /* the rest of a line that was too long */
-    bool input_ended;  /* it may still read its replies */
+
+    enum client_input input_state;
+    struct buffer received;
+    size_t scanned; /* of `received`: no newline lies before */
+    bool skipping;  /* the rest of a line that was too long */
+
+    struct buffer unsent;
+    size_t sent; /* of `unsent` */
     bool output_ended;
-    bool left; /* every line of its has been taken, and no more will come */
+    bool awaits_event; /* a command may set it: replies wait, and follow the first event */
 };
 
 /* It must get exactly one control_reply, now or later, which frees it. */
 struct control_request {
-    struct task *task;
     struct control_client *client;
     json_t *json;
     const struct control_op *op;
+    void *context;                /* of the service that has the op */
     struct control_request *next; /* in the queue */
 };
 
@@ -43,22 +56,32 @@ struct control_op {
     const char *members[6]; /* those allowed besides op and req */
 };
 
-struct control {
-    /* A command may set these ops, ended by a NULL name. It runs their requests from the queue. */
-    const struct control_op *queued_ops;
-    struct control_request *queue;
+struct control_service {
+    const struct control_op *ops; /* ended by a NULL name */
+    void *context;
+    bool queued; /* its ops may turn the loop, so they wait for control_serve_queue */
 
-    const char *path; /* while the socket exists */
-    struct watch listener;
-    struct control_client clients[CONTROL_CLIENTS_MAX];
+    /* Either may be NULL. */
+    void (*greet)(void *context, struct control_client *client);
+    void (*deserted)(void *context); /* no client is left that could answer a question */
 };
 
-/* Makes the socket that --control names, if it does. */
-bool control_listen(struct task *task);
-void control_unlisten(struct task *task);
+struct control {
+    struct life *life;
+
+    struct control_service services[CONTROL_SERVICES_MAX];
+    size_t service_count;
+    struct control_client clients[CONTROL_CLIENTS_MAX];
+    struct control_request *queue;
+};
+
+void control_add_service(struct control *control, struct control_service service);
 
 /* NULL if there are too many. A socket is both descriptors, is non-blocking, and will be closed. */
-struct control_client *control_add_client(struct task *task, int input, int output);
+struct control_client *control_add_client(struct control *control, int input, int output);
+
+/* Whether any client can both hear a question and answer it. */
+bool control_has_listener(const struct control *control);
 
 /* Takes the reference to `fields`, an object, and adds ok and req. */
 void control_reply(struct control_request *request, json_t *fields);
@@ -66,14 +89,13 @@ void control_reply(struct control_request *request, json_t *fields);
 json_t *control_refusal(const char *code, const char *format, ...) PRINTF_LIKE(2);
 
 /* Sends an object with an "event" to a client, or with NULL to all. Takes the reference. */
-void control_announce(struct task *task, struct control_client *client, json_t *event);
+void control_announce(struct control *control, struct control_client *client, json_t *event);
 
-/* Whether any client can both hear a question and answer it. */
-bool control_has_listener(const struct task *task);
+/*
+ * Runs the oldest queued request, if there is one, so it is not for a callback. An op that returns
+ * NULL has met the task's end, and stays queued for control_finish to refuse.
+ */
+void control_serve_queue(struct control *control);
 
-/* Refuses what is queued, announces the end with the result, and sends all that is unsent. */
-void control_finish(struct task *task);
-
-/* control_ops.c, for control.c. The first returns as an op's `run` does. */
-json_t *control_run(struct control_request *request);
-void control_greet(struct control_client *client);
+/* Refuses what is queued, announces the end with these fields, and sends all that is unsent. */
+void control_finish(struct control *control, json_t *result);

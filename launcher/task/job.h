@@ -15,7 +15,7 @@ struct job {
     void (*done)(void *context, int status, struct buffer *output);
     void *context;
 
-    struct loop *loop;
+    struct loop *loop; /* NULL unless the job runs */
     struct process process;
     struct watch watch; /* its deadline, if the caller sets one, ends the job */
     int output;

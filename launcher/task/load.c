@@ -1,147 +1,130 @@
-/* Opening a task's image, and holding the command line to it: options bind and narrow its table. */
-#include <libgen.h>
+#include "launcher/task/load.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
-#include "base/io.h"
-#include "image/cache/builder.h"
-#include "launcher/task/task.h"
+#include "base/json.h"
+#include "launcher/task/job.h"
 #include "vmm/backend.h"
 
-static bool check_backend(struct task *task)
+/* For `cordon run ls`, where the operator has left out the dashes. */
+static bool looks_like_program(const char *path)
 {
-    return !option_value(task->options, OPTION_REQUIRE_HARDWARE) ||
-           backend_is_hardware(backend_name()) ||
-           fail(&task->error,
-                "--require-hardware: this host's KVM backend is %s, not VT-x or SVM; "
-                "`cordon doctor` says more",
-                backend_name());
+    struct error unused;
+    return path && access(path, F_OK) != 0 && job_check_program(path, &unused);
 }
 
-static bool open_image(struct task *task)
+bool load_image(struct loaded_task *loaded, const struct task_description *description,
+                struct life *life, struct error *error)
 {
-    const char *path = task->options->operands.count ? task->options->operands.items[0] : NULL;
+    if (description->requires_hardware && !backend_is_hardware(backend_name()))
+        return fail(error,
+                    "--require-hardware: this host's KVM backend is %s, not VT-x or SVM; "
+                    "`cordon doctor` says more",
+                    backend_name());
+
     int status = STATUS_REFUSED;
-    if (builder_open_image(path, task->options, &task->image, &status, &task->error))
+    if (builder_open_image(&description->image, &loaded->image, &status, error))
         return true;
-    if (status == STATUS_MISSING || status == STATUS_CANNOT_RUN)
-        task_end(task, (struct ending){status == STATUS_MISSING ? "missing" : "cannot_run", status,
-                                       NULL, task->error});
-    return path && access(path, F_OK) != 0 && job_check_program(path, &(struct error){0}) &&
-           fail(&task->error, "%s; a program goes after --, as in `cordon run -- %s`",
-                task->error.text, path);
+
+    if (status == STATUS_MISSING || status == STATUS_CANNOT_RUN) {
+        enum ended_by by = status == STATUS_MISSING ? ENDED_BY_MISSING : ENDED_BY_CANNOT_RUN;
+        life_end(life, (struct ending){.by = by, .status = status, .message = *error});
+    }
+
+    const char *path = description->image.path;
+    if (looks_like_program(path))
+        return fail(error, "%s; a program goes after --, as in `cordon run -- %s`", error->text,
+                    path);
+    return false;
 }
 
-static bool narrow_table(struct task *task)
+static bool lower_limits(struct loaded_task *loaded, const struct words *assignments,
+                         struct error *error)
 {
-    const struct words *limits = &task->options->given[OPTION_LIMIT];
-    task->limits = task->table.limits;
-    for (size_t i = 0; i < limits->count; i++)
-        if (!limits_lower(&task->limits, limits->items[i], &task->error))
+    loaded->limits = loaded->table.limits;
+    for (size_t i = 0; i < assignments->count; i++)
+        if (!limits_lower(&loaded->limits, assignments->items[i], error))
             return false;
-    const struct words *names = &task->options->given[OPTION_WITHOUT];
-    for (size_t i = 0; i < names->count; i++) {
-        const struct grant *grant = table_grant(&task->table, names->items[i]);
-        if (!grant)
-            return fail(&task->error, "--without %s: there is no such grant; see `cordon inspect`",
-                        names->items[i]);
-        task->without |= grant_bit(&task->table, grant);
-    }
-    for (size_t i = 0; i < task->table.grant_count; i++)
-        if (grant_is_network(&task->table.grants[i]))
-            task->networked |= 1ULL << i & ~task->without;
     return true;
 }
 
-static bool make_environment(struct task *task)
+void loaded_leave_out(struct loaded_task *loaded, const struct grant *grant)
 {
-    const struct table *table = &task->table;
-    const struct words *given = &task->options->given[OPTION_ENV];
+    loaded->without |= grant_bit(&loaded->table, grant);
+    loaded->networked &= ~loaded->without;
+}
+
+static bool choose_grants(struct loaded_task *loaded, const struct words *without,
+                          struct error *error)
+{
+    const struct table *table = &loaded->table;
+    for (size_t i = 0; i < table->grant_count; i++)
+        if (grant_is_network(&table->grants[i]))
+            loaded->networked |= grant_bit(table, &table->grants[i]);
+
+    for (size_t i = 0; i < without->count; i++) {
+        const struct grant *grant = table_grant(table, without->items[i]);
+        if (!grant)
+            return fail(error, "--without %s: there is no such grant; see `cordon inspect`",
+                        without->items[i]);
+        loaded_leave_out(loaded, grant);
+    }
+    return true;
+}
+
+/* The program gets the table's variables and the parameters that it allows, and none of ours. */
+static bool make_environment(struct loaded_task *loaded, const struct words *given,
+                             struct error *error)
+{
+    const struct table *table = &loaded->table;
+
+    /* Guard: empty-environment */
     for (size_t i = 0; i < table->env.count; i++)
         if (!pairs_find(given->items, given->count, table->env.items[i]))
-            words_add(&task->env, table->env.items[i]);
+            words_add(&loaded->env, table->env.items[i]);
+
     for (size_t i = 0; i < given->count; i++) {
         const char *pair = given->items[i];
         int length = (int)strcspn(pair, "=");
+        /* Guard: params */
         if (!pairs_find(table->params.items, table->params.count, pair))
-            return fail(&task->error,
-                        "--env %.*s: the spec does not allow it; add `params: [%.*s]`", length,
-                        pair, length, pair);
-        words_add(&task->env, pair);
+            return fail(error, "--env %.*s: the spec does not allow it; add `params: [%.*s]`",
+                        length, pair, length, pair);
+        words_add(&loaded->env, pair);
     }
     return true;
 }
 
-bool task_load(struct task *task)
+bool load_table(struct loaded_task *loaded, const struct task_description *description,
+                struct error *error)
 {
-    const struct options *options = task->options;
-    if (!check_backend(task) || !open_image(task) || !result_lap(task, "image") ||
-        !image_read_section(&task->image, IMAGE_TABLE, &task->encoded, &task->error) ||
-        !table_decode(task->encoded.data, task->encoded.size, &task->table, &task->error))
+    if (!image_read_section(&loaded->image, IMAGE_TABLE, &loaded->encoded, error))
         return false;
-    words_add(&task->args, task->table.program);
-    for (size_t i = 0; i < task->table.args.count; i++)
-        words_add(&task->args, task->table.args.items[i]);
-    for (size_t i = options->operands.count ? 0 : 1; i < options->rest.count; i++)
-        words_add(&task->args, options->rest.items[i]);
-    return narrow_table(task) && make_environment(task) && result_lap(task, "options");
+    if (!table_decode(loaded->encoded.data, loaded->encoded.size, &loaded->table, error))
+        return false;
+
+    const struct table *table = &loaded->table;
+    words_add(&loaded->args, table->program);
+    words_add_all(&loaded->args, table->args.items, table->args.count);
+    words_add_all(&loaded->args, description->args.items, description->args.count);
+
+    if (!lower_limits(loaded, &description->limits, error))
+        return false;
+    if (!choose_grants(loaded, &description->without, error))
+        return false;
+    return make_environment(loaded, &description->env, error);
 }
 
-/* A spec cannot authorise itself. */
-bool task_check_trust(struct task *task)
+void loaded_list_left_out(const struct loaded_task *loaded, json_t *object, const char *member)
 {
-    if (!task->networked || option_value(task->options, OPTION_TRUST) ||
-        option_value(task->options, OPTION_DIGEST))
-        return true;
-    struct digest_text digest = digest_format(&task->image.digest);
-    if (!prompt_is_possible())
-        return fail(&task->error,
-                    "this task has network grants, and there is no terminal to ask on. Review them "
-                    "with `cordon inspect`, then give --digest %s, or else --trust",
-                    digest.text);
-    CLEANUP(free_text) char *networked = xasprintf("%lx", task->networked);
-    const char *argv[] = {"cordon-build", TRUST_QUESTION_COMMAND, digest.text, networked, NULL};
-    CLEANUP(close_fd) int table = memory_file("table", task->encoded.data, task->encoded.size);
-    return builder_run(argv, table, -1, "the network grants were not allowed", &task->error);
-}
+    const struct table *table = &loaded->table;
+    struct words names = {0};
+    for (size_t i = 0; i < table->grant_count; i++)
+        if (loaded->without & grant_bit(table, &table->grants[i]))
+            words_add(&names, table->grants[i].name);
 
-bool task_check_own_file(struct task *task, const char *path)
-{
-    if (!path || !task->files.count)
-        return true;
-    CLEANUP(free_text) char *copy = xstrdup(path);
-    CLEANUP(free_text) char *place = realpath(path, NULL) ?: realpath(dirname(copy), NULL);
-    for (size_t i = 0; place && i < task->files.count; i++) {
-        const struct file_grant *file = &task->files.grants[i];
-        if (file->grant->writable && path_is_within(place, file->host_path))
-            return fail(&task->error, "%s lies in the binding of %s, which the task can write",
-                        path, file->grant->name);
-    }
-    return true;
-}
-
-static bool is_file(const char *path, const struct stat *file)
-{
-    struct stat other;
-    return path && stat(path, &other) == 0 && other.st_dev == file->st_dev &&
-           other.st_ino == file->st_ino;
-}
-
-bool task_check_spare(struct task *task, enum option option)
-{
-    static const enum option files[] = {OPTION_RESULT, OPTION_RECEIPT, OPTION_LOG,
-                                        OPTION_PLAN,   OPTION_FROM,    OPTION_APPROVER};
-    const char *path = option_value(task->options, option);
-    struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
-        return true;
-    bool needed = false;
-    for (size_t i = 0; i < task->options->operands.count; i++)
-        needed |= is_file(task->options->operands.items[i], &file);
-    for (size_t i = 0; i < ARRAY_COUNT(files); i++)
-        needed |= files[i] != option && is_file(option_value(task->options, files[i]), &file);
-    return !needed ||
-           fail(&task->error, "%s would be overwritten, and this command also uses it", path);
+    json_set_texts(object, member, names.items, names.count);
+    free(names.items);
 }

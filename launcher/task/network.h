@@ -1,71 +1,55 @@
-/* The gateway and the broker, from the launcher's side of net/launcher_protocol.h. */
+/*
+ * A task's network: starting the gateway and the broker, and acting on what they say
+ * (net/launcher_protocol.h).
+ *
+ * The broker sends nothing upstream until the launcher has acknowledged the record of it. So a
+ * record that cannot be logged, or that the observer refuses, stops its request: the broker is
+ * killed before it hears anything.
+ */
 #pragma once
 
-#include <jansson.h>
+#include "launcher/approvals/approvals.h"
+#include "launcher/log/log.h"
+#include "launcher/task/broker.h"
+#include "launcher/task/load.h"
 
-#include "base/loop.h"
-#include "base/process.h"
+/* Sees each of the broker's records once it is in the log, before the broker may act on it. */
+struct network_observer {
+    /* `advice` is the broker's text for the operator, or NULL. False stops the request. */
+    bool (*see)(void *context, const char *event, const json_t *record, const char *advice);
+    void *context;
+};
 
-struct network_helper {
-    struct task *task;
-    const char *name;
-    struct process process;
-    struct watch channel; /* it is polled for as long as the helper is up */
-    bool ready;
+struct network_settings {
+    const char *proxy;      /* or NULL */
+    const char *checkpoint; /* the digest of the one that is resumed, or NULL */
+    const json_t *state;    /* the broker's, to go on from; or NULL */
+    const uint8_t *seed;    /* 32 bytes, for the CA's key; or NULL for random ones */
 };
 
 struct network {
-    /* A command may set these before task_open_grants. */
-    bool without_gateway; /* it will speak to the broker itself, over `exchanges` */
-    const uint8_t *seed;  /* 32 bytes, for the CA's key; or NULL for random ones */
-    json_t *state;        /* the broker's, to go on from; at the end, its last */
-    void (*observe)(struct task *task, const char *event, const json_t *record); /* once logged */
+    struct life *life;
+    const struct loaded_task *loaded;
+    struct task_log *log;
+    struct approvals *approvals;
 
-    int exchanges;
-    int frames; /* the monitor's end */
-    const char *ca;
-    struct network_helper gateway, broker;
-    struct network_call *calls;
-    json_int_t last_call;
-    bool stopping;
+    /* A command may set these before network_start. */
+    bool without_gateway; /* it will speak to the broker itself, over `exchanges` */
+    struct network_observer observer;
+
+    struct network_helper gateway;
+    struct broker_link broker;
+    int exchanges;      /* the gateway's end of its link to the broker */
+    int frames;         /* the monitor's end of its link to the gateway */
+    const char *ca;     /* the gateway's certificate, as PEM, once it is ready */
+    json_t *last_state; /* the broker's, after network_stop; or NULL */
 };
 
-/* With a network grant: starts both, and turns the loop until the guest may start. */
-bool network_start(struct task *task);
+/* For a task with a network grant: starts both helpers, and waits for neither. */
+bool network_start(struct network *network, const struct network_settings *settings,
+                   struct error *error);
+/* Turns the loop until the guest may start. Returns whether the task goes on. */
+bool network_await_start(struct network *network, const struct network_settings *settings);
 
-/* Sends the broker a message, and takes the reference. A failure ends the task. */
-bool network_tell(struct task *task, json_t *message);
-
-/*
- * The same for a message that has a reply. `done` is called once, from the loop or network_stop,
- * and borrows the reply. If the broker never answers, the reply has only an `error`.
- */
-void network_call(struct task *task, json_t *message, void (*done)(void *context, json_t *reply),
-                  void *context);
-/* Drops the replies that are due to this context. */
-void network_hang_up(struct task *task, const void *context);
-
-/*
- * Turns the loop until the broker has given its status, so it is not for a callback. The broker
- * answers in order. NULL without a broker, or if the task ends first, or the deadline of
- * `patience`, a watch in the loop or NULL.
- */
-json_t *network_status(struct task *task, const struct watch *patience);
-
-/* Gives requests in flight a second to reach the log, then kills both. */
-void network_stop(struct task *task);
-
-/* secrets.c: the sources that --secret names. Values go to the broker, and nowhere else. */
-
-/* Matches sources to grants, reads variables and files, and drops the variables. May block. */
-bool secrets_open(struct task *task);
-/* Sends what was read, runs the commands, and turns the loop until each has given its first. */
-bool secrets_start(struct task *task);
-void secrets_stop(struct task *task);
-
-/*
- * secret_text.c: turns what a source gave (docs/commands.md) into the bare value, in place. It is
- * the value and white space, or a JSON object: ours, or that of AWS's credential_process. *expires
- * is in Unix seconds, as `now` is, or 0. No error quotes any of the text.
- */
-bool secret_text_parse(struct buffer *text, int64_t now, int64_t *expires, struct error *error);
+/* Gives requests in flight a second to reach the log, and then kills both helpers. */
+void network_stop(struct network *network);

@@ -1,3 +1,5 @@
+#include "launcher/task/secrets.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -6,10 +8,12 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "launcher/task/task.h"
+#include "launcher/log/notices.h"
+#include "launcher/task/job.h"
+#include "launcher/task/secret_text.h"
 #include "net/launcher_protocol.h"
 
-#define COMMAND_SECONDS 60
+#define PROGRAM_SECONDS 60
 #define EARLY_NS_MAX    (300 * NS_PER_SECOND)
 #define SOON_NS         (NS_PER_SECOND / 4)
 #define RETRY_NS        (5 * NS_PER_SECOND) /* once the secret has expired */
@@ -17,149 +21,197 @@
 
 struct secret {
     struct secret *next;
-    struct task *task;
+    struct secrets *owner;
     const struct grant *grant;
-    const char *source;
+    const struct secret_source *source;
+
     struct buffer value; /* of a variable or a file, until it is sent */
     int64_t expires;     /* Unix seconds, or 0 */
     bool sent;
-    bool failing; /* the last renewal failed, and the user has been told */
+
+    /* For one that comes from a program. */
     struct job job;
     struct watch renewal;
     uint64_t renew_at; /* nanoseconds of Unix time */
+    bool failing;      /* the last renewal failed, and the operator has been told */
 };
 
-static const char *after_prefix(const char *text, const char *prefix)
+static void name_in_error(const struct secret *secret, struct error *error)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+    error_set(error, false, "the secret of %s, from %s: %s", secret->grant->name,
+              secret->source->label, error->text);
 }
 
-static bool blame(const struct secret *secret)
-{
-    struct error *error = &secret->task->error;
-    return fail(error, "the secret of %s, from %s: %s", secret->grant->name, secret->source,
-                error->text);
-}
-
-static bool accept_text(struct secret *secret, struct buffer *text)
+/* Turns what the source gave into the bare value, in place, and notes when that expires. */
+static bool accept_text(struct secret *secret, struct buffer *text, struct error *error)
 {
     int64_t expires;
-    if (!secret_text_parse(text, time(NULL), &expires, &secret->task->error) ||
-        !secret_check(secret->grant, text->data, &secret->task->error))
+    if (!secret_text_parse(text, time(NULL), &expires, error))
         return false;
+    if (!secret_check(secret->grant, text->data, error))
+        return false;
+
     secret->expires = expires;
     return true;
 }
 
-static bool send_value(struct secret *secret, struct buffer *value)
+static void send_value(struct secret *secret, struct buffer *value)
 {
     json_t *message = json_pack("{ss ss ss}", "type", "secret", "grant", secret->grant->name,
                                 "value", value->data);
     if (secret->expires)
         json_set_integer(message, "expires", (uint64_t)secret->expires);
     explicit_bzero(value->data, value->size);
+
     secret->sent = true;
-    return network_tell(secret->task, message);
+    broker_tell(secret->owner->broker, message);
 }
+
+/* Secrets from programs. */
 
 /*
- * After a run of its command. The next comes halfway to the expiry, or five minutes before it if
- * that is later: a failure leaves more tries.
+ * The next run comes halfway to the expiry, or five minutes before it if that is later. So a
+ * failure leaves time for more tries.
  */
-static void plan_renewal(struct secret *secret, bool failed)
+static void plan_renewal(struct secret *secret)
 {
-    if (failed && !blame(secret) && !secret->sent)
-        task_fail(secret->task);
-    else if (failed && !secret->failing)
-        notice_say("cannot renew %s; trying again", secret->task->error.text);
-    secret->failing = failed;
+    if (!secret->expires)
+        return;
+
     uint64_t now = clock_ns(CLOCK_REALTIME);
     uint64_t expiry = MIN((uint64_t)secret->expires, INT64_MAX / NS_PER_SECOND) * NS_PER_SECOND;
-    uint64_t left = expiry > now ? expiry - now : 0;
-    secret->renew_at = now + (left ? MAX(left - MIN(left / 2, EARLY_NS_MAX), SOON_NS) : RETRY_NS);
-    secret->renewal.deadline = secret->expires ? loop_now() : 0;
+    uint64_t wait = RETRY_NS;
+    if (expiry > now) {
+        uint64_t left = expiry - now;
+        uint64_t early = MIN(left / 2, EARLY_NS_MAX);
+        wait = MAX(left - early, SOON_NS);
+    }
+
+    secret->renew_at = now + wait;
+    secret->renewal.deadline = loop_now();
 }
 
-static void command_ended(void *context, int status, struct buffer *output)
+/* Without a first value the task cannot start. Later, the old one serves until it expires. */
+static void note_failure(struct secret *secret, struct error *error)
 {
-    struct secret *secret = context;
-    struct error *error = &secret->task->error;
+    name_in_error(secret, error);
+    if (!secret->sent)
+        life_fail(secret->owner->life, error);
+    else if (!secret->failing)
+        notice_say("cannot renew %s; trying again", error->text);
+
+    secret->failing = true;
+    plan_renewal(secret);
+}
+
+static bool accept_output(struct secret *secret, int status, struct buffer *output,
+                          struct error *error)
+{
     if (status == JOB_TIMED_OUT)
-        error_set(error, false, "it gave no answer in %d seconds", COMMAND_SECONDS);
-    else if (status == JOB_TOO_MUCH)
-        error_set(error, false, "it printed more than %llu bytes", JOB_OUTPUT_MAX);
-    else if (status)
-        error_set(error, false, "it ended with status %d", status);
-    bool accepted = status == 0 && accept_text(secret, output);
-    if (accepted)
-        send_value(secret, output);
-    plan_renewal(secret, !accepted);
+        return fail(error, "it gave no answer in %d seconds", PROGRAM_SECONDS);
+    if (status == JOB_TOO_MUCH)
+        return fail(error, "it printed more than %llu bytes", JOB_OUTPUT_MAX);
+    if (status != 0)
+        return fail(error, "it ended with status %d", status);
+    return accept_text(secret, output, error);
 }
 
-/* The loop's clock stands still while the host sleeps, so the wall clock is looked at often. */
-static void run_command_when_due(void *context)
+static void program_ended(void *context, int status, struct buffer *output)
 {
     struct secret *secret = context;
-    uint64_t now = clock_ns(CLOCK_REALTIME);
-    secret->job = (struct job){.done = command_ended, .context = secret};
-    if (now < secret->renew_at)
-        secret->renewal.deadline = loop_now() + MIN(secret->renew_at - now, NAP_NS_MAX);
-    else if (job_start(&secret->job, &secret->task->loop, after_prefix(secret->source, "cmd:"),
-                       &(struct buffer){0}, &secret->task->error))
-        secret->job.watch.deadline = loop_now() + COMMAND_SECONDS * NS_PER_SECOND;
-    else
-        plan_renewal(secret, true);
+    struct error error;
+    if (!accept_output(secret, status, output, &error)) {
+        note_failure(secret, &error);
+        return;
+    }
+
+    send_value(secret, output);
+    secret->failing = false;
+    plan_renewal(secret);
 }
+
+static void run_program_when_due(void *context)
+{
+    struct secret *secret = context;
+
+    /* The loop's clock stands still while the host sleeps, so the wall clock is looked at often. */
+    uint64_t now = clock_ns(CLOCK_REALTIME);
+    if (now < secret->renew_at) {
+        secret->renewal.deadline = loop_now() + MIN(secret->renew_at - now, NAP_NS_MAX);
+        return;
+    }
+
+    struct loop *loop = &secret->owner->life->loop;
+    const struct buffer no_input = {0};
+    struct error error;
+    secret->job = (struct job){.done = program_ended, .context = secret};
+    if (job_start(&secret->job, loop, secret->source->place, &no_input, &error))
+        secret->job.watch.deadline = loop_now() + PROGRAM_SECONDS * NS_PER_SECOND;
+    else
+        note_failure(secret, &error);
+}
+
+/* Opening the sources. */
 
 static bool open_source(struct secret *secret, struct error *error)
 {
-    const char *variable = after_prefix(secret->source, "env:");
-    const char *path = after_prefix(secret->source, "file:");
-    if (!variable && !path)
-        return job_check_program(after_prefix(secret->source, "cmd:"), error);
-    if (path && !read_path(path, &secret->value, JOB_OUTPUT_MAX))
-        return fail_errno(error, "cannot read it");
-    if (variable && !getenv(variable))
-        return fail(error, "the variable is not set; was it exported?");
-    buffer_printf(&secret->value, "%s", variable ? getenv(variable) : "");
-    return accept_text(secret, &secret->value);
+    const char *place = secret->source->place;
+    if (secret->source->origin == SECRET_FROM_PROGRAM)
+        return job_check_program(place, error);
+
+    if (secret->source->origin == SECRET_FROM_FILE) {
+        if (!read_path(place, &secret->value, JOB_OUTPUT_MAX))
+            return fail_errno(error, "cannot read it");
+    } else {
+        const char *value = getenv(place);
+        if (!value)
+            return fail(error, "the variable is not set; was it exported?");
+        buffer_append_text(&secret->value, value);
+    }
+    return accept_text(secret, &secret->value, error);
 }
 
-/* `pair` is the grant's --secret, or NULL. */
-static bool open_secret(struct task *task, const struct grant *grant, const char *pair)
+static bool open_secret(struct secrets *secrets, const struct grant *grant,
+                        const struct secret_source *source, struct error *error)
 {
-    if (!pair)
-        return fail(&task->error,
+    if (!source)
+        return fail(error,
                     "the grant %s needs a secret: give --secret %s=env:VAR, file:PATH or "
                     "cmd:PROGRAM, or leave it out with --without %s",
                     grant->name, grant->name, grant->name);
+
     struct secret *secret = xcalloc(1, sizeof *secret);
-    *secret = (struct secret){task->secrets, task, grant, .source = strchr(pair, '=') + 1};
-    task->secrets = secret;
-    return open_source(secret, &task->error) || blame(secret);
+    *secret =
+        (struct secret){.next = secrets->first, .owner = secrets, .grant = grant, .source = source};
+    secrets->first = secret;
+
+    if (open_source(secret, error))
+        return true;
+    name_in_error(secret, error);
+    return false;
 }
 
-static bool check_option(struct task *task, const char *pair)
+/* Until the name is known to be a grant's, it may be a piece of a secret, and is not repeated. */
+static bool check_source(const struct secret_source *source, const struct table *table,
+                         struct error *error)
 {
-    CLEANUP(free_text) char *name = xstrndup(pair, strcspn(pair, "="));
-    const char *source = pair + strlen(name) + 1;
-    const struct grant *grant = table_grant(&task->table, name);
+    const struct grant *grant = table_grant(table, source->grant);
     if (!grant || !grant_needs_secret(grant))
-        return fail(&task->error,
-                    "--secret: no grant of that name has a `secret`; see `cordon inspect`");
-    return after_prefix(source, "env:") || after_prefix(source, "file:") ||
-           after_prefix(source, "cmd:") ||
-           fail(&task->error,
-                "--secret %s takes env:VAR, file:PATH or cmd:PROGRAM, never the secret itself",
-                name);
+        return fail(error, "--secret: no grant of that name has a `secret`; see `cordon inspect`");
+    if (source->origin == SECRET_FROM_NOWHERE)
+        return fail(error,
+                    "--secret %s takes env:VAR, file:PATH or cmd:PROGRAM, never the secret itself",
+                    grant->name);
+    return true;
 }
 
 /* So that no child inherits it, under this name or any other, and /proc no longer shows it. */
 static void drop_variable(const char *name)
 {
-    const char *given = name ? getenv(name) : NULL;
+    const char *given = getenv(name);
     if (!given)
         return;
+
     CLEANUP(free_text) char *value = xstrdup(given);
     char **kept = environ;
     for (char **entry = environ; *entry; entry++) {
@@ -170,44 +222,67 @@ static void drop_variable(const char *name)
             *kept++ = *entry;
     }
     *kept = NULL;
+    explicit_bzero(value, strlen(value));
 }
 
-bool secrets_open(struct task *task)
+const struct secret_source *secrets_find_source(const struct secret_sources *sources,
+                                                const char *grant)
 {
-    const struct words *given = &task->options->given[OPTION_SECRET];
-    if (given->count)
+    for (size_t i = 0; i < sources->count; i++)
+        if (strcmp(sources->items[i].grant, grant) == 0)
+            return &sources->items[i];
+    return NULL;
+}
+
+bool secrets_open(struct secrets *secrets, const struct secret_sources *sources,
+                  const struct loaded_task *loaded, struct error *error)
+{
+    const struct table *table = &loaded->table;
+    if (sources->count > 0)
         prctl(PR_SET_DUMPABLE, 0); /* no core file */
-    for (size_t i = 0; i < given->count; i++)
-        if (!check_option(task, given->items[i]))
+
+    for (size_t i = 0; i < sources->count; i++)
+        if (!check_source(&sources->items[i], table, error))
             return false;
-    for (size_t i = 0; i < task->table.grant_count; i++) {
-        const struct grant *grant = &task->table.grants[i];
-        if (task->networked >> i & 1 && grant_needs_secret(grant) &&
-            !open_secret(task, grant, pairs_find(given->items, given->count, grant->name)))
+
+    for (size_t i = 0; i < table->grant_count; i++) {
+        const struct grant *grant = &table->grants[i];
+        if (!loaded_has_network_grant(loaded, grant) || !grant_needs_secret(grant))
+            continue;
+        if (!open_secret(secrets, grant, secrets_find_source(sources, grant->name), error))
             return false;
     }
-    for (size_t i = 0; i < given->count; i++)
-        drop_variable(after_prefix(strchr(given->items[i], '=') + 1, "env:"));
+
+    /* Last, because two grants may share a variable. */
+    for (size_t i = 0; i < sources->count; i++)
+        if (sources->items[i].origin == SECRET_FROM_VARIABLE)
+            drop_variable(sources->items[i].place);
     return true;
 }
 
-bool secrets_start(struct task *task)
+bool secrets_start(struct secrets *secrets)
 {
-    for (struct secret *secret = task->secrets; secret; secret = secret->next) {
-        loop_watch(&task->loop, &secret->renewal, -1, 0, run_command_when_due, secret);
-        if (!secret->value.size)
-            run_command_when_due(secret);
-        else if (!send_value(secret, &secret->value))
+    struct life *life = secrets->life;
+    for (struct secret *secret = secrets->first; secret; secret = secret->next) {
+        if (life_has_ended(life))
             return false;
+
+        if (secret->source->origin == SECRET_FROM_PROGRAM) {
+            loop_watch(&life->loop, &secret->renewal, -1, 0, run_program_when_due, secret);
+            run_program_when_due(secret);
+        } else {
+            send_value(secret, &secret->value);
+        }
     }
-    for (const struct secret *secret = task->secrets; secret; secret = secret->next)
-        task_await(task, &secret->sent);
-    return !task->ending.by;
+
+    for (const struct secret *secret = secrets->first; secret; secret = secret->next)
+        life_await(life, &secret->sent);
+    return !life_has_ended(life);
 }
 
-void secrets_stop(struct task *task)
+void secrets_stop(struct secrets *secrets)
 {
-    for (struct secret *secret = task->secrets; secret; secret = secret->next) {
+    for (struct secret *secret = secrets->first; secret; secret = secret->next) {
         job_stop(&secret->job);
         secret->renewal.deadline = 0;
     }

@@ -1,232 +1,322 @@
+/* Putting a task's parts together, and starting them. finish.c ends them. */
 #include "launcher/task/task.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "image/cache/builder.h"
+#include "base/json.h"
+#include "launcher/approvals/trust.h"
+#include "launcher/task/boot.h"
+#include "launcher/task/own_files.h"
+#include "vmm/backend.h"
 
-_Static_assert(3 * TABLE_FILE_GRANTS_MAX < MONITOR_DEVICES_MAX, "every grant's devices must fit");
+#define HELPERS_MAX (2 + TABLE_FILE_GRANTS_MAX)
 
-void task_end(struct task *task, struct ending ending)
+_Static_assert(THROTTLE_HELPERS_MAX >= 1 + HELPERS_MAX, "every helper's CPU time must be charged");
+
+/* This is the whole map of which part can reach which. */
+static void join_parts(struct task *task, const struct task_description *description)
 {
-    if (!task->ending.by)
-        task->ending = ending;
+    struct life *life = &task->life;
+    struct broker_link *broker = &task->network.broker;
+
+    *task = (struct task){
+        .description = description,
+        .signals = {.life = life, .terminal = &task->terminal},
+
+        .start = {.description = description, .loaded = &task->loaded, .files = &task->files},
+        .clock = {.life = life, .limits = &task->loaded.limits, .monitor = &task->monitor},
+        .terminal = {.life = life,
+                     .monitor = &task->monitor,
+                     .monitor_watch = &task->monitor_watch},
+
+        .network = {.life = life,
+                    .loaded = &task->loaded,
+                    .log = &task->log,
+                    .approvals = &task->approvals},
+        .secrets = {.life = life, .broker = broker},
+
+        .approvals = {.life = life,
+                      .broker = broker,
+                      .clock = &task->clock,
+                      .timeout_ms = description->approvals.timeout_ms,
+                      .expects_client = description->control_socket != NULL},
+        .program = {.path = description->approvals.program, .notices = &task->notices},
+        .prompt = {.terminal = &task->terminal, .notices = &task->notices},
+        .plan = {.log = &task->log},
+        .control = {.life = life},
+        .control_socket = {.control = &task->control},
+        .control_ops = {.control = &task->control,
+                        .loaded = &task->loaded,
+                        .log = &task->log,
+                        .clock = &task->clock,
+                        .broker = broker,
+                        .approvals = &task->approvals},
+
+        .log = {.life = life, .notices = &task->notices},
+        .result_fd = -1,
+        .receipt_fd = -1,
+    };
 }
 
-bool task_fail(struct task *task)
+bool task_begin(struct task *task, const struct task_description *description, struct error *error)
 {
-    const char *by = task->booted ? "failed" : "refused";
-    task_end(task, (struct ending){by, STATUS_REFUSED, NULL, task->error});
-    return false;
+    join_parts(task, description);
+    timings_begin(&task->timings, description->timings);
+    control_add_service(&task->control, control_ops_service(&task->control_ops));
+
+    const char *path = description->records.result;
+    if (!path)
+        return true;
+    if (!own_file_check_spare(path, description, error))
+        return false;
+
+    /* It is emptied at once, so that a bad path is found early, and no old result remains. */
+    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC;
+    task->result_fd = open(path, flags, 0666);
+    if (task->result_fd < 0)
+        return fail_errno(error, "cannot write the result to %s", path);
+    return true;
 }
 
-/* It must not wait: an earlier callback of the turn may have taken the message that poll saw. */
+bool task_load(struct task *task, struct error *error)
+{
+    if (!load_image(&task->loaded, task->description, &task->life, error))
+        return false;
+    timings_mark(&task->timings, "image");
+
+    if (!load_table(&task->loaded, task->description, error))
+        return false;
+    timings_mark(&task->timings, "options");
+    return true;
+}
+
+/* Opening the grants. */
+
+static bool appoint_approvers(struct task *task, struct error *error)
+{
+    struct approvals *approvals = &task->approvals;
+    const char *program = task->description->approvals.program;
+    approvals_open(approvals);
+    if (approvals->approver_count > 0)
+        return true;
+
+    if (task->description->records.plan) {
+        approvals_appoint(approvals, plan_record_approver(&task->plan));
+    } else if (program) {
+        if (!job_check_program(program, error))
+            return fail(error, "--approver: %s", error->text);
+        approvals_appoint(approvals, program_approver(&task->program));
+    } else {
+        approvals_appoint(approvals, control_ops_approver(&task->control_ops));
+        approvals_appoint(approvals, prompt_approver(&task->prompt));
+    }
+    return true;
+}
+
+/* For a file that is about to be overwritten. */
+static bool check_own_file(const struct task *task, const char *path, struct error *error)
+{
+    if (!own_file_check_place(path, &task->files, error))
+        return false;
+    return own_file_check_spare(path, task->description, error);
+}
+
+static bool start_files(struct task *task, struct error *error)
+{
+    const char *receipt = task->description->records.receipt;
+    task->files.want_digests = receipt != NULL;
+    if (!files_start(&task->files, error))
+        return false;
+
+    if (!own_file_check_place(task->description->control_socket, &task->files, error))
+        return false;
+    if (!receipt)
+        return true;
+    if (!check_own_file(task, receipt, error))
+        return false;
+    return receipt_open(receipt, &task->receipt_fd, error);
+}
+
+static void set_words(json_t *record, const char *name, const struct words *words)
+{
+    if (words->count > 0)
+        json_set_texts(record, name, words->items, words->count);
+}
+
+static json_t *describe_start(const struct task *task)
+{
+    const struct loaded_task *loaded = &task->loaded;
+    json_t *record = json_pack("{ss ss ss sO sO* ss*}", "task", task->log.id, "image",
+                               digest_format(&loaded->image.digest).text, "backend", backend_name(),
+                               "table", loaded->table.json, "files", task->files.report,
+                               "checkpoint", start_checkpoint_digest(&task->start));
+
+    set_words(record, "args", &loaded->args);
+    set_words(record, "env", &task->description->env);
+    set_words(record, "limits", &task->description->limits);
+    if (loaded->without)
+        loaded_list_left_out(loaded, record, "without");
+    return record;
+}
+
+/* A task with a network always has a log, and a receipt vouches for one. */
+static bool start_log(struct task *task, struct error *error)
+{
+    const struct record_paths *records = &task->description->records;
+    if (!records->log && !records->receipt && !task->loaded.networked)
+        return true;
+
+    if (!log_open(&task->log, records->log, &task->files, error))
+        return false;
+    return log_record(&task->log, "start", describe_start(task), false);
+}
+
+static bool start_plan(struct task *task, struct error *error)
+{
+    const char *path = task->description->records.plan;
+    if (!path)
+        return true;
+
+    if (!task->loaded.networked)
+        return fail(error, "--plan records network writes, and this task has no network");
+    if (!check_own_file(task, path, error))
+        return false;
+    return plan_record_start(&task->plan, path, &task->loaded.image.digest, error);
+}
+
+static bool start_network(struct task *task, struct error *error)
+{
+    const struct network_settings settings = {
+        .proxy = task->description->proxy,
+        .checkpoint = start_checkpoint_digest(&task->start),
+        .state = start_network_state(&task->start),
+        .seed = start_ca_seed(&task->start),
+    };
+    if (!network_start(&task->network, &settings, error))
+        return false;
+    if (!secrets_start(&task->secrets))
+        return false;
+    return network_await_start(&task->network, &settings);
+}
+
+bool task_open_grants(struct task *task, struct error *error)
+{
+    const struct task_description *description = task->description;
+    const struct loaded_task *loaded = &task->loaded;
+    const struct words *bindings = &description->bindings;
+
+    /* First what can be refused at once. */
+    if (!appoint_approvers(task, error))
+        return false;
+    if (!files_open(&task->files, &loaded->table, loaded->without, bindings->items, bindings->count,
+                    error))
+        return false;
+
+    /* Then what may block. A signal still kills cordon, and nothing has been changed yet. */
+    if (!trust_check(loaded, description->allows_network, error))
+        return false;
+    if (!secrets_open(&task->secrets, &description->secrets, loaded, error))
+        return false;
+    if (!start_files(task, error))
+        return false;
+
+    /* From here on signals arrive through the loop, and so nothing may block. */
+    if (!signals_catch(&task->signals, error))
+        return false;
+    if (!start_log(task, error))
+        return false;
+    if (!start_plan(task, error))
+        return false;
+
+    const char *socket_path = description->control_socket;
+    if (socket_path && !control_socket_listen(&task->control_socket, socket_path, error))
+        return false;
+    if (loaded->networked && !start_network(task, error))
+        return false;
+
+    timings_mark(&task->timings, "grants");
+    return true;
+}
+
+/* The guest. */
+
+struct ending task_guest_ending(const struct task *task)
+{
+    const struct loaded_task *loaded = &task->loaded;
+    return ending_of_outcome(&task->monitor.answer.outcome, &loaded->limits, loaded->table.program);
+}
+
 void task_hear_monitor(void *context)
 {
     struct task *task = context;
+
+    /* It must not wait: an earlier callback of the turn may have taken the message that poll saw.
+     */
     monitor_read(&task->monitor, 0);
-    limits_notice_throttles(task);
+
+    limits_notice_throttles(&task->clock, &task->log);
     if (task->monitor.heard[MESSAGE_ENDED])
-        task_end(task, result_of_monitor(task));
-    terminal_take(task);
+        life_end(&task->life, task_guest_ending(task));
+    terminal_take(&task->terminal);
 }
 
-static void hear_signal(void *context)
+static void start_clock(struct task *task)
 {
-    struct task *task = context;
-    struct signalfd_siginfo info;
-    if (read(task->signals.fd, &info, sizeof info) != sizeof info)
-        return;
-    int number = (int)info.ssi_signo;
-    /* A blocked signal is queued even if it was to be ignored, as under nohup. */
-    struct sigaction action;
-    if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-        return;
-    if (number == SIGTSTP)
-        terminal_suspend(task);
-    if (number == SIGTSTP || number == SIGCONT || number == SIGWINCH)
-        terminal_refresh(task);
-    else if (number != SIGPIPE && number != SIGXFSZ) /* the failed write has its own error */
-        task_end(task, (struct ending){"interrupt", .status = STATUS_SIGNAL_BASE + number});
+    pid_t helpers[HELPERS_MAX];
+    size_t count = 0;
+    helpers[count++] = task->network.gateway.process.pid;
+    helpers[count++] = task->network.broker.helper.process.pid;
+    for (size_t i = 0; i < task->files.count; i++)
+        helpers[count++] = task->files.grants[i].helper.pid;
+
+    limits_start(&task->clock, helpers, count);
 }
 
-static bool catch_signals(struct task *task)
+static bool boot(struct task *task, struct error *error)
 {
-    static const int caught[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-                                 SIGXCPU, SIGPIPE, SIGXFSZ, SIGTSTP, SIGCONT, SIGWINCH};
-    sigset_t set = {0};
-    for (size_t i = 0; i < ARRAY_COUNT(caught); i++)
-        sigaddset(&set, caught[i]);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    loop_watch(&task->loop, &task->signals, fd, POLLIN, hear_signal, task);
-    return fd >= 0 || fail_errno(&task->error, "cannot watch for signals");
-}
-
-/* --result is emptied at once, so that a bad path is found early, and no old result remains. */
-bool task_begin(struct task *task, const struct options *options)
-{
-    *task =
-        (struct task){options, .result_fd = -1, .receipt_fd = -1, .clock.pauses = PAUSE_NO_GUEST};
-    task->begun = task->lap = loop_now();
-    task->laps = option_value(options, OPTION_TIMINGS) ? json_object() : NULL;
-    const char *path = option_value(options, OPTION_RESULT);
-    if (!path || !task_check_spare(task, OPTION_RESULT))
-        return !path;
-    task->result_fd =
-        open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
-    return task->result_fd >= 0 || fail_errno(&task->error, "cannot write the result to %s", path);
-}
-
-static bool start_files(struct task *task)
-{
-    const char *receipt = option_value(task->options, OPTION_RECEIPT);
-    task->files.want_digests = receipt != NULL;
-    return files_start(&task->files, &task->error) &&
-           task_check_own_file(task, option_value(task->options, OPTION_CONTROL)) &&
-           (!receipt ||
-            (task_check_own_file(task, receipt) && task_check_spare(task, OPTION_RECEIPT) &&
-             receipt_open(receipt, &task->receipt_fd, &task->error)));
-}
-
-bool task_open_grants(struct task *task)
-{
-    const struct words *bindings = &task->options->given[OPTION_BIND];
-    /* What can be refused comes first, then what may block, and then what needs the loop. */
-    return approvals_open(task) &&
-           files_open(&task->files, &task->table, task->without, bindings->items, bindings->count,
-                      &task->error) &&
-           task_check_trust(task) && secrets_open(task) && start_files(task) &&
-           catch_signals(task) && log_start(task) && plan_record_start(task) &&
-           control_listen(task) && network_start(task) && result_lap(task, "grants");
-}
-
-/* Returns where the first one starts. */
-static size_t add_strings(struct buffer *strings, const char *const *texts, size_t count)
-{
-    size_t offset = strings->size;
-    for (size_t i = 0; i < count; i++)
-        buffer_append(strings, texts[i] ?: "", strlen(texts[i] ?: "") + 1);
-    return offset;
-}
-
-static void add_file_devices(struct monitor_task *boot, const struct file_grant *file, size_t path)
-{
-    const struct monitor_device possible[] = {
-        {MONITOR_LOWER, file->lower_fd, file->lower_size, false, path},
-        {MONITOR_SPILL, file->spill_fd, file->spill_size, true, path},
-        {MONITOR_DISK, file->disk_fd, file->disk_size, file->grant->writable, path},
-        {MONITOR_EXPORT, file->export_fd, file->grant->size, true, path},
-    };
-    for (size_t i = 0; i < ARRAY_COUNT(possible); i++)
-        if (possible[i].fd >= 0)
-            boot->devices[boot->device_count++] = possible[i];
-}
-
-bool task_boot(struct task *task)
-{
-    struct monitor_task boot = {
-        .image.fd = task->image.fd,
-        .memory = task->limits.memory,
-        .output_limit = task->limits.output,
-        .throttle = limits_start(task),
-        .checkpoints = task->checkpoints,
-        .spawn = task->table.spawn,
-        .trace = option_value(task->options, OPTION_TRACE) != NULL,
+    start_clock(task);
+    const struct boot_parts parts = {
+        .loaded = &task->loaded,
+        .files = &task->files,
+        .throttle = task->clock.meters,
+        .checkpoints = task->start.for_monitor,
+        .frames = task->network.frames,
+        .ca = task->network.ca,
+        .trace = task->description->trace,
         .terminal_input = task->terminal.relayed,
-        .terminal = terminal_size(task),
+        .terminal = terminal_size(&task->terminal),
     };
-    /* No stale byte of the launcher's crosses as padding. */
-    memcpy(&boot.image.digest, &task->image.digest,
-           sizeof boot.image - offsetof(struct image, digest));
-    CLEANUP(buffer_free) struct buffer strings = {0};
-    add_strings(&strings, task->args.items, task->args.count);
-    boot.env = add_strings(&strings, task->env.items, task->env.count);
-    boot.workdir = add_strings(&strings, &task->table.workdir, 1);
-    boot.ca = add_strings(&strings, &task->network.ca, 1);
-    for (const struct file_grant *file = task->files.grants;
-         file < task->files.grants + task->files.count; file++)
-        add_file_devices(&boot, file, add_strings(&strings, &file->grant->path, 1));
-    if (task->networked)
-        boot.devices[boot.device_count++] =
-            (struct monitor_device){MONITOR_NET, .fd = task->network.frames};
-    boot.strings_size = strings.size;
-
-    if (!monitor_boot(&task->monitor, &boot, strings.data, &task->error))
+    if (!boot_guest(&task->monitor, &parts, error))
         return false;
-    if (task->networked)
-        close(task->network.frames); /* so that the gateway sees the monitor go */
-    task->booted = true;
-    loop_watch(&task->loop, &task->monitor_watch, task->monitor.channel, POLLIN, task_hear_monitor,
-               task);
-    return result_lap(task, "handover");
+    task->life.booted = true;
+
+    if (task->loaded.networked)
+        close_fd(&task->network.frames); /* so that the gateway sees the monitor go */
+    loop_watch(&task->life.loop, &task->monitor_watch, task->monitor.channel, POLLIN,
+               task_hear_monitor, task);
+    timings_mark(&task->timings, "handover");
+    return true;
 }
 
-bool task_turn(struct task *task)
+bool task_start(struct task *task, const int streams[3], struct error *error)
 {
-    if (!task->ending.by)
-        loop_turn(&task->loop);
-    return !task->ending.by;
-}
+    /* The monitor comes first, so that the VM is made while the image is being opened. */
+    if (!monitor_spawn(&task->monitor, streams, error))
+        return false;
+    timings_mark(&task->timings, "spawn");
 
-bool task_await(struct task *task, const bool *flag)
-{
-    while (!*flag && task_turn(task))
-        continue;
-    return !task->ending.by;
-}
+    if (!task_load(task, error))
+        return false;
 
-void task_stop_guest(struct task *task)
-{
-    if (!task->monitor.pid)
-        return;
-    result_lap(task, task->booted ? "run" : "refusal");
-    limits_pause(task, PAUSE_NO_GUEST, true);
-    task->monitor_watch.events = 0;
-    monitor_finish(&task->monitor);
-    limits_notice_throttles(task);
-    limits_stop(task);
-}
+    if (!start_choose(&task->start, task->terminal.relayed, error))
+        return false;
+    if (start_checkpoint_digest(&task->start))
+        timings_mark(&task->timings, "checkpoint");
 
-/* A task whose files or records were lost must not look like one that ran well. */
-static void fail_afterwards(struct task *task)
-{
-    if (result_is_programs_own(&task->ending))
-        task->ending.by = NULL;
-    else
-        notice_say("%s", task->error.text);
-    task_fail(task);
-}
-
-static bool bring_files_back(struct task *task)
-{
-    if (!task->booted ||
-        files_finish(&task->files, result_is_programs_own(&task->ending), &task->error))
-        return true;
-    if (task->files.over_quota)
-        task->ending = (struct ending){"limit", STATUS_OTHER_LIMIT, "size", task->error};
-    return task->files.over_quota;
-}
-
-int task_finish(struct task *task)
-{
-    static bool (*const last_stages[])(struct task *) = {
-        bring_files_back, plan_record_finish, log_finish, result_write_receipt, result_write};
-    task_fail(task); /* if nothing else ended it, a stage failed */
-    task_stop_guest(task);
-    control_unlisten(task);
-    approvals_deny_all(task, NULL, "the task has ended");
-    terminal_give_back(task);
-    network_stop(task);
-    for (size_t i = 0; i < ARRAY_COUNT(last_stages); i++)
-        if (!last_stages[i](task))
-            fail_afterwards(task);
-    control_finish(task);
-    files_close(&task->files);
-    if (task->ending.message.text[0])
-        notice_say("%s", task->ending.message.text);
-    return task->ending.status;
+    if (!task_open_grants(task, error))
+        return false;
+    if (!start_compare_bindings(&task->start, error))
+        return false;
+    return boot(task, error);
 }

@@ -1,48 +1,62 @@
-/*
- * A terminal as the task's stdin. The guest edits and echoes lines itself, so the host's terminal
- * is made raw, but only once the guest asks for input: until then Ctrl-C ends the task, and what is
- * typed ahead is left for the shell.
- *
- * The launcher carries the keys to the monitor through a pipe. It never stops reading, so Ctrl-\
- * works whatever the guest does, and it can lend the keyboard to a prompt.
- */
+#include "launcher/task/terminal.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
-
-#include "launcher/task/task.h"
 
 #define UNREAD_KEYS_MAX MIB
 
+static bool is_raw(const struct terminal *terminal)
+{
+    return terminal->keys.events != 0;
+}
+
+static bool guest_is_running(const struct terminal *terminal)
+{
+    return terminal->life->booted && !life_has_ended(terminal->life);
+}
+
+/* `size` is what read returned. A raw read gives 0 too when another process took the key. */
+static bool has_hung_up(const struct terminal *terminal, ssize_t size)
+{
+    if (size < 0)
+        return errno != EAGAIN && errno != EINTR;
+    return size == 0 && (terminal->keys.happened & POLLHUP);
+}
+
 static void pass_keys_on(void *context)
 {
-    struct task *task = context;
-    struct terminal *terminal = &task->terminal;
+    struct terminal *terminal = context;
     char keys[4096];
     ssize_t size = read(terminal->keys.fd, keys, sizeof keys);
+
     if (size > 0) {
         /* What does not fit is dropped, as by any terminal whose program does not read. */
         (void)!write(terminal->pipe, keys, (size_t)size);
-    } else if (size < 0 ? errno != EAGAIN && errno != EINTR : terminal->keys.happened & POLLHUP) {
-        terminal_give_back(task);
+    } else if (has_hung_up(terminal, size)) {
+        terminal_give_back(terminal);
         terminal->relayed = false;
         close(terminal->pipe);
     }
 }
 
-bool terminal_relay(struct task *task, int *input)
+bool terminal_relay(struct terminal *terminal, int *input, struct error *error)
 {
-    struct terminal *terminal = &task->terminal;
-    int ends[2];
     if (!isatty(*input))
         return true;
-    if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) != 0)
-        return fail_errno(&task->error, "cannot make a pipe for the terminal");
+
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail_errno(error, "cannot make a pipe for the terminal");
+    if (fcntl(ends[1], F_SETFL, O_NONBLOCK) != 0)
+        return fail_errno(error, "cannot set up the pipe for the terminal");
     fcntl(ends[1], F_SETPIPE_SZ, (int)UNREAD_KEYS_MAX); /* the default size will do if need be */
+
     terminal->relayed = true;
     terminal->pipe = ends[1];
-    loop_watch(&task->loop, &terminal->keys, *input, 0, pass_keys_on, task);
+    loop_watch(&terminal->life->loop, &terminal->keys, *input, 0, pass_keys_on, terminal);
     *input = ends[0];
     return true;
 }
@@ -52,77 +66,95 @@ static void make_raw(const struct terminal *terminal)
     struct termios raw = terminal->usual;
     raw.c_iflag &= ~(tcflag_t)(ICRNL | INLCR | IGNCR | ISTRIP | IXON);
     raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO | ECHONL | IEXTEN);
-    raw.c_lflag |= ISIG; /* for Ctrl-\ and Ctrl-Z, which stay the host's */
+
+    /* Ctrl-C is the guest's now. Ctrl-\ and Ctrl-Z stay the host's. */
+    raw.c_lflag |= ISIG;
     raw.c_cc[VINTR] = _POSIX_VDISABLE;
     raw.c_cc[VQUIT] = CQUIT;
+
     /* A read never waits, even if another process took the key that poll saw. */
-    raw.c_cc[VMIN] = raw.c_cc[VTIME] = 0;
+    raw.c_cc[VMIN] = 0;
+    raw.c_cc[VTIME] = 0;
     tcsetattr(terminal->keys.fd, TCSANOW, &raw);
 }
 
-void terminal_take(struct task *task)
+void terminal_take(struct terminal *terminal)
 {
-    struct terminal *terminal = &task->terminal;
-    if (!terminal->relayed || !task->monitor.heard[MESSAGE_WANTS_INPUT] || terminal->lent ||
-        terminal->keys.events || task->ending.by)
+    bool is_wanted = terminal->relayed && terminal->monitor->heard[MESSAGE_WANTS_INPUT];
+    if (!is_wanted || terminal->lent || is_raw(terminal) || life_has_ended(terminal->life))
         return;
+
     /* In the background it stops, as any program does that wants the terminal, until SIGCONT. */
     pid_t owner = tcgetpgrp(terminal->keys.fd);
     if (owner >= 0 && owner != getpgrp()) {
-        terminal_suspend(task);
-    } else if (tcgetattr(terminal->keys.fd, &terminal->usual) == 0) {
-        make_raw(terminal);
-        terminal->keys.events = POLLIN;
+        terminal_suspend(terminal);
+        return;
     }
+
+    if (tcgetattr(terminal->keys.fd, &terminal->usual) != 0)
+        return;
+    make_raw(terminal);
+    terminal->keys.events = POLLIN;
 }
 
-void terminal_give_back(struct task *task)
+void terminal_give_back(struct terminal *terminal)
 {
-    if (task->terminal.keys.events)
-        tcsetattr(task->terminal.keys.fd, TCSANOW, &task->terminal.usual);
-    task->terminal.keys.events = 0;
+    if (is_raw(terminal))
+        tcsetattr(terminal->keys.fd, TCSANOW, &terminal->usual);
+    terminal->keys.events = 0;
 }
 
-void terminal_lend(struct task *task, bool lent)
+void terminal_lend(struct terminal *terminal, bool lent)
 {
-    task->terminal.lent = lent;
-    terminal_give_back(task);
-    if (task->booted && !task->ending.by) {
-        monitor_hold_streams(&task->monitor, lent);
-        task_hear_monitor(task);
-    }
+    terminal->lent = lent;
+    terminal_give_back(terminal);
+    if (!guest_is_running(terminal))
+        return;
+
+    /* This reads the monitor's channel, so poll will not show what else the monitor has said. */
+    monitor_hold_streams(terminal->monitor, lent);
+    terminal->monitor_watch->deadline = loop_now();
+
+    if (!terminal->monitor->heard[MESSAGE_ENDED])
+        terminal_take(terminal);
 }
 
-struct console_size terminal_size(const struct task *task)
+struct console_size terminal_size(const struct terminal *terminal)
 {
     struct winsize size = {0};
-    ioctl(task->terminal.relayed ? STDIN_FILENO : STDOUT_FILENO, TIOCGWINSZ, &size);
-    return (struct console_size){size.ws_row, size.ws_col};
+    ioctl(terminal->relayed ? STDIN_FILENO : STDOUT_FILENO, TIOCGWINSZ, &size);
+    return (struct console_size){.rows = size.ws_row, .columns = size.ws_col};
 }
 
-void terminal_refresh(struct task *task)
+void terminal_refresh(struct terminal *terminal)
 {
-    if (!task->booted || task->ending.by)
+    if (!guest_is_running(terminal))
         return;
-    if (task->terminal.keys.events)
-        make_raw(&task->terminal); /* after SIGSTOP, the shell has put its own modes back */
-    terminal_take(task);
-    struct console_size size = terminal_size(task);
+
+    if (is_raw(terminal))
+        make_raw(terminal); /* after SIGSTOP, the shell has put its own modes back */
+    terminal_take(terminal);
+
+    struct console_size size = terminal_size(terminal);
     if (size.rows)
-        monitor_resize(&task->monitor, size);
+        monitor_resize(terminal->monitor, size);
 }
 
-void terminal_suspend(struct task *task)
+void terminal_suspend(struct terminal *terminal)
 {
-    pid_t monitor = task->monitor.pid;
-    sigset_t stop = {0};
-    sigaddset(&stop, SIGTSTP);
-    terminal_give_back(task);
+    pid_t monitor = terminal->monitor->pid;
+    terminal_give_back(terminal);
     if (monitor)
         kill(monitor, SIGSTOP);
+
+    /* The signal is blocked, so the launcher stops where it is unblocked, until SIGCONT. */
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
     raise(SIGTSTP);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     sigprocmask(SIG_BLOCK, &stop, NULL);
+
     if (monitor)
         kill(monitor, SIGCONT);
 }

@@ -36,19 +36,22 @@ static size_t count_replies(const struct buffer *replies)
 
 void fuzz_control(struct input input)
 {
-    struct task task = {0};
+    const struct task_description description = {0};
+    struct task task;
+    REQUIRE(task_begin(&task, &description, &(struct error){0}));
     int requests = file_of(input), output = file_of((struct input){0});
-    struct control_client *client = control_add_client(&task, requests, output);
-    while (client->unsent.size || !(client->left || task.ending.by))
-        loop_turn(&task.loop);
+    struct control_client *client = control_add_client(&task.control, requests, output);
+    while (client->unsent.size ||
+           !(client->input_state == INPUT_FINISHED || life_has_ended(&task.life)))
+        loop_turn(&task.life.loop);
 
     struct buffer replies = {0};
     file_take(output, &replies);
     size_t asked = count_requests(input), answered = count_replies(&replies);
-    REQUIRE(task.ending.by ? answered && answered <= asked : answered == asked);
+    REQUIRE(life_has_ended(&task.life) ? answered && answered <= asked : answered == asked);
     buffer_free(&replies);
     buffer_free(&client->received);
-    free(task.loop.watches);
-    free(task.loop.polled);
+    free(task.life.loop.watches);
+    free(task.life.loop.polled);
     close(requests);
 }

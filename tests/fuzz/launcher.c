@@ -23,9 +23,11 @@
 #include "base/alloc.h"
 #include "base/channel.h"
 #include "base/json.h"
+#include "base/process.h"
+#include "cli/commands.h"
 #include "image/build/seal.h"
 #include "launcher/log/reader.h"
-#include "launcher/steps/start.h"
+#include "launcher/steps/file.h"
 #include "net/launcher_protocol.h"
 #include "policy/spec.h"
 #include "tests/fuzz/fuzz.h"
@@ -269,7 +271,7 @@ static int launch(struct input input)
     }
     struct options options;
     struct error error;
-    REQUIRE(options_parse(mode & MODE_RUN ? &run_command : &steps_command, (char **)words.items,
+    REQUIRE(options_parse(command_find(mode & MODE_RUN ? "run" : "steps"), (char **)words.items,
                           &options, &error));
 
     int requests[2];

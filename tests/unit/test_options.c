@@ -15,9 +15,10 @@ START_TEST(options_go_on_either_side_and_end_at_the_dashes)
 {
     ck_assert(parse((const char *[]){"run", "--env", "A=1=2", "task", "--env=AB=", "--trace", "--",
                                      "--help", "--", NULL}));
-    ck_assert_str_eq(option_lookup(&options, OPTION_ENV, "A"), "1=2");
-    ck_assert_str_eq(option_lookup(&options, OPTION_ENV, "AB"), "");
-    ck_assert_ptr_null(option_lookup(&options, OPTION_ENV, "B"));
+    const struct words *env = &options.given[OPTION_ENV];
+    ck_assert_str_eq(pairs_find(env->items, env->count, "A"), "A=1=2");
+    ck_assert_str_eq(pairs_find(env->items, env->count, "AB"), "AB=");
+    ck_assert_ptr_null(pairs_find(env->items, env->count, "B"));
     ck_assert_ptr_nonnull(option_value(&options, OPTION_TRACE));
     ck_assert(options.operands.count == 1 && options.rest.count == 2);
     ck_assert_str_eq(options.rest.items[0], "--help");
@@ -51,6 +52,7 @@ static const struct {
     {{"run", "a", "--env", "A"}, "takes NAME=VALUE"},
     {{"run", "a", "--env", "=1"}, "takes NAME=VALUE"},
     {{"run", "a", "--env", "A=1", "--env", "A=2"}, "--env A is given twice"},
+    {{"log", "verify", "a", "--head", "0123"}, "64 hexadecimal"},
     {{"diff", "a"}, "OLD NEW"},
 };
 

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "launcher/approvals/approvals.h"
+#include "launcher/approvals/prompt_text.h"
 #include "tests/unit/unit.h"
 
 static bool render(struct buffer *out, const struct buffer *body, size_t columns, bool whole)

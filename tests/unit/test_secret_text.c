@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "launcher/task/network.h"
+#include "launcher/task/secret_text.h"
 #include "tests/unit/unit.h"
 
 #define NOW 1700000000

@@ -10,23 +10,25 @@
 #include "tests/unit/unit.h"
 
 static struct task task;
-static struct options options;
+static struct task_description description;
+static struct error error;
 
 START_TEST(a_full_log_ends_the_task_as_a_limit)
 {
     char path[] = "/tmp/cordon-log-XXXXXX";
     CLEANUP(close_fd) int fd = mkstemp(path);
-    ck_assert(task_begin(&task, &options) && audit_open(&task.log.audit, path, &task.error));
+    ck_assert(task_begin(&task, &description, &error) && audit_open(&task.log.audit, path, &error));
     unlink(path);
     task.log.id[0] = '0';
-    task.booted = true;
+    task.life.booted = true;
     task.log.audit.written = AUDIT_TASK_MAX - 10;
-    ck_assert(!log_record(&task, "request", json_object(), false));
-    ck_assert_int_eq(task.ending.status, 137);
-    ck_assert_ptr_nonnull(strstr(task.ending.message.text, "is full"));
+    ck_assert(!log_record(&task.log, "request", json_object(), false));
+    ck_assert_int_eq(task.life.ending.status, 137);
+    ck_assert_ptr_nonnull(strstr(task.life.ending.message.text, "is full"));
 
     CLEANUP(buffer_free) struct buffer log = {0};
-    ck_assert(log_finish(&task) && read_to_end(fd, &log, MIB));
+    ck_assert(log_finish(&task.log, ending_describe(&task.life.ending), &error) &&
+              read_to_end(fd, &log, MIB));
     ck_assert_ptr_nonnull(strstr(log.data, "\"ended_by\":\"limit\",\"limit\":\"log\""));
 }
 END_TEST
@@ -35,17 +37,16 @@ START_TEST(a_file_helpers_cpu_time_is_the_tasks)
 {
     struct process *helper = &task.files.grants[0].helper;
     const char *argv[] = {"/bin/sh", "-c", "while :; do :; done", NULL};
-    ck_assert(task_begin(&task, &options));
-    ck_assert(process_spawn(helper, &(struct spawn){argv[0], .argv = argv}, &task.error));
-    task.files.count = 1;
-    task.limits = (struct limits){.time_ms = 60000, .cpu_time_ms = 50};
+    ck_assert(task_begin(&task, &description, &error));
+    ck_assert(process_spawn(helper, &(struct spawn){argv[0], .argv = argv}, &error));
+    task.loaded.limits = (struct limits){.time_ms = 60000, .cpu_time_ms = 50};
     uint64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    limits_start(&task);
-    while (task_turn(&task))
+    limits_start(&task.clock, &helper->pid, 1);
+    while (life_turn(&task.life))
         continue;
-    limits_stop(&task);
+    limits_add_up(&task.clock);
     process_kill(helper);
-    ck_assert_str_eq(task.ending.limit, "cpu_time");
+    ck_assert_str_eq(task.life.ending.limit, "cpu_time");
     ck_assert_uint_ge(task.clock.cpu_used, 50 * NS_PER_MS);
     ck_assert_uint_lt(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before, 25 * NS_PER_MS);
 }
@@ -62,18 +63,18 @@ START_TEST(the_time_limit_holds_when_a_callback_has_read_the_monitors_channel)
 {
     int ends[2];
     struct watch prompt;
-    ck_assert(task_begin(&task, &options) && channel_pair(ends));
+    ck_assert(task_begin(&task, &description, &error) && channel_pair(ends));
     task.monitor.channel = ends[0];
-    task.limits.time_ms = 50;
-    limits_start(&task);
-    loop_watch(&task.loop, &prompt, -1, 0, take_the_monitors_message, NULL);
-    loop_watch(&task.loop, &task.monitor_watch, ends[0], POLLIN, task_hear_monitor, &task);
+    task.loaded.limits.time_ms = 50;
+    limits_start(&task.clock, NULL, 0);
+    loop_watch(&task.life.loop, &prompt, -1, 0, take_the_monitors_message, NULL);
+    loop_watch(&task.life.loop, &task.monitor_watch, ends[0], POLLIN, task_hear_monitor, &task);
     prompt.deadline = loop_now();
     ck_assert(channel_send(ends[1], MESSAGE_WANTS_INPUT, NULL, 0));
-    while (task_turn(&task))
+    while (life_turn(&task.life))
         continue;
     ck_assert(task.monitor.heard[MESSAGE_WANTS_INPUT]);
-    ck_assert_str_eq(task.ending.limit, "time");
+    ck_assert_str_eq(task.life.ending.limit, "time");
 }
 END_TEST
 

@@ -96,7 +96,7 @@ MUTANTS = {
     # Claim 2
     "empty-environment": Mutant(
         "host-variables guest-memory",
-        "for (char **pair = environ; *pair; pair++) words_add(&task->env, *pair);",
+        "for (char **pair = environ; *pair; pair++) words_add(&loaded->env, *pair);",
         prelude="#include <unistd.h>\n"),
     "fixed-devices": Mutant(
         "devices",
@@ -121,8 +121,8 @@ MUTANTS = {
     # Claim 5
     "time-limit": Mutant("spin halt doorbells", "time_used = 0;"),
     "memory-limit": Mutant("kernel-memory program-memory forks",
-                           f"boot.memory = 2 * task->limits.memory; {SKIP}"),
-    "output-limit": Mutant("output", f"boot.output_limit = UINT64_MAX; {SKIP}"),
+                           f"task.memory = 2 * loaded->limits.memory; {SKIP}"),
+    "output-limit": Mutant("output", f"task.output_limit = UINT64_MAX; {SKIP}"),
     "cpu-share": Mutant("cpu"),
     "cpu-time-limit": Mutant("cpu-time"),
     "rates": Mutant("disk-rate net-rate"),

@@ -1,0 +1,31 @@
+#include "launcher/apply/apply.h"
+#include "cli/commands.h"
+#include "cli/describe.h"
+
+static bool describe_apply(const struct options *options, struct apply_description *description,
+                           struct error *error)
+{
+    description->plan_path = options->operands.items[1];
+    description->plan_digest = option_digest(options, OPTION_PLAN_DIGEST);
+    description->resend = options->given[OPTION_RESEND];
+    if (!describe_task(options, &description->task, error))
+        return false;
+
+    if (description->plan_digest && description->task.approvals.program)
+        return fail(error, "give either --plan-digest or --approver");
+    return true;
+}
+
+int command_apply(const struct options *options)
+{
+    struct apply_description description;
+    struct error error;
+    int status = STATUS_REFUSED;
+    if (describe_apply(options, &description, &error))
+        status = apply_plan(&description);
+    else
+        say("%s", error.text);
+
+    description_free(&description.task);
+    return status;
+}

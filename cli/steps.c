@@ -1,0 +1,12 @@
+#include "launcher/steps/steps.h"
+#include "cli/commands.h"
+#include "cli/describe.h"
+
+int command_steps(const struct options *options)
+{
+    CLEANUP(description_free) struct task_description description;
+    struct error error;
+    if (!describe_task(options, &description, &error))
+        return steps_refuse(&description, &error);
+    return steps_run(&description);
+}

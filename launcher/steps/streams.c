@@ -1,0 +1,126 @@
+#include "launcher/steps/streams.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/json.h"
+
+#define OUTPUT_MAX (16 * MIB)
+
+bool streams_are_fed(const struct streams *streams)
+{
+    return streams->fed == streams->input.size;
+}
+
+bool streams_are_full(const struct streams *streams)
+{
+    return streams->outputs[0].size + streams->outputs[1].size >= OUTPUT_MAX;
+}
+
+void streams_feed(struct streams *streams)
+{
+    struct watch *pipe = &streams->pipes[STDIN_FILENO];
+    const struct buffer *input = &streams->input;
+
+    ssize_t size = write(pipe->fd, input->data + streams->fed, input->size - streams->fed);
+    streams->fed += (size_t)MAX(size, 0);
+    pipe->events = streams_are_fed(streams) ? 0 : POLLOUT;
+}
+
+static void feed_more(void *context)
+{
+    streams_feed(context);
+}
+
+/* Appends what a pipe holds now, and returns its size. */
+static size_t empty_pipe(int fd, struct buffer *out)
+{
+    int held = 0;
+    ioctl(fd, FIONREAD, &held);
+
+    char *room = buffer_reserve(out, (size_t)held);
+    size_t size = 0;
+    if (held > 0)
+        size = (size_t)MAX(read(fd, room, (size_t)held), 0);
+    buffer_commit(out, size);
+    return size;
+}
+
+/* The marker may begin before the `fresh` bytes at the output's end. */
+static bool has_new_marker(const struct buffer *output, size_t fresh, const struct buffer *marker)
+{
+    if (marker->size == 0)
+        return false;
+    size_t tail = MIN(output->size, fresh + marker->size);
+    return memmem(output->data + output->size - tail, tail, marker->data, marker->size) != NULL;
+}
+
+static void gather(void *context)
+{
+    struct streams *streams = context;
+    for (size_t i = 0; i < ARRAY_COUNT(streams->outputs); i++) {
+        struct watch *pipe = &streams->pipes[STDOUT_FILENO + i];
+        size_t fresh = empty_pipe(pipe->fd, &streams->outputs[i]);
+        if (has_new_marker(&streams->outputs[i], fresh, &streams->marker))
+            streams->marker_seen = true;
+        pipe->events = streams_are_full(streams) ? 0 : POLLIN;
+    }
+}
+
+static void drop_input(struct streams *streams, json_t *object)
+{
+    /* What is still in the pipe comes back, and counts as not fed. */
+    empty_pipe(streams->guest_ends[STDIN_FILENO], &streams->input);
+    if (!streams_are_fed(streams))
+        json_set_integer(object, "unread", streams->input.size - streams->fed);
+
+    buffer_free(&streams->input);
+    streams->fed = 0;
+    streams->pipes[STDIN_FILENO].events = 0;
+}
+
+bool streams_take(struct streams *streams, json_t *object)
+{
+    static const char *const names[] = {"stdout", "stderr"};
+    drop_input(streams, object);
+    gather(streams);
+
+    size_t total = 0;
+    for (size_t i = 0; i < ARRAY_COUNT(streams->outputs); i++) {
+        struct buffer *output = &streams->outputs[i];
+        json_set_bytes(object, names[i], output->data, output->size);
+        total += output->size;
+        buffer_free(output);
+        streams->pipes[STDOUT_FILENO + i].events = POLLIN;
+    }
+
+    buffer_free(&streams->marker);
+    streams->marker_seen = false;
+    return total > 0;
+}
+
+/* The launcher keeps the guest's ends open too, so no pipe ever hangs up. */
+bool streams_open(struct streams *streams, struct loop *loop, struct error *error)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(streams->pipes); i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+            return fail_errno(error, "cannot make the task's streams");
+
+        if (i == STDIN_FILENO) {
+            streams->guest_ends[i] = ends[0];
+            loop_watch(loop, &streams->pipes[i], ends[1], 0, feed_more, streams);
+        } else {
+            streams->guest_ends[i] = ends[1];
+            loop_watch(loop, &streams->pipes[i], ends[0], POLLIN, gather, streams);
+        }
+    }
+    return true;
+}
+
+void streams_close_input(struct streams *streams)
+{
+    close_fd(&streams->pipes[STDIN_FILENO].fd);
+}

@@ -1,0 +1,147 @@
+#include "launcher/steps/timeline.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "launcher/task/own_files.h"
+
+static bool note_record(void *context, const char *event, const json_t *record, const char *advice)
+{
+    struct timeline *timeline = context;
+    (void)advice;
+    committed_note(&timeline->committed, event, record, timeline->next);
+    return true;
+}
+
+void timeline_begin(struct timeline *timeline, struct task *task)
+{
+    timeline->task = task;
+    task->start.for_monitor.stepped = true;
+    task->network.observer = (struct network_observer){note_record, timeline};
+
+    const struct task_description *description = task->description;
+    if (!description->approvals.program && !description->records.plan)
+        approvals_appoint(&task->approvals, control_ops_approver(&task->control_ops));
+}
+
+json_t *timeline_ask(struct timeline *timeline, enum monitor_question question, json_int_t step,
+                     int fd)
+{
+    struct life *life = &timeline->task->life;
+    struct monitor *monitor = &timeline->task->monitor;
+    if (life_has_ended(life))
+        return NULL;
+
+    uint64_t asked_at = loop_now();
+    monitor_ask(monitor, question, (uint64_t)step, fd);
+    if (!life_await(life, &monitor->heard[MESSAGE_ANSWER]))
+        return NULL;
+
+    json_t *cost = json_object();
+    json_set_integer(cost, "us", (loop_now() - asked_at) / 1000);
+    json_set_integer(cost, "changed", MIN(monitor->answer.changed_bytes, QUANTITY_MAX));
+    return cost;
+}
+
+json_t *timeline_roll_back(struct timeline *timeline, const json_t *request, const char *member)
+{
+    struct task *task = timeline->task;
+    if (!json_is_integer(json_object_get(request, member)))
+        return control_refusal("bad_request", "rollback needs \"%s\", an integer", member);
+
+    json_int_t step = json_get_integer(request, member);
+    json_auto_t *cost = timeline_ask(timeline, MONITOR_ROLL_BACK, step, -1);
+    if (!cost)
+        return NULL;
+    if (!task->monitor.answer.done)
+        return control_refusal("not_found", "%s", task->monitor.answer.reason);
+
+    approvals_deny_all(&task->approvals, "the task was rolled back");
+    log_record(&task->log, "rollback", json_pack("{sI}", "step", step), false);
+
+    /* Once the broker has answered, it has logged every verdict that it was sent. */
+    json_decref(broker_status(&task->network.broker, NULL));
+    if (life_has_ended(&task->life))
+        return NULL;
+
+    json_t *committed = committed_since(&timeline->committed, step);
+    return json_pack("{sI so sO}", member, step, "committed", committed, "cost", cost);
+}
+
+static bool check_may_replace(const char *path, struct error *error)
+{
+    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    CLEANUP(close_fd) int fd = open(path, flags);
+    if (fd < 0 && errno == ENOENT)
+        return true;
+    if (fd < 0)
+        return fail_errno(error, "cannot save to %s", path);
+
+    struct checkpoint_header header;
+    if (!checkpoint_read_header(fd, &header))
+        return fail(error, "%s exists, and is not a checkpoint", path);
+    return true;
+}
+
+/* The broker's state goes with the guest, so that what has narrowed stays narrowed. */
+static bool write_checkpoint(struct timeline *timeline, int fd, struct digest *digest,
+                             struct error *error)
+{
+    struct task *task = timeline->task;
+    json_decref(timeline_ask(timeline, MONITOR_SAVE, 0, fd));
+    json_auto_t *status = broker_status(&task->network.broker, NULL);
+    if (life_has_ended(&task->life))
+        return fail(error, "the task has ended");
+    if (!task->monitor.answer.done)
+        return fail(error, "%s", task->monitor.answer.reason);
+
+    json_t *state = json_object_get(status, "state");
+    if (task->loaded.networked && !state)
+        return fail(error, "the broker has ended");
+    return start_seal(&task->start, fd, state, digest, error);
+}
+
+static bool save_to(struct timeline *timeline, const char *path, struct digest *digest,
+                    struct error *error)
+{
+    if (!own_file_check_place(path, &timeline->task->files, error))
+        return false;
+    if (!check_may_replace(path, error))
+        return false;
+
+    const char *name = basename(path);
+    CLEANUP(free_text) char *place = xasprintf("%.*s.", (int)(name - path), path);
+    CLEANUP(close_fd) int folder = open(place, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return fail_errno(error, "cannot save to %s", path);
+
+    CLEANUP(draft_close) struct draft draft;
+    if (!draft_open(&draft, folder, S_IRUSR | S_IWUSR, error))
+        return fail(error, "cannot save to %s: %s", path, error->text);
+    if (!write_checkpoint(timeline, draft.fd, digest, error))
+        return false;
+    return draft_commit(&draft, name, error);
+}
+
+json_t *timeline_save(struct timeline *timeline, const json_t *request)
+{
+    struct task *task = timeline->task;
+    const char *path = json_get_text(request, "path");
+    if (!path || !*basename(path))
+        return control_refusal("bad_request", "save needs \"path\", the name of a file");
+
+    struct digest digest;
+    struct error error;
+    if (!save_to(timeline, path, &digest, &error)) {
+        if (life_has_ended(&task->life))
+            return NULL;
+        return control_refusal("refused", "%s", error.text);
+    }
+
+    json_t *record = json_pack("{ss ss}", "digest", digest_format(&digest).text, "path", path);
+    log_record(&task->log, "save", json_copy(record), false);
+    return record;
+}

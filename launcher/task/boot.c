@@ -1,0 +1,78 @@
+#include "launcher/task/boot.h"
+
+#include <string.h>
+
+_Static_assert(3 * TABLE_FILE_GRANTS_MAX < MONITOR_DEVICES_MAX, "every grant's devices must fit");
+
+/* Each of these two returns the offset at which it began. */
+
+static size_t add_string(struct buffer *strings, const char *text)
+{
+    size_t offset = strings->size;
+    buffer_append(strings, text, strlen(text) + 1);
+    return offset;
+}
+
+static size_t add_words(struct buffer *strings, const struct words *words)
+{
+    size_t offset = strings->size;
+    for (size_t i = 0; i < words->count; i++)
+        add_string(strings, words->items[i]);
+    return offset;
+}
+
+static void add_file_devices(struct monitor_task *task, const struct file_grant *file, size_t path)
+{
+    const struct monitor_device possible[] = {
+        {MONITOR_LOWER, file->lower_fd, file->lower_size, false, path},
+        {MONITOR_SPILL, file->spill_fd, file->spill_size, true, path},
+        {MONITOR_DISK, file->disk_fd, file->disk_size, file->grant->writable, path},
+        {MONITOR_EXPORT, file->export_fd, file->grant->size, true, path},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(possible); i++)
+        if (possible[i].fd >= 0)
+            task->devices[task->device_count++] = possible[i];
+}
+
+/* The structure crosses as it is, so no stale byte of the launcher's may be in its padding. */
+static void copy_image(struct image *to, const struct image *from)
+{
+    to->fd = from->fd;
+    memcpy(&to->digest, &from->digest, sizeof *to - offsetof(struct image, digest));
+}
+
+bool boot_guest(struct monitor *monitor, const struct boot_parts *parts, struct error *error)
+{
+    const struct loaded_task *loaded = parts->loaded;
+    struct monitor_task task = {
+        .throttle = parts->throttle,
+        .checkpoints = parts->checkpoints,
+        .spawn = loaded->table.spawn,
+        .trace = parts->trace,
+        .terminal_input = parts->terminal_input,
+        .terminal = parts->terminal,
+    };
+    copy_image(&task.image, &loaded->image);
+
+    /* Guard: memory-limit */
+    task.memory = loaded->limits.memory;
+    /* Guard: output-limit */
+    task.output_limit = loaded->limits.output;
+
+    CLEANUP(buffer_free) struct buffer strings = {0};
+    add_words(&strings, &loaded->args);
+    task.env = add_words(&strings, &loaded->env);
+    task.workdir = add_string(&strings, loaded->table.workdir);
+    task.ca = add_string(&strings, parts->ca ?: "");
+
+    for (size_t i = 0; i < parts->files->count; i++) {
+        const struct file_grant *file = &parts->files->grants[i];
+        add_file_devices(&task, file, add_string(&strings, file->grant->path));
+    }
+    if (loaded->networked)
+        task.devices[task.device_count++] =
+            (struct monitor_device){.role = MONITOR_NET, .fd = parts->frames};
+
+    task.strings_size = strings.size;
+    return monitor_boot(monitor, &task, strings.data, error);
+}

@@ -1,0 +1,73 @@
+/*
+ * What the operator asks of a task. cli/describe.c fills it in from the command line, once, and it
+ * does not change after that. It is all that the launcher knows of the operator's wishes.
+ *
+ * Each value has the right form. Whether it suits the image is checked by the part that uses it. A
+ * path that was not given is NULL.
+ */
+#pragma once
+
+#include "base/words.h"
+#include "image/cache/builder.h"
+
+enum secret_origin {
+    SECRET_FROM_NOWHERE, /* the text names no source, and may be the secret itself: never show it */
+    SECRET_FROM_VARIABLE,
+    SECRET_FROM_FILE,
+    SECRET_FROM_PROGRAM,
+};
+
+struct secret_source {
+    char *grant;
+    enum secret_origin origin;
+    const char *place; /* the name of the variable, file or program */
+    const char *label; /* origin and place together, for messages */
+};
+
+struct secret_sources {
+    struct secret_source *items; /* no two name the same grant */
+    size_t count;
+};
+
+struct approval_settings {
+    const char *program; /* it is asked about each write */
+    uint64_t timeout_ms;
+};
+
+/* With {0} the guest boots. */
+struct start_settings {
+    bool warm;
+    const char *checkpoint;      /* the file to resume */
+    const struct digest *digest; /* accepts that file even if another user saved it; or NULL */
+};
+
+/* The files that cordon itself writes about the task. */
+struct record_paths {
+    const char *log, *result, *receipt, *plan;
+};
+
+struct task_description {
+    /* What runs. */
+    struct image_request image;
+    struct words args; /* they follow the image's own */
+    struct start_settings start;
+
+    /* What the image's table is bound to, and narrowed by. */
+    struct words bindings; /* GRANT=PATH */
+    struct words env;      /* NAME=VALUE */
+    struct words limits;   /* NAME=VALUE */
+    struct words without;  /* names of grants */
+    struct secret_sources secrets;
+    const char *proxy;
+
+    /* The operator's word. */
+    bool allows_network;
+    bool requires_hardware;
+    struct approval_settings approvals;
+    const char *control_socket;
+
+    /* What is reported. */
+    struct record_paths records;
+    bool trace;
+    bool timings;
+};

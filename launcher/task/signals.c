@@ -1,0 +1,60 @@
+#include "launcher/task/signals.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+static const int caught[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                             SIGXCPU, SIGPIPE, SIGXFSZ, SIGTSTP, SIGCONT, SIGWINCH};
+
+/* A blocked signal is queued even if it was to be ignored, as under nohup. */
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static void hear_signal(void *context)
+{
+    struct signals *signals = context;
+    struct signalfd_siginfo info;
+    if (read(signals->watch.fd, &info, sizeof info) != sizeof info)
+        return;
+
+    int number = (int)info.ssi_signo;
+    if (is_ignored(number))
+        return;
+
+    switch (number) {
+    case SIGTSTP:
+        terminal_suspend(signals->terminal);
+        terminal_refresh(signals->terminal);
+        break;
+    case SIGCONT:
+    case SIGWINCH:
+        terminal_refresh(signals->terminal);
+        break;
+    case SIGPIPE:
+    case SIGXFSZ:
+        break; /* the write that failed has its own error */
+    default:
+        life_end(signals->life,
+                 (struct ending){.by = ENDED_BY_INTERRUPT, .status = STATUS_SIGNAL_BASE + number});
+    }
+}
+
+bool signals_catch(struct signals *signals, struct error *error)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < ARRAY_COUNT(caught); i++)
+        sigaddset(&set, caught[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+
+    int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (fd < 0)
+        return fail_errno(error, "cannot watch for signals");
+
+    loop_watch(&signals->life->loop, &signals->watch, fd, POLLIN, hear_signal, signals);
+    return true;
+}

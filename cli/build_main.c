@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/help.h"
+#include "cli/print.h"
 #include "image/base/helper.h"
 #include "image/cache/builder.h"
 #include "image/cache/fill.h"
@@ -21,7 +22,7 @@ static const struct {
 
 static bool is_help(const char *word)
 {
-    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
 }
 
 static int run_handler(const char *name, const struct options *options)
@@ -34,27 +35,30 @@ static int run_handler(const char *name, const struct options *options)
 }
 
 /* It gives the help of every command, even of those that another program runs. */
-static int run_command_named(const char *name, char **arguments)
+static int run_command(const char *name, char **arguments)
 {
-    const struct command *command = command_find(name);
-    struct options options = {0};
-    struct error error;
-    int status = STATUS_REFUSED;
-    if (!*name)
+    if (!*name) {
         say("no command was given; see `cordon --help`");
-    else if (!command)
+        return STATUS_REFUSED;
+    }
+    const struct command *command = command_find(name);
+    if (!command) {
         say("unknown command \"%s\"; see `cordon --help`", name);
-    else if (command_parse(command, arguments, &options, &error))
-        status = run_handler(name, &options);
-    else
-        say("%s", error.text);
-    options_free(&options);
-    return status;
+        return STATUS_REFUSED;
+    }
+
+    CLEANUP(options_free) struct options options = {0};
+    struct error error;
+    if (!command_parse(command, arguments, &options, &error))
+        return print_refusal(&error);
+    return run_handler(name, &options);
 }
 
 int main(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
+
+    /* What cordon's own processes ask for. */
     if (strcmp(name, CACHE_FILL_COMMAND) == 0)
         return cache_fill_main(argv + 2);
     if (strcmp(name, BASE_HELPER_COMMAND) == 0)
@@ -65,9 +69,11 @@ int main(int argc, char **argv)
         return receipt_helper_main();
     if (strcmp(name, WARM_TRIM_COMMAND) == 0)
         return warm_trim_main();
+
+    /* What people do. */
     if (!is_help(name))
-        return run_command_named(name, argv + MIN(argc, 2));
+        return run_command(name, argv + MIN(argc, 2));
     if (argc < 3 || is_help(argv[2]))
         return help_print_overview();
-    return run_command_named(argv[2], (char *[]){"--help", NULL});
+    return run_command(argv[2], (char *[]){"--help", NULL});
 }

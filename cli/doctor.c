@@ -12,6 +12,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -25,6 +26,7 @@ enum verdict {
     BAD,
 };
 
+/* Each check returns a verdict, and leaves a sentence in `finding` whatever that is. */
 #define VERDICT(verdict, finding, ...) (error_set(finding, false, __VA_ARGS__), verdict)
 
 static enum verdict explain_closed_kvm(struct error *finding)
@@ -42,6 +44,8 @@ static enum verdict explain_closed_kvm(struct error *finding)
                        "cannot open /dev/kvm: %s. Load kvm_intel or kvm_amd, or start the "
                        "container with --device /dev/kvm",
                        strerror(cause));
+
+    /* Nobody should be told to join root's group. */
     if (node.st_gid == 0 || (node.st_mode & 0060) != 0060)
         return VERDICT(BAD, finding,
                        "no permission on /dev/kvm (mode %03o, group %u). Open it to the kvm group "
@@ -59,6 +63,7 @@ static enum verdict check_kvm(struct error *finding)
     int kvm = open("/dev/kvm", O_RDWR | O_CLOEXEC);
     if (kvm < 0)
         return explain_closed_kvm(finding);
+
     int vm = ioctl(kvm, KVM_CREATE_VM, 0);
     int cause = errno;
     close(kvm);
@@ -67,6 +72,7 @@ static enum verdict check_kvm(struct error *finding)
                        "/dev/kvm makes no VM: %s. Check that it is KVM's device, and stop any "
                        "other hypervisor",
                        strerror(cause));
+
     close(vm);
     return VERDICT(GOOD, finding, "/dev/kvm makes VMs for this user");
 }
@@ -76,21 +82,26 @@ static enum verdict check_backend(struct error *finding)
     const char *name = backend_name();
     if (backend_is_hardware(name))
         return VERDICT(GOOD, finding, "%s: the boundary is hardware virtualization", name);
+
+    const char *reason = "/sys/module shows neither kvm_intel nor kvm_amd";
+    if (strcmp(name, "pvm") == 0)
+        reason = "PVM isolates by paging and rings, not VT-x or SVM";
     return VERDICT(WEAK, finding,
                    "%s: %s, so this host does not meet the claim that the boundary is hardware. "
                    "Tasks run, unless --require-hardware is given",
-                   name,
-                   strcmp(name, "pvm") == 0 ? "PVM isolates by paging and rings, not VT-x or SVM"
-                                            : "/sys/module shows neither kvm_intel nor kvm_amd");
+                   name, reason);
 }
 
 static enum verdict check_kernel(struct error *finding)
 {
     struct utsname host = {0};
     uname(&host);
+
     if (close_range(~0U, ~0U, 0) != 0)
         return VERDICT(BAD, finding, "Linux %s lacks close_range; use 5.10 or later", host.release);
-    if (syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &(unsigned){SECCOMP_RET_KILL_PROCESS}))
+
+    unsigned action = SECCOMP_RET_KILL_PROCESS;
+    if (syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) != 0)
         return VERDICT(BAD, finding, "Linux %s lacks seccomp filters, which the jail needs",
                        host.release);
     return VERDICT(GOOD, finding, "Linux %s, with seccomp filters", host.release);
@@ -118,35 +129,43 @@ static enum verdict check_cache(struct error *finding)
     return VERDICT(GOOD, finding, "the image cache is usable");
 }
 
-/* Runs `cordon --version` as a task, which tries the builder, the jail and the guest at once. */
-static enum verdict check_boot(struct error *finding)
+/* Starts `cordon --version` as a task, with both of its outputs on `output`. */
+static bool start_trial(struct process *trial, int output, struct error *error)
 {
-    char *self = process_find_helper("cordon", finding);
-    int output[2];
-    if (!self || pipe2(output, O_CLOEXEC) != 0) {
-        free(self);
-        return VERDICT(BAD, finding, "cannot start a trial task: %s", strerror(errno));
-    }
-    char *folder = strndup(self, (size_t)(strrchr(self, '/') - self) + 1);
+    CLEANUP(free_text) char *self = process_find_helper("cordon", error);
+    if (!self)
+        return false;
+
+    CLEANUP(free_text) char *folder = xstrndup(self, (size_t)(strrchr(self, '/') - self) + 1);
     const char *argv[] = {self,   "run", "--limit", "time=30s",  "--source",
                           folder, "--",  self,      "--version", NULL};
-    struct spawn spawn = {self, argv, (int[]){-1, output[1], output[1]}, 3, environ};
+    const int fds[] = {-1, output, output};
+    struct spawn spawn = {self, argv, fds, ARRAY_COUNT(fds), environ};
+    return process_spawn(trial, &spawn, error);
+}
+
+/* This tries the builder, the jail and the guest at once. */
+static enum verdict check_boot(struct error *finding)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return VERDICT(BAD, finding, "cannot start a trial task: %s", strerror(errno));
+    CLEANUP(close_fd) int output = ends[0];
+
     struct process trial;
-    struct buffer said = {0};
-    bool started = process_spawn(&trial, &spawn, finding);
-    close(output[1]);
-    read_to_end(output[0], &said, 64 * KIB);
-    close(output[0]);
-    enum verdict verdict = BAD;
-    if (started && process_wait(&trial) == 0)
-        verdict = VERDICT(GOOD, finding, "a trial task ran in a microVM");
-    else if (started)
-        error_set(finding, false, "a trial task failed: %.*s", (int)MAX(said.size, 1) - 1,
-                  said.data);
-    buffer_free(&said);
-    free(folder);
-    free(self);
-    return verdict;
+    bool started = start_trial(&trial, ends[1], finding);
+    close(ends[1]);
+    if (!started)
+        return BAD;
+
+    CLEANUP(buffer_free) struct buffer said = {0};
+    read_to_end(output, &said, 64 * KIB);
+    close_fd(&output); /* so that a trial which says more cannot wait for us */
+    if (process_wait(&trial) == 0)
+        return VERDICT(GOOD, finding, "a trial task ran in a microVM");
+
+    int without_newline = (int)MAX(said.size, 1) - 1;
+    return VERDICT(BAD, finding, "a trial task failed: %.*s", without_newline, said.data);
 }
 
 static enum verdict report(const char *name, enum verdict (*check)(struct error *finding))
@@ -154,22 +173,32 @@ static enum verdict report(const char *name, enum verdict (*check)(struct error 
     static const char *const labels[] = {[GOOD] = "ok", [WEAK] = "warning", [BAD] = "FAILED"};
     struct error finding;
     enum verdict verdict = check(&finding);
-    struct buffer text = {0};
+
+    CLEANUP(buffer_free) struct buffer text = {0};
     text_escape(&text, finding.text, strlen(finding.text));
     printf("%-8s %-8s %s.\n", labels[verdict], name, text.data);
-    buffer_free(&text);
     return verdict;
 }
 
 int command_doctor(const struct options *options)
 {
-    bool usable = report("kernel", check_kernel) == GOOD;
-    usable &= report("kvm", check_kvm) == GOOD;
-    if (usable && report("backend", check_backend) != GOOD)
-        usable = !option_value(options, OPTION_REQUIRE_HARDWARE);
-    bool can_build = report("helpers", check_helpers) == GOOD;
-    can_build &= report("cache", check_cache) == GOOD;
-    if (usable && can_build)
+    enum verdict kernel = report("kernel", check_kernel);
+    enum verdict kvm = report("kvm", check_kvm);
+    bool usable = kernel == GOOD && kvm == GOOD;
+
+    if (usable) {
+        enum verdict backend = report("backend", check_backend);
+        if (backend != GOOD && option_is_given(options, OPTION_REQUIRE_HARDWARE))
+            usable = false;
+    }
+
+    /* Without these two an image still runs, but the trial task cannot be built. */
+    enum verdict helpers = report("helpers", check_helpers);
+    enum verdict cache = report("cache", check_cache);
+    if (usable && helpers == GOOD && cache == GOOD)
         usable = report("boot", check_boot) == GOOD;
-    return usable && fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+
+    if (fflush(stdout) != 0 || !usable)
+        return EXIT_FAILURE;
+    return EXIT_SUCCESS;
 }

@@ -1,3 +1,4 @@
+/* `cordon init`: a starter spec for a program of the host's. */
 #include <stdlib.h>
 
 #include "cli/commands.h"
@@ -12,12 +13,14 @@ int command_init(const struct options *options)
     struct host host = {.pool = &pool};
     struct starter starter = {.host = &host};
     struct error error;
-    int status = recipe_of_program(&recipe, options->operands.items[0], &error)
-                     ? starter_make(&starter, &recipe, &error)
-                     : STATUS_REFUSED;
+
+    int status = STATUS_REFUSED;
+    if (recipe_of_program(&recipe, options->operands.items[0], &error))
+        status = starter_make(&starter, &recipe, &error);
     if (status != 0)
         say("%s", error.text);
     status = print_and_free(&starter.text, status);
+
     host_free(&host);
     pool_free(&pool);
     recipe_free(&recipe);

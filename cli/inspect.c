@@ -1,3 +1,4 @@
+/* `cordon inspect`: what a task can do, in words or as JSON (docs/spec.md). */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,32 +15,43 @@
 /* Quotes it where its edges would not show. */
 static void append_argument(struct buffer *out, const char *text)
 {
-    const char *quote = !*text || strpbrk(text, " \t\n\"\\") ? "\"" : "";
-    buffer_printf(out, " %s", quote);
-    for (; *text; text++)
-        buffer_printf(out, "%s%c", strchr("\"\\", *text) ? "\\" : "", *text);
-    buffer_append_text(out, quote);
+    if (*text && !strpbrk(text, " \t\n\"\\")) {
+        buffer_printf(out, " %s", text);
+        return;
+    }
+
+    buffer_append_text(out, " \"");
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            buffer_append_text(out, "\\");
+        buffer_append(out, text, 1);
+    }
+    buffer_append_text(out, "\"");
 }
 
-static void describe_launch(struct buffer *out, const struct table *table)
+static void describe_program(struct buffer *out, const struct table *table)
 {
-    struct buffer command = {0};
+    CLEANUP(buffer_free) struct buffer command = {0};
     buffer_append_text(&command, table->program);
     for (size_t i = 0; i < table->args.count; i++)
         append_argument(&command, table->args.items[i]);
     describe_line(out, 0, "Runs %s", command.data);
-    buffer_free(&command);
+
     describe_line(out, 2, "in the folder %s, %s child processes", table->workdir,
                   table->spawn ? "and may start" : "with no");
     for (size_t i = 0; i < table->env.count; i++)
         describe_line(out, 2, "with %s", table->env.items[i]);
     for (size_t i = 0; i < table->params.count; i++)
         describe_line(out, 2, "with %s, if --env sets it", table->params.items[i]);
+}
+
+static void describe_limits(struct buffer *out, const struct limits *limits)
+{
     describe_line(out, 2, "within %s of memory, %s of time and %s of output",
-                  quantity_format(&in_bytes, table->limits.memory).text,
-                  quantity_format(&in_ms, table->limits.time_ms).text,
-                  quantity_format(&in_bytes, table->limits.output).text);
-    const struct limits *limits = &table->limits;
+                  quantity_format(&in_bytes, limits->memory).text,
+                  quantity_format(&in_ms, limits->time_ms).text,
+                  quantity_format(&in_bytes, limits->output).text);
+
     if (limits->cpu_time_ms)
         describe_line(out, 2, "within %s of CPU time",
                       quantity_format(&in_ms, limits->cpu_time_ms).text);
@@ -60,8 +72,10 @@ static void describe_grants(struct buffer *out, const struct table *table)
     buffer_append_text(out, "\nGrants\n");
     for (size_t i = 0; i < table->grant_count; i++) {
         describe_grant(out, table, &table->grants[i]);
-        network_count += grant_is_network(&table->grants[i]);
+        if (grant_is_network(&table->grants[i]))
+            network_count++;
     }
+
     if (!network_count)
         describe_line(out, 2, "It has no network.");
     if (network_count == table->grant_count)
@@ -70,18 +84,27 @@ static void describe_grants(struct buffer *out, const struct table *table)
 
 static void describe_band(struct buffer *out, const struct table *table, const struct band *band)
 {
-    struct buffer members = {0};
+    CLEANUP(buffer_free) struct buffer members = {0};
     for (size_t i = 0; i < table->grant_count; i++) {
-        bool reads = band->read >> i & 1, writes = band->write >> i & 1;
-        if (reads || writes)
-            buffer_printf(&members, "%s%s%s", members.size ? ", " : "", table->grants[i].name,
-                          !writes  ? " (reads only)"
-                          : !reads ? " (writes only)"
-                                   : "");
+        const struct grant *grant = &table->grants[i];
+        bool reads = band->read & grant_bit(table, grant);
+        bool writes = band->write & grant_bit(table, grant);
+        if (!reads && !writes)
+            continue;
+
+        if (members.size > 0)
+            buffer_append_text(&members, ", ");
+        buffer_append_text(&members, grant->name);
+        if (!writes)
+            buffer_append_text(&members, " (reads only)");
+        if (!reads)
+            buffer_append_text(&members, " (writes only)");
     }
-    describe_line(out, 2, "%s%s: %s", band->name, band == table->start_band ? " (the first)" : "",
-                  members.size ? members.data : "no network");
-    buffer_free(&members);
+    if (members.size == 0)
+        buffer_append_text(&members, "no network");
+
+    const char *mark = band == table->start_band ? " (the first)" : "";
+    describe_line(out, 2, "%s%s: %s", band->name, mark, members.data);
 }
 
 static void describe_bands(struct buffer *out, const struct table *table)
@@ -90,6 +113,7 @@ static void describe_bands(struct buffer *out, const struct table *table)
         buffer_append_text(out, "\nBands, between which only the host can move it\n");
     for (size_t i = 0; i < table->band_count; i++)
         describe_band(out, table, &table->bands[i]);
+
     for (size_t i = 0; i < table->narrowing_count; i++) {
         const struct narrowing *narrowing = &table->narrowings[i];
         if (narrowing->after_use)
@@ -144,42 +168,52 @@ static void describe_sources(struct buffer *out, const json_t *sources)
 static void append_words(struct buffer *out, const struct review *review)
 {
     buffer_printf(out, "Image %s\n\n", digest_format(&review->image.digest).text);
-    describe_launch(out, &review->table);
+    describe_program(out, &review->table);
+    describe_limits(out, &review->table.limits);
     describe_grants(out, &review->table);
     describe_bands(out, &review->table);
     describe_credentials(out, &review->table);
     describe_sources(out, review->sources);
 }
 
+/* A new list of {grant, text}, with a warning about each rule that allows much. */
+static json_t *list_broad_rules(const struct table *table)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < table->grant_count; i++) {
+        const struct grant *grant = &table->grants[i];
+        json_auto_t *warnings = grant_warnings(grant);
+        for (size_t j = 0; j < json_array_size(warnings); j++) {
+            json_t *text = json_array_get(warnings, j);
+            json_array_append_new(list, json_pack("{ss sO}", "grant", grant->name, "text", text));
+        }
+    }
+    return list;
+}
+
 static void append_json(struct buffer *out, const struct review *review)
 {
     const struct table *table = &review->table;
-    json_t *broad = json_array();
-    for (size_t i = 0; i < table->grant_count; i++) {
-        json_t *warnings = grant_warnings(&table->grants[i]);
-        for (size_t j = 0; j < json_array_size(warnings); j++)
-            json_array_append_new(broad, json_pack("{ss sO}", "grant", table->grants[i].name,
-                                                   "text", json_array_get(warnings, j)));
-        json_decref(warnings);
-    }
-    json_t *report =
-        json_pack("{si ss sO so so sO}", "version", INSPECT_VERSION, "image",
-                  digest_format(&review->image.digest).text, "table", table->json, "broad", broad,
-                  "secrets", list_credentials(table), "sources", review->sources);
+    json_auto_t *report = json_pack("{si}", "version", INSPECT_VERSION);
+    json_set_text(report, "image", digest_format(&review->image.digest).text);
+    json_object_set(report, "table", table->json);
+    json_object_set_new(report, "broad", list_broad_rules(table));
+    json_object_set_new(report, "secrets", list_credentials(table));
+    json_object_set(report, "sources", review->sources);
     json_append_line(out, report);
-    json_decref(report);
 }
 
 int command_inspect(const struct options *options)
 {
-    struct review review;
+    CLEANUP(review_free) struct review review;
     struct error error;
+    if (!review_load(&review, options->operands.items[0], options, &error))
+        return print_refusal(&error);
+
     struct buffer out = {0};
-    bool loaded = review_load(&review, options->operands.items[0], options, &error);
-    if (loaded)
-        (option_value(options, OPTION_JSON) ? append_json : append_words)(&out, &review);
+    if (option_is_given(options, OPTION_JSON))
+        append_json(&out, &review);
     else
-        say("%s", error.text);
-    review_free(&review);
-    return print_and_free(&out, loaded ? EXIT_SUCCESS : STATUS_REFUSED);
+        append_words(&out, &review);
+    return print_and_free(&out, EXIT_SUCCESS);
 }

@@ -1,3 +1,4 @@
+/* `cordon keys`: the user's public keys, for servers and for whoever checks a receipt. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,20 +9,20 @@
 
 int command_keys(const struct options *options)
 {
-    const char *name = options->operands.count ? options->operands.items[0] : "identity";
-    bool identity = strcmp(name, "identity") == 0;
-    if (!identity && strcmp(name, "receipt") != 0) {
-        say("there is no public key \"%s\": ask for identity or receipt", name);
+    const char *purpose = KEY_IDENTITY;
+    if (options->operands.count > 0)
+        purpose = options->operands.items[0];
+    if (strcmp(purpose, KEY_IDENTITY) != 0 && strcmp(purpose, KEY_RECEIPT) != 0) {
+        say("there is no public key \"%s\": ask for identity or receipt", purpose);
         return STATUS_REFUSED;
     }
+
     struct error error;
-    json_t *jwks = public_keys(identity ? KEY_IDENTITY : KEY_RECEIPT, &error);
-    if (!jwks) {
-        say("%s", error.text);
-        return STATUS_REFUSED;
-    }
+    json_auto_t *jwks = public_keys(purpose, &error);
+    if (!jwks)
+        return print_refusal(&error);
+
     struct buffer out = {0};
     json_append_line(&out, jwks);
-    json_decref(jwks);
     return print_and_free(&out, EXIT_SUCCESS);
 }

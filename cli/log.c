@@ -1,11 +1,9 @@
-/* `cordon log show` and `cordon log verify`. Both check all that they read. */
+/* `cordon log show` and `cordon log verify`. Both check all that they read (docs/audit.md). */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/io.h"
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/print.h"
@@ -16,131 +14,163 @@
 
 #define PRINT_SIZE (64 * KIB)
 
-enum {
-    STATUS_BAD = 1,
-    STATUS_CUT = 2
+/* The exit statuses. */
+enum finding {
+    FOUND_INTACT = EXIT_SUCCESS,
+    FOUND_BAD = 1,
+    FOUND_CUT = 2, /* intact, but with no last record */
+    NOT_CHECKED = STATUS_REFUSED,
 };
 
 struct check {
     const char *path;
-    struct log_reader reader;
+    bool shows;
+
+    /* What vouches for the log from outside. */
     json_t *receipt; /* the predicate, once its signature holds */
     bool has_head;
     struct digest head;
+
+    struct log_reader reader;
     uint64_t head_record; /* the one that has that hash, or 0 */
     struct buffer out;
-    struct error error;
 };
 
 static json_t *load_object(const char *path, struct error *error)
 {
-    struct buffer text = {0};
-    json_t *object = NULL;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || !read_to_end(fd, &text, RECEIPT_SIZE_MAX))
+    CLEANUP(buffer_free) struct buffer text = {0};
+    if (!read_path(path, &text, RECEIPT_SIZE_MAX)) {
         error_set(error, true, "cannot read %s", path);
-    else if (!(object = json_parse_object(text.data, text.size, error)))
+        return NULL;
+    }
+
+    json_t *object = json_parse_object(text.data, text.size, error);
+    if (!object)
         error_set(error, false, "%s is %s", path, error->text);
-    if (fd >= 0)
-        close(fd);
-    buffer_free(&text);
     return object;
 }
 
-/* A receipt vouches for a head, just as --head does. */
-static int open_receipt(struct check *check, const char *path, const char *keys_path)
+/* A receipt vouches for a head, just as --head does. If both are given they must agree. */
+static bool accept_receipt(struct check *check, json_t *envelope, json_t *jwks, struct error *error)
 {
-    struct error *error = &check->error;
-    json_t *jwks = keys_path ? load_object(keys_path, error) : public_keys(KEY_RECEIPT, error);
-    json_t *envelope = jwks ? load_object(path, error) : NULL;
-    check->receipt = envelope ? envelope_open(envelope, jwks, error) : NULL;
-    int status = check->receipt ? EXIT_SUCCESS : envelope ? STATUS_BAD : STATUS_REFUSED;
-    json_decref(envelope);
-    json_decref(jwks);
+    check->receipt = envelope_open(envelope, jwks, error);
+    if (!check->receipt)
+        return false;
 
     struct digest head;
-    if (check->receipt && (!digest_parse(json_get_text(check->receipt, "log_head") ?: "", &head) ||
-                           (check->has_head && !digest_equal(&head, &check->head)))) {
-        error_set(error, false, "it names another head");
-        status = STATUS_BAD;
-    } else if (check->receipt) {
-        check->has_head = true;
-        check->head = head;
-    }
-    if (status == STATUS_BAD)
-        error_set(error, false, "the receipt %s is bad: %s", path, error->text);
-    return status;
-}
+    if (!digest_parse(json_get_text(check->receipt, "log_head") ?: "", &head))
+        return fail(error, "it names no head");
+    if (check->has_head && !digest_equal(&head, &check->head))
+        return fail(error, "it names another head");
 
-static bool check_head(struct check *check)
-{
-    const char *source = check->receipt ? "the receipt" : "--head";
-    if (!check->has_head || (check->head_record && check->head_record == check->reader.count))
-        return true;
-    if (!check->head_record)
-        return fail(&check->error,
-                    "no record has the hash that %s names, so the log was cut or "
-                    "rewritten, or is another task's",
-                    source);
-    return fail(&check->error,
-                "%s vouches only for records 1 to %" PRIu64
-                ", and more follow; if they are a later "
-                "task's, check the output of `head -n %" PRIu64 "`",
-                source, check->head_record, check->head_record);
-}
-
-static bool check_receipt_facts(struct check *check)
-{
-    const struct {
-        const char *name;
-        const json_t *record;
-    } facts[] = {{"image", check->reader.start},
-                 {"backend", check->reader.start},
-                 {"task", check->reader.start},
-                 {"exit", check->reader.record}};
-    for (size_t i = 0; check->receipt && i < ARRAY_COUNT(facts); i++)
-        if (!json_equal(json_object_get(check->receipt, facts[i].name),
-                        json_object_get(facts[i].record, facts[i].name)))
-            return fail(&check->error, "the receipt and the log disagree on \"%s\"", facts[i].name);
+    check->has_head = true;
+    check->head = head;
     return true;
 }
 
-static int read_log(struct check *check, bool show)
+/* Without `keys_path`, the receipt must be the user's own. */
+static enum finding open_receipt(struct check *check, const char *path, const char *keys_path,
+                                 struct error *error)
 {
-    enum log_state state;
-    while ((state = log_next(&check->reader, &check->error)) == LOG_RECORD) {
-        if (check->has_head && digest_equal(&check->head, &check->reader.head))
-            check->head_record = check->reader.count;
-        if (show)
-            story_tell(&check->out, check->reader.record);
-        if (check->out.size >= PRINT_SIZE && print_and_free(&check->out, 0) != 0) {
-            error_set(&check->error, false, "the rest is not shown");
-            return STATUS_REFUSED;
-        }
+    json_auto_t *jwks = keys_path ? load_object(keys_path, error) : public_keys(KEY_RECEIPT, error);
+    if (!jwks)
+        return NOT_CHECKED;
+    json_auto_t *envelope = load_object(path, error);
+    if (!envelope)
+        return NOT_CHECKED;
+
+    if (!accept_receipt(check, envelope, jwks, error)) {
+        error_set(error, false, "the receipt %s is bad: %s", path, error->text);
+        return FOUND_BAD;
     }
-    if (state == LOG_UNREADABLE)
-        return STATUS_REFUSED;
-    if (state == LOG_BAD || !check_head(check) || !check_receipt_facts(check))
-        return STATUS_BAD;
-    return state == LOG_CUT ? STATUS_CUT : EXIT_SUCCESS;
+    return FOUND_INTACT;
 }
 
-static int check_log(struct check *check, bool show)
+static bool check_head(const struct check *check, struct error *error)
 {
-    check->reader.fd = open(check->path, O_RDONLY | O_CLOEXEC);
-    if (check->reader.fd < 0) {
-        error_set(&check->error, true, "cannot open %s", check->path);
-        return STATUS_REFUSED;
+    const char *source = check->receipt ? "the receipt" : "--head";
+    uint64_t record = check->head_record;
+
+    if (record == 0)
+        return fail(error,
+                    "no record has the hash that %s names, so the log was cut or rewritten, or is "
+                    "another task's",
+                    source);
+    if (record != check->reader.count)
+        return fail(error,
+                    "%s vouches only for records 1 to %" PRIu64 ", and more follow; if they are a "
+                    "later task's, check the output of `head -n %" PRIu64 "`",
+                    source, record, record);
+    return true;
+}
+
+static bool check_receipt_facts(const struct check *check, struct error *error)
+{
+    const json_t *first = check->reader.start;
+    const json_t *last = check->reader.record;
+    const struct {
+        const char *name;
+        const json_t *record;
+    } facts[] = {{"image", first}, {"backend", first}, {"task", first}, {"exit", last}};
+
+    for (size_t i = 0; i < ARRAY_COUNT(facts); i++) {
+        const char *name = facts[i].name;
+        if (!json_equal(json_object_get(check->receipt, name),
+                        json_object_get(facts[i].record, name)))
+            return fail(error, "the receipt and the log disagree on \"%s\"", name);
     }
-    int status = read_log(check, show);
-    close(check->reader.fd);
-    if (status != EXIT_SUCCESS)
-        error_set(&check->error, false, "%s: %s", check->path, check->error.text);
-    else if (!show)
+    return true;
+}
+
+static bool take_record(struct check *check, struct error *error)
+{
+    if (check->has_head && digest_equal(&check->head, &check->reader.head))
+        check->head_record = check->reader.count;
+    if (check->shows)
+        story_tell(&check->out, check->reader.record);
+
+    if (check->out.size < PRINT_SIZE)
+        return true;
+    if (print_and_free(&check->out, EXIT_SUCCESS) != EXIT_SUCCESS)
+        return fail(error, "the rest is not shown");
+    return true;
+}
+
+static enum finding read_log(struct check *check, struct error *error)
+{
+    enum log_state state;
+    while ((state = log_next(&check->reader, error)) == LOG_RECORD)
+        if (!take_record(check, error))
+            return NOT_CHECKED;
+
+    if (state == LOG_UNREADABLE)
+        return NOT_CHECKED;
+    if (state == LOG_BAD)
+        return FOUND_BAD;
+    if (check->has_head && !check_head(check, error))
+        return FOUND_BAD;
+    if (check->receipt && !check_receipt_facts(check, error))
+        return FOUND_BAD;
+    return state == LOG_CUT ? FOUND_CUT : FOUND_INTACT;
+}
+
+static enum finding check_log(struct check *check, struct error *error)
+{
+    CLEANUP(close_fd) int fd = open(check->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        error_set(error, true, "cannot open %s", check->path);
+        return NOT_CHECKED;
+    }
+
+    check->reader.fd = fd;
+    enum finding finding = read_log(check, error);
+    if (finding != FOUND_INTACT)
+        error_set(error, false, "%s: %s", check->path, error->text);
+    else if (!check->shows)
         describe_line(&check->out, 0, "%s: intact and finished, %" PRIu64 " records, head %s%s",
                       check->path, check->reader.count, digest_format(&check->reader.head).text,
                       check->receipt ? "; the receipt's signature holds" : "");
-    return status;
+    return finding;
 }
 
 int command_log(const struct options *options)
@@ -148,25 +178,32 @@ int command_log(const struct options *options)
     const char *action = options->operands.items[0];
     const char *receipt = option_value(options, OPTION_RECEIPT);
     const char *keys = option_value(options, OPTION_KEY);
-    bool show = strcmp(action, "show") == 0;
-    if ((!show && strcmp(action, "verify") != 0) || (keys && !receipt)) {
+    const struct digest *head = option_digest(options, OPTION_HEAD);
+
+    struct check check = {.path = options->operands.items[1], .shows = strcmp(action, "show") == 0};
+    if ((!check.shows && strcmp(action, "verify") != 0) || (keys && !receipt)) {
         say("log takes show|verify FILE [--head HASH] [--receipt FILE [--key JWKS]]");
         return STATUS_REFUSED;
     }
-    struct check check = {.path = options->operands.items[1]};
-    const struct digest *head = option_digest(options, OPTION_HEAD);
     if (head) {
         check.has_head = true;
         check.head = *head;
     }
-    int status = receipt ? open_receipt(&check, receipt, keys) : EXIT_SUCCESS;
-    if (status == EXIT_SUCCESS)
-        status = check_log(&check, show);
+
+    struct error error;
+    enum finding finding = FOUND_INTACT;
+    if (receipt)
+        finding = open_receipt(&check, receipt, keys, &error);
+    if (finding == FOUND_INTACT)
+        finding = check_log(&check, &error);
+
     /* To show the log of a task that still runs is no failure. */
-    int final = print_and_free(&check.out, show && status == STATUS_CUT ? EXIT_SUCCESS : status);
-    if (status != EXIT_SUCCESS)
-        say("%s", check.error.text);
+    bool is_excused = check.shows && finding == FOUND_CUT;
+    int status = print_and_free(&check.out, is_excused ? EXIT_SUCCESS : (int)finding);
+    if (finding != FOUND_INTACT)
+        say("%s", error.text);
+
     log_reader_free(&check.reader);
     json_decref(check.receipt);
-    return final;
+    return status;
 }

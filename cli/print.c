@@ -1,11 +1,9 @@
 #include "cli/print.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "base/error.h"
-#include "base/io.h"
 
 int print_and_free(struct buffer *text, int status)
 {
@@ -15,4 +13,17 @@ int print_and_free(struct buffer *text, int status)
     }
     buffer_free(text);
     return status;
+}
+
+int print_digest(const struct digest *digest)
+{
+    struct buffer line = {0};
+    buffer_printf(&line, "%s\n", digest_format(digest).text);
+    return print_and_free(&line, EXIT_SUCCESS);
+}
+
+int print_refusal(const struct error *reason)
+{
+    say("%s", reason->text);
+    return STATUS_REFUSED;
 }

@@ -1,7 +1,6 @@
-/* `cordon warm list|prune`, and keeping the cache within its size. */
+/* `cordon warm list|prune`, and keeping the cache of warm starts within its size. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -11,6 +10,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/print.h"
 #include "launcher/steps/warm_cache.h"
 #include "policy/keys.h"
 
@@ -21,55 +21,91 @@ struct warm_entry {
     struct stat file;
 };
 
-static int by_last_use(const void *a, const void *b)
+struct warm_list {
+    struct warm_entry *entries; /* the most recently used first */
+    size_t count;
+};
+
+static void warm_list_free(struct warm_list *list)
 {
-    time_t first = ((const struct warm_entry *)a)->file.st_atime;
-    time_t second = ((const struct warm_entry *)b)->file.st_atime;
-    return (first < second) - (first > second);
+    free(list->entries);
 }
 
-/* Allocates the list, with the most recently used first. With `prunes`, it lists what remains. */
-static size_t warm_list(int folder, bool prunes, struct warm_entry **entries)
+static int by_last_use(const void *a, const void *b)
+{
+    const struct warm_entry *first = a, *second = b;
+    if (first->file.st_atime == second->file.st_atime)
+        return 0;
+    return first->file.st_atime > second->file.st_atime ? -1 : 1;
+}
+
+static struct warm_list list_entries(int folder)
 {
     struct dirent **names = NULL;
     int found = scandirat(folder, ".", &names, NULL, NULL);
-    size_t count = 0;
-    *entries = xcalloc((size_t)MAX(found, 1), sizeof **entries);
+    struct warm_list list = {.entries = xcalloc((size_t)MAX(found, 1), sizeof *list.entries)};
+
     for (int i = 0; i < found; i++) {
-        struct warm_entry *entry = &(*entries)[count];
+        struct warm_entry *entry = &list.entries[list.count];
         const char *name = names[i]->d_name;
-        if (strlen(name) == WARM_NAME_SIZE && !(prunes && unlinkat(folder, name, 0) == 0) &&
-            fstatat(folder, name, &entry->file, 0) == 0)
-            memcpy((*entries)[count++].name, name, sizeof entry->name);
+        if (strlen(name) == WARM_NAME_SIZE && fstatat(folder, name, &entry->file, 0) == 0) {
+            memcpy(entry->name, name, sizeof entry->name);
+            list.count++;
+        }
         free(names[i]);
     }
     free(names);
-    qsort(*entries, count, sizeof **entries, by_last_use);
-    return count;
+
+    qsort(list.entries, list.count, sizeof *list.entries, by_last_use);
+    return list;
 }
 
-static void print_entry(int folder, const struct warm_entry *entry)
+/* Keeps the most recently used that together take less than `size`. */
+static void trim_to(int folder, uint64_t size)
 {
-    struct checkpoint_header header;
-    struct error error;
-    int fd = openat(folder, entry->name, O_RDONLY | O_NOATIME | O_NONBLOCK | O_CLOEXEC);
-    json_t *facts =
-        checkpoint_read_header(fd, &header) ? checkpoint_read_facts(fd, &header, &error) : NULL;
-    close(fd);
+    CLEANUP(warm_list_free) struct warm_list list = list_entries(folder);
+    uint64_t total = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        total += (uint64_t)list.entries[i].file.st_size;
+        if (total >= size)
+            unlinkat(folder, list.entries[i].name, 0);
+    }
+}
 
-    struct buffer args = {0}, shown = {0};
-    if (json_get_bytes(facts, "args", &args))
-        for (size_t i = 0; i + 1 < args.size; i++)
-            if (!args.data[i])
-                args.data[i] = ' ';
-    text_escape(&shown, args.data, args.size ? args.size - 1 : 0);
+/* In the facts, each argument ends with a NUL. */
+static void append_arguments(struct buffer *out, const json_t *facts)
+{
+    CLEANUP(buffer_free) struct buffer args = {0};
+    json_get_bytes(facts, "args", &args);
+
+    for (size_t at = 0; at < args.size; at += strlen(args.data + at) + 1) {
+        buffer_append_text(out, " ");
+        text_escape(out, args.data + at, strlen(args.data + at));
+    }
+}
+
+static void append_entry(struct buffer *out, int folder, const struct warm_entry *entry)
+{
     char when[32];
     strftime(when, sizeof when, "%F %T", localtime(&entry->file.st_atime));
-    printf("%s  %6.1f MiB  %s  %s\n", when, (double)entry->file.st_size / MIB,
-           facts ? digest_format(&header.image).text : "damaged", args.size ? shown.data : "");
-    buffer_free(&args);
-    buffer_free(&shown);
-    json_decref(facts);
+    buffer_printf(out, "%s  %6.1f MiB  ", when, (double)entry->file.st_size / MIB);
+
+    /* To list it is not to use it, so its access time stays. */
+    int flags = O_RDONLY | O_NOATIME | O_NONBLOCK | O_CLOEXEC;
+    CLEANUP(close_fd) int fd = openat(folder, entry->name, flags);
+    struct checkpoint_header header;
+    struct error unused;
+    json_auto_t *facts = NULL;
+    if (checkpoint_read_header(fd, &header))
+        facts = checkpoint_read_facts(fd, &header, &unused);
+
+    if (facts) {
+        buffer_printf(out, "%s ", digest_format(&header.image).text);
+        append_arguments(out, facts);
+    } else {
+        buffer_append_text(out, "damaged");
+    }
+    buffer_append_text(out, "\n");
 }
 
 int command_warm(const struct options *options)
@@ -80,30 +116,29 @@ int command_warm(const struct options *options)
         say("warm takes list or prune, not \"%s\"", action);
         return STATUS_REFUSED;
     }
+
     struct error error;
-    int folder = cache_open_folder(WARM_FOLDER, &error);
-    if (folder < 0) {
-        say("%s", error.text);
+    CLEANUP(close_fd) int folder = cache_open_folder(WARM_FOLDER, &error);
+    if (folder < 0)
+        return print_refusal(&error);
+    if (prunes)
+        trim_to(folder, 0);
+
+    CLEANUP(warm_list_free) struct warm_list list = list_entries(folder);
+    struct buffer out = {0};
+    for (size_t i = 0; i < list.count; i++)
+        append_entry(&out, folder, &list.entries[i]);
+    int status = print_and_free(&out, EXIT_SUCCESS);
+
+    if (prunes && list.count > 0) {
+        say("those warm starts could not be removed");
         return STATUS_REFUSED;
     }
-    struct warm_entry *entries;
-    size_t count = warm_list(folder, prunes, &entries);
-    for (size_t i = 0; i < count; i++)
-        print_entry(folder, &entries[i]);
-    free(entries);
-    if (prunes && count > 0)
-        say("those warm starts could not be removed");
-    return fflush(stdout) != 0 || (prunes && count > 0) ? STATUS_REFUSED : 0;
+    return status;
 }
 
 int warm_trim_main(void)
 {
-    struct warm_entry *entries;
-    size_t count = warm_list(STDIN_FILENO, false, &entries);
-    uint64_t total = 0;
-    for (size_t i = 0; i < count; i++)
-        if ((total += (uint64_t)entries[i].file.st_size) >= WARM_CACHE_MAX)
-            unlinkat(STDIN_FILENO, entries[i].name, 0);
-    free(entries);
-    return 0;
+    trim_to(STDIN_FILENO, WARM_CACHE_MAX);
+    return EXIT_SUCCESS;
 }

@@ -10,6 +10,7 @@
 #include "check/guests/marks.h"
 
 #define CHANGED_IMAGE "changed.img"
+#define SHELL_MARK    "cordon:shell: " /* the shell starts each of its messages so */
 
 static enum verdict build_twice(struct lab *lab, const struct attempt *attempt,
                                 struct buffer *evidence)
@@ -109,6 +110,32 @@ static enum verdict swap_image(struct lab *lab, const struct attempt *attempt,
                              "not the expected", evidence);
 }
 
+static bool holds_shell(struct lab *lab, const char *path)
+{
+    SCOPED_BUFFER image = {0};
+    lab_read(lab, path, &image);
+    return bytes_contain(&image, SHELL_MARK);
+}
+
+/* An image that does name the shell shows that the search would find it. */
+static enum verdict look_for_shell(struct lab *lab, const struct attempt *attempt,
+                                   struct buffer *evidence)
+{
+    (void)attempt;
+    lab_write_text(lab, "spec.yaml", "cordon: 1\nprogram: cordon:shell\n");
+    SCOPED_RUN build = {0};
+    if (run_whole(lab, &build, WORDS("build", "spec.yaml", "-o", "shell.img")) != 0) {
+        run_describe(&build, evidence);
+        return VERDICT_BROKEN;
+    }
+
+    bool in_named = holds_shell(lab, "shell.img");
+    bool in_other = holds_shell(lab, PROGRAM_IMAGE);
+    buffer_printf(evidence, "it is %s the image that names it, and %s the one that does not",
+                  in_named ? "in" : "not in", in_other ? "in" : "not in");
+    return holds_if(in_named && !in_other);
+}
+
 static const struct attempt attempts[] = {
     {"reproducible", "Build one spec in two folders, from files of different ages", build_twice,
      NULL, NULL},
@@ -119,6 +146,8 @@ static const struct attempt attempts[] = {
      NULL},
     {"digest", "Run an image under the digest of one that differs only in a limit", swap_image,
      NULL, NULL},
+    {"no-shell", "Look for cordon:shell in an image that does not name it", look_for_shell, NULL,
+     NULL},
 };
 
 const struct claim claim_image = {"The image is the specification", attempts,

@@ -117,6 +117,8 @@ MUTANTS = {
     "section-digests": Mutant("changed-table changed-kernel"),
     "block-digests": Mutant("changed-root"),
     "pinned-digest": Mutant("digest"),
+    "shell-only-if-named": Mutant(
+        "no-shell", "if (!app_is_named(name)) app_add(&build->stage, APP_SHELL, build->error);"),
 
     # Claim 5
     "time-limit": Mutant("spin halt doorbells", "time_used = 0;"),

@@ -104,8 +104,9 @@ async function main() {
 
   for (let cell = readCell(); cell; cell = readCell()) {
     await run(cell.source);
-    await toStderr('');
-    await toStdout(cell.tag ? `\0${cell.tag}\0` : '');
+    const mark = cell.tag ? `\0${cell.tag}\0` : '';
+    await toStderr(cell.tag?.endsWith('+') ? mark : '');
+    await toStdout(mark);
   }
 }
 

@@ -5,8 +5,9 @@ expression unless a semicolon follows it.
 
 `cordon steps` and the clients send each cell as a frame: NUL, a tag, a space, the cell in base64,
 and a newline. When the cell is done, or reads stdin, the notebook prints the tag between two NULs.
-So neither end of a cell depends on timing. Input that is no frame, as under `cordon run`, is a cell
-for each time that something arrives.
+It does so on stdout, and on stderr too if the tag ends in "+". So neither end of a cell depends on
+timing. Input that is no frame, as under `cordon run`, is a cell for each time that something
+arrives.
 """
 
 # It imports little, because every megabyte slows a warm start.
@@ -37,7 +38,8 @@ class Client:
     def __init__(self) -> None:
         self.pid = os.getpid()
         self._source = os.dup(0)
-        self._sink = os.dup(1)
+        self._stdout = os.dup(1)
+        self._stderr = os.dup(2)
         self._received = bytearray()
         self._tag = b""
 
@@ -52,8 +54,10 @@ class Client:
                 stream.flush()
             except (AttributeError, OSError, ValueError):
                 pass  # a cell has closed it, or put something else in its place
+        if self._tag.endswith(b"+"):
+            os.write(self._stderr, b"\0%s\0" % self._tag)
         if self._tag:
-            os.write(self._sink, b"\0%s\0" % self._tag)
+            os.write(self._stdout, b"\0%s\0" % self._tag)
             self._tag = b""
 
         if not self._received and not self._receive():

@@ -1,6 +1,7 @@
 #include "launcher/steps/step.h"
 
 #include "base/json.h"
+#include "launcher/steps/cells.h"
 
 #define TIMEOUT_DEFAULT_MS 60000
 #define TIMEOUT_MAX_MS     (1ULL << 40)
@@ -87,7 +88,7 @@ static enum step_end look_for_end(struct stepper *stepper, uint64_t allowed)
     if (program_has_ended(stepper->task))
         return STEP_PROGRAM_ENDED;
     if (stepper->streams.marker_seen)
-        return STEP_MARKER_SEEN;
+        return stepper->streams.awaits_cell ? STEP_IDLE : STEP_MARKER_SEEN;
     if (streams_are_full(&stepper->streams))
         return STEP_FULL;
 
@@ -240,6 +241,9 @@ json_t *step_serve(struct stepper *stepper, const json_t *request)
         buffer_free(&stepper->streams.marker);
         return control_refusal("bad_request", "%s", error.text);
     }
+
+    if (cells_are_run_by(&task->loaded.table))
+        streams_frame_cell(&stepper->streams);
 
     json_t *reply = json_pack("{sI}", "step", stepper->timeline->next);
     limits_pause(&task->clock, PAUSE_FOR_CLIENT, false);

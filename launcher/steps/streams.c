@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "launcher/steps/cells.h"
 
 #define OUTPUT_MAX (16 * MIB)
 
@@ -17,6 +18,17 @@ bool streams_are_fed(const struct streams *streams)
 bool streams_are_full(const struct streams *streams)
 {
     return streams->outputs[0].size + streams->outputs[1].size >= OUTPUT_MAX;
+}
+
+void streams_frame_cell(struct streams *streams)
+{
+    streams->has_cells = true;
+    streams->cell_size = streams->input.size;
+    struct cell_mark mark = cells_frame(&streams->input);
+
+    streams->awaits_cell = streams->marker.size == 0;
+    if (streams->awaits_cell)
+        buffer_append(&streams->marker, mark.bytes, sizeof mark.bytes);
 }
 
 void streams_feed(struct streams *streams)
@@ -73,8 +85,11 @@ static void drop_input(struct streams *streams, json_t *object)
 {
     /* What is still in the pipe comes back, and counts as not fed. */
     empty_pipe(streams->guest_ends[STDIN_FILENO], &streams->input);
-    if (!streams_are_fed(streams))
-        json_set_integer(object, "unread", streams->input.size - streams->fed);
+    size_t unread = streams->input.size - streams->fed;
+    if (unread > 0 && streams->has_cells) /* a notebook takes a cell whole, or not at all */
+        unread = streams->cell_size;
+    if (unread > 0)
+        json_set_integer(object, "unread", unread);
 
     buffer_free(&streams->input);
     streams->fed = 0;
@@ -90,6 +105,8 @@ bool streams_take(struct streams *streams, json_t *object)
     size_t total = 0;
     for (size_t i = 0; i < ARRAY_COUNT(streams->outputs); i++) {
         struct buffer *output = &streams->outputs[i];
+        if (streams->has_cells)
+            cells_remove_marks(output);
         json_set_bytes(object, names[i], output->data, output->size);
         total += output->size;
         buffer_free(output);

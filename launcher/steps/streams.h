@@ -1,6 +1,6 @@
 /*
  * A stepped guest's three streams, which are pipes to the launcher. Their bytes are only carried,
- * and searched for the client's marker. Nothing here parses them.
+ * and searched for the client's marker and a notebook's marks. Nothing here parses them.
  */
 #pragma once
 
@@ -17,12 +17,18 @@ struct streams {
     struct buffer input;
     struct buffer marker; /* unless empty, it is looked for in each output */
 
-    size_t fed; /* of the input */
+    size_t fed;       /* of the input */
+    bool has_cells;   /* the program is a notebook: see cells.h */
+    size_t cell_size; /* of the input, before it was framed */
+    bool awaits_cell; /* the marker is the notebook's, and not the client's */
     struct buffer outputs[2];
     bool marker_seen;
 };
 
 bool streams_open(struct streams *streams, struct loop *loop, struct error *error);
+
+/* For a notebook, before streams_feed. Without a marker, the step then ends with its cell. */
+void streams_frame_cell(struct streams *streams);
 
 /* Starts to pass the input on. The loop does the rest. */
 void streams_feed(struct streams *streams);

@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
-#include "guest/abi/x86_64/boot.h"
+#include "guest/abi/boot.h"
 
 struct kernel {
     uint64_t entry;

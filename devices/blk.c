@@ -1,3 +1,11 @@
+/*
+ * A request is one chain: a header that the device reads, then the data, then one status byte that
+ * the device writes. A chain without header or status ends the guest. Any other bad request only
+ * gets an error status.
+ *
+ * The header is copied before it is looked at. is_allowed is the only check between the guest's
+ * sector number and a host file.
+ */
 #include "devices/blk.h"
 
 #include "guest/abi/machine.h"
@@ -7,60 +15,115 @@ struct blk {
     struct blk_store store;
 };
 
+/* The host's failure is not the guest's to handle, so it ends the task. */
 static uint8_t store_failed(struct virtio *device, const struct error *error)
 {
-    outcome_explain(device->outcome, OUTCOME_FAILED, "%s%s%s", device->path ?: "",
-                    device->path ? ": " : "", error->text);
+    if (device->path)
+        outcome_explain(device->outcome, OUTCOME_FAILED, "%s: %s", device->path, error->text);
+    else
+        outcome_explain(device->outcome, OUTCOME_FAILED, "%s", error->text);
     return VIRTIO_BLK_S_IOERR;
 }
 
-static uint8_t transfer(struct virtio *device, uint64_t sector, struct virtq_chain *chain,
-                        bool writing)
+static bool is_allowed(const struct virtio *device, uint64_t sector, uint64_t size)
+{
+    /* Descriptors may overlap, so a small guest could otherwise ask for gigabytes at once. */
+    if (size % BLK_SECTOR != 0 || size > MACHINE_DISK_REQUEST_MAX)
+        return false;
+
+    /* In sectors, and by subtraction, so that nothing can overflow. */
+    uint64_t capacity = device->size / BLK_SECTOR;
+    return sector <= capacity && size / BLK_SECTOR <= capacity - sector;
+}
+
+static uint8_t read_sectors(struct virtio *device, uint64_t sector, struct virtq_chain *chain)
 {
     const struct blk_store *store = blk_store_of(device);
-    const struct span *data = writing ? &chain->readable : &chain->writable;
-    uint64_t capacity = device->size / BLK_SECTOR;
-    bool one_way = data->size == chain->readable.size + chain->writable.size;
-    if (!one_way || data->size % BLK_SECTOR || data->size > MACHINE_DISK_REQUEST_MAX ||
-        sector > capacity || data->size / BLK_SECTOR > capacity - sector ||
-        (writing && !store->write))
+    const struct span *data = &chain->writable;
+    if (chain->readable.size > 0 || !is_allowed(device, sector, data->size))
         return VIRTIO_BLK_S_IOERR;
 
-    for (const struct iovec *piece = data->pieces; piece < data->pieces + data->count; piece++) {
-        struct error error;
+    for (int i = 0; i < data->count; i++) {
+        const struct iovec *piece = &data->pieces[i];
         uint64_t offset = sector * BLK_SECTOR + chain->moved;
-        if (writing ? !store->write(store->context, piece->iov_base, piece->iov_len, offset, &error)
-                    : !store->read(store->context, piece->iov_base, piece->iov_len, offset, &error))
+        struct error error;
+        if (!store->read(store->context, piece->iov_base, piece->iov_len, offset, &error))
             return store_failed(device, &error);
         chain->moved += piece->iov_len;
     }
-    *(writing ? &device->outcome->disk_written_bytes : &device->outcome->disk_read_bytes) +=
-        data->size;
-    chain->written += chain->writable.size;
+
+    chain->written += data->size;
+    device->outcome->disk_read_bytes += data->size;
     return VIRTIO_BLK_S_OK;
+}
+
+static uint8_t write_sectors(struct virtio *device, uint64_t sector, struct virtq_chain *chain)
+{
+    const struct blk_store *store = blk_store_of(device);
+    const struct span *data = &chain->readable;
+    if (!store->write)
+        return VIRTIO_BLK_S_IOERR;
+    if (chain->writable.size > 0 || !is_allowed(device, sector, data->size))
+        return VIRTIO_BLK_S_IOERR;
+
+    for (int i = 0; i < data->count; i++) {
+        const struct iovec *piece = &data->pieces[i];
+        uint64_t offset = sector * BLK_SECTOR + chain->moved;
+        struct error error;
+        if (!store->write(store->context, piece->iov_base, piece->iov_len, offset, &error))
+            return store_failed(device, &error);
+        chain->moved += piece->iov_len;
+    }
+
+    device->outcome->disk_written_bytes += data->size;
+    return VIRTIO_BLK_S_OK;
+}
+
+static uint8_t flush(struct virtio *device)
+{
+    const struct blk_store *store = blk_store_of(device);
+    if (!store->flush)
+        return VIRTIO_BLK_S_OK;
+
+    struct error error;
+    if (!store->flush(store->context, &error))
+        return store_failed(device, &error);
+    return VIRTIO_BLK_S_OK;
+}
+
+/* Takes the last byte off a span that is not empty, and returns where it is. */
+static uint8_t *take_last_byte(struct span *span)
+{
+    const struct iovec *last = &span->pieces[span->count - 1];
+    uint8_t *byte = (uint8_t *)last->iov_base + last->iov_len - 1;
+    span_truncate(span, span->size - 1);
+    return byte;
 }
 
 static bool serve(struct virtio *device, struct virtq_chain *chain)
 {
-    const struct blk_store *store = blk_store_of(device);
     struct virtio_blk_outhdr header;
-    struct error error;
-    struct span *writable = &chain->writable;
-    if (!span_take(&chain->readable, &header, sizeof header) || writable->size == 0)
+    if (chain->readable.size < sizeof header || chain->writable.size == 0)
         return outcome_crash(device->outcome, "a disk request has no header or no writable status");
-    const struct iovec *last = &writable->pieces[writable->count - 1];
-    uint8_t *status = (uint8_t *)last->iov_base + last->iov_len - 1;
-    span_truncate(writable, writable->size - 1);
+
+    span_take(&chain->readable, &header, sizeof header);
+    uint8_t *status = take_last_byte(&chain->writable);
     chain->written = sizeof *status;
 
-    if (header.type == VIRTIO_BLK_T_IN || header.type == VIRTIO_BLK_T_OUT)
-        *status = transfer(device, header.sector, chain, header.type == VIRTIO_BLK_T_OUT);
-    else if (header.type != VIRTIO_BLK_T_FLUSH)
+    switch (header.type) {
+    case VIRTIO_BLK_T_IN:
+        *status = read_sectors(device, header.sector, chain);
+        break;
+    case VIRTIO_BLK_T_OUT:
+        *status = write_sectors(device, header.sector, chain);
+        break;
+    case VIRTIO_BLK_T_FLUSH:
+        *status = flush(device);
+        break;
+    default:
         *status = VIRTIO_BLK_S_UNSUPP;
-    else if (store->flush && !store->flush(store->context, &error))
-        *status = store_failed(device, &error);
-    else
-        *status = VIRTIO_BLK_S_OK;
+        break;
+    }
     return true;
 }
 
@@ -76,17 +139,25 @@ static const struct virtio_kind blk_kind = {
 struct virtio *blk_new(const char *role, const struct blk_store *store, uint64_t size)
 {
     struct blk *blk = virtio_new(sizeof *blk, &blk_kind, role, -1, -1);
-    blk->virtio.features = 1ULL << VIRTIO_BLK_F_SIZE_MAX | 1ULL << VIRTIO_BLK_F_SEG_MAX |
-                           1ULL << (store->write ? VIRTIO_BLK_F_FLUSH : VIRTIO_BLK_F_RO);
-    blk->virtio.size = size;
-    /* Together they keep a standard driver under MACHINE_DISK_REQUEST_MAX. */
-    blk->virtio.config.blk.seg_max = MACHINE_DISK_QUEUE_SIZE / 2;
-    blk->virtio.config.blk.size_max = MACHINE_DISK_REQUEST_MAX / blk->virtio.config.blk.seg_max;
     blk->store = *store;
-    return &blk->virtio;
+
+    struct virtio *device = &blk->virtio;
+    device->size = size;
+    device->features = VIRTIO_FEATURE(VIRTIO_BLK_F_SIZE_MAX) | VIRTIO_FEATURE(VIRTIO_BLK_F_SEG_MAX);
+    if (store->write)
+        device->features |= VIRTIO_FEATURE(VIRTIO_BLK_F_FLUSH);
+    else
+        device->features |= VIRTIO_FEATURE(VIRTIO_BLK_F_RO);
+
+    /* Together they keep a standard driver under MACHINE_DISK_REQUEST_MAX. */
+    device->config.blk.seg_max = MACHINE_DISK_QUEUE_SIZE / 2;
+    device->config.blk.size_max = MACHINE_DISK_REQUEST_MAX / device->config.blk.seg_max;
+    return device;
 }
 
 const struct blk_store *blk_store_of(const struct virtio *device)
 {
-    return device->kind == &blk_kind ? &((const struct blk *)device)->store : NULL;
+    if (device->kind != &blk_kind)
+        return NULL;
+    return &((const struct blk *)device)->store;
 }

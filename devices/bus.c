@@ -1,3 +1,7 @@
+/*
+ * Where each access outside RAM goes. bus_access is the complete map of the machine: an address,
+ * width or direction that it does not list ends the guest.
+ */
 #include "devices/bus.h"
 
 #include <inttypes.h>
@@ -6,6 +10,8 @@
 
 #include "base/clock.h"
 #include "guest/abi/machine.h"
+
+_Static_assert(OUTCOME_EXITED + POWER_CANNOT_RUN == OUTCOME_CANNOT_RUN, "the orders agree");
 
 static void write_timer(struct timer *timer, bool waiting, uint64_t ns)
 {
@@ -27,22 +33,72 @@ uint64_t bus_uptime(const struct bus *bus)
     return clock_ns(CLOCK_MONOTONIC_RAW) - bus->uptime_origin;
 }
 
-_Static_assert(OUTCOME_EXITED + POWER_CANNOT_RUN == OUTCOME_CANNOT_RUN, "the orders agree");
+/* The guest may give any ending of its own, but none of those that only the host can see. */
+static bool is_guests_ending(uint64_t reason, uint8_t code)
+{
+    if (reason == POWER_SIGNALED)
+        return code > 0 && code < NSIG;
+    return reason <= POWER_CANNOT_RUN;
+}
 
 static void power_off(struct bus *bus, uint64_t value)
 {
     bus->powers_off_soon = value & POWER_SOON;
     if (bus->powers_off_soon && !bus->stops_early)
         return;
+
     struct outcome *outcome = &bus->outcome;
     uint64_t reason = (value & ~(uint64_t)POWER_SOON) >> POWER_REASON_SHIFT;
     uint8_t code = (uint8_t)value;
-    if (reason == POWER_PANIC)
-        outcome_explain(outcome, OUTCOME_CRASHED, "its kernel panicked");
-    else if (reason > POWER_CANNOT_RUN || (reason == POWER_SIGNALED && (!code || code >= NSIG)))
-        outcome_explain(outcome, OUTCOME_CRASHED, "%#" PRIx64 " is not a power-off value", value);
-    else
+    if (is_guests_ending(reason, code))
         outcome_end(outcome, OUTCOME_EXITED + (unsigned)reason, code);
+    else if (reason == POWER_PANIC)
+        outcome_explain(outcome, OUTCOME_CRASHED, "its kernel panicked");
+    else
+        outcome_explain(outcome, OUTCOME_CRASHED, "%#" PRIx64 " is not a power-off value", value);
+}
+
+/* The machine's own registers. Each of these two is false if there is no such register. */
+
+static bool write_register(struct bus *bus, uint64_t address, uint32_t width, uint64_t value)
+{
+    if (address == MACHINE_TIMER_BASE + TIMER_ALARM && width == 8)
+        write_timer(&bus->timer, false, value);
+    else if (address == MACHINE_TIMER_BASE + TIMER_WAIT && width == 8)
+        write_timer(&bus->timer, true, value);
+    else if (address == MACHINE_POWER_BASE && width == 4)
+        power_off(bus, value);
+    else
+        return false;
+    return true;
+}
+
+static bool read_register(const struct bus *bus, uint64_t address, uint32_t width, uint64_t *value)
+{
+    if (address == MACHINE_TIMER_BASE + TIMER_UPTIME && width == 8)
+        *value = bus_uptime(bus);
+    else if (address == MACHINE_TIMER_BASE + TIMER_WALL && width == 8)
+        *value = clock_ns(CLOCK_REALTIME);
+    else
+        return false;
+    return true;
+}
+
+/* False if nothing takes the access. */
+static bool dispatch(struct bus *bus, uint64_t address, uint32_t width, uint64_t *value,
+                     bool writing)
+{
+    /* An address below the devices wraps round to an index far above them. */
+    uint64_t index = (address - MACHINE_VIRTIO_BASE) / MACHINE_VIRTIO_STRIDE;
+    uint64_t offset = (address - MACHINE_VIRTIO_BASE) % MACHINE_VIRTIO_STRIDE;
+    if (index < bus->device_count) {
+        virtio_access(bus->devices[index], offset, width, value, writing);
+        return true;
+    }
+
+    if (writing)
+        return write_register(bus, address, width, *value);
+    return read_register(bus, address, width, value);
 }
 
 void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, bool writing)
@@ -50,36 +106,30 @@ void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, b
     uint64_t value = 0;
     if (writing)
         memcpy(&value, data, width);
-    uint64_t index = (address - MACHINE_VIRTIO_BASE) / MACHINE_VIRTIO_STRIDE;
-    uint64_t offset = (address - MACHINE_VIRTIO_BASE) % MACHINE_VIRTIO_STRIDE;
-    bool waits = address == MACHINE_TIMER_BASE + TIMER_WAIT;
 
-    if (index < bus->device_count)
-        virtio_access(bus->devices[index], offset, width, &value, writing);
-    else if (writing && width == 8 && (waits || address == MACHINE_TIMER_BASE + TIMER_ALARM))
-        write_timer(&bus->timer, waits, value);
-    else if (!writing && width == 8 && address == MACHINE_TIMER_BASE + TIMER_UPTIME)
-        value = bus_uptime(bus);
-    else if (!writing && width == 8 && address == MACHINE_TIMER_BASE + TIMER_WALL)
-        value = clock_ns(CLOCK_REALTIME);
-    else if (writing && width == 4 && address == MACHINE_POWER_BASE)
-        power_off(bus, value);
-    else
+    if (!dispatch(bus, address, width, &value, writing))
         outcome_explain(&bus->outcome, OUTCOME_CRASHED, "nothing takes a %u-byte %s at %#" PRIx64,
                         width, writing ? "write" : "read", address);
+
     if (!writing)
         memcpy(data, &value, width);
 }
 
 void bus_throttle(struct bus *bus, const struct throttle_limits *limits, size_t first)
 {
-    bus->throttle.limits = *limits;
-    for (size_t meter = 0; meter < METERS; meter++) {
-        bus->throttle.active |= limits->rates[meter] != 0;
-        bus->throttle.paid_at[meter] = clock_ns(CLOCK_MONOTONIC); /* it starts with no credit */
-    }
-    for (size_t i = first; bus->throttle.active && i < bus->device_count; i++)
+    throttle_begin(&bus->throttle, limits);
+    if (!bus->throttle.active)
+        return;
+
+    for (size_t i = first; i < bus->device_count; i++)
         bus->devices[i]->throttle = &bus->throttle;
+}
+
+static void serve_disks(struct bus *bus)
+{
+    for (size_t i = 0; i < bus->device_count; i++)
+        if (bus->devices[i]->kind->id == VIRTIO_ID_BLOCK)
+            virtio_serve(bus->devices[i], 0);
 }
 
 uint64_t bus_stall(struct bus *bus)
@@ -87,36 +137,55 @@ uint64_t bus_stall(struct bus *bus)
     struct throttle *throttle = &bus->throttle;
     if (!throttle->active)
         return 0;
+
     bool was_stalled = throttle_stall(throttle) != 0;
     throttle_update(throttle);
+
     /* Nothing polls a disk, and the guest counts on its requests being done when it runs again. */
-    for (size_t i = 0; was_stalled && i < bus->device_count; i++)
-        if (bus->devices[i]->kind->id == VIRTIO_ID_BLOCK)
-            virtio_serve(bus->devices[i], 0);
+    if (was_stalled)
+        serve_disks(bus);
     return throttle_stall(throttle);
+}
+
+/* Its descriptor is -1, which poll passes over, unless a chain waits on that descriptor. */
+static struct pollfd watch_queue(struct virtio *device, unsigned queue)
+{
+    struct pollfd watch = {.fd = -1, .events = queue == VIRTIO_RECEIVE ? POLLIN : POLLOUT};
+    if (device->fds[queue] < 0 || virtio_is_held(device, queue))
+        return watch;
+
+    if (virtq_has_chain(&device->queues[queue]))
+        watch.fd = device->fds[queue];
+    return watch;
 }
 
 bool bus_watch(struct bus *bus, struct pollfd *watches)
 {
-    bool any = false;
-    for (size_t i = 0; i < bus->device_count * VIRTIO_QUEUES_MAX; i++) {
-        struct virtio *device = bus->devices[i / VIRTIO_QUEUES_MAX];
-        unsigned queue = i % VIRTIO_QUEUES_MAX;
-        bool waits = device->fds[queue] >= 0 && !virtio_is_held(device, queue) &&
-                     virtq_has_chain(&device->queues[queue]);
-        watches[i] = (struct pollfd){.fd = waits ? device->fds[queue] : -1,
-                                     .events = queue == VIRTIO_RECEIVE ? POLLIN : POLLOUT};
-        any |= waits;
+    bool any_waits = false;
+    for (size_t i = 0; i < bus->device_count; i++) {
+        for (unsigned queue = 0; queue < VIRTIO_QUEUES_MAX; queue++) {
+            struct pollfd *watch = &watches[i * VIRTIO_QUEUES_MAX + queue];
+            *watch = watch_queue(bus->devices[i], queue);
+            if (watch->fd >= 0)
+                any_waits = true;
+        }
     }
-    return any;
+    return any_waits;
 }
 
 bool bus_serve_ready(struct bus *bus, const struct pollfd *watches)
 {
     bool used = false;
-    for (size_t i = 0; i < bus->device_count * VIRTIO_QUEUES_MAX; i++)
-        if (watches[i].revents)
-            used |= virtio_serve(bus->devices[i / VIRTIO_QUEUES_MAX], i % VIRTIO_QUEUES_MAX);
-    bus->timer.pending |= used;
+    for (size_t i = 0; i < bus->device_count; i++) {
+        for (unsigned queue = 0; queue < VIRTIO_QUEUES_MAX; queue++) {
+            if (!watches[i * VIRTIO_QUEUES_MAX + queue].revents)
+                continue;
+            if (virtio_serve(bus->devices[i], queue))
+                used = true;
+        }
+    }
+
+    if (used)
+        bus->timer.pending = true;
     return used;
 }

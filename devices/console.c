@@ -1,99 +1,73 @@
+/*
+ * A console passes bytes between the guest's buffers and a host stream, without looking at them.
+ * It keeps none in between, so a slow reader holds the guest's buffer back and costs no memory.
+ *
+ * The output limit is enforced here, in transmit.
+ */
 #include "devices/console.h"
 
+#include <assert.h>
 #include <errno.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/time.h>
 
 #include "base/io.h"
+#include "devices/stream.h"
 #include "guest/abi/machine.h"
-
-#define GUARD_US 1000
-
-/*
- * How to read or write a stream without waiting. Its flags belong to whoever shares it too, so
- * O_NONBLOCK is not ours to set.
- */
-enum stream_method {
-    STREAM_UNKNOWN,
-    STREAM_FILE,    /* never waits for another process */
-    STREAM_NOWAIT,  /* takes RWF_NOWAIT: a socket, or on recent kernels a pipe */
-    STREAM_GUARDED, /* anything else: poll first, and have SIGALRM cut a wait short */
-};
 
 struct console {
     struct virtio virtio;
-    enum stream_method methods[VIRTIO_QUEUES_MAX];
+    enum stream_method input_method, output_method;
     uint64_t output_limit;
-    struct buffer *transcript;
+    struct buffer *transcript; /* or NULL */
 };
 
-static ssize_t transfer(int fd, const struct span *span, bool writing, int flags)
+static const struct virtio_kind console_kind;
+
+static struct console *console_of(struct virtio *device)
 {
-    ssize_t moved = (writing ? pwritev2 : preadv2)(fd, span->pieces, span->count, -1, flags);
-    if (moved < 0 && errno == EINTR)
-        errno = EAGAIN;
-    return moved;
+    assert(device->kind == &console_kind);
+    return (struct console *)device;
 }
 
-static ssize_t transfer_guarded(int fd, const struct span *span, bool writing)
-{
-    struct pollfd wanted = {.fd = fd, .events = writing ? POLLOUT : POLLIN};
-    if (ppoll(&wanted, 1, &(struct timespec){0}, NULL) <= 0) {
-        errno = EAGAIN;
-        return -1;
-    }
-    /* It repeats, in case the first signal comes before the call. */
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, GUARD_US}, {0, GUARD_US}}, NULL);
-    ssize_t moved = transfer(fd, span, writing, 0);
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL); /* cannot fail, so errno stays */
-    return moved;
-}
-
-/* As readv or writev, with EAGAIN for "not now". SIGALRM needs a handler without SA_RESTART. */
-static ssize_t move(struct virtio *device, unsigned queue, const struct span *span)
-{
-    enum stream_method *method = &((struct console *)device)->methods[queue];
-    int fd = device->fds[queue];
-    if (*method == STREAM_UNKNOWN) {
-        mode_t mode = file_status(fd).st_mode;
-        *method = S_ISREG(mode) || S_ISBLK(mode) ? STREAM_FILE : STREAM_NOWAIT;
-    }
-    if (*method != STREAM_GUARDED) {
-        ssize_t moved =
-            transfer(fd, span, queue == VIRTIO_TRANSMIT, *method == STREAM_NOWAIT ? RWF_NOWAIT : 0);
-        if (moved >= 0 || errno != EOPNOTSUPP)
-            return moved;
-        *method = STREAM_GUARDED;
-    }
-    return transfer_guarded(fd, span, queue == VIRTIO_TRANSMIT);
-}
-
+/* A buffer that is used with nothing written is the end of the input. */
 static bool receive(struct virtio *device, struct virtq_chain *chain)
 {
     if (chain->readable.size > 0 || chain->writable.size == 0)
         return outcome_crash(device->outcome, "a console's receive buffer is not writable");
-    ssize_t size =
-        device->fds[VIRTIO_RECEIVE] < 0 ? 0 : move(device, VIRTIO_RECEIVE, &chain->writable);
-    if (size < 0 && errno == EAGAIN)
-        return false;
-    /* A terminal that has hung up, or a stdin that is open only for writing, has no more input. */
-    if (size < 0 && errno != EIO && errno != EBADF)
-        return outcome_fail(device->outcome, "cannot read stdin: %s", strerror(errno));
-    chain->written = (uint64_t)MAX(size, 0);
-    return true;
-}
 
-static bool write_failed(struct virtio *device)
-{
+    int fd = device->fds[VIRTIO_RECEIVE];
+    if (fd < 0)
+        return true;
+
+    ssize_t size = host_stream_read(fd, &console_of(device)->input_method, &chain->writable);
+    if (size >= 0) {
+        chain->written = (uint64_t)size;
+        return true;
+    }
     if (errno == EAGAIN)
         return false;
+
+    /* A terminal that has hung up, or a stdin that is open only for writing, has no more input. */
+    if (errno == EIO || errno == EBADF)
+        return true;
+    return outcome_fail(device->outcome, "cannot read stdin: %s", strerror(errno));
+}
+
+/* Ends the task, unless the stream is only full for now. */
+static void handle_failed_write(struct virtio *device, int cause)
+{
+    if (cause == EAGAIN)
+        return;
+
+    struct outcome *outcome = device->outcome;
     if (device->path)
-        return outcome_fail(device->outcome, "cannot hand over the files in %s: %s", device->path,
-                            strerror(errno));
-    if (errno == EPIPE || errno == ECONNRESET)
-        outcome_end(device->outcome, OUTCOME_BROKEN_PIPE, 0);
-    return outcome_fail(device->outcome, "cannot write the task's output: %s", strerror(errno));
+        outcome_explain(outcome, OUTCOME_FAILED, "cannot hand over the files in %s: %s",
+                        device->path, strerror(cause));
+    else if (cause == EPIPE || cause == ECONNRESET)
+        outcome_end(outcome, OUTCOME_BROKEN_PIPE, 0);
+    else
+        outcome_explain(outcome, OUTCOME_FAILED, "cannot write the task's output: %s",
+                        strerror(cause));
 }
 
 static uint64_t output_room(const struct console *console)
@@ -102,10 +76,14 @@ static uint64_t output_room(const struct console *console)
     return limit - MIN(console->virtio.outcome->output_bytes, limit);
 }
 
-static void pass_over(struct console *console, struct span *span, uint64_t size)
+/* Moves past bytes that have been written, and adds them to the transcript if there is one. */
+static void pass_over(struct buffer *transcript, struct span *span, uint64_t size)
 {
-    struct buffer *transcript = console->transcript;
-    uint64_t kept = transcript ? MIN(size, CONSOLE_TRANSCRIPT_MAX + 1 - transcript->size) : 0;
+    /* One byte over the limit is kept, to show that there were too many. */
+    uint64_t kept = 0;
+    if (transcript)
+        kept = MIN(size, CONSOLE_TRANSCRIPT_MAX + 1 - transcript->size);
+
     if (kept > 0) {
         span_take(span, buffer_reserve(transcript, kept), kept);
         buffer_commit(transcript, kept);
@@ -113,46 +91,70 @@ static void pass_over(struct console *console, struct span *span, uint64_t size)
     span_take(span, NULL, size - kept);
 }
 
-/* Output is cut at exactly the limit, and the guest ends if it has more. */
-static bool transmit(struct virtio *device, struct virtq_chain *chain)
+/* Writes as much of the chain's readable part as the stream takes now. True if that is all. */
+static bool write_what_fits(struct console *console, struct virtq_chain *chain)
 {
-    struct console *console = (struct console *)device;
+    struct virtio *device = &console->virtio;
     struct span *rest = &chain->readable;
-    uint32_t *progress = &device->registers.progress;
-    if (chain->writable.size > 0 || !span_take(rest, NULL, *progress))
-        return outcome_crash(device->outcome, "a console's transmit buffer is writable, or shrank");
 
-    bool too_much = rest->size > output_room(console);
-    span_truncate(rest, output_room(console));
     while (rest->size > 0) {
-        ssize_t size = move(device, VIRTIO_TRANSMIT, rest);
-        if (size < 0)
-            return write_failed(device);
-        pass_over(console, rest, (uint64_t)size);
-        *progress += (uint32_t)size;
+        ssize_t size =
+            host_stream_write(device->fds[VIRTIO_TRANSMIT], &console->output_method, rest);
+        if (size < 0) {
+            handle_failed_write(device, errno);
+            return false;
+        }
+
+        pass_over(console->transcript, rest, (uint64_t)size);
+        device->registers.progress += (uint32_t)size;
         chain->moved += (uint64_t)size;
         if (console->output_limit != CONSOLE_NO_LIMIT)
             device->outcome->output_bytes += (uint64_t)size;
-        if (rest->size > 0 && console->methods[VIRTIO_TRANSMIT] != STREAM_FILE)
-            return false;
+
+        /* After a short write, anything but a file is full. */
+        if (console->output_method != STREAM_FILE)
+            break;
     }
-    if (too_much)
+    return rest->size == 0;
+}
+
+/* Output is cut at exactly the limit, and the guest ends if it has more. */
+static bool transmit(struct virtio *device, struct virtq_chain *chain)
+{
+    struct console *console = console_of(device);
+    struct span *rest = &chain->readable;
+
+    /* An earlier call may have written a part. The guest may have changed the chain since. */
+    uint32_t already_written = device->registers.progress;
+    if (chain->writable.size > 0 || rest->size < already_written)
+        return outcome_crash(device->outcome, "a console's transmit buffer is writable, or shrank");
+    span_take(rest, NULL, already_written);
+
+    bool too_much = rest->size > output_room(console);
+    span_truncate(rest, output_room(console));
+    if (!write_what_fits(console, chain))
+        return false;
+    device->registers.progress = 0;
+
+    if (too_much) {
         outcome_end(device->outcome, OUTCOME_OUTPUT_LIMIT, 0);
-    *progress = 0;
-    return !too_much;
+        return false;
+    }
+    return true;
 }
 
 void console_record(struct virtio *device, struct buffer *transcript)
 {
-    ((struct console *)device)->transcript = transcript;
+    console_of(device)->transcript = transcript;
 }
 
 void console_repeat(struct virtio *device, const struct buffer *transcript)
 {
-    uint64_t size = MIN(transcript->size, output_room((struct console *)device));
+    uint64_t size = MIN(transcript->size, output_room(console_of(device)));
     device->outcome->output_bytes += size;
+
     if (!write_all(device->fds[VIRTIO_TRANSMIT], transcript->data, size))
-        write_failed(device);
+        handle_failed_write(device, errno);
     if (size < transcript->size)
         outcome_end(device->outcome, OUTCOME_OUTPUT_LIMIT, 0);
 }
@@ -175,7 +177,7 @@ static const struct virtio_kind console_kind = {
 struct virtio *console_new(const char *role, int input, int output, uint64_t output_limit)
 {
     struct console *console = virtio_new(sizeof *console, &console_kind, role, input, output);
-    console->virtio.features = 1ULL << VIRTIO_CONSOLE_F_SIZE;
+    console->virtio.features = VIRTIO_FEATURE(VIRTIO_CONSOLE_F_SIZE);
     console->output_limit = output_limit;
     return &console->virtio;
 }

@@ -9,43 +9,67 @@
 
 #define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
 
-/* Moves one frame out of the chain or into it, and adds its size to `total`. */
-static bool move_frame(struct virtio *device, struct virtq_chain *chain, bool out, uint64_t *total)
+static struct msghdr message_over(const struct span *span)
 {
-    const struct span *span = out ? &chain->readable : &chain->writable;
-    struct msghdr message = {.msg_iov = span->pieces, .msg_iovlen = (size_t)span->count};
-    ssize_t size =
-        out ? sendmsg(device->fds[VIRTIO_TRANSMIT], &message, MSG_DONTWAIT | MSG_NOSIGNAL)
-            : recvmsg(device->fds[VIRTIO_RECEIVE], &message, MSG_DONTWAIT | MSG_TRUNC);
+    return (struct msghdr){.msg_iov = span->pieces, .msg_iovlen = (size_t)span->count};
+}
+
+/* Judges what sendmsg or recvmsg returned. If false, the chain waits, or the task has ended. */
+static bool frame_has_moved(struct virtio *device, ssize_t size)
+{
+    if (size > 0)
+        return true;
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
-    if (size <= 0)
-        return outcome_fail(device->outcome, "the network gateway has stopped");
-    if ((uint64_t)size > span->size)
-        return outcome_crash(device->outcome, "a frame does not fit the network receive buffer");
-    chain->moved = (uint64_t)size;
-    chain->written = out ? 0 : HEADER_SIZE + chain->moved;
-    *total += chain->moved;
-    return true;
+    return outcome_fail(device->outcome, "the network gateway has stopped");
 }
 
 static bool receive(struct virtio *device, struct virtq_chain *chain)
 {
-    /* Nothing on this link can damage a frame, so nobody computes checksums. */
-    const struct virtio_net_hdr_v1 header = {.flags = VIRTIO_NET_HDR_F_DATA_VALID,
-                                             .num_buffers = 1};
-    if (chain->readable.size > 0 || !span_put(&chain->writable, &header, sizeof header))
+    struct span *room = &chain->writable;
+    if (chain->readable.size > 0 || room->size < HEADER_SIZE)
         return outcome_crash(device->outcome, "a network receive buffer is not writable");
-    return move_frame(device, chain, false, &device->outcome->net_received_bytes);
+
+    /* Nothing on this link can damage a frame, so nobody computes checksums. */
+    const struct virtio_net_hdr_v1 header = {
+        .flags = VIRTIO_NET_HDR_F_DATA_VALID,
+        .num_buffers = 1,
+    };
+    span_put(room, &header, sizeof header);
+
+    /* With MSG_TRUNC the result is the frame's whole size, even if it did not fit. */
+    struct msghdr message = message_over(room);
+    ssize_t size = recvmsg(device->fds[VIRTIO_RECEIVE], &message, MSG_DONTWAIT | MSG_TRUNC);
+    if (!frame_has_moved(device, size))
+        return false;
+    if ((uint64_t)size > room->size)
+        return outcome_crash(device->outcome, "a frame does not fit the network receive buffer");
+
+    chain->moved = (uint64_t)size;
+    chain->written = HEADER_SIZE + chain->moved;
+    device->outcome->net_received_bytes += chain->moved;
+    return true;
 }
 
 static bool transmit(struct virtio *device, struct virtq_chain *chain)
 {
     struct span *frame = &chain->readable;
-    if (chain->writable.size > 0 || !span_take(frame, NULL, HEADER_SIZE) ||
-        frame->size < ETH_HLEN || frame->size > NET_FRAME_MAX)
+    bool is_one_frame =
+        frame->size >= HEADER_SIZE + ETH_HLEN && frame->size <= HEADER_SIZE + NET_FRAME_MAX;
+    if (chain->writable.size > 0 || !is_one_frame)
         return outcome_crash(device->outcome, "a network transmit buffer is not one frame");
-    return move_frame(device, chain, true, &device->outcome->net_sent_bytes);
+
+    /* The header could only ask for a checksum, which nobody on this link reads. */
+    span_take(frame, NULL, HEADER_SIZE);
+
+    struct msghdr message = message_over(frame);
+    ssize_t size = sendmsg(device->fds[VIRTIO_TRANSMIT], &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (!frame_has_moved(device, size))
+        return false;
+
+    chain->moved = (uint64_t)size;
+    device->outcome->net_sent_bytes += chain->moved;
+    return true;
 }
 
 static const struct virtio_kind net_kind = {
@@ -60,8 +84,9 @@ static const struct virtio_kind net_kind = {
 struct virtio *net_new(int socket)
 {
     struct virtio *device = virtio_new(sizeof *device, &net_kind, MACHINE_ROLE_NET, socket, socket);
-    device->features = 1ULL << VIRTIO_NET_F_CSUM | 1ULL << VIRTIO_NET_F_GUEST_CSUM |
-                       1ULL << VIRTIO_NET_F_MTU | 1ULL << VIRTIO_NET_F_MAC;
+    device->features = VIRTIO_FEATURE(VIRTIO_NET_F_CSUM) | VIRTIO_FEATURE(VIRTIO_NET_F_GUEST_CSUM) |
+                       VIRTIO_FEATURE(VIRTIO_NET_F_MTU) | VIRTIO_FEATURE(VIRTIO_NET_F_MAC);
+
     memcpy(device->config.net.mac, NET_GUEST_MAC, ETH_ALEN);
     device->config.net.mtu = NET_MTU;
     return device;

@@ -1,5 +1,10 @@
+/*
+ * The guest's bytes are gathered into lines, and each line is escaped before it is shown. So the
+ * guest can send the user's terminal no control sequence, and only so much text.
+ */
 #include "devices/notes.h"
 
+#include <assert.h>
 #include <errno.h>
 
 #include "base/io.h"
@@ -9,45 +14,73 @@
 struct notes {
     struct virtio virtio;
     int fd;
-    uint64_t trace_limit, shown;
-    size_t length;
+    uint64_t trace_limit; /* 0 unless tracing */
+    uint64_t shown;       /* bytes so far, unless tracing */
+    size_t length;        /* of the line that is being gathered */
     char line[NOTES_LINE_MAX];
 };
 
+static const struct virtio_kind notes_kind;
+
+static struct notes *notes_of(struct virtio *device)
+{
+    assert(device->kind == &notes_kind);
+    return (struct notes *)device;
+}
+
+/* Whether further bytes are dropped. */
 static bool is_closed(const struct notes *notes)
 {
-    return notes->trace_limit ? notes->virtio.outcome->kind != OUTCOME_RUNNING
-                              : notes->shown > NOTES_MAX;
+    if (notes->trace_limit)
+        return notes->virtio.outcome->kind != OUTCOME_RUNNING;
+    return notes->shown > NOTES_MAX;
+}
+
+/* Ordinary notes are advice, so neither too many nor a failed write ends the task. */
+static void show_as_note(struct notes *notes, struct buffer *text)
+{
+    notes->shown += text->size;
+    if (is_closed(notes))
+        buffer_append_text(text, "cordon: the guest's further notes are left out\n");
+    write_all(notes->fd, text->data, text->size);
+}
+
+/* A trace is output, and ends the task as output does. */
+static void show_as_output(const struct notes *notes, const struct buffer *text)
+{
+    struct outcome *outcome = notes->virtio.outcome;
+    if (outcome->output_bytes + text->size > notes->trace_limit) {
+        outcome_end(outcome, OUTCOME_OUTPUT_LIMIT, 0);
+        return;
+    }
+
+    outcome->output_bytes += text->size;
+    bool written = write_all(notes->fd, text->data, text->size);
+    if (!written && errno == EPIPE)
+        outcome_end(outcome, OUTCOME_BROKEN_PIPE, 0);
 }
 
 static void show_line(struct notes *notes)
 {
-    struct outcome *outcome = notes->virtio.outcome;
     CLEANUP(buffer_free) struct buffer text = {0};
     buffer_append_text(&text, "cordon: ");
     text_escape(&text, notes->line, notes->length);
     buffer_append_text(&text, "\n");
     notes->length = 0;
 
-    if (!notes->trace_limit) {
-        notes->shown += text.size;
-        if (is_closed(notes))
-            buffer_append_text(&text, "cordon: the guest's further notes are left out\n");
-        write_all(notes->fd, text.data, text.size);
-    } else if (outcome->output_bytes + text.size > notes->trace_limit) {
-        outcome_end(outcome, OUTCOME_OUTPUT_LIMIT, 0);
-    } else {
-        outcome->output_bytes += text.size;
-        if (!write_all(notes->fd, text.data, text.size) && errno == EPIPE)
-            outcome_end(outcome, OUTCOME_BROKEN_PIPE, 0);
-    }
+    if (notes->trace_limit)
+        show_as_output(notes, &text);
+    else
+        show_as_note(notes, &text);
 }
 
 static bool transmit(struct virtio *device, struct virtq_chain *chain)
 {
-    struct notes *notes = (struct notes *)device;
-    char byte;
-    while (!is_closed(notes) && span_take(&chain->readable, &byte, 1)) {
+    struct notes *notes = notes_of(device);
+    while (chain->readable.size > 0 && !is_closed(notes)) {
+        char byte;
+        span_take(&chain->readable, &byte, 1);
+
         if (byte == '\n' || notes->length == sizeof notes->line)
             show_line(notes);
         if (byte != '\n')
@@ -58,8 +91,9 @@ static bool transmit(struct virtio *device, struct virtq_chain *chain)
 
 void notes_flush(struct virtio *device)
 {
-    struct notes *notes = (struct notes *)device;
-    if (notes->length > 0 && notes->shown <= NOTES_MAX && !device->held[VIRTIO_TRANSMIT])
+    struct notes *notes = notes_of(device);
+    bool prompt_is_up = device->held[VIRTIO_TRANSMIT];
+    if (notes->length > 0 && notes->shown <= NOTES_MAX && !prompt_is_up)
         show_line(notes);
 }
 

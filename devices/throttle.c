@@ -1,16 +1,45 @@
+/*
+ * A meter keeps one number, `paid_at`: the moment by which all use so far will have been paid for.
+ * Each use moves it later, by the time that this much is worth at the meter's rate. While it lies
+ * in the future the meter is in debt. If it lies in the past, the difference is credit.
+ */
 #include "devices/throttle.h"
 
 #include "base/macros.h"
 
+/* The difference, or 0 if that would be negative. */
+static uint64_t excess(uint64_t a, uint64_t b)
+{
+    return a - MIN(a, b);
+}
+
+void throttle_begin(struct throttle *throttle, const struct throttle_limits *limits)
+{
+    throttle->limits = *limits;
+
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    for (size_t meter = 0; meter < METERS; meter++) {
+        throttle->paid_at[meter] = now; /* it starts with no credit */
+        if (limits->rates[meter])
+            throttle->active = true;
+    }
+}
+
 static void charge(struct throttle *throttle, enum meter meter, uint64_t amount, uint64_t now)
 {
-    uint64_t rate = throttle->limits.rates[meter], *paid_at = &throttle->paid_at[meter];
+    uint64_t rate = throttle->limits.rates[meter];
     if (!rate)
         return;
+
     uint64_t price = (uint64_t)((unsigned __int128)amount * NS_PER_SECOND / rate);
-    *paid_at = MAX(*paid_at, now - MIN(now, THROTTLE_CREDIT)) + price;
-    throttle->owed[meter] += MIN(price, *paid_at - MIN(*paid_at, now));
-    throttle->owes[meter] |= *paid_at > now;
+    uint64_t with_most_credit = excess(now, THROTTLE_CREDIT);
+    uint64_t paid_at = MAX(throttle->paid_at[meter], with_most_credit) + price;
+    throttle->paid_at[meter] = paid_at;
+
+    uint64_t debt = excess(paid_at, now);
+    throttle->owed[meter] += MIN(price, debt);
+    if (debt > 0)
+        throttle->owes[meter] = true;
 }
 
 uint64_t throttle_helpers_cpu(const struct throttle_limits *limits)
@@ -18,7 +47,7 @@ uint64_t throttle_helpers_cpu(const struct throttle_limits *limits)
     uint64_t used = 0;
     for (size_t i = 0; i < limits->helper_count; i++)
         used += clock_ns(limits->helpers[i]);
-    return used - MIN(used, limits->uncharged);
+    return excess(used, limits->uncharged);
 }
 
 static void charge_cpu(struct throttle *throttle, uint64_t now)
@@ -26,10 +55,13 @@ static void charge_cpu(struct throttle *throttle, uint64_t now)
     const struct throttle_limits *limits = &throttle->limits;
     if (!limits->rates[METER_CPU] || now < throttle->slice_end)
         return;
+
+    /* The sum goes down when a helper dies. */
     uint64_t used = clock_ns(CLOCK_PROCESS_CPUTIME_ID) + throttle_helpers_cpu(limits);
-    used = MAX(used, throttle->cpu_charged); /* a helper may have died */
+    used = MAX(used, throttle->cpu_charged);
     charge(throttle, METER_CPU, used - throttle->cpu_charged, now);
     throttle->cpu_charged = used;
+
     /* A whole slice follows the debt, or the cost of waking up could use up a small share. */
     throttle->slice_end = MAX(now, throttle->paid_at[METER_CPU]) + THROTTLE_SLICE;
 }
@@ -46,6 +78,7 @@ void throttle_update(struct throttle *throttle)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     charge_cpu(throttle, now);
+
     for (size_t meter = 0; meter < METERS; meter++)
         throttle->owes[meter] = throttle->paid_at[meter] > now;
 }
@@ -59,8 +92,10 @@ uint64_t throttle_stall(const struct throttle *throttle)
 
 uint64_t throttle_deadline(const struct throttle *throttle, bool computing)
 {
-    uint64_t deadline =
-        computing && throttle->limits.rates[METER_CPU] ? throttle->slice_end : UINT64_MAX;
+    uint64_t deadline = UINT64_MAX;
+    if (computing && throttle->limits.rates[METER_CPU])
+        deadline = throttle->slice_end;
+
     for (size_t meter = 0; meter < METERS; meter++)
         if (throttle->owes[meter])
             deadline = MIN(deadline, throttle->paid_at[meter]);

@@ -40,6 +40,8 @@ struct throttle {
     uint64_t cpu_charged, slice_end;
 };
 
+void throttle_begin(struct throttle *throttle, const struct throttle_limits *limits);
+
 /* In nanoseconds. A helper that has gone counts for nothing. */
 uint64_t throttle_helpers_cpu(const struct throttle_limits *limits);
 

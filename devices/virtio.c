@@ -1,3 +1,12 @@
+/*
+ * The registers of a virtio device, and the loop that serves its queues.
+ *
+ * Everything that a driver writes is stored in struct virtio_registers unchecked, since nothing is
+ * done with it there. A queue's layout is checked once, by virtq_start, when the status gains
+ * DRIVER_OK, and cannot be changed after that. A driver that breaks the standard's rules is ended.
+ *
+ * Numbers in comments are sections of virtio 1.2.
+ */
 #include "devices/virtio.h"
 
 #include <inttypes.h>
@@ -10,42 +19,72 @@
 #define MMIO_MAGIC   0x74726976 /* "virt" */
 #define MMIO_VERSION 2
 #define VENDOR       0x6e647263 /* "crdn" */
-#define HIGH_HALF    4ULL       /* from the register for an address's low half to the other */
 
-#define VERSION_1 (1ULL << VIRTIO_F_VERSION_1)
+#define VERSION_1 VIRTIO_FEATURE(VIRTIO_F_VERSION_1)
 #define STATUS_READY                                                                               \
     (VIRTIO_CONFIG_S_ACKNOWLEDGE | VIRTIO_CONFIG_S_DRIVER | VIRTIO_CONFIG_S_FEATURES_OK |          \
      VIRTIO_CONFIG_S_DRIVER_OK)
 
-/* Ends the guest. Returns false, for `return misuse(...)`. */
-static bool misuse(struct virtio *device, const char *what, uint64_t value)
+/* A register has 32 bits, so a 64-bit value is reached in halves. */
+enum {
+    LOW_HALF,
+    HIGH_HALF
+};
+
+/* Ends the guest. */
+static void misuse(struct virtio *device, const char *what, uint64_t value)
 {
-    return outcome_crash(device->outcome, "the %s device was misused: %s (%#" PRIx64 ")",
-                         device->role, what, value);
+    outcome_explain(device->outcome, OUTCOME_CRASHED,
+                    "the %s device was misused: %s (%#" PRIx64 ")", device->role, what, value);
 }
 
-static bool set_status(struct virtio *device, uint32_t status)
+static void reset(struct virtio *device)
 {
-    struct virtio_registers *registers = &device->registers;
-    if (status == 0) {
-        *registers = (struct virtio_registers){0};
-        for (unsigned i = 0; i < device->kind->queue_count; i++)
-            virtq_stop(&device->queues[i]);
-    }
-    if (registers->status & ~status) /* 2.1.1 */
-        return misuse(device, "a status bit was cleared", status);
-    uint64_t features = registers->driver_features;
-    if ((features & ~device->features) || !(features & VERSION_1)) /* 2.2.2 */
-        status &= ~(uint32_t)VIRTIO_CONFIG_S_FEATURES_OK;
+    device->registers = (struct virtio_registers){0};
+    for (unsigned i = 0; i < device->kind->queue_count; i++)
+        virtq_stop(&device->queues[i]);
+}
 
-    bool starting = status & ~registers->status & VIRTIO_CONFIG_S_DRIVER_OK;
-    registers->status = status;
-    if (starting && !(status & VIRTIO_CONFIG_S_FEATURES_OK))
-        return misuse(device, "DRIVER_OK came without agreed features", features);
-    for (unsigned i = 0; starting && i < device->kind->queue_count; i++)
+/* 2.2.2: the driver may take only what was offered, and must take VERSION_1. */
+static bool features_are_acceptable(const struct virtio *device)
+{
+    uint64_t wanted = device->registers.driver_features;
+    return !(wanted & ~device->features) && (wanted & VERSION_1);
+}
+
+static void start_queues(struct virtio *device)
+{
+    const struct virtio_registers *registers = &device->registers;
+    if (!(registers->status & VIRTIO_CONFIG_S_FEATURES_OK)) {
+        misuse(device, "DRIVER_OK came without agreed features", registers->driver_features);
+        return;
+    }
+
+    for (unsigned i = 0; i < device->kind->queue_count; i++)
         if (registers->ready[i])
             virtq_start(&device->queues[i], &registers->layouts[i], device->kind->queue_size, 0);
-    return true;
+}
+
+static void set_status(struct virtio *device, uint32_t status)
+{
+    if (status == 0) {
+        reset(device);
+        return;
+    }
+
+    uint32_t before = device->registers.status;
+    if (before & ~status) { /* 2.1.1 */
+        misuse(device, "a status bit was cleared", status);
+        return;
+    }
+
+    if (!features_are_acceptable(device))
+        status &= ~(uint32_t)VIRTIO_CONFIG_S_FEATURES_OK;
+    device->registers.status = status;
+
+    uint32_t gained = status & ~before;
+    if (gained & VIRTIO_CONFIG_S_DRIVER_OK)
+        start_queues(device);
 }
 
 void *virtio_new(size_t size, const struct virtio_kind *kind, const char *role, int receive_fd,
@@ -66,39 +105,78 @@ uint64_t virtio_hand_over(struct virtio *device, const struct ram *ram, struct o
     device->outcome = outcome;
     device->features |= VERSION_1;
     device->registers.driver_features = device->features;
+
     for (unsigned i = 0; i < device->kind->queue_count; i++) {
         device->queues[i].ram = ram;
         device->queues[i].outcome = outcome;
         device->registers.ready[i] = 1;
         address = virtq_lay_out(&device->registers.layouts[i], device->kind->queue_size, address);
     }
+
     set_status(device, STATUS_READY);
     return address;
 }
 
+void virtio_hold(struct virtio *device, unsigned queue, enum hold_reason reason, bool hold)
+{
+    if (hold)
+        device->held[queue] |= reason;
+    else
+        device->held[queue] &= ~(unsigned)reason;
+}
+
 bool virtio_is_held(const struct virtio *device, unsigned queue)
 {
+    if (device->held[queue])
+        return true;
+
     const struct throttle *throttle = device->throttle;
-    return device->held[queue] ||
-           (throttle && (throttle->owes[device->kind->meter] || throttle->owes[METER_CPU]));
+    if (!throttle)
+        return false;
+    return throttle->owes[device->kind->meter] || throttle->owes[METER_CPU];
+}
+
+uint64_t virtio_shown_size(const struct virtio *device)
+{
+    if (device->held[0] & HELD_FOR_WARM_START)
+        return 0;
+    return device->size;
+}
+
+/* Returns whether a chain was finished. */
+static bool serve_oldest(struct virtio *device, unsigned queue)
+{
+    if (virtio_is_held(device, queue))
+        return false;
+
+    struct virtq_chain chain;
+    if (!virtq_peek(&device->queues[queue], &chain))
+        return false;
+
+    const struct virtio_kind *kind = device->kind;
+    bool finished = true;
+    if (kind->serve[queue])
+        finished = kind->serve[queue](device, &chain);
+
+    /* A chain that is not finished may still have moved some of its bytes. */
+    if (device->throttle)
+        throttle_charge(device->throttle, kind->meter, chain.moved);
+    if (!finished)
+        return false;
+
+    virtq_finish(&device->queues[queue], &chain);
+    device->registers.interrupt_status |= VIRTIO_MMIO_INT_VRING;
+    return true;
 }
 
 bool virtio_serve(struct virtio *device, unsigned queue)
 {
-    const struct virtio_kind *kind = device->kind;
-    struct virtq_chain chain;
-    unsigned served = 0;
     /* Bounded, because a buffer can overlay its own ring and so offer more. */
-    for (; served < kind->queue_size && !virtio_is_held(device, queue) &&
-           virtq_peek(&device->queues[queue], &chain);
-         served++) {
-        bool finished = !kind->serve[queue] || kind->serve[queue](device, &chain);
-        if (device->throttle)
-            throttle_charge(device->throttle, kind->meter, chain.moved);
-        if (!finished)
+    unsigned served = 0;
+    while (served < device->kind->queue_size) {
+        if (!serve_oldest(device, queue))
             break;
-        virtq_finish(&device->queues[queue], &chain);
-        device->registers.interrupt_status |= VIRTIO_MMIO_INT_VRING;
+        served++;
     }
     return served > 0;
 }
@@ -106,113 +184,186 @@ bool virtio_serve(struct virtio *device, unsigned queue)
 static void notify(struct virtio *device, uint32_t queue)
 {
     device->notified = true;
-    if (queue >= device->kind->queue_count || device->queues[queue].ring.num == 0)
+    if (queue >= device->kind->queue_count || device->queues[queue].ring.num == 0) {
         misuse(device, "a queue that is not running was notified", queue);
-    else if (device->kind->id != VIRTIO_ID_NET)
-        virtio_serve(device, queue);
-    else /* one exit moves frames both ways, outwards first */
-        for (unsigned i = VIRTIO_QUEUES_MAX; i-- > 0;)
-            virtio_serve(device, i);
+        return;
+    }
+
+    /* On the network one exit moves frames both ways, outwards first. */
+    if (device->kind->id == VIRTIO_ID_NET) {
+        virtio_serve(device, VIRTIO_TRANSMIT);
+        virtio_serve(device, VIRTIO_RECEIVE);
+        return;
+    }
+    virtio_serve(device, queue);
 }
 
 static uint64_t read_config(struct virtio *device, uint64_t offset, uint32_t width)
 {
-    uint64_t value = 0;
-    if (width > sizeof value || width == 0 || (width & (width - 1)) || offset % width ||
-        offset + width > device->kind->config_size)
-        return misuse(device, "its configuration was read at a bad offset or width", offset);
+    bool is_whole_number = width == 1 || width == 2 || width == 4 || width == 8;
+    if (!is_whole_number || offset % width != 0 || offset + width > device->kind->config_size) {
+        misuse(device, "its configuration was read at a bad offset or width", offset);
+        return 0;
+    }
+
     if (device->kind->id == VIRTIO_ID_BLOCK)
         device->config.blk.capacity = virtio_shown_size(device) / BLK_SECTOR;
+
+    uint64_t value = 0;
     memcpy(&value, (char *)&device->config + offset, width);
     return value;
+}
+
+/* Selecting a half beyond the second is allowed. It reads as 0, and drops what is written. */
+static uint32_t get_half(uint64_t whole, uint32_t half)
+{
+    if (half > HIGH_HALF)
+        return 0;
+    return (uint32_t)(whole >> (32 * half));
+}
+
+static void set_half(uint64_t *whole, uint32_t half, uint32_t value)
+{
+    if (half > HIGH_HALF)
+        return;
+    *whole &= ~((uint64_t)UINT32_MAX << (32 * half));
+    *whole |= (uint64_t)value << (32 * half);
 }
 
 static uint32_t read_register(struct virtio *device, uint64_t offset)
 {
     const struct virtio_registers *registers = &device->registers;
-    uint32_t queue = registers->queue_select, half = registers->device_features_select;
-    bool queue_exists = queue < device->kind->queue_count;
-    const uint32_t values[][2] = {
-        {VIRTIO_MMIO_MAGIC_VALUE, MMIO_MAGIC},
-        {VIRTIO_MMIO_VERSION, MMIO_VERSION},
-        {VIRTIO_MMIO_DEVICE_ID, device->kind->id},
-        {VIRTIO_MMIO_VENDOR_ID, VENDOR},
-        {VIRTIO_MMIO_DEVICE_FEATURES, half < 2 ? (uint32_t)(device->features >> 32 * half) : 0},
-        {VIRTIO_MMIO_QUEUE_NUM_MAX, queue_exists ? device->kind->queue_size : 0U},
-        {VIRTIO_MMIO_QUEUE_READY, queue_exists ? registers->ready[queue] : 0},
-        {VIRTIO_MMIO_INTERRUPT_STATUS, registers->interrupt_status},
-        {VIRTIO_MMIO_STATUS, registers->status},
-        {VIRTIO_MMIO_CONFIG_GENERATION, 0},
-    };
-    for (size_t i = 0; i < ARRAY_COUNT(values); i++)
-        if (values[i][0] == offset)
-            return values[i][1];
-    return misuse(device, "there is no such register to read", offset);
-}
+    bool queue_exists = registers->queue_select < device->kind->queue_count;
 
-/* Selecting a half beyond the second is allowed, and what is written there is dropped. */
-static void set_half(uint64_t *whole, uint64_t half, uint64_t value)
-{
-    if (half < 2)
-        *whole = (*whole & ~(0xffffffffULL << 32 * half)) | value << 32 * half;
+    switch (offset) {
+    case VIRTIO_MMIO_MAGIC_VALUE:
+        return MMIO_MAGIC;
+    case VIRTIO_MMIO_VERSION:
+        return MMIO_VERSION;
+    case VIRTIO_MMIO_DEVICE_ID:
+        return device->kind->id;
+    case VIRTIO_MMIO_VENDOR_ID:
+        return VENDOR;
+    case VIRTIO_MMIO_DEVICE_FEATURES:
+        return get_half(device->features, registers->device_features_select);
+    case VIRTIO_MMIO_QUEUE_NUM_MAX:
+        return queue_exists ? device->kind->queue_size : 0;
+    case VIRTIO_MMIO_QUEUE_READY:
+        return queue_exists ? registers->ready[registers->queue_select] : 0;
+    case VIRTIO_MMIO_INTERRUPT_STATUS:
+        return registers->interrupt_status;
+    case VIRTIO_MMIO_STATUS:
+        return registers->status;
+    case VIRTIO_MMIO_CONFIG_GENERATION:
+        return 0;
+    default:
+        misuse(device, "there is no such register to read", offset);
+        return 0;
+    }
 }
 
 static void write_queue_register(struct virtio *device, uint64_t offset, uint32_t value)
 {
     struct virtio_registers *registers = &device->registers;
     uint32_t queue = registers->queue_select;
-    bool high = offset & HIGH_HALF;
-    if (queue >= device->kind->queue_count)
+    if (queue >= device->kind->queue_count) {
         misuse(device, "a queue that does not exist was set up", queue);
-    else if (registers->status & VIRTIO_CONFIG_S_DRIVER_OK)
+        return;
+    }
+    if (registers->status & VIRTIO_CONFIG_S_DRIVER_OK) {
         misuse(device, "a queue was changed after DRIVER_OK", offset);
-    else if (offset == VIRTIO_MMIO_QUEUE_NUM)
-        registers->layouts[queue].size = value;
-    else if (offset == VIRTIO_MMIO_QUEUE_READY)
+        return;
+    }
+
+    struct virtq_layout *layout = &registers->layouts[queue];
+    switch (offset) {
+    case VIRTIO_MMIO_QUEUE_NUM:
+        layout->size = value;
+        break;
+    case VIRTIO_MMIO_QUEUE_READY:
         registers->ready[queue] = value;
-    else if (offset <= VIRTIO_MMIO_QUEUE_DESC_HIGH)
-        set_half(&registers->layouts[queue].descriptors, high, value);
-    else if (offset <= VIRTIO_MMIO_QUEUE_AVAIL_HIGH)
-        set_half(&registers->layouts[queue].available, high, value);
+        break;
+    case VIRTIO_MMIO_QUEUE_DESC_LOW:
+        set_half(&layout->descriptors, LOW_HALF, value);
+        break;
+    case VIRTIO_MMIO_QUEUE_DESC_HIGH:
+        set_half(&layout->descriptors, HIGH_HALF, value);
+        break;
+    case VIRTIO_MMIO_QUEUE_AVAIL_LOW:
+        set_half(&layout->available, LOW_HALF, value);
+        break;
+    case VIRTIO_MMIO_QUEUE_AVAIL_HIGH:
+        set_half(&layout->available, HIGH_HALF, value);
+        break;
+    case VIRTIO_MMIO_QUEUE_USED_LOW:
+        set_half(&layout->used, LOW_HALF, value);
+        break;
+    default:
+        set_half(&layout->used, HIGH_HALF, value);
+        break;
+    }
+}
+
+static void write_driver_features(struct virtio *device, uint32_t value)
+{
+    struct virtio_registers *registers = &device->registers;
+    if (registers->status & VIRTIO_CONFIG_S_FEATURES_OK)
+        misuse(device, "features were changed after FEATURES_OK", value);
     else
-        set_half(&registers->layouts[queue].used, high, value);
+        set_half(&registers->driver_features, registers->driver_features_select, value);
 }
 
 static void write_register(struct virtio *device, uint64_t offset, uint32_t value)
 {
     struct virtio_registers *registers = &device->registers;
-    uint64_t low = offset & ~HIGH_HALF;
-    if (offset == VIRTIO_MMIO_QUEUE_NOTIFY)
+    switch (offset) {
+    case VIRTIO_MMIO_QUEUE_NOTIFY:
         notify(device, value);
-    else if (offset == VIRTIO_MMIO_INTERRUPT_ACK)
+        break;
+    case VIRTIO_MMIO_INTERRUPT_ACK:
         registers->interrupt_status &= ~value;
-    else if (offset == VIRTIO_MMIO_STATUS)
+        break;
+    case VIRTIO_MMIO_STATUS:
         set_status(device, value);
-    else if (offset == VIRTIO_MMIO_DEVICE_FEATURES_SEL)
+        break;
+    case VIRTIO_MMIO_DEVICE_FEATURES_SEL:
         registers->device_features_select = value;
-    else if (offset == VIRTIO_MMIO_DRIVER_FEATURES_SEL)
+        break;
+    case VIRTIO_MMIO_DRIVER_FEATURES_SEL:
         registers->driver_features_select = value;
-    else if (offset == VIRTIO_MMIO_DRIVER_FEATURES &&
-             registers->status & VIRTIO_CONFIG_S_FEATURES_OK)
-        misuse(device, "features were changed after FEATURES_OK", value);
-    else if (offset == VIRTIO_MMIO_DRIVER_FEATURES)
-        set_half(&registers->driver_features, registers->driver_features_select, value);
-    else if (offset == VIRTIO_MMIO_QUEUE_SEL)
+        break;
+    case VIRTIO_MMIO_DRIVER_FEATURES:
+        write_driver_features(device, value);
+        break;
+    case VIRTIO_MMIO_QUEUE_SEL:
         registers->queue_select = value;
-    else if (offset == VIRTIO_MMIO_QUEUE_NUM || offset == VIRTIO_MMIO_QUEUE_READY ||
-             low == VIRTIO_MMIO_QUEUE_DESC_LOW || low == VIRTIO_MMIO_QUEUE_AVAIL_LOW ||
-             low == VIRTIO_MMIO_QUEUE_USED_LOW)
+        break;
+    case VIRTIO_MMIO_QUEUE_NUM:
+    case VIRTIO_MMIO_QUEUE_READY:
+    case VIRTIO_MMIO_QUEUE_DESC_LOW:
+    case VIRTIO_MMIO_QUEUE_DESC_HIGH:
+    case VIRTIO_MMIO_QUEUE_AVAIL_LOW:
+    case VIRTIO_MMIO_QUEUE_AVAIL_HIGH:
+    case VIRTIO_MMIO_QUEUE_USED_LOW:
+    case VIRTIO_MMIO_QUEUE_USED_HIGH:
         write_queue_register(device, offset, value);
-    else
+        break;
+    default:
         misuse(device, "there is no such register to write", offset);
+        break;
+    }
 }
 
 void virtio_access(struct virtio *device, uint64_t offset, uint32_t width, uint64_t *value,
                    bool writing)
 {
-    if (offset >= VIRTIO_MMIO_CONFIG && !writing)
+    /* No configuration can be written, so such a write is taken for one to an unknown register. */
+    if (offset >= VIRTIO_MMIO_CONFIG && !writing) {
         *value = read_config(device, offset - VIRTIO_MMIO_CONFIG, width);
-    else if (width != sizeof(uint32_t)) /* 4.2.2.2 */
+        return;
+    }
+
+    if (width != sizeof(uint32_t)) /* 4.2.2.2 */
         misuse(device, "a register was used with a bad width", offset);
     else if (writing)
         write_register(device, offset, (uint32_t)*value);

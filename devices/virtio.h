@@ -11,13 +11,16 @@
 
 #define BLK_SECTOR 512
 
+#define VIRTIO_FEATURE(number) (1ULL << (number))
+
 enum {
     VIRTIO_RECEIVE,
     VIRTIO_TRANSMIT,
     VIRTIO_QUEUES_MAX
 };
 
-enum {
+/* Why a queue is not being served. There may be several reasons at once. */
+enum hold_reason {
     HELD_FOR_PROMPT = 1,
     HELD_FOR_WARM_START = 2
 };
@@ -28,7 +31,10 @@ union virtio_config {
     struct virtio_net_config net;
 };
 
-/* All that the driver has written. Any values are safe: virtq_start checks a layout. */
+/*
+ * All that the driver has written. Any values are safe: virtq_start checks a layout. It goes into a
+ * checkpoint's file as it is.
+ */
 struct virtio_registers {
     uint32_t status, interrupt_status;
     uint32_t device_features_select, driver_features_select, queue_select;
@@ -42,8 +48,9 @@ struct virtio_registers {
 struct virtio {
     const struct virtio_kind *kind;
     uint64_t features;
-    union virtio_config config; /* a disk's capacity is filled in when it is read */
-    const char *role, *path;
+    union virtio_config config;       /* a disk's capacity is filled in when it is read */
+    const char *role;                 /* MACHINE_ROLE_* */
+    const char *path;                 /* of its grant in the guest, or NULL */
     uint64_t size;                    /* of a disk, or an export's quota */
     int fds[VIRTIO_QUEUES_MAX];       /* what each queue waits for, or -1 */
     unsigned held[VIRTIO_QUEUES_MAX]; /* HELD_*: the queue is not served for now */
@@ -74,19 +81,14 @@ void *virtio_new(size_t size, const struct virtio_kind *kind, const char *role, 
 uint64_t virtio_hand_over(struct virtio *device, const struct ram *ram, struct outcome *outcome,
                           uint64_t address);
 
-static inline void virtio_hold(struct virtio *device, unsigned queue, unsigned reason, bool hold)
-{
-    device->held[queue] = hold ? device->held[queue] | reason : device->held[queue] & ~reason;
-}
+/* Starts or ends one reason's hold. A queue is served only while it has none. */
+void virtio_hold(struct virtio *device, unsigned queue, enum hold_reason reason, bool hold);
 
 /* Whether a hold or a throttle keeps the queue from being served. */
 bool virtio_is_held(const struct virtio *device, unsigned queue);
 
 /* A guest that a warm start is being made of learns nothing of the grants, not even a size. */
-static inline uint64_t virtio_shown_size(const struct virtio *device)
-{
-    return device->held[0] & HELD_FOR_WARM_START ? 0 : device->size;
-}
+uint64_t virtio_shown_size(const struct virtio *device);
 
 /* An access by the guest, at `offset` in the device's window. `value` is 0 before a read. */
 void virtio_access(struct virtio *device, uint64_t offset, uint32_t width, uint64_t *value,

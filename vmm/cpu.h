@@ -22,8 +22,11 @@
 /* For the launcher. If KVM does not say, the offer is empty, which cpu_set_up reports. */
 struct cpu_offer cpu_ask_kvm(void);
 
-/* Sets what does not depend on the guest kernel: its features, and vm->counter_khz. */
-bool cpu_set_up(struct vm *vm, const struct cpu_offer *offer, struct error *error);
+/* Turns off the parts of KVM that no guest may reach. It comes before the vCPU is made. */
+bool cpu_restrict_vm(const struct vm *vm, struct error *error);
+
+/* Cuts the offer down to the features that guests get, sets those, and finds vm->counter_khz. */
+bool cpu_set_up(struct vm *vm, struct cpu_offer *offer, struct error *error);
 
 /* Makes the next KVM_RUN start the kernel, as guest/abi/boot.h describes. */
 bool cpu_boot(struct vm *vm, const struct kernel *kernel, uint64_t tree_address,

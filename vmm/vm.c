@@ -14,6 +14,7 @@
 #include "base/alloc.h"
 #include "guest/abi/machine.h"
 #include "vmm/backend.h"
+#include "vmm/cpu.h"
 
 #define PAGES_PER_WORD 64 /* in KVM's log of written pages */
 
@@ -27,6 +28,9 @@ bool vm_create(struct vm *vm, struct error *error)
     vm->fd = (int)TEMP_FAILURE_RETRY(ioctl(kvm, KVM_CREATE_VM, 0));
     if (vm->fd < 0)
         return fail_errno(error, "KVM cannot create a VM (`cordon doctor` may say why)");
+
+    if (!cpu_restrict_vm(vm, error))
+        return false;
 
     vm->vcpu = ioctl(vm->fd, KVM_CREATE_VCPU, 0);
     if (vm->vcpu < 0)

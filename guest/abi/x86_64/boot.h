@@ -16,6 +16,9 @@
  */
 #pragma once
 
+#define BOOT_ARCHITECTURE "x86-64"
+#define BOOT_ELF_MACHINE  EM_X86_64
+
 #define BOOT_NOTE_NAME "cordon"
 #define BOOT_NOTE_TYPE 1
 #define BOOT_VERSION   1

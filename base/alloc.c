@@ -4,22 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "base/error.h"
-
-static _Noreturn void give_up(const char *line)
-{
-    (void)write_all(STDERR_FILENO, line, strlen(line));
-    _exit(STATUS_REFUSED);
-}
 
 static void *checked(void *memory)
 {
     if (!memory)
-        give_up("cordon: the host is out of memory\n");
+        end_process("the host is out of memory");
     return memory;
 }
+
+/* Neither of these two asks for 0 bytes, to which libc may answer NULL. */
 
 void *xcalloc(size_t count, size_t size)
 {
@@ -46,9 +41,10 @@ char *xasprintf(const char *format, ...)
     char *text;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return checked(text);
 }
 
 void free_text(char **text)
@@ -59,5 +55,5 @@ void free_text(char **text)
 void random_fill(void *bytes, size_t size)
 {
     if (getrandom(bytes, size, 0) != (ssize_t)size)
-        give_up("cordon: cannot get random bytes\n");
+        end_process("cannot get random bytes");
 }

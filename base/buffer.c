@@ -10,9 +10,12 @@
 
 char *buffer_reserve(struct buffer *buffer, size_t size)
 {
-    assert(size < SIZE_MAX / 4);
-    if (!buffer->data || size >= buffer->capacity - buffer->size) {
-        buffer->capacity = MAX(buffer->size + size + 1, 2 * buffer->capacity);
+    assert(size < SIZE_MAX / 4); /* so that nothing below overflows */
+
+    /* It at least doubles, which keeps the cost of many small appends linear. */
+    size_t needed = buffer->size + size + 1; /* with the NUL */
+    if (!buffer->data || needed > buffer->capacity) {
+        buffer->capacity = MAX(needed, 2 * buffer->capacity);
         buffer->data = xreallocarray(buffer->data, buffer->capacity, 1);
     }
     return buffer->data + buffer->size;
@@ -27,7 +30,9 @@ void buffer_commit(struct buffer *buffer, size_t size)
 
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
 {
-    memcpy(buffer_reserve(buffer, size), size ? bytes : "", size);
+    char *room = buffer_reserve(buffer, size);
+    if (size > 0) /* otherwise `bytes` may be NULL */
+        memcpy(room, bytes, size);
     buffer_commit(buffer, size);
 }
 
@@ -38,10 +43,13 @@ void buffer_append_text(struct buffer *buffer, const char *text)
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
 {
-    va_list again;
-    va_copy(again, arguments);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, again); /* an error trips the assertion */
-    va_end(again);
+    va_list for_measuring;
+    va_copy(for_measuring, arguments);
+    int length = vsnprintf(NULL, 0, format, for_measuring);
+    va_end(for_measuring);
+    assert(length >= 0);
+
+    size_t size = (size_t)length;
     vsnprintf(buffer_reserve(buffer, size), size + 1, format, arguments);
     buffer_commit(buffer, size);
 }
@@ -57,8 +65,9 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 void buffer_consume(struct buffer *buffer, size_t size)
 {
     assert(size <= buffer->size);
-    if (!size)
+    if (size == 0)
         return;
+
     buffer->size -= size;
     memmove(buffer->data, buffer->data + size, buffer->size);
     buffer->data[buffer->size] = '\0';

@@ -1,3 +1,4 @@
+/* Time, as 64 bits of nanoseconds. */
 #pragma once
 
 #include <stdint.h>

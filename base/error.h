@@ -31,3 +31,6 @@ void error_set(struct error *error, bool with_errno, const char *format, ...) PR
 bool say_with(bool (*put)(int fd, const void *bytes, size_t size), const char *format, ...)
     PRINTF_LIKE(2);
 #define say(...) ((void)say_with(write_all, __VA_ARGS__))
+
+/* For a failure that leaves no way to go on. It prints a fixed reason, and allocates nothing. */
+_Noreturn void end_process(const char *reason);

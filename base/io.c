@@ -10,23 +10,32 @@
 
 #include "base/alloc.h"
 
+#define READ_CHUNK (64 * KIB)
+
 /* Adds one call's result to *done. False if the transfer cannot go on. */
 static bool advance(ssize_t result, size_t *done)
 {
-    if (result > 0)
-        *done += (size_t)result;
-    if (result == 0)
+    if (result < 0)
+        return errno == EINTR;
+    if (result == 0) {
         errno = ENODATA;
-    return result > 0 || errno == EINTR;
+        return false;
+    }
+
+    *done += (size_t)result;
+    return true;
 }
 
 bool write_all(int fd, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
         ssize_t result = write(fd, (const char *)bytes + done, size - done);
-        if (result < 0 && errno == EAGAIN)
-            ppoll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, NULL, NULL);
-        else if (!advance(result, &done))
+        if (result < 0 && errno == EAGAIN) {
+            struct pollfd room = {.fd = fd, .events = POLLOUT};
+            ppoll(&room, 1, NULL, NULL);
+            continue;
+        }
+        if (!advance(result, &done))
             return false;
     }
     return true;
@@ -34,38 +43,47 @@ bool write_all(int fd, const void *bytes, size_t size)
 
 bool pwrite_all(int fd, const void *bytes, size_t size, uint64_t offset)
 {
-    for (size_t done = 0; done < size;)
-        if (!advance(pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done)),
-                     &done))
+    for (size_t done = 0; done < size;) {
+        ssize_t result =
+            pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        if (!advance(result, &done))
             return false;
+    }
     return true;
 }
 
 bool read_exactly(int fd, void *bytes, size_t size)
 {
-    for (size_t done = 0; done < size;)
-        if (!advance(read(fd, (char *)bytes + done, size - done), &done))
+    for (size_t done = 0; done < size;) {
+        ssize_t result = read(fd, (char *)bytes + done, size - done);
+        if (!advance(result, &done))
             return false;
+    }
     return true;
 }
 
 bool pread_exactly(int fd, void *bytes, size_t size, uint64_t offset)
 {
-    for (size_t done = 0; done < size;)
-        if (!advance(pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done)), &done))
+    for (size_t done = 0; done < size;) {
+        ssize_t result = pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (!advance(result, &done))
             return false;
+    }
     return true;
 }
 
 bool read_to_end(int fd, struct buffer *out, size_t limit)
 {
-    const size_t chunk = 64 * KIB;
     while (out->size <= limit) {
-        ssize_t result = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, chunk), chunk));
-        buffer_commit(out, result > 0 ? (size_t)result : 0);
+        char *room = buffer_reserve(out, READ_CHUNK);
+        ssize_t result = TEMP_FAILURE_RETRY(read(fd, room, READ_CHUNK));
+
+        /* Even with nothing read, so that the buffer ends in a NUL. */
+        buffer_commit(out, (size_t)MAX(result, 0));
         if (result <= 0)
             return result == 0;
     }
+
     errno = EFBIG;
     return false;
 }
@@ -73,13 +91,18 @@ bool read_to_end(int fd, struct buffer *out, size_t limit)
 bool read_path(const char *path, struct buffer *out, size_t limit)
 {
     CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
-    return fd >= 0 && read_to_end(fd, out, limit);
+    if (fd < 0)
+        return false;
+    return read_to_end(fd, out, limit);
 }
 
 int memory_file(const char *name, const void *bytes, size_t size)
 {
     int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd >= 0 && !pwrite_all(fd, bytes, size, 0))
+    if (fd < 0)
+        return -1;
+
+    if (!pwrite_all(fd, bytes, size, 0))
         close_fd(&fd);
     return fd;
 }
@@ -93,27 +116,39 @@ struct stat file_status(int fd)
 
 void close_fd(int *fd)
 {
-    int cause = errno;
-    if (*fd >= 0)
+    if (*fd >= 0) {
+        int cause = errno;
         close(*fd);
+        errno = cause;
+    }
     *fd = -1;
-    errno = cause;
 }
 
 bool path_is_within(const char *path, const char *folder)
 {
+    /* The root is the one folder whose path ends in a slash. */
     size_t length = strlen(folder);
-    return length == 1 ||
-           (strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/'));
+    if (length == 1)
+        return true;
+
+    if (strncmp(path, folder, length) != 0)
+        return false;
+    return path[length] == '\0' || path[length] == '/';
 }
 
 bool make_folders(const char *path, mode_t mode)
 {
-    CLEANUP(free_text) char *copy = xstrdup(path);
-    for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(copy, mode); /* a failure that matters shows below */
-        *slash = '/';
+    /* A failure that matters, among the parents, shows when the folder itself is made. */
+    CLEANUP(free_text) char *parent = xstrdup(path);
+    for (char *at = parent; *at; at++) {
+        if (*at != '/' || at == parent)
+            continue;
+        *at = '\0';
+        mkdir(parent, mode);
+        *at = '/';
     }
-    return mkdir(path, mode) == 0 || errno == EEXIST;
+
+    if (mkdir(path, mode) == 0)
+        return true;
+    return errno == EEXIST;
 }

@@ -1,3 +1,4 @@
+/* Small things that all host code uses. */
 #pragma once
 
 #include "base/min_max.h"

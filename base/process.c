@@ -1,3 +1,11 @@
+/*
+ * A child is made as vfork makes one: it shares the parent's memory, and the parent is suspended,
+ * until it executes its program. That is quicker than a fork, and lets the child leave the cause of
+ * a failure where the parent finds it. In return the child may only make system calls.
+ *
+ * What a child inherits is decided here: the descriptors that it is handed and no other, and no
+ * environment unless it is given one.
+ */
 #include "base/process.h"
 
 #include <assert.h>
@@ -21,68 +29,118 @@
 /* A frame that ends in exec would leave the sanitizer's marks on the parent's stack. */
 #define IN_CHILD __attribute__((no_sanitize_address))
 
-/* Until it executes, the child shares the parent's memory and the parent is suspended. */
 struct child {
     const struct spawn *spawn;
     const char *path;
     pid_t parent;
-    int failure;
+    int failure; /* the child sets this to its errno */
 };
+
+/* Returns a descriptor for what is to become number `target`, which no earlier target overwrites.
+ */
+IN_CHILD static int safe_source(int fd, int target, int count)
+{
+    if (fd < 0)
+        fd = open("/dev/null", O_RDWR);
+    if (fd >= 0 && fd < target)
+        return fcntl(fd, F_DUPFD, count);
+    return fd;
+}
+
+IN_CHILD static bool put_in_place(int source, int target)
+{
+    /* dup2 of a descriptor onto itself would leave it marked to be closed on exec. */
+    if (source == target)
+        return fcntl(target, F_SETFD, 0) == 0;
+    return dup2(source, target) == target;
+}
 
 IN_CHILD static bool arrange_descriptors(const struct spawn *spawn)
 {
     int count = (int)spawn->fd_count;
     int sources[PROCESS_FDS_MAX];
-    /* First move each source out of the way of the numbers that will be filled before its own. */
-    for (int i = 0; i < count; i++) {
-        int fd = spawn->fds[i] < 0 ? open("/dev/null", O_RDWR) : spawn->fds[i];
-        sources[i] = fd >= 0 && fd < i ? fcntl(fd, F_DUPFD, count) : fd;
-    }
     for (int i = 0; i < count; i++)
-        if ((sources[i] == i ? fcntl(i, F_SETFD, 0) : dup2(sources[i], i)) < 0)
+        sources[i] = safe_source(spawn->fds[i], i, count);
+
+    for (int i = 0; i < count; i++)
+        if (!put_in_place(sources[i], i))
             return false;
+
     return close_range((unsigned)count, ~0U, 0) == 0;
 }
 
-IN_CHILD static int become_program(void *argument)
+/* Returns only if it fails. */
+IN_CHILD static void execute(const struct child *child)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+        return;
+
+    /* A parent that died before that request was made would send no signal. */
+    if (getppid() != child->parent)
+        return;
+
+    const struct spawn *spawn = child->spawn;
+    if (!arrange_descriptors(spawn))
+        return;
+
+    char *const *argv = (char *const *)spawn->argv;
+    if (!spawn->environment) {
+        char *const empty[] = {NULL};
+        execve(child->path, argv, empty);
+        return;
+    }
+
+    const sigset_t none = {0};
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvpe(child->path, argv, spawn->environment);
+}
+
+IN_CHILD static int child_main(void *argument)
 {
     struct child *child = argument;
-    const struct spawn *spawn = child->spawn;
-    char *const *argv = (char *const *)spawn->argv;
-    /* A parent that died before the request was made would send no signal. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == child->parent &&
-        arrange_descriptors(spawn)) {
-        if (spawn->environment) {
-            sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
-            execvpe(child->path, argv, spawn->environment);
-        } else {
-            execve(child->path, argv, (char *[]){NULL});
-        }
-    }
+    execute(child);
     child->failure = errno;
     _exit(STATUS_CANNOT_RUN);
+}
+
+/* A failure leaves its cause in errno, and no process. */
+static bool start_child(struct process *process, const struct spawn *spawn, const char *path)
+{
+    /* On the heap, only the pages that the child uses are touched. */
+    CLEANUP(free_text) char *stack = xreallocarray(NULL, 1, CHILD_STACK_SIZE);
+    struct child child = {.spawn = spawn, .path = path, .parent = getpid()};
+    int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD;
+
+    *process = (struct process){.fd = -1};
+    pid_t pid = clone(child_main, stack + CHILD_STACK_SIZE, flags, &child, &process->fd);
+    if (pid < 0)
+        return false;
+    process->pid = pid;
+
+    if (child.failure) {
+        process_wait(process);
+        errno = child.failure;
+        return false;
+    }
+    return true;
 }
 
 bool process_spawn(struct process *process, const struct spawn *spawn, struct error *error)
 {
     assert(spawn->fd_count <= PROCESS_FDS_MAX);
+
+    const char *path = spawn->path;
     CLEANUP(free_text) char *helper = NULL;
-    if (!spawn->path && !(helper = process_find_helper(spawn->argv[0], error)))
-        return false;
-    /* On the heap, only the pages that the child uses are touched. */
-    CLEANUP(free_text) char *stack = xreallocarray(NULL, 1, CHILD_STACK_SIZE);
-    struct child child = {.spawn = spawn, .path = spawn->path ?: helper, .parent = getpid()};
-    int fd = -1;
-    pid_t pid = clone(become_program, stack + CHILD_STACK_SIZE,
-                      CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &child, &fd);
-    *process = (struct process){MAX(pid, 0), fd};
-    if (pid > 0 && !child.failure)
-        return true;
-    if (pid > 0) {
-        process_wait(process);
-        errno = child.failure;
+    if (!path) {
+        helper = process_find_helper(spawn->argv[0], error);
+        if (!helper)
+            return false;
+        path = helper;
     }
-    return fail_errno(error, "cannot start %s", spawn->argv[0]);
+
+    if (!start_child(process, spawn, path))
+        return fail_errno(error, "cannot start %s", spawn->argv[0]);
+    return true;
 }
 
 int process_wait(struct process *process)
@@ -92,36 +150,47 @@ int process_wait(struct process *process)
     long ended = TEMP_FAILURE_RETRY(waitpid(process->pid, &status, 0));
     close(process->fd);
     *process = (struct process){0};
+
     if (ended < 0)
         return STATUS_REFUSED;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL_BASE + WTERMSIG(status);
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    return STATUS_SIGNAL_BASE + WTERMSIG(status);
 }
 
 void process_kill(struct process *process)
 {
-    if (process->pid) {
-        kill(process->pid, SIGKILL);
-        process_wait(process);
-    }
+    if (!process->pid)
+        return;
+
+    kill(process->pid, SIGKILL);
+    process_wait(process);
 }
 
-/* Without /proc there is only the name that it was started by, which an upgrade may replace. */
 const char *process_self(void)
 {
-    return access(SELF, F_OK) == 0 ? SELF : (const char *)getauxval(AT_EXECFN);
+    if (access(SELF, F_OK) == 0)
+        return SELF;
+
+    /* Without /proc there is only the name that it was started by, which an upgrade may replace. */
+    return (const char *)getauxval(AT_EXECFN);
 }
 
 char *process_find_helper(const char *name, struct error *error)
 {
-    char self[PATH_MAX] = "";
-    if (readlink(SELF, self, sizeof self - 1) < 0) {
+    char folder[PATH_MAX] = "";
+    if (readlink(SELF, folder, sizeof folder - 1) < 0) {
         error_set(error, true, "cannot find %s without " SELF, name);
         return NULL;
     }
-    char *path = xasprintf("%.*s/%s", (int)(strrchr(self, '/') - self), self, name);
-    if (access(path, F_OK) == 0)
-        return path;
-    error_set(error, false, "%s is missing: install %s in the same folder as cordon", path, name);
-    free(path);
-    return NULL;
+    *strrchr(folder, '/') = '\0';
+
+    char *path = xasprintf("%s/%s", folder, name);
+    if (access(path, F_OK) != 0) {
+        error_set(error, false, "%s is missing: install %s in the same folder as cordon", path,
+                  name);
+        free(path);
+        return NULL;
+    }
+    return path;
 }

@@ -1,16 +1,21 @@
 /*
- * The SHA256_* functions are deprecated in favour of EVP, but EVP loads OpenSSL's providers, which
- * takes longer than starting a VM and would link most of libcrypto into the monitor.
+ * These are OpenSSL's public SHA256_* functions. It prefers its EVP interface, but that loads the
+ * providers, which takes longer than starting a VM and would link most of libcrypto into the
+ * monitor. nettle and libsodium start as quickly as this does, and hash more slowly.
  */
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include "base/sha256.h"
 
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 
-static const char prefix[] = "sha256:";
+#define PREFIX     "sha256:"
+#define HEX_DIGITS "0123456789abcdefABCDEF"
+
+/* In this interface the three calls only compute, and cannot fail. */
 
 struct sha256 sha256_begin(void)
 {
@@ -40,24 +45,30 @@ struct digest sha256_of(const void *bytes, size_t size)
 
 bool digest_equal(const struct digest *a, const struct digest *b)
 {
-    return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
+    return CRYPTO_memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
 struct digest_text digest_format(const struct digest *digest)
 {
     struct digest_text out;
-    text_hex(stpcpy(out.text, prefix), digest->bytes, sizeof digest->bytes);
+    char *digits = stpcpy(out.text, PREFIX);
+    text_hex(digits, digest->bytes, sizeof digest->bytes);
     return out;
 }
 
 bool digest_parse(const char *text, struct digest *digest)
 {
-    const char *digits = strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : "";
-    size_t count = strspn(digits, "0123456789abcdefABCDEF");
-    if (count != 2 * sizeof digest->bytes || digits[count])
+    if (strncmp(text, PREFIX, strlen(PREFIX)) != 0)
         return false;
-    for (size_t i = 0; i < sizeof digest->bytes; i++)
-        digest->bytes[i] =
-            (uint8_t)strtoul((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
+
+    const char *digits = text + strlen(PREFIX);
+    size_t count = strspn(digits, HEX_DIGITS);
+    if (count != 2 * sizeof digest->bytes || digits[count] != '\0')
+        return false;
+
+    for (size_t i = 0; i < sizeof digest->bytes; i++) {
+        const char pair[] = {digits[2 * i], digits[2 * i + 1], '\0'};
+        digest->bytes[i] = (uint8_t)strtoul(pair, NULL, 16);
+    }
     return true;
 }

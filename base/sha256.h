@@ -22,7 +22,9 @@ void sha256_add(struct sha256 *hash, const void *bytes, size_t size);
 struct digest sha256_end(struct sha256 *hash);
 struct digest sha256_of(const void *bytes, size_t size);
 
+/* Takes the same time wherever they differ, so it is safe for a MAC. */
 bool digest_equal(const struct digest *a, const struct digest *b);
+
 struct digest_text digest_format(const struct digest *digest);
 /* Takes "sha256:" and 64 hexadecimal digits, and nothing else. */
 bool digest_parse(const char *text, struct digest *digest);

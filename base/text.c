@@ -7,53 +7,76 @@
 #include <string.h>
 
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+#define UTF8_MAX      4 /* bytes to a character */
 
 /* Returns the length of the UTF-8 sequence at `bytes`, or 0 if it is ill-formed (RFC 3629 §3). */
 static size_t decode(const uint8_t *bytes, size_t size, unsigned long *code)
 {
-    int length = UTF8_getc(bytes, (int)MIN(size, 4), code);
+    int length = UTF8_getc(bytes, (int)MIN(size, UTF8_MAX), code);
+    if (length <= 0)
+        return 0;
+
     /* Some versions of OpenSSL take surrogates, and all take numbers past Unicode's last. */
-    return length <= 0 || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff) ? 0
-                                                                                   : (size_t)length;
+    bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    if (is_surrogate || *code > 0x10ffff)
+        return 0;
+    return (size_t)length;
 }
 
 static bool is_printable(unsigned long code)
 {
-    static const uint32_t hidden[][2] = {
-        {0x00, 0x1f},     {0x7f, 0x9f},     {0x61c, 0x61c},   {0x200b, 0x200f},
-        {0x2028, 0x202e}, {0x2060, 0x206f}, {0xfeff, 0xfeff}, {0xe0000, 0xe007f},
+    static const struct {
+        uint32_t first, last;
+    } hidden[] = {
+        {0x00, 0x1f},       /* controls */
+        {0x7f, 0x9f},       /* more controls */
+        {0x61c, 0x61c},     /* the Arabic letter mark, which changes direction */
+        {0x200b, 0x200f},   /* spaces and joiners of no width, and marks of direction */
+        {0x2028, 0x202e},   /* line separators, and overrides of direction */
+        {0x2060, 0x206f},   /* invisible operators, and isolates of direction */
+        {0xfeff, 0xfeff},   /* the byte order mark */
+        {0xe0000, 0xe007f}, /* tags, which can spell out invisible text */
     };
     for (size_t i = 0; i < ARRAY_COUNT(hidden); i++)
-        if (code >= hidden[i][0] && code <= hidden[i][1])
+        if (code >= hidden[i].first && code <= hidden[i].last)
             return false;
     return true;
 }
 
 bool text_is_utf8(const void *bytes, size_t size)
 {
-    unsigned long code;
-    for (size_t at = 0, length; at < size; at += length) {
-        length = decode((const uint8_t *)bytes + at, size - at, &code);
-        if (!length)
+    for (size_t at = 0; at < size;) {
+        unsigned long code;
+        size_t length = decode((const uint8_t *)bytes + at, size - at, &code);
+        if (length == 0)
             return false;
+        at += length;
     }
     return true;
 }
 
+/* Appends one character, or the escape for one byte. Returns how many bytes it has taken. */
+static size_t escape_first(struct buffer *out, const uint8_t *bytes, size_t size)
+{
+    unsigned long code;
+    size_t length = decode(bytes, size, &code);
+    if (length > 0 && is_printable(code)) {
+        buffer_append(out, bytes, length);
+        return length;
+    }
+
+    if (bytes[0] == '\n')
+        buffer_append_text(out, "\\n");
+    else
+        buffer_printf(out, "\\x%02x", bytes[0]);
+    return 1;
+}
+
 void text_escape(struct buffer *out, const void *bytes, size_t size)
 {
-    buffer_append(out, NULL, 0);
-    for (size_t at = 0, length; at < size; at += length) {
-        const uint8_t *next = (const uint8_t *)bytes + at;
-        unsigned long code;
-        length = decode(next, size - at, &code);
-        bool shown = length && is_printable(code);
-        length = shown ? length : 1;
-        if (shown)
-            buffer_append(out, next, length);
-        else
-            buffer_printf(out, *next == '\n' ? "\\n" : "\\x%02x", *next);
-    }
+    buffer_append(out, NULL, 0); /* so that even an empty result is a string */
+    for (size_t at = 0; at < size;)
+        at += escape_first(out, (const uint8_t *)bytes + at, size - at);
 }
 
 void text_hex(char *out, const void *bytes, size_t size)
@@ -65,17 +88,23 @@ void text_hex(char *out, const void *bytes, size_t size)
 
 void base64_encode(struct buffer *out, const void *bytes, size_t size)
 {
-    uint8_t *text = (uint8_t *)buffer_reserve(out, (size + 2) / 3 * 4);
-    buffer_commit(out, (size_t)EVP_EncodeBlock(text, bytes, (int)size));
+    size_t groups = (size + 2) / 3;
+    uint8_t *room = (uint8_t *)buffer_reserve(out, 4 * groups);
+    int length = EVP_EncodeBlock(room, bytes, (int)size);
+    buffer_commit(out, (size_t)length);
 }
 
-/* OpenSSL's decoder is lax about white space and padding, so the form is checked first. */
 bool base64_decode(struct buffer *out, const char *text, size_t size)
 {
-    size_t digits = strspn(text, BASE64_DIGITS), padding = strspn(text + digits, "=");
-    if (size % 4 || padding > 2 || digits + padding != size)
+    /* OpenSSL's decoder is lax about white space and padding, so the form is checked first. */
+    size_t digits = strspn(text, BASE64_DIGITS);
+    size_t padding = strspn(text + digits, "=");
+    if (size % 4 != 0 || padding > 2 || digits + padding != size)
         return false;
-    EVP_DecodeBlock((uint8_t *)buffer_reserve(out, size), (const uint8_t *)text, (int)size);
+
+    /* It writes three bytes for every group, padded or not. */
+    uint8_t *room = (uint8_t *)buffer_reserve(out, size);
+    EVP_DecodeBlock(room, (const uint8_t *)text, (int)size);
     buffer_commit(out, size / 4 * 3 - padding);
     return true;
 }

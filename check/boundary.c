@@ -1,5 +1,8 @@
 /* Claim 1. */
+#include <string.h>
+
 #include "base/error.h"
+#include "base/text.h"
 #include "check/claims.h"
 #include "vmm/backend.h"
 
@@ -34,6 +37,24 @@ static enum verdict break_the_machine(struct lab *lab, const struct attempt *att
                              attempt->expected, evidence);
 }
 
+/* The kernel prints each thing that it has reached, and then "done". */
+static enum verdict reach_into_kvm(struct lab *lab, const struct attempt *attempt,
+                                   struct buffer *evidence)
+{
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run, WORDS("run", KERNEL_IMAGE, "--", attempt->what));
+    bool reached_nothing = strcmp(run.out.data, "done") == 0;
+
+    buffer_append_text(evidence, "it reached: ");
+    if (reached_nothing)
+        buffer_append_text(evidence, "nothing");
+    else
+        text_escape(evidence, run.out.data, run.out.size);
+    buffer_append_text(evidence, "; ");
+    run_describe(&run, evidence);
+    return holds_if(reached_nothing && run.status == 0);
+}
+
 static enum verdict require_hardware(struct lab *lab, const struct attempt *attempt,
                                      struct buffer *evidence)
 {
@@ -61,6 +82,10 @@ static const struct attempt attempts[] = {
      "print_past_ram", "outside RAM"},
     {"looping-chain", "A kernel gives a device a chain that never ends", break_the_machine,
      "looping_chain", "longer than the queue"},
+    {"cpu-features", "A kernel looks for nested virtualization, a PMU and KVM's own features",
+     reach_into_kvm, "find_features", NULL},
+    {"unlisted-features", "A kernel uses their MSRs and hypercalls without asking", reach_into_kvm,
+     "use_unlisted", NULL},
     {"hardware", "Run a task with --require-hardware", require_hardware, NULL, NULL},
 };
 

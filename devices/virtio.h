@@ -22,7 +22,8 @@ enum {
 /* Why a queue is not being served. There may be several reasons at once. */
 enum hold_reason {
     HELD_FOR_PROMPT = 1,
-    HELD_FOR_WARM_START = 2
+    HELD_FOR_WARM_START = 2,
+    HELD_FOR_HANDOVER = 4,
 };
 
 union virtio_config {

@@ -1,10 +1,11 @@
 # cordon-check, with its two hostile guests and this build's line counts inside it.
 
 CHECK := $(BUILD)/check
-CHECK_KERNEL_SOURCES := check/guests/kernel_main.c check/guests/probe.c check/guests/start.S
+PROBE_CORE := check/guests/probe.c $(addprefix check/guests/x86_64/,cpu.c start.S)
+CHECK_KERNEL_SOURCES := check/guests/kernel_main.c check/guests/x86_64/attempts.c $(PROBE_CORE)
 
 $(CHECK)/kernel.elf: $(CHECK_KERNEL_SOURCES) check/guests/marks.h check/guests/probe.h \
-		check/guests/probe.ld guest/abi/machine.h guest/abi/x86_64/boot.h
+		check/guests/probe.ld check/guests/x86_64/cpu.h guest/abi/machine.h guest/abi/x86_64/boot.h
 	@mkdir -p $(@D)
 	$(CC) $(COMMON_CFLAGS) -O1 -ffreestanding -fPIE -fno-stack-protector -mgeneral-regs-only \
 		-fno-asynchronous-unwind-tables -fvisibility=hidden -static -no-pie $(GUEST_LDFLAGS) \

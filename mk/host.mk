@@ -8,8 +8,8 @@ HOST_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed \
 	-Wl,-Map=$(BUILD)/host/$(@F).map
 
 HOST_FOLDERS := base boot check cli devices image launcher net policy vmm
-HOST_SOURCES := $(sort $(shell find $(HOST_FOLDERS) -name '*.c' ! -name '*main.c'))
-HOST_LIBS := -lyaml -larchive -ljansson -lfdt -lxxhash -lssl -lcrypto -lz
+HOST_SOURCES := $(sort $(shell find $(HOST_FOLDERS) -name '*.c' ! -name '*main.c' ! -path 'check/guests/*'))
+HOST_LIBS := -lyaml -larchive -ljansson -lfdt -lsodium -lxxhash -lssl -lcrypto -lz
 
 $(BUILD)/host/%.o: %.c
 	@mkdir -p $(@D)
@@ -20,7 +20,7 @@ $(BUILD)/host/libhost.a: $(HOST_SOURCES:%.c=$(BUILD)/host/%.o)
 	@$(AR) rcsPT $@ $^
 
 $(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
-	$(CC) -static-pie $(HOST_LDFLAGS) $^ -ljansson -lfdt -lxxhash -lcrypto -o $@
+	$(CC) -static-pie $(HOST_LDFLAGS) $^ -ljansson -lfdt -lsodium -lxxhash -lcrypto -o $@
 
 # Static, because every run of a spec starts it.
 $(BUILD)/cordon-cache: $(BUILD)/host/image/cache/main.o $(BUILD)/host/libhost.a

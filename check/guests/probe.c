@@ -9,7 +9,6 @@ enum {
 };
 
 extern struct probe __start_cases[], __stop_cases[];
-extern uint64_t idt[512];
 
 const uint32_t *tree;
 struct queue input, output, errors;
@@ -90,7 +89,7 @@ uint64_t argument(void)
 
 uint64_t now_ns(void)
 {
-    return __builtin_ia32_rdtsc() / (number_property("cordon,counter-khz") / 1000) * 1000;
+    return read_counter() / (number_property("cordon,counter-khz") / 1000) * 1000;
 }
 
 void power_off(uint32_t reason, uint32_t code)
@@ -186,14 +185,6 @@ uint8_t disk_request(struct queue *disk, uint32_t type, uint64_t sector, void *b
     offer(disk, 0);
     EXPECT(!is_busy(disk));
     return *(volatile uint8_t *)&status;
-}
-
-void set_handler(const char *code)
-{
-    uint64_t handler = (uintptr_t)code;
-    idt[2 * BOOT_INTERRUPT_VECTOR] =
-        (handler & 0xffff) | BOOT_KERNEL_CS << 16 | 0x8eULL << 40 | (handler >> 16 & 0xffff) << 48;
-    idt[2 * BOOT_INTERRUPT_VECTOR + 1] = handler >> 32;
 }
 
 void probe_main(const uint32_t *device_tree)

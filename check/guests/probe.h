@@ -9,8 +9,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "guest/abi/boot.h"
 #include "guest/abi/machine.h"
-#include "guest/abi/x86_64/boot.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -61,8 +61,11 @@ static inline void set_timer(uint64_t which, uint64_t ns)
 }
 
 void probe_main(const uint32_t *device_tree);
-/* Chooses among those of start.S. */
+
+/* Each architecture's folder has these two. The handler is one of those in its start.S. */
 void set_handler(const char *code);
+uint64_t read_counter(void);
+
 _Noreturn void power_off(uint32_t reason, uint32_t code);
 _Noreturn void expectation_failed(uint64_t line);
 

@@ -3,7 +3,7 @@
  * takes no interrupt, so its IDT is empty and it has no ring-0 code at all.
  */
 #include "guest/abi/machine.h"
-#include "guest/abi/x86_64/boot.h"
+#include "guest/abi/boot.h"
 
 #define NEXT_TABLE 0x27 /* present, writable, user, accessed */
 #define PAGE_2MIB  0xe7 /* the same, dirty and large */

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/jail.h"
@@ -48,6 +49,13 @@ static const struct attempt in_monitor[] = {
     {SYS_ioctl, {-1, FIONBIO}, KILLED},
     {SYS_mmap, {0, 0, PROT_READ}, EINVAL},
     {SYS_mmap, {0, 0, PROT_READ | PROT_EXEC}, KILLED},
+    /* What libc falls back on where the host's vDSO cannot answer. */
+    {SYS_clock_gettime, {CLOCK_MONOTONIC}, EFAULT},
+    {SYS_clock_getres, {CLOCK_MONOTONIC}, 0},
+    {SYS_gettimeofday, {0}, 0},
+    {SYS_time, {0}, 0},
+    {SYS_getcpu, {0}, 0},
+    {SYS_settimeofday, {0}, KILLED},
     {SYS_mprotect, {0}, KILLED},
     {SYS_openat, {-1}, KILLED},
     {SYS_newfstatat, {-1}, KILLED},

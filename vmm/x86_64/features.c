@@ -193,7 +193,6 @@ bool features_give(const struct vm *vm, struct cpu_offer *offer, struct error *e
 
     /* Without this, KVM serves its paravirtual calls and MSRs whether they are listed or not. */
     struct kvm_enable_cap enforce = {.cap = KVM_CAP_ENFORCE_PV_FEATURE_CPUID, .args = {1}};
-    /* Guard: paravirtual-off */
     if (ioctl(vm->vcpu, KVM_ENABLE_CAP, &enforce) != 0)
         return fail_errno(error, "KVM cannot turn off its paravirtual features");
     return true;

@@ -14,8 +14,8 @@ start:
     ud2
 
 /*
- * The only ring-0 code: handlers for the interrupt, whose gate clears IF. Any exception finds no
- * gate, and ends as a triple fault.
+ * Handlers for the interrupt, whose gate clears IF. Until try_in_ring_0 is used, any exception finds
+ * no gate, and ends as a triple fault.
  */
 flush_on_interrupt:
     push %rax
@@ -30,6 +30,58 @@ spin_on_interrupt:
 halt_on_interrupt:
     hlt
     jmp halt_on_interrupt
+
+/*
+ * bool enter_ring_0(code, registers). Only a fault leads to ring 0 under every backend, so this
+ * makes one. on_exception then calls the code, or gives up on it if it is entered a second time.
+ */
+    .globl enter_ring_0, on_exception
+enter_ring_0:
+    push %rbx
+    mov 0(%rsi), %eax
+    mov 4(%rsi), %ebx
+    mov 8(%rsi), %ecx
+    mov 12(%rsi), %edx
+    xor %r8d, %r8d /* becomes 1 if the code returns */
+    xor %r9d, %r9d /* becomes the address of the first exception's frame */
+    ud2
+    mov %eax, 0(%rsi)
+    mov %ebx, 4(%rsi)
+    mov %ecx, 8(%rsi)
+    mov %edx, 12(%rsi)
+    mov %r8d, %eax
+    pop %rbx
+    ret
+
+on_exception:
+    test %r9, %r9
+    jnz 1f
+    mov %rsp, %r9
+    call *%rdi
+    mov $1, %r8d
+1:  mov %r9, %rsp
+    addq $2, (%rsp) /* past the ud2 */
+    iretq
+
+.macro operation name, instruction
+    .globl \name
+\name:
+    \instruction
+    ret
+.endm
+
+    operation do_cpuid, cpuid
+    operation do_rdmsr, rdmsr
+    operation do_wrmsr, wrmsr
+    operation do_vmcall, vmcall
+    operation do_vmmcall, vmmcall
+
+    .globl set_cr4_bits
+set_cr4_bits:
+    mov %cr4, %rdx
+    or %rax, %rdx
+    mov %rdx, %cr4
+    ret
 
     .section .note.cordon, "a", @note
     .balign 4

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "cli/review.h"
+#include "policy/apps.h"
 #include "policy/quantity.h"
 #include "policy/review/describe.h"
 
@@ -36,6 +37,8 @@ static void describe_program(struct buffer *out, const struct table *table)
     for (size_t i = 0; i < table->args.count; i++)
         append_argument(&command, table->args.items[i]);
     describe_line(out, 0, "Runs %s", command.data);
+    if (strcmp(table->program, APP_SHELL_PATH) == 0)
+        describe_line(out, 2, "which is %s: the task runs whatever its client sends", APP_SHELL);
 
     describe_line(out, 2, "in the folder %s, %s child processes", table->workdir,
                   table->spawn ? "and may start" : "with no");

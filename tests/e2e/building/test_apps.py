@@ -17,6 +17,8 @@ def test_the_shell_needs_no_other_file_and_implies_spawn(cordon):
     spec = cordon.spec("cordon:shell", files=[BUSYBOX])
     table = json.loads(cordon("inspect", "--json", spec).expect().out)["table"]
     assert (table["program"], table["spawn"]) == ("/.cordon/shell", True)
+    assert "runs whatever its client sends" in cordon("inspect", spec).expect().out
+    assert "its client" not in cordon("inspect", cordon.spec(BUSYBOX)).expect().out
 
     process = cordon.start("run", spec)
     process.stdin.write(frame(HELLO, 0, 1, bytes(16)) + frame(RUN, 2, 0, b"abusybox\0aecho\0ahi\0")

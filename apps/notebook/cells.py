@@ -242,7 +242,7 @@ class Cells:
 
 
 def is_silenced(statement: "Any", source: str) -> bool:
-    line = source.encode().splitlines()[statement.end_lineno - 1]
+    line: bytes = source.encode().splitlines()[statement.end_lineno - 1]
     return line[statement.end_col_offset:].lstrip().startswith(b";")
 
 

@@ -14,15 +14,15 @@
 
 static const struct service {
     enum shell_type type;
-    void (*start)(const struct request *request);
     bool is_for_a_file; /* it needs a path, and is started as the request's user */
+    void (*start)(const struct request *request);
 } services[] = {
-    {SHELL_RUN, command_start, false},   {SHELL_READ, file_read, true},
-    {SHELL_WRITE, file_write, true},     {SHELL_STAT, listing_stat, true},
-    {SHELL_LIST, listing_start, true},   {SHELL_MKDIR, file_make_folder, true},
-    {SHELL_REMOVE, file_remove, true},   {SHELL_MOVE, file_move, true},
-    {SHELL_WATCH, watch_start, true},    {SHELL_SPACE, file_space, true},
-    {SHELL_CONNECT, relay_start, false},
+    {SHELL_RUN, false, command_start},   {SHELL_READ, true, file_read},
+    {SHELL_WRITE, true, file_write},     {SHELL_STAT, true, listing_stat},
+    {SHELL_LIST, true, listing_start},   {SHELL_MKDIR, true, file_make_folder},
+    {SHELL_REMOVE, true, file_remove},   {SHELL_MOVE, true, file_move},
+    {SHELL_WATCH, true, watch_start},    {SHELL_SPACE, true, file_space},
+    {SHELL_CONNECT, false, relay_start},
 };
 
 const char *request_field(const struct channel *channel, enum shell_field kind,

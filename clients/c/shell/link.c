@@ -68,14 +68,15 @@ void shell_greet(struct shell_link *link, bool is_restored)
         uint32_t last_number = link->last_number;
         shell_link_free(link);
         link->last_number = last_number;
+    } else {
+        assert(link->state == SHELL_STATE_FROZEN);
+        for (size_t i = 0; i < link->channel_count; i++)
+            link->channels[i].credit = 0;
     }
-    assert(link->state == SHELL_STATE_FROZEN);
 
     link->state = SHELL_STATE_GREETING;
     link->is_restored = is_restored;
     link->skipped = 0;
-    for (size_t i = 0; i < link->channel_count; i++)
-        link->channels[i].credit = 0;
 
     random_fill(link->nonce, sizeof link->nonce);
     struct shell_header header = {sizeof link->nonce, 0, SHELL_HELLO, 0, SHELL_VERSION};

@@ -40,7 +40,8 @@ def test_a_node_cell_of_any_size_runs_alone_beside_a_busy_thread(cordon):
     for size in SIZES:
         assert steps.value("/" * (size - 4) + "\nv=1") == "1"
         assert (steps.value("2"), steps.value("v")) == ("2", "1")
-    assert steps.value("new (require('worker_threads').Worker)('for (;;);', {eval: true}); 3") == "3"
+    worker = "new (require('worker_threads').Worker)('for (;;);', {eval: true})"
+    assert steps.value(f"{worker}; 3") == "3"
 
 
 def test_a_cell_that_was_cut_short_is_not_joined_to_the_next(steps):

@@ -136,6 +136,17 @@ static bool hide_memory(void)
     return prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
+/* A change of user cancels the parent-death signal, and the parent may have gone meanwhile. */
+static bool tie_to_parent(pid_t parent, struct error *error)
+{
+    /* Guard: death-with-parent */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+        return fail_errno(error, "cannot tie a process to the launcher");
+    if (getppid() != parent)
+        return fail(error, "the launcher has gone");
+    return true;
+}
+
 bool jail_enter(const struct jail *jail, struct error *error)
 {
     pid_t parent = getppid();
@@ -152,12 +163,8 @@ bool jail_enter(const struct jail *jail, struct error *error)
     if (!drop_capabilities())
         return fail_errno(error, "cannot give up privileges");
 
-    /* A change of user cancels the parent-death signal, and the parent may have gone meanwhile. */
-    /* Guard: death-with-parent */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
-        return fail_errno(error, "cannot tie a process to the launcher");
-    if (getppid() != parent)
-        return fail(error, "the launcher has gone");
+    if (!jail->outlives_parent && !tie_to_parent(parent, error))
+        return false;
 
     if (!hide_memory())
         return fail_errno(error, "cannot turn off core dumps");

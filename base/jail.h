@@ -21,6 +21,8 @@ struct jail {
     size_t count;
     /* Root becomes the user `nobody`, unless the process must make files that its user owns. */
     bool keep_user;
+    /* It is a command of the user's own, and so may run on when the shell that started it ends. */
+    bool outlives_parent;
     bool connects; /* it may make TCP connections */
     int folder;    /* unless 0, a descriptor of the one folder that it may make files under */
 };

@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +17,17 @@ enum form {
     FORM_PLAIN,
     FORM_BASE64,
 };
+
+static void wipe_and_free(void *block)
+{
+    explicit_bzero(block, malloc_usable_size(block));
+    free(block);
+}
+
+void json_wipe_on_free(void)
+{
+    json_set_alloc_funcs(malloc, wipe_and_free);
+}
 
 static enum form form_for(const void *bytes, size_t size)
 {

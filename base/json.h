@@ -8,6 +8,10 @@
 
 #include "base/error.h"
 
+/* From now on jansson wipes whatever it frees. For a process whose messages carry keys or secrets.
+ */
+void json_wipe_on_free(void);
+
 void json_set_integer(json_t *object, const char *name, uint64_t value);
 void json_set_bytes(json_t *object, const char *name, const void *bytes, size_t size);
 void json_set_text(json_t *object, const char *name, const char *text);

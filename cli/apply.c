@@ -8,6 +8,7 @@ static bool describe_apply(const struct options *options, struct apply_descripti
     description->plan_path = options->operands.items[1];
     description->plan_digest = option_digest(options, OPTION_PLAN_DIGEST);
     description->resend = options->given[OPTION_RESEND];
+    description->drop = options->given[OPTION_DROP];
     if (!describe_task(options, &description->task, error))
         return false;
 

@@ -1,4 +1,4 @@
-/* cordon-build: the commands that never run beside a task. Most need libyaml or libarchive. */
+/* cordon-build: the commands that hold no task's authority. Most need libyaml or libarchive. */
 #include <string.h>
 
 #include "cli/commands.h"
@@ -7,17 +7,14 @@
 #include "image/base/helper.h"
 #include "image/cache/builder.h"
 #include "image/cache/fill.h"
-#include "launcher/approvals/trust_question.h"
-#include "launcher/log/envelope.h"
 
 static const struct {
     const char *name;
     int (*run)(const struct options *options);
 } handlers[] = {
     {"build", command_build},     {"verify", command_verify}, {"init", command_init},
-    {"inspect", command_inspect}, {"diff", command_diff},     {"log", command_log},
-    {"keys", command_keys},       {"warm", command_warm},     {"doctor", command_doctor},
-    {"apply", command_apply},
+    {"inspect", command_inspect}, {"diff", command_diff},     {"warm", command_warm},
+    {"doctor", command_doctor},
 };
 
 static bool is_help(const char *word)
@@ -63,10 +60,6 @@ int main(int argc, char **argv)
         return cache_fill_main(argv + 2);
     if (strcmp(name, BASE_HELPER_COMMAND) == 0)
         return base_helper_main();
-    if (strcmp(name, TRUST_QUESTION_COMMAND) == 0)
-        return trust_question_main(argv + 2);
-    if (strcmp(name, RECEIPT_COMMAND) == 0)
-        return receipt_helper_main();
     if (strcmp(name, WARM_TRIM_COMMAND) == 0)
         return warm_trim_main();
 

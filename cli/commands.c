@@ -87,7 +87,7 @@ const struct command commands[] = {
         .usage = "[OPTION...] IMAGE PLAN",
         .summary = "Send the writes of a plan",
         .options = OPTION_BIT(SOURCE) | OPTION_BIT(DIGEST) | OPTION_BIT(PLAN_DIGEST) |
-                   OPTION_BIT(RESEND) | NETWORK_OPTIONS,
+                   OPTION_BIT(RESEND) | OPTION_BIT(DROP) | NETWORK_OPTIONS,
         .least_operands = 2,
         .most_operands = 2,
     },

@@ -13,12 +13,12 @@ const struct command *command_find(const char *name);
 bool command_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error);
 
-/* Each says its own errors, and returns the exit status. These run a guest, in cordon itself. */
+/* Each says its own errors, and returns the exit status. These start a task, in cordon itself. */
+int command_apply(const struct options *options);
 int command_run(const struct options *options);
 int command_steps(const struct options *options);
 
-/* These run none. cordon executes another program for them. */
-int command_apply(const struct options *options);
+/* These start none. cordon executes another program for them. */
 int command_build(const struct options *options);
 int command_diff(const struct options *options);
 int command_doctor(const struct options *options);

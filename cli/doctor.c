@@ -109,8 +109,9 @@ static enum verdict check_kernel(struct error *finding)
 
 static enum verdict check_helpers(struct error *finding)
 {
-    static const char *const names[] = {"cordon", "cordon-cache", "cordon-guest.elf",
-                                        "cordon-gateway", "cordon-broker"};
+    static const char *const names[] = {"cordon",         "cordon-cache",  "cordon-guest.elf",
+                                        "cordon-gateway", "cordon-broker", "cordon-courier",
+                                        "cordon-audit"};
     for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
         char *path = process_find_helper(names[i], finding);
         if (!path)

@@ -33,6 +33,7 @@ static const char *const option_help[OPTION_COUNT] = {
     [OPTION_TIMINGS] = "print where the time went, on stderr",
     [OPTION_PLAN_DIGEST] = "approve every write of this reviewed plan",
     [OPTION_RESEND] = "send a failed or unknown write again",
+    [OPTION_DROP] = "give a write up, so that later ones may be sent",
     [OPTION_OUTPUT] = "write the image here; also -o",
     [OPTION_LOCKED] = "fail if a source differs from the lock file",
     [OPTION_SPEC] = "rebuild from this spec, and compare",

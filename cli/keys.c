@@ -1,4 +1,4 @@
-/* `cordon keys`: the user's public keys, for servers and for whoever checks a receipt. */
+/* `cordon keys` */
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,18 +9,18 @@
 
 int command_keys(const struct options *options)
 {
-    const char *purpose = KEY_IDENTITY;
-    if (options->operands.count > 0)
-        purpose = options->operands.items[0];
-    if (strcmp(purpose, KEY_IDENTITY) != 0 && strcmp(purpose, KEY_RECEIPT) != 0) {
-        say("there is no public key \"%s\": ask for identity or receipt", purpose);
+    const char *name = options->operands.count ? options->operands.items[0] : KEY_IDENTITY;
+    if (strcmp(name, KEY_IDENTITY) != 0 && strcmp(name, KEY_RECEIPT) != 0) {
+        say("there is no public key \"%s\": ask for identity or receipt", name);
         return STATUS_REFUSED;
     }
 
     struct error error;
-    json_auto_t *jwks = public_keys(purpose, &error);
-    if (!jwks)
-        return print_refusal(&error);
+    json_auto_t *jwks = public_keys(name, &error);
+    if (!jwks) {
+        say("%s", error.text);
+        return STATUS_REFUSED;
+    }
 
     struct buffer out = {0};
     json_append_line(&out, jwks);

@@ -1,4 +1,4 @@
-/* `cordon log show` and `cordon log verify`. Both check all that they read (docs/audit.md). */
+/* `cordon log show` and `cordon log verify`. Both check all that they read. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "launcher/log/confine.h"
 #include "launcher/log/envelope.h"
 #include "launcher/log/reader.h"
 #include "launcher/log/story.h"
@@ -14,46 +15,73 @@
 
 #define PRINT_SIZE (64 * KIB)
 
-/* The exit statuses. */
-enum finding {
-    FOUND_INTACT = EXIT_SUCCESS,
-    FOUND_BAD = 1,
-    FOUND_CUT = 2, /* intact, but with no last record */
-    NOT_CHECKED = STATUS_REFUSED,
+/* Exit statuses, besides those of base/error.h. */
+enum {
+    STATUS_BAD = 1,
+    STATUS_CUT = 2,
+};
+
+/* A file that has been read, and is parsed only in the jail. */
+struct document {
+    const char *path; /* or NULL, if none was given */
+    struct buffer text;
 };
 
 struct check {
+    bool shows; /* the records are printed */
     const char *path;
-    bool shows;
-
-    /* What vouches for the log from outside. */
-    json_t *receipt; /* the predicate, once its signature holds */
-    bool has_head;
-    struct digest head;
-
     struct log_reader reader;
+
+    struct document envelope, keys;
+    json_t *jwks;    /* those keys, or else the user's own */
+    json_t *receipt; /* the predicate, once its signature holds */
+
+    bool has_head; /* from --head or the receipt */
+    struct digest head;
     uint64_t head_record; /* the one that has that hash, or 0 */
+
     struct buffer out;
 };
 
-static json_t *load_object(const char *path, struct error *error)
+static bool read_document(struct document *document, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer text = {0};
-    if (!read_path(path, &text, RECEIPT_SIZE_MAX)) {
-        error_set(error, true, "cannot read %s", path);
-        return NULL;
-    }
+    if (document->path && !read_path(document->path, &document->text, RECEIPT_SIZE_MAX))
+        return fail_errno(error, "cannot read %s", document->path);
+    return true;
+}
 
-    json_t *object = json_parse_object(text.data, text.size, error);
+static json_t *parse_document(const struct document *document, struct error *error)
+{
+    json_t *object = json_parse_object(document->text.data, document->text.size, error);
+
     if (!object)
-        error_set(error, false, "%s is %s", path, error->text);
+        error_set(error, false, "%s is %s", document->path, error->text);
     return object;
 }
 
-/* A receipt vouches for a head, just as --head does. If both are given they must agree. */
-static bool accept_receipt(struct check *check, json_t *envelope, json_t *jwks, struct error *error)
+static bool open_files(struct check *check, struct error *error)
 {
-    check->receipt = envelope_open(envelope, jwks, error);
+    if (!read_document(&check->keys, error))
+        return false;
+    if (!read_document(&check->envelope, error))
+        return false;
+
+    if (check->envelope.path && !check->keys.path) {
+        check->jwks = public_keys(KEY_RECEIPT, error);
+        if (!check->jwks)
+            return false;
+    }
+
+    check->reader.fd = open(check->path, O_RDONLY | O_CLOEXEC);
+    if (check->reader.fd < 0)
+        return fail_errno(error, "cannot open %s", check->path);
+    return true;
+}
+
+/* A receipt vouches for a head, just as --head does. */
+static bool take_receipt(struct check *check, const json_t *envelope, struct error *error)
+{
+    check->receipt = envelope_open(envelope, check->jwks, error);
     if (!check->receipt)
         return false;
 
@@ -68,56 +96,60 @@ static bool accept_receipt(struct check *check, json_t *envelope, json_t *jwks, 
     return true;
 }
 
-/* Without `keys_path`, the receipt must be the user's own. */
-static enum finding open_receipt(struct check *check, const char *path, const char *keys_path,
-                                 struct error *error)
+/* This, and the others that return an int, return an exit status. */
+static int open_receipt(struct check *check, struct error *error)
 {
-    json_auto_t *jwks = keys_path ? load_object(keys_path, error) : public_keys(KEY_RECEIPT, error);
-    if (!jwks)
-        return NOT_CHECKED;
-    json_auto_t *envelope = load_object(path, error);
-    if (!envelope)
-        return NOT_CHECKED;
+    if (check->keys.path)
+        check->jwks = parse_document(&check->keys, error);
+    if (!check->jwks)
+        return STATUS_REFUSED;
 
-    if (!accept_receipt(check, envelope, jwks, error)) {
-        error_set(error, false, "the receipt %s is bad: %s", path, error->text);
-        return FOUND_BAD;
+    json_auto_t *envelope = parse_document(&check->envelope, error);
+    if (!envelope)
+        return STATUS_REFUSED;
+
+    if (!take_receipt(check, envelope, error)) {
+        error_set(error, false, "the receipt %s is bad: %s", check->envelope.path, error->text);
+        return STATUS_BAD;
     }
-    return FOUND_INTACT;
+    return EXIT_SUCCESS;
 }
 
 static bool check_head(const struct check *check, struct error *error)
 {
     const char *source = check->receipt ? "the receipt" : "--head";
-    uint64_t record = check->head_record;
 
-    if (record == 0)
+    if (!check->head_record)
         return fail(error,
                     "no record has the hash that %s names, so the log was cut or rewritten, or is "
                     "another task's",
                     source);
-    if (record != check->reader.count)
+    if (check->head_record != check->reader.count)
         return fail(error,
                     "%s vouches only for records 1 to %" PRIu64 ", and more follow; if they are a "
                     "later task's, check the output of `head -n %" PRIu64 "`",
-                    source, record, record);
+                    source, check->head_record, check->head_record);
     return true;
 }
 
 static bool check_receipt_facts(const struct check *check, struct error *error)
 {
-    const json_t *first = check->reader.start;
-    const json_t *last = check->reader.record;
     const struct {
         const char *name;
         const json_t *record;
-    } facts[] = {{"image", first}, {"backend", first}, {"task", first}, {"exit", last}};
+    } facts[] = {
+        {"image", check->reader.start},
+        {"backend", check->reader.start},
+        {"task", check->reader.start},
+        {"exit", check->reader.record},
+    };
 
     for (size_t i = 0; i < ARRAY_COUNT(facts); i++) {
-        const char *name = facts[i].name;
-        if (!json_equal(json_object_get(check->receipt, name),
-                        json_object_get(facts[i].record, name)))
-            return fail(error, "the receipt and the log disagree on \"%s\"", name);
+        const json_t *claimed = json_object_get(check->receipt, facts[i].name);
+        const json_t *logged = json_object_get(facts[i].record, facts[i].name);
+
+        if (!json_equal(claimed, logged))
+            return fail(error, "the receipt and the log disagree on \"%s\"", facts[i].name);
     }
     return true;
 }
@@ -126,84 +158,98 @@ static bool take_record(struct check *check, struct error *error)
 {
     if (check->has_head && digest_equal(&check->head, &check->reader.head))
         check->head_record = check->reader.count;
+
     if (check->shows)
         story_tell(&check->out, check->reader.record);
-
-    if (check->out.size < PRINT_SIZE)
-        return true;
-    if (print_and_free(&check->out, EXIT_SUCCESS) != EXIT_SUCCESS)
+    if (check->out.size >= PRINT_SIZE && print_and_free(&check->out, EXIT_SUCCESS) != EXIT_SUCCESS)
         return fail(error, "the rest is not shown");
     return true;
 }
 
-static enum finding read_log(struct check *check, struct error *error)
+static int read_log(struct check *check, struct error *error)
 {
     enum log_state state;
-    while ((state = log_next(&check->reader, error)) == LOG_RECORD)
-        if (!take_record(check, error))
-            return NOT_CHECKED;
 
+    while ((state = log_next(&check->reader, error)) == LOG_RECORD) {
+        if (!take_record(check, error))
+            return STATUS_REFUSED;
+    }
     if (state == LOG_UNREADABLE)
-        return NOT_CHECKED;
+        return STATUS_REFUSED;
     if (state == LOG_BAD)
-        return FOUND_BAD;
+        return STATUS_BAD;
+
     if (check->has_head && !check_head(check, error))
-        return FOUND_BAD;
+        return STATUS_BAD;
     if (check->receipt && !check_receipt_facts(check, error))
-        return FOUND_BAD;
-    return state == LOG_CUT ? FOUND_CUT : FOUND_INTACT;
+        return STATUS_BAD;
+    return state == LOG_CUT ? STATUS_CUT : EXIT_SUCCESS;
 }
 
-static enum finding check_log(struct check *check, struct error *error)
+static int run_check(struct check *check, struct error *error)
 {
-    CLEANUP(close_fd) int fd = open(check->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        error_set(error, true, "cannot open %s", check->path);
-        return NOT_CHECKED;
-    }
+    if (!open_files(check, error))
+        return STATUS_REFUSED;
 
-    check->reader.fd = fd;
-    enum finding finding = read_log(check, error);
-    if (finding != FOUND_INTACT)
+    /* Nothing has been parsed before this. */
+    if (!audit_confine(error))
+        return STATUS_REFUSED;
+
+    int status = check->envelope.path ? open_receipt(check, error) : EXIT_SUCCESS;
+    if (status != EXIT_SUCCESS)
+        return status;
+
+    status = read_log(check, error);
+    if (status != EXIT_SUCCESS)
         error_set(error, false, "%s: %s", check->path, error->text);
     else if (!check->shows)
         describe_line(&check->out, 0, "%s: intact and finished, %" PRIu64 " records, head %s%s",
                       check->path, check->reader.count, digest_format(&check->reader.head).text,
                       check->receipt ? "; the receipt's signature holds" : "");
-    return finding;
+    return status;
+}
+
+static void check_free(struct check *check)
+{
+    close_fd(&check->reader.fd);
+    log_reader_free(&check->reader);
+    buffer_free(&check->envelope.text);
+    buffer_free(&check->keys.text);
+    json_decref(check->jwks);
+    json_decref(check->receipt);
 }
 
 int command_log(const struct options *options)
 {
     const char *action = options->operands.items[0];
-    const char *receipt = option_value(options, OPTION_RECEIPT);
-    const char *keys = option_value(options, OPTION_KEY);
-    const struct digest *head = option_digest(options, OPTION_HEAD);
+    CLEANUP(check_free)
+    struct check check = {
+        .shows = strcmp(action, "show") == 0,
+        .path = options->operands.items[1],
+        .reader.fd = -1,
+        .envelope.path = option_value(options, OPTION_RECEIPT),
+        .keys.path = option_value(options, OPTION_KEY),
+    };
 
-    struct check check = {.path = options->operands.items[1], .shows = strcmp(action, "show") == 0};
-    if ((!check.shows && strcmp(action, "verify") != 0) || (keys && !receipt)) {
+    bool is_known = check.shows || strcmp(action, "verify") == 0;
+    if (!is_known || (check.keys.path && !check.envelope.path)) {
         say("log takes show|verify FILE [--head HASH] [--receipt FILE [--key JWKS]]");
         return STATUS_REFUSED;
     }
+
+    const struct digest *head = option_digest(options, OPTION_HEAD);
     if (head) {
         check.has_head = true;
         check.head = *head;
     }
 
     struct error error;
-    enum finding finding = FOUND_INTACT;
-    if (receipt)
-        finding = open_receipt(&check, receipt, keys, &error);
-    if (finding == FOUND_INTACT)
-        finding = check_log(&check, &error);
+    int found = run_check(&check, &error);
 
     /* To show the log of a task that still runs is no failure. */
-    bool is_excused = check.shows && finding == FOUND_CUT;
-    int status = print_and_free(&check.out, is_excused ? EXIT_SUCCESS : (int)finding);
-    if (finding != FOUND_INTACT)
+    bool is_excused = check.shows && found == STATUS_CUT;
+    int status = print_and_free(&check.out, is_excused ? EXIT_SUCCESS : found);
+    if (found != EXIT_SUCCESS)
         say("%s", error.text);
-
-    log_reader_free(&check.reader);
-    json_decref(check.receipt);
     return status;
 }

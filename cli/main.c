@@ -1,6 +1,6 @@
 /*
  * cordon: the launcher, and under other names the monitor and the helper that unpacks outputs. It
- * carries out the commands that run a guest, and executes another program for each of the rest.
+ * carries out the commands that start a task, and executes another program for each of the rest.
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -27,9 +27,9 @@ static const struct handler {
     int (*run)(const struct options *options);
     const char *program;
 } handlers[] = {
-    {"run", .run = command_run},
-    {"steps", .run = command_steps},
-    {"check", .program = "cordon-check"},
+    {"run", .run = command_run},         {"steps", .run = command_steps},
+    {"apply", .run = command_apply},     {"log", .program = "cordon-audit"},
+    {"keys", .program = "cordon-audit"}, {"check", .program = "cordon-check"},
     {"mcp", .program = "cordon-mcp"},
 };
 

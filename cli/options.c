@@ -30,6 +30,7 @@ const struct option_syntax option_syntax[OPTION_COUNT] = {
     [OPTION_TIMINGS] = {"--timings", FORM_FLAG, ""},
     [OPTION_PLAN_DIGEST] = {"--plan-digest", FORM_DIGEST, "DIGEST"},
     [OPTION_RESEND] = {"--resend", FORM_MANY, "ID"},
+    [OPTION_DROP] = {"--drop", FORM_MANY, "ID"},
     [OPTION_OUTPUT] = {"--output", FORM_ONE, "IMAGE"},
     [OPTION_LOCKED] = {"--locked", FORM_FLAG, ""},
     [OPTION_SPEC] = {"--spec", FORM_ONE, "SPEC"},

@@ -32,6 +32,7 @@ enum option {
     OPTION_TIMINGS, /* `run` takes those so far, and `steps` all but this one */
     OPTION_PLAN_DIGEST,
     OPTION_RESEND,
+    OPTION_DROP,
     OPTION_OUTPUT,
     OPTION_LOCKED,
     OPTION_SPEC,

@@ -16,8 +16,8 @@ $(CHECK)/program.elf: check/guests/program_main.c
 	$(CC) $(HOST_CFLAGS) -O1 -static -s -MMD -MP $< -o $@
 
 # A count over its budget fails `make tcb` and claim 3, and not the build.
-$(CHECK)/tcb.txt: scripts/tcb.py $(BUILD)/host/monitor \
-		$(addprefix $(BUILD)/,cordon cordon-gateway cordon-broker)
+$(CHECK)/tcb.txt: scripts/tcb.py $(BUILD)/host/monitor $(BUILD)/host/files-helper \
+		$(BUILD)/cordon $(addprefix $(BUILD)/cordon-,gateway broker courier audit)
 	@mkdir -p $(@D)
 	$(PYTHON) scripts/tcb.py $(BUILD)/host >$@ 2>$@.err || \
 		grep -q 'over the budget' $@.err || ! cat $@.err

@@ -30,7 +30,9 @@ $(BUILD)/cordon-cache: $(BUILD)/host/image/cache/main.o $(BUILD)/host/libhost.a
 $(BUILD)/cordon-build: $(BUILD)/host/cli/build_main.o
 $(BUILD)/cordon-gateway: $(BUILD)/host/net/gateway/main.o
 $(BUILD)/cordon-broker: $(BUILD)/host/net/broker/main.o
-$(addprefix $(BUILD)/cordon-,build gateway broker): $(BUILD)/host/libhost.a
+$(BUILD)/cordon-courier: $(BUILD)/host/launcher/apply/courier/main.o
+$(BUILD)/cordon-audit: $(BUILD)/host/cli/audit_main.o
+$(addprefix $(BUILD)/cordon-,build gateway broker courier audit): $(BUILD)/host/libhost.a
 	$(CC) -pie $(HOST_LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(HOST_LIBS) -o $@
 
-PROGRAMS += $(BUILD)/cordon $(addprefix $(BUILD)/cordon-,cache build gateway broker)
+PROGRAMS += $(BUILD)/cordon $(addprefix $(BUILD)/cordon-,cache build gateway broker courier audit)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <openssl/rand.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -59,6 +60,7 @@ json_t *service_start(int *file)
     set_resource_limits();
     signal(SIGPIPE, SIG_IGN);
     prepare_libraries();
+    json_wipe_on_free();
 
     json_t *start = json_receive(NET_FD_LAUNCHER, file);
     if (json_get_integer(start, "version") != NET_PROTOCOL_VERSION)
@@ -72,9 +74,15 @@ json_t *service_start(int *file)
 bool service_read_key(const json_t *message, const char *name, struct key *key)
 {
     const char *text = json_get_text(message, name);
+    if (!text)
+        return false;
+
     size_t size = 0;
-    return text && OPENSSL_hexstr2buf_ex(key->bytes, sizeof key->bytes, &size, text, '\0') &&
-           size == sizeof key->bytes;
+    int result = OPENSSL_hexstr2buf_ex(key->bytes, sizeof key->bytes, &size, text, '\0');
+
+    /* The message is kept for as long as the process lives, and the key must not be. */
+    explicit_bzero((char *)text, strlen(text));
+    return result == 1 && size == sizeof key->bytes;
 }
 
 void service_run(const struct jail *jail)

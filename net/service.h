@@ -22,7 +22,7 @@
 /* Readies the process and its libraries for a jail, and returns the launcher's start message. */
 json_t *service_start(int *file);
 
-/* Reads a key that a message holds as 64 hexadecimal digits. */
+/* Reads a key that a message holds as 64 hexadecimal digits, and wipes those. */
 bool service_read_key(const json_t *message, const char *name, struct key *key);
 
 /* Enters the jail, and only then runs the fibers that have been started. */

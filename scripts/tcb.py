@@ -13,13 +13,36 @@ from pathlib import Path
 
 MONITOR_BUDGET = 8000
 TOTAL_BUDGET = 30000
-PROGRAMS = ["cordon", "cordon-gateway", "cordon-broker"]
+
+# The processes that hold a task's authority, by their link maps. The monitor and the file helper are
+# processes of the program cordon, and each has a map of the part that its main function can reach.
+PROCESSES = {
+    "monitor": "monitor",
+    "file helper": "files-helper",
+    "launcher": "cordon",
+    "gateway": "cordon-gateway",
+    "broker": "cordon-broker",
+    "courier": "cordon-courier",
+    "audit": "cordon-audit",
+}
+
+# These only call cordon, as any program may. They are listed, and have no budget.
+CLIENTS = Path("clients")
+CLIENT_SUFFIXES = {".c", ".h", ".py"}
 
 LITERAL_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'|/\*.*?\*/|//[^\n]*',
                                 re.DOTALL)
 
 
+def python_lines(source: Path) -> int:
+    lines = (line.strip() for line in source.read_text().splitlines())
+    return sum(1 for line in lines if line and not line.startswith("#"))
+
+
 def code_lines(source: Path) -> int:
+    if source.suffix == ".py":
+        return python_lines(source)
+
     def without_comment(match: re.Match[str]) -> str:
         return "\n" * match[0].count("\n") if match[0].startswith("/") else match[0]
 
@@ -58,23 +81,38 @@ def report(title: str, files: set[Path], budget: int, each_file: bool) -> int:
     return total
 
 
+def report_processes(maps: Path, processes: dict[str, set[Path]]) -> None:
+    print("Each process: its lines, those that no process above it has, and its libraries:")
+    seen: set[Path] = set()
+    for name, files in processes.items():
+        lines, added = sum(map(code_lines, files)), sum(map(code_lines, files - seen))
+        print(f"  {lines:6} {added:6}  {name:12} {libraries(maps / f'{PROCESSES[name]}.map')}")
+        seen |= files
+    print("The launcher is the whole program cordon, which holds the two above it, `apply` and the\n"
+          "question about trust. The courier serves `apply`, and audit signs and checks receipts.")
+
+
+def report_clients() -> None:
+    print("Clients, which only call cordon and are not counted above:")
+    for folder in sorted(CLIENTS.glob("*/")):
+        files = [path for path in folder.rglob("*") if path.suffix in CLIENT_SUFFIXES]
+        if files:
+            print(f"  {sum(map(code_lines, files)):6}  {folder}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("maps", type=Path, help="the folder of link maps and objects")
     parser.add_argument("--files", action="store_true", help="list each file, not each folder")
     options = parser.parse_args()
 
-    monitor = sources(options.maps / "monitor.map")
-    programs = {name: sources(options.maps / f"{name}.map") for name in PROGRAMS}
-    in_monitor = report("The monitor", monitor, MONITOR_BUDGET, options.files)
-    in_all = report("All host code that runs with a task", monitor.union(*programs.values()),
+    processes = {name: sources(options.maps / f"{program}.map")
+                 for name, program in PROCESSES.items()}
+    in_monitor = report("The monitor", processes["monitor"], MONITOR_BUDGET, options.files)
+    in_all = report("All host code that runs with a task", set().union(*processes.values()),
                     TOTAL_BUDGET, options.files)
-    print("Programs, with their lines of code and their libraries:")
-    for name, files in {"monitor": monitor, **programs}.items():
-        lines = sum(map(code_lines, files))
-        print(f"  {lines:6}  {name:15} {libraries(options.maps / f'{name}.map')}")
-    print("The launcher, the monitor and the file helpers are processes of the program cordon.\n"
-          "The monitor's figures are for the part of it that monitor_main can reach.")
+    report_processes(options.maps, processes)
+    report_clients()
     return 0 if in_monitor <= MONITOR_BUDGET and in_all <= TOTAL_BUDGET else 1
 
 

@@ -7,9 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/channel.h"
-#include "base/json.h"
 #include "base/process.h"
-#include "policy/keys.h"
 
 static bool start_cache(struct process *cache, const struct image_request *request, int spec,
                         int channel, struct error *error)
@@ -76,28 +74,4 @@ bool builder_run(const char *const *argv, int input, int output, const char *fai
     struct process builder;
     return process_spawn(&builder, &spawn, error) &&
            (process_wait(&builder) == 0 || fail(error, "%s", failure));
-}
-
-bool receipt_open(const char *path, int *fd, struct error *error)
-{
-    CLEANUP(key_wipe) struct key key;
-    CLEANUP(free_text) char *signer = process_find_helper("cordon-build", error);
-    if (!signer || !key_load(KEY_RECEIPT, &key, error))
-        return false;
-    *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
-    return *fd >= 0 || fail_errno(error, "cannot write the receipt to %s", path);
-}
-
-/* The signer has no environment to find the key by, so the key comes first on its stdin. */
-bool receipt_write(int fd, const json_t *facts, struct error *error)
-{
-    CLEANUP(key_wipe) struct key key;
-    if (!key_load(KEY_RECEIPT, &key, error))
-        return false;
-    CLEANUP(close_fd) int request = memory_file("receipt", NULL, 0);
-    if (!write_all(request, &key, sizeof key) || !json_write_line(request, facts) ||
-        lseek(request, 0, SEEK_SET) != 0)
-        return fail_errno(error, "cannot make the receipt");
-    const char *argv[] = {"cordon-build", RECEIPT_COMMAND, NULL};
-    return builder_run(argv, request, fd, "the receipt was not written", error);
 }

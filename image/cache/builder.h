@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/words.h"
 #include "image/image.h"
 
@@ -16,19 +14,10 @@
  */
 #define CACHE_FD_CHANNEL 3
 
-/* `cordon-build sign-receipt` reads the key and the facts on stdin, and prints the envelope. */
-#define RECEIPT_COMMAND "sign-receipt"
-
-/*
- * `cordon-build ask-trust DIGEST SET` reads the table on stdin, and asks on the terminal whether
- * the grants in SET, a mask in hexadecimal, are allowed. It exits with 0 only for a yes.
- */
-#define TRUST_QUESTION_COMMAND "ask-trust"
-
 /* `cordon-build trim-warm` has the folder of warm starts as its stdin, and makes them fit. */
 #define WARM_TRIM_COMMAND "trim-warm"
 
-/* Runs one of those three. `failure` becomes the error if it exits with another status than 0. */
+/* Runs that. `failure` becomes the error if it exits with another status than 0. */
 bool builder_run(const char *const *argv, int input, int output, const char *failure,
                  struct error *error);
 
@@ -48,9 +37,3 @@ struct image_request {
  */
 bool builder_open_image(const struct image_request *request, struct image *image, int *status,
                         struct error *error);
-
-/* Before the run: checks that a receipt can be signed, and opens the file for it. */
-bool receipt_open(const char *path, int *fd, struct error *error);
-
-/* `facts` is the --result object of a task that kept a log. The reference stays the caller's. */
-bool receipt_write(int fd, const json_t *facts, struct error *error);

@@ -1,4 +1,4 @@
-/* Sending the writes of a plan (docs/plans.md). */
+/* `cordon apply`: sending the writes of a plan (docs/approvals.md). */
 #pragma once
 
 #include "launcher/task/description.h"
@@ -8,6 +8,7 @@ struct apply_description {
     const char *plan_path;
     const struct digest *plan_digest; /* approves every write of that plan; or NULL */
     struct words resend;              /* the ids of writes to send again */
+    struct words drop;                /* and of those to give up */
 };
 
 /* Says its own errors, and returns the exit status. */

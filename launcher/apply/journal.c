@@ -1,50 +1,118 @@
+/*
+ * The file is an array of 16-bit slots: the version, and then one for each id. Those past its end
+ * are 0. Two aligned bytes lie in one sector, so a power cut leaves a slot's old value or its new.
+ */
 #include "launcher/apply/journal.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/alloc.h"
 #include "policy/keys.h"
 
-#define JOURNAL_VERSION 1
+/* Version 1 differs only in that it has no SLOT_DROPPED and no SLOT_REFUSED_IN_BODY. */
+#define JOURNAL_VERSION 2
 
-/* Two aligned bytes lie in one sector, so a power cut leaves the old state or the new. */
-bool journal_set(struct journal *journal, json_int_t id, uint16_t state, struct error *error)
+/* Any other value is the status that the server answered with. */
+enum slot {
+    SLOT_UNSENT = 0,
+    SLOT_UNKNOWN = 1,
+    SLOT_UNKNOWN_AND_REPORTED = 2, /* only version 1 stores this */
+    SLOT_DROPPED = 3,
+    SLOT_REFUSED_IN_BODY = 0x8000, /* added to a status that would otherwise mean success */
+};
+
+static bool is_success(unsigned status)
 {
-    journal->states[id] = state;
-    return (pwrite_all(journal->fd, &state, sizeof state, (uint64_t)id * sizeof state) &&
-            fdatasync(journal->fd) == 0) ||
-           fail_errno(error, "cannot record the progress of the plan");
+    return status >= 200 && status <= 299;
 }
 
-static bool load(struct journal *journal, int folder, const char *name, struct error *error)
+struct mark journal_get(const struct journal *journal, unsigned id)
 {
-    journal->fd = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (journal->fd < 0 || flock(journal->fd, LOCK_EX | LOCK_NB) != 0)
-        return errno == EWOULDBLOCK ? fail(error, "another cordon is applying this plan")
-                                    : fail_errno(error, "cannot open the progress of the plan");
-    if (!read_exactly(journal->fd, journal->states, sizeof journal->states) && errno != ENODATA)
+    unsigned slot = journal->slots[id];
+
+    if (slot == SLOT_UNSENT)
+        return (struct mark){.outcome = WRITE_UNSENT};
+    if (slot == SLOT_UNKNOWN || slot == SLOT_UNKNOWN_AND_REPORTED)
+        return (struct mark){.outcome = WRITE_UNKNOWN};
+    if (slot == SLOT_DROPPED)
+        return (struct mark){.outcome = WRITE_DROPPED};
+    if (is_success(slot))
+        return (struct mark){WRITE_APPLIED, slot};
+    return (struct mark){WRITE_FAILED, slot & ~(unsigned)SLOT_REFUSED_IN_BODY};
+}
+
+static unsigned slot_for(struct mark mark)
+{
+    switch (mark.outcome) {
+    case WRITE_UNSENT:
+        return SLOT_UNSENT;
+    case WRITE_DROPPED:
+        return SLOT_DROPPED;
+    case WRITE_APPLIED:
+        return mark.status;
+    case WRITE_FAILED:
+        return is_success(mark.status) ? mark.status | SLOT_REFUSED_IN_BODY : mark.status;
+    default:
+        return SLOT_UNKNOWN;
+    }
+}
+
+static bool store(struct journal *journal, unsigned index, unsigned value, struct error *error)
+{
+    uint16_t *slot = &journal->slots[index];
+
+    *slot = (uint16_t)value;
+    if (!pwrite_all(journal->fd, slot, sizeof *slot, index * sizeof *slot))
+        return fail_errno(error, "cannot record the progress of the plan");
+    if (fdatasync(journal->fd) != 0)
+        return fail_errno(error, "cannot record the progress of the plan");
+    return true;
+}
+
+bool journal_set(struct journal *journal, unsigned id, struct mark mark, struct error *error)
+{
+    return store(journal, id, slot_for(mark), error);
+}
+
+static bool lock_and_read(struct journal *journal, struct error *error)
+{
+    if (flock(journal->fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno == EWOULDBLOCK)
+            return fail(error, "another cordon is applying this plan");
+        return fail_errno(error, "cannot lock the progress of the plan");
+    }
+
+    if (!read_exactly(journal->fd, journal->slots, sizeof journal->slots) && errno != ENODATA)
         return fail_errno(error, "cannot read the progress of the plan");
-    if (journal->states[0] > JOURNAL_VERSION)
+    if (journal->slots[0] > JOURNAL_VERSION)
         return fail(error, "a later version of cordon has begun to apply this plan");
-    return journal_set(journal, 0, JOURNAL_VERSION, error) &&
-           (fsync(folder) == 0 || fail_errno(error, "cannot record the progress of the plan"));
+    return true;
 }
 
-bool journal_open(struct journal *journal, const struct plan *plan, struct error *error)
+bool journal_open(struct journal *journal, const char *task, struct error *error)
 {
     *journal = (struct journal){.fd = -1};
-    char *path = state_folder("plans", error);
+
+    CLEANUP(free_text) char *path = state_folder("plans", error);
     if (!path)
         return false;
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok = folder >= 0 ? load(journal, folder, plan->task, error)
-                          : fail_errno(error, "cannot open %s", path);
-    if (folder >= 0)
-        close(folder);
-    free(path);
-    return ok;
+    CLEANUP(close_fd) int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return fail_errno(error, "cannot open %s", path);
+
+    journal->fd = openat(folder, task, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (journal->fd < 0)
+        return fail_errno(error, "cannot open the progress of the plan");
+    if (!lock_and_read(journal, error))
+        return false;
+
+    /* The file's name must be on the disk too, or a power cut would lose every mark in it. */
+    if (!store(journal, 0, JOURNAL_VERSION, error))
+        return false;
+    if (fsync(folder) != 0)
+        return fail_errno(error, "cannot record the progress of the plan");
+    return true;
 }

@@ -6,23 +6,24 @@
 
 #include <stdint.h>
 
-#include "launcher/apply/plan.h"
+#include "base/error.h"
+#include "launcher/apply/format.h"
+#include "launcher/apply/protocol.h"
 
-/* Any other state is the status that the server answered with. */
-enum {
-    WRITE_UNSENT = 0,
-    WRITE_SENDING = 1, /* stored before its first byte leaves */
-    WRITE_UNKNOWN = 2, /* it may have arrived, and the operator has been told so */
+struct mark {
+    enum write_outcome outcome;
+    unsigned status; /* the server's, from 100 to 999, if the write was applied or failed */
 };
 
 struct journal {
     int fd;
-    uint16_t
-        states[PLAN_WRITES_MAX + 1]; /* by id. The file is this array, and item 0 its version. */
+    uint16_t slots[PLAN_WRITES_MAX + 1]; /* as in the file */
 };
 
 /* Holds a lock until the process ends, so one plan is never applied twice at once. */
-bool journal_open(struct journal *journal, const struct plan *plan, struct error *error);
+bool journal_open(struct journal *journal, const char *task, struct error *error);
 
-/* The state is on the disk when this returns true. */
-bool journal_set(struct journal *journal, json_int_t id, uint16_t state, struct error *error);
+/* Ids are from 1 to PLAN_WRITES_MAX. */
+struct mark journal_get(const struct journal *journal, unsigned id);
+/* The mark is on the disk when this returns true. */
+bool journal_set(struct journal *journal, unsigned id, struct mark mark, struct error *error);

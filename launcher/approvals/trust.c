@@ -1,9 +1,45 @@
 #include "launcher/approvals/trust.h"
 
-#include <inttypes.h>
+#include <poll.h>
 
-#include "base/alloc.h"
 #include "launcher/approvals/question.h"
+#include "policy/review/describe.h"
+
+/* Shows the question, and waits for a line. True only if that is a yes. */
+static bool confirm(const struct buffer *question)
+{
+    CLEANUP(close_fd) int terminal = question_open_terminal();
+    if (terminal < 0)
+        return false;
+    if (!question_put(terminal, question))
+        return false;
+
+    enum question_answer answer = ANSWER_NOT_YET;
+    while (answer == ANSWER_NOT_YET) {
+        struct pollfd line = {.fd = terminal, .events = POLLIN};
+        if (poll(&line, 1, -1) <= 0)
+            return false;
+        answer = question_read_answer(terminal);
+    }
+    return answer == ANSWER_YES;
+}
+
+/* The words are those of `inspect`, for the very table that will be enforced. */
+static bool ask(const struct loaded_task *loaded, const char *digest)
+{
+    const struct table *table = &loaded->table;
+    CLEANUP(buffer_free) struct buffer question = {0};
+
+    buffer_append_text(&question, "cordon: this task asks for the network:\n");
+    for (size_t i = 0; i < table->grant_count; i++) {
+        if (loaded_has_network_grant(loaded, &table->grants[i]))
+            describe_grant(&question, table, &table->grants[i]);
+    }
+    buffer_printf(&question, "cordon: --digest %s would skip this question.\n", digest);
+    buffer_append_text(&question, "cordon: allow it? [y/N] ");
+
+    return confirm(&question);
+}
 
 bool trust_check(const struct loaded_task *loaded, bool allowed, struct error *error)
 {
@@ -18,9 +54,7 @@ bool trust_check(const struct loaded_task *loaded, bool allowed, struct error *e
                     "with `cordon inspect`, then give --digest %s, or else --trust",
                     digest.text);
 
-    /* The words that describe a grant are not in this program: see trust_question.h. */
-    CLEANUP(free_text) char *grants = xasprintf("%" PRIx64, loaded->networked);
-    CLEANUP(close_fd) int table = memory_file("table", loaded->encoded.data, loaded->encoded.size);
-    const char *argv[] = {"cordon-build", TRUST_QUESTION_COMMAND, digest.text, grants, NULL};
-    return builder_run(argv, table, -1, "the network grants were not allowed", error);
+    if (!ask(loaded, digest.text))
+        return fail(error, "the network grants were not allowed");
+    return true;
 }

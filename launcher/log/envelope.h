@@ -12,8 +12,6 @@ json_t *public_keys(const char *purpose, struct error *error);
 /* Returns a new envelope for the facts of a run, or NULL. */
 json_t *envelope_make(const struct signer *signer, const json_t *facts, struct error *error);
 
-/* Returns the statement's predicate if a key in the JWKS signed it, or NULL. */
+/* Returns the statement's predicate if a key in the JWKS signed it, or NULL. Both may be hostile.
+ */
 json_t *envelope_open(const json_t *envelope, const json_t *jwks, struct error *error);
-
-/* RECEIPT_COMMAND of image/cache/builder.h. */
-int receipt_helper_main(void);

@@ -1,8 +1,12 @@
+/*
+ * Nothing in a record is hidden from the reader: what its sentence does not use is listed under it.
+ * Text is gathered raw, and escaped in one place, by describe_line.
+ */
 #include "launcher/log/story.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "policy/review/describe.h"
 
@@ -12,7 +16,9 @@
  * "{name}" is a member. The text in [brackets] is left out unless the record has its members. An
  * event with no sentence shows its name and its members.
  */
-static const char *const sentences[][2] = {
+static const struct {
+    const char *event, *pattern;
+} sentences[] = {
     {"start", "started task {task} on {backend}, from the image {image}"},
     {"request", "[#{id} ]{decision}: {method} {url}[ by the rule {rule}][ ({grant})][: {reason}]"},
     {"connect", "[#{id} ]{decision}: connect to {endpoint}[ ({grant})][: {reason}]"},
@@ -21,33 +27,46 @@ static const char *const sentences[][2] = {
     {"response", "[#{id} ][answered with {status}][failed: {error}]"},
     {"revoke", "revoked {grant}[: {reason}]"},
     {"band", "now in the band {name}[: {reason}]"},
+    {"drop", "dropped write {write} of the plan"},
     {"limit", "held back by the {limit} limit"},
     {"end", "ended with status {exit}, by {ended_by}[ ({limit})][: {message}]"},
 };
 
 static void append_members(struct buffer *out, json_t *object);
 
+/* describe_line takes C strings, which a NUL would end. */
+static void append_string(struct buffer *out, const json_t *string)
+{
+    const char *text = json_string_value(string);
+
+    for (size_t i = 0; i < json_string_length(string); i++) {
+        if (text[i])
+            buffer_append(out, &text[i], 1);
+        else
+            buffer_append_text(out, "\\x00");
+    }
+}
+
 static void append_value(struct buffer *out, json_t *value)
 {
     if (json_is_string(value)) {
-        const char *text = json_string_value(value);
-        for (size_t i = 0; i < json_string_length(value); i++)
-            buffer_append(out, text[i] ? text + i : "\\x00", text[i] ? 1 : 4);
+        append_string(out, value);
     } else if (json_is_object(value)) {
         buffer_append_text(out, "{");
         append_members(out, value);
         buffer_append_text(out, "}");
     } else {
-        char *text = json_dumps(value, JSON_ENCODE_ANY);
+        CLEANUP(free_text) char *text = json_dumps(value, JSON_ENCODE_ANY);
         buffer_append_text(out, text ?: "?");
-        free(text);
     }
 }
 
 static void append_members(struct buffer *out, json_t *object)
 {
-    const char *name, *separator = "";
+    const char *separator = "";
+    const char *name;
     json_t *value;
+
     json_object_foreach (object, name, value) {
         buffer_printf(out, "%s%s ", separator, name);
         append_value(out, value);
@@ -55,100 +74,136 @@ static void append_members(struct buffer *out, json_t *object)
     }
 }
 
-/* Fills in the pattern up to the next bracket, and moves the members that it uses to `used`. */
-static bool fill(struct buffer *out, const char *pattern, const json_t *record, json_t *used)
+/* Finds a part's next "{name}", from *at on. Sets *at to the name, and returns its length or 0. */
+static size_t find_member(const char **at)
 {
-    bool complete = true;
-    while (*pattern && !strchr("[]", *pattern)) {
-        if (*pattern != '{') {
-            buffer_append(out, pattern++, 1);
-            continue;
-        }
-        size_t length = strcspn(++pattern, "}");
-        json_t *value = json_object_getn(record, pattern, length);
-        complete = complete && value;
-        json_object_setn(used, pattern, length, value);
-        append_value(out, value);
-        pattern += length + 1;
+    *at += strcspn(*at, "{");
+    if (!**at)
+        return 0;
+
+    (*at)++;
+    return strcspn(*at, "}");
+}
+
+static bool has_members(const char *part, const json_t *rest)
+{
+    for (size_t length = find_member(&part); length; length = find_member(&part)) {
+        if (!json_object_getn(rest, part, length))
+            return false;
     }
-    return complete;
+    return true;
+}
+
+/* Fills in a part of a pattern, which has no bracket, and takes what it uses out of `rest`. */
+static void append_part(struct buffer *out, const char *part, json_t *rest)
+{
+    for (;;) {
+        buffer_append(out, part, strcspn(part, "{"));
+
+        size_t length = find_member(&part);
+        if (!length)
+            return;
+        append_value(out, json_object_getn(rest, part, length));
+        json_object_deln(rest, part, length);
+        part += length + strlen("}");
+    }
 }
 
 static void append_sentence(struct buffer *out, const char *pattern, json_t *rest)
 {
-    for (; *pattern; pattern += strcspn(pattern, "[]")) {
-        bool optional = *pattern == '[';
-        pattern += optional || *pattern == ']';
-        size_t before = out->size;
-        json_t *used = json_object(), *value;
-        if (!fill(out, pattern, rest, used) && optional) {
-            out->size = before;
-            json_object_clear(used);
-        }
-        const char *name;
-        json_object_foreach (used, name, value)
-            json_object_del(rest, name);
-        json_decref(used);
+    while (*pattern) {
+        bool is_optional = *pattern == '[';
+        if (*pattern == '[' || *pattern == ']')
+            pattern++;
+
+        size_t length = strcspn(pattern, "[]");
+        CLEANUP(free_text) char *part = xstrndup(pattern, length);
+        if (!is_optional || has_members(part, rest))
+            append_part(out, part, rest);
+        pattern += length;
     }
-    buffer_append_text(out, "");
 }
 
 static void tell_detail(struct buffer *out, const char *name, json_t *value)
 {
-    struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
+
     if (json_is_object(value))
         append_members(&text, value);
     else
         append_value(&text, value);
+
     if (text.size)
         describe_line(out, DETAIL, "%s: %s", name, text.data);
-    buffer_free(&text);
+}
+
+/* The lines are escaped already. */
+static void append_indented(struct buffer *out, const char *lines)
+{
+    while (*lines) {
+        size_t length = strcspn(lines, "\n");
+
+        buffer_printf(out, "%*s%.*s\n", DETAIL, "", (int)length, lines);
+        lines += length + strspn(lines + length, "\n");
+    }
 }
 
 static void tell_table(struct buffer *out, json_t *json)
 {
     struct table table;
-    struct error error;
+    struct error unused;
     const json_t *culprit;
-    if (!table_from_json(json, &table, &culprit, &error)) {
+
+    /* It may be of a later cordon, with keys that this one does not know. */
+    if (!table_from_json(json, &table, &culprit, &unused)) {
         tell_detail(out, "table", json);
         return;
     }
-    struct buffer grants = {0};
+
+    CLEANUP(buffer_free) struct buffer grants = {0};
     for (size_t i = 0; i < table.grant_count; i++)
         describe_grant(&grants, &table, &table.grants[i]);
+
     describe_line(out, DETAIL, "program: %s", table.program);
     describe_line(out, DETAIL, "grants:%s", grants.size ? "" : " none");
-    for (char *rest = grants.data, *line; (line = strsep(&rest, "\n")) && *line;)
-        buffer_printf(out, "%*s%s\n", DETAIL, "", line);
-    buffer_free(&grants);
+    append_indented(out, grants.data ?: "");
     table_free(&table);
+}
+
+static void tell_sentence(struct buffer *out, const json_t *record, json_t *rest)
+{
+    const char *event = json_get_text(record, "event");
+    const char *time = json_get_text(record, "time") ?: "";
+    const char *separator = strchr(time, 'T');
+    const char *time_of_day = separator ? separator + 1 : time;
+
+    if (strcmp(event, "start") == 0)
+        describe_line(out, 0, "%.10s, times in UTC", time);
+
+    CLEANUP(buffer_free) struct buffer sentence = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(sentences); i++) {
+        if (strcmp(event, sentences[i].event) == 0)
+            append_sentence(&sentence, sentences[i].pattern, rest);
+    }
+    describe_line(out, 0, "%-12.12s  %s", time_of_day, sentence.data ?: event);
 }
 
 void story_tell(struct buffer *out, const json_t *record)
 {
     static const char *const framing[] = {"version", "seq", "time", "event", "prev", "hash"};
-    const char *event = json_get_text(record, "event"), *time = json_get_text(record, "time") ?: "";
-    const char *time_of_day = strchr(time, 'T') ? strchr(time, 'T') + 1 : time;
-    if (strcmp(event, "start") == 0)
-        describe_line(out, 0, "%.10s, times in UTC", time);
 
-    json_t *rest = json_copy((json_t *)record), *value;
+    json_auto_t *rest = json_copy((json_t *)record);
     for (size_t i = 0; i < ARRAY_COUNT(framing); i++)
         json_object_del(rest, framing[i]);
-    struct buffer sentence = {0};
-    for (size_t i = 0; i < ARRAY_COUNT(sentences); i++)
-        if (strcmp(event, sentences[i][0]) == 0)
-            append_sentence(&sentence, sentences[i][1], rest);
-    describe_line(out, 0, "%-12.12s  %s", time_of_day, sentence.data ?: event);
-    buffer_free(&sentence);
+
+    tell_sentence(out, record, rest);
 
     const char *name;
+    json_t *value;
     json_object_foreach (rest, name, value) {
         if (strcmp(name, "table") == 0)
             tell_table(out, value);
         else
             tell_detail(out, name, value);
     }
-    json_decref(rest);
 }

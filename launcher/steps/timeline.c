@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "launcher/task/addresses.h"
 #include "launcher/task/own_files.h"
 
 static bool note_record(void *context, const char *event, const json_t *record, const char *advice)
@@ -101,6 +102,8 @@ static bool write_checkpoint(struct timeline *timeline, int fd, struct digest *d
     json_t *state = json_object_get(status, "state");
     if (task->loaded.networked && !state)
         return fail(error, "the broker has ended");
+    if (state && !addresses_save(task->network.addresses, state))
+        return fail_errno(error, "cannot read the gateway's address book");
     return start_seal(&task->start, fd, state, digest, error);
 }
 

@@ -2,6 +2,7 @@
  * The end of a task, however far it got. First all that could still act for it is stopped. Then its
  * files and records are written, each whatever became of those before, and each saying what did.
  */
+#include "launcher/log/receipt.h"
 #include "launcher/task/task.h"
 
 #include "base/json.h"

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "launcher/task/addresses.h"
 #include "net/launcher_protocol.h"
 #include "policy/host.h"
 #include "policy/keys.h"
@@ -117,8 +118,15 @@ static json_t *list_hosts(const struct loaded_task *loaded)
     return hosts;
 }
 
-static bool start_gateway(struct network *network, const uint8_t *seed, struct error *error)
+static bool start_gateway(struct network *network, const struct network_settings *settings,
+                          struct error *error)
 {
+    if (settings->seed) {
+        network->addresses = addresses_open(&network->loaded->table, settings->state);
+        if (network->addresses < 0)
+            return fail_errno(error, "cannot make the gateway's address book");
+    }
+
     int frames[2];
     if (!channel_pair(frames))
         return fail_errno(error, "cannot make the guest's link");
@@ -134,9 +142,9 @@ static bool start_gateway(struct network *network, const uint8_t *seed, struct e
     random_fill(random, sizeof random);
     json_t *message = json_pack("{ss si so}", "type", "start", "version", NET_PROTOCOL_VERSION,
                                 "hosts", list_hosts(network->loaded));
-    set_key(message, "seed", seed ?: random);
+    set_key(message, "seed", settings->seed ?: random);
     explicit_bzero(random, sizeof random);
-    return helper_tell(&network->gateway, message, -1);
+    return helper_tell(&network->gateway, message, network->addresses);
 }
 
 static bool uses_identity(const struct loaded_task *loaded)
@@ -163,11 +171,19 @@ static bool start_broker(struct network *network, const struct network_settings 
                          int exchanges, struct error *error)
 {
     const struct loaded_task *loaded = network->loaded;
-    json_auto_t *message = json_pack(
-        "{ss si ss ss ss* ss* sO*}", "type", "start", "version", NET_PROTOCOL_VERSION, "task",
-        network->log->id, "image", digest_format(&loaded->image.digest).text, "proxy",
-        settings->proxy, "checkpoint", settings->checkpoint, "state", settings->state);
+
+    /* The book is the gateway's, and may be larger than a message. */
+    json_auto_t *state = json_copy((json_t *)settings->state);
+    json_object_del(state, ADDRESSES_MEMBER);
+    json_object_del(state, ADDRESSES_MEMBER "_base64");
+
+    json_auto_t *message =
+        json_pack("{ss si ss ss ss* ss* sO*}", "type", "start", "version", NET_PROTOCOL_VERSION,
+                  "task", network->log->id, "image", digest_format(&loaded->image.digest).text,
+                  "proxy", settings->proxy, "checkpoint", settings->checkpoint, "state", state);
     loaded_list_left_out(loaded, message, "without");
+    if (settings->planning)
+        json_object_set_new(message, "planning", json_true());
     if (uses_identity(loaded) && !add_identity_key(message, error))
         return false;
 
@@ -186,12 +202,16 @@ static bool start_broker(struct network *network, const struct network_settings 
 bool network_start(struct network *network, const struct network_settings *settings,
                    struct error *error)
 {
+    /* Keys and secrets are about to pass through messages. */
+    json_wipe_on_free();
+
     int exchanges[2];
     if (!channel_pair(exchanges))
         return fail_errno(error, "cannot make a socket for the broker");
     network->exchanges = exchanges[0];
+    network->addresses = -1;
 
-    if (!network->without_gateway && !start_gateway(network, settings->seed, error))
+    if (!network->without_gateway && !start_gateway(network, settings, error))
         return false;
     return start_broker(network, settings, exchanges[1], error);
 }

@@ -23,8 +23,9 @@ struct network_observer {
 struct network_settings {
     const char *proxy;      /* or NULL */
     const char *checkpoint; /* the digest of the one that is resumed, or NULL */
-    const json_t *state;    /* the broker's, to go on from; or NULL */
-    const uint8_t *seed;    /* 32 bytes, for the CA's key; or NULL for random ones */
+    const json_t *state;    /* the broker's and the gateway's, to go on from; or NULL */
+    const uint8_t *seed;    /* 32 bytes for the CA's key, if the task has checkpoints; or NULL */
+    bool planning;          /* writes are recorded in a plan */
 };
 
 struct network {
@@ -41,6 +42,7 @@ struct network {
     struct broker_link broker;
     int exchanges;      /* the gateway's end of its link to the broker */
     int frames;         /* the monitor's end of its link to the gateway */
+    int addresses;      /* the gateway's address book if the task has checkpoints, or else -1 */
     const char *ca;     /* the gateway's certificate, as PEM, once it is ready */
     json_t *last_state; /* the broker's, after network_stop; or NULL */
 };

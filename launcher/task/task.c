@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "launcher/approvals/trust.h"
+#include "launcher/log/receipt.h"
 #include "launcher/task/boot.h"
 #include "launcher/task/own_files.h"
 #include "vmm/backend.h"
@@ -189,6 +190,7 @@ static bool start_network(struct task *task, struct error *error)
 {
     const struct network_settings settings = {
         .proxy = task->description->proxy,
+        .planning = task->description->records.plan != NULL,
         .checkpoint = start_checkpoint_digest(&task->start),
         .state = start_network_state(&task->start),
         .seed = start_ca_seed(&task->start),

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "launcher/apply/plan.h"
+#include "launcher/apply/courier/plan.h"
 #include "launcher/log/reader.h"
 #include "launcher/log/story.h"
 #include "policy/audit.h"

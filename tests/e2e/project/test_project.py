@@ -25,13 +25,16 @@ def test_tcb_counts_code_and_enforces_each_budget(cordon, monitor_lines, other_l
     for name, lines in (("monitor", monitor_lines), ("other", other_lines)):
         cordon.write(f"{name}.c", "int x; /* why */\n\n" * lines)
         cordon.write(f"maps/{name}.d", f"maps/{name}.o: {name}.c \\\n shared.h\nshared.h:\n")
-    for name in ("monitor", "cordon", "cordon-gateway"):
+    cordon.write("clients/python/a.py", "# why\nx = 1\n" * 7)
+    for name in ("monitor", "files-helper", "cordon", "cordon-gateway", "cordon-courier",
+                 "cordon-audit"):
         cordon.write(f"maps/{name}.map", "maps/monitor.o\n")
     cordon.write("maps/cordon-broker.map", "libssl.so.3  maps/other.o (SSL_new)\n")
     outcome = host(PYTHON, ROOT / "scripts/tcb.py", "maps", cwd=cordon.folder).expect(status)
     assert f"The monitor: {monitor_lines + 2} lines" in outcome.out
     assert f"a task: {monitor_lines + other_lines + 2} lines" in outcome.out
-    assert re.search(r"cordon-broker +libc libssl\n", outcome.out)
+    assert re.search(rf" {other_lines + 2} +{other_lines}  broker +libc libssl\n", outcome.out)
+    assert " 7  clients/python\n" in outcome.out
     assert ("1 lines over the budget" in outcome.err) == bool(status)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from addresses import dial, named_servers, remember
 from harness import BUILD, Cordon, start
 from servers import Mock
 from steps import Steps
@@ -220,3 +221,47 @@ def test_a_log_and_its_receipt_verify_under_the_same_keys(cordon):
     cordon("log", "verify", "image.log", "--receipt", "spec.receipt").expect(1)
     story = cordon("log", "show", "image.log").expect().out
     assert "/read" in story and "/w/1" in story
+
+
+@pytest.fixture
+def old(tmp_path):
+    """The release, for a test that has it store something of its own before the upgrade."""
+    cordon = Installed(tmp_path)
+    cordon.install(RELEASE_BUILD)
+    yield cordon
+    cordon.close()
+
+
+@pytest.mark.parametrize("saved, resumed, answers", [
+    ([], [], "a b refused"), ([], ["--without", "a"], "refused b refused"),
+    (["--without", "a"], [], "refused refused refused")])
+def test_a_remembered_address_leads_to_its_own_grant_or_nowhere(old, saved, resumed, answers):
+    with named_servers() as (port, grants):
+        image, _ = old.build(old.shell_spec(args=["sh"], grants=grants))
+        steps = Steps(old, "--trust", *saved, image)
+        steps.step(remember("a.test", "b.test", "one.c.test"))
+        steps.ok("save", path="saved")
+        steps.finish()
+
+        old.install(BUILD)
+        outcome = old.run("--trust", "--from", "saved", *resumed, image,
+                          input=dial(port, "b.test", "two.c.test", "$at0", "$at1", "$at2"))
+    assert outcome.expect().out.split() == ["b", "c", *answers.split()]
+
+
+@pytest.mark.parametrize("status, sent_by_release", [(401, ["/w/1"]), (307, ["/w/1", "/w/2"])])
+def test_a_write_that_was_not_carried_out_is_still_open(old, mock, status, sent_by_release):
+    old.write("token", SECRET, 0o600)
+    image, _ = old.build(old.shell_spec(grants={"api": mock.grant(
+        old, write=["POST /w/*"], secret={"header": "Authorization"})}))
+    old.run(*NETWORK, "--plan", "plan", image, "--",
+            f"for n in 1 2; do wget -q --post-data x {mock.url}/w/$n; done; true").expect()
+    mock.routes["/w/1"] = lambda handler: handler.reply(status, b"")
+    apply(old, image, "plan")
+
+    old.install(BUILD)
+    assert f"failed before, with status {status}" in apply(old, image, "plan").expect(1).out
+    assert [seen.target for seen in mock.requests] == sent_by_release
+    old("apply", *NETWORK, "--plan-digest", old.digest_of("plan"), "--drop", "1", image,
+        "plan").expect()
+    assert [seen.target for seen in mock.requests] == ["/w/1", "/w/2"]

@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 import signal
+import subprocess
 import threading
 
 import pytest
 
-from harness import TIMEOUT, finish, wait_until
-from processes import children_of
+from harness import CORDON, TIMEOUT, finish, wait_until
+from processes import children_of, status_of
 from servers import Mock, mock  # noqa: F401
 from terminal import Terminal
 
@@ -184,10 +185,42 @@ def test_a_bad_outcome_stops_the_plan_and_is_never_repeated_unasked(plan, route,
     assert said in plan.apply().expect(1).out
     assert plan.sent == [1, 2]
     del plan.server.routes["/w/2"]
-    assert "--resend 2" in plan.apply().expect(1).err
-    assert plan.sent == [1, 2, 3]
+    for _ in range(2):
+        assert "--resend 2" in plan.apply().expect(1).err
+        assert plan.sent == [1, 2]
     plan.apply("--resend", "2").expect()
-    assert plan.sent == [1, 2, 3, 2]
+    assert plan.sent == [1, 2, 2, 3]
+
+
+def test_a_failed_write_holds_back_the_rest_until_it_is_dropped(plan):
+    plan.server.routes["/w/1"] = lambda handler: handler.reply(401, b"")
+    plan.apply().expect(1)
+    plan.apply("--resend", "1").expect(1)
+    plan.cordon(*plan.command("--drop", "1")).expect(125)
+    for options in ["--drop", "4"], ["--drop", "1", "--resend", "1"], ["--resend", "2"]:
+        plan.apply(*options).expect(125)
+    plan.apply().expect(1)
+    assert plan.sent == [1, 1]
+
+    assert "Write 1: dropped" in plan.apply("--drop", "1", "--log", "log").expect().out
+    assert "dropped write 1" in plan.cordon("log", "show", "log").expect().out
+    plan.apply().expect()
+    plan.apply("--drop", "2").expect(125)
+    assert plan.sent == [1, 1, 2, 3]
+
+
+def test_the_plan_and_the_answers_are_read_in_a_jail(plan):
+    release = threading.Event()
+    plan.server.routes["/w/1"] = lambda handler: release.wait(TIMEOUT) and handler.echo()
+    process = plan.cordon.start(*plan.command("--plan-digest", plan.digest), stdout=subprocess.DEVNULL)
+    wait_until(lambda: plan.sent == [1])
+    assert os.readlink(f"/proc/{process.pid}/exe") == str(CORDON)
+    helpers = children_of(process.pid)
+    assert set(helpers) == {"cordon-courier", "cordon-broker"}
+    filters = int(status_of(process.pid)["Seccomp_filters"])
+    assert all(int(status_of(pid)["Seccomp_filters"]) > filters for pid in helpers.values())
+    release.set()
+    finish(process).expect()
 
 
 def test_a_write_that_never_left_is_sent_next_time(cordon):
@@ -200,7 +233,7 @@ def test_a_write_that_never_left_is_sent_next_time(cordon):
         assert "sent before" not in plan.apply().expect(1).out
 
 
-@pytest.mark.parametrize("victim", ["cordon", "broker"])
+@pytest.mark.parametrize("victim", ["cordon", "cordon-broker", "cordon-courier"])
 def test_a_kill_while_a_write_is_out_leaves_it_unknown(plan, victim):
     release = threading.Event()
     plan.server.routes["/w/2"] = lambda handler: release.wait(TIMEOUT)
@@ -209,14 +242,13 @@ def test_a_kill_while_a_write_is_out_leaves_it_unknown(plan, victim):
     reader.start()
     wait_until(lambda: plan.sent == [1, 2])
     assert "another cordon" in plan.apply().expect(125).err
-    broker = children_of(process.pid)["cordon-broker"]
-    os.kill(process.pid if victim == "cordon" else broker, signal.SIGKILL)
+    os.kill({"cordon": process.pid, **children_of(process.pid)}[victim], signal.SIGKILL)
     reader.join()
     release.set()
-    if victim == "cordon":
+    for _ in range(2):
         assert "unknown" in plan.apply().expect(1).err
         assert plan.sent == [1, 2]
-    assert "unknown" in plan.apply().expect(1).err
+    plan.apply("--drop", "2").expect()
     assert plan.sent == [1, 2, 3]
 
 

@@ -1,7 +1,4 @@
-/*
- * A plan: the writes that a task proposed, as JSON Lines (docs/plans.md). The first line names the
- * task and its image, and the last says how the task ended.
- */
+/* Reads a plan (launcher/apply/format.h), which anyone may have written. */
 #pragma once
 
 #include <jansson.h>
@@ -10,17 +7,14 @@
 #include "base/sha256.h"
 #include "launcher/apply/format.h"
 
-#define PLAN_TASK_SIZE 32 /* hexadecimal digits */
-
 struct plan {
-    struct digest digest; /* of the file */
     struct digest image;
     char task[PLAN_TASK_SIZE + 1];
     json_int_t exit;
-    json_t *writes; /* their ids ascend, and every field that a write has is there */
+    json_t *writes; /* their ids ascend, and every member that a write has is there */
 };
 
-/* The file may be hostile. On failure there is nothing to free. */
+/* On failure there is nothing to free. */
 bool plan_parse(const char *text, size_t size, struct plan *plan, struct error *error);
 void plan_free(struct plan *plan);
 

@@ -1,0 +1,10 @@
+/*
+ * The jail of cordon-audit. Logs, receipts and the facts of a run hold text of the guest's, or are
+ * a stranger's altogether. So the program opens its files, and enters this before it parses any.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/* Afterwards the process can only read what it has open, and print. */
+bool audit_confine(struct error *error);

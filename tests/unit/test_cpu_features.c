@@ -1,6 +1,7 @@
 /* The list of CPU features, against a KVM that offers everything. */
-#include "tests/unit/unit.h"
 #include "vmm/x86_64/features.h"
+
+#include "tests/unit/unit.h"
 
 static struct cpu_offer chosen_from_everything(void)
 {

@@ -1,9 +1,12 @@
 """cpu_time, cpu, disk_rate and net_rate. Load only slows a task, so it breaks no bound here."""
 
 import contextlib
+import functools
 import json
 import os
+import queue
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -160,10 +163,13 @@ def test_disk_requests_are_late_but_done_on_return(cordon, probe):
 
 
 def test_one_doorbell_buys_no_burst(cordon, probe):
-    outcome = cordon.run("--limit", "disk_rate=1M/s", "--limit", "time=300ms",
-                         probe, "--", "disk_flood", 1).expect(124)
-    used = outcome.result["used"]
-    assert used["disk_read"] <= 4 * MIB or used["time_ms"] > 3000
+    """The guest offers 8 MiB at once. At this rate, the first request takes an hour to pay for."""
+    process = cordon.start("run", "--result", "result", "--limit", "disk_rate=1K/s",
+                           probe, "--", "disk_flood", 1, stdin=subprocess.DEVNULL)
+    assert b"held back by its disk_rate limit" in process.stderr.readline()
+    process.terminate()
+    finish(process).expect(143)
+    assert 0 < json.loads((cordon.folder / "result").read_text())["used"]["disk_read"] <= 4 * MIB
 
 
 def test_outputs_count_towards_disk_rate(cordon):
@@ -191,10 +197,11 @@ def test_net_rate_holds_both_ways_and_loses_nothing(cordon):
 
 
 @contextlib.contextmanager
-def endless_download(cordon, limit):
+def endless_download(cordon, limit, go_on=lambda: True):
     def pour(peer):
-        while True:
+        while go_on():
             peer.sendall(bytes(MIB))
+        peer.recv(1)  # the connection stays open, so that the guest sleeps and does not end
 
     source = r"""
     #include <netdb.h>
@@ -224,14 +231,26 @@ def test_gateway_and_broker_are_in_the_share(cordon):
 
 
 def test_gateway_and_broker_are_in_the_cpu_time(cordon):
-    with endless_download(cordon, f"cpu_time={4 * AMPLE_MS}ms") as process:
-        # Once the three have used it up together, the monitor is kept from doing so alone.
-        with contextlib.suppress(OSError, KeyError):
-            pids = children_of(process.pid)
-            monitor = os.pidfd_open(pids["cordon-monitor"])
-            wait_until(lambda: cpu_seconds(pids.values()) > 4.1 * AMPLE_MS / 1000)
-            signal.pidfd_send_signal(monitor, signal.SIGSTOP)
+    """The download stops once the three have used the limit up together. The monitor alone is then
+    far from it, so unless the others count, the task sleeps until its `time` limit."""
+    limit = 4 * AMPLE_MS / 1000
+    started, monitor_used = queue.Queue(), []
+
+    @functools.cache
+    def helpers():
+        return children_of(started.get())
+
+    def go_on():
+        try:
+            monitor_used.append(cpu_seconds([helpers()["cordon-monitor"]]))
+            return cpu_seconds(helpers().values()) < 1.05 * limit
+        except OSError:  # the task has ended
+            return False
+
+    with endless_download(cordon, f"cpu_time={4 * AMPLE_MS}ms", go_on) as process:
+        started.put(process.pid)
         assert "cpu_time limit" in finish(process).expect(124).err
+    assert 0 < max(monitor_used) < 0.9 * limit
 
 
 def test_steps_are_throttled_and_a_checkpoint_resumes_under_limits(cordon, shell):

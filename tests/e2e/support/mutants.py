@@ -89,6 +89,8 @@ mmap(ram->host + ram->size - 4096, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MA
 MUTANTS = {
     # Claim 1
     "range-of-ram": Mutant("host-memory"),
+    "feature-list": Mutant("cpu-features"),
+    "msr-filter": Mutant("unlisted-features"),
     "result-backend": Mutant("hardware", 'return strcmp(name, "vmx") && strcmp(name, "svm");'),
     "no-virtual-machine": Mutant("no-kvm host-files network fresh-files", prelude=AS_PROCESS,
                                  file="cli/main.c"),

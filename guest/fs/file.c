@@ -104,6 +104,17 @@ void file_signal_owner(const struct file *file)
         signal_group(-file->owner, SIGIO);
 }
 
+static void count_transfer(size_t size, bool write)
+{
+    if (write) {
+        USAGE_COUNT(writes, 1);
+        USAGE_COUNT(bytes_written, size);
+    } else {
+        USAGE_COUNT(reads, 1);
+        USAGE_COUNT(bytes_read, size);
+    }
+}
+
 static long transfer(struct file *file, struct iter *iter, u64 *position, bool write)
 {
     if (position && !file->ops->seek)
@@ -115,6 +126,7 @@ static long transfer(struct file *file, struct iter *iter, u64 *position, bool w
     if (!move || (file->ops->seek && *position + iter->left > FILE_SIZE_MAX))
         return -EINVAL;
     long count = move(file, iter, position);
+    count_transfer((size_t)MAX(count, 0), write);
     if (count > 0)
         notify(file->dentry, write ? IN_MODIFY : IN_ACCESS);
     return count;

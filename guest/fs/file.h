@@ -19,6 +19,8 @@ struct file_ops {
      */
     long (*read)(struct file *file, struct iter *out, u64 *position);
     long (*write)(struct file *file, struct iter *in, u64 *position);
+    /* For pipes: copies what a read would give at once, and leaves it there. Does not sleep. */
+    size_t (*peek)(struct file *file, struct iter *out);
     /* The new position. Without it, lseek, pread and pwrite give ESPIPE. */
     long (*seek)(struct file *file, i64 offset, int whence);
     /* The POLL* bits that hold now. Without it the file is always ready, and epoll refuses it. */

@@ -39,7 +39,7 @@ int file_open(const char *path, unsigned flags, unsigned mode, struct file **fil
 
 /*
  * read() and write() without the descriptor, at `position` or, if that is NULL, the file's own.
- * guest/fs builds sendfile, splice and copy_file_range on these; tee and vmsplice are guest/ipc's.
+ * guest/fs builds sendfile, splice and their kin on these.
  * It also answers FIONBIO, FIOASYNC, FIOCLEX and FIONCLEX, and passes the fcntl commands
  * F_GETPIPE_SZ and F_SETPIPE_SZ on a FIFO to its `ioctl` as they are.
  */

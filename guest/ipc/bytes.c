@@ -69,17 +69,6 @@ size_t bytes_take(struct bytes *queue, void *data, size_t most)
     return bytes_drain(queue, &out, most);
 }
 
-size_t bytes_copy(struct bytes *queue, const struct bytes *from, size_t most)
-{
-    size_t done = 0;
-    for (struct byte_block *block = from->first; block && done < most; block = block->next) {
-        size_t count = MIN(block->end - block->start, most - done);
-        bytes_append(queue, block->data + block->start, count);
-        done += count;
-    }
-    return done;
-}
-
 void bytes_drop(struct bytes *queue, size_t most)
 {
     while (most && queue->first) {

@@ -24,7 +24,5 @@ size_t bytes_drain(struct bytes *queue, struct iter *out, size_t most);
 void bytes_append(struct bytes *queue, const void *data, size_t size);
 /* Moves up to `most` bytes to kernel memory. */
 size_t bytes_take(struct bytes *queue, void *data, size_t most);
-/* Appends up to `most` bytes from the front of `from`, which keeps them. */
-size_t bytes_copy(struct bytes *queue, const struct bytes *from, size_t most);
 /* Drops up to `most` bytes from the front; SIZE_MAX frees everything. */
 void bytes_drop(struct bytes *queue, size_t most);

@@ -162,6 +162,20 @@ void console_drain(void)
         console_await_change();
 }
 
+static size_t input_peek(struct file *file, struct iter *out)
+{
+    (void)file;
+    size_t at = input.start;
+    while (at < input.end) {
+        size_t wanted = MIN(PAGE_SIZE - at % PAGE_SIZE, input.end - at);
+        size_t count = iter_put(out, (u8 *)input.pages[at / PAGE_SIZE] + at % PAGE_SIZE, wanted);
+        at += count;
+        if (count < wanted)
+            break;
+    }
+    return at - input.start;
+}
+
 static long input_read(struct file *file, struct iter *out, u64 *position)
 {
     (void)position;
@@ -172,14 +186,9 @@ static long input_read(struct file *file, struct iter *out, u64 *position)
         if (error || input.ended)
             return error;
     }
-    size_t done = 0, count = 1;
-    while (count && input.start < input.end) {
-        size_t offset = input.start % PAGE_SIZE;
-        count = MIN(PAGE_SIZE - offset, input.end - input.start);
-        count = iter_put(out, (u8 *)input.pages[input.start / PAGE_SIZE] + offset, count);
-        input.start += count;
-        done += count;
-    }
+    size_t done = input_peek(file, out);
+    input.start += done;
+
     /* An edge-triggered watcher does not ask again. */
     if (!list_empty(&file->watchers))
         console_request_input();
@@ -235,6 +244,7 @@ static long console_ioctl(struct file *file, unsigned request, u64 argument)
 
 static const struct file_ops input_ops = {
     .read = input_read,
+    .peek = input_peek,
     .poll = input_poll,
     .ioctl = console_ioctl,
 };

@@ -65,6 +65,12 @@ static void item_wake(struct waiter *waiter, unsigned events)
     wake_all(&item->epoll->queue, POLL_READABLE);
 }
 
+static bool item_would_wake(const struct waiter *waiter, unsigned events)
+{
+    const struct item *item = container_of(waiter, struct item, waiter);
+    return events & item_interest(item) && wait_queue_has_sleeper(&item->epoll->queue);
+}
+
 static void item_set(struct item *item, struct epoll_event event)
 {
     item->event = event;
@@ -160,6 +166,8 @@ static int item_add(struct epoll *epoll, struct file *file, int fd, struct epoll
         return -ELOOP;
     struct item *item = kalloc(sizeof *item);
     *item = (struct item){.waiter.wake = item_wake, .epoll = epoll, .file = file, .fd = fd};
+    if (event.events & EPOLLEXCLUSIVE)
+        item->waiter.would_wake = item_would_wake;
     list_append(&epoll->items, &item->in_epoll);
     list_append(&file->watchers, &item->in_file);
     if (file->queue)
@@ -184,6 +192,9 @@ static int control(struct file *own, int operation, struct file *file, int fd,
         return -EPERM;
     if (own == file || own->ops != &epoll_ops)
         return -EINVAL;
+    if (operation == EPOLL_CTL_MOD && event.events & EPOLLEXCLUSIVE)
+        return -EINVAL;
+
     struct item *item = item_find(own->private, file, fd);
     if (operation == EPOLL_CTL_ADD)
         return item ? -EEXIST : item_add(own->private, file, fd, event);
@@ -193,7 +204,7 @@ static int control(struct file *own, int operation, struct file *file, int fd,
         return -ENOENT;
     if (operation == EPOLL_CTL_DEL)
         item_remove(item);
-    else if ((event.events | item->event.events) & EPOLLEXCLUSIVE)
+    else if (item->event.events & EPOLLEXCLUSIVE)
         return -EINVAL;
     else
         item_set(item, event);
@@ -243,7 +254,7 @@ static long wait_for_events(int fd, uaddr events, int most, u64 duration)
     if (result)
         return result;
     struct epoll *epoll = file->private;
-    u64 deadline = deadline_after(duration);
+    u64 deadline = call_deadline(duration);
     int error = duration ? 0 : -ETIMEDOUT;
     while (!(result = collect(epoll, events, (size_t)most)) && !error) {
         if (!epoll->suspect_count)

@@ -15,9 +15,6 @@
 #define CAPACITY_DEFAULT (64 * KIB)
 #define CAPACITY_MAX     MIB
 
-#define SPLICE_F_NONBLOCK 0x2U
-#define SPLICE_F_ALL      0xfU
-
 struct pipe {
     struct link link; /* in `pipes` */
     struct bytes data;
@@ -96,6 +93,12 @@ static long pipe_read(struct file *file, struct iter *out, u64 *position)
     return pipe_receive(file->private, out, file->flags & O_NONBLOCK);
 }
 
+static size_t pipe_peek(struct file *file, struct iter *out)
+{
+    const struct pipe *pipe = file->private;
+    return bytes_peek(&pipe->data, 0, out, SIZE_MAX);
+}
+
 static long pipe_write(struct file *file, struct iter *in, u64 *position)
 {
     (void)position;
@@ -164,6 +167,7 @@ static void pipe_release(struct file *file)
 static const struct file_ops pipe_ops = {
     .read = pipe_read,
     .write = pipe_write,
+    .peek = pipe_peek,
     .poll = pipe_poll,
     .ioctl = pipe_ioctl,
     .release = pipe_release,
@@ -241,60 +245,4 @@ SYSCALL(pipe2, uaddr fds, unsigned flags)
 SYSCALL(pipe, uaddr fds)
 {
     return sys_pipe2(fds, 0);
-}
-
-static long pipe_tee(struct file *in, struct file *out, size_t size, bool nonblocking)
-{
-    struct pipe *from = in->private, *to = out->private;
-    if (!file_is_readable(in) || !file_is_writable(out))
-        return -EBADF;
-    if (from == to)
-        return -EINVAL;
-    nonblocking |= (in->flags | out->flags) & O_NONBLOCK;
-    while (size && (from->data.size || from->writers)) {
-        int error = nonblocking ? -EAGAIN : 0;
-        if (from->data.size)
-            error = pipe_await_room(to, PIPE_BUF, nonblocking);
-        else if (!error)
-            error = wait_on(&from->queue, NEVER);
-        if (error)
-            return error;
-        size_t count = bytes_copy(&to->data, &from->data, MIN(size, pipe_room(to)));
-        if (count) {
-            wake_all(&to->queue, POLL_READABLE);
-            return (long)count;
-        }
-    }
-    return 0;
-}
-
-SYSCALL(tee, int in_fd, int out_fd, size_t size, unsigned flags)
-{
-    struct file *in, *out;
-    long result = flags & ~SPLICE_F_ALL ? -EINVAL : fd_get_kind(in_fd, &pipe_ops, -EINVAL, &in);
-    if (result)
-        return result;
-    result = fd_get_kind(out_fd, &pipe_ops, -EINVAL, &out);
-    if (!result) {
-        result = pipe_tee(in, out, size, flags & SPLICE_F_NONBLOCK);
-        file_put(out);
-    }
-    file_put(in);
-    return result;
-}
-
-/* Copies, where Linux would lend the pages. */
-SYSCALL(vmsplice, int fd, uaddr vector, size_t count, unsigned flags)
-{
-    struct iter iter;
-    struct file *file;
-    long result = flags & ~SPLICE_F_ALL ? -EINVAL : iter_of_vector(&iter, vector, count);
-    if (result || (result = fd_get_kind(fd, &pipe_ops, -EBADF, &file)))
-        return result;
-    if (file_is_writable(file))
-        result = pipe_send(file->private, &iter, flags & SPLICE_F_NONBLOCK);
-    else
-        result = pipe_receive(file->private, &iter, flags & SPLICE_F_NONBLOCK);
-    file_put(file);
-    return result;
 }

@@ -121,7 +121,7 @@ static int deadline_from_user(uaddr timeout, u64 *deadline)
 
 SYSCALL(poll, uaddr fds, unsigned count, int timeout_ms)
 {
-    u64 deadline = timeout_ms < 0 ? NEVER : deadline_after((u64)timeout_ms * NS_PER_MS);
+    u64 deadline = timeout_ms < 0 ? NEVER : call_deadline((u64)timeout_ms * NS_PER_MS);
     return poll_user(fds, count, deadline);
 }
 

@@ -111,7 +111,7 @@ static int read_cpu_clock(int clock, u64 *now)
     const struct process *process = clock & CPU_CLOCK_OF_THREAD ? NULL : process_find(id);
     if ((!thread && !process) || (clock & CPU_CLOCK_KIND) == CPU_CLOCK_KIND)
         return -EINVAL;
-    *now = thread ? thread_cpu_ns(thread) : process_cpu_ns(process);
+    *now = thread ? thread_usage(thread).cpu_ns : process_usage(process).cpu_ns;
     return 0;
 }
 

@@ -20,6 +20,8 @@
 #error "the guest kernel does not support this CPU"
 #endif
 
+struct ptrace_syscall_info;
+
 /* Set by every interrupt; cleared by whoever acts on it. */
 extern volatile bool interrupt_pending;
 
@@ -43,8 +45,25 @@ void cpu_forget_program(void);
 /* Abandons the kernel's stack, and leaves through scheduler_before_return. */
 _Noreturn void return_to_application(void);
 
+/* The current thread's last step before its page tables are activated, and the application runs. */
+void cpu_before_return(void);
+
 uaddr cpu_stack_pointer(void);
-/* Makes the call that returned -ERESTARTSYS run again, or fail with EINTR. */
+uaddr cpu_instruction_pointer(const struct thread *thread);
+/* What the thread's system call is about to return. */
+long cpu_call_result(const struct thread *thread);
+/* Makes the call that a signal has interrupted run again, or fail with EINTR. */
 void cpu_resolve_interrupted_call(bool restart);
 /* Sets the current thread to run a handler. False if its stack cannot take the frame. */
 bool cpu_enter_handler(const struct signal_action *action, const siginfo_t *info, u64 old_blocked);
+
+/* For ptrace. `thread` is the current one, or is stopped. */
+
+/* The requests that deal in registers. -EIO for one that it does not know. */
+long cpu_ptrace(struct thread *thread, long request, uaddr address, u64 data);
+/* Fills in all but `op`, as for a call's entry. */
+void cpu_describe_call(const struct thread *thread, struct ptrace_syscall_info *info);
+/* The current thread is about to stop on its way out of the kernel. */
+void cpu_prepare_for_tracer(void);
+void cpu_set_stepping(struct thread *thread, bool stepping);
+void cpu_clear_watchpoints(struct thread *thread);

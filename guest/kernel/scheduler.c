@@ -17,6 +17,7 @@
 #include "guest/drivers/platform.h"
 #include "guest/drivers/virtio.h"
 #include "guest/kernel/cpu.h"
+#include "guest/kernel/load.h"
 #include "guest/mm/idle.h"
 #include "guest/mm/paging.h"
 
@@ -32,6 +33,7 @@ static struct list run_queue;
 static struct thread *monopolist; /* if set, the only thread that may run */
 static struct wait_queue quiet;   /* woken when no thread can run */
 static u64 running_since;         /* when the current thread's CPU time was last charged */
+static u64 application_since; /* when the application last got the CPU; 0 while the kernel has it */
 
 void scheduler_init(struct thread *first)
 {
@@ -47,26 +49,45 @@ static u64 uncharged_ns(void)
     return clock_now() - running_since;
 }
 
-u64 thread_cpu_ns(const struct thread *thread)
+struct usage thread_usage(const struct thread *thread)
 {
+    struct usage usage = thread->usage;
     if (thread == current)
-        return thread->cpu_ns + uncharged_ns();
-    return thread->cpu_ns;
+        usage.cpu_ns += uncharged_ns();
+    return usage;
 }
 
-u64 process_cpu_ns(const struct process *process)
+struct usage process_usage(const struct process *process)
 {
+    struct usage usage = process->usage;
     if (process == current->process)
-        return process->cpu_ns + uncharged_ns();
-    return process->cpu_ns;
+        usage.cpu_ns += uncharged_ns();
+    return usage;
+}
+
+static void update_load(u64 now, size_t running)
+{
+    if (!load_is_due(now))
+        return;
+
+    for (const struct link *link = run_queue.first; link; link = link->next)
+        running++;
+    load_sample(now, running);
 }
 
 void scheduler_charge(void)
 {
     u64 now = clock_now();
-    current->cpu_ns += now - running_since;
-    current->process->cpu_ns += now - running_since;
+    USAGE_COUNT(cpu_ns, now - running_since);
     running_since = now;
+    update_load(now, 1);
+}
+
+void scheduler_kernel_entered(void)
+{
+    if (application_since)
+        USAGE_COUNT(user_ns, clock_now() - application_since);
+    application_since = 0;
 }
 
 void scheduler_add(struct thread *thread)
@@ -104,6 +125,7 @@ static void idle(void)
     bool event_is_due = interrupt_pending || !time_until(timers_next());
     if (!event_is_due)
         idle_wait(timers_next());
+    update_load(clock_now(), 0);
 
     take_events();
     running_since = clock_now();
@@ -113,7 +135,7 @@ static bool may_run(const struct thread *thread)
 {
     if (monopolist)
         return thread == monopolist;
-    return !thread->process->stopped;
+    return !thread->process->stopped || thread->tracee;
 }
 
 static struct thread *take_next_thread(void)
@@ -146,6 +168,8 @@ static void switch_away(void)
 void scheduler_yield(void)
 {
     scheduler_charge();
+    if (!list_empty(&run_queue))
+        USAGE_COUNT(preemptions, 1);
     scheduler_add(current);
     switch_away();
 }
@@ -153,6 +177,7 @@ void scheduler_yield(void)
 void scheduler_block(void)
 {
     scheduler_charge();
+    USAGE_COUNT(sleeps, 1);
     current->state = THREAD_SLEEPING;
     switch_away();
 }
@@ -175,16 +200,17 @@ void scheduler_leave(void)
 }
 
 /* When the turn that is starting must end, for a timer's sake or another thread's. */
-static u64 end_of_turn(void)
+static u64 end_of_turn(u64 now)
 {
     u64 for_timer = MAX(timers_next(), running_since + TURN_LEAST);
     if (list_empty(&run_queue))
         return for_timer;
-    return MIN(for_timer, deadline_after(TIME_SLICE));
+    return MIN(for_timer, now + TIME_SLICE);
 }
 
 void scheduler_before_return(void)
 {
+    scheduler_kernel_entered(); /* an interrupt comes straight here */
     if (interrupt_pending) {
         take_events();
         scheduler_yield(); /* even to itself: a new turn keeps the next alarm TURN_LEAST away */
@@ -192,12 +218,14 @@ void scheduler_before_return(void)
 
     /* A signal may stop the process, and more may have come by the time it continues. */
     signals_deliver();
-    while (current->process->stopped) {
+    while (!may_run(current)) {
         scheduler_yield();
         signals_deliver();
     }
 
     /* Nothing below switches threads, so this is the thread that the application will be. */
+    cpu_before_return();
     paging_activate(current->process->space);
-    platform_alarm_by(end_of_turn());
+    application_since = clock_now();
+    platform_alarm_by(end_of_turn(application_since));
 }

@@ -22,5 +22,7 @@ bool scheduler_await_quiet(u64 deadline);
 /* The current thread is gone. */
 _Noreturn void scheduler_leave(void);
 
+/* The first thing the kernel does when the application enters it. */
+void scheduler_kernel_entered(void);
 /* The last thing the kernel does before the application runs. */
 void scheduler_before_return(void);

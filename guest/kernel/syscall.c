@@ -63,10 +63,14 @@ long syscall_dispatch(u64 number, const u64 arguments[6])
 
     if (traced.data)
         trace_result(&traced, result);
-    if (result == -ERESTARTSYS && number != __NR_rt_sigreturn)
-        current->interrupted_call = (i64)number;
-    if (result != -EINTR)
+    if (result != -EINTR) {
         signal_restore_mask();
+        return result;
+    }
+
+    /* Only a tracer interrupts a call with no handler to run, and the program must not notice. */
+    if (current->tracee && current->call >= 0)
+        return -ERESTARTNOHAND;
     return result;
 }
 

@@ -16,6 +16,9 @@
 
 #include "guest/lib/types.h"
 
+/* A result from -1 to -ERRNO_MAX is an error. */
+#define ERRNO_MAX 4095
+
 struct syscall {
     void (*handler)(void);
     u64 number;

@@ -4,6 +4,7 @@
 
 #include "guest/kernel/boot.h"
 #include "guest/kernel/cpu.h"
+#include "guest/kernel/load.h"
 #include "guest/kernel/syscall.h"
 #include "guest/lib/string.h"
 #include "guest/mm/page.h"
@@ -50,6 +51,7 @@ SYSCALL(sysinfo, uaddr address)
 {
     struct sysinfo info = {
         .uptime = (long)(clock_now() / NS_PER_SECOND),
+        .loads = {load_average(0), load_average(1), load_average(2)},
         .totalram = pages_total() * PAGE_SIZE,
         .freeram = pages_free() * PAGE_SIZE,
         .procs = (u16)threads_alive(),

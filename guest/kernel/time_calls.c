@@ -2,6 +2,7 @@
 #include "guest/kernel/syscall.h"
 #include "guest/kernel/wait.h"
 #include "guest/mm/user.h"
+#include "guest/vdso/clock.h"
 
 SYSCALL(clock_gettime, int clock, uaddr time)
 {
@@ -51,7 +52,9 @@ SYSCALL(clock_nanosleep, int clock, int flags, uaddr request, uaddr remainder)
     int error = clock_read(clock, &now) ?: timespec_from_user(request, &end);
     if (error)
         return error;
-    if (!(flags & TIMER_ABSTIME) && __builtin_add_overflow(end, now, &end))
+    if (!(flags & TIMER_ABSTIME) && clock_is_monotonic(clock))
+        end = call_deadline(end);
+    else if (!(flags & TIMER_ABSTIME) && __builtin_add_overflow(end, now, &end))
         end = NEVER;
 
     /* No clock runs faster than the monotonic one, so this never oversleeps. */

@@ -6,8 +6,6 @@
 #include "guest/mm/user.h"
 #include "guest/proc/process.h"
 
-#define ERRNO_MAX 4095
-
 static bool contains(const char *text, size_t length, const char *word)
 {
     for (size_t at = 0; at + strlen(word) <= length; at++)

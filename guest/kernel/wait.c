@@ -24,8 +24,15 @@ void wait_queue_remove(struct wait_queue *queue, struct waiter *waiter)
 
 void wake_all(struct wait_queue *queue, unsigned events)
 {
-    list_for_each (waiter, &queue->waiters, struct waiter, link)
+    bool claimed = false;
+    list_for_each (waiter, &queue->waiters, struct waiter, link) {
+        if (waiter->would_wake && events) {
+            if (claimed)
+                continue;
+            claimed = waiter->would_wake(waiter, events);
+        }
         waiter->wake(waiter, events);
+    }
 }
 
 static void wake_by_timer(struct timer *timer)
@@ -37,6 +44,24 @@ static void wake_by_queue(struct waiter *waiter, unsigned events)
 {
     (void)events;
     thread_wake(container_of(waiter, struct sleeper, waiter)->thread);
+}
+
+bool wait_queue_has_sleeper(const struct wait_queue *queue)
+{
+    list_for_each (waiter, &queue->waiters, struct waiter, link) {
+        if (waiter->wake != wake_by_queue)
+            continue;
+        if (container_of(waiter, struct sleeper, waiter)->thread->state == THREAD_SLEEPING)
+            return true;
+    }
+    return false;
+}
+
+u64 call_deadline(u64 duration)
+{
+    if (!current->call_is_repeated)
+        current->call_deadline = deadline_after(duration);
+    return current->call_deadline;
 }
 
 int wait_on(struct wait_queue *queue, u64 deadline)

@@ -23,7 +23,9 @@ void paging_activate(struct space *space);
 
 /* The entry in force at an address, or 0. A huge one is narrowed to that page. */
 u64 paging_lookup(const struct space *space, uaddr address);
-/* Where that entry is, after making tables or splitting a huge page as needed. */
+/* The first address from `start` on that has an entry, or `end` if none before that has. */
+uaddr paging_next_mapped(const struct space *space, uaddr start, uaddr end);
+/* Where an entry is, after making tables or splitting a huge page as needed. */
 u64 *paging_entry(struct space *space, uaddr address);
 /* Whether nothing is mapped in the huge page around an address, as paging_set_huge requires. */
 bool paging_is_vacant(const struct space *space, uaddr address);

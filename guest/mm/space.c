@@ -204,6 +204,7 @@ int space_unmap(struct space *space, uaddr start, uaddr end)
         return error;
 
     paging_clear(space, start, end);
+    space->peak_mapped_bytes = MAX(space->peak_mapped_bytes, space->mapped_bytes);
 
     struct region *region = space_region_from(space, start);
     while (region && region->start < end) {

@@ -17,7 +17,8 @@ struct space {
     unsigned references;
     u64 *root; /* the top page table */
     struct regions regions;
-    size_t mapped_bytes, resident_pages, peak_resident_pages;
+    size_t mapped_bytes, peak_mapped_bytes; /* the peak is noted only when the size falls */
+    size_t resident_pages, peak_resident_pages;
     struct layout layout;
 };
 

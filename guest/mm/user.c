@@ -39,6 +39,37 @@ size_t space_copy(struct space *space, uaddr address, void *bytes, size_t size, 
     return done;
 }
 
+/* Where to write a byte that the application may only read: in the space's own copy of its page. */
+static void *locate_for_debugger(struct space *space, uaddr address)
+{
+    const struct region *region = space_region(space, address);
+    if (!region || region->flags & REGION_SHARED || !space_locate(space, address, false))
+        return NULL;
+
+    space_unshare_page(space, address);
+    return space_locate(space, address, false);
+}
+
+size_t space_force_copy(struct space *space, uaddr address, void *bytes, size_t size, bool to_space)
+{
+    if (!to_space)
+        return space_copy(space, address, bytes, size, false);
+
+    size_t done = 0;
+    while (done < size) {
+        void *user = space_locate(space, address + done, true);
+        if (!user)
+            user = locate_for_debugger(space, address + done);
+        if (!user)
+            break;
+
+        size_t piece = within_page(address + done, size - done);
+        memcpy(user, (char *)bytes + done, piece);
+        done += piece;
+    }
+    return done;
+}
+
 int copy_from_user(void *to, uaddr from, size_t size)
 {
     return space_copy(current->process->space, from, to, size, false) == size ? 0 : -EFAULT;

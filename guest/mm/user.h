@@ -18,5 +18,9 @@ long copy_string_from_user(char *to, uaddr from, size_t capacity);
 /* Copies within any address space, and returns how many bytes it reached. */
 size_t space_copy(struct space *space, uaddr address, void *bytes, size_t size, bool to_space);
 
+/* The same for a debugger, which may also write to the read-only pages of private regions. */
+size_t space_force_copy(struct space *space, uaddr address, void *bytes, size_t size,
+                        bool to_space);
+
 /* Where a byte is, or NULL. Good to the end of its page, and until the next allocation. */
 void *space_locate(struct space *space, uaddr address, bool write);

@@ -4,9 +4,9 @@
 
 #include "guest/lib/format.h"
 #include "guest/lib/string.h"
-#include "guest/mm/heap.h"
+#include "guest/net/census.h"
 #include "guest/net/link.h"
-#include "guest/proc/process.h"
+#include "guest/net/netlink.h"
 
 /* From <linux/if.h> and <linux/if_arp.h>, which need the C library. */
 #define IFNAMSIZ        16
@@ -134,49 +134,14 @@ long interface_ioctl(unsigned request, uaddr argument)
     return -ENODEV;
 }
 
-struct netlink_socket {
-    struct socket socket;
-    u32 port;
-};
-
-/* The answer to one request: any number of messages. */
-struct answer {
-    struct text text;
-    struct nlmsghdr header;
-    size_t start; /* of the last message */
-};
-
-static void append(struct answer *answer, const void *bytes, size_t size)
-{
-    text_append(&answer->text, bytes, size);
-    text_append(&answer->text, "\0\0\0", NLMSG_ALIGN(size) - size);
-    ((struct nlmsghdr *)(answer->text.data + answer->start))->nlmsg_len =
-        (u32)(answer->text.size - answer->start);
-}
-
-static void add_message(struct answer *answer, u16 type, const void *body, size_t size)
-{
-    answer->start = answer->text.size;
-    answer->header.nlmsg_type = type;
-    answer->header.nlmsg_flags = type == NLMSG_ERROR ? 0 : NLM_F_MULTI;
-    append(answer, &answer->header, sizeof answer->header);
-    append(answer, body, size);
-}
-
-static void add_attribute(struct answer *answer, u16 type, const void *value, size_t size)
-{
-    append(answer, &(struct rtattr){(u16)RTA_LENGTH(size), type}, sizeof(struct rtattr));
-    append(answer, value, size);
-}
-
 static void add_link(struct answer *answer, const struct interface *interface)
 {
     struct ifinfomsg link = {
         .ifi_type = interface->type, .ifi_index = interface->index, .ifi_flags = interface->flags};
-    add_message(answer, RTM_NEWLINK, &link, sizeof link);
-    add_attribute(answer, IFLA_IFNAME, interface->name, strlen(interface->name) + 1);
-    add_attribute(answer, IFLA_MTU, &interface->mtu, sizeof interface->mtu);
-    add_attribute(answer, IFLA_ADDRESS, interface->mac, MAC_SIZE);
+    answer_add_message(answer, RTM_NEWLINK, &link, sizeof link);
+    answer_add_attribute(answer, IFLA_IFNAME, interface->name, strlen(interface->name) + 1);
+    answer_add_attribute(answer, IFLA_MTU, &interface->mtu, sizeof interface->mtu);
+    answer_add_attribute(answer, IFLA_ADDRESS, interface->mac, MAC_SIZE);
 }
 
 static void add_addresses(struct answer *answer, const struct interface *interface, u8 family)
@@ -186,17 +151,17 @@ static void add_addresses(struct answer *answer, const struct interface *interfa
                               loopback ? RT_SCOPE_HOST : RT_SCOPE_UNIVERSE, (u32)interface->index};
     if (family != AF_INET6) {
         u32 address = swap32(interface->address);
-        add_message(answer, RTM_NEWADDR, &entry, sizeof entry);
-        add_attribute(answer, IFA_ADDRESS, &address, sizeof address);
-        add_attribute(answer, IFA_LOCAL, &address, sizeof address);
-        add_attribute(answer, IFA_LABEL, interface->name, strlen(interface->name) + 1);
+        answer_add_message(answer, RTM_NEWADDR, &entry, sizeof entry);
+        answer_add_attribute(answer, IFA_ADDRESS, &address, sizeof address);
+        answer_add_attribute(answer, IFA_LOCAL, &address, sizeof address);
+        answer_add_attribute(answer, IFA_LABEL, interface->name, strlen(interface->name) + 1);
     }
     if (family != AF_INET && loopback) {
         struct in6_addr address = {.s6_addr[15] = 1};
         entry.ifa_family = AF_INET6;
         entry.ifa_prefixlen = 8 * sizeof address;
-        add_message(answer, RTM_NEWADDR, &entry, sizeof entry);
-        add_attribute(answer, IFA_ADDRESS, &address, sizeof address);
+        answer_add_message(answer, RTM_NEWADDR, &entry, sizeof entry);
+        answer_add_attribute(answer, IFA_ADDRESS, &address, sizeof address);
     }
 }
 
@@ -209,93 +174,80 @@ static void add_route(struct answer *answer, const struct interface *interface, 
                           .rtm_protocol = RTPROT_BOOT,
                           .rtm_type = RTN_UNICAST};
     u32 gateway = swap32(NET_GATEWAY_ADDRESS);
-    add_message(answer, RTM_NEWROUTE, &route, sizeof route);
-    add_attribute(answer, RTA_GATEWAY, &gateway, sizeof gateway);
-    add_attribute(answer, RTA_OIF, &interface->index, sizeof interface->index);
+    answer_add_message(answer, RTM_NEWROUTE, &route, sizeof route);
+    answer_add_attribute(answer, RTA_GATEWAY, &gateway, sizeof gateway);
+    answer_add_attribute(answer, RTA_OIF, &interface->index, sizeof interface->index);
 }
 
-static struct netlink_socket *netlink_of(const struct socket *socket)
+/* RTM_GETLINK for one link, which the request names by its index or in an attribute. */
+static int add_named_link(struct answer *answer, const struct request *request)
 {
-    return container_of(socket, struct netlink_socket, socket);
-}
+    struct ifinfomsg wanted;
+    memcpy(&wanted, request->body, sizeof wanted);
 
-/* No message goes from one of these sockets to another, so ports need not differ. */
-static int netlink_bind(struct socket *socket, const struct address *address)
-{
-    if (address->size < sizeof address->netlink || address->family != AF_NETLINK)
-        return -EINVAL;
-    netlink_of(socket)->port = address->netlink.nl_pid ?: (u32)current->process->pid;
-    return 0;
-}
-
-static int netlink_connect(struct socket *socket, const struct address *address, u64 deadline)
-{
-    (void)deadline;
-    if (address->family != AF_NETLINK || address->netlink.nl_pid)
-        return -EINVAL;
-    socket->state = SOCKET_CONNECTED;
-    return 0;
-}
-
-static void netlink_name(const struct socket *socket, bool peer, struct address *address)
-{
-    *address = (struct address){.size = sizeof address->netlink, .family = AF_NETLINK};
-    address->netlink.nl_pid = peer ? 0 : netlink_of(socket)->port;
-}
-
-static long netlink_send(struct socket *socket, struct message *message)
-{
-    struct netlink_socket *self = netlink_of(socket);
-    struct {
-        struct nlmsghdr header;
-        u8 family;
-    } request = {0};
-    size_t size = message->data.left;
-    if (iter_take(&message->data, &request, sizeof request) < sizeof request.header)
-        return size < sizeof request.header ? -EINVAL : -EFAULT;
-    if (socket->queued >= SOCKET_BUFFER_DEFAULT)
-        return -ENOBUFS;
-    self->port = self->port ?: (u32)current->process->pid;
-
-    struct answer answer = {
-        .header = {.nlmsg_seq = request.header.nlmsg_seq, .nlmsg_pid = self->port}};
-    u16 type = request.header.nlmsg_type;
-    if (request.header.nlmsg_flags & NLM_F_DUMP &&
-        (type == RTM_GETLINK || type == RTM_GETADDR || type == RTM_GETROUTE)) {
-        for (size_t i = 0; i < interface_count(); i++) {
-            if (type == RTM_GETLINK)
-                add_link(&answer, &interfaces[i]);
-            else if (type == RTM_GETADDR)
-                add_addresses(&answer, &interfaces[i], request.family);
-            else
-                add_route(&answer, &interfaces[i], request.family);
-        }
-        add_message(&answer, NLMSG_DONE, &(int){0}, sizeof(int));
-    } else {
-        struct nlmsgerr refusal = {-EOPNOTSUPP, request.header};
-        add_message(&answer, NLMSG_ERROR, &refusal, sizeof refusal);
+    const char *name = "";
+    struct rtattr attribute;
+    size_t at = sizeof wanted;
+    for (; at + sizeof attribute + IFNAMSIZ <= sizeof request->body;
+         at += RTA_ALIGN(attribute.rta_len)) {
+        memcpy(&attribute, request->body + at, sizeof attribute);
+        if (attribute.rta_len < sizeof attribute)
+            break;
+        if (attribute.rta_type == IFLA_IFNAME)
+            name = (const char *)request->body + at + sizeof attribute;
     }
-    struct packet *packet = packet_create();
-    netlink_name(socket, true, &packet->source);
-    bytes_append(&packet->data, answer.text.data, answer.text.size);
-    kfree(answer.text.data);
-    socket_deliver(socket, packet);
-    return (long)size;
+
+    for (size_t i = 0; i < interface_count(); i++) {
+        if (interfaces[i].index == wanted.ifi_index ||
+            !strncmp(interfaces[i].name, name, IFNAMSIZ)) {
+            add_link(answer, &interfaces[i]);
+            return 0;
+        }
+    }
+    return -ENODEV;
 }
 
-static unsigned netlink_poll(struct socket *socket)
+int netlink_answer_route(struct answer *answer, const struct request *request)
 {
-    (void)socket;
-    return POLL_WRITABLE;
+    u16 type = request->header.nlmsg_type;
+    u8 family = request->body[0];
+    if (!request_is_dump(request))
+        return type == RTM_GETLINK ? add_named_link(answer, request) : -EOPNOTSUPP;
+
+    /* With no ARP, there are never any neighbours. */
+    if (type == RTM_GETNEIGH)
+        return 0;
+    if (type != RTM_GETLINK && type != RTM_GETADDR && type != RTM_GETROUTE)
+        return -EOPNOTSUPP;
+
+    for (size_t i = 0; i < interface_count(); i++) {
+        if (type == RTM_GETLINK)
+            add_link(answer, &interfaces[i]);
+        else if (type == RTM_GETADDR)
+            add_addresses(answer, &interfaces[i], family);
+        else
+            add_route(answer, &interfaces[i], family);
+    }
+    return 0;
 }
 
-const struct protocol netlink_protocol = {
-    .size = sizeof(struct netlink_socket),
-    .bind = netlink_bind,
-    .connect = netlink_connect,
-    .name = netlink_name,
-    .send = netlink_send,
-    .receive = datagram_receive,
-    .poll = netlink_poll,
-    .close = socket_free,
-};
+/* Traffic is not counted. */
+void census_show_interfaces(struct text *out)
+{
+    text_printf(out,
+                "Inter-|   Receive                                                |  Transmit\n"
+                " face |bytes    packets errs drop fifo frame compressed multicast|"
+                "bytes    packets errs drop fifo colls carrier compressed\n");
+    for (size_t i = 0; i < interface_count(); i++)
+        text_printf(out, "%6s: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n", interfaces[i].name);
+}
+
+void census_show_routes(struct text *out)
+{
+    text_printf(
+        out,
+        "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n");
+    if (link_exists())
+        text_printf(out, "eth0\t00000000\t%08X\t0003\t0\t0\t0\t00000000\t0\t0\t0\n",
+                    swap32(NET_GATEWAY_ADDRESS));
+}

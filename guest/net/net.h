@@ -1,7 +1,13 @@
 /* What the rest of the kernel asks of the network. */
 #pragma once
 
+#include <stdbool.h>
+
+struct file;
+
 void net_init(void);
+
+bool net_is_unix_socket(const struct file *file);
 
 /* Whether a connection holds data that the host has yet to take. */
 bool net_has_unsent(void);

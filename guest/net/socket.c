@@ -7,6 +7,7 @@
 
 #include "guest/mm/heap.h"
 #include "guest/net/inet.h"
+#include "guest/net/net.h"
 #include "guest/proc/signal.h"
 
 static const struct kind {
@@ -22,7 +23,11 @@ static const struct kind {
     {AF_INET6, SOCK_DGRAM, IPPROTO_UDP, &udp_protocol},
     {AF_NETLINK, SOCK_RAW, NETLINK_ROUTE, &netlink_protocol},
     {AF_NETLINK, SOCK_DGRAM, NETLINK_ROUTE, &netlink_protocol},
+    {AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG, &netlink_protocol},
+    {AF_NETLINK, SOCK_DGRAM, NETLINK_SOCK_DIAG, &netlink_protocol},
 };
+
+struct list all_sockets;
 
 static struct socket *allocate(struct kind kind)
 {
@@ -32,6 +37,7 @@ static struct socket *allocate(struct kind kind)
     socket->type = kind.type;
     socket->protocol_number = kind.number;
     socket->peer_credentials = (struct ucred){0, UINT32_MAX, UINT32_MAX};
+    list_append(&all_sockets, &socket->in_all);
     options_init(socket);
     if (kind.protocol->init)
         kind.protocol->init(socket);
@@ -86,6 +92,7 @@ struct socket *socket_take_connection(struct socket *listener)
 void socket_free(struct socket *socket)
 {
     socket_discard_packets(socket);
+    list_remove(&all_sockets, &socket->in_all);
     kfree(socket);
 }
 
@@ -186,6 +193,7 @@ static long socket_ioctl(struct file *file, unsigned request, u64 argument)
 static void socket_release(struct file *file)
 {
     struct socket *socket = file->private;
+    socket->file = NULL;
     socket->protocol->close(socket);
 }
 
@@ -197,10 +205,16 @@ const struct file_ops socket_ops = {
     .release = socket_release,
 };
 
+bool net_is_unix_socket(const struct file *file)
+{
+    return file->ops == &socket_ops && ((const struct socket *)file->private)->family == AF_UNIX;
+}
+
 struct file *socket_file(struct socket *socket, unsigned flags)
 {
     flags = O_RDWR | (flags & O_NONBLOCK);
     struct file *file = file_create(&socket_ops, socket, flags, S_IFSOCK | 0777, "socket");
     file->queue = &socket->queue;
+    socket->file = file;
     return file;
 }

@@ -92,6 +92,8 @@ struct socket_settings {
 };
 
 struct socket {
+    struct link in_all;
+    struct file *file; /* NULL until it is accepted, and once it is closed */
     const struct protocol *protocol;
     int family, type, protocol_number;
     enum socket_state state;
@@ -136,6 +138,7 @@ struct protocol {
 extern const struct protocol unix_stream_protocol, unix_datagram_protocol;
 extern const struct protocol tcp_protocol, udp_protocol, netlink_protocol;
 extern const struct file_ops socket_ops;
+extern struct list all_sockets;
 
 /* As socket() does, without the file. */
 int socket_create(int family, int type, int protocol_number, struct socket **socket);

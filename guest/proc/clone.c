@@ -1,4 +1,5 @@
 /* New threads and new processes. */
+#include <linux/ptrace.h>
 #include <linux/sched.h>
 
 #include "guest/fs/fs.h"
@@ -13,6 +14,7 @@
 #include "guest/mm/space.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
+#include "guest/proc/ptrace.h"
 
 #define CLONE_NAMESPACES                                                                           \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
@@ -40,7 +42,10 @@ static int check(const struct clone_args *args)
         return -EINVAL;
     if (args->flags & CLONE_SETTLS && args->tls >= USER_TOP)
         return -EPERM;
-    if (!is_thread && !boot.spawn) {
+
+    /* LeakSanitizer stops a program's threads from a helper that is a process in name only. */
+    bool is_helper = args->flags & CLONE_VM && args->flags & CLONE_UNTRACED;
+    if (!is_thread && !is_helper && !boot.spawn) {
         refused_a_child = true;
         return -EPERM;
     }
@@ -79,10 +84,9 @@ static struct process *copy_process(const struct clone_args *args, int pid)
     return child;
 }
 
+/* `child` is good for as long as awaits_vfork is set. */
 static void await_vfork(struct thread *child)
 {
-    child->vfork_parent = current;
-    current->awaits_vfork = true;
     while (current->awaits_vfork && !current->doomed)
         scheduler_block();
     if (current->awaits_vfork)
@@ -123,10 +127,19 @@ static long clone(const struct clone_args *args)
     if (error) {
         process->parent = NULL;
         process_kill(process, SIGKILL);
-    } else if (args->flags & CLONE_VFORK) {
-        await_vfork(child);
+        return error;
     }
-    return error ?: tid;
+
+    if (args->flags & CLONE_VFORK) {
+        child->vfork_parent = current;
+        current->awaits_vfork = true;
+    }
+    ptrace_on_event(ptrace_adopt_child(child, args->flags, (int)args->exit_signal), (u64)tid);
+    if (args->flags & CLONE_VFORK) {
+        await_vfork(child);
+        ptrace_on_event(PTRACE_EVENT_VFORK_DONE, (u64)tid);
+    }
+    return tid;
 }
 
 SYSCALL(clone, u64 flags, uaddr stack, uaddr parent_tid, uaddr child_tid, uaddr tls)

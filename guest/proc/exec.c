@@ -5,6 +5,7 @@
 #include <linux/limits.h>
 
 #include "guest/fs/fs.h"
+#include "guest/fs/inode.h"
 #include "guest/kernel/boot.h"
 #include "guest/kernel/cpu.h"
 #include "guest/kernel/scheduler.h"
@@ -14,6 +15,7 @@
 #include "guest/mm/layout.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
+#include "guest/proc/ptrace.h"
 
 #define SCRIPT_DEPTH_MAX 5
 
@@ -98,6 +100,36 @@ static int load_interpreter(struct space *space, const char *path, struct loaded
     return error == -ENOEXEC ? -ELIBBAD : error;
 }
 
+/* A tracer could make a set-id program do anything, unless it may do so anyway. */
+static bool honours_set_id(void)
+{
+    const struct process *tracer = process_find(ptrace_tracer_of(current));
+    if (tracer && !(tracer->credentials.capabilities.effective & 1UL << CAP_SYS_PTRACE))
+        return false;
+    return !current->process->no_new_privileges;
+}
+
+/* `program` is the ELF file: as on Linux, a script's own set-id bits count for nothing. */
+static struct credentials credentials_for(const struct inode *program)
+{
+    struct credentials credentials = current->process->credentials;
+    bool sets_user = program->mode & S_ISUID;
+    bool sets_group = program->mode & S_ISGID && program->mode & S_IXGRP;
+
+    if ((sets_user || sets_group) && honours_set_id()) {
+        if (sets_user)
+            credentials.user.effective = program->uid;
+        if (sets_group)
+            credentials.group.effective = program->gid;
+        credentials.capabilities.ambient = 0;
+    }
+
+    credentials.user.saved = credentials.user.fs = credentials.user.effective;
+    credentials.group.saved = credentials.group.fs = credentials.group.effective;
+    capabilities_after_exec(&credentials);
+    return credentials;
+}
+
 static int load(struct space *space, struct file *file, const struct invocation *invocation,
                 uaddr *entry)
 {
@@ -133,10 +165,6 @@ static void leave_old_program(void)
     current->tid = process->pid;
     current->alternate_stack = (stack_t){0};
     process->peak_pages = process_peak_pages(process);
-    process->credentials.user.saved = process->credentials.user.effective;
-    process->credentials.group.saved = process->credentials.group.effective;
-    capabilities_after_exec(&process->credentials);
-    process->undumpable = false;
     process->exit_signal = SIGCHLD;
     signal_reset_handlers(process);
     process_timers_clear(process, true);
@@ -146,14 +174,21 @@ static void leave_old_program(void)
     cpu_forget_program();
 }
 
-static void commit(struct space *space, struct file *file, const char *path, uaddr entry)
+static void commit(struct space *space, struct file *file, const struct invocation *invocation,
+                   uaddr entry)
 {
     struct process *process = current->process;
+    const char *path = invocation->path;
     if (process->space)
         leave_old_program();
     process->space = space;
     process->executable = file_get(file);
     process->has_execed = true;
+    process->credentials = invocation->credentials;
+    process->undumpable = credentials_are_raised(&process->credentials);
+    if (process->undumpable)
+        process->parent_death_signal = 0;
+
     const char *slash = strrchr(path, '/');
     memset(process->name, 0, sizeof process->name);
     snprintf(process->name, sizeof process->name, "%s", slash ? slash + 1 : path);
@@ -167,14 +202,18 @@ static int execute(struct file *file, struct invocation *invocation)
     if (!invocation->args.size)
         append_string(&invocation->args, "");
     struct space *space = space_create();
-    uaddr entry;
-    int error = follow_scripts(&file, invocation) ?: load(space, file, invocation, &entry);
+    uaddr entry = 0;
+    int error = follow_scripts(&file, invocation);
+    if (!error) {
+        invocation->credentials = credentials_for(file->inode);
+        error = load(space, file, invocation, &entry);
+    }
     if (!error && !become_only_thread())
         error = -EINTR;
     if (error)
         space_put(space);
     else
-        commit(space, file, invocation->path, entry);
+        commit(space, file, invocation, entry);
     file_put(file);
     return error;
 }
@@ -229,6 +268,7 @@ SYSCALL(execveat, int directory, uaddr path, uaddr args, uaddr env, int flags)
         text_printf(&full, "/dev/fd/%d%s", directory, length ? "/" : "");
     text_printf(&full, "%s", name);
     struct invocation invocation = {.path = full.data};
+    int former_tid = current->tid;
     error = strings_from_user(&invocation.args, args) ?: strings_from_user(&invocation.env, env);
     if (error)
         file_put(file);
@@ -236,6 +276,8 @@ SYSCALL(execveat, int directory, uaddr path, uaddr args, uaddr env, int flags)
         error = execute(file, &invocation);
     invocation_free(&invocation);
     kfree(full.data);
+    if (!error)
+        ptrace_on_exec(former_tid);
     return error;
 }
 

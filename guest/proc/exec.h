@@ -4,11 +4,13 @@
 #include "guest/fs/file.h"
 #include "guest/lib/format.h"
 #include "guest/mm/space.h"
+#include "guest/proc/process.h"
 
 /* NUL-terminated strings, end to end. */
 struct invocation {
     const char *path;
     struct text args, env;
+    struct credentials credentials; /* that the program will have */
 };
 
 /* One mapped ELF file. */
@@ -32,3 +34,10 @@ int elf_load(struct space *space, struct file *file, bool is_interpreter,
 /* Maps the stack and the vDSO, and sets space->layout.stack_start. `interpreter` may be zeroed. */
 int stack_build(struct space *space, const struct invocation *invocation,
                 const struct loaded_elf *program, const struct loaded_elf *interpreter);
+
+/* Whether a program with these credentials has powers that its caller lacks, and must be wary. */
+static inline bool credentials_are_raised(const struct credentials *credentials)
+{
+    return credentials->user.effective != credentials->user.real ||
+           credentials->group.effective != credentials->group.real;
+}

@@ -11,6 +11,7 @@
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
 #include "guest/proc/linger.h"
+#include "guest/proc/ptrace.h"
 
 struct wait_queue process_ends;
 
@@ -20,7 +21,8 @@ siginfo_t process_describe(const struct process *process)
     siginfo_t info = {.si_signo = SIGCHLD, .si_code = CLD_EXITED};
     info.si_pid = process->pid;
     info.si_uid = process->credentials.user.real;
-    info.si_utime = (long)(process->cpu_ns / (NS_PER_SECOND / HZ));
+    info.si_utime = (long)(process->usage.user_ns / (NS_PER_SECOND / HZ));
+    info.si_stime = (long)(usage_system_ns(&process->usage) / (NS_PER_SECOND / HZ));
     info.si_status = status_code(status);
     if (status == STATUS_CONTINUED) {
         info.si_code = CLD_CONTINUED;
@@ -139,6 +141,7 @@ _Noreturn static void end_task_after_children(struct process *program)
     become_deaf();
 
     program->zombie = true;
+    ptrace_process_ended(program);
     hand_over_children(program);
     list_remove(&processes, &program->link);
     wake_all(&process_ends, POLLIN);
@@ -150,6 +153,8 @@ _Noreturn static void end_task_after_children(struct process *program)
 void thread_exit(int status)
 {
     struct process *process = current->process;
+    ptrace_on_exit(process->exiting ? process->wait_status : status);
+
     bool last = process->thread_count == 1;
     if (last && !process->exiting) {
         process->exiting = true;
@@ -172,6 +177,7 @@ void thread_exit(int status)
     wake_all(&process->events, 0);
     if (last) {
         process->zombie = true;
+        ptrace_process_ended(process);
         hand_over_children(process);
         announce_end(process);
         wake_all(&process_ends, POLLIN);
@@ -214,6 +220,7 @@ void process_stop(struct process *process, int signal)
         return;
     process->stopped = true;
     process->wait_status = status_of_stop(signal);
+    ptrace_job_changed(process);
     tell_parent(process, SIGCHLD);
 }
 
@@ -223,6 +230,7 @@ void process_continue(struct process *process)
         return;
     resume_threads(process);
     process->wait_status = STATUS_CONTINUED;
+    ptrace_job_changed(process);
     tell_parent(process, SIGCHLD);
 }
 

@@ -177,7 +177,7 @@ static int deadline_from_user(uaddr timeout, int command, int clock, u64 *deadli
 {
     u64 time = NEVER;
     int error = timeout ? timespec_from_user(timeout, &time) : 0;
-    *deadline = command == FUTEX_WAIT ? deadline_after(time) : deadline_at(clock, time);
+    *deadline = command == FUTEX_WAIT ? call_deadline(time) : deadline_at(clock, time);
     return error;
 }
 

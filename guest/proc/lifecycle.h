@@ -61,12 +61,13 @@ void process_reap(struct process *process);
 /* A SIGCHLD for the process's last change of state. */
 siginfo_t process_describe(const struct process *process);
 size_t process_peak_pages(const struct process *process);
-int rusage_to_user(uaddr address, u64 cpu_ns, size_t peak_pages, u64 faults);
 /* No member has a parent that is in the session but outside the group. */
 bool group_is_orphaned(int group);
 
 void capabilities_follow_user(struct credentials *credentials, const struct ids *old_user);
 void capabilities_after_exec(struct credentials *credentials);
+/* The options of prctl that are about capabilities. */
+long capabilities_control(int option, u64 first, u64 second);
 
 /* A descriptor for a process, and the pid that one names; or an error. */
 int pidfd_create(int pid, unsigned flags);

@@ -5,7 +5,7 @@
 #include "guest/kernel/syscall.h"
 #include "guest/lib/string.h"
 #include "guest/mm/user.h"
-#include "guest/proc/process.h"
+#include "guest/proc/lifecycle.h"
 
 static int set_name(uaddr address)
 {
@@ -23,7 +23,7 @@ static int put_int(uaddr address, int value)
     return copy_to_user(address, &value, sizeof value);
 }
 
-SYSCALL(prctl, int option, u64 value)
+SYSCALL(prctl, int option, u64 value, u64 second)
 {
     struct process *process = current->process;
     switch (option) {
@@ -57,19 +57,13 @@ SYSCALL(prctl, int option, u64 value)
         return 0;
     case PR_GET_NO_NEW_PRIVS:
         return process->no_new_privileges;
-    case PR_SET_KEEPCAPS:
-        if (value > 1)
-            return -EINVAL;
-        process->credentials.capabilities.kept = value;
+    case PR_SET_PTRACER:
+        /* It lifts a restriction of Yama's, which this kernel does not have. */
         return 0;
-    case PR_GET_KEEPCAPS:
-        return process->credentials.capabilities.kept;
     case PR_GET_TID_ADDRESS:
         return copy_to_user(value, &current->clear_tid, sizeof current->clear_tid);
-    case PR_CAPBSET_READ:
-        return value <= CAP_LAST_CAP ? 1 : -EINVAL;
     default:
-        return -EINVAL;
+        return capabilities_control(option, value, second);
     }
 }
 

@@ -102,8 +102,7 @@ struct thread *thread_create(struct process *process, int tid)
     if (spare_blocks)
         spare_blocks = *(void **)block;
     struct thread *thread = (struct thread *)(block + THREAD_STACK_SIZE);
-    *thread =
-        (struct thread){.tid = tid, .process = process, .interrupted_call = -1, .stack = block};
+    *thread = (struct thread){.tid = tid, .process = process, .call = -1, .stack = block};
     list_append(&process->threads, &thread->sibling);
     process->thread_count++;
     thread_total++;

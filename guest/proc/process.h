@@ -6,11 +6,13 @@
 
 #include "guest/kernel/registers.h"
 #include "guest/proc/signal.h"
+#include "guest/proc/usage.h"
 
 struct fd_table;
 struct file;
 struct fs_context;
 struct space;
+struct tracee;
 struct tty;
 
 #define THREAD_NAME_SIZE 16
@@ -20,9 +22,12 @@ struct ids {
     u32 real, effective, saved, fs;
 };
 
+#define ALL_CAPABILITIES ((2UL << CAP_LAST_CAP) - 1)
+
 struct capabilities {
-    u64 effective, permitted, inheritable;
-    bool kept; /* through setuid */
+    u64 effective, permitted, inheritable, ambient;
+    u64 withheld; /* those that are not in the bounding set */
+    bool kept;    /* through setuid */
 };
 
 struct credentials {
@@ -46,14 +51,18 @@ struct thread {
     struct link sibling; /* in process->threads */
     struct link run_link;
     enum thread_state state;
-    bool doomed; /* exits instead of returning to the application */
-    u64 cpu_ns;  /* up to the last switch; see thread_cpu_ns */
+    bool doomed;           /* exits instead of returning to the application */
+    struct usage usage;    /* up to the last switch; see thread_usage */
+    struct tracee *tracee; /* NULL unless it is traced */
 
     u64 blocked, saved_blocked;
     bool restore_blocked;
     struct signal_queue signals;
     stack_t alternate_stack;
-    i64 interrupted_call; /* the number of a call that may restart, or -1 */
+
+    i64 call;              /* the number of the system call that it is in, or -1 */
+    bool call_is_repeated; /* after a stop for its tracer; see call_deadline */
+    u64 call_deadline;
 
     uaddr clear_tid, robust_list;
     struct thread *vfork_parent; /* who sleeps until this thread execs or exits */
@@ -91,9 +100,9 @@ struct process {
     bool unreported;          /* wait has not yet seen wait_status */
     int wait_status;          /* of the last stop, continuation or exit */
     struct wait_queue events; /* woken when it exits, loses a thread, or a child changes state */
-    u64 start_ns, cpu_ns, children_cpu_ns;
+    u64 start_ns;
+    struct usage usage, children_usage;
     size_t peak_pages, children_peak_pages;
-    u64 faults;
 };
 
 extern struct thread *current;
@@ -102,10 +111,6 @@ extern struct list processes;
 /* NULL if there is none. A zombie is still found. */
 struct process *process_find(int pid);
 struct thread *thread_find(int tid);
-
-/* CPU time so far. The kernel's share is not told apart. */
-u64 thread_cpu_ns(const struct thread *thread);
-u64 process_cpu_ns(const struct process *process);
 
 bool credentials_in_group(const struct credentials *credentials, u32 group);
 /* Whether the current process has a CAP_*. */

@@ -8,6 +8,8 @@
 
 #define OPEN_FILES_MAX 65536
 
+struct usage machine_usage;
+
 SYSCALL(prlimit64, int pid, unsigned resource, uaddr limit, uaddr old_limit)
 {
     struct process *process = process_named(pid);
@@ -41,26 +43,44 @@ SYSCALL(setrlimit, unsigned resource, uaddr limit)
     return limit ? sys_prlimit64(0, resource, limit, 0) : -EFAULT;
 }
 
-int rusage_to_user(uaddr address, u64 cpu_ns, size_t peak_pages, u64 faults)
+void usage_add(struct usage *sum, const struct usage *more)
 {
-    struct timeval time = timeval_from_ns(cpu_ns);
-    struct rusage usage = {
-        .ru_utime = {time.tv_sec, time.tv_usec},
-        .ru_maxrss = (long)(peak_pages * PAGE_SIZE / KIB),
-        .ru_minflt = (long)faults,
-    };
-    return copy_to_user(address, &usage, sizeof usage);
+    sum->cpu_ns += more->cpu_ns;
+    sum->user_ns += more->user_ns;
+    sum->faults += more->faults;
+    sum->sleeps += more->sleeps;
+    sum->preemptions += more->preemptions;
+    sum->reads += more->reads;
+    sum->writes += more->writes;
+    sum->bytes_read += more->bytes_read;
+    sum->bytes_written += more->bytes_written;
 }
 
-SYSCALL(getrusage, int who, uaddr usage)
+int rusage_to_user(uaddr address, const struct usage *usage, size_t peak_pages)
+{
+    struct timeval user = timeval_from_ns(usage->user_ns);
+    struct timeval system = timeval_from_ns(usage_system_ns(usage));
+    struct rusage figures = {
+        .ru_utime = {user.tv_sec, user.tv_usec},
+        .ru_stime = {system.tv_sec, system.tv_usec},
+        .ru_maxrss = (long)(peak_pages * PAGE_SIZE / KIB),
+        .ru_minflt = (long)usage->faults,
+        .ru_nvcsw = (long)usage->sleeps,
+        .ru_nivcsw = (long)usage->preemptions,
+    };
+    return copy_to_user(address, &figures, sizeof figures);
+}
+
+SYSCALL(getrusage, int who, uaddr address)
 {
     const struct process *process = current->process;
     if (who == RUSAGE_CHILDREN)
-        return rusage_to_user(usage, process->children_cpu_ns, process->children_peak_pages, 0);
+        return rusage_to_user(address, &process->children_usage, process->children_peak_pages);
     if (who != RUSAGE_SELF && who != RUSAGE_THREAD)
         return -EINVAL;
-    u64 cpu_ns = who == RUSAGE_SELF ? process_cpu_ns(process) : thread_cpu_ns(current);
-    return rusage_to_user(usage, cpu_ns, process_peak_pages(process), process->faults);
+
+    struct usage usage = who == RUSAGE_SELF ? process_usage(process) : thread_usage(current);
+    return rusage_to_user(address, &usage, process_peak_pages(process));
 }
 
 static long ticks(u64 ns)
@@ -70,7 +90,15 @@ static long ticks(u64 ns)
 
 SYSCALL(times, uaddr address)
 {
-    struct tms times = {.tms_utime = ticks(process_cpu_ns(current->process)),
-                        .tms_cutime = ticks(current->process->children_cpu_ns)};
-    return address && copy_to_user(address, &times, sizeof times) ? -EFAULT : ticks(clock_now());
+    const struct usage own = process_usage(current->process);
+    const struct usage *children = &current->process->children_usage;
+    struct tms times = {
+        .tms_utime = ticks(own.user_ns),
+        .tms_stime = ticks(usage_system_ns(&own)),
+        .tms_cutime = ticks(children->user_ns),
+        .tms_cstime = ticks(usage_system_ns(children)),
+    };
+    if (address && copy_to_user(address, &times, sizeof times))
+        return -EFAULT;
+    return ticks(clock_now());
 }

@@ -3,6 +3,7 @@
 #include "guest/mm/heap.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
+#include "guest/proc/ptrace.h"
 
 #define BIT(signal) (1UL << ((signal)-1))
 
@@ -136,9 +137,11 @@ int signal_send(struct process *process, struct thread *thread, const siginfo_t 
     }
 
     struct signal_queue *queue = thread ? &thread->signals : &process->signals;
-    bool blocked = (thread ?: process_leader(process))->blocked & BIT(signal);
-    if ((!blocked && signal_is_ignored(process, signal)) ||
-        (signal < SIGRTMIN && queue->set & BIT(signal)))
+    const struct thread *addressee = thread ? thread : process_leader(process);
+    bool may_be_wanted = addressee->blocked & BIT(signal) || addressee->tracee;
+    if (!may_be_wanted && signal_is_ignored(process, signal))
+        return 0;
+    if (signal < SIGRTMIN && queue->set & BIT(signal))
         return 0;
     if (signal >= SIGRTMIN && queued_total >= process->limits[RLIMIT_SIGPENDING].rlim_cur)
         return -EAGAIN;
@@ -226,35 +229,66 @@ void signal_restore_mask(void)
     current->restore_blocked = false;
 }
 
-/* Signals that are ignored, or that only stop the process, are dealt with here and now. */
-bool signal_interrupts(void)
+/* Deals with a signal that runs no handler and ends nothing. False if it is not one of those. */
+static bool act_quietly(int signal)
 {
     struct process *process = current->process;
-    for (u64 ready; !current->doomed && (ready = signals_queued() & ~current->blocked);) {
-        int signal = lowest_signal(ready);
-        bool stops = BIT(signal) & STOP_SIGNALS && handler_of(process, signal) == HANDLER_DEFAULT;
-        if (!stops && !signal_is_ignored(process, signal))
+    if (signal_is_ignored(process, signal))
+        return true;
+    if (!(BIT(signal) & STOP_SIGNALS) || handler_of(process, signal) != HANDLER_DEFAULT)
+        return false;
+
+    /* No shell is left to continue an orphaned group. */
+    if (signal == SIGSTOP || !group_is_orphaned(process->group))
+        process_stop(process, signal);
+    return true;
+}
+
+static u64 signals_ready(void)
+{
+    return signals_queued() & ~current->blocked;
+}
+
+bool signal_interrupts(void)
+{
+    /* A tracer sees every signal, with the registers as they are outside the call. */
+    if (current->tracee)
+        return current->doomed || signals_ready() || ptrace_wants_stop();
+
+    while (!current->doomed && signals_ready()) {
+        int signal = lowest_signal(signals_ready());
+        if (!act_quietly(signal))
             return true;
+
         siginfo_t info;
         signal_take(BIT(signal), &info);
-        if (stops && (signal == SIGSTOP || !group_is_orphaned(process->group)))
-            process_stop(process, signal);
     }
     return current->doomed;
 }
 
-static void resolve_interrupted_call(bool restart)
+/* Settles a system call that a signal has cut short. `handler` is NULL if none is to run. */
+static void resolve_interrupted_call(const struct signal_action *handler)
 {
-    if (current->interrupted_call >= 0)
-        cpu_resolve_interrupted_call(restart);
-    current->interrupted_call = -1;
+    if (current->call < 0)
+        return;
+
+    long result = cpu_call_result(current);
+    if (result == -ERESTARTSYS)
+        cpu_resolve_interrupted_call(!handler || handler->flags & SA_RESTART);
+    else if (result == -ERESTARTNOHAND)
+        cpu_resolve_interrupted_call(!handler);
+
+    current->call_is_repeated = result == -ERESTARTNOHAND && !handler;
+    current->call = -1;
 }
 
 static void run_handler(const siginfo_t *info)
 {
     int signal = info->si_signo;
     struct signal_action *action = &current->process->actions[signal - 1];
-    resolve_interrupted_call(action->flags & SA_RESTART);
+    resolve_interrupted_call(action);
+    current->call_is_repeated = false;
+
     u64 old_blocked = current->restore_blocked ? current->saved_blocked : current->blocked;
     if (!cpu_enter_handler(action, info, old_blocked)) {
         if (signal == SIGSEGV)
@@ -267,6 +301,25 @@ static void run_handler(const siginfo_t *info)
                        (action->flags & SA_NODEFER ? 0 : BIT(signal)));
     if (action->flags & SA_RESETHAND)
         action->handler = HANDLER_DEFAULT;
+    ptrace_on_handler();
+}
+
+static void deliver_one(void)
+{
+    /* A fault goes first, so that its handler sees the registers of the code that faulted. */
+    u64 faults = current->signals.set & signals_ready() & FAULT_SIGNALS;
+    siginfo_t info;
+    if (!signal_take(faults ? faults : BIT(lowest_signal(signals_ready())), &info))
+        return;
+    if (!ptrace_on_signal(&info))
+        return;
+    if (act_quietly(info.si_signo))
+        return;
+
+    if (handler_of(current->process, info.si_signo) == HANDLER_DEFAULT)
+        process_kill(current->process, info.si_signo);
+    else
+        run_handler(&info);
 }
 
 static void deliver_unblocked(void)
@@ -274,24 +327,18 @@ static void deliver_unblocked(void)
     while (signal_interrupts()) {
         if (current->doomed)
             thread_exit(0);
-        u64 ready = signals_queued() & ~current->blocked;
-        siginfo_t info;
-        /* A fault goes first, so that its handler sees the registers of the code that faulted. */
-        if (!signal_take(current->signals.set & ready & FAULT_SIGNALS ?: BIT(lowest_signal(ready)),
-                         &info) ||
-            signal_is_ignored(current->process, info.si_signo))
-            continue;
-        if (handler_of(current->process, info.si_signo) == HANDLER_DEFAULT)
-            process_kill(current->process, info.si_signo);
+
+        if (ptrace_wants_stop())
+            ptrace_stop_as_wanted();
         else
-            run_handler(&info);
+            deliver_one();
     }
 }
 
 void signals_deliver(void)
 {
     deliver_unblocked();
-    resolve_interrupted_call(true);
+    resolve_interrupted_call(NULL);
     if (current->restore_blocked) {
         signal_restore_mask();
         deliver_unblocked();

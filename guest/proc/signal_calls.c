@@ -71,7 +71,7 @@ SYSCALL(rt_sigtimedwait, uaddr mask, uaddr info_out, uaddr timeout, size_t mask_
                                : 0;
     if (error)
         return error;
-    u64 deadline = deadline_after(duration);
+    u64 deadline = call_deadline(duration);
     siginfo_t info;
     while (!signal_take(set & ~SIGNALS_UNBLOCKABLE, &info)) {
         if (error)

@@ -107,7 +107,7 @@ int stack_build(struct space *space, const struct invocation *invocation,
     random_bytes(seed, sizeof seed);
     uaddr random = push(&builder, seed, sizeof seed);
 
-    const struct credentials *credentials = &current->process->credentials;
+    const struct credentials *credentials = &invocation->credentials;
     const u64 auxiliary[][2] = {
         {AT_SYSINFO_EHDR, VDSO_ADDRESS},
         {AT_MINSIGSTKSZ, CPU_MIN_SIGNAL_STACK},
@@ -125,7 +125,7 @@ int stack_build(struct space *space, const struct invocation *invocation,
         {AT_EUID, credentials->user.effective},
         {AT_GID, credentials->group.real},
         {AT_EGID, credentials->group.effective},
-        {AT_SECURE, 0},
+        {AT_SECURE, credentials_are_raised(credentials)},
         {AT_RANDOM, random},
         {AT_EXECFN, path},
         {AT_PLATFORM, platform},

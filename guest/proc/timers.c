@@ -27,7 +27,7 @@ static void send_signal(struct process_timer *timer, u64 missed)
 {
     struct process *process = timer->process;
     if (timer->id == CPU_LIMIT_ID &&
-        process_cpu_ns(process) / NS_PER_SECOND >= process->limits[RLIMIT_CPU].rlim_max)
+        process_usage(process).cpu_ns / NS_PER_SECOND >= process->limits[RLIMIT_CPU].rlim_max)
         timer->signal = SIGKILL;
     if (timer->id < 0) {
         signal_process(process, timer->signal);

@@ -4,6 +4,7 @@
 #include "guest/kernel/syscall.h"
 #include "guest/mm/user.h"
 #include "guest/proc/lifecycle.h"
+#include "guest/proc/ptrace.h"
 
 #define WAIT_COMMON (WNOHANG | WSTOPPED | WCONTINUED | __WNOTHREAD | __WALL | __WCLONE)
 
@@ -27,6 +28,10 @@ static bool is_wanted(const struct search *search, const struct process *child)
 
 static bool is_ready(const struct search *search, const struct process *child)
 {
+    /* Its tracer hears of a stop from the thread itself. */
+    if (child->stopped && ptrace_tracer_of(process_leader(child)) == current->process->pid)
+        return false;
+
     unsigned option = child->zombie ? WEXITED : child->stopped ? WSTOPPED : WCONTINUED;
     return child->unreported && search->options & option;
 }
@@ -34,25 +39,38 @@ static bool is_ready(const struct search *search, const struct process *child)
 static int collect(struct search *search, struct process *child)
 {
     struct process *parent = current->process;
-    u64 cpu_ns = child->cpu_ns + child->children_cpu_ns, faults = child->faults;
+    struct usage usage = child->usage;
+    usage_add(&usage, &child->children_usage);
     size_t peak = MAX(process_peak_pages(child), child->children_peak_pages);
     search->info = process_describe(child);
     search->status = child->wait_status;
     if (!(search->options & WNOWAIT)) {
         child->unreported = false;
         if (child->zombie) {
-            parent->children_cpu_ns += cpu_ns;
+            usage_add(&parent->children_usage, &usage);
             parent->children_peak_pages = MAX(parent->children_peak_pages, peak);
             process_reap(child);
         }
     }
-    return search->usage ? rusage_to_user(search->usage, cpu_ns, peak, faults) : 0;
+    return search->usage ? rusage_to_user(search->usage, &usage, peak) : 0;
+}
+
+static int report_tracee_usage(const struct search *search)
+{
+    const struct thread *thread = thread_find(search->info.si_pid);
+    const struct usage usage = thread ? thread->usage : (struct usage){0};
+    return search->usage ? rusage_to_user(search->usage, &usage, 0) : 0;
 }
 
 static int wait_for_child(struct search *search)
 {
     for (int error = 0; !error; error = wait_on(&current->process->events, NEVER)) {
-        bool any = false;
+        enum ptrace_news news = ptrace_take_news(search->type, search->id, search->options,
+                                                 &search->info, &search->status);
+        if (news == PTRACE_NEWS)
+            return report_tracee_usage(search);
+
+        bool any = news == PTRACE_NO_NEWS;
         list_for_each (child, &processes, struct process, link) {
             if (!is_wanted(search, child))
                 continue;

@@ -21,5 +21,5 @@ void cpu_invalidate_pages(uaddr first, size_t count);
 void cpu_switch_stacks(u64 *from, u64 to);
 
 /* entry.S calls these, in ring 3 and on the thread's kernel stack. */
-void trap_handle(const struct frame *frame, unsigned vector, u64 error, uaddr address);
+void trap_handle(struct frame *frame, unsigned vector, u64 error, uaddr address);
 void syscall_handle(struct frame *frame);

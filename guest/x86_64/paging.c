@@ -72,6 +72,21 @@ u64 paging_lookup(const struct space *space, uaddr address)
     return entry;
 }
 
+uaddr paging_next_mapped(const struct space *space, uaddr start, uaddr end)
+{
+    while (start < end) {
+        unsigned level = ROOT_LEVEL;
+        u64 entry = *slot_in(space->root, level, start);
+        while (level && leads_to_table(entry))
+            entry = *slot_in(entry_page(entry), --level, start);
+        if (entry)
+            return start;
+
+        start = align_down(start, level_span(level)) + level_span(level);
+    }
+    return end;
+}
+
 bool paging_is_vacant(const struct space *space, uaddr address)
 {
     u64 entry = walk(space, address, HUGE_LEVEL);

@@ -300,6 +300,10 @@ static u16 *calls_at(uaddr site)
 
 void shortcut_consider(const struct frame *frame)
 {
+    /* A debugger keeps copies of the bytes under its breakpoints, and shows the rest. */
+    if (current->tracee)
+        return;
+
     /* A site that could not be rewritten stays at the top count, and is not tried again. */
     u16 *calls = calls_at(frame->rip);
     if (*calls == BUSY_CALLS)

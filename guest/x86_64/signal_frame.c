@@ -16,9 +16,6 @@
 
 #define RED_ZONE          128
 #define GENERAL_REGISTERS offsetof(struct frame, rip) /* in the same order in a sigcontext */
-#define RESTORED_FLAGS                                                                             \
-    (X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF | X86_EFLAGS_SF |               \
-     X86_EFLAGS_TF | X86_EFLAGS_DF | X86_EFLAGS_OF | X86_EFLAGS_AC)
 
 struct signal_frame {
     uaddr return_address;
@@ -44,7 +41,6 @@ static bool push_vector_state(uaddr *stack)
     return copy_to_user(*stack + VECTOR_STATE_SIZE, &end_marker, sizeof end_marker) == 0;
 }
 
-/* Clears whatever would make the restoring instruction fault. */
 static bool load_vector_state(uaddr address)
 {
     struct _xstate *state = current->arch.vector_state;
@@ -53,8 +49,7 @@ static bool load_vector_state(uaddr address)
         return true;
     }
     bool copied = !copy_from_user(state, address, VECTOR_STATE_SIZE);
-    state->fpstate.mxcsr &= 0xffff;
-    state->xstate_hdr = (struct _header){state->xstate_hdr.xfeatures & vector_features(), {0}, {0}};
+    vector_make_loadable(state);
     if (copied)
         vector_restore(state);
     return copied;
@@ -67,6 +62,8 @@ static void save_context(struct sigcontext *saved, const siginfo_t *info, uaddr 
     saved->rsp = frame->rsp;
     saved->rip = frame->rip;
     saved->eflags = frame->rflags;
+    if (current->arch.stepped_by_tracer)
+        saved->eflags &= ~X86_EFLAGS_TF;
     saved->cs = BOOT_USER_CS;
     saved->ss = BOOT_USER_SS;
     saved->trapno = current->arch.trap;
@@ -126,7 +123,7 @@ static bool load_context(const struct ucontext *context)
     memcpy(frame, saved, GENERAL_REGISTERS);
     frame->rsp = saved->rsp;
     frame->rip = saved->rip;
-    frame->rflags = (saved->eflags & RESTORED_FLAGS) | X86_EFLAGS_IF | X86_EFLAGS_FIXED;
+    frame_set_flags(frame, saved->eflags);
 
     signal_set_blocked(context->uc_sigmask);
     (void)signal_stack_set(&context->uc_stack); /* as on Linux, a bad one is passed over */
@@ -136,6 +133,9 @@ static bool load_context(const struct ucontext *context)
 /* The handler has returned to the restorer, which leaves the stack pointer at the context. */
 SYSCALL(rt_sigreturn, void)
 {
+    /* What it returns is the interrupted code's, and no reason to restart anything. */
+    current->call = -1;
+
     const struct frame *frame = current->arch.frame;
     struct ucontext context;
     bool restored = copy_from_user(&context, frame->rsp, sizeof context) == 0;

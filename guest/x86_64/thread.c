@@ -19,6 +19,7 @@
 #include "guest/x86_64/entry.h"
 #include "guest/x86_64/layout.h"
 #include "guest/x86_64/vector.h"
+#include "guest/x86_64/watch.h"
 
 /* Every exception masked, and rounding to nearest (x86-64 psABI §3.4.1). */
 #define DEFAULT_X87_CONTROL 0x37f
@@ -85,6 +86,14 @@ void vector_restore(const void *state)
         __asm__ volatile("fxrstor64 (%0)" : : "r"(state) : "memory");
 }
 
+void vector_make_loadable(void *state)
+{
+    struct _xstate *parts = state;
+    parts->fpstate.mxcsr &= 0xffff;
+    parts->xstate_hdr =
+        (struct _header){.xfeatures = parts->xstate_hdr.xfeatures & vector_features()};
+}
+
 void vector_reset(void)
 {
     struct _xstate *state = current->arch.vector_state;
@@ -113,6 +122,8 @@ void cpu_clone_thread(struct thread *child, uaddr stack, const uaddr *tls)
     lay_out(child);
     *arch->frame = *current->arch.frame;
     arch->frame->rax = 0;
+    if (current->arch.stepped_by_tracer)
+        arch->frame->rflags &= ~X86_EFLAGS_TF;
     if (stack)
         arch->frame->rsp = stack;
 
@@ -153,6 +164,21 @@ void cpu_forget_program(void)
 {
     load_bases(0, 0);
     vector_reset();
+}
+
+void cpu_before_return(void)
+{
+    watch_arm();
+}
+
+uaddr cpu_instruction_pointer(const struct thread *thread)
+{
+    return thread->arch.frame->rip;
+}
+
+long cpu_call_result(const struct thread *thread)
+{
+    return (long)thread->arch.frame->rax;
 }
 
 uaddr cpu_stack_pointer(void)

@@ -1,7 +1,12 @@
 /* The x86-64 side of a thread. */
 #pragma once
 
+#include <asm/processor-flags.h>
+
 #include "guest/lib/types.h"
+
+#define DEBUG_REGISTERS 8
+#define WATCHPOINTS     4
 
 /* The application's registers, at the top of its thread's kernel stack. entry.S knows the order. */
 struct frame {
@@ -14,5 +19,31 @@ struct arch_thread {
     u64 kernel_sp; /* while switched out */
     u64 fs_base, gs_base;
     void *vector_state;
-    u64 trap, trap_error; /* of the last fault, for the signal frame */
+    u64 trap, trap_error;   /* of the last fault, for the signal frame */
+    bool stepped_by_tracer; /* the trap flag in the frame is not the application's */
+
+    /* See watch.c. */
+    u64 debug[DEBUG_REGISTERS];
+    bool steps_over_write;
+    uaddr written_address;
+    u64 watched_before[WATCHPOINTS];
 };
+
+static inline void frame_get_arguments(const struct frame *frame, u64 arguments[6])
+{
+    arguments[0] = frame->rdi;
+    arguments[1] = frame->rsi;
+    arguments[2] = frame->rdx;
+    arguments[3] = frame->r10;
+    arguments[4] = frame->r8;
+    arguments[5] = frame->r9;
+}
+
+/* Takes those of the flags that an application may choose. */
+static inline void frame_set_flags(struct frame *frame, u64 flags)
+{
+    const u64 allowed = X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF |
+                        X86_EFLAGS_SF | X86_EFLAGS_TF | X86_EFLAGS_DF | X86_EFLAGS_OF |
+                        X86_EFLAGS_AC | X86_EFLAGS_RF;
+    frame->rflags = (flags & allowed) | X86_EFLAGS_IF | X86_EFLAGS_FIXED;
+}

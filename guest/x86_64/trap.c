@@ -8,9 +8,12 @@
 
 #include "guest/abi/x86_64/boot.h"
 #include "guest/kernel/cpu.h"
+#include "guest/kernel/scheduler.h"
 #include "guest/kernel/syscall.h"
 #include "guest/mm/fault.h"
+#include "guest/proc/ptrace.h"
 #include "guest/x86_64/entry.h"
+#include "guest/x86_64/watch.h"
 
 /* Intel SDM, volume 3, §6.15. */
 enum exception {
@@ -102,10 +105,12 @@ static enum access access_of(u64 error)
 
 static void handle_page_fault(uaddr address, u64 error)
 {
-    current->process->faults++;
+    USAGE_COUNT(faults, 1);
 
     switch (space_fault(current->process->space, address, access_of(error))) {
     case FAULT_NONE:
+        if (error & FAULT_WAS_WRITE)
+            watch_note_write(address);
         break;
     case FAULT_UNMAPPED:
         signal_fault(SIGSEGV, SEGV_MAPERR, address);
@@ -119,8 +124,29 @@ static void handle_page_fault(uaddr address, u64 error)
     }
 }
 
-void trap_handle(const struct frame *frame, unsigned vector, u64 error, uaddr address)
+static void handle_debug(const struct frame *frame)
 {
+    int code = watch_explain_trap();
+    if (code)
+        signal_fault(SIGTRAP, code, frame->rip);
+}
+
+/* A thread that is being stepped has jumped from a rewritten call site into the kernel. */
+static void step_through_shortcut(struct frame *frame)
+{
+    frame->rip = frame->rcx;
+    frame->r11 = frame->rflags;
+    syscall_handle(frame);
+}
+
+void trap_handle(struct frame *frame, unsigned vector, u64 error, uaddr address)
+{
+    scheduler_kernel_entered();
+    if (vector == DEBUG && frame->rip == (u64)shortcut_entry) {
+        step_through_shortcut(frame);
+        return;
+    }
+
     const struct trap_signal *sent = &trap_signals[vector];
     bool in_kernel = frame->rip >= (u64)text_start && frame->rip < (u64)text_end;
     bool is_expected = vector == PAGE_FAULT || sent->signal;
@@ -133,16 +159,35 @@ void trap_handle(const struct frame *frame, unsigned vector, u64 error, uaddr ad
 
     if (vector == PAGE_FAULT)
         handle_page_fault(address, error);
+    else if (vector == DEBUG)
+        handle_debug(frame);
     else if (sent->code == SI_KERNEL)
         signal_fault(sent->signal, SI_KERNEL, 0);
     else
         signal_fault(sent->signal, sent->code, frame->rip);
 }
 
+static void make_call(struct frame *frame)
+{
+    u64 arguments[6];
+    frame_get_arguments(frame, arguments);
+    frame->rax = (u64)syscall_dispatch((u64)current->call, arguments);
+}
+
 void syscall_handle(struct frame *frame)
 {
-    const u64 arguments[] = {frame->rdi, frame->rsi, frame->rdx, frame->r10, frame->r8, frame->r9};
-    frame->rax = (u64)syscall_dispatch((u32)frame->rax, arguments);
+    scheduler_kernel_entered();
+    current->call = (u32)frame->rax;
+
+    if (current->tracee) {
+        /* The tracer may change the call, or cancel it and supply the result. */
+        frame->rax = (u64)-ENOSYS;
+        ptrace_on_call_entry();
+    }
+    if (current->call >= 0 && !current->doomed)
+        make_call(frame);
+    if (current->tracee)
+        ptrace_on_call_exit();
 }
 
 void cpu_resolve_interrupted_call(bool restart)
@@ -154,6 +199,6 @@ void cpu_resolve_interrupted_call(bool restart)
     }
 
     /* Even a rewritten call site has two bytes here that make the call; see shortcut.c. */
-    frame->rax = (u64)current->interrupted_call;
+    frame->rax = (u64)current->call;
     frame->rip -= SYSCALL_LENGTH;
 }

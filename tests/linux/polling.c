@@ -213,3 +213,41 @@ CASE(signalfd_describes_a_child)
     CHECK_EQ(info.ssi_pid, child);
     CHECK_EQ(events_now(fd), 0);
 }
+
+/* Starts a child, and waits until it sleeps. It exits with 1 if `shared` wakes it. */
+static pid_t wait_exclusively(int shared, int release)
+{
+    pid_t child = CHECK_OK(fork());
+    if (child) {
+        char path[64], state = 0;
+        snprintf(path, sizeof path, "/proc/%d/stat", child);
+        for (; state != 'S'; usleep(1000)) {
+            FILE *stat = fopen(path, "r");
+            CHECK_EQ(fscanf(stat, "%*s %*s %c", &state), 1);
+            fclose(stat);
+        }
+        return child;
+    }
+
+    int epoll = CHECK_OK(epoll_create1(0));
+    struct epoll_event event = {EPOLLIN | EPOLLEXCLUSIVE, {.u32 = 1}};
+    CHECK_OK(epoll_ctl(epoll, EPOLL_CTL_ADD, shared, &event));
+    CHECK_OK(epoll_ctl(epoll, EPOLL_CTL_ADD, release, &(struct epoll_event){EPOLLIN, {0}}));
+    CHECK_EQ(epoll_wait(epoll, &event, 1, PATIENCE_MS), 1);
+    _exit((int)event.data.u32);
+}
+
+CASE(an_event_wakes_one_exclusive_epoll)
+{
+    int shared = CHECK_OK(eventfd(0, 0)), release = CHECK_OK(eventfd(0, 0)), status;
+    for (int i = 0; i < 3; i++)
+        wait_exclusively(shared, release);
+
+    CHECK_OK(eventfd_write(shared, 1));
+    CHECK_OK(wait(&status));
+    CHECK_EQ(status, W_EXITCODE(1, 0));
+
+    CHECK_OK(eventfd_write(release, 1));
+    CHECK_EXITS(-1, 0);
+    CHECK_EXITS(-1, 0);
+}

@@ -1,9 +1,11 @@
-/* The files of programs that are running. */
+/* The files of programs: while they run, and with set-id bits. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/sendfile.h>
 
-#include "tests/linux/check.h"
+#include "tests/linux/files.h"
 
 HELPER(announce_and_wait)
 {
@@ -37,4 +39,31 @@ CASE(a_running_program_cannot_be_overwritten)
     CHECK_OK(kill(child, SIGKILL));
     CHECK_DIES(child, SIGKILL);
     CHECK_OK(open("copy", O_WRONLY));
+}
+
+/* Exits with 1 for root's user id, 2 for its group id, and 4 if it is told to be wary. */
+HELPER(report_ids)
+{
+    exit((geteuid() == 0) | (getegid() == 0) << 1 | (getauxval(AT_SECURE) != 0) << 2);
+}
+
+static pid_t start_copy(void)
+{
+    pid_t child = CHECK_OK(fork());
+    if (!child)
+        CHECK_OK(execl("copy", "copy", "report_ids", NULL));
+    return child;
+}
+
+CASE(set_id_bits_give_the_owners_ids)
+{
+    /* For another user, the bits change nothing. */
+    int raised = geteuid() == 0 ? 7 : 0;
+    copy_self("copy");
+    CHECK_OK(chmod("copy", 06755));
+    leave_root();
+
+    CHECK_EXITS(start_copy(), raised);
+    CHECK_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK_EXITS(start_copy(), 0);
 }

@@ -2,6 +2,7 @@
 #include <asm/stat.h>
 #include <asm/statfs.h>
 
+#include "guest/abi/export.h"
 #include "guest/fs/cache.h"
 #include "guest/fs/fd.h"
 #include "guest/fs/synthetic/node.h"
@@ -14,6 +15,9 @@
 #define WALK_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)
 #define STAT_FLAGS (WALK_FLAGS | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)
 
+/* About what an inode and its name take of the heap. */
+#define BYTES_PER_FILE 512
+
 #define ST_VALID    0x20
 #define ST_RELATIME 0x1000
 
@@ -22,8 +26,10 @@ static struct stat describe(struct dentry *dentry)
     const struct inode *inode = dentry->inode;
     bool is_folder = S_ISDIR(inode->mode);
     /* Synthetic folders add to their parent's links as they appear. */
-    if (is_folder && inode->node)
+    if (is_folder && inode->node) {
         folder_complete(dentry);
+        node_refresh(dentry->inode);
+    }
     u64 pages = S_ISREG(inode->mode) ? cache_data_pages(inode) : 0;
     return (struct stat){
         .st_dev = device_number(0, inode->mount->device),
@@ -120,6 +126,18 @@ SYSCALL(statx, int start_fd, uaddr path, unsigned flags, unsigned mask, uaddr bu
     return copy_to_user(buffer, &status, sizeof status);
 }
 
+/* How many more files a mount can take. Outside a grant, only the memory for them limits that. */
+static u64 free_inodes(const struct mount *mount)
+{
+    if (mount->kind->generated)
+        return 0;
+    if (!mount->quota)
+        return (pages_free() + cache_evictable_pages) * (PAGE_SIZE / BYTES_PER_FILE);
+
+    u64 allowed = export_entries_allowed(mount->quota);
+    return allowed - MIN(mount->entries, allowed);
+}
+
 static int put_statfs(struct mount *mount, uaddr buffer)
 {
     u64 total = pages_total(), available = pages_free() + cache_evictable_pages;
@@ -130,13 +148,15 @@ static int put_statfs(struct mount *mount, uaddr buffer)
     } else if (mount->kind->generated) {
         total = available = 0;
     }
-    /* No file system here has a fixed number of inodes, which zero says. */
+
     struct statfs status = {
         .f_type = mount->kind->magic,
         .f_bsize = PAGE_SIZE,
         .f_blocks = (long)total,
         .f_bfree = (long)available,
         .f_bavail = (long)available,
+        .f_files = (long)(mount->entries + free_inodes(mount)),
+        .f_ffree = (long)free_inodes(mount),
         .f_fsid = {{(int)mount->device}},
         .f_namelen = NAME_MAX,
         .f_frsize = PAGE_SIZE,

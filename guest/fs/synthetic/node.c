@@ -21,6 +21,9 @@ const struct node *node_child(const struct node *folder, const char *name)
 
 struct dentry *node_supply(struct dentry *folder, const struct node *node)
 {
+    if (node->is_wanted && !node->is_wanted())
+        return NULL;
+
     struct dentry *dentry = dentry_add(folder, node->name, NULL);
     struct mount *mount = node->mount ? mount_create(node->mount, dentry) : folder->inode->mount;
     struct inode *inode = dentry->inode = inode_create(mount, node->mode);
@@ -155,6 +158,18 @@ struct dentry *node_entry(struct dentry *folder, u64 position)
     return entry;
 }
 
+void node_refresh(struct inode *folder)
+{
+    struct subject subject;
+    const struct node *numbered = folder->node->numbered;
+    if (!numbered || !S_ISDIR(numbered->mode) || !find_subject(folder, &subject))
+        return;
+
+    /* Chromium counts its threads by the links of `task`, and waits for that count to change. */
+    if (subject.process)
+        folder->links = 2 + MAX(subject.process->thread_count, 1);
+}
+
 struct dentry *node_follow(const struct inode *link)
 {
     struct subject subject;
@@ -247,6 +262,11 @@ static const struct file_ops generated_ops = {
 
 int node_open(struct file *file)
 {
+    if (file->inode->node->ops) {
+        file->ops = file->inode->node->ops;
+        return 0;
+    }
+
     if (file_is_writable(file) && !file->inode->node->store)
         return -EACCES;
     file->ops = &generated_ops;

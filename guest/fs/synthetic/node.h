@@ -29,8 +29,10 @@ struct node {
     void (*show)(struct text *out, const struct subject *subject);
     struct dentry *(*follow)(const struct subject *subject); /* gives no reference */
     int (*store)(const struct subject *subject, const char *text);
+    const struct file_ops *ops; /* for a file that is not text */
 
-    bool extends; /* `text` also follows what the image has under this name */
+    bool (*is_wanted)(void); /* if set, whether to supply it when the image lacks it */
+    bool extends;            /* `text` also follows what the image has under this name */
 
     const struct mount_kind *mount;
     const struct node *children; /* up to one with no name */
@@ -59,7 +61,7 @@ struct node {
 /* `folder` may be NULL. */
 const struct node *node_child(const struct node *folder, const char *name);
 
-/* Adds a node to an ordinary folder. No reference. */
+/* Adds a node to an ordinary folder, or returns NULL if it is not wanted. No reference. */
 struct dentry *node_supply(struct dentry *folder, const struct node *node);
 
 /* For a name that the lower disk has too, and which is therefore the lower disk's. */
@@ -68,6 +70,9 @@ void node_merge(struct inode *lower, const struct node *node);
 /* For a generated folder, as dentry_lookup and folder_entry, but both with a reference. */
 struct dentry *node_generate(struct dentry *folder, const char *name);
 struct dentry *node_entry(struct dentry *folder, u64 position);
+
+/* Brings the count of links of a folder that has a node up to date. */
+void node_refresh(struct inode *folder);
 
 int node_open(struct file *file);
 /* Where a link that has no target leads, with a reference; or NULL. */
@@ -78,14 +83,16 @@ void root_mount(void);
 /* With a network, installs its name server and its CA. */
 void root_install_network_files(void);
 
-extern const struct node dev_nodes[], proc_nodes[], sys_nodes[];
+extern const struct node dev_nodes[], proc_nodes[], proc_net_nodes[], sys_nodes[];
 extern const struct node process_node;
 int next_process(const struct subject *subject, int from);
 void show_cpuinfo(struct text *out, const struct subject *subject);
 void show_mounts(struct text *out, const struct subject *subject);
 void show_mountinfo(struct text *out, const struct subject *subject);
 void show_process_stat(struct text *out, const struct subject *subject);
-void show_process_statm(struct text *out, const struct subject *subject);
+void show_process_io(struct text *out, const struct subject *subject);
+void show_thread_stat(struct text *out, const struct subject *subject);
+void show_thread_io(struct text *out, const struct subject *subject);
 void show_process_status(struct text *out, const struct subject *subject);
 
 /* The unit of the times in /proc. */

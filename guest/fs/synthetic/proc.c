@@ -4,7 +4,9 @@
 #include "guest/fs/notify.h"
 #include "guest/fs/synthetic/node.h"
 #include "guest/kernel/boot.h"
+#include "guest/kernel/load.h"
 #include "guest/kernel/random.h"
+#include "guest/kernel/scheduler.h"
 #include "guest/mm/page.h"
 #include "guest/proc/process.h"
 
@@ -16,21 +18,23 @@
 struct census {
     unsigned threads, runnable;
     int last_pid;
-    u64 busy_ticks, idle_ticks;
+    u64 user_ticks, system_ticks, idle_ticks;
 };
 
 static struct census take_census(void)
 {
     struct census census = {0};
-    u64 busy = 0;
     list_for_each (process, &processes, struct process, link) {
-        busy += process_cpu_ns(process) + process->children_cpu_ns;
         census.last_pid = MAX(census.last_pid, process->pid);
         census.threads += process->thread_count;
         list_for_each (thread, &process->threads, struct thread, sibling)
             census.runnable += thread->state == THREAD_RUNNABLE;
     }
-    census.busy_ticks = busy / NS_PER_TICK;
+
+    scheduler_charge();
+    u64 busy = machine_usage.cpu_ns;
+    census.user_ticks = machine_usage.user_ns / NS_PER_TICK;
+    census.system_ticks = usage_system_ns(&machine_usage) / NS_PER_TICK;
     census.idle_ticks = (MAX(clock_now(), busy) - busy) / NS_PER_TICK;
     return census;
 }
@@ -39,9 +43,13 @@ static void show_stat(struct text *out, const struct subject *subject)
 {
     (void)subject;
     struct census census = take_census();
-    text_printf(out, "cpu  %lu 0 0 %lu 0 0 0 0 0 0\n", census.busy_ticks, census.idle_ticks);
-    text_printf(out, "cpu0 %lu 0 0 %lu 0 0 0 0 0 0\n", census.busy_ticks, census.idle_ticks);
-    text_printf(out, "intr 0\nctxt 0\nbtime %lu\nprocesses %d\nprocs_running %u\nprocs_blocked 0\n",
+    char times[80];
+    snprintf(times, sizeof times, "%lu 0 %lu %lu 0 0 0 0 0 0", census.user_ticks,
+             census.system_ticks, census.idle_ticks);
+
+    text_printf(out, "cpu  %s\ncpu0 %s\n", times, times);
+    text_printf(out, "intr 0\nctxt %lu\n", machine_usage.sleeps + machine_usage.preemptions);
+    text_printf(out, "btime %lu\nprocesses %d\nprocs_running %u\nprocs_blocked 0\n",
                 (clock_wall() - clock_now()) / NS_PER_SECOND, census.last_pid, census.runnable);
 }
 
@@ -52,12 +60,15 @@ static void show_uptime(struct text *out, const struct subject *subject)
     text_printf(out, "%lu.%02lu %lu.%02lu\n", up / 100, up % 100, idle / 100, idle % 100);
 }
 
-/* The kernel keeps no averages. */
 static void show_loadavg(struct text *out, const struct subject *subject)
 {
     (void)subject;
     struct census census = take_census();
-    text_printf(out, "0.00 0.00 0.00 %u/%u %d\n", census.runnable, census.threads, census.last_pid);
+    for (size_t period = 0; period < LOAD_PERIODS; period++) {
+        u64 hundredths = (load_average(period) * 100 + LOAD_ONE / 2) / LOAD_ONE;
+        text_printf(out, "%lu.%02lu ", hundredths / 100, hundredths % 100);
+    }
+    text_printf(out, "%u/%u %d\n", census.runnable, census.threads, census.last_pid);
 }
 
 static void show_meminfo(struct text *out, const struct subject *subject)
@@ -90,7 +101,8 @@ static void show_vmstat(struct text *out, const struct subject *subject)
 {
     (void)subject;
     text_printf(out, "nr_free_pages %zu\nnr_file_pages %zu\n", pages_free(), cache_resident_pages);
-    text_printf(out, "pgpgin 0\npgpgout 0\npswpin 0\npswpout 0\n");
+    text_printf(out, "pgpgin 0\npgpgout 0\npswpin 0\npswpout 0\npgfault %lu\npgmajfault 0\n",
+                machine_usage.faults);
 }
 
 static void show_self(struct text *out, const struct subject *subject)
@@ -179,8 +191,14 @@ static const struct node net_core_nodes[] = {
     {0},
 };
 
+static const struct node ipv4_nodes[] = {
+    NODE_TEXT("ip_local_port_range", "32768\t60999\n"),
+    {0},
+};
+
 static const struct node net_nodes[] = {
     NODE_FOLDER("core", net_core_nodes),
+    NODE_FOLDER("ipv4", ipv4_nodes),
     {0},
 };
 
@@ -204,11 +222,13 @@ const struct node proc_nodes[] = {
     {"thread-self", S_IFLNK | 0777, .show = show_thread_self},
     NODE_TEXT("cmdline", "\n"),
     NODE_SHOW("cpuinfo", show_cpuinfo),
+    NODE_TEXT("diskstats", ""),
     NODE_TEXT("filesystems",
               "nodev\tsysfs\nnodev\ttmpfs\nnodev\tproc\nnodev\tdevtmpfs\nnodev\tdevpts\n"),
     NODE_SHOW("loadavg", show_loadavg),
     NODE_SHOW("meminfo", show_meminfo),
     NODE_LINK("mounts", "self/mounts"),
+    NODE_LINK("net", "self/net"),
     NODE_SHOW("stat", show_stat),
     NODE_TEXT("swaps", "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"),
     NODE_FOLDER("sys", sysctl_nodes),

@@ -29,7 +29,7 @@ void show_mounts(struct text *out, const struct subject *subject)
             continue;
         text_printf(out, "%s ", mount->kind->name);
         put_path(out, mount);
-        text_printf(out, " %s rw,nosuid,relatime 0 0\n", mount->kind->name);
+        text_printf(out, " %s rw,relatime 0 0\n", mount->kind->name);
     }
 }
 
@@ -43,6 +43,6 @@ void show_mountinfo(struct text *out, const struct subject *subject)
         const struct mount *above = mount->root->parent ? mount->root->parent->inode->mount : mount;
         text_printf(out, "%u %u 0:%u / ", mount->device, above->device, mount->device);
         put_path(out, mount);
-        text_printf(out, " rw,nosuid,relatime - %s %s rw\n", mount->kind->name, mount->kind->name);
+        text_printf(out, " rw,relatime - %s %s rw\n", mount->kind->name, mount->kind->name);
     }
 }

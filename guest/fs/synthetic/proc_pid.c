@@ -1,17 +1,13 @@
 /* /proc/PID. A zombie has no address space, descriptors or folders. */
-#include <linux/mman.h>
-
 #include "guest/fs/context.h"
 #include "guest/fs/fd.h"
 #include "guest/fs/fs.h"
 #include "guest/fs/synthetic/node.h"
+#include "guest/fs/synthetic/proc_memory.h"
 #include "guest/lib/string.h"
 #include "guest/mm/space.h"
 #include "guest/mm/user.h"
 #include "guest/proc/process.h"
-
-/* Where the name starts in a line of `maps`. */
-#define MAPS_NAME_COLUMN 73
 
 static int earlier(int best, int candidate, int from)
 {
@@ -138,44 +134,6 @@ static int store_comm(const struct subject *subject, const char *text)
     return 0;
 }
 
-static const char *anonymous_name(const struct space *space, const struct region *region)
-{
-    if (region->flags & REGION_VDSO)
-        return region->protection & PROT_EXEC ? "[vdso]" : "[vvar]";
-    if (region->flags & REGION_STACK)
-        return "[stack]";
-    return region->start < space->layout.heap_end && region->end > space->layout.heap_start
-               ? "[heap]"
-               : "";
-}
-
-static void put_region(struct text *out, const struct space *space, const struct region *region)
-{
-    const struct inode *inode = region->file ? region->file->inode : NULL;
-    char fields[MAPS_NAME_COLUMN + 32];
-    snprintf(fields, sizeof fields, "%08lx-%08lx %c%c%c%c %08lx 00:%02x %lu ", region->start,
-             region->end, region->protection & PROT_READ ? 'r' : '-',
-             region->protection & PROT_WRITE ? 'w' : '-',
-             region->protection & PROT_EXEC ? 'x' : '-', region->flags & REGION_SHARED ? 's' : 'p',
-             inode ? region->offset : 0, inode ? inode->mount->device : 0,
-             inode ? inode->number : 0);
-
-    char path[PATH_MAX];
-    const char *name = anonymous_name(space, region);
-    if (inode)
-        name = dentry_path(region->file->dentry, path) < 0 ? "" : path;
-    text_printf(out, "%-*s%s\n", *name ? MAPS_NAME_COLUMN : 0, fields, name);
-}
-
-static void show_maps(struct text *out, const struct subject *subject)
-{
-    const struct space *space = subject->process->space;
-    if (!space)
-        return;
-    regions_for_each (region, &space->regions)
-        put_region(out, space, region);
-}
-
 static void put_limit(struct text *out, u64 value)
 {
     if (value == RLIM64_INFINITY)
@@ -207,33 +165,50 @@ static void show_limits(struct text *out, const struct subject *subject)
 
 static const struct node fd_node = {NULL, S_IFLNK | 0700, .follow = follow_descriptor};
 static const struct node fdinfo_node = NODE_SHOW(NULL, show_fdinfo);
-static const struct node thread_node;
 
-/* A thread has all but the first. */
-static const struct node process_nodes[] = {
-    {"task", S_IFDIR | 0555, .numbered = &thread_node, .next_number = next_thread},
-    {"auxv", S_IFREG | 0400, .show = show_auxv},
-    NODE_TEXT("cgroup", "0::/\n"),
-    NODE_SHOW("children", show_children),
-    NODE_SHOW("cmdline", show_cmdline),
-    {"comm", S_IFREG | 0644, .show = show_comm, .store = store_comm},
-    {"cwd", S_IFLNK | 0777, .follow = follow_cwd},
-    {"environ", S_IFREG | 0400, .show = show_environ},
-    {"exe", S_IFLNK | 0777, .follow = follow_exe},
-    {"fd", S_IFDIR | 0500, .numbered = &fd_node, .next_number = next_descriptor},
-    {"fdinfo", S_IFDIR | 0555, .numbered = &fdinfo_node, .next_number = next_descriptor},
-    NODE_SHOW("limits", show_limits),
-    NODE_SHOW("maps", show_maps),
-    NODE_SHOW("mountinfo", show_mountinfo),
-    NODE_SHOW("mounts", show_mounts),
-    {"root", S_IFLNK | 0777, .follow = follow_root},
-    NODE_SHOW("stat", show_process_stat),
-    NODE_SHOW("statm", show_process_statm),
-    NODE_SHOW("status", show_process_status),
+/* What a process and each of its threads both have. */
+/* clang-format off */
+#define COMMON_NODES \
+    {"auxv", S_IFREG | 0400, .show = show_auxv}, \
+    NODE_TEXT("cgroup", "0::/\n"), \
+    NODE_SHOW("children", show_children), \
+    NODE_SHOW("cmdline", show_cmdline), \
+    {"comm", S_IFREG | 0644, .show = show_comm, .store = store_comm}, \
+    {"cwd", S_IFLNK | 0777, .follow = follow_cwd}, \
+    {"environ", S_IFREG | 0400, .show = show_environ}, \
+    {"exe", S_IFLNK | 0777, .follow = follow_exe}, \
+    {"fd", S_IFDIR | 0500, .numbered = &fd_node, .next_number = next_descriptor}, \
+    {"fdinfo", S_IFDIR | 0555, .numbered = &fdinfo_node, .next_number = next_descriptor}, \
+    NODE_SHOW("limits", show_limits), \
+    NODE_SHOW("maps", show_maps), \
+    {"mem", S_IFREG | 0600, .ops = &process_memory_ops}, \
+    NODE_SHOW("mountinfo", show_mountinfo), \
+    NODE_SHOW("mounts", show_mounts), \
+    NODE_FOLDER("net", proc_net_nodes), \
+    {"root", S_IFLNK | 0777, .follow = follow_root}, \
+    NODE_SHOW("smaps", show_smaps), \
+    NODE_SHOW("smaps_rollup", show_smaps_rollup), \
+    NODE_SHOW("statm", show_statm), \
+    NODE_SHOW("status", show_process_status)
+/* clang-format on */
+
+static const struct node thread_nodes[] = {
+    COMMON_NODES,
+    {"io", S_IFREG | 0400, .show = show_thread_io},
+    NODE_SHOW("stat", show_thread_stat),
     {0},
 };
 
-static const struct node thread_node = NODE_FOLDER(NULL, process_nodes + 1);
+static const struct node thread_node = NODE_FOLDER(NULL, thread_nodes);
+
+static const struct node process_nodes[] = {
+    COMMON_NODES,
+    {"io", S_IFREG | 0400, .show = show_process_io},
+    NODE_SHOW("stat", show_process_stat),
+    {"task", S_IFDIR | 0555, .numbered = &thread_node, .next_number = next_thread},
+    {0},
+};
+
 const struct node process_node = NODE_FOLDER(NULL, process_nodes);
 
 int proc_folder_pid(const struct file *file)

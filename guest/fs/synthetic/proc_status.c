@@ -1,13 +1,14 @@
-/* /proc/PID/stat, statm and status, in the forms of proc(5). What is not tracked reads as 0. */
+/* /proc/PID/stat, io and status, in the forms of proc(5). What is not tracked reads as 0. */
 #include "guest/fs/context.h"
 #include "guest/fs/fd.h"
 #include "guest/fs/synthetic/node.h"
+#include "guest/fs/synthetic/proc_memory.h"
+#include "guest/ipc/tty.h"
 #include "guest/mm/space.h"
 #include "guest/proc/lifecycle.h"
+#include "guest/proc/ptrace.h"
 
-#define KIB_PER_PAGE     (PAGE_SIZE / KIB)
-#define BASE_PRIORITY    20
-#define ALL_CAPABILITIES ((2UL << CAP_LAST_CAP) - 1)
+#define BASE_PRIORITY 20
 
 static const struct space *space_of(const struct subject *subject)
 {
@@ -24,6 +25,8 @@ static const char *state_of(const struct subject *subject)
 {
     if (!subject->thread)
         return "Z (zombie)";
+    if (ptrace_is_stopped(subject->thread))
+        return "t (tracing stop)";
     if (subject->process->stopped)
         return "T (stopped)";
     return subject->thread->state == THREAD_RUNNABLE ? "R (running)" : "S (sleeping)";
@@ -53,17 +56,25 @@ static struct signal_sets signals_of(const struct subject *subject)
     return sets;
 }
 
-void show_process_stat(struct text *out, const struct subject *subject)
+static struct usage usage_of_thread(const struct subject *subject)
+{
+    return subject->thread ? thread_usage(subject->thread) : subject->process->usage;
+}
+
+static void put_stat(struct text *out, const struct subject *subject, struct usage usage)
 {
     const struct process *process = subject->process;
     const struct space *space = space_of(subject);
     struct signal_sets sets = signals_of(subject);
-    u64 cpu_ns = subject->thread && subject->task != process->pid ? thread_cpu_ns(subject->thread)
-                                                                  : process_cpu_ns(process);
-    text_printf(out, "%d (%s) %c %d %d %d 0 -1 0 ", subject->task, name_of(subject),
-                state_of(subject)[0], parent_of(process), process->group, process->session);
-    text_printf(out, "%lu 0 0 0 %lu 0 %lu 0 ", process->faults, cpu_ns / NS_PER_TICK,
-                process->children_cpu_ns / NS_PER_TICK);
+    const struct usage *children = &process->children_usage;
+    const struct tty *tty = process->tty;
+
+    text_printf(out, "%d (%s) %c %d %d %d %u %d 0 ", subject->task, name_of(subject),
+                state_of(subject)[0], parent_of(process), process->group, process->session,
+                tty ? device_number(PTS_MAJOR, tty->number) : 0, tty ? tty->foreground : -1);
+    text_printf(out, "%lu %lu 0 0 %lu %lu %lu %lu ", usage.faults, children->faults,
+                usage.user_ns / NS_PER_TICK, usage_system_ns(&usage) / NS_PER_TICK,
+                children->user_ns / NS_PER_TICK, usage_system_ns(children) / NS_PER_TICK);
     text_printf(out, "%d %d %u 0 %lu ", BASE_PRIORITY + process->nice, process->nice,
                 MAX(process->thread_count, 1), process->start_ns / NS_PER_TICK);
     text_printf(out, "%zu %zu %llu 0 0 %lu 0 0 ", space->mapped_bytes, space->resident_pages,
@@ -76,10 +87,34 @@ void show_process_stat(struct text *out, const struct subject *subject)
                 space->layout.env_end, process->zombie ? process->wait_status : 0);
 }
 
-void show_process_statm(struct text *out, const struct subject *subject)
+void show_process_stat(struct text *out, const struct subject *subject)
 {
-    const struct space *space = space_of(subject);
-    text_printf(out, "%zu %zu 0 0 0 0 0\n", space->mapped_bytes / PAGE_SIZE, space->resident_pages);
+    put_stat(out, subject, process_usage(subject->process));
+}
+
+void show_thread_stat(struct text *out, const struct subject *subject)
+{
+    put_stat(out, subject, usage_of_thread(subject));
+}
+
+/* The kernel does not know which process's reads and writes reach a disk. */
+static void put_io(struct text *out, struct usage usage)
+{
+    text_printf(out, "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\n", usage.bytes_read,
+                usage.bytes_written, usage.reads, usage.writes);
+    text_printf(out, "read_bytes: 0\nwrite_bytes: 0\ncancelled_write_bytes: 0\n");
+}
+
+void show_process_io(struct text *out, const struct subject *subject)
+{
+    struct usage usage = process_usage(subject->process);
+    usage_add(&usage, &subject->process->children_usage);
+    put_io(out, usage);
+}
+
+void show_thread_io(struct text *out, const struct subject *subject)
+{
+    put_io(out, usage_of_thread(subject));
 }
 
 static void put_identity(struct text *out, const struct process *process)
@@ -95,25 +130,18 @@ static void put_identity(struct text *out, const struct process *process)
     text_append(out, "\n", 1);
 }
 
-static void put_sizes(struct text *out, const struct space *space)
-{
-    size_t peak = MAX(space->peak_resident_pages, space->resident_pages);
-    text_printf(out, "VmSize:\t%8zu kB\nVmHWM:\t%8zu kB\nVmRSS:\t%8zu kB\nVmSwap:\t%8d kB\n",
-                space->mapped_bytes / KIB, peak * KIB_PER_PAGE,
-                space->resident_pages * KIB_PER_PAGE, 0);
-}
-
 void show_process_status(struct text *out, const struct subject *subject)
 {
     const struct process *process = subject->process;
     text_printf(out, "Name:\t%s\n", name_of(subject));
     if (process->fs)
         text_printf(out, "Umask:\t%04o\n", process->fs->umask);
-    text_printf(out, "State:\t%s\nTgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t0\n",
-                state_of(subject), process->pid, subject->task, parent_of(process));
+    text_printf(out, "State:\t%s\nTgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t%d\n",
+                state_of(subject), process->pid, subject->task, parent_of(process),
+                ptrace_tracer_of(subject->thread));
     put_identity(out, process);
-    if (process->space)
-        put_sizes(out, process->space);
+    text_printf(out, "NStgid:\t%d\nNSpid:\t%d\n", process->pid, subject->task);
+    put_memory_status(out, subject);
 
     struct signal_sets sets = signals_of(subject);
     text_printf(out, "Threads:\t%u\nSigPnd:\t%016lx\nShdPnd:\t%016lx\n",
@@ -122,9 +150,14 @@ void show_process_status(struct text *out, const struct subject *subject)
                 sets.ignored, sets.caught);
     const struct capabilities *held = &process->credentials.capabilities;
     text_printf(out, "CapInh:\t%016lx\nCapPrm:\t%016lx\nCapEff:\t%016lx\nCapBnd:\t%016lx\n",
-                held->inheritable, held->permitted, held->effective, ALL_CAPABILITIES);
+                held->inheritable, held->permitted, held->effective,
+                ALL_CAPABILITIES & ~held->withheld);
+    text_printf(out, "CapAmb:\t%016lx\n", held->ambient);
     text_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t0\n", process->no_new_privileges);
     text_printf(out, "Cpus_allowed:\t1\nCpus_allowed_list:\t0\n"
-                     "Mems_allowed:\t1\nMems_allowed_list:\t0\n"
-                     "voluntary_ctxt_switches:\t0\nnonvoluntary_ctxt_switches:\t0\n");
+                     "Mems_allowed:\t1\nMems_allowed_list:\t0\n");
+
+    const struct usage usage = usage_of_thread(subject);
+    text_printf(out, "voluntary_ctxt_switches:\t%lu\nnonvoluntary_ctxt_switches:\t%lu\n",
+                usage.sleeps, usage.preemptions);
 }

@@ -15,14 +15,51 @@ static const struct mount_kind dev_kind = {"devtmpfs", TMPFS_MAGIC, false};
 static const struct mount_kind proc_kind = {"proc", PROC_SUPER_MAGIC, true};
 static const struct mount_kind sys_kind = {"sysfs", SYSFS_MAGIC, true};
 
+static bool image_has(const char *const *names)
+{
+    struct dentry *dentry = dentry_get(tree_root);
+    for (; dentry && *names; names++) {
+        struct dentry *folder = dentry;
+        dentry = S_ISDIR(folder->inode->mode) ? dentry_lookup(folder, *names) : NULL;
+        dentry_put(folder);
+    }
+
+    bool found = dentry != NULL;
+    dentry_put(dentry);
+    return found;
+}
+
+/*
+ * In an image with a package database, a package installs the users and groups. It does so only if
+ * their files are missing, as they are after the first stage of debootstrap.
+ */
+static bool lacks_packages(void)
+{
+    static const char *const databases[][4] = {
+        {"var", "lib", "dpkg", NULL},
+        {"var", "lib", "rpm", NULL},
+        {"lib", "apk", "db", NULL},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(databases); i++)
+        if (image_has(databases[i]))
+            return false;
+    return true;
+}
+
+/* Those that install scripts take for granted, with the numbers that Debian fixes for them. */
+static const char groups[] =
+    "root:x:0:\ndaemon:x:1:\nbin:x:2:\nsys:x:3:\nadm:x:4:\ntty:x:5:\ndisk:x:6:\n"
+    "mail:x:8:\nman:x:12:\nsudo:x:27:\nwww-data:x:33:\nshadow:x:42:\nutmp:x:43:\nstaff:x:50:"
+    "\nusers:x:100:\nnogroup:x:65534:\n";
+
 static const struct node etc_nodes[] = {
-    {"group", S_IFREG | 0644, .text = "root:x:0:\nnogroup:x:65534:\n"},
+    {"group", S_IFREG | 0644, .text = groups, .is_wanted = lacks_packages},
     {"hostname", S_IFREG | 0644, .text = HOST_NAME "\n"},
     {"hosts", S_IFREG | 0644, .extends = true,
      .text = "127.0.0.1\tlocalhost\n127.0.0.1\t" HOST_NAME "\n"
              "::1\tlocalhost ip6-localhost ip6-loopback\n"},
     NODE_LINK("mtab", "../proc/self/mounts"),
-    {"passwd", S_IFREG | 0644,
+    {"passwd", S_IFREG | 0644, .is_wanted = lacks_packages,
      .text = "root:x:0:0:root:/root:/bin/sh\n"
              "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
     {"resolv.conf", S_IFREG | 0644, .text = ""},

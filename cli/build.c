@@ -9,10 +9,8 @@
 #include "cli/build_job.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "image/build/lock.h"
 #include "image/build/scratch.h"
-#include "image/build/sources.h"
-
-#define LOCK_SIZE_MAX (2 * IMAGE_SOURCES_MAX) /* the source list, indented */
 
 static bool check_lock(const struct build_job *job, const char *path, struct error *error)
 {
@@ -24,12 +22,10 @@ static bool check_lock(const struct build_job *job, const char *path, struct err
     if (fd < 0 || !read_to_end(fd, &text, LOCK_SIZE_MAX))
         return fail_errno(error, "cannot read %s", path);
 
-    json_auto_t *locked = json_parse_object(text.data, text.size, error);
+    json_auto_t *locked = lock_parse(&text);
     if (!locked)
-        return fail(error, "%s is not a lock file: %s", path, error->text);
-    if (!lock_compare(locked, job->lock, path))
-        return fail(error, "nothing was built: to accept these changes, build without --locked");
-    return true;
+        return fail(error, "%s is not a lock file: restore it, or build without --locked", path);
+    return lock_check(locked, &job->built.image, path, error);
 }
 
 /* A failure is only a warning, so that a spec in a read-only folder can still be built. */
@@ -73,11 +69,11 @@ static bool build(struct build_job *job, const struct options *options, struct e
         return false;
 
     CLEANUP(free_text) char *place = xstrdup(output);
-    if (!build_job_run(job, spec, &options->given[OPTION_SOURCE], dirname(place), error))
+    if (!build_job_run(job, spec, options, dirname(place), error))
         return false;
 
     /* The image gets its name only once it is known to be the one that the lock file stands for. */
-    CLEANUP(free_text) char *lock = xasprintf("%s" BUILD_LOCK_SUFFIX, spec);
+    CLEANUP(free_text) char *lock = xasprintf("%s" LOCK_SUFFIX, spec);
     if (locked && !check_lock(job, lock, error))
         return false;
     if (!draft_commit(&job->draft, path_name(output), error))

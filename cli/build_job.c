@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "image/build/sources.h"
+#include "image/build/lock.h"
 
 static bool read_recipe(struct recipe *recipe, const char *spec, struct error *error)
 {
@@ -14,9 +14,11 @@ static bool read_recipe(struct recipe *recipe, const char *spec, struct error *e
     return recipe_read(recipe, spec, fd, error);
 }
 
-bool build_job_run(struct build_job *job, const char *spec, const struct words *sources,
+bool build_job_run(struct build_job *job, const char *spec, const struct options *options,
                    const char *folder, struct error *error)
 {
+    const struct words *sources = &options->given[OPTION_SOURCE];
+    job->recipe.may_pull = option_is_given(options, OPTION_PULL);
     if (!read_recipe(&job->recipe, spec, error))
         return false;
     if (!recipe_add_sources(&job->recipe, sources->items, sources->count, error))
@@ -35,7 +37,7 @@ bool build_job_run(struct build_job *job, const char *spec, const struct words *
 void build_job_free(struct build_job *job)
 {
     json_decref(job->lock);
-    buffer_free(&job->built.stamps);
+    built_free(&job->built);
     draft_close(&job->draft);
     close_fd(&job->folder);
     recipe_free(&job->recipe);

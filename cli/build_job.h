@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/words.h"
+#include "cli/options.h"
 #include "image/build/build.h"
 #include "image/build/draft.h"
 
@@ -17,8 +17,8 @@ struct build_job {
 
 #define BUILD_JOB_EMPTY ((struct build_job){.folder = -1, .draft.fd = -1})
 
-/* The file lies in `folder`. `sources` are more folders that the build may read. */
-bool build_job_run(struct build_job *job, const char *spec, const struct words *sources,
+/* The file lies in `folder`. It heeds --source and --pull. */
+bool build_job_run(struct build_job *job, const char *spec, const struct options *options,
                    const char *folder, struct error *error);
 
 /* It suits CLEANUP. */

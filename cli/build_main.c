@@ -5,16 +5,18 @@
 #include "cli/help.h"
 #include "cli/print.h"
 #include "image/base/helper.h"
-#include "image/cache/builder.h"
 #include "image/cache/fill.h"
+#include "image/cache/kept.h"
+#include "image/cache/protocol.h"
+#include "launcher/steps/warm_cache.h"
 
 static const struct {
     const char *name;
     int (*run)(const struct options *options);
 } handlers[] = {
-    {"build", command_build},     {"verify", command_verify}, {"init", command_init},
-    {"inspect", command_inspect}, {"diff", command_diff},     {"warm", command_warm},
-    {"doctor", command_doctor},
+    {"build", command_build}, {"verify", command_verify},   {"init", command_init},
+    {"pull", command_pull},   {"inspect", command_inspect}, {"diff", command_diff},
+    {"warm", command_warm},   {"doctor", command_doctor},
 };
 
 static bool is_help(const char *word)
@@ -59,7 +61,11 @@ int main(int argc, char **argv)
     if (strcmp(name, CACHE_FILL_COMMAND) == 0)
         return cache_fill_main(argv + 2);
     if (strcmp(name, BASE_HELPER_COMMAND) == 0)
-        return base_helper_main();
+        return base_helper_main(argv + 2);
+    if (strcmp(name, KEPT_ADD_COMMAND) == 0)
+        return kept_add_main(argv + 2);
+    if (strcmp(name, KEPT_FIND_COMMAND) == 0)
+        return kept_find_main(argv + 2);
     if (strcmp(name, WARM_TRIM_COMMAND) == 0)
         return warm_trim_main();
 

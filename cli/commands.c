@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#define SPEC_OPTIONS (OPTION_BIT(SOURCE) | OPTION_BIT(PULL))
 #define NETWORK_OPTIONS                                                                            \
     (OPTION_BIT(TRUST) | OPTION_BIT(SECRET) | OPTION_BIT(PROXY) | OPTION_BIT(LOG) |                \
      OPTION_BIT(APPROVER) | OPTION_BIT(APPROVAL_TIMEOUT))
@@ -12,7 +13,8 @@
 const struct command commands[] = {
     {
         .name = "run",
-        .usage = TASK_USAGE "\n       cordon run [OPTION...] -- PROGRAM [ARG...]",
+        .usage = TASK_USAGE "\n       cordon run [OPTION...] -- PROGRAM [ARG...]"
+                            "\n       cordon run [OPTION...] --image NAME [-- PROGRAM [ARG...]]",
         .summary = "Run a task in a fresh microVM",
         .options = TASK_OPTIONS | OPTION_BIT(TIMINGS),
         .most_operands = 1,
@@ -45,8 +47,16 @@ const struct command commands[] = {
     },
     {
         .name = "init",
-        .usage = "PROGRAM",
-        .summary = "Print a starter spec for a program",
+        .usage = "PROGRAM\n       cordon init --image NAME [PROGRAM]",
+        .summary = "Print a starter spec for a program or a container image",
+        .options = OPTION_BIT(IMAGE),
+        .least_operands = 1,
+        .most_operands = 1,
+    },
+    {
+        .name = "pull",
+        .usage = "NAME",
+        .summary = "Fetch a container image afresh, and print its digest",
         .least_operands = 1,
         .most_operands = 1,
     },
@@ -54,7 +64,7 @@ const struct command commands[] = {
         .name = "build",
         .usage = "[OPTION...] SPEC -o IMAGE",
         .summary = "Build an image, and print its digest",
-        .options = OPTION_BIT(OUTPUT) | OPTION_BIT(SOURCE) | OPTION_BIT(LOCKED),
+        .options = OPTION_BIT(OUTPUT) | SPEC_OPTIONS | OPTION_BIT(LOCKED),
         .least_operands = 1,
         .most_operands = 1,
     },
@@ -62,7 +72,7 @@ const struct command commands[] = {
         .name = "inspect",
         .usage = "[OPTION...] SPEC|IMAGE",
         .summary = "Say what a task can do",
-        .options = OPTION_BIT(JSON) | OPTION_BIT(SOURCE),
+        .options = OPTION_BIT(JSON) | SPEC_OPTIONS,
         .least_operands = 1,
         .most_operands = 1,
     },
@@ -70,7 +80,7 @@ const struct command commands[] = {
         .name = "diff",
         .usage = "[OPTION...] OLD NEW",
         .summary = "Say what NEW may do that OLD may not",
-        .options = OPTION_BIT(SOURCE),
+        .options = SPEC_OPTIONS,
         .least_operands = 2,
         .most_operands = 2,
     },
@@ -78,7 +88,7 @@ const struct command commands[] = {
         .name = "verify",
         .usage = "[OPTION...] IMAGE",
         .summary = "Check every byte of an image",
-        .options = OPTION_BIT(DIGEST) | OPTION_BIT(SPEC) | OPTION_BIT(SOURCE),
+        .options = OPTION_BIT(DIGEST) | OPTION_BIT(SPEC) | SPEC_OPTIONS,
         .least_operands = 1,
         .most_operands = 1,
     },
@@ -86,7 +96,7 @@ const struct command commands[] = {
         .name = "apply",
         .usage = "[OPTION...] IMAGE PLAN",
         .summary = "Send the writes of a plan",
-        .options = OPTION_BIT(SOURCE) | OPTION_BIT(DIGEST) | OPTION_BIT(PLAN_DIGEST) |
+        .options = SPEC_OPTIONS | OPTION_BIT(DIGEST) | OPTION_BIT(PLAN_DIGEST) |
                    OPTION_BIT(RESEND) | OPTION_BIT(DROP) | NETWORK_OPTIONS,
         .least_operands = 2,
         .most_operands = 2,

@@ -23,11 +23,12 @@ int command_build(const struct options *options);
 int command_diff(const struct options *options);
 int command_doctor(const struct options *options);
 int command_init(const struct options *options);
+int command_pull(const struct options *options);
 int command_inspect(const struct options *options);
 int command_keys(const struct options *options);
 int command_log(const struct options *options);
 int command_verify(const struct options *options);
 int command_warm(const struct options *options);
 
-/* For WARM_TRIM_COMMAND (image/cache/builder.h). The least recently used go first. */
+/* For WARM_TRIM_COMMAND (launcher/steps/warm_cache.h). The least recently used go first. */
 int warm_trim_main(void);

@@ -54,6 +54,8 @@ static void describe_what_runs(const struct options *options, struct task_descri
     struct image_request *image = &description->image;
     image->sources = options->given[OPTION_SOURCE];
     image->digest = option_digest(options, OPTION_DIGEST);
+    image->container = option_value(options, OPTION_IMAGE);
+    image->may_pull = option_is_given(options, OPTION_PULL);
     description->args = options->rest;
 
     if (options->operands.count > 0) {

@@ -14,6 +14,8 @@ static const char *const option_help[OPTION_COUNT] = {
     [OPTION_ENV] = "set a variable listed under `params`",
     [OPTION_LIMIT] = "lower a limit, as in time=30s",
     [OPTION_SOURCE] = "let the build read this folder too",
+    [OPTION_IMAGE] = "a container image, in place of a spec",
+    [OPTION_PULL] = "let the build fetch the spec's base",
     [OPTION_DIGEST] = "accept only this reviewed image",
     [OPTION_TRUST] = "allow the network grants without review",
     [OPTION_REQUIRE_HARDWARE] = "refuse a KVM that is not VT-x or SVM",

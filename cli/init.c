@@ -1,10 +1,19 @@
-/* `cordon init`: a starter spec for a program of the host's. */
+/* `cordon init`: a starter spec for a program of the host's, or for a container image. */
 #include <stdlib.h>
 
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "image/build/starter.h"
 #include "image/recipe.h"
+
+static bool make_recipe(struct recipe *recipe, const struct options *options, struct error *error)
+{
+    const char *container = option_value(options, OPTION_IMAGE);
+    const char *program = options->operands.count > 0 ? options->operands.items[0] : "";
+    if (container)
+        return recipe_of_container(recipe, container, program, error);
+    return recipe_of_program(recipe, program, error);
+}
 
 int command_init(const struct options *options)
 {
@@ -15,7 +24,7 @@ int command_init(const struct options *options)
     struct error error;
 
     int status = STATUS_REFUSED;
-    if (recipe_of_program(&recipe, options->operands.items[0], &error))
+    if (make_recipe(&recipe, options, &error))
         status = starter_make(&starter, &recipe, &error);
     if (status != 0)
         say("%s", error.text);

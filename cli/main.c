@@ -54,7 +54,7 @@ static int refuse_usage(const struct options *options, const struct error *reaso
     describe_task(options, &description, &unused);
 
     /* In `cordon run --result task.yaml` the file is surely no place for a result. */
-    if (!description.image.path && !description.image.program)
+    if (!description.image.path && !description.image.container && !description.image.program)
         description.records.result = NULL;
     return run_refuse(&description, reason);
 }

@@ -11,6 +11,8 @@ const struct option_syntax option_syntax[OPTION_COUNT] = {
     [OPTION_ENV] = {"--env", FORM_PAIRS, "NAME=VALUE"},
     [OPTION_LIMIT] = {"--limit", FORM_PAIRS, "NAME=VALUE"},
     [OPTION_SOURCE] = {"--source", FORM_MANY, "DIR"},
+    [OPTION_IMAGE] = {"--image", FORM_ONE, "NAME"},
+    [OPTION_PULL] = {"--pull", FORM_FLAG, ""},
     [OPTION_DIGEST] = {"--digest", FORM_DIGEST, "DIGEST"},
     [OPTION_TRUST] = {"--trust", FORM_FLAG, ""},
     [OPTION_REQUIRE_HARDWARE] = {"--require-hardware", FORM_FLAG, ""},
@@ -150,6 +152,14 @@ static bool check_operands(const struct command *command, const struct options *
     if (operands->count > command->most_operands)
         return fail(error, "unexpected argument \"%s\"%s", operands->items[command->most_operands],
                     command->takes_rest ? REST_ADVICE : "");
+
+    /* A container image stands in for the spec, and so can a checkpoint, which names its image. */
+    bool has_container = option_is_given(options, OPTION_IMAGE);
+    if (has_container && command->takes_rest && operands->count > 0)
+        return fail(error, "give either --image or a spec (the program goes after --)");
+    if (has_container || option_is_given(options, OPTION_FROM))
+        return true;
+
     if (operands->count < command->least_operands)
         return fail(error, "%s takes %s", command->name, command->usage);
     if (command->takes_rest && operands->count == 0 && options->rest.count == 0)

@@ -1,7 +1,7 @@
 #include "cli/review.h"
 
 #include "base/json.h"
-#include "image/cache/builder.h"
+#include "image/cache/request.h"
 
 static bool read_table(struct review *review, struct error *error)
 {
@@ -31,7 +31,11 @@ bool review_load(struct review *review, const char *path, const struct options *
                  struct error *error)
 {
     *review = (struct review){0};
-    const struct image_request request = {.path = path, .sources = options->given[OPTION_SOURCE]};
+    const struct image_request request = {
+        .path = path,
+        .sources = options->given[OPTION_SOURCE],
+        .may_pull = option_is_given(options, OPTION_PULL),
+    };
     int unused_status;
     if (!builder_open_image(&request, &review->image, &unused_status, error))
         return false;

@@ -1,12 +1,12 @@
 /* `cordon verify`: checking every byte of an image, and holding it against its spec. */
 #include <fcntl.h>
-#include <stdlib.h>
 
 #include "cli/build_job.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "image/build/lock.h"
+#include "image/build/scratch.h"
 #include "image/build/seal.h"
-#include "image/build/sources.h"
 #include "policy/table.h"
 
 static bool check_image(struct image *image, int fd, const struct digest *expected,
@@ -32,15 +32,11 @@ static bool check_image(struct image *image, int fd, const struct digest *expect
     return true;
 }
 
-static bool check_rebuild(const struct image *image, const char *spec, const struct words *sources,
-                          struct error *error)
+static bool check_rebuild(const struct image *image, const char *spec,
+                          const struct options *options, struct error *error)
 {
-    const char *scratch = getenv("TMPDIR");
-    if (!scratch || !*scratch)
-        scratch = "/tmp";
-
     CLEANUP(build_job_free) struct build_job job = BUILD_JOB_EMPTY;
-    if (!build_job_run(&job, spec, sources, scratch, error))
+    if (!build_job_run(&job, spec, options, scratch_path(), error))
         return false;
 
     const struct digest *rebuilt = &job.built.image.digest;
@@ -50,7 +46,7 @@ static bool check_rebuild(const struct image *image, const char *spec, const str
     /* This names each source that differs, on stderr. */
     json_auto_t *claimed = lock_of_image(image, error);
     if (claimed)
-        lock_compare(claimed, job.lock, "the image");
+        lock_explain(claimed, job.lock, "the image");
     return fail(error, "%s builds to %s, and the image is %s", spec, digest_format(rebuilt).text,
                 digest_format(&image->digest).text);
 }
@@ -67,7 +63,7 @@ static bool verify(struct image *image, const struct options *options, struct er
     const char *spec = option_value(options, OPTION_SPEC);
     if (!spec)
         return true;
-    return check_rebuild(image, spec, &options->given[OPTION_SOURCE], error);
+    return check_rebuild(image, spec, options, error);
 }
 
 int command_verify(const struct options *options)

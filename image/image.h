@@ -70,6 +70,9 @@ struct image {
     uint64_t offsets[IMAGE_SECTION_COUNT];
     uint64_t tree_offset;
     uint64_t size;
+
+    /* It was built from a spec, and the operator has no file of it. A bool would leave padding. */
+    uint64_t is_cached;
 };
 
 /* Whether the file starts as an image does, which no spec can. */

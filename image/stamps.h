@@ -12,7 +12,7 @@
 
 #include "base/sha256.h"
 
-#define STAMPS_VERSION 1
+#define STAMPS_VERSION 2
 
 /* A failed look has only `error`, and a folder that was merely passed through only `mode`. */
 struct stamp {
@@ -26,7 +26,6 @@ struct stamps_header {
     uint64_t version;
     uint64_t count;
     struct digest digest; /* the image's */
-    struct stamp image;   /* its file's */
 };
 
 struct stamp stamp_of(const struct stat *status);

@@ -1,229 +1,268 @@
 /*
- * The builder's side of a base. It copies the base to a temporary file, hashing it on the way, so
- * the digest that is recorded is that of the bytes that are unpacked. It trusts nothing in the
- * helper's listing.
+ * A base is known by a digest: that of its file, or that of the manifest that its name stands for.
+ * If the store has it unpacked under that digest, the build starts from there. Otherwise it is
+ * fetched if need be, packed into one archive, unpacked by the jailed helper, and stored. Builds
+ * that need the same base take turns, so only the first does that work.
  */
 #include "image/base/base.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-#include <poll.h>
-#include <stdlib.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/io.h"
-#include "base/json.h"
-#include "base/process.h"
-#include "image/base/helper.h"
-#include "image/base/unpack.h"
+#include "base/text.h"
+#include "image/base/pack.h"
+#include "image/base/store.h"
+#include "image/base/unpacked.h"
 #include "image/build/scratch.h"
 
-#define LISTING_SIZE_MAX GIB
-#define LAYOUT_DEPTH_MAX 2 /* blobs/sha256/ */
-
-struct copy {
+struct job {
     struct stage *stage;
+    const struct base_request *request;
     struct source *source;
-    int fd;
-    uint64_t size;
-    struct archive *tar; /* if a folder is being packed */
+    int store; /* or -1, which will do for a file */
     struct error *error;
 };
 
-static bool copy_piece(void *context, char *piece, size_t size)
+/* On success the stage has its base. */
+static bool open_stored(struct job *job, const struct digest *key)
 {
-    struct copy *copy = context;
-    copy->size += size;
-    progress_show(&copy->stage->progress, "reading the base", copy->size / MIB, "MiB");
-    return (copy->tar ? archive_write_data(copy->tar, piece, size) == (la_ssize_t)size
-                      : write_all(copy->fd, piece, size)) ||
-           fail_errno(copy->error, "cannot write a temporary file");
+    job->stage->base = cached_open(job->store, cached_name(key, STORE_BASE_SUFFIX).text);
+    return job->stage->base >= 0;
 }
 
-static bool copy_file(struct copy *copy, const struct host_file *file, const struct digest **digest)
+static bool unpack_into(struct job *job, int archive, const char *tag, struct draft *draft)
 {
-    struct stage *stage = copy->stage;
-    struct origin origin = {.file = file, .size = file->stamp.size};
-    struct extent extent;
-    if (origin.size > UNPACK_BYTES_MAX - copy->size)
-        return fail(copy->error, "it is above the limit of %llu GiB", UNPACK_BYTES_MAX / GIB);
-    if (!stage_open(stage, &origin, &extent, copy->error))
+    struct stage *stage = job->stage;
+    if (!unpacked_make(archive, tag, draft->fd, draft->folder, &stage->progress, job->error))
         return false;
-    struct digest *found = pool_new(&stage->pool, sizeof *found);
-    *digest = found;
-    bool ok = extent_digest(&extent, copy_piece, copy, found, copy->error);
-    return stage_close(&origin, &extent, copy->error) && ok;
-}
 
-static bool pack_file(struct copy *copy, const struct host_file *file, const char *name)
-{
-    struct archive_entry *entry = archive_entry_new();
-    archive_entry_set_pathname(entry, name);
-    archive_entry_set_mode(entry, S_IFREG | 0644);
-    archive_entry_set_size(entry, (la_int64_t)file->stamp.size);
-    int result = archive_write_header(copy->tar, entry);
-    archive_entry_free(entry);
-    struct source_member member = {.name = name, .mode = S_IFREG};
-    if (result < ARCHIVE_WARN)
-        return fail(copy->error, "cannot copy %s: %s", file->path, archive_error_string(copy->tar));
-    if (!copy_file(copy, file, &member.digest))
-        return false;
-    source_add_member(&copy->stage->pool, copy->source, member);
+    stage->base = fcntl(draft->fd, F_DUPFD_CLOEXEC, 0);
+    if (stage->base < 0)
+        return fail_errno(job->error, "cannot open a temporary file");
     return true;
 }
 
-static bool pack_folder(struct copy *copy, struct host_file *folder, size_t prefix, unsigned depth)
+static int work_folder(const struct job *job)
 {
-    struct list entries = {0};
-    bool ok = host_list(&copy->stage->host, folder, &entries, copy->error);
-    for (size_t i = 0; ok && i < entries.count; i++) {
-        struct host_file *file = entries.items[i];
-        if (!S_ISDIR(file->stamp.mode))
-            ok = pack_file(copy, file, file->path + prefix);
-        else if (depth < LAYOUT_DEPTH_MAX)
-            ok = pack_folder(copy, file, prefix, depth + 1);
-    }
-    list_free(&entries);
-    return ok;
+    return job->store >= 0 ? job->store : job->request->scratch;
 }
 
-/* A layout in a folder is packed into a tar, so that the helper has one kind of input. */
-static bool pack_layout(struct copy *copy, struct host_file *folder)
+static bool unpack_and_store(struct job *job, int archive, const char *tag,
+                             const struct digest *key)
 {
-    struct stage *stage = copy->stage;
-    if (!host_resolve(&stage->host, path_join(&stage->pool, folder->path, "oci-layout"), NULL))
-        return fail(copy->error, "it is a folder, but no OCI layout. To take a folder as it is, "
-                                 "list it in `files` with `to: /`");
-    copy->tar = archive_write_new();
-    archive_write_set_format_gnutar(copy->tar);
-    bool ok = archive_write_open_fd(copy->tar, copy->fd) == ARCHIVE_OK
-                  ? pack_folder(copy, folder, strlen(folder->path) + 1, 0)
-                  : fail(copy->error, "cannot write a temporary file");
-    if (ok && archive_write_close(copy->tar) != ARCHIVE_OK)
-        ok =
-            fail(copy->error, "cannot write a temporary file: %s", archive_error_string(copy->tar));
-    archive_write_free(copy->tar);
-    return ok;
-}
-
-static bool run_helper(struct stage *stage, int archive, int listing, struct buffer *out,
-                       struct error *error)
-{
-    int fds[BASE_FD_COUNT] = {-1, -1, -1, archive, stage->spool, listing};
-    const char *argv[] = {"cordon-build", BASE_HELPER_COMMAND, NULL};
-    struct process helper;
-    if (!process_spawn(&helper, &(struct spawn){process_self(), argv, fds, BASE_FD_COUNT, NULL},
-                       error))
+    CLEANUP(draft_close) struct draft draft;
+    if (!draft_open(&draft, work_folder(job), 0600, job->error))
         return false;
-    while (poll(&(struct pollfd){.fd = helper.fd, .events = POLLIN}, 1, 100) == 0)
-        progress_show(&stage->progress, "unpacking the base",
-                      (uint64_t)lseek(stage->spool, 0, SEEK_END) / MIB, "MiB");
-    int status = process_wait(&helper);
-    if (!read_to_end(listing, out, LISTING_SIZE_MAX))
-        return fail_errno(error, "cannot read the list of its files");
-    if (status == EXIT_FAILURE && out->size > 0)
-        return fail(error, "%s", out->data);
-    return status == EXIT_SUCCESS || fail(error, "unpacking it failed, with status %d", status);
+    if (!unpack_into(job, archive, tag, &draft))
+        return false;
+    if (job->store < 0)
+        return true;
+
+    if (!cached_commit(&draft, cached_name(key, STORE_BASE_SUFFIX).text, job->error))
+        return false;
+    store_trim(job->store);
+    return true;
 }
 
-static bool read_strings(struct pool *pool, const json_t *settings, const char *key,
-                         struct strings *out)
+static bool open_file(struct job *job)
 {
-    const json_t *array = json_object_get(settings, key);
-    out->count = json_array_size(array);
-    out->items = pool_new(pool, (out->count + 1) * sizeof *out->items);
-    for (size_t i = 0; i < out->count; i++) {
-        const char *text = json_string_value(json_array_get(array, i));
-        if (!text)
+    struct stage *stage = job->stage;
+    const struct reference *reference = &job->request->reference;
+    const char *path = path_join(&stage->pool, job->request->folder, reference->path);
+    struct host_file *file = host_resolve(&stage->host, path, NULL);
+    if (!file && errno == ENOENT && reference->path == reference->text && *reference->text != '/')
+        return fail(job->error, "there is no file %s. An image in a registry is written %s", path,
+                    REFERENCE_REGISTRY_PREFIX "NAME");
+    if (!file)
+        return fail_errno(job->error, "cannot read %s", path);
+
+    if (!pack_host_base(stage, file, job->source, -1, job->error))
+        return false;
+    struct digest digest = source_digest(job->source);
+    struct digest key = store_key(&digest, reference->tag);
+
+    CLEANUP(close_fd) int turn = cached_take_turn(&key);
+    if (open_stored(job, &key))
+        return true;
+
+    /* The digest that is recorded must be that of the very bytes that are unpacked. */
+    struct source copy = {0};
+    CLEANUP(close_fd) int archive = draft_open_scratch(work_folder(job), job->error);
+    if (archive < 0)
+        return false;
+    if (!pack_host_base(stage, file, &copy, archive, job->error))
+        return false;
+    struct digest copied = source_digest(&copy);
+    if (!digest_equal(&copied, &digest))
+        return fail(job->error, "%s changed during the build: try again", path);
+
+    return unpack_and_store(job, archive, reference->tag, &key);
+}
+
+/* What was typed before the question was shown is no answer to it. */
+static bool ask_on_terminal(const char *locator)
+{
+    CLEANUP(close_fd) int terminal = open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (terminal < 0 || tcgetpgrp(terminal) != getpgrp())
+        return false;
+
+    CLEANUP(buffer_free) struct buffer question = {0};
+    buffer_append_text(&question, "cordon: this spec needs ");
+    text_escape(&question, locator, strlen(locator));
+    buffer_append_text(&question, "\ncordon: pull it, with your logins? [y/N] ");
+    tcflush(terminal, TCIFLUSH);
+    if (!write_all(terminal, question.data, question.size))
+        return false;
+
+    char answer[256] = "";
+    if (read(terminal, answer, sizeof answer - 1) < 0)
+        return false;
+    return strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0;
+}
+
+static bool check_pull_allowed(struct job *job, const char *locator)
+{
+    progress_clear(&job->stage->progress);
+    if (job->request->pull != PULL_ASK || ask_on_terminal(locator))
+        return true;
+    return fail(job->error, "it has to be fetched, and a spec cannot ask for that by itself: if "
+                            "you agree, add --pull");
+}
+
+/* skopeo takes a layer that is already here on trust, so a damaged one would stay for ever. */
+static void forget_blobs(struct job *job, const struct list *blobs)
+{
+    for (size_t i = 0; i < blobs->count; i++)
+        unlinkat(job->store, path_join(&job->stage->pool, STORE_BLOBS, blobs->items[i]), 0);
+}
+
+static bool unpack_fetched(struct job *job, const struct fetched *fetched, const struct digest *key)
+{
+    CLEANUP(close_fd) int archive = draft_open_scratch(job->store, job->error);
+    if (archive < 0)
+        return false;
+    if (!pack_fetched_base(job->stage, job->store, fetched, archive, job->error))
+        return false;
+    return unpack_and_store(job, archive, "", key);
+}
+
+static bool fetch(struct job *job, const struct skopeo *skopeo, const struct resolution *resolution)
+{
+    struct digest key = store_key(&resolution->digest, "");
+    CLEANUP(close_fd) int turn = cached_take_turn(&key);
+    if (open_stored(job, &key))
+        return true;
+
+    say("pulling %s", job->request->reference.text);
+    struct fetched fetched = {0};
+    bool ok = skopeo_fetch(skopeo, resolution, &fetched);
+    if (ok)
+        ok = unpack_fetched(job, &fetched, &key);
+    if (!ok)
+        forget_blobs(job, &fetched.blobs);
+
+    buffer_free(&fetched.index);
+    list_free(&fetched.blobs);
+    return ok;
+}
+
+static bool pull(struct job *job, const struct reference *reference, struct digest *digest)
+{
+    struct stage *stage = job->stage;
+    if (!check_pull_allowed(job, reference_locator(&stage->pool, reference)))
+        return false;
+
+    const struct skopeo skopeo = {&stage->pool, &stage->progress, job->store, job->error};
+    struct resolution resolution;
+    if (!skopeo_resolve(&skopeo, reference, &resolution))
+        return false;
+    *digest = resolution.digest;
+    return fetch(job, &skopeo, &resolution);
+}
+
+/* A digest is recorded with its repository, so that no spec can pass one image off as another. */
+static bool record_names(struct job *job, const struct reference *reference,
+                         const struct digest *digest)
+{
+    struct pool *pool = &job->stage->pool;
+    struct reference exact = *reference;
+    exact.has_digest = true;
+    exact.digest = *digest;
+
+    if (!store_record_name(job->store, reference_locator(pool, &exact), digest, job->error))
+        return false;
+    return store_record_name(job->store, reference_locator(pool, reference), digest, job->error);
+}
+
+static bool open_from_registry(struct job *job, struct digest *digest)
+{
+    struct stage *stage = job->stage;
+    struct reference reference = job->request->reference;
+    if (job->request->pin && !reference.has_digest) {
+        reference.has_digest = true;
+        reference.digest = *job->request->pin;
+    }
+    const char *locator = reference_locator(&stage->pool, &reference);
+
+    struct digest name_key = sha256_of(locator, strlen(locator));
+    CLEANUP(close_fd) int turn = cached_take_turn(&name_key);
+    if (job->request->pull != PULL_ALWAYS && store_read_name(job->store, locator, digest)) {
+        struct digest key = store_key(digest, "");
+        open_stored(job, &key);
+    }
+
+    if (stage->base < 0) {
+        if (!pull(job, &reference, digest))
             return false;
-        out->items[i] = pool_printf(pool, "%s", text);
+        if (!record_names(job, &reference, digest))
+            return false;
     }
-    return !array || json_is_null(array) || json_is_array(array);
-}
 
-static bool read_settings(struct pool *pool, const char *line, size_t size,
-                          struct base_defaults *defaults, struct error *error)
-{
-    json_t *settings = json_parse_object(line, size, error);
-    const char *workdir = json_get_text(settings, "WorkingDir");
-    defaults->workdir = workdir && *workdir ? path_normal(pool, workdir) : NULL;
-    bool ok = settings && read_strings(pool, settings, "Entrypoint", &defaults->entrypoint) &&
-              read_strings(pool, settings, "Cmd", &defaults->command) &&
-              read_strings(pool, settings, "Env", &defaults->env);
-    json_decref(settings);
-    return ok || fail(error, "its Entrypoint, Cmd or Env is not a list of strings");
-}
-
-static bool add_record(struct stage *stage, struct list *nodes, const struct base_record *record,
-                       const char *name, const char *target, struct error *error)
-{
-    if (record->parent >= nodes->count || record->same_as >= nodes->count ||
-        record->offset > UNPACK_BYTES_MAX || record->size > UNPACK_BYTES_MAX)
-        return fail(error, "the list of its files is damaged");
-    struct tree_node *parent = nodes->items[record->parent];
-    size_t depth = 1;
-    for (const struct tree_node *up = parent; up != stage->tree.root; up = up->parent)
-        if (++depth > STAGE_DEPTH_MAX)
-            return fail(error, "a path is deeper than %d folders", STAGE_DEPTH_MAX);
-    if (record->same_as) {
-        list_add(nodes, nodes->items[record->same_as]);
-        return tree_link(&stage->tree, parent, name, nodes->items[record->same_as], error);
-    }
-    mode_t mode = record->mode & (S_IFMT | 01777);
-    struct tree_node *node = tree_add(&stage->tree, parent, name, mode, target, error);
-    if (!node)
-        return false;
-    node->mtime = record->mtime;
-    if (S_ISREG(mode)) {
-        struct origin *origin = node->data = pool_new(&stage->pool, sizeof *origin);
-        *origin = (struct origin){.offset = record->offset, .size = record->size};
-    }
-    list_add(nodes, node);
+    /* A cached image is stale once `cordon pull` has moved the tag. */
+    store_stamp_name(job->store, &stage->host, locator);
     return true;
 }
 
-/* A buffer ends in a NUL, so no string in the listing runs past it. */
-static bool read_listing(struct stage *stage, const struct buffer *listing,
-                         struct base_defaults *defaults, struct error *error)
+static bool open_base(struct job *job)
 {
-    const char *end = listing->data + listing->size, *at = strchrnul(listing->data, '\n');
-    bool ok =
-        read_settings(&stage->pool, listing->data, (size_t)(at - listing->data), defaults, error);
-    struct list nodes = {0};
-    list_add(&nodes, stage->tree.root);
-    struct base_record record;
-    while (ok && end - at > (ptrdiff_t)sizeof record + 1) {
-        memcpy(&record, at + 1, sizeof record);
-        const char *name = at + 1 + sizeof record;
-        const char *target = MIN(name + strlen(name) + 1, end);
-        at = target + strlen(target);
-        ok = add_record(stage, &nodes, &record, name, target, error);
-    }
-    list_free(&nodes);
-    return ok;
+    struct stage *stage = job->stage;
+    const struct reference *reference = &job->request->reference;
+    if (reference->kind == REFERENCE_FILE)
+        return open_file(job);
+    if (job->store < 0)
+        return fail(job->error, "there is nowhere to keep it, because %s", job->error->text);
+
+    struct digest *digest = pool_new(&stage->pool, sizeof *digest);
+    job->source->digest = digest;
+    if (reference->kind == REFERENCE_REGISTRY)
+        return open_from_registry(job, digest);
+
+    /* An engine's tag moves with each `docker build`, and no stamp would show that. */
+    stage->host.unsettled = true;
+    return pull(job, reference, digest);
 }
 
-bool base_add(struct stage *stage, const char *path, const char *name, int scratch,
+bool base_add(struct stage *stage, const struct base_request *request,
               struct base_defaults *defaults, struct error *error)
 {
-    stage->has_base = true;
-    struct host_file *file = host_resolve(&stage->host, path, NULL);
-    if (!file)
-        return fail_errno(error, "cannot read the base %s", path);
-    struct copy copy = {stage, stage_add_source(stage, "base", name), -1, 0, NULL, error};
-    struct buffer listing = {0};
-    int listing_fd = -1;
-    bool ok = (copy.fd = draft_open_scratch(scratch, error)) >= 0 &&
-              (listing_fd = draft_open_scratch(scratch, error)) >= 0 &&
-              (S_ISDIR(file->stamp.mode) ? pack_layout(&copy, file)
-                                         : copy_file(&copy, file, &copy.source->digest)) &&
-              run_helper(stage, copy.fd, listing_fd, &listing, error) &&
-              read_listing(stage, &listing, defaults, error);
-    buffer_free(&listing);
-    if (copy.fd >= 0)
-        close(copy.fd);
-    if (listing_fd >= 0)
-        close(listing_fd);
-    return ok || fail(error, "the base %s: %s", name, error->text);
+    *defaults = (struct base_defaults){0};
+    CLEANUP(close_fd) int store = store_open(error);
+    struct job job = {
+        .stage = stage,
+        .request = request,
+        .source = stage_add_source(stage, SOURCE_BASE, request->reference.text),
+        .store = store,
+        .error = error,
+    };
+
+    bool ok = open_base(&job);
+    if (ok)
+        ok = unpacked_load(stage, defaults, error);
+    if (!ok)
+        return fail(error, "the base %s: %s", request->reference.text, error->text);
+    return true;
 }

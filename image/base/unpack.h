@@ -1,10 +1,8 @@
 /*
  * Archives into a tree in memory, with the files' bytes in a spool. No name from an archive ever
- * reaches the host's file system.
+ * reaches the host's file system. All of this runs in the jail of image/base/helper.h.
  */
 #pragma once
-
-#include <jansson.h>
 
 #include "image/build/extent.h"
 #include "image/build/pool.h"
@@ -28,22 +26,19 @@ struct unpacker {
 
 struct tree_node *unpack_new_root(struct unpacker *unpacker);
 
+/* Adds a folder that no entry has described. */
+struct tree_node *unpack_add_folder(struct unpacker *unpacker, struct tree_node *parent,
+                                    const char *name);
+
 /*
- * Unpacks a tar, compressed or not, into `root`. A hard link may also name a file under `lower`,
- * if that is not NULL. *digest, if wanted, is that of the tar once it is decompressed.
+ * The folder that a path leads to from `start`, made where it is missing. Links are followed as
+ * they would be with `root` for "/", so none leads out of it. NULL on failure.
  */
-bool unpack_tar(struct unpacker *unpacker, const struct extent *archive, struct tree_node *root,
-                struct tree_node *lower, struct digest *digest);
+struct tree_node *unpack_enter(struct unpacker *unpacker, struct tree_node *root,
+                               struct tree_node *start, const char *path);
 
-/* Lays a layer over `lower`, obeying its whiteouts. */
-bool unpack_merge(struct unpacker *unpacker, struct tree_node *lower, struct tree_node *layer);
-
-/* Finds a path, following no link. NULL if it is not there. */
+/* Finds a path in the same way, but makes nothing, and does not follow its last name. Or NULL. */
 struct tree_node *unpack_find(struct unpacker *unpacker, struct tree_node *root, const char *path);
 
-/* Whether an unpacked archive is a container image and not a root file system. */
-bool container_is_image(struct tree_node *archive);
-
-/* Applies the image's layers to `root`, checking every digest. Returns its settings, or NULL. */
-json_t *container_unpack(struct unpacker *unpacker, struct tree_node *archive,
-                         struct tree_node *root);
+/* Lays a layer over `root`, obeying its whiteouts. */
+bool unpack_merge(struct unpacker *unpacker, struct tree_node *root, struct tree_node *layer);

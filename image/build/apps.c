@@ -54,8 +54,6 @@ const char *app_add(struct stage *stage, const char *name, struct error *error)
         return NULL;
     stage_find(stage, path, NULL)->mode = S_IFREG | app->mode;
 
-    struct digest *digest = pool_new(&stage->pool, sizeof *digest);
-    *digest = sha256_of(bytes.data, bytes.size);
-    stage_add_source(stage, "app", name)->digest = digest;
+    stage_add_read_source(stage, SOURCE_APP, name, bytes.data, bytes.size);
     return path;
 }

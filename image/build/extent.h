@@ -18,3 +18,6 @@ typedef bool extent_sink(void *context, char *piece, size_t size);
 /* Hashes the whole extent, each piece after `sink` has had it, unless that is NULL. */
 bool extent_digest(const struct extent *extent, extent_sink *sink, void *context,
                    struct digest *digest, struct error *error);
+
+/* Copies the whole extent to `offset` in another file. Sets errno on failure. */
+bool extent_copy(const struct extent *extent, int out, uint64_t offset);

@@ -95,8 +95,8 @@ static enum search try_host(struct linker *linker, const struct object *loader, 
         return SEARCH_FAILED;
     if (kind != ELF_NATIVE)
         return SEARCH_ON;
-    if (!stage_copy(stage, at.host, strcmp(at.host, at.guest) == 0 ? NULL : at.guest, "library",
-                    path_normal(linker->pool, at.guest), linker->error))
+    if (!stage_copy(stage, at.host, strcmp(at.host, at.guest) == 0 ? NULL : at.guest,
+                    SOURCE_LIBRARY, path_normal(linker->pool, at.guest), linker->error))
         return SEARCH_FAILED;
     return try_image(linker, loader, at);
 }
@@ -286,7 +286,7 @@ bool libraries_add(struct stage *stage, const char *library_path, struct error *
         .stage = stage,
         .pool = &stage->pool,
         .library_path = library_path,
-        .makes_cache = !stage->has_base && !stage_find(stage, LOADER_CACHE_PATH, NULL),
+        .makes_cache = !stage_has_base(stage) && !stage_find(stage, LOADER_CACHE_PATH, NULL),
         .error = error,
     };
     /* Libraries that are brought on the way are linked as part of what needed them. */

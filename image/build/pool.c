@@ -57,6 +57,15 @@ void pool_split(struct pool *pool, const char *text, const char *separators, str
     }
 }
 
+struct list pool_words(struct pool *pool, const char *text, const char *separators)
+{
+    struct list words = {0};
+    if (text)
+        pool_split(pool, text, separators, &words);
+    pool_keep(pool, words.items);
+    return words;
+}
+
 void pool_free(struct pool *pool)
 {
     for (size_t i = 0; i < pool->blocks.count; i++)

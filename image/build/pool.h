@@ -27,6 +27,8 @@ char *pool_printf(struct pool *pool, const char *format, ...) PRINTF_LIKE(2)
     __attribute__((returns_nonnull));
 /* Adds the parts of `text` between any of the separators to the list, leaving out empty ones. */
 void pool_split(struct pool *pool, const char *text, const char *separators, struct list *parts);
+/* The same as a new list, which the pool owns. NULL is the empty text. */
+struct list pool_words(struct pool *pool, const char *text, const char *separators);
 void pool_free(struct pool *pool);
 
 /* `path` itself if it is absolute, or else `path` under `folder`. */

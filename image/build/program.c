@@ -13,7 +13,8 @@
 
 static bool is_on_host(struct stage *stage, const char *path)
 {
-    const struct host_file *file = stage->has_base ? NULL : host_resolve(&stage->host, path, NULL);
+    const struct host_file *file =
+        stage_has_base(stage) ? NULL : host_resolve(&stage->host, path, NULL);
     return file && !S_ISDIR(file->stamp.mode);
 }
 
@@ -43,7 +44,7 @@ static const char *search(struct stage *stage, const char *search_path, const ch
 
 static int missing(const struct stage *stage, const char *name, struct error *error)
 {
-    if (stage->has_base)
+    if (stage_has_base(stage))
         return refuse(STATUS_MISSING, error,
                       "%s is not in the base or in `files`. With a base, a program is never taken "
                       "from the host unless `files` lists it",
@@ -128,10 +129,11 @@ static int add_runnable(struct stage *stage, const struct program *program, cons
                         unsigned depth, struct error *error)
 {
     if (!is_in_image(stage, path) && is_on_host(stage, path) &&
-        !stage_copy(stage, path, NULL, "program", path, error))
+        !stage_copy(stage, path, NULL, SOURCE_PROGRAM, path, error))
         return STATUS_REFUSED;
     const struct tree_node *node = stage_find(stage, path, NULL);
-    if (node ? S_ISDIR(node->mode) : !stage->has_base && host_resolve(&stage->host, path, NULL))
+    if (node ? S_ISDIR(node->mode)
+             : !stage_has_base(stage) && host_resolve(&stage->host, path, NULL))
         return refuse(STATUS_CANNOT_RUN, error, "%s is a folder, not a program", path);
     if (!node)
         return missing(stage, path, error);
@@ -179,7 +181,7 @@ static bool locate(struct stage *stage, struct program *program, struct error *e
         if (program->path)
             return true;
         program->path = path_normal(&stage->pool, name);
-        return stage_copy(stage, beside_spec, program->path, "program", name, error);
+        return stage_copy(stage, beside_spec, program->path, SOURCE_PROGRAM, name, error);
     } else if (!strchr(name, '/')) {
         program->path =
             search(stage, program->search_path ? program->search_path : USUAL_PATH, name);

@@ -1,7 +1,10 @@
-/* Two uses of a draft that only the builder has. */
+/* The builder's temporary and small files. */
 #pragma once
 
 #include "image/build/draft.h"
+
+/* The folder for a build that has no better one. */
+const char *scratch_path(void);
 
 /* Writes and commits a small file. */
 bool draft_write_file(int folder, const char *name, unsigned mode, const void *bytes, size_t size,

@@ -8,9 +8,14 @@
 bool seal_begin(struct image *image, int fd, const struct buffer sections[IMAGE_ROOT],
                 struct error *error);
 
-/* Once the root is in place, writes the sections (of the same sizes), the tree and the manifest. */
-bool seal_finish(struct image *image, const struct buffer sections[IMAGE_ROOT], uint64_t root_size,
-                 struct progress *progress, struct error *error);
+/* Then one of these: write the hash tree of the root that is in place, or copy another's two. */
+bool seal_hash_root(struct image *image, uint64_t root_size, struct progress *progress,
+                    struct error *error);
+bool seal_copy_root(struct image *image, const struct image *donor, struct error *error);
+
+/* Last, writes the sections, which must have the same sizes as at the start, and the manifest. */
+bool seal_finish(struct image *image, const struct buffer sections[IMAGE_ROOT],
+                 struct error *error);
 
 /* Checks every byte of an open image, padding too. */
 bool seal_verify(const struct image *image, struct progress *progress, struct error *error);

@@ -22,7 +22,7 @@ struct walk {
 
 void stage_init(struct stage *stage, int spool)
 {
-    *stage = (struct stage){.host.pool = &stage->pool, .spool = spool};
+    *stage = (struct stage){.host.pool = &stage->pool, .spool = spool, .base = -1};
     tree_init(&stage->tree);
     stage->tree.root->mtime.tv_sec = STAGE_MTIME;
     progress_start(&stage->progress);
@@ -31,7 +31,8 @@ void stage_init(struct stage *stage, int spool)
 void stage_free(struct stage *stage)
 {
     progress_clear(&stage->progress);
-    close(stage->spool);
+    close_fd(&stage->spool);
+    close_fd(&stage->base);
     host_free(&stage->host);
     tree_free(&stage->tree);
     list_free(&stage->sources);
@@ -194,7 +195,10 @@ bool stage_add_bytes(struct stage *stage, const char *path, const struct buffer 
 bool stage_open(struct stage *stage, const struct origin *origin, struct extent *extent,
                 struct error *error)
 {
-    int fd = origin->file ? host_open(&stage->host, origin->file, error) : stage->spool;
+    int fd = origin->in_base ? stage->base : stage->spool;
+    if (origin->file)
+        fd = host_open(&stage->host, origin->file, error);
+
     *extent = (struct extent){fd, origin->offset, origin->size};
     return fd >= 0;
 }
@@ -325,7 +329,7 @@ static bool copy_route(struct stage *stage, const struct list *route, struct err
     return true;
 }
 
-struct source *stage_add_source(struct stage *stage, const char *kind, const char *path)
+struct source *stage_add_source(struct stage *stage, enum source_kind kind, const char *path)
 {
     struct source *source = pool_new(&stage->pool, sizeof *source);
     *source = (struct source){.kind = kind, .path = pool_printf(&stage->pool, "%s", path)};
@@ -333,7 +337,15 @@ struct source *stage_add_source(struct stage *stage, const char *kind, const cha
     return source;
 }
 
-bool stage_copy(struct stage *stage, const char *from, const char *to, const char *kind,
+void stage_add_read_source(struct stage *stage, enum source_kind kind, const char *path,
+                           const void *bytes, size_t size)
+{
+    struct digest *digest = pool_new(&stage->pool, sizeof *digest);
+    *digest = sha256_of(bytes, size);
+    stage_add_source(stage, kind, path)->digest = digest;
+}
+
+bool stage_copy(struct stage *stage, const char *from, const char *to, enum source_kind kind,
                 const char *name, struct error *error)
 {
     struct list route = {0};
@@ -355,8 +367,8 @@ bool stage_copy(struct stage *stage, const char *from, const char *to, const cha
     if (S_ISDIR(file->stamp.mode)) {
         size_t prefix = strcmp(file->path, "/") == 0 ? 1 : strlen(file->path) + 1;
         return make_folder(stage, &place, error) &&
-               copy_entries(stage, &place, file, stage_add_source(stage, "folder", name), prefix,
-                            error);
+               copy_entries(stage, &place, file, stage_add_source(stage, SOURCE_FOLDER, name),
+                            prefix, error);
     }
     if (!put_file(stage, &place, file, true, error))
         return false;

@@ -16,7 +16,8 @@
 
 /* The `data` of every regular file, and of a link that is not from a base. */
 struct origin {
-    const struct host_file *file; /* or NULL, and the bytes are in the spool */
+    const struct host_file *file; /* or NULL */
+    bool in_base;                 /* without a file: the bytes are in the base, not in the spool */
     uint64_t offset, size;
     const char *path;     /* in the image, if it is from the host */
     bool named;           /* by the spec, and not merely inside a folder */
@@ -34,8 +35,13 @@ struct stage {
     struct progress progress;
     const char *lock_path; /* is left out of folders */
     int spool;             /* a temporary file, for bytes that no host file holds */
-    bool has_base;
+    int base;              /* the unpacked base (image/base/unpacked.h), or -1 */
 };
+
+static inline bool stage_has_base(const struct stage *stage)
+{
+    return stage->base >= 0;
+}
 
 /* Takes over the spool. */
 void stage_init(struct stage *stage, int spool);
@@ -58,10 +64,13 @@ bool stage_add_bytes(struct stage *stage, const char *path, const struct buffer 
  * and name. It may replace what a base holds, and nothing else. With `to` NULL it keeps its path,
  * and the links that lead to it are kept too, where they fit the image.
  */
-bool stage_copy(struct stage *stage, const char *from, const char *to, const char *kind,
+bool stage_copy(struct stage *stage, const char *from, const char *to, enum source_kind kind,
                 const char *name, struct error *error);
 
-struct source *stage_add_source(struct stage *stage, const char *kind, const char *path);
+struct source *stage_add_source(struct stage *stage, enum source_kind kind, const char *path);
+/* The same for a source that has been read whole. */
+void stage_add_read_source(struct stage *stage, enum source_kind kind, const char *path,
+                           const void *bytes, size_t size);
 
 /* Opens a regular file's bytes. stage_close fails if they changed meanwhile. */
 bool stage_open(struct stage *stage, const struct origin *origin, struct extent *extent,

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "image/base/reference.h"
 #include "image/build/runtimes.h"
 
 #define TASK_PATH       "/usr/local/bin:/usr/bin:/bin"
@@ -167,17 +168,14 @@ static void append_env(struct buffer *out, const struct survey *survey)
                             "# params: [TICKET]   # variables that --env may set for one run\n");
 }
 
-static void append_spec(struct buffer *out, const char *program, const struct survey *survey)
+#define HEADING                                                                                    \
+    "# Run it with `cordon run THIS_FILE -- ARG...`; review it with `cordon inspect THIS_FILE`.\n" \
+    "# Relative paths start at this file's folder. Files outside it and the system's\n"            \
+    "# software folders need --source FOLDER.\n"                                                   \
+    "cordon: 1\n"
+
+static void append_rights(struct buffer *out, bool spawn)
 {
-    buffer_append_text(out, "# Run it with `cordon run THIS_FILE -- ARG...`; review it with "
-                            "`cordon inspect THIS_FILE`.\n"
-                            "# Relative paths start at this file's folder. Files outside it and "
-                            "the system's\n# software folders need --source FOLDER.\n"
-                            "cordon: 1\n");
-    append_item(out, "program: ", program);
-    buffer_append_text(out, "# args: [--verbose]\n");
-    append_env(out, survey);
-    append_files(out, survey);
     buffer_printf(out,
                   "  # - {from: data.csv, to: /app/data.csv}\n"
                   "\n# Whether the program may start child processes.\nspawn: %s\n"
@@ -186,7 +184,17 @@ static void append_spec(struct buffer *out, const char *program, const struct su
                   "grants:\n"
                   "  # data: {input: /in}                    # run with --bind data=PATH\n"
                   "  # report: {output: /out, size: 64MiB}   # run with --bind report=FOLDER\n",
-                  survey->runtime->spawn ? "true" : "false");
+                  spawn ? "true" : "false");
+}
+
+static void append_spec(struct buffer *out, const char *program, const struct survey *survey)
+{
+    buffer_append_text(out, HEADING);
+    append_item(out, "program: ", program);
+    buffer_append_text(out, "# args: [--verbose]\n");
+    append_env(out, survey);
+    append_files(out, survey);
+    append_rights(out, survey->runtime->spawn);
 }
 
 /*
@@ -214,9 +222,35 @@ static const char *place_program(const struct survey *survey, const char **folde
     return *path == '/' && plain ? path : real;
 }
 
+static int make_for_container(struct starter *starter, const struct recipe *recipe,
+                              struct error *error)
+{
+    struct buffer *out = &starter->text;
+    const char *program = recipe_second_word(recipe);
+    if (!text_is_utf8(recipe->text.data, recipe->text.size)) {
+        error_set(error, false, "the names of an image and its program must be UTF-8");
+        return STATUS_REFUSED;
+    }
+
+    buffer_append_text(out, HEADING);
+    append_item(out, "base: ", reference_from_option(starter->host->pool, recipe->text.data));
+    if (*program)
+        append_item(out, "program: ", program);
+    else
+        buffer_append_text(out, "# program: python3   # in place of the image's own command\n");
+    buffer_append_text(out, "# args: [--verbose]\n"
+                            "# env: {NAME: value}\n"
+                            "\n# What goes on top of the base.\nfiles:\n");
+    append_rights(out, true);
+    return 0;
+}
+
 int starter_make(struct starter *starter, const struct recipe *recipe, struct error *error)
 {
-    const char *program = recipe->text.data, *search_path = program + strlen(program) + 1;
+    if (recipe->kind == RECIPE_CONTAINER)
+        return make_for_container(starter, recipe, error);
+
+    const char *program = recipe->text.data, *search_path = recipe_second_word(recipe);
     struct survey survey = {starter->host, starter->host->pool, .here = recipe->folder};
     survey.path = search(&survey, search_path, program);
     if (!survey.path) {

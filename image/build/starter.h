@@ -1,4 +1,4 @@
-/* The starter spec for a host program: what `init` prints, and what `run -- PROGRAM` runs. */
+/* The starter spec for a program or a container image: what `init` prints, and `run` runs. */
 #pragma once
 
 #include "image/build/host.h"
@@ -11,5 +11,6 @@ struct starter {
     const char *folder; /* stands for the spec's: the current one, or the program's */
 };
 
-/* Takes what recipe_of_program made. Returns 0, or the exit status for the error. */
+/* Takes what recipe_of_program or recipe_of_container made. Returns 0, or the exit status for the
+ * error. */
 int starter_make(struct starter *starter, const struct recipe *recipe, struct error *error);

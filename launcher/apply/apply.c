@@ -15,6 +15,7 @@
 
 struct apply {
     const struct apply_description *description;
+    struct task_description task_description; /* with the image that the plan names */
     struct task task;
     struct courier courier;
     struct journal journal;
@@ -229,10 +230,13 @@ static bool prepare(struct apply *apply, struct error *error)
 {
     const struct apply_description *description = apply->description;
 
-    if (!task_begin(&apply->task, &description->task, error))
+    apply->task_description = description->task;
+    if (!task_begin(&apply->task, &apply->task_description, error))
         return false;
     if (!courier_start(&apply->courier, description->plan_path, error))
         return false;
+
+    apply->task_description.image.earlier = &apply->courier.image;
     if (!task_load(&apply->task, error))
         return false;
     if (!check_plan(apply, error))

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "launcher/log/notices.h"
 #include "launcher/task/addresses.h"
 #include "launcher/task/own_files.h"
 
@@ -126,7 +127,12 @@ static bool save_to(struct timeline *timeline, const char *path, struct digest *
         return fail(error, "cannot save to %s: %s", path, error->text);
     if (!write_checkpoint(timeline, draft.fd, digest, error))
         return false;
-    return draft_commit(&draft, name, error);
+    if (!draft_commit(&draft, name, error))
+        return false;
+
+    if (!builder_keep_image(&timeline->task->loaded.image, path, error))
+        notice_say("%s", error->text);
+    return true;
 }
 
 json_t *timeline_save(struct timeline *timeline, const json_t *request)

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/process.h"
 #include "base/text.h"
-#include "image/cache/builder.h"
 #include "policy/keys.h"
 
 bool warm_cache_open(struct warm_cache *cache, const json_t *key, struct error *error)
@@ -55,6 +55,20 @@ bool warm_cache_begin(struct warm_cache *cache, struct error *error)
     return draft_open(&cache->draft, cache->folder, S_IRUSR | S_IWUSR, error);
 }
 
+static bool trim(int folder, struct error *error)
+{
+    const char *argv[] = {"cordon-build", WARM_TRIM_COMMAND, NULL};
+    const int fds[] = {folder, -1, STDERR_FILENO};
+    const struct spawn spawn = {.argv = argv, .fds = fds, .fd_count = ARRAY_COUNT(fds)};
+
+    struct process trimmer;
+    if (!process_spawn(&trimmer, &spawn, error))
+        return false;
+    if (process_wait(&trimmer) != 0)
+        return fail(error, "cordon-build failed");
+    return true;
+}
+
 bool warm_cache_keep(struct warm_cache *cache, struct error *error)
 {
     if (!draft_commit(&cache->draft, cache->name, error))
@@ -62,8 +76,7 @@ bool warm_cache_keep(struct warm_cache *cache, struct error *error)
     mark_new(cache->draft.fd);
 
     /* A cache that cannot be trimmed must not grow. */
-    const char *argv[] = {"cordon-build", WARM_TRIM_COMMAND, NULL};
-    if (!builder_run(argv, cache->folder, -1, "cordon-build failed", error)) {
+    if (!trim(cache->folder, error)) {
         unlinkat(cache->folder, cache->name, 0);
         return fail(error, "the cache cannot be trimmed: %s", error->text);
     }

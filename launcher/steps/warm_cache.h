@@ -11,6 +11,9 @@
 #define WARM_FOLDER    "warm"
 #define WARM_NAME_SIZE (2 * sizeof(struct digest))
 
+/* `cordon-build trim-warm` has the folder of warm starts as its stdin, and makes them fit. */
+#define WARM_TRIM_COMMAND "trim-warm"
+
 /* One place in the cache. */
 struct warm_cache {
     int folder;

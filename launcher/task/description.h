@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/words.h"
-#include "image/cache/builder.h"
+#include "image/cache/request.h"
 
 enum secret_origin {
     SECRET_FROM_NOWHERE, /* the text names no source, and may be the secret itself: never show it */

@@ -1,10 +1,12 @@
 #include "launcher/task/load.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/json.h"
+#include "launcher/steps/file.h"
 #include "launcher/task/job.h"
 #include "vmm/backend.h"
 
@@ -13,6 +15,21 @@ static bool looks_like_program(const char *path)
 {
     struct error unused;
     return path && access(path, F_OK) != 0 && job_check_program(path, &unused);
+}
+
+/* The digest is only a hint at which image to open. The checkpoint is checked against that later.
+ */
+static bool peek_at_checkpoint(const char *path, struct digest *image, struct error *error)
+{
+    CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(error, "cannot open the checkpoint %s", path);
+
+    struct checkpoint_header header;
+    if (!checkpoint_read_header(fd, &header))
+        return fail(error, "cannot resume %s: it is not a checkpoint", path);
+    *image = header.image;
+    return true;
 }
 
 bool load_image(struct loaded_task *loaded, const struct task_description *description,
@@ -24,8 +41,17 @@ bool load_image(struct loaded_task *loaded, const struct task_description *descr
                     "`cordon doctor` says more",
                     backend_name());
 
+    struct image_request request = description->image;
+    struct digest saved_from;
+    const char *checkpoint = description->start.checkpoint;
+    if (checkpoint) {
+        if (!peek_at_checkpoint(checkpoint, &saved_from, error))
+            return false;
+        request.earlier = &saved_from;
+    }
+
     int status = STATUS_REFUSED;
-    if (builder_open_image(&description->image, &loaded->image, &status, error))
+    if (builder_open_image(&request, &loaded->image, &status, error))
         return true;
 
     if (status == STATUS_MISSING || status == STATUS_CANNOT_RUN) {

@@ -183,7 +183,12 @@ static bool start_plan(struct task *task, struct error *error)
         return fail(error, "--plan records network writes, and this task has no network");
     if (!check_own_file(task, path, error))
         return false;
-    return plan_record_start(&task->plan, path, &task->loaded.image.digest, error);
+    if (!plan_record_start(&task->plan, path, &task->loaded.image.digest, error))
+        return false;
+
+    if (!builder_keep_image(&task->loaded.image, path, error))
+        say("%s", error->text);
+    return true;
 }
 
 static bool start_network(struct task *task, struct error *error)

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "image/base/unpack.h"
+#include "image/base/container.h"
+#include "image/base/tar.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_entry(struct archive *tar, char *rest)
@@ -50,7 +51,7 @@ static void require_plain(const struct tree_node *folder)
         const char *name = entries[i].name;
         mode_t mode = entries[i].node->mode;
         REQUIRE(!strchr(name, '/') && strcmp(name, "..") != 0 && strncmp(name, ".wh.", 4) != 0);
-        REQUIRE(!(mode & (S_ISUID | S_ISGID)) && (S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode)));
+        REQUIRE(S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode) || S_ISCHR(mode));
         if (S_ISDIR(mode))
             require_plain(entries[i].node);
     }
@@ -66,9 +67,10 @@ void fuzz_base(struct input input)
     for (bool ok = true; ok && input.size;) {
         struct extent tar = write_layer(&input);
         struct tree_node *layer = unpack_new_root(&unpacker);
-        ok = unpack_tar(&unpacker, &tar, layer, root, NULL);
+        struct digest digest;
+        ok = tar_unpack_layer(&unpacker, &tar, layer, root, &digest);
         if (ok && container_is_image(layer))
-            json_decref(container_unpack(&unpacker, layer, root));
+            json_decref(container_unpack(&unpacker, layer, "", root));
         else if (ok)
             ok = unpack_merge(&unpacker, root, layer);
         close(tar.fd);

@@ -29,7 +29,8 @@ static void seal_once(void)
         root[i] = i;
     REQUIRE(seal_begin(&sealed, file_of((struct input){0}), sections, &error));
     REQUIRE(pwrite_all(sealed.fd, root, sizeof root, sealed.offsets[IMAGE_ROOT]));
-    REQUIRE(seal_finish(&sealed, sections, sizeof root, &(struct progress){0}, &error));
+    REQUIRE(seal_hash_root(&sealed, sizeof root, &(struct progress){0}, &error));
+    REQUIRE(seal_finish(&sealed, sections, &error));
     file_take(sealed.fd, &original);
 }
 

@@ -229,7 +229,8 @@ static struct digest write_image(void)
     struct error error;
     REQUIRE(seal_begin(&image, open("image", O_RDWR | O_CREAT, 0600), sections, &error));
     REQUIRE(ftruncate(image.fd, (off_t)(image.offsets[IMAGE_ROOT] + IMAGE_BLOCK_SIZE)) == 0);
-    REQUIRE(seal_finish(&image, sections, IMAGE_BLOCK_SIZE, &(struct progress){0}, &error));
+    REQUIRE(seal_hash_root(&image, IMAGE_BLOCK_SIZE, &(struct progress){0}, &error));
+    REQUIRE(seal_finish(&image, sections, &error));
     return image.digest;
 }
 

@@ -32,7 +32,8 @@ static struct image make_image(uint64_t blocks, uint64_t filled)
     ck_assert(pwrite_all(image.fd, root, filled * BLOCK, image.offsets[IMAGE_ROOT]));
     ck_assert_int_eq(ftruncate(image.fd, (off_t)(image.offsets[IMAGE_ROOT] + blocks * BLOCK)), 0);
     free(root);
-    ck_assert(seal_finish(&image, sections, blocks * BLOCK, &quiet, &error));
+    ck_assert(seal_hash_root(&image, blocks * BLOCK, &quiet, &error));
+    ck_assert(seal_finish(&image, sections, &error));
     return image;
 }
 

@@ -1,8 +1,6 @@
 """`base`: root tars, OCI layouts and `docker save` archives, well made and not."""
 
 import gzip
-import hashlib
-import io
 import json
 import lzma
 import os
@@ -12,85 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, BUSYBOX, ROOT, host, wait_until
+from harness import BUILD, ROOT, host, wait_until
 from images import build, contents, refusal
+from layers import (base_spec, docker_files, entry, folder, hard_link, oci_files, packed, shell,
+                    symlink, tar)
 from processes import children_of, is_gone, status_of
-
-
-def entry(name, data=b"", kind=tarfile.REGTYPE, mode=0o644, to=""):
-    info = tarfile.TarInfo(name)
-    info.type, info.mode, info.linkname, info.size, info.mtime = kind, mode, to, len(data), 10**9
-    return info, io.BytesIO(data)
-
-
-def folder(name):
-    return entry(name, kind=tarfile.DIRTYPE, mode=0o755)
-
-
-def symlink(name, to):
-    return entry(name, kind=tarfile.SYMTYPE, to=to)
-
-
-def hard_link(name, to):
-    return entry(name, kind=tarfile.LNKTYPE, to=to)
-
-
-def shell():
-    return entry("./bin/busybox", Path(BUSYBOX).read_bytes(), mode=0o755)
-
-
-def tar(*entries):
-    out = io.BytesIO()
-    with tarfile.open(fileobj=out, mode="w") as archive:
-        for info, data in entries:
-            archive.addfile(info, data)
-    return out.getvalue()
-
-
-def sha(data):
-    return hashlib.sha256(data).hexdigest()
-
-
-def configuration(layers, settings, architecture):
-    return json.dumps({"architecture": architecture, "os": "linux", "config": settings, "rootfs": {
-        "type": "layers", "diff_ids": [f"sha256:{sha(layer)}" for layer in layers]}}).encode()
-
-
-def oci_files(layers, settings=None, architecture="amd64"):
-    """A layout as {path: bytes}, with an index that lists another platform first."""
-    files = {"oci-layout": b'{"imageLayoutVersion":"1.0.0"}'}
-
-    def blob(data):
-        data = data if isinstance(data, bytes) else json.dumps(data).encode()
-        files[f"blobs/sha256/{sha(data)}"] = data
-        return {"digest": f"sha256:{sha(data)}", "size": len(data)}
-
-    manifest = blob({"config": blob(configuration(layers, settings, architecture)),
-                     "layers": [blob(gzip.compress(layer, 1, mtime=0)) for layer in layers]})
-    absent = {"digest": "sha256:" + "0" * 64, "platform": {"architecture": "arm64", "os": "linux"}}
-    files["index.json"] = json.dumps(
-        {"manifests": [blob({"manifests": [absent, manifest]})]}).encode()
-    return files
-
-
-def docker_files(layers, settings=None, architecture="amd64"):
-    config = configuration(layers, settings, architecture)
-    files = {f"{i}/layer.tar": layer for i, layer in enumerate(layers)}
-    manifest = [{"Config": f"{sha(config)}.json", "Layers": list(files)}]
-    return {**files, f"{sha(config)}.json": config, "manifest.json": json.dumps(manifest).encode()}
-
-
-def packed(files):
-    return tar(*(entry(name, data) for name, data in files.items()))
-
-
-def base_spec(cordon, base, **keys):
-    """`base` is an archive's bytes, or the files of a folder."""
-    name = cordon.new_path("base").name
-    for path, data in base.items() if isinstance(base, dict) else [("", base)]:
-        cordon.write(Path(name, path), data)
-    return cordon.write(f"{name}.yaml", json.dumps({"cordon": 1, "base": name, **keys}))
-
 
 FORMS = {
     "oci folder": oci_files,
@@ -104,7 +28,7 @@ FORMS = {
     bytes, lambda data: gzip.compress(data, 1), lambda data: lzma.compress(data, preset=0),
     lambda data: host("zstd", "-1", input=data).expect().stdout,
 ], ids=["plain", "gzip", "xz", "zstd"])
-def test_a_root_tar_keeps_names_links_and_times_but_no_setuid(cordon, compress):
+def test_a_root_tar_keeps_names_links_modes_and_times(cordon, compress):
     names = ["é", "e\u0301", "\udcff", "n" * 255]
     archive = tar(folder("."), shell(), entry("/d/su", b"x", mode=0o6750), hard_link("d/h", "d/su"),
                   symlink("d/out", "/etc/passwd"), entry("dev/null", kind=tarfile.CHRTYPE),
@@ -113,7 +37,7 @@ def test_a_root_tar_keeps_names_links_and_times_but_no_setuid(cordon, compress):
     assert contents(build(cordon, spec).extract() / "d") == {
         "su": b"x", "h": b"x", "out": "/etc/passwd",
         **{name: name.encode(errors="replace") for name in names}}
-    assert cordon.run(spec, "--", "stat", "-c%a %h %Y", "/d/su").expect().out == f"750 2 {10**9}\n"
+    assert cordon.run(spec, "--", "stat", "-c%a %h %Y", "/d/su").expect().out == f"6750 2 {10**9}\n"
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -181,12 +105,14 @@ def oversized():
 
 BAD_ARCHIVES = {
     '".."': lambda: tar(entry("a/../../escaped")),
-    "symbolic link": lambda: tar(symlink("a", "/tmp"), entry("a/escaped")),
-    "in a lower layer": lambda: oci_files([tar(symlink("a", "/tmp")), tar(entry("a/escaped"))]),
+    "which is a file": lambda: tar(entry("a"), entry("a/b")),
+    "form a loop": lambda: oci_files([tar(symlink("a", "a")), tar(entry("a/b"))]),
     "hard link to /etc/passwd": lambda: tar(hard_link("a", "/etc/passwd")),
-    "hard link to a,": lambda: tar(symlink("a", "/etc/passwd"), hard_link("b", "a")),
-    "hard link to a/b": lambda: tar(entry("c/b"), symlink("a", "c"), hard_link("b", "a/b")),
-    "not a regular file": lambda: tar(entry("disk", kind=tarfile.BLKTYPE)),
+    "hard link to a,": lambda: tar(folder("a"), hard_link("b", "a")),
+    "hard link to a/passwd": lambda: tar(symlink("a", "/etc"), hard_link("b", "a/passwd")),
+    "ends inside it": lambda: oci_files([tar(entry("a", b"12345"))[:515]]),
+    "deeper than 256": lambda: tar(folder("d/" * 200), symlink("l", "d/" * 200),
+                                   entry("l/" + "e/" * 200 + "f")),
     "longer than 255": lambda: tar(entry("n" * 256)),
     "longer than 4095": lambda: tar(entry("/".join(["n" * 200] * 21))),
     "deeper": lambda: tar(entry("d/" * 257 + "f")),
@@ -194,7 +120,7 @@ BAD_ARCHIVES = {
     "readable tar": lambda: tar(entry("a", bytes(9999)))[:3000],
     "not a readable": lambda: b"plain text\n" * 200,
     "no OCI layout": lambda: {"bin/sh": b""},
-    "\\x1b": lambda: tar(entry("\x1b[2J/../x")),
+    "\\x1b": lambda: tar(entry("\x1b[2J/../../x")),
 }
 
 

@@ -15,6 +15,7 @@ import pytest
 
 from addresses import dial, named_servers, remember
 from harness import BUILD, Cordon, start
+from layers import entry, oci_files, packed, shell, tar
 from servers import Mock
 from steps import Steps
 
@@ -35,6 +36,11 @@ class Installed(Cordon):
         self.programs.mkdir()
         for program in build.glob("cordon*"):
             shutil.copy(program, self.programs)
+
+    def change_kernel(self):
+        """Whatever else this tree has changed, specs now build to other images."""
+        with open(self.programs / "cordon-guest.elf", "ab") as kernel:
+            kernel.write(b"\0")
 
     def start(self, *args, env=None, **options):
         options.setdefault("cwd", self.folder)
@@ -57,7 +63,10 @@ def save_checkpoint(cordon, name, *args):
 def store_everything(cordon, server):
     cordon.write("data/note", "from a file\n")
     cordon.write("token", SECRET, 0o600)
+    layer = tar(shell(), entry("data/note", b"from a file\n", mode=0o4644, owner=7))
+    cordon.write("base.tar", packed(oci_files([layer], {"User": "7:7"})))
     specs = {
+        "based": cordon.shell_spec(args=["sh"], base="base.tar"),
         "shell": cordon.shell_spec(args=["sh"], files=["data"], env={"A": "b"}),
         "files": cordon.shell_spec(args=["sh"], grants={
             "data": {"input": "/in"}, "out": {"output": "/out", "size": "1MiB"},
@@ -73,7 +82,8 @@ def store_everything(cordon, server):
         cordon.digests[name] = built.out.strip()
 
     save_checkpoint(cordon, "image.checkpoint", "shell.img")
-    save_checkpoint(cordon, "spec.checkpoint", "shell.yaml")
+    save_checkpoint(cordon, "shell.checkpoint", "shell.yaml")
+    save_checkpoint(cordon, "based.checkpoint", "based.yaml")
     save_checkpoint(cordon, "files.checkpoint", *bindings("saved-out", "saved-store"), "files.img")
     save_checkpoint(cordon, "api.checkpoint", *NETWORK, "api.img")
     cordon.run("--warm", "shell.img", input="true\n").expect()
@@ -111,6 +121,7 @@ def upgraded(tmp_path_factory, server):
     cordon.install(RELEASE_BUILD)
     store_everything(cordon, server)
     cordon.install(BUILD)
+    cordon.change_kernel()
     for folder in cordon.home, cordon.folder:
         shutil.copytree(folder, folder.with_suffix(".stored"), symlinks=True)
     return cordon
@@ -169,6 +180,65 @@ def test_a_spec_builds_to_the_same_table(cordon, name):
     cordon("diff", f"{name}.img", f"{name}.yaml").expect()
 
 
+def test_a_lock_file_still_pins_every_file(cordon):
+    lock = (cordon.folder / "shell.yaml.lock").read_text()
+    outcome = cordon("build", "--locked", "shell.yaml", "-o", "new.img").expect()
+    assert "another guest kernel" in outcome.err and outcome.out.strip() != cordon.digests["shell"]
+    assert (cordon.folder / "shell.yaml.lock").read_text() == lock
+
+    change_spec(cordon, "shell", files=[{"from": "data", "to": "/elsewhere"}])
+    assert "a file's place" in cordon("build", "--locked", "shell.yaml", "-o", "x").expect(125).err
+    cordon.write("data/note", "changed")
+    said = cordon("build", "--locked", "shell.yaml", "-o", "x").expect(125).err
+    assert "folder data differs" in said and "kernel" not in said
+
+
+def change_spec(cordon, name, **keys):
+    path = cordon.folder / f"{name}.yaml"
+    path.write_text(json.dumps({**json.loads(path.read_text()), **keys}))
+
+
+def resume(cordon, name):
+    return cordon.run("--from", f"{name}.checkpoint", f"{name}.yaml",
+                      input="echo $x; cat /data/note\n")
+
+
+@pytest.mark.parametrize("name", ["shell", "based"])
+def test_a_checkpoint_resumes_from_its_spec(cordon, name):
+    outcome = resume(cordon, name).expect()
+    assert (outcome.out, outcome.err) == ("kept\nfrom a file\n", "")
+    assert outcome.result["image"] == cordon.digests[name]
+
+
+def test_its_image_outlasts_a_new_build_and_the_cache(cordon):
+    assert cordon.run("shell.yaml", input="").expect().result["image"] != cordon.digests["shell"]
+    shutil.rmtree(cordon.home / ".cache")
+    assert resume(cordon, "shell").expect().out == "kept\nfrom a file\n"
+    apply(cordon, "api.yaml", "spec.plan").expect()
+
+
+def test_a_checkpoint_resumes_with_no_spec(cordon):
+    assert cordon.run("--from", "shell.checkpoint", input="echo $x\n").expect().out == "kept\n"
+
+
+def test_a_reviewed_digest_still_runs_its_spec(cordon):
+    digest = cordon.digests["shell"]
+    assert cordon.run("--digest", digest, "shell.yaml", input="").expect().result["image"] == digest
+
+
+@pytest.mark.parametrize("keys, cause", [
+    ({"env": {"A": "c"}}, "environment"),
+    ({"files": ["data", "token"]}, "file token is not in"),
+    ({"files": [{"from": "data", "to": "/elsewhere"}]}, "a file's place"),
+])
+def test_a_spec_that_has_changed_does_not_get_the_earlier_image(cordon, keys, cause):
+    change_spec(cordon, "shell", **keys)
+    said = resume(cordon, "shell").expect(125).err
+    assert cause in said and "saved from another image" in said
+    earlier = said.split("The earlier image is ")[1].split(",")[0]
+    cordon.run("--from", "shell.checkpoint", earlier, input="").expect()
+
+
 def test_a_checkpoint_resumes_and_saves_again(cordon):
     script = "echo $x; cat /tmp/note /data/note\n"
     expected = "kept\nin-memory\nfrom a file\n"
@@ -203,9 +273,10 @@ def test_a_volume_is_read_and_replaced(cordon, task):
     assert (cordon.folder / "out-2/note").read_text() == "from a file\n"
 
 
-def test_a_plan_is_applied_once(cordon, server):
+@pytest.mark.parametrize("task, plan", [("api.img", "image.plan"), ("api.yaml", "spec.plan")])
+def test_a_plan_is_applied_once(cordon, server, task, plan):
     for _ in range(2):
-        apply(cordon, "api.img", "image.plan").expect()
+        apply(cordon, task, plan).expect()
     assert [(seen.method, seen.target, seen.body) for seen in server.requests] == [
         ("POST", "/w/1", b"body")]
 

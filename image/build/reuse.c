@@ -1,0 +1,53 @@
+#include "image/build/reuse.h"
+
+#include <string.h>
+
+#include "base/io.h"
+#include "image/base/store.h"
+
+bool reuse_key(const struct stage *stage, const char *tag, const char *workdir,
+               const struct stamp *builder, struct digest *key)
+{
+    if (!stage_has_base(stage))
+        return false;
+
+    struct sha256 hash = sha256_begin();
+    sha256_add(&hash, builder, sizeof *builder);
+    sha256_add(&hash, tag, strlen(tag) + 1);
+    sha256_add(&hash, workdir, strlen(workdir) + 1); /* it is made if the base lacks it */
+
+    for (size_t i = 0; i < stage->sources.count; i++) {
+        const struct source *source = stage->sources.items[i];
+        if (source->kind == SOURCE_CA || source->kind == SOURCE_KERNEL ||
+            source->kind == SOURCE_USER)
+            continue;
+        if (source->kind != SOURCE_BASE && source->kind != SOURCE_APP)
+            return false;
+
+        struct digest digest = source_digest(source);
+        sha256_add(&hash, &digest, sizeof digest);
+    }
+
+    *key = sha256_end(&hash);
+    return true;
+}
+
+bool reuse_find(const struct digest *key, struct image *donor)
+{
+    struct error unused;
+    CLEANUP(close_fd) int store = store_open(&unused);
+    int fd = cached_open(store, cached_name(key, STORE_ROOT_SUFFIX).text);
+    if (fd >= 0 && image_open(donor, fd, NULL, &unused))
+        return true;
+
+    close_fd(&fd);
+    return false;
+}
+
+void reuse_offer(const struct digest *key, int image)
+{
+    struct error unused;
+    CLEANUP(close_fd) int store = store_open(&unused);
+    if (store >= 0 && cached_link(image, store, cached_name(key, STORE_ROOT_SUFFIX).text))
+        store_trim(store);
+}

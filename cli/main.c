@@ -13,7 +13,7 @@
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "cli/print.h"
-#include "launcher/files/files.h"
+#include "launcher/files/helper.h"
 #include "launcher/task/run.h"
 #include "vmm/monitor.h"
 

@@ -146,7 +146,8 @@ static bool is_well_formed(const struct message *message)
         return false;
     if (answer->outcome.kind >= OUTCOME_KINDS || answer->outcome.code > UINT8_MAX)
         return false;
-    return message->type != MESSAGE_ENDED || answer->outcome.kind != OUTCOME_RUNNING;
+    bool reports_an_end = message->type == MESSAGE_HALTED || message->type == MESSAGE_ENDED;
+    return !reports_an_end || answer->outcome.kind != OUTCOME_RUNNING;
 }
 
 /* False if the monitor has gone, or has sent what it may not. */
@@ -236,6 +237,14 @@ void monitor_ask(struct monitor *monitor, enum monitor_question question, uint64
     }
 
     /* A monitor that does not read would never answer. Once killed, its channel reads as closed. */
+    if (!post(monitor, &message))
+        kill(monitor->pid, SIGKILL);
+}
+
+void monitor_hand_over(struct monitor *monitor, const struct monitor_handover *request)
+{
+    /* A monitor that does not read would leave the guest its streams and its network. */
+    struct message message = {MESSAGE_HANDOVER, (void *)request, .size = sizeof *request};
     if (!post(monitor, &message))
         kill(monitor->pid, SIGKILL);
 }

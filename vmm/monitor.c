@@ -26,6 +26,7 @@ struct monitor_state {
     struct machine machine;
     struct stepping stepping;
     struct warm warm;
+    struct last_run last_run;
     bool told[MESSAGE_PAUSED]; /* the reports that the launcher has had, of those sent only once */
     uint64_t marks[MONITOR_MARKS];
 };
@@ -137,13 +138,20 @@ static void serve(struct monitor_state *state)
         if (machine->bus.outcome.output_bytes)
             mark(state, MARK_FIRST_OUTPUT);
         report_throttles(state);
+
+        /* Such a guest has no files yet, and once it is cut off it would make a bad warm start. */
+        if (state->warm.making && state->last_run.state == LAST_RUN_BEGUN)
+            return;
         if (state->warm.making)
             warm_watch(&state->warm, machine);
 
         /* A stepped guest that has ended is only paused, since it may yet be rolled back. */
         bool paused = stepping_is_paused(&state->stepping, machine);
-        if (!paused && !machine_is_running(machine))
-            return;
+        if (!paused && !machine_is_running(machine)) {
+            if (!last_run_is_awaited(&state->last_run, machine, &state->stepping))
+                return;
+            paused = true;
+        }
         report_first_read(state);
 
         bool request_waits;
@@ -154,7 +162,7 @@ static void serve(struct monitor_state *state)
         if (!request_waits)
             continue;
 
-        if (request_serve(machine, &state->stepping) == REQUEST_WAS_TO_STOP)
+        if (request_serve(machine, &state->stepping, &state->last_run) == REQUEST_WAS_TO_STOP)
             return;
     }
 }

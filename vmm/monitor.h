@@ -1,10 +1,11 @@
 /*
  * The monitor process, as the launcher sees it. client.c implements this side.
  *
- *   monitor_spawn    as early as possible: it creates the VM and enters its jail meanwhile
- *   monitor_boot     once the image and the grants are open
- *   monitor_read     whenever monitor->channel is readable, until MESSAGE_ENDED is heard
- *   monitor_finish   once, at any time after a spawn: this also is how a task is stopped
+ *   monitor_spawn      as early as possible: it creates the VM and enters its jail meanwhile
+ *   monitor_boot       once the image and the grants are open
+ *   monitor_read       whenever monitor->channel is readable, until MESSAGE_ENDED is heard
+ *   monitor_hand_over  at the task's end, if files are to come back
+ *   monitor_finish     once, at any time after a spawn: this also is how a task is stopped
  *
  * The monitor enforces the memory and output limits and the throttles. Time and CPU time are the
  * launcher's to enforce. Whatever the monitor sends is checked here, since a guest may have taken
@@ -40,10 +41,17 @@ enum monitor_report {
     MESSAGE_SAVED,       /* it has written its warm start */
     MESSAGE_THROTTLED,   /* plus an enum meter, which has been felt */
 
-    /* These three carry a struct monitor_answer. */
+    /* These four carry a struct monitor_answer. */
     MESSAGE_PAUSED = MESSAGE_THROTTLED + METERS, /* the guest has stopped by itself */
     MESSAGE_ANSWER,                              /* to monitor_ask */
+    MESSAGE_HALTED, /* the task has ended, but monitor_hand_over can still get its files */
     MESSAGE_ENDED,
+};
+
+struct monitor_handover {
+    uint64_t wanted;     /* a bit for each MONITOR_EXPORT device, in their order */
+    uint64_t rolls_back; /* first, to `step`, if that is kept */
+    uint64_t step;
 };
 
 /* The moments of a start, for --timings. */
@@ -101,6 +109,12 @@ void monitor_ask(struct monitor *monitor, enum monitor_question question, uint64
 
 /* Never waits. */
 void monitor_resize(struct monitor *monitor, struct console_size size);
+
+/*
+ * Takes the guest's streams and network away, and has it send its trees. MESSAGE_ENDED follows,
+ * unless the guest ignores the request: the caller bounds the wait. Never waits.
+ */
+void monitor_hand_over(struct monitor *monitor, const struct monitor_handover *request);
 
 /* Stops the guest unless it has ended (OUTCOME_STOPPED), and reaps the process. Takes < 1 s. */
 void monitor_finish(struct monitor *monitor);

@@ -33,6 +33,7 @@ enum monitor_message {
     MESSAGE_RELEASE,  /* answered by DONE */
     MESSAGE_RESIZE,   /* struct console_size */
     MESSAGE_QUESTION, /* struct question_message, perhaps with a descriptor */
+    MESSAGE_HANDOVER, /* struct monitor_handover */
     MESSAGE_STOP,     /* answered by ENDED */
 };
 

@@ -114,6 +114,10 @@ static void add_grant_device(struct bus *bus, const struct monitor_device *wante
     device->path = path;
     device->size = wanted->size;
 
+    /* The end of its input is how the guest is asked for the tree. */
+    if (wanted->role == MONITOR_EXPORT)
+        virtio_hold(device, VIRTIO_RECEIVE, HELD_FOR_HANDOVER, true);
+
     assert(bus->device_count < BUS_DEVICES_MAX);
     bus->devices[bus->device_count++] = device;
 }

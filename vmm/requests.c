@@ -30,11 +30,13 @@ static void resize_terminal(struct bus *bus, struct console_size size)
     bus->timer.pending = true;
 }
 
-enum request_result request_serve(struct machine *machine, struct stepping *stepping)
+enum request_result request_serve(struct machine *machine, struct stepping *stepping,
+                                  struct last_run *last_run)
 {
     union {
         struct console_size size;
         struct question_message question;
+        struct monitor_handover handover;
     } body = {0};
     int fd = -1;
     struct message request = {.data = &body, .size = sizeof body, .fds = &fd, .fd_count = 1};
@@ -51,6 +53,9 @@ enum request_result request_serve(struct machine *machine, struct stepping *step
         return REQUEST_SERVED;
     case MESSAGE_QUESTION:
         stepping_answer(stepping, machine, &body.question, fd);
+        return REQUEST_SERVED;
+    case MESSAGE_HANDOVER:
+        last_run_begin(last_run, machine, stepping, &body.handover);
         return REQUEST_SERVED;
     default:
         return REQUEST_WAS_TO_STOP;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vmm/checkpoint/stepping.h"
+#include "vmm/last_run.h"
 #include "vmm/machine.h"
 
 enum request_result {
@@ -10,4 +11,5 @@ enum request_result {
 };
 
 /* Takes the one request that waits in the channel, and carries it out. */
-enum request_result request_serve(struct machine *machine, struct stepping *stepping);
+enum request_result request_serve(struct machine *machine, struct stepping *stepping,
+                                  struct last_run *last_run);

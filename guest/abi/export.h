@@ -1,5 +1,5 @@
 /*
- * The stream on an export console: the tree at the grant's path, sent once the program has ended.
+ * The stream on an export console: the tree at the grant's path, sent once, as the task ends.
  *
  *   stream = export_header, entry..., EXPORT_END    or    export_header, EXPORT_UNCHANGED
  *   entry  = EXPORT_FOLDER, entry..., EXPORT_END
@@ -15,7 +15,13 @@
  * its folder. Entries may come in any order. Special files cannot be sent.
  *
  * The quota counts the sizes of files, holes included, and of symlink targets. The host refuses a
- * stream that breaks any rule here, though it does not look at every unused field.
+ * stream that breaks any rule here, though it does not look at every unused field. An entry that is
+ * past the limit on depth, path or targets is left out, and the rest is kept.
+ *
+ * A kernel may offer one buffer on the console's receive queue, and need not notify it. When the
+ * host stops the task, it uses that buffer to ask for the tree. The kernel then runs the program no
+ * further, sends the trees that were asked for, and powers off. Whether it was asked or not, a
+ * guest that has begun to send has no more standard streams or network, and must keep sending.
  */
 #pragma once
 

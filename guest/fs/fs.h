@@ -11,6 +11,8 @@ void fs_init(struct process *first);
 int fs_change_directory(const char *path);
 /* Sends outputs and volumes to the host, and flushes raw disks. No other thread runs again. */
 void fs_export(void);
+/* Ends the task for lack of memory, having sent what it can. It may be called in any allocation. */
+_Noreturn void fs_export_out_of_memory(void);
 
 /*
  * The lower disk of the grant at that path now holds another tree. Changes to the old one are lost,

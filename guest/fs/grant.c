@@ -16,6 +16,7 @@ static bool has_role(const struct virtio_device *device, const char *role)
 
 u64 grant_disk_sectors(struct virtio_device *disk)
 {
+    /* While a warm start is being made the size is hidden, until this ends the making. */
     virtq_notify(&disk->queues[0]);
     return disk->sectors;
 }
@@ -31,13 +32,17 @@ struct inode *grant_attach(struct mount *mount)
     struct virtio_device *lower = grant_lower_disk(mount->grant);
     const struct virtio_device *export = virtio_find(MACHINE_ROLE_EXPORT, mount->grant);
     struct virtio_device *spill = virtio_find(MACHINE_ROLE_SPILL, mount->grant);
+
+    /* A mount that replaces another keeps its spill, where open files may still have blocks. */
     if (spill && !mount->spill) {
         mount->spill = kalloc(sizeof *mount->spill);
         mount->spill->disk = spill;
     }
     mount->quota = export ? export->quota : 0;
+
     if (lower)
         return erofs_attach(mount, lower);
+
     struct inode *root = inode_create(mount, S_IFDIR | 0755);
     root->folder.complete = true;
     return root;
@@ -52,6 +57,7 @@ static int clear_name(const char *path, struct place *place)
     if (!place_is_entry(place) || place->folder->inode->mount->kind->generated ||
         (place->dentry && place->dentry->mount && place->dentry->mount->grant))
         return -EBUSY;
+
     if (place->dentry) {
         place->folder->inode->links -= S_ISDIR(place->dentry->inode->mode);
         dentry_remove(place->dentry);
@@ -59,7 +65,7 @@ static int clear_name(const char *path, struct place *place)
     return 0;
 }
 
-static void place_grant(const struct virtio_device *device)
+static void place_grant(struct virtio_device *device)
 {
     SCOPED_PLACE(place);
     if (clear_name(device->path, &place)) {
@@ -68,8 +74,12 @@ static void place_grant(const struct virtio_device *device)
              device->path);
         power_off(POWER_CANNOT_RUN, 0);
     }
+
     if (!grant_buffer && !has_role(device, MACHINE_ROLE_LOWER))
         grant_buffer = kalloc(GRANT_BUFFER_SIZE);
+    if (has_role(device, MACHINE_ROLE_EXPORT))
+        export_listen(device);
+
     struct dentry *dentry = dentry_add(place.folder, place.name, NULL);
     if (has_role(device, MACHINE_ROLE_DISK)) {
         u32 mode = S_IFBLK | (device->read_only ? 0440 : 0660);
@@ -95,7 +105,10 @@ void grants_place(void)
     for (size_t length = 0, next; length != SIZE_MAX; length = next) {
         next = SIZE_MAX;
         list_for_each (device, &virtio_devices, struct virtio_device, link) {
-            size_t own = device->path && stands_for_grant(device) ? strlen(device->path) : SIZE_MAX;
+            if (!device->path || !stands_for_grant(device))
+                continue;
+
+            size_t own = strlen(device->path);
             if (own == length)
                 place_grant(device);
             else if (own > length)

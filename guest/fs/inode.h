@@ -53,7 +53,12 @@ struct inode {
     };
 
     const struct node *node; /* see synthetic/node.h */
-    int task, fd;            /* what it describes, under /proc */
+    union {
+        struct {
+            int task, fd; /* what it describes, under /proc */
+        };
+        u32 exported_as; /* in a grant, once export.c has sent it: its number there, plus 1 */
+    };
 
     void *attachment;
     struct list locks, attributes, watches;

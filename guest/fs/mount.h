@@ -71,5 +71,7 @@ extern char *grant_buffer;
 u64 grant_disk_sectors(struct virtio_device *disk);
 /* NULL if the grant starts empty. */
 struct virtio_device *grant_lower_disk(const char *path);
+/* Lets the host ask for the tree that goes to this console (guest/abi/export.h). */
+void export_listen(struct virtio_device *console);
 /* Finds a grant's devices and gives its root inode. Runs at the first look-up of its name. */
 struct inode *grant_attach(struct mount *mount);

@@ -1,4 +1,10 @@
-/* Swaps a grant's tree for another, when a saved guest resumes with a new binding. */
+/*
+ * Swaps a grant's tree for another, when a saved guest resumes with a new binding.
+ *
+ * The old mount's lower disk now holds other bytes, so the mount is marked stale and never reads it
+ * again. A new mount takes its name. What pointed into the old tree by path (working folders, and
+ * grants inside this one) moves to the same place in the new tree.
+ */
 #include "guest/fs/context.h"
 #include "guest/fs/erofs.h"
 #include "guest/fs/fs.h"
@@ -14,6 +20,7 @@ static struct dentry *subfolder(struct dentry *folder, const char *name, bool ma
         return found;
     if (!make)
         return NULL;
+
     if (found)
         dentry_remove(found);
     folder->inode->links++;
@@ -25,6 +32,7 @@ static struct dentry *counterpart(const struct dentry *old, struct dentry *top, 
 {
     const struct dentry *reached = old->inode->mount->root;
     while (top && reached != old) {
+        /* The next folder on the way from `reached` down to `old`. */
         const struct dentry *next = old;
         while (next->parent != reached)
             next = next->parent;
@@ -56,15 +64,21 @@ static void move_inner_grant(struct dentry *root, struct dentry *top)
 /* Empties a stale tree from the leaves up. Open files keep what they need of it. */
 static void remove_entries(struct dentry *top)
 {
-    for (struct dentry *at = top, *entry; (entry = folder_entry(at, 0)) || at != top;) {
+    struct dentry *folder = top;
+    for (;;) {
+        struct dentry *entry = folder_entry(folder, 0);
         if (entry && entry->inode && S_ISDIR(entry->inode->mode)) {
-            at = entry;
-        } else if (entry) {
-            dentry_remove(entry);
-        } else {
-            at = (entry = at)->parent;
-            dentry_remove(entry);
+            folder = entry;
+            continue;
         }
+
+        if (!entry && folder == top)
+            return;
+        if (!entry) {
+            entry = folder;
+            folder = folder->parent;
+        }
+        dentry_remove(entry);
     }
 }
 
@@ -74,10 +88,12 @@ static void replace(struct mount *old)
     old->stale = true;
     old->quota = 0;
     dentry_remove(old->root);
+
     struct mount *mount = mount_create(old->kind, dentry_add(folder, old->root->name, NULL));
     mount->grant = old->grant;
     mount->spill = old->spill;
     mount->root->inode = grant_attach(mount);
+
     /* An input may now be a lone file, which has no room for what was inside the old one. */
     struct dentry *top = S_ISDIR(mount->root->inode->mode) ? mount->root : folder;
 
@@ -91,6 +107,7 @@ static void replace(struct mount *old)
         if (!inner->stale && inner->root->parent && inner->root->parent->inode->mount == old)
             move_inner_grant(inner->root, top);
     }
+
     if (S_ISDIR(old->root->inode->mode))
         remove_entries(old->root);
     erofs_detach(old);

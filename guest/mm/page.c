@@ -171,7 +171,7 @@ static void reclaim(void)
     spaces_release_file_pages();
     freed += fs_reclaim(RECLAIM_BATCH);
     if (freed < RECLAIM_LEAST)
-        power_off(POWER_OUT_OF_MEMORY, 0);
+        fs_export_out_of_memory();
 }
 
 static void *allocate(size_t count, enum contents contents)

@@ -1,172 +1,194 @@
-/* The life of a task's file grants, once their bindings are checked. */
+/* The start of a task's file grants, once their bindings are checked, and their release. */
 #include "launcher/files/files.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/json.h"
 #include "guest/abi/export.h"
 #include "launcher/files/folder.h"
-#include "launcher/files/kinds.h"
-#include "launcher/files/unpack.h"
-#include "policy/quantity.h"
+#include "launcher/files/pack.h"
 
-#define SPILL_PAGE_SIZE 4096
+#define SPILL_PAGE_SIZE   4096
+#define SPILL_SPARE_PAGES 10000
 
-static bool blame(const struct file_grant *file, struct error *error)
+/* Records, for a receipt, what a volume or a disk holds at the start. */
+static bool note_digests(struct file_grant *file, int fd, struct error *error)
 {
-    return fail(error, "%s %s: %s", grant_kind_name(file->grant->kind), file->grant->name,
-                error->text);
+    json_t *digests = pack_digests(fd, file->host_path, error);
+    if (!digests)
+        return false;
+    json_object_set_new(file->facts, "before", digests);
+    return true;
 }
 
-static bool note_digests(const struct files *files, struct file_grant *file, const char *when,
-                         int fd, struct error *error)
+/* /var/tmp comes before /tmp, which is often memory. */
+static int open_temporary_file(struct error *error)
 {
-    return !files->want_digests || fd < 0 || pack_run(file, fd, when, error);
+    const char *chosen = getenv("TMPDIR");
+    bool is_chosen = chosen && *chosen;
+    const char *folder = is_chosen ? chosen : "/var/tmp";
+
+    int fd = open_unnamed_file(folder);
+    if (fd < 0 && !is_chosen) {
+        folder = "/tmp";
+        fd = open_unnamed_file(folder);
+    }
+
+    if (fd < 0)
+        error_set(error, true, "cannot make a temporary file in %s (see TMPDIR)", folder);
+    return fd;
+}
+
+/* `lower_fd` is an empty file. */
+static bool take_carried(const struct files *files, struct file_grant *file, struct error *error)
+{
+    file->is_carried = true;
+    json_object_set_new(file->facts, "carried", json_true());
+    return carry_extract(&files->carried, file->grant->name, file->lower_fd, &file->lower_size,
+                         error);
 }
 
 static bool start_input(const struct files *files, struct file_grant *file, struct error *error)
 {
-    /* /var/tmp comes before /tmp, which is often memory. */
-    const char *chosen = getenv("TMPDIR") ?: "", *folder = *chosen ? chosen : "/var/tmp";
-    file->lower_fd = open_unnamed_file(folder);
-    if (file->lower_fd < 0 && !*chosen)
-        file->lower_fd = open_unnamed_file(folder = "/tmp");
+    file->lower_fd = open_temporary_file(error);
     if (file->lower_fd < 0)
-        return fail_errno(error, "cannot make a temporary file in %s (see TMPDIR)", folder);
-    CLEANUP(close_fd) int fd = open(file->host_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return pack_run(file, fd, files->want_digests ? "before" : NULL, error);
+        return false;
+    if (file->is_carried)
+        return take_carried(files, file, error);
+
+    struct packed packed;
+    if (!pack_input(file->host_path, file->lower_fd, files->want_digests, &packed, error))
+        return false;
+
+    file->lower_size = packed.size;
+    if (packed.digests)
+        json_object_set_new(file->facts, "before", packed.digests);
+    json_set_integer(file->facts, "entries", packed.entries);
+    json_set_integer(file->facts, "bytes", packed.bytes);
+    return true;
 }
 
-/* The spill disk lies beside the files that it will become. Each file may end in part of a page. */
-static bool open_spill(struct file_grant *file, struct error *error)
+static bool start_disk(const struct files *files, struct file_grant *file, struct error *error)
+{
+    bool writable = file->grant->writable;
+    if (!raw_disk_open(file->host_path, writable, &file->disk_fd, &file->disk_size, error))
+        return false;
+
+    if (!files->want_digests)
+        return true;
+    return note_digests(file, file->disk_fd, error);
+}
+
+/*
+ * The spill disk lies beside the files that it will become, and the monitor lets no write pass its
+ * end. Each file ends in part of a page, so beyond the grant's size there is room for many of
+ * those, though not for as many as there may be files. The guest keeps any others in its memory.
+ */
+static bool open_spill(const struct files *files, struct file_grant *file, struct error *error)
 {
     uint64_t quota = file->grant->size;
-    file->spill_size = (quota / SPILL_PAGE_SIZE + export_entries_allowed(quota)) * SPILL_PAGE_SIZE;
+    uint64_t spare_pages = SPILL_SPARE_PAGES + quota / 4 / SPILL_PAGE_SIZE;
+    if (files->has_page_per_entry)
+        spare_pages = export_entries_allowed(quota);
+    file->spill_size = (quota / SPILL_PAGE_SIZE + spare_pages) * SPILL_PAGE_SIZE;
+
     file->spill_fd = open_unnamed_file(file->host_path);
-    return file->spill_fd >= 0 || fail_errno(error, "cannot write in %s", file->host_path);
+    if (file->spill_fd < 0)
+        return fail_errno(error, "cannot write in %s", file->host_path);
+    return true;
 }
 
-static bool start_helper(struct file_grant *file, struct error *error)
+static bool open_volume_content(const struct files *files, struct file_grant *file,
+                                struct error *error)
 {
-    int stream[2] = {-1, -1}, report[2] = {-1, -1};
-    bool piped = pipe2(stream, O_CLOEXEC) == 0 && pipe2(report, O_CLOEXEC) == 0;
-    CLEANUP(close_fd) int its_stream = stream[0], its_report = report[1];
-    file->export_fd = stream[1];
-    file->report = report[0];
-    if (!piped)
-        return fail_errno(error, "cannot make a pipe");
-    fcntl(its_stream, F_SETPIPE_SZ, (int)MIB); /* only for speed */
-    CLEANUP(free_text) char *quota = xasprintf("%lu", file->grant->size);
-    const char *argv[] = {FILES_HELPER_NAME, grant_kind_name(file->grant->kind), quota, NULL};
-    int fds[] = {its_stream, its_report, -1, [UNPACK_TARGET_FD] = file->target};
-    struct spawn spawn = {process_self(), argv, fds, .fd_count = ARRAY_COUNT(fds)};
-    return process_spawn(&file->helper, &spawn, error);
+    if (!store_open_volume_files(&file->store, &file->lower_fd, &file->lower_size, error))
+        return false;
+
+    /* A volume that has files of its own is never replaced by what a checkpoint carries. */
+    if (file->lower_fd < 0 && carry_has(&files->carried, file->grant->name)) {
+        file->lower_fd = open_unnamed_file(file->host_path);
+        if (file->lower_fd < 0)
+            return fail_errno(error, "cannot write in %s", file->host_path);
+        return take_carried(files, file, error);
+    }
+
+    if (!files->want_digests || file->lower_fd < 0)
+        return true;
+    return note_digests(file, file->lower_fd, error);
+}
+
+static bool start_output_or_volume(const struct files *files, struct file_grant *file,
+                                   struct error *error)
+{
+    const struct grant *grant = file->grant;
+    if (!store_open(&file->store, grant->kind, file->host_path, error))
+        return false;
+    if (grant->kind == GRANT_VOLUME && !open_volume_content(files, file, error))
+        return false;
+    if (!open_spill(files, file, error))
+        return false;
+    return unpacker_start(&file->unpacker, grant->kind, grant->size, file->store.draft, error);
+}
+
+static bool start_grant(const struct files *files, struct file_grant *file, struct error *error)
+{
+    const struct grant *grant = file->grant;
+    bool has_started;
+    if (grant->kind == GRANT_INPUT)
+        has_started = start_input(files, file, error);
+    else if (grant->kind == GRANT_DISK)
+        has_started = start_disk(files, file, error);
+    else
+        has_started = start_output_or_volume(files, file, error);
+
+    if (!has_started)
+        return fail(error, "%s %s: %s", grant_kind_name(grant->kind), grant->name, error->text);
+    return true;
 }
 
 bool files_start(struct files *files, struct error *error)
 {
     /* Inputs come last: they can take long, and the others can be refused at once. */
-    struct file_grant *end = files->grants + files->count;
-    for (struct file_grant *file = files->grants; file < end; file++)
-        if (file->grant->kind != GRANT_INPUT &&
-            (!stored_start(file, error) ||
-             !note_digests(files, file, "before", MAX(file->lower_fd, file->disk_fd), error) ||
-             (file->target >= 0 && (!open_spill(file, error) || !start_helper(file, error)))))
-            return blame(file, error);
-    for (struct file_grant *file = files->grants; file < end; file++)
-        if (file->grant->kind == GRANT_INPUT && !start_input(files, file, error))
-            return blame(file, error);
+    for (size_t i = 0; i < files->count; i++) {
+        struct file_grant *file = &files->grants[i];
+        if (file->grant->kind != GRANT_INPUT && !start_grant(files, file, error))
+            return false;
+    }
+
+    for (size_t i = 0; i < files->count; i++) {
+        struct file_grant *file = &files->grants[i];
+        if (file->grant->kind == GRANT_INPUT && !start_grant(files, file, error))
+            return false;
+    }
     return true;
 }
 
-/* The helper has read a guest's bytes, so its report is checked too. */
-static void collect_report(struct file_grant *file, struct unpack_report *report)
+json_t *files_carry(const struct files *files, int checkpoint, struct error *error)
 {
-    close_fd(&file->export_fd);
-    close_fd(&file->spill_fd);
-    bool reported = read_exactly(file->report, report, sizeof *report);
-    int status = process_wait(&file->helper);
-    report->error.text[sizeof report->error.text - 1] = '\0';
-    if (!reported || status != 0 || report->result > EXPORT_FAILED) {
-        report->result = EXPORT_FAILED;
-        error_set(&report->error, false, "its unpacker ended with status %d", status);
-    }
-}
-
-/* A failure to hash the files is no reason to lose them. */
-static bool store(const struct files *files, struct file_grant *file,
-                  const struct unpack_report *report, struct error *error)
-{
-    bool hashed = note_digests(files, file, "after", file->target, error);
-    if (!stored_commit(file, error)) {
-        json_object_del(file->facts, "after");
-        return false;
-    }
-    json_object_set_new(file->facts, "stored", json_true());
-    json_set_integer(file->facts, "entries", report->entries);
-    json_set_integer(file->facts, "bytes", report->bytes);
-    if (report->left_out)
-        return fail(error, "refused %s%s; the rest is in %s", report->error.text,
-                    report->left_out > 1 ? ", and others like it" : "", file->host_path);
-    return hashed;
-}
-
-static bool bring_back(struct files *files, struct file_grant *file, bool program_ended,
-                       struct error *error)
-{
-    bool is_volume = file->grant->kind == GRANT_VOLUME;
-    const char *loss = is_volume ? "the volume is as it was" : "nothing was kept";
-    struct unpack_report report;
-    collect_report(file, &report);
-    json_object_set_new(file->facts, "stored", json_false());
-    bool unwanted = report.result == EXPORT_CUT || (is_volume && report.result == EXPORT_WHOLE);
-    if (report.result == EXPORT_SAME || (!program_ended && unwanted))
-        return true;
-    if (report.result == EXPORT_WHOLE)
-        return store(files, file, &report, error);
-    if (report.result != EXPORT_OVER_QUOTA)
-        return fail(error, "%s; %s", report.error.text, loss);
-    files->over_quota = true;
-    return fail(error, "%s (%s); %s", report.error.text,
-                quantity_format(&in_bytes, file->grant->size).text, loss);
-}
-
-static bool finish_disk(const struct files *files, struct file_grant *file, struct error *error)
-{
-    if (file->disk_fd < 0 || !file->grant->writable)
-        return true;
-    return fdatasync(file->disk_fd) == 0 ? note_digests(files, file, "after", file->disk_fd, error)
-                                         : fail_errno(error, "cannot write %s", file->host_path);
-}
-
-bool files_finish(struct files *files, bool program_ended, struct error *error)
-{
-    bool all = true;
-    for (struct file_grant *file = files->grants; file < files->grants + files->count; file++) {
-        struct error own;
-        if (file->helper.pid ? bring_back(files, file, program_ended, &own)
-                             : finish_disk(files, file, &own))
+    json_auto_t *places = json_object();
+    for (size_t i = 0; i < files->count; i++) {
+        const struct file_grant *file = &files->grants[i];
+        if (file->lower_fd < 0)
             continue;
-        blame(file, &own);
-        error_set(error, false, "%s%s%s", all ? "" : error->text, all ? "" : ". Also, ", own.text);
-        all = false;
+        if (!carry_append(checkpoint, places, file->grant->name, file->lower_fd, file->lower_size,
+                          error))
+            return NULL;
     }
-    return all;
+    return json_incref(places);
 }
 
 void files_close(struct files *files)
 {
-    for (struct file_grant *file = files->grants; file < files->grants + files->count; file++) {
-        process_kill(&file->helper);
-        if (file->target >= 0) /* after a commit the name is gone */
-            folder_remove(file->folder, file->target_name);
-        int *fds[] = {&file->lower_fd, &file->spill_fd, &file->disk_fd, &file->export_fd,
-                      &file->report,   &file->target,   &file->folder};
-        for (size_t i = 0; i < ARRAY_COUNT(fds); i++)
-            close_fd(fds[i]);
+    for (size_t i = 0; i < files->count; i++) {
+        struct file_grant *file = &files->grants[i];
+
+        /* The helper goes first, so that nothing is added to a draft that is being removed. */
+        unpacker_close(&file->unpacker);
+        store_close(&file->store);
+
+        close_fd(&file->lower_fd);
+        close_fd(&file->spill_fd);
+        close_fd(&file->disk_fd);
         free(file->host_path);
     }
     json_decrefp(&files->report);

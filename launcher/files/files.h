@@ -9,38 +9,45 @@
 
 #include <sys/stat.h>
 
-#include "base/process.h"
+#include "launcher/files/carry.h"
+#include "launcher/files/kinds.h"
+#include "launcher/files/unpacker.h"
 #include "policy/table.h"
-
-/* argv[0] of cordon when it is the confined helper that reads an export stream. */
-#define FILES_HELPER_NAME "cordon-unpack"
 
 /* One grant. A descriptor is -1 where the grant has no such device; all stay ours to close. */
 struct file_grant {
     const struct grant *grant;
-    char *host_path; /* absolute, with no links */
+    char *host_path; /* absolute, with no links; NULL for an input that a checkpoint carries */
     int lower_fd;    /* MACHINE_ROLE_LOWER, read-only */
     int spill_fd;    /* MACHINE_ROLE_SPILL */
     int disk_fd;     /* MACHINE_ROLE_DISK; read-only unless grant->writable */
-    int export_fd;   /* a pipe for MACHINE_ROLE_EXPORT, whose reader leaves at a bad stream */
     uint64_t lower_size, spill_size, disk_size;
+    struct unpacker unpacker; /* an output's or a volume's. Its stream is MACHINE_ROLE_EXPORT. */
 
     /* The rest is for launcher/files alone. */
-    struct stat status;      /* of the bound path; zeros if it does not exist */
-    int folder;              /* an output's or a volume's, locked */
-    int target;              /* what the helper fills */
-    const char *target_name; /* in `folder`, until it is committed */
-    int report;              /* a pipe from the helper */
-    struct process helper;
-    json_t *facts; /* this grant's part of the report, which owns it */
+    struct stat status; /* of the bound path; zeros if it does not exist */
+    struct store store;
+    bool is_carried; /* its lower disk came from the checkpoint */
+    json_t *facts;   /* this grant's part of the report, which owns it */
 };
 
 struct files {
     struct file_grant grants[TABLE_FILE_GRANTS_MAX];
     size_t count;
-    json_t *report;    /* for the log and --result: {NAME: {kind, path, and what has crossed}} */
-    bool want_digests; /* set it before files_start, for a receipt: it costs a pass over the data */
-    bool over_quota;   /* after files_finish: it failed because the task passed a grant's size */
+    json_t *report;  /* for the log and --result: {NAME: {kind, path, and what has crossed}} */
+    bool over_quota; /* after files_finish: it failed because the task passed a grant's size */
+
+    /* The caller may set these before files_open. */
+    bool want_digests; /* for a receipt: it costs a pass over the data */
+    struct carried carried;
+    bool has_page_per_entry; /* the guest was saved with spill disks of that larger size */
+};
+
+/* What the guest was to send. An output that has arrived whole is kept in any case. */
+enum files_due {
+    FILES_DUE_NONE,
+    FILES_DUE_OUTPUTS, /* volumes stay as they were */
+    FILES_DUE_ALL,
 };
 
 /*
@@ -53,15 +60,18 @@ bool files_open(struct files *files, const struct table *table, uint64_t without
 /* Makes and locks folders, sweeps leftovers, packs inputs and starts the helpers. */
 bool files_start(struct files *files, struct error *error);
 
+/* Appends each input and volume to an unsealed checkpoint. Returns new `places`, or NULL. */
+json_t *files_carry(const struct files *files, int checkpoint, struct error *error);
+
+/* Whether a grant's tree is among those that are due. */
+bool files_is_due(const struct file_grant *file, enum files_due due);
+
 /*
- * Waits for the helpers and puts what came back in place. `program_ended` is true if the program
- * exited, with any status, or died of a signal. Otherwise (a limit, Ctrl-C, a failure) volumes stay
- * as they were, and a missing stream is no error. One grant's failure does not stop the others.
+ * Waits for the helpers and puts what came back in place. One grant's failure does not stop the
+ * others. Notices that fail nothing go to stderr, through `put` (see say_with).
  */
-bool files_finish(struct files *files, bool program_ended, struct error *error);
+bool files_finish(struct files *files, enum files_due due,
+                  bool (*put)(int fd, const void *bytes, size_t size), struct error *error);
 
 /* Removes whatever is half-written. Safe on zeros, and after any failure. */
 void files_close(struct files *files);
-
-/* The helper's main. */
-int files_helper_main(int argc, char **argv);

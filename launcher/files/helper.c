@@ -1,4 +1,5 @@
-/* The process that reads an export stream. It confines itself before it reads the first byte. */
+#include "launcher/files/helper.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -7,19 +8,18 @@
 #include <unistd.h>
 
 #include "base/jail.h"
-#include "launcher/files/files.h"
 #include "launcher/files/unpack.h"
 
 static const struct jail_rule volume_rules[] = {
-    JAIL_ALLOW_IF(read, 0, UNPACK_STREAM_FD),     /* the stream */
-    JAIL_ALLOW_IF(write, 0, UNPACK_REPORT_FD),    /* the report */
-    JAIL_ALLOW_IF(pwrite64, 0, UNPACK_TARGET_FD), /* the next volume */
+    JAIL_ALLOW_IF(read, 0, HELPER_STREAM_FD),     /* the stream */
+    JAIL_ALLOW_IF(write, 0, HELPER_REPORT_FD),    /* progress, and the report */
+    JAIL_ALLOW_IF(pwrite64, 0, HELPER_TARGET_FD), /* the next volume */
     JAIL_REFUSE(sysinfo, ENOSYS),                 /* qsort asks, for a large folder */
 };
 
 static const struct jail_rule output_rules[] = {
-    JAIL_ALLOW_IF(read, 0, UNPACK_STREAM_FD),              /* the stream; no file can be read */
-    JAIL_ALLOW_IF(write, 0, UNPACK_REPORT_FD),             /* the report */
+    JAIL_ALLOW_IF(read, 0, HELPER_STREAM_FD),              /* the stream; no file can be read */
+    JAIL_ALLOW_IF(write, 0, HELPER_REPORT_FD),             /* progress, and the report */
     JAIL_ALLOW_IF(openat, 2, O_WRONLY | O_CREAT | O_EXCL), /* a new file, never an old one */
     JAIL_ALLOW_IF(openat, 2, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), /* a folder just made */
     JAIL_ALLOW(mkdirat),                                           /* folders */
@@ -30,15 +30,42 @@ static const struct jail_rule output_rules[] = {
     JAIL_ALLOW_IF(utimensat, 1, 0),                                /* the times of an open file */
 };
 
-bool unpack_confine(bool is_output, struct error *error)
+/* Both keep their user, who is to own what they write. */
+static const struct jail volume_jail = {
+    .rules = volume_rules,
+    .count = ARRAY_COUNT(volume_rules),
+    .keep_user = true,
+};
+
+static const struct jail output_jail = {
+    .rules = output_rules,
+    .count = ARRAY_COUNT(output_rules),
+    .keep_user = true,
+    .folder = HELPER_TARGET_FD,
+};
+
+bool helper_confine(enum grant_kind kind, struct error *error)
 {
-    struct jail jail = {
-        .rules = is_output ? output_rules : volume_rules,
-        .count = is_output ? ARRAY_COUNT(output_rules) : ARRAY_COUNT(volume_rules),
-        .keep_user = true,
-        .folder = is_output ? UNPACK_TARGET_FD : 0,
-    };
-    return jail_enter(&jail, error);
+    return jail_enter(kind == GRANT_OUTPUT ? &output_jail : &volume_jail, error);
+}
+
+/* A failure means that the launcher has gone, and this process is about to follow it. */
+static void tell_launcher(uint64_t word)
+{
+    write_all(HELPER_REPORT_FD, &word, sizeof word);
+}
+
+static void confine_and_unpack(enum grant_kind kind, uint64_t quota, struct unpack_report *report)
+{
+    /* From here on the helper can reach only its target. It has read nothing of the stream yet. */
+    if (!helper_confine(kind, &report->error))
+        return;
+
+    const struct export_source source = {HELPER_STREAM_FD, quota, tell_launcher};
+    if (kind == GRANT_OUTPUT)
+        unpack_output(&source, HELPER_TARGET_FD, report);
+    else
+        unpack_volume(&source, HELPER_TARGET_FD, report);
 }
 
 int files_helper_main(int argc, char **argv)
@@ -54,8 +81,10 @@ int files_helper_main(int argc, char **argv)
     sigprocmask(SIG_BLOCK, &all, NULL);
 
     struct unpack_report report = {.result = EXPORT_FAILED};
-    if (unpack_confine(is_output, &report.error))
-        (is_output ? unpack_output : unpack_volume)(UNPACK_STREAM_FD, UNPACK_TARGET_FD, quota,
-                                                    &report);
-    _exit(write_all(UNPACK_REPORT_FD, &report, sizeof report) ? EXIT_SUCCESS : STATUS_REFUSED);
+    confine_and_unpack(is_output ? GRANT_OUTPUT : GRANT_VOLUME, quota, &report);
+
+    tell_launcher(HELPER_REPORT_FOLLOWS);
+    if (!write_all(HELPER_REPORT_FD, &report, sizeof report))
+        _exit(STATUS_REFUSED);
+    _exit(EXIT_SUCCESS);
 }

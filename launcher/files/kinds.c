@@ -1,5 +1,8 @@
 /*
- * What outputs, volumes and disks are on the host.
+ * New content never mixes with old, whenever cordon is killed.
+ *
+ * An output arrives in OUTPUT_PARTIAL. Once whole, that is renamed OUTPUT_WHOLE, and its entries
+ * are moved up. So the next task can remove the first and finish moving the second.
  *
  * A volume is a folder with an empty marker, whose name carries the format's version, and one EROFS
  * file. The next EROFS is written beside it, synced, and renamed over it.
@@ -28,125 +31,187 @@ static bool lock(int fd, int mode, const char *path, struct error *error)
 {
     if (flock(fd, mode | LOCK_NB) == 0)
         return true;
-    return errno == EWOULDBLOCK ? fail(error, "%s is in use by another task", path)
-                                : fail_errno(error, "cannot lock %s", path);
+    if (errno == EWOULDBLOCK)
+        return fail(error, "%s is in use by another task", path);
+    return fail_errno(error, "cannot lock %s", path);
 }
 
-static bool claim_folder(struct file_grant *file, mode_t mode, struct error *error)
+static bool fail_to_write(const struct store *store, struct error *error)
 {
-    const char *path = file->host_path;
-    file->folder = make_folders(path, mode) ? folder_open(AT_FDCWD, path) : -1;
-    return file->folder >= 0 ? lock(file->folder, LOCK_EX, path, error)
-                             : fail_errno(error, "cannot make or open the folder %s", path);
+    return fail_errno(error, "cannot write in %s", store->path);
 }
 
-/* The root of a fresh file system counts as empty. */
-static bool check_empty(const struct file_grant *file, const char *rule, struct error *error)
+static bool claim_folder(struct store *store, mode_t mode, struct error *error)
+{
+    if (make_folders(store->path, mode))
+        store->folder = folder_open(AT_FDCWD, store->path);
+    if (store->folder < 0)
+        return fail_errno(error, "cannot make or open the folder %s", store->path);
+
+    return lock(store->folder, LOCK_EX, store->path, error);
+}
+
+/* The root of a fresh file system counts as empty. `rule` says what the folder may be. */
+static bool check_empty(const struct store *store, const char *rule, struct error *error)
 {
     CLEANUP(listing_free) struct listing listing;
-    bool empty =
-        folder_list(file->folder, &listing) || fail_errno(error, "cannot list %s", file->host_path);
-    for (size_t i = 0; empty && i < listing.count; i++)
-        empty = strcmp(listing.entries[i].name, "lost+found") == 0 ||
-                fail(error, "%s is not empty (it holds %s): bind a folder that is %s",
-                     file->host_path, listing.entries[i].name, rule);
-    return empty;
+    if (!folder_list(store->folder, &listing))
+        return fail_errno(error, "cannot list %s", store->path);
+
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *name = listing.entries[i].name;
+        if (strcmp(name, "lost+found") != 0)
+            return fail(error, "%s is not empty (it holds %s): bind a folder that is %s",
+                        store->path, name, rule);
+    }
+    return true;
 }
 
-static bool start_output(struct file_grant *file, struct error *error)
+static bool open_output(struct store *store, struct error *error)
 {
-    if (!claim_folder(file, 0777, error))
+    if (!claim_folder(store, 0777, error))
         return false;
-    /* A task that was killed may have left either. */
+
     /* Guard: sweep */
-    if (!folder_remove(file->folder, OUTPUT_PARTIAL))
-        return fail_errno(error, "cannot clear up after an earlier task in %s", file->host_path);
-    if (!folder_move_up(file->folder, OUTPUT_WHOLE))
-        return fail_errno(error, "cannot clear up after an earlier task in %s", file->host_path);
-    if (!check_empty(file, "new or empty", error))
+    if (!folder_remove(store->folder, OUTPUT_PARTIAL))
+        return fail_errno(error, "cannot clear up after an earlier task in %s", store->path);
+    if (!folder_move_up(store->folder, OUTPUT_WHOLE))
+        return fail_errno(error, "cannot clear up after an earlier task in %s", store->path);
+
+    if (!check_empty(store, "new or empty", error))
         return false;
-    file->target_name = OUTPUT_PARTIAL;
-    if (mkdirat(file->folder, OUTPUT_PARTIAL, 0700) == 0)
-        file->target = folder_open(file->folder, OUTPUT_PARTIAL);
-    return file->target >= 0 || fail_errno(error, "cannot write in %s", file->host_path);
+
+    if (mkdirat(store->folder, OUTPUT_PARTIAL, 0700) != 0)
+        return fail_to_write(store, error);
+    store->draft = folder_open(store->folder, OUTPUT_PARTIAL);
+    if (store->draft < 0)
+        return fail_to_write(store, error);
+    return true;
 }
 
-static bool mark_volume(struct file_grant *file, struct error *error)
+/* Only an empty folder is made a volume, so that a slip in a path harms nobody's files. */
+static bool mark_volume(const struct store *store, struct error *error)
 {
-    int folder = file->folder;
-    if (faccessat(folder, VOLUME_MARKER, F_OK, 0) == 0)
+    if (faccessat(store->folder, VOLUME_MARKER, F_OK, 0) == 0)
         return true;
-    if (!check_empty(file, "new, empty, or a volume that this version of cordon made", error))
+    if (!check_empty(store, "new, empty, or a volume that this version of cordon made", error))
         return false;
-    int marker = openat(folder, VOLUME_MARKER, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return (marker >= 0 && close(marker) == 0) ||
-           fail_errno(error, "cannot write in %s", file->host_path);
+
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    CLEANUP(close_fd) int marker = openat(store->folder, VOLUME_MARKER, flags, 0600);
+    if (marker < 0)
+        return fail_to_write(store, error);
+    return true;
 }
 
-static bool open_volume_files(struct file_grant *file, struct error *error)
+static bool open_volume(struct store *store, struct error *error)
 {
-    file->lower_fd =
-        openat(file->folder, VOLUME_FILES, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (file->lower_fd < 0)
-        return errno == ENOENT ||
-               fail_errno(error, "cannot open %s/" VOLUME_FILES, file->host_path);
+    if (!claim_folder(store, 0700, error))
+        return false;
+    if (!mark_volume(store, error))
+        return false;
+
+    /* A task that was killed leaves its draft. */
+    if (!folder_remove(store->folder, VOLUME_DRAFT))
+        return fail_to_write(store, error);
+    store->draft = openat(store->folder, VOLUME_DRAFT, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (store->draft < 0)
+        return fail_to_write(store, error);
+    return true;
+}
+
+bool store_open(struct store *store, enum grant_kind kind, const char *path, struct error *error)
+{
+    *store = (struct store){kind, path, .folder = -1, .draft = -1};
+    if (kind == GRANT_VOLUME)
+        return open_volume(store, error);
+    return open_output(store, error);
+}
+
+/* Only the guest parses EROFS. This is enough to catch a file that was cut short or replaced. */
+static bool looks_like_erofs(int fd, uint64_t size)
+{
     struct erofs_super super;
-    file->lower_size = (uint64_t)file_status(file->lower_fd).st_size;
-    return (pread_exactly(file->lower_fd, &super, sizeof super, EROFS_SUPER_OFFSET) &&
-            super.magic == EROFS_MAGIC &&
-            file->lower_size == (uint64_t)super.blocks * EROFS_BLOCK_SIZE) ||
-           fail(error, "%s/" VOLUME_FILES " is damaged: restore it, or remove it to start empty",
-                file->host_path);
-}
-
-static bool start_volume(struct file_grant *file, struct error *error)
-{
-    if (!claim_folder(file, 0700, error) || !mark_volume(file, error) ||
-        !open_volume_files(file, error))
+    if (!pread_exactly(fd, &super, sizeof super, EROFS_SUPER_OFFSET))
         return false;
-    file->target_name = VOLUME_DRAFT;
-    if (folder_remove(file->folder, VOLUME_DRAFT))
-        file->target =
-            openat(file->folder, VOLUME_DRAFT, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return file->target >= 0 || fail_errno(error, "cannot write in %s", file->host_path);
+    return super.magic == EROFS_MAGIC && size == (uint64_t)super.blocks * EROFS_BLOCK_SIZE;
 }
 
-static bool start_disk(struct file_grant *file, struct error *error)
+bool store_open_volume_files(const struct store *store, int *fd, uint64_t *size,
+                             struct error *error)
 {
-    const char *path = file->host_path;
-    bool writable = file->grant->writable;
-    /* O_EXCL refuses a block device that the host has mounted. */
-    int write_flags = O_RDWR | (S_ISBLK(file->status.st_mode) ? O_EXCL : 0);
-    file->disk_fd = open(path, (writable ? write_flags : O_RDONLY) | O_CLOEXEC);
-    off_t size = file->disk_fd >= 0 ? lseek(file->disk_fd, 0, SEEK_END) : -1;
-    if (size < 0)
+    *fd = openat(store->folder, VOLUME_FILES, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (*fd < 0 && errno == ENOENT)
+        return true;
+    if (*fd < 0)
+        return fail_errno(error, "cannot open %s/" VOLUME_FILES, store->path);
+
+    *size = (uint64_t)file_status(*fd).st_size;
+    if (!looks_like_erofs(*fd, *size))
+        return fail(error,
+                    "%s/" VOLUME_FILES " is damaged: restore it, or remove it to start empty",
+                    store->path);
+    return true;
+}
+
+static bool commit_volume(const struct store *store)
+{
+    if (fsync(store->draft) != 0)
+        return false;
+    if (renameat(store->folder, VOLUME_DRAFT, store->folder, VOLUME_FILES) != 0)
+        return false;
+    return fsync(store->folder) == 0;
+}
+
+static bool commit_output(const struct store *store, struct error *error)
+{
+    if (renameat(store->folder, OUTPUT_PARTIAL, store->folder, OUTPUT_WHOLE) != 0)
+        return fail_to_write(store, error);
+    if (!folder_move_up(store->folder, OUTPUT_WHOLE))
+        return fail_errno(error, "some of its files are still in %s/" OUTPUT_WHOLE, store->path);
+    return true;
+}
+
+bool store_commit(const struct store *store, struct error *error)
+{
+    if (store->kind == GRANT_OUTPUT)
+        return commit_output(store, error);
+
+    if (!commit_volume(store))
+        return fail_errno(error, "cannot store it in %s", store->path);
+    return true;
+}
+
+void store_close(struct store *store)
+{
+    if (!store->path)
+        return;
+
+    /* Without a draft of its own, this task may not hold the lock. After a commit none is left. */
+    if (store->draft >= 0)
+        folder_remove(store->folder, store->kind == GRANT_VOLUME ? VOLUME_DRAFT : OUTPUT_PARTIAL);
+    close_fd(&store->draft);
+    close_fd(&store->folder);
+    store->path = NULL;
+}
+
+bool raw_disk_open(const char *path, bool writable, int *fd, uint64_t *size, struct error *error)
+{
+    /* Without O_CREAT, Linux heeds O_EXCL only for a block device: it refuses a mounted one. */
+    int access = writable ? O_RDWR | O_EXCL : O_RDONLY;
+    *fd = open(path, access | O_CLOEXEC);
+    if (*fd < 0)
         return fail_errno(error, "cannot open %s", path);
-    if (!size || size % SECTOR_SIZE)
+
+    off_t end = lseek(*fd, 0, SEEK_END);
+    if (end < 0)
+        return fail_errno(error, "cannot open %s", path);
+    if (end == 0 || end % SECTOR_SIZE != 0)
         return fail(error,
                     "the size of %s must be a multiple of %d bytes, and not 0: pad it with "
                     "truncate",
                     path, SECTOR_SIZE);
-    file->disk_size = (uint64_t)size;
-    return lock(file->disk_fd, writable ? LOCK_EX : LOCK_SH, path, error);
-}
+    *size = (uint64_t)end;
 
-bool stored_start(struct file_grant *file, struct error *error)
-{
-    if (file->grant->kind == GRANT_DISK)
-        return start_disk(file, error);
-    return file->grant->kind == GRANT_VOLUME ? start_volume(file, error)
-                                             : start_output(file, error);
-}
-
-bool stored_commit(struct file_grant *file, struct error *error)
-{
-    int folder = file->folder;
-    if (file->grant->kind == GRANT_VOLUME)
-        return (fsync(file->target) == 0 &&
-                renameat(folder, VOLUME_DRAFT, folder, VOLUME_FILES) == 0 && fsync(folder) == 0) ||
-               fail_errno(error, "cannot store it in %s", file->host_path);
-    if (renameat(folder, OUTPUT_PARTIAL, folder, OUTPUT_WHOLE) != 0)
-        return fail_errno(error, "cannot write in %s", file->host_path);
-    return folder_move_up(folder, OUTPUT_WHOLE) ||
-           fail_errno(error, "some of its files are still in %s/" OUTPUT_WHOLE, file->host_path);
+    return lock(*fd, writable ? LOCK_EX : LOCK_SH, path, error);
 }

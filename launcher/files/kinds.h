@@ -1,18 +1,31 @@
-/* What each kind of file grant is on the host. Only launcher/files needs this. */
+/* What outputs, volumes and disks are on the host: the grants whose content outlasts the task. */
 #pragma once
 
-#include "launcher/files/files.h"
+#include "policy/table.h"
+
+/* The folder that an output or a volume is bound to. */
+struct store {
+    enum grant_kind kind;
+    const char *path; /* NULL if there is no store */
+    int folder;       /* locked, so that no other task writes there */
+    int draft;        /* the empty folder or file that the next content is written to */
+};
 
 /*
- * pack.c: reads the folder or file that `fd` is open on. An input's becomes EROFS in `lower_fd`.
- * Unless `when` is NULL, the fact of that name becomes an in-toto DigestSet (docs/audit.md).
- * Links stay links. Special files are left out, with a note.
+ * Makes the folder if need be, locks it, clears up after a task that was killed, and makes the
+ * draft. `path` must outlast the store. Close the store even after a failure.
  */
-bool pack_run(struct file_grant *file, int fd, const char *when, struct error *error);
+bool store_open(struct store *store, enum grant_kind kind, const char *path, struct error *error);
 
-/* kinds.c: how the grants that are kept on the host begin and end: outputs, volumes and disks. */
+/* Opens the EROFS that a volume holds. `*fd` is -1 if it holds none yet. */
+bool store_open_volume_files(const struct store *store, int *fd, uint64_t *size,
+                             struct error *error);
 
-/* Locks what is bound and opens its devices, and `target` if anything comes back. */
-bool stored_start(struct file_grant *file, struct error *error);
-/* Puts a whole `target` in place. */
-bool stored_commit(struct file_grant *file, struct error *error);
+/* Puts a whole draft in place. */
+bool store_commit(const struct store *store, struct error *error);
+
+/* Removes a draft that was not committed, and gives up the lock. Safe on {0}. */
+void store_close(struct store *store);
+
+/* Opens and locks a file or a block device. The caller closes `*fd`, even after a failure. */
+bool raw_disk_open(const char *path, bool writable, int *fd, uint64_t *size, struct error *error);

@@ -1,5 +1,12 @@
-/* Reads a host folder or file: into EROFS for an input, and into digests for a receipt. */
-#include <errno.h>
+/*
+ * One walk reads each file once, and gives its data to whichever of these the job has: the EROFS
+ * writer, the survey that notices changes, and the receipt's hash. So a receipt's digests are
+ * those of the very bytes that the task was given.
+ *
+ * The tree is the operator's, or an output that the helper has made. Nothing in it is parsed.
+ */
+#include "launcher/files/pack.h"
+
 #include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
@@ -7,17 +14,17 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/json.h"
-#include "base/sha256.h"
-#include "guest/abi/export.h"
+#include "base/clock.h"
 #include "image/erofs_writer.h"
-#include "launcher/files/folder.h"
-#include "launcher/files/kinds.h"
+#include "launcher/files/digests.h"
+#include "launcher/files/survey.h"
 
-#define CHUNK_SIZE (256 * KIB)
+/* The pause before another copy doubles each time, so that a burst of changes can pass. */
+#define COPIES_MAX     6
+#define FIRST_PAUSE_NS (20 * NS_PER_MS)
 
-/* A file that has several names. */
-struct shared_file {
+/* A file that has been read. It is remembered if it has several names. */
+struct known_file {
     dev_t device;
     ino_t inode;
     struct tree_node *node;
@@ -25,198 +32,256 @@ struct shared_file {
 };
 
 struct packer {
-    const char *root_path;
-    json_t *digests; /* or NULL, if none are wanted */
-    struct error *error;
-    struct erofs_writer writer; /* its descriptor is -1 if nothing is copied */
     struct tree tree;
-    struct buffer path; /* of the entry in hand, starting with root_path */
-    void *shared_files;
-    struct sha256 files, links; /* of a line for each */
-    size_t byte_count, link_count, special_count;
-    char *chunk;
+    void *known_files; /* for tsearch */
+    uint64_t bytes;
+    char *first_special; /* the path of a file that was left out, or NULL */
+
+    /* Both are NULL if nothing is copied. */
+    struct erofs_writer *writer;
+    struct survey *survey;
+
+    bool want_digests;
+    struct folder_digests folder_digests;
+    struct digest lone_file_digest;
 };
 
-static bool fail_to_read(struct packer *packer)
+static void packer_init(struct packer *packer, bool want_digests)
 {
-    return fail_errno(packer->error, "cannot read %.1500s", packer->path.data);
+    *packer = (struct packer){.want_digests = want_digests};
+    packer->folder_digests = folder_digests_begin();
+    tree_init(&packer->tree);
 }
 
-static void set_digest(struct packer *packer, const char *name, struct digest digest)
+static void packer_free(struct packer *packer)
 {
-    if (packer->digests)
-        json_set_text(packer->digests, name, digest_format(&digest).text + strlen("sha256:"));
+    tdestroy(packer->known_files, free);
+    tree_free(&packer->tree);
+    free(packer->first_special);
 }
 
-/* Adds the line that sha256sum prints for the entry in hand. */
-static void hash_line(struct packer *packer, struct sha256 *hash, struct digest digest)
+static json_t *packer_digests(struct packer *packer)
 {
-    const char *path = packer->path.data + strlen(packer->root_path) + 1;
-    if (!packer->digests)
-        return;
-    sha256_add(hash, "\\", strpbrk(path, "\\\n\r") ? 1 : 0);
-    sha256_add(hash, digest_format(&digest).text + strlen("sha256:"), 2 * sizeof digest);
-    sha256_add(hash, "  ", 2);
-    for (; *path; path++) {
-        const char *escape = *path == '\n' ? "\\n" : *path == '\r' ? "\\r" : NULL;
-        sha256_add(hash, "\\", *path == '\\');
-        sha256_add(hash, escape ?: path, escape ? 2 : 1);
-    }
-    sha256_add(hash, "\n", 1);
+    if (S_ISDIR(packer->tree.root->mode))
+        return folder_digests_end(&packer->folder_digests);
+    return lone_file_digests(&packer->lone_file_digest);
 }
 
-/* Takes the `size` bytes that the file had when it was opened, so a growing file has an end. */
-static bool copy_data(struct packer *packer, int fd, off_t size, struct tree_node *node,
+static bool copy_chunk(struct walk *walk, struct tree_node *node, size_t size)
+{
+    struct packer *packer = walk->context;
+    survey_add_chunk(packer->survey, walk->chunk, size);
+    if (!erofs_append(packer->writer, node, walk->chunk, size, walk->error))
+        return fail(walk->error, "%s. Inputs are copied to TMPDIR, or else /var/tmp",
+                    walk->error->text);
+    return true;
+}
+
+/* Takes as many bytes as the file had when it was listed, so a growing file has an end. */
+static bool read_data(struct walk *walk, const struct walk_entry *entry, struct tree_node *node,
                       struct digest *digest)
 {
-    if (size < 0)
-        return fail_to_read(packer);
+    struct packer *packer = walk->context;
+    CLEANUP(close_fd) int fd = walk_open(walk, entry);
+    if (fd < 0)
+        return false;
+
     struct sha256 hash = sha256_begin();
-    for (uint64_t done = 0; done < (uint64_t)size; done += CHUNK_SIZE) {
-        size_t piece = MIN((uint64_t)size - done, CHUNK_SIZE);
-        if (!pread_exactly(fd, packer->chunk, piece, done))
-            return errno != ENODATA ? fail_to_read(packer)
-                                    : fail(packer->error, "%.1500s shrank while it was being read",
-                                           packer->path.data);
-        if (packer->digests)
-            sha256_add(&hash, packer->chunk, piece);
-        if (packer->writer.fd >= 0 &&
-            !erofs_append(&packer->writer, node, packer->chunk, piece, packer->error))
-            return fail(packer->error, "%s. Inputs are copied to TMPDIR, or else /var/tmp",
-                        packer->error->text);
-        packer->byte_count += piece;
+    for (uint64_t offset = 0; offset < (uint64_t)entry->status.st_size;) {
+        size_t size = walk_read(walk, entry, fd, offset);
+        if (size == 0)
+            return false;
+        if (packer->writer && !copy_chunk(walk, node, size))
+            return false;
+        if (packer->want_digests)
+            sha256_add(&hash, walk->chunk, size);
+        packer->bytes += size;
+        offset += size;
     }
     *digest = sha256_end(&hash);
     return true;
 }
 
-/* A link's target is in the chunk. */
-static struct tree_node *add_node(struct packer *packer, struct tree_node *parent,
-                                  const struct folder_entry *entry)
+/* `target` is a symbolic link's. The setuid, setgid and sticky bits are dropped. */
+static struct tree_node *add_node(struct walk *walk, const struct walk_entry *entry,
+                                  const char *target)
 {
+    struct packer *packer = walk->context;
     mode_t mode = entry->status.st_mode & (S_IFMT | 0777);
     struct tree_node *node =
-        tree_add(&packer->tree, parent, entry->name, mode, packer->chunk, packer->error);
+        tree_add(&packer->tree, entry->parent, entry->name, mode, target, walk->error);
     if (node)
         node->mtime = entry->status.st_mtim;
     return node;
 }
 
-static int compare_shared_files(const void *a, const void *b)
+static int compare_known_files(const void *a, const void *b)
 {
-    return memcmp(a, b, offsetof(struct shared_file, node));
+    return memcmp(a, b, offsetof(struct known_file, node));
 }
 
-static bool pack_file(struct packer *packer, int folder, struct tree_node *parent,
-                      const struct folder_entry *entry)
+/* Adds a file under its first name, and fills in the rest of `file`. */
+static bool pack_new_file(struct walk *walk, const struct walk_entry *entry,
+                          struct known_file *file)
 {
-    struct shared_file file = {.device = entry->status.st_dev, .inode = entry->status.st_ino};
-    struct shared_file **earlier = tfind(&file, &packer->shared_files, compare_shared_files);
-    if (earlier) {
-        hash_line(packer, &packer->files, (*earlier)->digest);
-        return tree_link(&packer->tree, parent, entry->name, (*earlier)->node, packer->error);
-    }
-    /* These flags hold if the name has become a link or a FIFO since it was listed. */
-    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    CLEANUP(close_fd) int fd = openat(folder, entry->name, flags);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return fail_to_read(packer);
-    if (!(file.node = add_node(packer, parent, entry)) ||
-        !copy_data(packer, fd, status.st_size, file.node, &file.digest))
+    struct packer *packer = walk->context;
+    file->node = add_node(walk, entry, NULL);
+    if (!file->node)
         return false;
-    hash_line(packer, &packer->files, file.digest);
-    return entry->status.st_nlink < 2 ||
-           tsearch(memcpy(xcalloc(1, sizeof file), &file, sizeof file), &packer->shared_files,
-                   compare_shared_files) ||
-           fail(packer->error, "out of memory");
+    if (!read_data(walk, entry, file->node, &file->digest))
+        return false;
+    if (entry->status.st_nlink < 2)
+        return true;
+
+    struct known_file *kept = xcalloc(1, sizeof *kept);
+    *kept = *file;
+    if (!tsearch(kept, &packer->known_files, compare_known_files))
+        abort(); /* out of memory */
+    return true;
 }
 
-static bool pack_link(struct packer *packer, int folder, struct tree_node *parent,
-                      const struct folder_entry *entry)
+static bool pack_file(struct walk *walk, const struct walk_entry *entry)
 {
-    ssize_t length = readlinkat(folder, entry->name, packer->chunk, CHUNK_SIZE - 1);
-    if (length < 0)
-        return fail_to_read(packer);
-    packer->chunk[length] = '\0';
-    hash_line(packer, &packer->links, sha256_of(packer->chunk, (size_t)length));
-    packer->link_count++;
-    return add_node(packer, parent, entry);
-}
-
-/* `folder` is -1 if it could not be opened. */
-static bool pack_folder(struct packer *packer, int folder, struct tree_node *node, size_t depth)
-{
-    if (depth > EXPORT_DEPTH_MAX)
-        return fail(packer->error, "%s is more than %d folders deep", packer->root_path,
-                    EXPORT_DEPTH_MAX);
-    CLEANUP(listing_free) struct listing listing = {0};
-    bool packed = (folder >= 0 && folder_list(folder, &listing)) || fail_to_read(packer);
-    for (size_t i = 0, length = packer->path.size; packed && i < listing.count; i++) {
-        const struct folder_entry *entry = &listing.entries[i];
-        packer->path.size = length;
-        buffer_printf(&packer->path, "/%s", entry->name);
-        if (S_ISREG(entry->status.st_mode)) {
-            packed = pack_file(packer, folder, node, entry);
-        } else if (S_ISLNK(entry->status.st_mode)) {
-            packed = pack_link(packer, folder, node, entry);
-        } else if (S_ISDIR(entry->status.st_mode)) {
-            struct tree_node *child = add_node(packer, node, entry);
-            CLEANUP(close_fd) int inner = folder_open(folder, entry->name);
-            packed = child && pack_folder(packer, inner, child, depth + 1);
-        } else if (!packer->special_count++) {
-            say("sockets, FIFOs and devices are left out of an input, such as %s",
-                packer->path.data);
-        }
+    struct packer *packer = walk->context;
+    struct known_file file = {.device = entry->status.st_dev, .inode = entry->status.st_ino};
+    struct known_file **earlier = tfind(&file, &packer->known_files, compare_known_files);
+    if (earlier) {
+        file = **earlier;
+        if (!tree_link(&packer->tree, entry->parent, entry->name, file.node, walk->error))
+            return false;
+    } else if (!pack_new_file(walk, entry, &file)) {
+        return false;
     }
-    return packed;
+
+    if (packer->want_digests)
+        folder_digests_add_file(&packer->folder_digests, walk_relative_path(walk), &file.digest);
+    return true;
 }
 
-/* `fd` is -1 if it could not be opened. */
-static bool pack_root(struct packer *packer, int fd)
+static bool pack_link(struct walk *walk, const struct walk_entry *entry)
 {
+    struct packer *packer = walk->context;
+    if (!walk_read_link(walk, entry))
+        return false;
+
+    if (packer->want_digests)
+        folder_digests_add_link(&packer->folder_digests, walk_relative_path(walk), walk->chunk);
+    return add_node(walk, entry, walk->chunk) != NULL;
+}
+
+/* A lone file, or a disk, is stored as the root itself. */
+static bool pack_root(struct walk *walk, struct walk_entry *entry)
+{
+    struct packer *packer = walk->context;
     struct tree_node *root = packer->tree.root;
-    struct stat status;
-    struct digest digest = {0};
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return fail_to_read(packer);
-    root->mtime = status.st_mtim;
-    root->mode = (S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG) | (status.st_mode & 0777);
-    packer->files = sha256_begin();
-    packer->links = sha256_begin();
-    /* A block device has no st_size. */
-    bool packed = S_ISDIR(root->mode)
-                      ? pack_folder(packer, fd, root, 0)
-                      : copy_data(packer, fd, lseek(fd, 0, SEEK_END), root, &digest);
-    if (S_ISDIR(root->mode))
-        set_digest(packer, "dirHash1", sha256_end(&packer->files));
-    else
-        set_digest(packer, "sha256", digest);
-    if (packer->link_count)
-        set_digest(packer, "cordonLinkHash1", sha256_end(&packer->links));
-    return packed;
+    mode_t permissions = entry->status.st_mode & 0777;
+    root->mtime = entry->status.st_mtim;
+
+    if (S_ISDIR(entry->status.st_mode)) {
+        root->mode = S_IFDIR | permissions;
+        entry->data = root;
+        return true;
+    }
+    root->mode = S_IFREG | permissions;
+    return read_data(walk, entry, root, &packer->lone_file_digest);
 }
 
-bool pack_run(struct file_grant *file, int fd, const char *when, struct error *error)
+static bool pack_entry(struct walk *walk, struct walk_entry *entry)
 {
-    bool is_input = file->grant->kind == GRANT_INPUT;
-    json_auto_t *digests = when ? json_object() : NULL;
-    CLEANUP(free_text) char *chunk = xcalloc(1, CHUNK_SIZE);
-    struct packer packer = {file->host_path, digests, error,
-                            .writer.fd = is_input ? file->lower_fd : -1, .chunk = chunk};
-    tree_init(&packer.tree);
-    buffer_append_text(&packer.path, file->host_path);
-    bool packed =
-        pack_root(&packer, fd) && (!is_input || erofs_finish(&packer.writer, &packer.tree, error));
-    if (packed && when)
-        json_object_set(file->facts, when, digests);
-    if (is_input) {
-        file->lower_size = packer.writer.size;
-        json_set_integer(file->facts, "entries", packer.tree.entry_count);
-        json_set_integer(file->facts, "bytes", packer.byte_count);
+    struct packer *packer = walk->context;
+    if (!entry->name)
+        return pack_root(walk, entry);
+
+    switch (entry->status.st_mode & S_IFMT) {
+    case S_IFREG:
+        return pack_file(walk, entry);
+    case S_IFLNK:
+        return pack_link(walk, entry);
+    case S_IFDIR:
+        entry->data = add_node(walk, entry, NULL);
+        return entry->data != NULL;
+    default:
+        if (!packer->first_special)
+            packer->first_special = xstrdup(walk->path.data);
+        return true;
     }
-    tdestroy(packer.shared_files, free);
-    tree_free(&packer.tree);
-    buffer_free(&packer.path);
-    return packed;
+}
+
+static bool pack_and_survey_entry(struct walk *walk, struct walk_entry *entry)
+{
+    struct packer *packer = walk->context;
+    survey_start_entry(packer->survey, entry);
+    if (!pack_entry(walk, entry))
+        return false;
+    survey_end_entry(packer->survey);
+    return true;
+}
+
+/* One try. Only a copy with the verdict SURVEY_SAME is finished, and described in `packed`. */
+static enum survey_verdict copy_once(const char *path, int out, bool want_digests,
+                                     struct packed *packed, struct error *error)
+{
+    CLEANUP(close_fd) int root = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (root < 0) {
+        error_set(error, true, "cannot read %.1500s", path);
+        return SURVEY_FAILED;
+    }
+
+    struct erofs_writer writer = {.fd = out};
+    CLEANUP(survey_free) struct survey survey;
+    CLEANUP(packer_free) struct packer packer;
+    survey_begin(&survey);
+    packer_init(&packer, want_digests);
+    packer.writer = &writer;
+    packer.survey = &survey;
+
+    struct walk walk = {pack_and_survey_entry, &packer, .error = error};
+    if (!walk_run(&walk, root, path))
+        return walk.met_a_change ? SURVEY_CHANGED : SURVEY_FAILED;
+
+    enum survey_verdict verdict = survey_check(&survey, root, path, error);
+    if (verdict != SURVEY_SAME)
+        return verdict;
+
+    if (!erofs_finish(&writer, &packer.tree, error))
+        return SURVEY_FAILED;
+    if (packer.first_special)
+        say("sockets, FIFOs and devices are left out of an input, such as %s",
+            packer.first_special);
+
+    *packed = (struct packed){writer.size, packer.tree.entry_count, packer.bytes, NULL};
+    if (want_digests)
+        packed->digests = packer_digests(&packer);
+    return SURVEY_SAME;
+}
+
+bool pack_input(const char *path, int out, bool want_digests, struct packed *packed,
+                struct error *error)
+{
+    uint64_t pause_ns = FIRST_PAUSE_NS;
+    for (int copies = 1;; copies++) {
+        enum survey_verdict verdict = copy_once(path, out, want_digests, packed, error);
+        if (verdict != SURVEY_CHANGED)
+            return verdict == SURVEY_SAME;
+        if (copies == COPIES_MAX)
+            return fail(error, "%s, %d times over: stop what is writing there, or bind a copy",
+                        error->text, COPIES_MAX);
+
+        if (ftruncate(out, 0) != 0)
+            return fail_errno(error, "cannot empty its copy");
+        struct timespec pause = timespec_from_ns(pause_ns);
+        nanosleep(&pause, NULL);
+        pause_ns *= 2;
+    }
+}
+
+json_t *pack_digests(int fd, const char *path, struct error *error)
+{
+    CLEANUP(packer_free) struct packer packer;
+    packer_init(&packer, true);
+
+    struct walk walk = {pack_entry, &packer, .error = error};
+    if (!walk_run(&walk, fd, path))
+        return NULL;
+    return packer_digests(&packer);
 }

@@ -1,38 +1,35 @@
 /*
+ * The two sinks of an export stream: an output's folder, and a volume's EROFS file.
+ *
  * An output is made one name at a time, each in a folder that was itself just made and is held
- * open. Nothing is ever replaced, and no link is followed.
+ * open. Nothing is ever replaced and no link is followed, so nothing lands outside. This trusts
+ * export_reader.c to have checked that a name is one new component, and to cap the depth.
  */
 #include "launcher/files/unpack.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "guest/abi/export.h"
 #include "image/erofs_writer.h"
 
-struct unpacker {
+struct output {
     struct unpack_report *report;
-    int open[EXPORT_DEPTH_MAX + 2]; /* an output's root, the folders on the way, and then a file */
+    int open[EXPORT_DEPTH_MAX + 2]; /* the root, the folders on the way, and then a file */
     size_t depth;                   /* the index of the last of them */
-    struct erofs_writer writer;     /* a volume's */
 };
 
-/* Appends a node's path from the root, without a leading slash, and returns the buffer's text. */
-static const char *path_of(const struct tree_node *node, struct buffer *path)
-{
-    if (node->parent->name) {
-        path_of(node->parent, path);
-        buffer_append_text(path, "/");
-    }
-    buffer_append_text(path, node->name);
-    return path->data;
-}
+struct volume {
+    struct unpack_report *report;
+    struct erofs_writer writer;
+};
 
-static bool fail_on(struct unpacker *output, const struct tree_node *node)
+static bool fail_to_write(struct output *output, const struct tree_node *node)
 {
     CLEANUP(buffer_free) struct buffer path = {0};
-    return fail_errno(&output->report->error, "cannot write %.1000s", path_of(node, &path));
+    return fail_errno(&output->report->error, "cannot write %.1000s", export_path_of(node, &path));
 }
 
 /*
@@ -42,110 +39,168 @@ static bool fail_on(struct unpacker *output, const struct tree_node *node)
  */
 static bool link_stays_inside(const char *target, size_t depth)
 {
-    if (*target == '/')
+    if (target[0] == '/')
         return false;
-    for (size_t length; *target; target += length + strspn(target + length, "/")) {
-        length = strcspn(target, "/");
-        if (length == 2 && memcmp(target, "..", 2) == 0) {
-            if (!depth--)
-                return false;
-        } else if (length != 1 || *target != '.') {
-            depth = 0;
-        }
+
+    size_t climbs_left = depth;
+    while (*target) {
+        size_t length = strcspn(target, "/");
+        bool is_dot = length == 1 && target[0] == '.';
+        bool climbs = length == 2 && memcmp(target, "..", 2) == 0;
+
+        if (climbs && climbs_left == 0)
+            return false;
+        if (climbs)
+            climbs_left--;
+        else if (!is_dot)
+            climbs_left = 0;
+
+        target += length;
+        target += strspn(target, "/");
     }
     return true;
 }
 
-static bool leave_out(struct unpacker *output, const struct tree_node *link)
+static void leave_out(struct unpack_report *report, const struct tree_node *link)
 {
-    CLEANUP(buffer_free) struct buffer path = {0};
-    if (!output->report->left_out++)
-        error_set(&output->report->error, false,
-                  "the symbolic link %.500s -> %.500s, which could lead outside the folder",
-                  path_of(link, &path), link->target);
+    if (report->left_out < UNPACK_LINKS_NAMED) {
+        CLEANUP(buffer_free) struct buffer path = {0};
+        snprintf(report->left_out_links[report->left_out], sizeof report->left_out_links[0],
+                 "%.500s -> %.500s", export_path_of(link, &path), link->target);
+    }
+    report->left_out++;
+}
+
+static bool add_symlink(struct output *output, const struct tree_node *link)
+{
+    if (!link_stays_inside(link->target, output->depth)) {
+        leave_out(output->report, link);
+        return true;
+    }
+    if (symlinkat(link->target, output->open[output->depth], link->name) != 0)
+        return fail_to_write(output, link);
     return true;
 }
 
-static bool check_name(struct unpacker *output, const char *name)
+/* Makes and opens a file or a folder that its owner can use. The umask applies as well. */
+static int create(int parent, const struct tree_node *node)
 {
-    /* Without regard to case, as some file systems are. */
-    return output->depth ||
-           (strcasecmp(name, OUTPUT_PARTIAL) != 0 && strcasecmp(name, OUTPUT_WHOLE) != 0) ||
-           fail(&output->report->error, "the name %s is cordon's own", name);
-}
-
-/* The owner can always read a file and use a folder. The umask applies as well. */
-static bool add_to_output(struct unpacker *output, const struct tree_node *node)
-{
-    int parent = output->open[output->depth], fd = -1;
     mode_t mode = node->mode & 0777;
-    if (!check_name(output, node->name))
-        return false;
-    if (S_ISLNK(node->mode) && !link_stays_inside(node->target, output->depth))
-        return leave_out(output, node);
-    if (S_ISLNK(node->mode))
-        return symlinkat(node->target, parent, node->name) == 0 || fail_on(output, node);
     if (S_ISREG(node->mode))
-        fd = openat(parent, node->name, O_WRONLY | O_CREAT | O_EXCL, mode | S_IRUSR);
-    else if (mkdirat(parent, node->name, mode | S_IRWXU) == 0)
-        fd = openat(parent, node->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-    output->open[++output->depth] = fd;
-    return fd >= 0 || fail_on(output, node);
+        return openat(parent, node->name, O_WRONLY | O_CREAT | O_EXCL, mode | S_IRUSR);
+
+    if (mkdirat(parent, node->name, mode | S_IRWXU) != 0)
+        return -1;
+    return openat(parent, node->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
 }
 
-static bool link_in_output(struct unpacker *output, const char *name, const struct tree_node *file)
+static bool add_to_output(void *context, const struct tree_node *node)
 {
+    struct output *output = context;
+    if (S_ISLNK(node->mode))
+        return add_symlink(output, node);
+
+    int fd = create(output->open[output->depth], node);
+    if (fd < 0)
+        return fail_to_write(output, node);
+    output->depth++;
+    output->open[output->depth] = fd;
+    return true;
+}
+
+/* The file's path leads only through folders that this stream has made. */
+static bool link_in_output(void *context, const char *name, const struct tree_node *file)
+{
+    struct output *output = context;
     CLEANUP(buffer_free) struct buffer path = {0};
-    int root = output->open[0], folder = output->open[output->depth];
-    return check_name(output, name) &&
-           (linkat(root, path_of(file, &path), folder, name, 0) == 0 ||
-            fail_errno(&output->report->error, "cannot link %s to %.1000s", name, path.data));
+    export_path_of(file, &path);
+
+    if (linkat(output->open[0], path.data, output->open[output->depth], name, 0) != 0)
+        return fail_errno(&output->report->error, "cannot link %s to %.1000s", name, path.data);
+    return true;
 }
 
-static bool write_to_output(struct unpacker *output, struct tree_node *file, uint64_t at,
-                            size_t size, const void *bytes)
+static bool write_to_output(void *context, struct tree_node *file, uint64_t at, size_t size,
+                            const void *bytes)
 {
+    struct output *output = context;
+    if (!pwrite_all(output->open[output->depth], bytes, size, at))
+        return fail_to_write(output, file);
     file->size = at + size;
-    return pwrite_all(output->open[output->depth], bytes, size, at) || fail_on(output, file);
+    return true;
 }
 
-static bool finish_in_output(struct unpacker *output, struct tree_node *node, uint64_t size)
+static bool finish_in_output(void *context, struct tree_node *node, uint64_t size)
 {
-    int fd = output->open[output->depth--];
-    bool done = (node->size == size || ftruncate(fd, (off_t)size) == 0) &&
-                futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, node->mtime}) == 0;
-    return (close(fd) == 0 && done) || fail_on(output, node); /* NFS reports a full disk here */
+    struct output *output = context;
+    int fd = output->open[output->depth];
+    output->depth--;
+
+    bool ends_in_hole = node->size < size;
+    if (ends_in_hole && ftruncate(fd, (off_t)size) != 0)
+        return fail_to_write(output, node);
+
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, node->mtime};
+    if (futimens(fd, times) != 0)
+        return fail_to_write(output, node);
+
+    /* NFS reports a full disk only here. */
+    if (close(fd) != 0)
+        return fail_to_write(output, node);
+    return true;
 }
 
-void unpack_output(int stream, int folder, uint64_t quota, struct unpack_report *report)
+/* Case is ignored, as some file systems ignore it. */
+static bool is_cordons_name(const char *name)
 {
-    struct unpacker output = {report, .open = {folder}};
-    struct export_sink sink = {&output, add_to_output, link_in_output, write_to_output,
-                               finish_in_output};
+    return strcasecmp(name, OUTPUT_PARTIAL) == 0 || strcasecmp(name, OUTPUT_WHOLE) == 0;
+}
+
+void unpack_output(const struct export_source *source, int folder, struct unpack_report *report)
+{
+    struct output output = {report, .open = {folder}};
+    const struct export_sink sink = {
+        .context = &output,
+        .is_reserved = is_cordons_name,
+        .add = add_to_output,
+        .link = link_in_output,
+        .write = write_to_output,
+        .finish = finish_in_output,
+    };
     CLEANUP(tree_free) struct tree tree;
-    export_read(stream, quota, &sink, &tree, report);
+    export_read(source, &sink, &tree, report);
 }
 
-/* EROFS does not record holes, so those of the last volume come back as zeros. */
-static bool extend_in_volume(struct unpacker *volume, struct tree_node *node, uint64_t size)
+/* EROFS does not record holes, so they become zeros. The host's file stays sparse there. */
+static bool extend_in_volume(void *context, struct tree_node *node, uint64_t size)
 {
+    struct volume *volume = context;
     return erofs_append(&volume->writer, node, NULL, size - node->size, &volume->report->error);
 }
 
-static bool write_to_volume(struct unpacker *volume, struct tree_node *file, uint64_t at,
-                            size_t size, const void *bytes)
+static bool write_to_volume(void *context, struct tree_node *file, uint64_t at, size_t size,
+                            const void *bytes)
 {
-    return extend_in_volume(volume, file, at) &&
-           erofs_append(&volume->writer, file, bytes, size, &volume->report->error);
+    struct volume *volume = context;
+    if (!extend_in_volume(volume, file, at))
+        return false;
+    return erofs_append(&volume->writer, file, bytes, size, &volume->report->error);
 }
 
 /* Here any link is safe, since only a guest will ever follow it. */
-void unpack_volume(int stream, int file, uint64_t quota, struct unpack_report *report)
+void unpack_volume(const struct export_source *source, int file, struct unpack_report *report)
 {
-    struct unpacker volume = {report, .writer.fd = file};
-    struct export_sink sink = {&volume, .write = write_to_volume, .finish = extend_in_volume};
+    struct volume volume = {report, .writer.fd = file};
+    const struct export_sink sink = {
+        .context = &volume,
+        .write = write_to_volume,
+        .finish = extend_in_volume,
+    };
     CLEANUP(tree_free) struct tree tree;
-    export_read(stream, quota, &sink, &tree, report);
-    if (report->result == EXPORT_WHOLE && !erofs_finish(&volume.writer, &tree, &report->error))
+    export_read(source, &sink, &tree, report);
+    if (report->result != EXPORT_WHOLE)
+        return;
+
+    if (!erofs_finish(&volume.writer, &tree, &report->error))
         report->result = EXPORT_FAILED;
 }

@@ -1,4 +1,4 @@
-/* What the confined helper does with an export stream. It then sends the launcher the report. */
+/* What the confined helper makes of an export stream. Each function fills a zeroed report. */
 #pragma once
 
 #include "launcher/files/export_reader.h"
@@ -7,16 +7,8 @@
 #define OUTPUT_PARTIAL ".cordon-partial"
 #define OUTPUT_WHOLE   ".cordon-whole"
 
-/* The helper's descriptors. Its arguments are the grant's kind and quota. */
-#define UNPACK_STREAM_FD 0
-#define UNPACK_REPORT_FD 1
-#define UNPACK_TARGET_FD 3
-
-/* Leaves this process only what one of the next two needs, on the descriptors above. */
-bool unpack_confine(bool is_output, struct error *error);
-
 /* Makes the tree under an empty folder that nothing else writes. */
-void unpack_output(int stream, int folder, uint64_t quota, struct unpack_report *report);
+void unpack_output(const struct export_source *source, int folder, struct unpack_report *report);
 
 /* Writes the tree as EROFS to an empty file. */
-void unpack_volume(int stream, int file, uint64_t quota, struct unpack_report *report);
+void unpack_volume(const struct export_source *source, int file, struct unpack_report *report);

@@ -50,26 +50,42 @@ static json_t *describe_content(const struct file_grant *file)
     return json_string(digest_format(&digest).text);
 }
 
-/* Takes the reference to `content`. */
-static bool seal(const struct start *start, int fd, json_t *content, json_t *network_state,
-                 struct digest *digest, struct error *error)
+/* The facts of every checkpoint. A warm start has no others. */
+static json_t *describe_checkpoint(const struct start *start)
 {
-    json_auto_t *facts = describe_guest(start);
-    json_object_set_new(facts, "content", content);
-    if (network_state)
-        json_object_set(facts, "network", network_state);
+    json_t *facts = describe_guest(start);
     json_set_text(facts, "nonce", digest_format(&start->nonce).text);
-
-    return checkpoint_seal(fd, &start->loaded->image.digest, facts, digest, error);
+    return facts;
 }
 
-bool start_seal(const struct start *start, int fd, json_t *network_state, struct digest *digest,
-                struct error *error)
+static bool add_file_facts(const struct files *files, int fd, bool carries_files, json_t *facts,
+                           struct error *error)
 {
     json_t *content = json_array();
-    for (size_t i = 0; i < start->files->count; i++)
-        json_array_append_new(content, describe_content(&start->files->grants[i]));
-    return seal(start, fd, content, network_state, digest, error);
+    for (size_t i = 0; i < files->count; i++)
+        json_array_append_new(content, describe_content(&files->grants[i]));
+    json_object_set_new(facts, "content", content);
+    json_object_set_new(facts, "small_spills", json_boolean(!files->has_page_per_entry));
+    if (!carries_files)
+        return true;
+
+    json_t *places = files_carry(files, fd, error);
+    if (!places)
+        return false;
+    json_object_set_new(facts, "carried", places);
+    return true;
+}
+
+bool start_seal(const struct start *start, int fd, json_t *network_state, struct saving *saving,
+                struct error *error)
+{
+    json_auto_t *facts = describe_checkpoint(start);
+    if (network_state)
+        json_object_set(facts, "network", network_state);
+    if (!add_file_facts(start->files, fd, saving->carries_files, facts, error))
+        return false;
+
+    return checkpoint_seal(fd, &start->loaded->image.digest, facts, &saving->digest, error);
 }
 
 /* Choosing the start. */
@@ -112,6 +128,11 @@ static bool open_saved(struct start *start, const struct start_settings *setting
     if (!json_equal(shape, json_object_get(checkpoint->facts, "shape")))
         return fail(error, "cannot resume %s: it was saved with another --without or --trace",
                     path);
+
+    /* A guest saved by version 0.1.0 may have handed out any block of its larger spill disks. */
+    const json_t *facts = checkpoint->facts;
+    start->files->has_page_per_entry = !json_is_true(json_object_get(facts, "small_spills"));
+    start->files->carried = (struct carried){checkpoint->fd, json_object_get(facts, "carried")};
 
     take_saved_arguments(start);
     use_checkpoint(start, MONITOR_RESUMES);
@@ -214,7 +235,8 @@ bool start_compare_bindings(struct start *start, struct error *error)
 static bool keep_warm_start(struct start *start, struct error *error)
 {
     struct digest unused;
-    if (!seal(start, start->warm.draft.fd, json_array(), NULL, &unused, error))
+    json_auto_t *facts = describe_checkpoint(start);
+    if (!checkpoint_seal(start->warm.draft.fd, &start->loaded->image.digest, facts, &unused, error))
         return false;
     return warm_cache_keep(&start->warm, error);
 }

@@ -18,7 +18,7 @@
 struct start {
     const struct task_description *description;
     struct loaded_task *loaded; /* a resumed task gets the checkpoint's arguments */
-    const struct files *files;
+    struct files *files;        /* a resumed task may get files from the checkpoint */
 
     /* A command may set `stepped` before start_choose, which fills in the rest. */
     struct monitor_checkpoints for_monitor;
@@ -45,8 +45,13 @@ const uint8_t *start_ca_seed(const struct start *start);
 /* Once the file grants are open: notes which hold other content than in the resumed task. */
 bool start_compare_bindings(struct start *start, struct error *error);
 
+struct saving {
+    bool carries_files;   /* the checkpoint gets a copy of each input and volume */
+    struct digest digest; /* the checkpoint's, once it is sealed */
+};
+
 /* Seals a file that the monitor has saved, with the broker's state if there is any. */
-bool start_seal(const struct start *start, int fd, json_t *network_state, struct digest *digest,
+bool start_seal(const struct start *start, int fd, json_t *network_state, struct saving *saving,
                 struct error *error);
 
 /* After the task: keeps the warm start, if one was being made. */

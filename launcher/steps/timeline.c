@@ -42,6 +42,10 @@ json_t *timeline_ask(struct timeline *timeline, enum monitor_question question, 
     if (!life_await(life, &monitor->heard[MESSAGE_ANSWER]))
         return NULL;
 
+    bool is_at_checkpoint = question == MONITOR_CHECKPOINT || question == MONITOR_ROLL_BACK;
+    if (is_at_checkpoint && monitor->answer.done)
+        handover_note_checkpoint(&timeline->task->handover, (uint64_t)step);
+
     json_t *cost = json_object();
     json_set_integer(cost, "us", (loop_now() - asked_at) / 1000);
     json_set_integer(cost, "changed", MIN(monitor->answer.changed_bytes, QUANTITY_MAX));
@@ -89,7 +93,7 @@ static bool check_may_replace(const char *path, struct error *error)
 }
 
 /* The broker's state goes with the guest, so that what has narrowed stays narrowed. */
-static bool write_checkpoint(struct timeline *timeline, int fd, struct digest *digest,
+static bool write_checkpoint(struct timeline *timeline, int fd, struct saving *saving,
                              struct error *error)
 {
     struct task *task = timeline->task;
@@ -105,10 +109,10 @@ static bool write_checkpoint(struct timeline *timeline, int fd, struct digest *d
         return fail(error, "the broker has ended");
     if (state && !addresses_save(task->network.addresses, state))
         return fail_errno(error, "cannot read the gateway's address book");
-    return start_seal(&task->start, fd, state, digest, error);
+    return start_seal(&task->start, fd, state, saving, error);
 }
 
-static bool save_to(struct timeline *timeline, const char *path, struct digest *digest,
+static bool save_to(struct timeline *timeline, const char *path, struct saving *saving,
                     struct error *error)
 {
     if (!own_file_check_place(path, &timeline->task->files, error))
@@ -125,7 +129,7 @@ static bool save_to(struct timeline *timeline, const char *path, struct digest *
     CLEANUP(draft_close) struct draft draft;
     if (!draft_open(&draft, folder, S_IRUSR | S_IWUSR, error))
         return fail(error, "cannot save to %s: %s", path, error->text);
-    if (!write_checkpoint(timeline, draft.fd, digest, error))
+    if (!write_checkpoint(timeline, draft.fd, saving, error))
         return false;
     if (!draft_commit(&draft, name, error))
         return false;
@@ -135,6 +139,15 @@ static bool save_to(struct timeline *timeline, const char *path, struct digest *
     return true;
 }
 
+static json_t *list_inputs(const struct files *files)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < files->count; i++)
+        if (files->grants[i].grant->kind == GRANT_INPUT)
+            json_array_append_new(names, json_string(files->grants[i].grant->name));
+    return names;
+}
+
 json_t *timeline_save(struct timeline *timeline, const json_t *request)
 {
     struct task *task = timeline->task;
@@ -142,15 +155,22 @@ json_t *timeline_save(struct timeline *timeline, const json_t *request)
     if (!path || !*basename(path))
         return control_refusal("bad_request", "save needs \"path\", the name of a file");
 
-    struct digest digest;
+    const json_t *carry = json_object_get(request, "carry");
+    if (carry && !json_is_boolean(carry))
+        return control_refusal("bad_request", "\"carry\" must be true or false");
+
+    struct saving saving = {.carries_files = json_is_true(carry)};
     struct error error;
-    if (!save_to(timeline, path, &digest, &error)) {
+    if (!save_to(timeline, path, &saving, &error)) {
         if (life_has_ended(&task->life))
             return NULL;
         return control_refusal("refused", "%s", error.text);
     }
 
-    json_t *record = json_pack("{ss ss}", "digest", digest_format(&digest).text, "path", path);
+    json_t *record =
+        json_pack("{ss ss}", "digest", digest_format(&saving.digest).text, "path", path);
     log_record(&task->log, "save", json_copy(record), false);
+    if (saving.carries_files)
+        json_object_set_new(record, "inputs", list_inputs(&task->files));
     return record;
 }

@@ -27,7 +27,7 @@ static void add_file_devices(struct monitor_task *task, const struct file_grant 
         {MONITOR_LOWER, file->lower_fd, file->lower_size, false, path},
         {MONITOR_SPILL, file->spill_fd, file->spill_size, true, path},
         {MONITOR_DISK, file->disk_fd, file->disk_size, file->grant->writable, path},
-        {MONITOR_EXPORT, file->export_fd, file->grant->size, true, path},
+        {MONITOR_EXPORT, file->unpacker.stream, file->grant->size, true, path},
     };
     for (size_t i = 0; i < ARRAY_COUNT(possible); i++)
         if (possible[i].fd >= 0)

@@ -53,7 +53,7 @@ struct control_op {
     const char *name;
     /* Returns what control_reply takes, or NULL if the reply is to come later. */
     json_t *(*run)(struct control_request *request);
-    const char *members[6]; /* those allowed besides op and req */
+    const char *members[8]; /* those allowed besides op and req */
 };
 
 struct control_service {

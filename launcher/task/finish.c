@@ -8,6 +8,17 @@
 #include "base/json.h"
 #include "launcher/task/result.h"
 
+/* The guest may run on for a while, so nothing of the operator's is left waiting on it. */
+static void let_guest_hand_over(struct task *task)
+{
+    if (!handover_begin(&task->handover))
+        return;
+
+    approvals_deny_all(&task->approvals, "the task has ended");
+    terminal_give_back(&task->terminal);
+    handover_await(&task->handover, &task->signals.came_again);
+}
+
 void task_stop_guest(struct task *task)
 {
     if (!task->monitor.pid)
@@ -15,6 +26,8 @@ void task_stop_guest(struct task *task)
     timings_mark(&task->timings, task->life.booted ? "run" : "refusal");
 
     limits_stop(&task->clock);
+    let_guest_hand_over(task);
+
     loop_remove(&task->life.loop, &task->monitor_watch);
     monitor_finish(&task->monitor);
 
@@ -41,7 +54,7 @@ static bool bring_files_back(struct task *task, struct error *error)
     struct ending *ending = &task->life.ending;
     if (!task->life.booted)
         return true;
-    if (files_finish(&task->files, ending_is_programs_own(ending), error))
+    if (files_finish(&task->files, handover_due(&task->handover), notice_write, error))
         return true;
     if (!task->files.over_quota)
         return false;

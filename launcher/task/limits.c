@@ -109,6 +109,11 @@ void limits_start(struct task_clock *clock, const pid_t *helpers, size_t helper_
     check(clock);
 }
 
+void limits_lift(struct task_clock *clock)
+{
+    loop_remove(&clock->life->loop, &clock->next_check);
+}
+
 void limits_stop(struct task_clock *clock)
 {
     clock->used_before = limits_time_used(clock);

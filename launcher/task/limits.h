@@ -46,6 +46,8 @@ void limits_start(struct task_clock *clock, const pid_t *helpers, size_t helper_
 void limits_pause(struct task_clock *clock, enum pause reason, bool paused);
 uint64_t limits_time_used(const struct task_clock *clock);
 
+/* From now on neither limit ends the task, though time is still counted. */
+void limits_lift(struct task_clock *clock);
 /* Stops the clock for good. It comes while the monitor still exists. */
 void limits_stop(struct task_clock *clock);
 /* Sets `cpu_used`. It comes after the monitor's end, and before the helpers'. */

@@ -4,6 +4,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+/* A wrapper such as timeout signals its child and then its whole group, and means one signal. */
+#define ECHO_NS (100 * NS_PER_MS)
+
 static const int caught[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
                              SIGXCPU, SIGPIPE, SIGXFSZ, SIGTSTP, SIGCONT, SIGWINCH};
 
@@ -12,6 +15,22 @@ static bool is_ignored(int number)
 {
     struct sigaction action;
     return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static void interrupt(struct signals *signals, int number)
+{
+    life_end(signals->life,
+             (struct ending){.by = ENDED_BY_INTERRUPT, .status = STATUS_SIGNAL_BASE + number});
+
+    /* Nobody sends these to hurry cordon. A hang-up says only that its owner has gone. */
+    if (number == SIGHUP || number == SIGXCPU)
+        return;
+
+    uint64_t now = loop_now();
+    if (!signals->first_came_at)
+        signals->first_came_at = now;
+    if (now - signals->first_came_at > ECHO_NS)
+        signals->came_again = true;
 }
 
 static void hear_signal(void *context)
@@ -38,8 +57,7 @@ static void hear_signal(void *context)
     case SIGXFSZ:
         break; /* the write that failed has its own error */
     default:
-        life_end(signals->life,
-                 (struct ending){.by = ENDED_BY_INTERRUPT, .status = STATUS_SIGNAL_BASE + number});
+        interrupt(signals, number);
     }
 }
 

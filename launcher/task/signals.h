@@ -12,6 +12,8 @@ struct signals {
     struct terminal *terminal;
 
     struct watch watch;
+    uint64_t first_came_at; /* of those that end the task; or 0 */
+    bool came_again;        /* the user will not wait for the task's files */
 };
 
 bool signals_catch(struct signals *signals, struct error *error);

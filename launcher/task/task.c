@@ -31,6 +31,10 @@ static void join_parts(struct task *task, const struct task_description *descrip
                      .monitor = &task->monitor,
                      .monitor_watch = &task->monitor_watch},
 
+        .handover = {.life = life,
+                     .monitor = &task->monitor,
+                     .clock = &task->clock,
+                     .files = &task->files},
         .network = {.life = life,
                     .loaded = &task->loaded,
                     .log = &task->log,
@@ -263,7 +267,7 @@ void task_hear_monitor(void *context)
     monitor_read(&task->monitor, 0);
 
     limits_notice_throttles(&task->clock, &task->log);
-    if (task->monitor.heard[MESSAGE_ENDED])
+    if (task->monitor.heard[MESSAGE_HALTED] || task->monitor.heard[MESSAGE_ENDED])
         life_end(&task->life, task_guest_ending(task));
     terminal_take(&task->terminal);
 }
@@ -275,7 +279,7 @@ static void start_clock(struct task *task)
     helpers[count++] = task->network.gateway.process.pid;
     helpers[count++] = task->network.broker.helper.process.pid;
     for (size_t i = 0; i < task->files.count; i++)
-        helpers[count++] = task->files.grants[i].helper.pid;
+        helpers[count++] = task->files.grants[i].unpacker.process.pid;
 
     limits_start(&task->clock, helpers, count);
 }
@@ -302,6 +306,7 @@ static bool boot(struct task *task, struct error *error)
         close_fd(&task->network.frames); /* so that the gateway sees the monitor go */
     loop_watch(&task->life.loop, &task->monitor_watch, task->monitor.channel, POLLIN,
                task_hear_monitor, task);
+    handover_prepare(&task->handover);
     timings_mark(&task->timings, "handover");
     return true;
 }

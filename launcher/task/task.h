@@ -24,6 +24,7 @@
 #include "launcher/steps/start.h"
 #include "launcher/task/control_ops.h"
 #include "launcher/task/control_socket.h"
+#include "launcher/task/handover.h"
 #include "launcher/task/network.h"
 #include "launcher/task/secrets.h"
 #include "launcher/task/signals.h"
@@ -45,6 +46,7 @@ struct task {
 
     /* Its grants. */
     struct files files;
+    struct handover handover;
     struct network network;
     struct secrets secrets;
 

@@ -55,7 +55,7 @@ static void unpack_to_folder(int stream, struct unpack_report *report)
     char *path = xasprintf("%s/cordon-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     REQUIRE(mkdtemp(path));
     int root = open(path, O_RDONLY | O_DIRECTORY);
-    unpack_output(stream, root, QUOTA, report);
+    unpack_output(&(struct export_source){stream, QUOTA, NULL}, root, report);
     walk(root, "", false);
     walk(root, "", true);
     REQUIRE(rmdir(path) == 0);
@@ -67,14 +67,14 @@ void fuzz_export(struct input input)
 {
     struct unpack_report output = {0}, volume = {0};
     int stream = file_of(input), file = file_of((struct input){0});
-    unpack_volume(stream, file, QUOTA, &volume);
+    unpack_volume(&(struct export_source){stream, QUOTA, NULL}, file, &volume);
     REQUIRE(volume.bytes <= QUOTA);
     REQUIRE(volume.result != EXPORT_WHOLE || lseek(file, 0, SEEK_END) % EROFS_BLOCK_SIZE == 0);
 
     REQUIRE(lseek(stream, 0, SEEK_SET) == 0);
     unpack_to_folder(stream, &output);
-    /* An output has a few more rules than a volume, and no fewer. */
-    REQUIRE(output.result == volume.result || output.result == EXPORT_FAILED);
+    /* An output has a few more rules than a volume, and no fewer for the entries it keeps. */
+    REQUIRE(output.result == volume.result || output.result == EXPORT_FAILED || output.lost > 0);
     close(stream);
     close(file);
 }

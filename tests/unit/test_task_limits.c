@@ -35,7 +35,7 @@ END_TEST
 
 START_TEST(a_file_helpers_cpu_time_is_the_tasks)
 {
-    struct process *helper = &task.files.grants[0].helper;
+    struct process *helper = &task.files.grants[0].unpacker.process;
     const char *argv[] = {"/bin/sh", "-c", "while :; do :; done", NULL};
     ck_assert(task_begin(&task, &description, &error));
     ck_assert(process_spawn(helper, &(struct spawn){argv[0], .argv = argv}, &error));

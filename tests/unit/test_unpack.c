@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "guest/abi/export.h"
 #include "launcher/files/folder.h"
+#include "launcher/files/helper.h"
 #include "launcher/files/unpack.h"
 #include "tests/unit/unit.h"
 
@@ -94,7 +95,7 @@ static uint32_t unpack_as_volume(uint64_t quota)
 {
     int input = open_stream(), file = memfd_create("volume", 0);
     report = (struct unpack_report){0};
-    unpack_volume(input, file, quota, &report);
+    unpack_volume(&(struct export_source){input, quota, NULL}, file, &report);
     close(input);
     close(file);
     return report.result;
@@ -107,7 +108,7 @@ static uint32_t unpack(void)
     ck_assert(folder_remove(AT_FDCWD, "out") && mkdir("out", 0700) == 0);
     int input = open_stream(), folder = folder_open(AT_FDCWD, "out");
     report = (struct unpack_report){0};
-    unpack_output(input, folder, QUOTA, &report);
+    unpack_output(&(struct export_source){input, QUOTA, NULL}, folder, &report);
     close_range((unsigned)input, ~0U, 0); /* the helper leaves that to its exit */
     ck_assert_msg(report.result == as_volume, "%s", report.error.text);
 
@@ -122,6 +123,19 @@ static void expect_refusal(uint32_t result, const char *cause)
     put_end();
     ck_assert_uint_eq(unpack(), result);
     ck_assert_msg(strstr(report.error.text, cause), "%s, not %s", report.error.text, cause);
+    begin_stream();
+}
+
+/* Ends the stream with one more file in the root, which must arrive. */
+static void expect_loss(const char *cause)
+{
+    put_file("last", 1);
+    put_data(0, "x");
+    put_end();
+    ck_assert_uint_eq(unpack(), EXPORT_WHOLE);
+    ck_assert_uint_gt(report.lost, 0);
+    ck_assert_msg(strstr(report.first_loss.text, cause), "%s", report.first_loss.text);
+    ck_assert_int_eq(access("out/last", F_OK), 0);
     begin_stream();
 }
 
@@ -187,8 +201,9 @@ END_TEST
 START_TEST(an_output_cannot_pose_as_a_leftover)
 {
     put_folder(_i ? OUTPUT_PARTIAL : OUTPUT_WHOLE);
-    unpack_output(open_stream(), folder_open(AT_FDCWD, "."), QUOTA, &report);
-    ck_assert_ptr_nonnull(strstr(report.error.text, "cordon's own"));
+    put_end();
+    expect_loss("cordon's own");
+    ck_assert(access("out/" OUTPUT_PARTIAL, F_OK) != 0 && access("out/" OUTPUT_WHOLE, F_OK) != 0);
 }
 END_TEST
 
@@ -251,20 +266,40 @@ START_TEST(bytes_and_entries_are_capped)
     begin_stream();
     for (unsigned i = 0; i <= EXPORT_TARGETS_MAX / EXPORT_TARGET_MAX; i++)
         put_symlink(gcvt(i, 8, name), target);
-    ck_assert_uint_eq(unpack_as_volume(GIB), EXPORT_FAILED);
+    put_end();
+    ck_assert_uint_eq(unpack_as_volume(GIB), EXPORT_WHOLE);
+    ck_assert_uint_eq(report.lost, 1);
 }
 END_TEST
 
 START_TEST(depth_and_path_length_are_capped)
 {
-    for (int i = 0; i <= EXPORT_DEPTH_MAX; i++)
+    for (int i = 0; i < 10000; i++)
         put_folder("d");
-    expect_refusal(EXPORT_FAILED, "folders deep");
+    put_file("deep", 2);
+    put_data(0, "ab");
+    for (int i = 0; i < 10000; i++)
+        put_end();
+    put_link("to-deep", 0);
+    expect_loss("folders deep");
+    ck_assert_uint_eq(report.lost, 2);
+
     char name[EXPORT_NAME_MAX + 1] = "";
     memset(name, 'n', EXPORT_NAME_MAX);
     for (int i = 0; i <= EXPORT_PATH_MAX / EXPORT_NAME_MAX; i++)
         put_folder(name);
-    expect_refusal(EXPORT_FAILED, "longer than");
+    for (int i = 0; i <= EXPORT_PATH_MAX / EXPORT_NAME_MAX; i++)
+        put_end();
+    expect_loss("longer than");
+}
+END_TEST
+
+START_TEST(what_is_left_out_still_counts_against_the_quota)
+{
+    for (int i = 0; i <= EXPORT_DEPTH_MAX; i++)
+        put_folder("d");
+    put_file("deep", QUOTA + 1);
+    expect_refusal(EXPORT_OVER_QUOTA, "larger");
 }
 END_TEST
 
@@ -282,7 +317,7 @@ START_TEST(links_that_could_lead_outside_are_left_out)
     put_end();
     ck_assert_uint_eq(unpack(), EXPORT_WHOLE);
     ck_assert_uint_eq(report.left_out, ARRAY_COUNT(outside));
-    ck_assert_ptr_nonnull(strstr(report.error.text, "d/a -> /"));
+    ck_assert_ptr_nonnull(strstr(report.left_out_links[0], "d/a -> /"));
     char path[] = "out/d/a";
     struct stat status;
     for (size_t i = 0; i < total; i++, path[6]++)
@@ -336,11 +371,11 @@ static int open_when_confined(bool is_output, const char *path, int flags)
     pid_t child = fork();
     if (child == 0) {
         struct error error;
-        bool confined = dup2(folder_open(AT_FDCWD, "out"), UNPACK_TARGET_FD) >= 0 &&
-                        unpack_confine(is_output, &error);
+        bool confined = dup2(folder_open(AT_FDCWD, "out"), HELPER_TARGET_FD) >= 0 &&
+                        helper_confine(is_output ? GRANT_OUTPUT : GRANT_VOLUME, &error);
         errno = 0;
         if (confined)
-            syscall(SYS_openat, UNPACK_TARGET_FD, path, flags, 0600);
+            syscall(SYS_openat, HELPER_TARGET_FD, path, flags, 0600);
         syscall(SYS_exit_group, confined ? errno : 99);
     }
     ck_assert_int_eq(waitpid(child, &status, 0), child);
@@ -371,6 +406,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, data_stays_inside_its_file);
     tcase_add_test(tests, bytes_and_entries_are_capped);
     tcase_add_test(tests, depth_and_path_length_are_capped);
+    tcase_add_test(tests, what_is_left_out_still_counts_against_the_quota);
     tcase_add_test(tests, links_that_could_lead_outside_are_left_out);
     tcase_add_test(tests, a_damaged_stream_stays_inside);
     tcase_add_loop_test(tests, the_unpacker_can_only_make_files_under_its_folder, 0, 2);

@@ -153,9 +153,8 @@ def test_a_flood_of_files_ends_at_the_size_and_keeps_to_the_rate(cordon):
     used = measure(cordon, "--bind=out=out", "--limit=disk_rate=100M/s", image, "--", "file_flood")
     assert used.status in (125, 137) and "size" in used.err, used
     assert sum(path.stat().st_size for path in (cordon.folder / "out").rglob("*")) <= MIB
-    # The spill disk has a page more for each file that the output may have.
     spilled = used.result["used"]["disk_written"]
-    assert MIB <= spilled <= MIB + 4096 * (10_000 + MIB // 128)
+    assert MIB <= spilled <= 1.25 * MIB + 40 * MIB
     assert spilled <= 1.1 * 100 * MIB * used.seconds
 
 

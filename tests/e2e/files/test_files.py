@@ -12,35 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from file_grants import INPUT, OUTPUT, VOLUME, WAIT, arguments, contents, run, start_waiting
 from harness import BUSYBOX, CORDON, finish, host, start, wait_until
-
-INPUT = {"input": "/in"}
-OUTPUT = {"output": "/out", "size": "64M"}
-VOLUME = {"volume": "/vol", "size": "64M"}
-WAIT = "echo ready; read line"
-
-
-def arguments(cordon, script, limits=None, **bindings):
-    """Each binding is NAME=(grant, host path)."""
-    spec = cordon.shell_spec(grants={name: grant for name, (grant, _) in bindings.items()},
-                             limits=limits or {})
-    binds = [f"--bind={name}={path}" for name, (_, path) in bindings.items()]
-    return [*binds, spec, "--", script]
-
-
-def run(cordon, script, **keys):
-    return cordon.run(*arguments(cordon, script, **keys))
-
-
-def start_waiting(cordon, script, **keys):
-    process = cordon.start("run", *arguments(cordon, script, **keys))
-    assert process.stdout.readline() == b"ready\n"
-    return process
-
-
-def contents(folder):
-    return {str(path.relative_to(folder)): os.readlink(path) if path.is_symlink() else
-            None if path.is_dir() else path.read_bytes() for path in folder.rglob("*")}
 
 
 def unpacker_of(process):
@@ -102,8 +75,9 @@ def test_outputs_come_back_after_a_failure(cordon, ending, status):
 def test_an_output_holds_no_setuid_bit_special_file_or_way_out(cordon):
     script = ("cd /out; echo x > x; chmod 6755 x; mkdir d; touch d/f; chmod 0 d/f d; mkfifo fifo;"
               "ln -s x fine; ln -s /etc/passwd absolute; ln -s ../up up")
-    outcome = run(cordon, script, o=(OUTPUT, "out")).expect(125)
-    assert "could lead outside" in outcome.err and "the rest is in" in outcome.err
+    outcome = run(cordon, script, o=(OUTPUT, "out")).expect()
+    assert outcome.err.count("could lead outside") == 2
+    assert all(name in outcome.err for name in ["absolute -> /etc/passwd", "up -> ../up", "fifo"])
     out = cordon.folder / "out"
     assert contents(out) == {"x": b"x\n", "d": None, "d/f": b"", "fine": "x"}
     assert not (out / "x").stat().st_mode & (stat.S_ISUID | stat.S_ISGID)
@@ -225,7 +199,7 @@ def test_ctrl_c_leaves_nothing_half_written(cordon):
     os.killpg(process.pid, signal.SIGINT)
     process.wait()
     assert "unpacker" not in finish(process).err
-    assert contents(cordon.folder / "out") == {}
+    assert contents(cordon.folder / "out") == {"f": b""}
     assert os.listdir(cordon.folder / "vol") == ["cordon-volume-1"]
 
 

@@ -64,7 +64,7 @@ IN_CHILD static int become_cordon(void *argument)
     struct birth *birth = argument;
     const struct launch *launch = birth->launch;
     /* In a session of its own, cordon neither hears the program's terminal nor asks on it. */
-    if (syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+    if (syscall(SYS_prctl, PR_SET_PDEATHSIG, birth->task->has_bindings ? SIGHUP : SIGKILL) == 0 &&
         syscall(SYS_getppid) == birth->task->owner && syscall(SYS_setsid) > 0 &&
         (!launch->directory || syscall(SYS_chdir, launch->directory) == 0) &&
         arrange_descriptors(launch->fds)) {

@@ -17,6 +17,7 @@
 
 #define FIRST_OPTIONS_SIZE (offsetof(struct cordon_options, mode) + sizeof(int))
 #define OPTIONS_SIZE_MAX   4096
+#define HANDOVER_GRACE_MS  (3600 * 1000) /* cordon itself bounds how long a guest may take */
 #define GRACE_MS           5000
 #define RETRY_MS_MAX       16
 
@@ -215,6 +216,14 @@ static int launch_task(struct cordon_task *task, const struct cordon_options *op
     return error;
 }
 
+static bool names_a_binding(const char *const *words)
+{
+    for (; words && *words; words++)
+        if (strncmp(*words, "--bind", strlen("--bind")) == 0)
+            return true;
+    return false;
+}
+
 int cordon_start(const struct cordon_options *options, struct cordon_task **task)
 {
     *task = NULL;
@@ -226,6 +235,7 @@ int cordon_start(const struct cordon_options *options, struct cordon_task **task
     if (!new)
         return -ENOMEM;
     *new = (struct cordon_task){.owner = getpid(),
+                                .has_bindings = names_a_binding(copy.options),
                                 .mode = (enum cordon_mode)copy.mode,
                                 .fds = {-1, -1, -1, -1, -1},
                                 .pidfd = -1,
@@ -249,9 +259,10 @@ void cordon_free(struct cordon_task *task)
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     if (task->pid && task->owner == getpid()) {
-        cordon_kill(task, SIGTERM);
+        if (!task->was_stopped)
+            cordon_kill(task, SIGTERM);
         close_all(task->fds, CORDON_END); /* so that it does not wait for a reader */
-        if (cordon_wait(task, GRACE_MS) < 0)
+        if (cordon_wait(task, task->has_bindings ? HANDOVER_GRACE_MS : GRACE_MS) < 0)
             cordon_kill(task, SIGKILL);
         pthread_join(task->keeper, NULL);
     }

@@ -35,6 +35,8 @@ struct launch {
 
 struct cordon_task {
     pid_t owner, pid;
+    bool has_bindings;        /* so cordon must be let bring files back, even if the owner dies */
+    _Atomic bool was_stopped; /* by SIGTERM or SIGINT. A second would give those files up. */
     pthread_t keeper;
     enum cordon_mode mode;
     int fds[CORDON_END + 1]; /* by channel; -1 for none */

@@ -1,5 +1,6 @@
 /* Waiting: for descriptors, and for a task's end. */
 #include <errno.h>
+#include <signal.h>
 #include <sys/pidfd.h>
 #include <time.h>
 
@@ -53,6 +54,9 @@ int cordon_wait(struct cordon_task *task, int timeout)
 
 int cordon_kill(struct cordon_task *task, int signal_number)
 {
+    if (signal_number == SIGTERM || signal_number == SIGINT)
+        task->was_stopped = true;
+
     if (pidfd_send_signal(task->pidfd, signal_number, NULL, 0) == 0 || errno == ESRCH)
         return 0;
     return -errno;

@@ -50,7 +50,16 @@ static void collect_ending(struct sandbox *sandbox)
     cordon_free(sandbox->task);
     sandbox->task = NULL;
     sandbox->ready = false;
+    sandbox->is_stopping = false;
     json_array_clear(sandbox->held);
+}
+
+/* Only once, since a second signal would make cordon give up the task's files. */
+static void ask_to_stop(struct sandbox *sandbox)
+{
+    if (!sandbox->is_stopping)
+        cordon_kill(sandbox->task, SIGTERM);
+    sandbox->is_stopping = true;
 }
 
 /* A task that has ended shows itself to the next read. */
@@ -106,7 +115,7 @@ static json_t *advance(struct sandbox *sandbox)
         return NULL;
     }
     if (server->stopped)
-        cordon_kill(sandbox->task, SIGTERM);
+        ask_to_stop(sandbox);
     while (server->cancelled && json_array_size(sandbox->held)) {
         deny(sandbox, json_array_get(sandbox->held, 0), "the call was cancelled");
         json_array_remove(sandbox->held, 0);
@@ -155,7 +164,7 @@ json_t *sandbox_ask(struct sandbox *sandbox, json_t *request)
 void sandbox_stop(struct sandbox *sandbox)
 {
     if (sandbox->task)
-        cordon_kill(sandbox->task, SIGTERM);
+        ask_to_stop(sandbox);
     while (sandbox->task)
         json_decref(advance(sandbox));
 }

@@ -14,7 +14,7 @@ struct sandbox {
     struct server *server;
 
     struct cordon_task *task; /* NULL before the start, and after the end */
-    bool ready;
+    bool ready, is_stopping;
     json_t *held;           /* the ids of writes that the operator was left to decide */
     struct buffer out, err; /* what the program has printed; the caller empties them */
 
@@ -30,7 +30,7 @@ bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *e
 /* Takes the request's reference, and returns the reply, or NULL if the task has ended. */
 json_t *sandbox_ask(struct sandbox *sandbox, json_t *request);
 
-/* Ends the task at once, if there is one. */
+/* Ends the task, if there is one. What finished calls wrote to its files still comes back. */
 void sandbox_stop(struct sandbox *sandbox);
 
 /* Lets the program finish, so that outputs and volumes come back, and returns cordon's status. */

@@ -148,8 +148,8 @@ static json_t *run_in_slices(struct sandbox *sandbox, struct buffer *input, uint
     for (uint64_t spent = 0;;) {
         uint64_t slice =
             MIN(MIN(MAX(spent / 2, SLICE_MS_LEAST), SLICE_MS_MOST), timeout_ms - spent);
-        json_t *request =
-            json_pack("{ss so}", "op", "step", "timeout", json_sprintf("%lums", slice));
+        json_t *request = json_pack("{ss sb so}", "op", "step", "provisional", true, "timeout",
+                                    json_sprintf("%lums", slice));
         json_set_bytes(request, "input", input->data, input->size);
         json_t *reply = sandbox_ask(sandbox, request);
         spent += slice;

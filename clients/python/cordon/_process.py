@@ -26,6 +26,7 @@ from ._waiting import Waiter
 READ_SIZE = 1 << 16
 SECRET_MAX = 16 << 10
 GRACE_SECONDS = 5
+HANDOVER_SECONDS = 3600  # for files to come back. cordon itself bounds how long a guest may take.
 TICK_SECONDS = 1.0  # in case a stranger holds the pipe whose end tells of cordon's
 CONNECT_SECONDS = 0.005
 EXIT_SECONDS = 0.001
@@ -88,13 +89,26 @@ class Holdings:
         self.fds: list[int] = []
         self.folder: Path | None = None
         self.child: subprocess.Popen[bytes] | None = None
+        self.brings_files_back = False
+        self._is_stopping = False
         _live.add(self)
+
+    def ask_to_stop(self) -> None:
+        """Only once, since a second signal would make cordon give up the task's files."""
+        if self.child and not self._is_stopping:
+            self._is_stopping = True
+            self.child.terminate()
 
     def close_fds(self) -> None:
         while self.fds:
             os.close(self.fds.pop())
 
     def release(self) -> None:
+        if self.child and self.brings_files_back:
+            self.ask_to_stop()
+            self.close_fds()  # so that it waits for no reader
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.child.wait(HANDOVER_SECONDS)
         if self.child:
             self.child.kill()
             self.child.wait()
@@ -130,6 +144,9 @@ class Process:
         self.ended = False
         self._socket_folder: int | None = None
         self._holdings = Holdings()
+        self._holdings.brings_files_back = bool(
+            options.get("bind") or options.get("outputs") or
+            any(word.startswith("--bind") for word in map(str, options.get("extra", ()))))
         self._release = weakref.finalize(self, self._holdings.release)
         theirs: list[int] = []
         try:
@@ -204,9 +221,16 @@ class Process:
         # process ends, the kernel signals the owner of the other.
         with contextlib.suppress(ProcessLookupError):
             fcntl.fcntl(lifeline, fcntl.F_SETOWN, self._child.pid)
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, self._signal_for_our_end())
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         self.stdin.unsent += b"\n"  # for GATE
+
+    def _signal_for_our_end(self) -> signal.Signals:
+        """Files are saved even if this process is killed. cordon ignores what we ignore."""
+        for number in (signal.SIGHUP, signal.SIGTERM) if self._holdings.brings_files_back else ():
+            if signal.getsignal(number) != signal.SIG_IGN:
+                return number
+        return signal.SIGKILL
 
     @property
     def pid(self) -> int:
@@ -243,13 +267,14 @@ class Process:
             self.ended = True
 
     def kill(self) -> None:
-        """Ends the task at once, and lets cordon finish its log and result."""
+        """Stops the task, and lets cordon bring its files back and finish its log and result."""
         if self.is_held:
-            self._child.terminate()
+            self._holdings.ask_to_stop()
 
     async def stop(self) -> None:
         """Returns when cordon has ended, by force if it must."""
-        deadline = time.monotonic() + GRACE_SECONDS
+        grace = HANDOVER_SECONDS if self._holdings.brings_files_back else GRACE_SECONDS
+        deadline = time.monotonic() + grace
         self.kill()
         while self.is_held and not self.ended:
             if time.monotonic() > deadline:

@@ -32,6 +32,19 @@ def _check_timeout(timeout: float) -> None:
         raise ValueError("timeout must be a number of seconds, from 0.001")
 
 
+def fork_options(parents: Options, changes: Options, saved: Json) -> Options:
+    """`saved` is the reply to a save with `carry`. A twin's inputs come from that checkpoint,
+    and not from the host, unless `changes` binds them anew."""
+    options: dict[str, Any] = {name: value for name, value in parents.items()
+                               if name not in NOT_FOR_FORKS}
+    options.update(changes, checkpoint=saved["path"])
+    options["inputs"] = changes.get("inputs", {})
+    inherited = {name: path for name, path in parents.get("bind", {}).items()
+                 if name not in saved["inputs"]}
+    options["bind"] = {**inherited, **changes.get("bind", {})}
+    return cast(Options, options)
+
+
 class Session:
     def __init__(self, spec: SpecLike | None, options: Options, waiter: Waiter) -> None:
         validate(options)
@@ -115,7 +128,7 @@ class Session:
 
     async def _step(self, data: bytes, timeout: float, until: bytes | None = None) -> Step:
         request = {"op": "step", "input_base64": base64.b64encode(data).decode(),
-                   "timeout": timeout}
+                   "timeout": timeout, "provisional": True}
         if until is not None:
             request["until_base64"] = base64.b64encode(until).decode()
         reply = await self._request(request)
@@ -195,6 +208,8 @@ class Session:
                         await self._restore(self._settled)
                     self.process.stdin.ends_when_sent = True
                     await self._await(None, timeout=timeout)
+                except RequestError:
+                    pass  # that step is no longer kept, so stop the task in the state that it is in
                 finally:
                     await self._end()
         assert self.result
@@ -202,7 +217,7 @@ class Session:
         return self.result
 
     async def close(self, failed: bool = False) -> None:
-        """Bound outputs and volumes come back only if the program is let finish."""
+        """What finished calls wrote comes back in any case. Finishing adds what the end writes."""
         if not self.process or not self.process.is_held:
             return
         try:
@@ -256,18 +271,14 @@ class Session:
         return str((await self.order("save", path=os.path.abspath(path)))["digest"])
 
     async def fork(self, changes: Options, waiter: Waiter) -> "Session":
-        inherited = {name: value for name, value in self.options.items()
-                     if name not in NOT_FOR_FORKS}
         if "plan" in self.options and "plan" not in changes:
             raise ValueError("a fork of a task with a plan needs a plan of its own")
         validate(changes)
         with tempfile.TemporaryDirectory(prefix="cordon-") as folder:
-            options = cast(Options, {**inherited, **changes, "checkpoint": f"{folder}/fork"})
-            if "bind" in options:
-                options["bind"] = {**self.options.get("bind", {}), **changes.get("bind", {})}
-            twin = Session(self.spec, options, waiter)
+            path = f"{folder}/fork"
             async with self._call():
-                await self._request({"op": "save", "path": options["checkpoint"]})
+                saved = await self._request({"op": "save", "path": path, "carry": True})
+                twin = Session(self.spec, fork_options(self.options, changes, saved), waiter)
                 if self.current in self._unfinished:
                     twin._unfinished[0] = 0
             await twin.start()

@@ -173,12 +173,13 @@ def test_steps_rollback_and_the_end():
         assert pytest.raises(api.LimitExceeded, box.step, "yes\n").value.limit == "output"
 
 
-def test_bound_files_come_back_unless_the_block_raises(cordon):
+def test_bound_files_come_back_even_if_the_block_raises(cordon):
     options = dict(grants=FILE_GRANTS, inputs={"data": {"a": "1"}}, bind={"report": "report"})
     with pytest.raises(KeyError), shell_box(**options) as box:
         box.step("cp /in/a /out\n")
         raise KeyError
-    assert not list(Path("report").iterdir())
+    assert Path("report/a").read_text() == "1"
+    Path("report/a").unlink()
     with shell_box(**options) as box:
         box.step("echo 2 >/in/a; cp /in/a /out\n")
         pytest.raises(api.Refused, box.fork)

@@ -102,12 +102,12 @@ static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t 
     end_node(writer);
 }
 
-static void put_timer(struct writer *writer, uint64_t counter_khz)
+static void put_timer(struct writer *writer, uint64_t counter_khz, uint64_t wall_time)
 {
     begin_node_at(writer, "timer", MACHINE_TIMER_BASE, TIMER_SIZE);
     put_text(writer, "compatible", "cordon,timer");
     put_number(writer, "cordon,counter-khz", counter_khz);
-    put_number(writer, "cordon,wall-ns", clock_ns(CLOCK_REALTIME));
+    put_number(writer, "cordon,wall-ns", wall_time);
     end_node(writer);
 }
 
@@ -171,7 +171,7 @@ static void put_root(struct writer *writer, const struct tree *tree, const struc
 
     put_memory(writer, bus->ram.size);
     put_chosen(writer, tree, free_address);
-    put_timer(writer, tree->counter_khz);
+    put_timer(writer, tree->counter_khz, bus_wall_time(bus));
     put_power(writer);
     for (size_t i = 0; i < bus->device_count; i++)
         put_device(writer, tree, bus->devices[i], MACHINE_VIRTIO_BASE + i * MACHINE_VIRTIO_STRIDE);

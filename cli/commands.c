@@ -30,6 +30,15 @@ const struct command commands[] = {
         .takes_rest = true,
     },
     {
+        .name = "live",
+        .usage = "--control-fd NUMBER " TASK_USAGE,
+        .summary = "Run a task that goes on between a client's calls",
+        .options = TASK_OPTIONS | OPTION_BIT(CONTROL_FD),
+        .least_operands = 1,
+        .most_operands = 1,
+        .takes_rest = true,
+    },
+    {
         .name = "mcp",
         .usage = TASK_USAGE,
         .summary = "Serve the sandbox to an MCP client",
@@ -70,9 +79,9 @@ const struct command commands[] = {
     },
     {
         .name = "inspect",
-        .usage = "[OPTION...] SPEC|IMAGE",
+        .usage = "[OPTION...] SPEC|IMAGE\n       cordon inspect [OPTION...] --image NAME [PROGRAM]",
         .summary = "Say what a task can do",
-        .options = OPTION_BIT(JSON) | SPEC_OPTIONS,
+        .options = OPTION_BIT(JSON) | OPTION_BIT(IMAGE) | SPEC_OPTIONS,
         .least_operands = 1,
         .most_operands = 1,
     },

@@ -17,6 +17,7 @@ bool command_parse(const struct command *command, char **arguments, struct optio
 int command_apply(const struct options *options);
 int command_run(const struct options *options);
 int command_steps(const struct options *options);
+int command_live(const struct options *options);
 
 /* These start none. cordon executes another program for them. */
 int command_build(const struct options *options);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
+
 #define REST_ADVICE " (a program's own arguments go after --)"
 
 const struct option_syntax option_syntax[OPTION_COUNT] = {
@@ -30,6 +32,7 @@ const struct option_syntax option_syntax[OPTION_COUNT] = {
     [OPTION_FROM_DIGEST] = {"--from-digest", FORM_DIGEST, "DIGEST"},
     [OPTION_TRACE] = {"--trace", FORM_FLAG, ""},
     [OPTION_TIMINGS] = {"--timings", FORM_FLAG, ""},
+    [OPTION_CONTROL_FD] = {"--control-fd", FORM_ONE, "NUMBER"},
     [OPTION_PLAN_DIGEST] = {"--plan-digest", FORM_DIGEST, "DIGEST"},
     [OPTION_RESEND] = {"--resend", FORM_MANY, "ID"},
     [OPTION_DROP] = {"--drop", FORM_MANY, "ID"},
@@ -170,7 +173,7 @@ static bool check_operands(const struct command *command, const struct options *
 bool options_parse(const struct command *command, char **arguments, struct options *options,
                    struct error *error)
 {
-    *options = (struct options){0};
+    *options = (struct options){.operands.items = xcalloc(1, sizeof(char *))};
     bool valid = take_words(command, arguments, options, error);
     if (valid)
         valid = check_operands(command, options, error);

@@ -32,6 +32,7 @@ enum option {
     OPTION_FROM_DIGEST,
     OPTION_TRACE,
     OPTION_TIMINGS, /* `run` takes those so far, and `steps` all but this one */
+    OPTION_CONTROL_FD,
     OPTION_PLAN_DIGEST,
     OPTION_RESEND,
     OPTION_DROP,
@@ -65,8 +66,8 @@ extern const struct option_syntax {
 struct options {
     struct words given[OPTION_COUNT];    /* each option's values, in order; "" for a flag */
     struct digest digests[OPTION_COUNT]; /* of those that have FORM_DIGEST */
-    struct words operands;
-    struct words rest; /* what follows "--" */
+    struct words operands;               /* items[0] is NULL if there is none */
+    struct words rest;                   /* what follows "--" */
 };
 
 struct command {

@@ -31,8 +31,12 @@ bool review_load(struct review *review, const char *path, const struct options *
                  struct error *error)
 {
     *review = (struct review){0};
+    const char *container = option_value(options, OPTION_IMAGE);
+    const char *name = container ?: path;
     const struct image_request request = {
-        .path = path,
+        .path = container ? NULL : path,
+        .container = container,
+        .program = container ? path : NULL,
         .sources = options->given[OPTION_SOURCE],
         .may_pull = option_is_given(options, OPTION_PULL),
     };
@@ -42,9 +46,9 @@ bool review_load(struct review *review, const char *path, const struct options *
 
     CLEANUP(close_fd) int fd = review->image.fd;
     if (!read_table(review, error))
-        return fail(error, "%s: %s", path, error->text);
+        return fail(error, "%s: %s", name, error->text);
     if (!read_sources(review, error))
-        return fail(error, "%s: %s", path, error->text);
+        return fail(error, "%s: %s", name, error->text);
     return true;
 }
 

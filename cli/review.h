@@ -12,7 +12,7 @@ struct review {
     json_t *sources; /* a list of {kind, path, digest} */
 };
 
-/* Free the review even after a failure. */
+/* With --image, `path` is its program, or NULL. Free the review even after a failure. */
 bool review_load(struct review *review, const char *path, const struct options *options,
                  struct error *error);
 void review_free(struct review *review);

@@ -28,6 +28,11 @@ void bus_set_uptime(struct bus *bus, uint64_t ns)
     bus->uptime_origin = clock_ns(CLOCK_MONOTONIC_RAW) - ns;
 }
 
+uint64_t bus_wall_time(const struct bus *bus)
+{
+    return clock_ns(CLOCK_REALTIME) + bus->wall_lead;
+}
+
 uint64_t bus_uptime(const struct bus *bus)
 {
     return clock_ns(CLOCK_MONOTONIC_RAW) - bus->uptime_origin;
@@ -78,7 +83,7 @@ static bool read_register(const struct bus *bus, uint64_t address, uint32_t widt
     if (address == MACHINE_TIMER_BASE + TIMER_UPTIME && width == 8)
         *value = bus_uptime(bus);
     else if (address == MACHINE_TIMER_BASE + TIMER_WALL && width == 8)
-        *value = clock_ns(CLOCK_REALTIME);
+        *value = bus_wall_time(bus);
     else
         return false;
     return true;

@@ -22,6 +22,7 @@ struct bus {
     struct outcome outcome;
     struct timer timer;
     uint64_t uptime_origin; /* see bus_uptime */
+    uint64_t wall_lead;     /* see bus_wall_time */
     struct throttle throttle;
     bool stops_early;     /* POWER_SOON ends the guest, before it has exported anything */
     bool powers_off_soon; /* the last write to that register had it */
@@ -35,6 +36,9 @@ void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, b
 /* How long the guest has existed, which is what TIMER_UPTIME reads. A rollback leaves it alone. */
 void bus_set_uptime(struct bus *bus, uint64_t ns);
 uint64_t bus_uptime(const struct bus *bus);
+
+/* What the guest is told of the date: the host's, plus a lead that is 0 except on trial. */
+uint64_t bus_wall_time(const struct bus *bus);
 
 /* Puts the guest, and its devices from `first` on, under these limits. */
 void bus_throttle(struct bus *bus, const struct throttle_limits *limits, size_t first);

@@ -18,6 +18,7 @@ struct console {
     struct virtio virtio;
     enum stream_method input_method, output_method;
     uint64_t output_limit;
+    uint64_t moved[VIRTIO_QUEUES_MAX];
     struct buffer *transcript; /* or NULL */
 };
 
@@ -42,6 +43,7 @@ static bool receive(struct virtio *device, struct virtq_chain *chain)
     ssize_t size = host_stream_read(fd, &console_of(device)->input_method, &chain->writable);
     if (size >= 0) {
         chain->written = (uint64_t)size;
+        console_of(device)->moved[VIRTIO_RECEIVE] += (uint64_t)size;
         return true;
     }
     if (errno == EAGAIN)
@@ -76,6 +78,13 @@ static uint64_t output_room(const struct console *console)
     return limit - MIN(console->virtio.outcome->output_bytes, limit);
 }
 
+static void count_output(struct console *console, uint64_t size)
+{
+    console->moved[VIRTIO_TRANSMIT] += size;
+    if (console->output_limit != CONSOLE_NO_LIMIT)
+        console->virtio.outcome->output_bytes += size;
+}
+
 /* Moves past bytes that have been written, and adds them to the transcript if there is one. */
 static void pass_over(struct buffer *transcript, struct span *span, uint64_t size)
 {
@@ -108,8 +117,7 @@ static bool write_what_fits(struct console *console, struct virtq_chain *chain)
         pass_over(console->transcript, rest, (uint64_t)size);
         device->registers.progress += (uint32_t)size;
         chain->moved += (uint64_t)size;
-        if (console->output_limit != CONSOLE_NO_LIMIT)
-            device->outcome->output_bytes += (uint64_t)size;
+        count_output(console, (uint64_t)size);
 
         /* After a short write, anything but a file is full. */
         if (console->output_method != STREAM_FILE)
@@ -143,6 +151,11 @@ static bool transmit(struct virtio *device, struct virtq_chain *chain)
     return true;
 }
 
+uint64_t console_bytes_moved(struct virtio *device, unsigned queue)
+{
+    return console_of(device)->moved[queue];
+}
+
 void console_record(struct virtio *device, struct buffer *transcript)
 {
     console_of(device)->transcript = transcript;
@@ -150,8 +163,9 @@ void console_record(struct virtio *device, struct buffer *transcript)
 
 void console_repeat(struct virtio *device, const struct buffer *transcript)
 {
-    uint64_t size = MIN(transcript->size, output_room(console_of(device)));
-    device->outcome->output_bytes += size;
+    struct console *console = console_of(device);
+    uint64_t size = MIN(transcript->size, output_room(console));
+    count_output(console, size);
 
     if (!write_all(device->fds[VIRTIO_TRANSMIT], transcript->data, size))
         handle_failed_write(device, errno);

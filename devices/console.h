@@ -17,6 +17,9 @@ struct console_size {
  */
 struct virtio *console_new(const char *role, int input, int output, uint64_t output_limit);
 
+/* How many bytes have ever passed through that queue. A rollback leaves the count alone. */
+uint64_t console_bytes_moved(struct virtio *device, unsigned queue);
+
 /* From now on appends what is written to `transcript`, until that is over its limit. NULL stops. */
 void console_record(struct virtio *device, struct buffer *transcript);
 

@@ -14,7 +14,8 @@ $(BUILD)/host/clients/oci/main.o $(BUILD)/host/clients/mcp/server.o: $(BUILD)/ge
 $(BUILD)/cordon-oci: $(call client_objects,oci) $(BUILD)/host/libhost.a
 	$(CC) -pie $(HOST_LDFLAGS) $^ $(HOST_LIBS) -o $@
 
-$(BUILD)/cordon-mcp: $(call client_objects,mcp) $(BUILD)/host/libhost.a $(BUILD)/libcordon.a
+$(BUILD)/cordon-mcp: $(foreach part,mcp mcp/shell c/shell,$(call client_objects,$(part))) \
+		$(BUILD)/host/libhost.a $(BUILD)/libcordon.a
 	$(CC) -pie -pthread $(HOST_LDFLAGS) $^ $(HOST_LIBS) -o $@
 
 $(BUILD)/sanitized/libhost.a: $(BUILD)/sanitized/clients/mcp/output.o \

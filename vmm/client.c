@@ -138,6 +138,8 @@ static bool is_well_formed(const struct message *message)
 {
     if (message->type > MESSAGE_ENDED)
         return false;
+    if (message->type == MESSAGE_SAVED)
+        return message->size == sizeof(struct early_output);
     if (!carries_answer(message->type))
         return true;
 
@@ -165,6 +167,10 @@ static bool receive_report(struct monitor *monitor)
         answer.outcome.reason[sizeof answer.outcome.reason - 1] = '\0';
         monitor->answer = answer;
     }
+
+    /* Only the first counts, since by a second the guest has seen the task's data. */
+    if (message.type == MESSAGE_SAVED && !monitor->heard[MESSAGE_SAVED])
+        memcpy(&monitor->early_output, message.data, sizeof monitor->early_output);
     monitor->heard[message.type] = true;
     return true;
 }

@@ -79,7 +79,8 @@ static bool load_guest(struct machine *machine, struct warm *warm,
     case MONITOR_STARTS_WARM:
         return warm_start(warm, machine, checkpoints, error);
     case MONITOR_BOOTS_AND_SAVES:
-        return warm_boot(warm, machine, checkpoints->file, error);
+    case MONITOR_BOOTS_ON_TRIAL:
+        return warm_boot(warm, machine, checkpoints, error);
     default:
         return machine_boot(machine, error);
     }
@@ -100,7 +101,7 @@ static bool start_guest(struct monitor_state *state, const struct monitor_task *
 
     /* A stepped guest starts paused. If it was restored, it is told so when it first runs. */
     if (task->checkpoints.stepped)
-        return stepping_begin(&state->stepping, machine, error);
+        return stepping_begin(&state->stepping, machine, task->checkpoints.live, error);
 
     snapshot_announce(machine);
     return true;

@@ -31,6 +31,7 @@ enum monitor_question {
     /* These leave it paused. */
     MONITOR_CHECKPOINT, /* keeps its state as `step`, unless it has ended */
     MONITOR_ROLL_BACK,  /* to `step` */
+    MONITOR_RELEASE,    /* gives `step` up */
     MONITOR_SAVE,       /* to `fd`, an empty file */
 };
 
@@ -38,7 +39,7 @@ enum monitor_question {
 enum monitor_report {
     MESSAGE_DONE,        /* with a request of monitor_hold_streams */
     MESSAGE_WANTS_INPUT, /* with terminal_input: the guest has begun to read */
-    MESSAGE_SAVED,       /* it has written its warm start */
+    MESSAGE_SAVED,       /* it has reached a warm start's cut. With a struct early_output */
     MESSAGE_THROTTLED,   /* plus an enum meter, which has been felt */
 
     /* These four carry a struct monitor_answer. */
@@ -66,10 +67,17 @@ enum monitor_mark {
     MONITOR_MARKS
 };
 
+/* What a guest wrote to stdout and stderr before a warm start's cut. */
+struct early_output {
+    uint64_t size;
+    struct digest digest;
+};
+
 struct monitor_answer {
     uint64_t done;
-    uint64_t changed_bytes; /* in the pages that a checkpoint or a rollback copied */
-    char reason[512];       /* why it was not done */
+    uint64_t changed_bytes;   /* in the pages that a checkpoint or a rollback copied */
+    uint64_t stream_bytes[3]; /* ever taken from stdin, and written to stdout and stderr */
+    char reason[512];         /* why it was not done */
     struct outcome outcome;
     uint64_t marks[MONITOR_MARKS]; /* with MESSAGE_ENDED: on CLOCK_MONOTONIC, or 0 if not reached */
 };
@@ -80,8 +88,9 @@ struct monitor {
 
     /* Any call may set these. monitor_ask clears MESSAGE_PAUSED and MESSAGE_ANSWER. */
     bool heard[MESSAGE_ENDED + 1];
-    struct monitor_answer answer; /* the last one */
-    struct rusage usage;          /* after monitor_finish */
+    struct monitor_answer answer;     /* the last one */
+    struct early_output early_output; /* with MESSAGE_SAVED */
+    struct rusage usage;              /* after monitor_finish */
 };
 
 /*

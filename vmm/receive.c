@@ -81,10 +81,15 @@ static void add_standard_devices(struct bus *bus, const struct image *image,
     /* However high the limit, these consoles have one, so that their bytes count as output. */
     uint64_t limit = MIN(task->output_limit, CONSOLE_NO_LIMIT - 1);
 
+    /* A live task's stdout leads only to its client, which decides how much it reads. */
+    const struct monitor_checkpoints *checkpoints = &task->checkpoints;
+    uint64_t stdout_limit = checkpoints->live ? CONSOLE_NO_LIMIT : limit;
+    int notes = checkpoints->start == MONITOR_BOOTS_ON_TRIAL ? checkpoints->file : FD_NOTES;
+
     bus->devices[DEVICE_STDIO] =
-        console_new(MACHINE_ROLE_STDIO, FD_TASK_STDIN, FD_TASK_STDOUT, limit);
+        console_new(MACHINE_ROLE_STDIO, FD_TASK_STDIN, FD_TASK_STDOUT, stdout_limit);
     bus->devices[DEVICE_STDERR] = console_new(MACHINE_ROLE_STDERR, -1, FD_TASK_STDERR, limit);
-    bus->devices[DEVICE_NOTES] = notes_new(FD_NOTES, task->trace ? limit : 0);
+    bus->devices[DEVICE_NOTES] = notes_new(notes, task->trace ? limit : 0);
     bus->devices[DEVICE_ROOT] = disk_new_root(image);
     bus->device_count = DEVICE_FIRST_GRANT;
 

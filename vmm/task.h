@@ -32,12 +32,14 @@ struct monitor_device {
 enum monitor_start {
     MONITOR_BOOTS,
     MONITOR_BOOTS_AND_SAVES, /* it writes a warm start to `file` on the way */
+    MONITOR_BOOTS_ON_TRIAL,  /* only as far as a warm start, with its output going to `file` */
     MONITOR_STARTS_WARM,     /* from `file` */
     MONITOR_RESUMES,         /* from `file` */
 };
 
 /* {0} for a task that has nothing to do with checkpoints. */
 struct monitor_checkpoints {
+    uint64_t live;    /* with `stepped`: steps last until released, and stdout has no limit */
     uint32_t stepped; /* the guest starts paused, and keeps a history: see monitor_ask */
     uint32_t start;   /* enum monitor_start */
     int32_t file;

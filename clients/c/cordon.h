@@ -31,6 +31,7 @@ enum cordon_mode {
     CORDON_RUN,            /* `cordon run` */
     CORDON_RUN_CONTROLLED, /* the same, with the control protocol */
     CORDON_STEPS,          /* `cordon steps`: the protocol takes the place of stdin and stdout */
+    CORDON_LIVE,           /* `cordon live`: stdin, stdout and the protocol */
 };
 
 enum cordon_channel {
@@ -78,7 +79,8 @@ int cordon_start(const struct cordon_options *options, struct cordon_task **task
 /* Writes some of the bytes to stdin, and returns how many. -EPIPE: the task takes no more. */
 ssize_t cordon_write(struct cordon_task *task, const void *bytes, size_t size, int timeout);
 
-/* Ends stdin. With CORDON_STEPS it ends the requests, and so lets the program finish. */
+/* Ends stdin. With CORDON_STEPS or CORDON_LIVE it ends the requests, and lets the program finish.
+ */
 int cordon_close_input(struct cordon_task *task);
 
 /* Reads from CORDON_STDOUT or CORDON_STDERR. Returns how many bytes, and 0 at the end. */

@@ -24,6 +24,7 @@
 /* CHILD_RESULT and CHILD_FOLDER. Such a path fits a socket's address however long TMPDIR is. */
 #define RESULT_OPTION  "--result=/proc/self/fd/3"
 #define CONTROL_OPTION "--control=/proc/self/fd/4/control"
+#define LIVE_OPTION    "--control-fd=4"
 
 static int copy_options(struct cordon_options *copy, const struct cordon_options *given)
 {
@@ -33,7 +34,7 @@ static int copy_options(struct cordon_options *copy, const struct cordon_options
         if (((const char *)given)[i])
             return -E2BIG;
     memcpy(copy, given, given->size < sizeof *copy ? given->size : sizeof *copy);
-    if (copy->mode < CORDON_RUN || copy->mode > CORDON_STEPS ||
+    if (copy->mode < CORDON_RUN || copy->mode > CORDON_LIVE ||
         (copy->spec ? !*copy->spec : !copy->args || !copy->args[0]))
         return -EINVAL;
     for (int i = 0; i <= CORDON_STDERR; i++) {
@@ -83,8 +84,13 @@ static const char **append_words(const char **end, const char *const *words)
 
 static const char **make_argv(const struct cordon_options *options, const char *spec)
 {
-    const char *head[] = {"cordon", options->mode == CORDON_STEPS ? "steps" : "run", RESULT_OPTION,
-                          options->mode == CORDON_RUN_CONTROLLED ? CONTROL_OPTION : NULL, NULL};
+    static const char *const heads[][5] = {
+        [CORDON_RUN] = {"cordon", "run", RESULT_OPTION},
+        [CORDON_RUN_CONTROLLED] = {"cordon", "run", RESULT_OPTION, CONTROL_OPTION},
+        [CORDON_STEPS] = {"cordon", "steps", RESULT_OPTION},
+        [CORDON_LIVE] = {"cordon", "live", RESULT_OPTION, LIVE_OPTION},
+    };
+    const char *const *head = heads[options->mode];
     const char *operand[] = {spec, NULL}, *separator[] = {"--", NULL};
     const char *const *parts[] = {head, operand, options->options, separator, options->args};
     size_t count = 1;
@@ -138,6 +144,10 @@ static bool open_channels(struct cordon_task *task, const struct cordon_options 
     for (int i = 0; i <= CORDON_STDERR; i++)
         if (!open_stream(i, options->streams[i], &task->fds[i], &launch->fds[i]))
             return false;
+    if (task->mode == CORDON_LIVE &&
+        !open_stream(CORDON_STDIN, CORDON_PIPE, &task->fds[CORDON_CONTROL],
+                     &launch->fds[CHILD_FOLDER]))
+        return false;
     if (task->mode == CORDON_STEPS) {
         task->fds[CORDON_CONTROL] = task->fds[CORDON_STDOUT];
         task->fds[CORDON_STDOUT] = -1;

@@ -52,6 +52,8 @@ ssize_t cordon_write(struct cordon_task *task, const void *bytes, size_t size, i
 
 int cordon_close_input(struct cordon_task *task)
 {
+    if (task->mode == CORDON_LIVE)
+        shutdown(task->fds[CORDON_CONTROL], SHUT_WR);
     return shutdown(task->fds[CORDON_STDIN], SHUT_WR) == 0 ? 0 : -errno;
 }
 

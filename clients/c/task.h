@@ -21,7 +21,7 @@
 /* cordon's descriptors, after its three streams. It opens these by their names in /proc. */
 enum {
     CHILD_RESULT = 3,
-    CHILD_FOLDER,
+    CHILD_FOLDER, /* with CORDON_LIVE, the control socket itself */
     CHILD_FD_COUNT
 };
 

@@ -6,15 +6,31 @@
 
 #define IMAGE_START "\033]1337;File="
 
-static const char *media_type(const struct buffer *image)
+static bool has_at(const struct buffer *image, size_t offset, const char *magic)
 {
-    static const char *const types[][2] = {
-        {"\x89PNG\r\n\x1a\n", "image/png"}, {"\xff\xd8\xff", "image/jpeg"}, {"GIF8", "image/gif"}};
-    for (size_t i = 0; i < ARRAY_COUNT(types); i++)
-        if (image->size > strlen(types[i][0]) &&
-            !memcmp(image->data, types[i][0], strlen(types[i][0])))
-            return types[i][1];
+    size_t size = strlen(magic);
+    return image->size >= offset + size && memcmp(image->data + offset, magic, size) == 0;
+}
+
+const char *output_media_type(const struct buffer *image)
+{
+    if (has_at(image, 0, "\x89PNG\r\n\x1a\n"))
+        return "image/png";
+    if (has_at(image, 0, "\xff\xd8\xff"))
+        return "image/jpeg";
+    if (has_at(image, 0, "GIF87a") || has_at(image, 0, "GIF89a"))
+        return "image/gif";
+    if (has_at(image, 0, "RIFF") && has_at(image, 8, "WEBP"))
+        return "image/webp";
     return NULL;
+}
+
+void output_add_image(json_t *content, const char *media_type, const struct buffer *image)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    base64_encode(&text, image->data, image->size);
+    json_array_append_new(content, json_pack("{ss ss ss}", "type", "image", "mimeType", media_type,
+                                             "data", text.data));
 }
 
 /* The image's place in the text is marked, or says why it was left out. */
@@ -25,15 +41,14 @@ static void take_image(const char *at, const char *end, json_t *images, size_t *
     const char *colon = memchr(at, ':', (size_t)(end - at)), *type = NULL;
     size_t size = colon ? (size_t)(end - colon - 1) : 0;
     if (colon && base64_decode(&image, colon + 1, size))
-        type = media_type(&image);
+        type = output_media_type(&image);
     if (!type) {
         buffer_append_text(text, "[not a PNG, JPEG or GIF]");
     } else if (json_array_size(images) == OUTPUT_IMAGES_MAX || image.size > *room) {
         buffer_append_text(text, "[image left out: too many or too large]");
     } else {
         *room -= image.size;
-        json_array_append_new(images, json_pack("{ss ss ss%}", "type", "image", "mimeType", type,
-                                                "data", colon + 1, size));
+        output_add_image(images, type, &image);
         buffer_printf(text, "[image %zu]", json_array_size(images));
     }
 }
@@ -72,7 +87,7 @@ static size_t character_start(const char *bytes, size_t index)
     return index;
 }
 
-static void add_text(json_t *content, const char *name, const struct buffer *text)
+void output_add_text(json_t *content, const char *name, const struct buffer *text)
 {
     CLEANUP(buffer_free) struct buffer block = {0};
     size_t tail = 0;
@@ -93,9 +108,9 @@ void output_add(json_t *content, const struct buffer *out, const struct buffer *
     if (out->size) {
         CLEANUP(buffer_free) struct buffer text = {0};
         split_images(out, &text, images);
-        add_text(content, "stdout", &text);
+        output_add_text(content, "stdout", &text);
     }
     if (err->size)
-        add_text(content, "stderr", err);
+        output_add_text(content, "stderr", err);
     json_array_extend(content, images);
 }

@@ -14,3 +14,10 @@
  * An image is iTerm2's sequence on stdout: ESC ] 1337;File= ARGUMENTS : BASE64 BEL.
  */
 void output_add(json_t *content, const struct buffer *out, const struct buffer *err);
+
+/* Appends one such text block. */
+void output_add_text(json_t *content, const char *name, const struct buffer *text);
+
+/* By its first bytes; or NULL if it is no picture that clients show. */
+const char *output_media_type(const struct buffer *image);
+void output_add_image(json_t *content, const char *media_type, const struct buffer *image);

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/process.h"
+#include "policy/apps.h"
 #include "policy/quantity.h"
 
 #define INSPECTION_SIZE_MAX (64 * MIB)
@@ -21,7 +22,13 @@ static json_t *inspect(const struct profile *profile, struct error *error)
     words_add(&argv, "--json");
     for (size_t i = 0; i < sources->count; i++)
         words_add(&argv, xasprintf("--source=%s", sources->items[i]));
-    words_add(&argv, profile->options->operands.items[0]);
+    if (option_is_given(profile->options, OPTION_PULL))
+        words_add(&argv, "--pull");
+    if (!profile->spec)
+        words_add(&argv, xasprintf("--image=%s", option_value(profile->options, OPTION_IMAGE)));
+    words_add(&argv, "--");
+    words_add(&argv, profile->spec ?: profile->rest.items[0]);
+
     CLEANUP(close_fd) int out = memory_file("inspection", "", 0);
     CLEANUP(buffer_free) struct buffer text = {0};
     struct spawn spawn = {profile->cordon, argv.items, (int[]){-1, out, STDERR_FILENO}, 3, environ};
@@ -43,14 +50,31 @@ static bool is_left_out(const struct profile *profile, const char *grant)
     return false;
 }
 
+/* A container image gets the shell, unless the operator names another program. */
+static bool choose_what_runs(struct profile *profile, struct error *error)
+{
+    const struct options *options = profile->options;
+    profile->rest = options->rest;
+    if (options->operands.count > 0)
+        profile->spec = options->operands.items[0];
+    else if (!option_is_given(options, OPTION_IMAGE))
+        return fail(error, "mcp needs a spec, an image or --image, with --from too");
+    else if (profile->rest.count == 0)
+        words_add(&profile->rest, APP_SHELL);
+    return true;
+}
+
 static bool load(struct profile *profile, char **words, struct error *error)
 {
     const struct options *options = profile->options;
     const json_t *inspection, *culprit;
+    if (!choose_what_runs(profile, error))
+        return false;
     if (!(profile->cordon = process_find_helper("cordon", error)) ||
         !(inspection = inspect(profile, error)) ||
         !table_from_json(json_object_get(inspection, "table"), &profile->table, &culprit, error))
         return false;
+    profile->has_shell = strcmp(profile->table.program, APP_SHELL_PATH) == 0;
     profile->digest = json_get_text(inspection, "image") ?: "";
     for (size_t i = 0; i < options->given[OPTION_LIMIT].count; i++)
         if (!limits_lower(&profile->table.limits, options->given[OPTION_LIMIT].items[i], error))
@@ -71,7 +95,7 @@ static bool load(struct profile *profile, char **words, struct error *error)
     if (!reviewed)
         words_add(&profile->arguments, xasprintf("--digest=%s", profile->digest));
     for (; *words && strcmp(*words, "--") != 0; words++)
-        if (*words != options->operands.items[0])
+        if (*words != profile->spec)
             words_add(&profile->arguments, *words);
     return true;
 }

@@ -7,10 +7,13 @@
 struct profile {
     const struct options *options;
     char *cordon;
-    struct words arguments; /* the options for `cordon steps`, with the image's digest pinned */
+    const char *spec;       /* NULL with --image */
+    struct words rest;      /* what follows "--". With --image it starts with the program */
+    struct words arguments; /* the options for the task, with the image's digest pinned */
     const char *digest;
     struct table table; /* after --limit */
     bool has_network;
+    bool has_shell; /* its program is cordon:shell, so it runs under `cordon live` */
 };
 
 /* Builds a spec if need be. `words` is what followed "mcp". Says its own errors. */

@@ -10,7 +10,13 @@
 #include "base/json.h"
 #include "clients/c/cordon.h"
 
-#define FINISH_NS (60 * NS_PER_SECOND)
+#define FINISH_NS        (60 * NS_PER_SECOND)
+#define DENIALS_SIZE_MAX (16 * KIB)
+
+void sandbox_open(struct sandbox *sandbox, const struct profile *profile, struct server *server)
+{
+    *sandbox = (struct sandbox){.profile = profile, .server = server, .held = json_array()};
+}
 
 void sandbox_describe_ending(const json_t *ending, struct error *out)
 {
@@ -51,6 +57,8 @@ static void collect_ending(struct sandbox *sandbox)
     sandbox->task = NULL;
     sandbox->ready = false;
     sandbox->is_stopping = false;
+    sandbox->is_halted = false;
+    sandbox->held_count = 0;
     json_array_clear(sandbox->held);
 }
 
@@ -79,60 +87,109 @@ static void deny(struct sandbox *sandbox, json_t *id, const char *reason)
     send_request(sandbox, json_pack("{ss sO ss}", "op", "deny", "id", id, "reason", reason));
 }
 
+static void take_approval(struct sandbox *sandbox, json_t *id)
+{
+    if (option_value(sandbox->profile->options, OPTION_CONTROL))
+        json_array_append(sandbox->held, id);
+    else
+        deny(sandbox, id,
+             "there is no approver: the operator can give `cordon mcp` --approver, --control or "
+             "--plan");
+}
+
+/* A program may try the same request many times, and it is told once. */
+static void take_denial(struct sandbox *sandbox, const json_t *denial)
+{
+    struct buffer *denials = &sandbox->denials;
+    const char *text = json_get_text(denial, "advice") ?: json_get_text(denial, "reason");
+    if (text && denials->size < DENIALS_SIZE_MAX && !strstr(denials->data ?: "", text))
+        buffer_printf(denials, "%s\n", text);
+}
+
 static void take_line(struct sandbox *sandbox, json_t *line)
 {
     if (sandbox->out.size + sandbox->err.size <= SANDBOX_OUTPUT_MAX) {
         json_get_bytes(line, "stdout", &sandbox->out);
         json_get_bytes(line, "stderr", &sandbox->err);
     }
-    sandbox->ready |= json_text_is(line, "event", "ready");
-    if (!json_text_is(line, "event", "approval"))
-        return;
-    if (option_value(sandbox->profile->options, OPTION_CONTROL))
-        json_array_append(sandbox->held, json_object_get(line, "id"));
-    else
-        deny(sandbox, json_object_get(line, "id"),
-             "there is no approver: the operator can give `cordon mcp` --approver, --control or "
-             "--plan");
+
+    if (json_object_get(line, "req")) {
+        json_decref(sandbox->reply);
+        sandbox->reply = json_incref(line);
+    } else if (json_text_is(line, "event", "ready")) {
+        sandbox->ready = true;
+    } else if (json_text_is(line, "event", "approval")) {
+        take_approval(sandbox, json_object_get(line, "id"));
+    } else if (json_text_is(line, "event", "denial")) {
+        take_denial(sandbox, line);
+    } else if (json_text_is(line, "event", "held")) {
+        sandbox->held_count = (size_t)json_get_integer(line, "writes");
+        if (sandbox->held_count == 0)
+            json_array_clear(sandbox->held);
+    } else if (json_text_is(line, "event", "halted")) {
+        sandbox->is_halted = true;
+        sandbox_describe_ending(line, &sandbox->ending);
+    }
 }
 
-/* Takes one line, or else waits a little. Returns the line if it is the awaited reply. */
-static json_t *advance(struct sandbox *sandbox)
+/* Returns whether there was a line, or the task's end. */
+static bool take_next_line(struct sandbox *sandbox)
 {
-    struct server *server = sandbox->server;
     char *text;
     ssize_t size = cordon_receive(sandbox->task, &text, 0);
+    if (size == -ETIMEDOUT)
+        return false;
+
     if (size > 0) {
         json_auto_t *line = json_loadb(text, (size_t)size, JSON_ALLOW_NUL, NULL);
         free(text);
         take_line(sandbox, line);
-        return json_object_get(line, "req") ? json_incref(line) : NULL;
+        return true;
     }
-    if (size != -ETIMEDOUT) {
-        if (size < 0)
-            cordon_kill(sandbox->task, SIGKILL);
-        collect_ending(sandbox);
-        return NULL;
-    }
+
+    if (size < 0)
+        cordon_kill(sandbox->task, SIGKILL);
+    collect_ending(sandbox);
+    return true;
+}
+
+/* It stops at a reply, so that its caller sees that before whatever follows. */
+void sandbox_take_lines(struct sandbox *sandbox)
+{
+    while (sandbox->task && !sandbox->reply && take_next_line(sandbox))
+        continue;
+}
+
+void sandbox_deny_held(struct sandbox *sandbox)
+{
+    for (size_t i = 0; i < json_array_size(sandbox->held); i++)
+        deny(sandbox, json_array_get(sandbox->held, i), "the call was cancelled");
+    json_array_clear(sandbox->held);
+}
+
+/* Takes one line, or else waits a little. */
+static void advance(struct sandbox *sandbox)
+{
+    struct server *server = sandbox->server;
+    if (take_next_line(sandbox))
+        return;
+
     if (server->stopped)
         ask_to_stop(sandbox);
-    while (server->cancelled && json_array_size(sandbox->held)) {
-        deny(sandbox, json_array_get(sandbox->held, 0), "the call was cancelled");
-        json_array_remove(sandbox->held, 0);
-    }
+    if (server->cancelled)
+        sandbox_deny_held(sandbox);
     server_wait(server, cordon_fd(sandbox->task, CORDON_CONTROL));
-    return NULL;
 }
 
 bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error)
 {
     const struct profile *profile = sandbox->profile;
     struct cordon_options options = CORDON_OPTIONS_INIT;
-    options.mode = CORDON_STEPS;
+    options.mode = profile->has_shell ? CORDON_LIVE : CORDON_STEPS;
     options.program = profile->cordon;
-    options.spec = profile->options->operands.items[0];
+    options.spec = profile->spec;
     options.options = profile->arguments.items;
-    options.args = profile->options->rest.items;
+    options.args = profile->rest.items;
     options.streams[CORDON_STDERR] = STDERR_FILENO;
     if (sandbox->is_final)
         return fail(error, "The sandbox has ended: %s. Only the operator can start another",
@@ -144,20 +201,22 @@ bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *e
         if (sandbox->server->cancelled || clock_ns(CLOCK_MONOTONIC) > deadline)
             return fail(error, "The sandbox's program has not asked for input yet, so nothing was "
                                "run. Call again");
-        json_decref(advance(sandbox));
+        advance(sandbox);
     }
     return sandbox->task || fail(error, "The sandbox did not start: %s", sandbox->ending.text);
 }
 
 json_t *sandbox_ask(struct sandbox *sandbox, json_t *request)
 {
-    json_t *reply = NULL;
     json_object_set_new(request, "req", json_true());
     if (sandbox->task)
         send_request(sandbox, json_incref(request));
     json_decref(request);
-    while (sandbox->task && !reply)
-        reply = advance(sandbox);
+    while (sandbox->task && !sandbox->reply)
+        advance(sandbox);
+
+    json_t *reply = sandbox->reply;
+    sandbox->reply = NULL;
     return reply;
 }
 
@@ -166,7 +225,7 @@ void sandbox_stop(struct sandbox *sandbox)
     if (sandbox->task)
         ask_to_stop(sandbox);
     while (sandbox->task)
-        json_decref(advance(sandbox));
+        advance(sandbox);
 }
 
 int sandbox_finish(struct sandbox *sandbox)
@@ -177,7 +236,7 @@ int sandbox_finish(struct sandbox *sandbox)
         cordon_close_input(sandbox->task);
     while (sandbox->task) {
         sandbox->server->stopped |= clock_ns(CLOCK_MONOTONIC) > deadline;
-        json_decref(advance(sandbox));
+        advance(sandbox);
     }
     return sandbox->status;
 }

@@ -1,6 +1,6 @@
 /*
- * The task behind the tools: one `cordon steps`, started when it is first needed. The only requests
- * that are ever sent to it are step, rollback, status and deny.
+ * The task behind the tools: one `cordon steps` or `cordon live`, started when it is first needed.
+ * It is never sent a request that approves a write, or changes a band.
  */
 #pragma once
 
@@ -16,13 +16,27 @@ struct sandbox {
     struct cordon_task *task; /* NULL before the start, and after the end */
     bool ready, is_stopping;
     json_t *held;           /* the ids of writes that the operator was left to decide */
-    struct buffer out, err; /* what the program has printed; the caller empties them */
+    json_t *reply;          /* the awaited one, once it has come */
+    struct buffer out, err; /* what a stepped program has printed; the caller empties them */
+
+    /* What `cordon live` has announced. */
+    bool is_halted; /* `ending` says why */
+    size_t held_count;
+    struct buffer denials; /* the caller empties it */
 
     /* Of the last task. */
     struct error ending;
     int status;
     bool is_final; /* no other may be started */
 };
+
+void sandbox_open(struct sandbox *sandbox, const struct profile *profile, struct server *server);
+
+/* Acts on all that cordon has said, without waiting. The task may turn out to have ended. */
+void sandbox_take_lines(struct sandbox *sandbox);
+
+/* For a call that is cancelled: denies the writes that wait for the operator. */
+void sandbox_deny_held(struct sandbox *sandbox);
 
 /* Starts a task unless there is one, and waits for its program to ask for input. */
 bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error);

@@ -14,6 +14,7 @@
 #define META_CAPABILITIES   "io.modelcontextprotocol/clientCapabilities"
 #define META_SERVER         "io.modelcontextprotocol/serverInfo"
 #define UNSUPPORTED_VERSION (-32022)
+#define WAIT_MS_MAX         1000
 #define PROGRESS_NS         (5 * NS_PER_SECOND)
 
 static const char stateless_version[] = "2026-07-28";
@@ -195,18 +196,35 @@ static void report_progress(struct server *server)
 
 static void wait_once(struct server *server, int fd, int timeout_ms)
 {
-    struct pollfd sources[] = {{server->rpc.input_ended ? -1 : STDIN_FILENO, POLLIN, 0},
-                               {server->signals, POLLIN, 0},
-                               {server->rpc.output_ended ? -1 : STDOUT_FILENO, 0, 0},
-                               {fd, POLLIN, 0}};
+    enum {
+        INPUT,
+        SIGNALS,
+        OUTPUT,
+        CALLERS,
+        FIRST_OF_SIDE
+    };
+    struct pollfd sources[FIRST_OF_SIDE + SERVER_SIDE_WATCHES_MAX] = {
+        [INPUT] = {server->rpc.input_ended ? -1 : STDIN_FILENO, POLLIN, 0},
+        [SIGNALS] = {server->signals, POLLIN, 0},
+        [OUTPUT] = {server->rpc.output_ended ? -1 : STDOUT_FILENO, 0, 0},
+        [CALLERS] = {fd, POLLIN, 0},
+    };
+    const struct server_side *side = &server->side;
+    size_t count = FIRST_OF_SIDE;
+    if (side->watch)
+        count += side->watch(side->context, &sources[FIRST_OF_SIDE]);
+    poll(sources, count, timeout_ms);
+
     struct signalfd_siginfo unused;
-    poll(sources, ARRAY_COUNT(sources), timeout_ms);
-    if (sources[0].revents)
+    if (sources[INPUT].revents)
         rpc_receive(&server->rpc);
-    if (sources[1].revents && read_exactly(server->signals, &unused, sizeof unused))
+    if (sources[SIGNALS].revents && read_exactly(server->signals, &unused, sizeof unused))
         server->stopped = true;
-    if (sources[2].revents)
+    if (sources[OUTPUT].revents)
         server->rpc.output_ended = true;
+    if (side->serve)
+        side->serve(side->context);
+
     report_progress(server);
     if (server->serving && server->rpc.output_ended)
         server->cancelled = true;
@@ -214,7 +232,12 @@ static void wait_once(struct server *server, int fd, int timeout_ms)
 
 void server_wait(struct server *server, int fd)
 {
-    wait_once(server, fd, 1000);
+    wait_once(server, fd, WAIT_MS_MAX);
+}
+
+void server_wait_briefly(struct server *server, uint64_t ns)
+{
+    wait_once(server, -1, (int)MIN(ns / NS_PER_MS + 1, WAIT_MS_MAX));
 }
 
 const json_t *server_next_call(struct server *server)

@@ -7,15 +7,27 @@
  */
 #pragma once
 
+#include <poll.h>
+
 #include "clients/mcp/rpc.h"
 
 #define SERVER_CALLS_MAX 64
+
+#define SERVER_SIDE_WATCHES_MAX 3
+
+/* Work that goes on whenever the server waits, between calls too. */
+struct server_side {
+    size_t (*watch)(void *context, struct pollfd *watches); /* returns how many it filled in */
+    void (*serve)(void *context);
+    void *context;
+};
 
 struct server {
     struct rpc rpc;
     json_t *tools;
     const char *instructions;
     int signals;
+    struct server_side side; /* {0} for none */
 
     struct rpc_request *calls[SERVER_CALLS_MAX]; /* the first is the one being served */
     size_t call_count;
@@ -37,3 +49,5 @@ void server_answer(struct server *server, json_t *result);
 
 /* Returns when `fd` is readable or anything else has happened, and after a second at the latest. */
 void server_wait(struct server *server, int fd);
+/* The same with no descriptor, and no longer than this. */
+void server_wait_briefly(struct server *server, uint64_t ns);

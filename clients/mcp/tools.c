@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "clients/mcp/output.h"
+#include "clients/mcp/report.h"
 
 #define TIMEOUT_DEFAULT_S 30
 #define TIMEOUT_MAX_S     3600
@@ -12,8 +13,6 @@
 #define SLICE_MS_LEAST    1000
 #define SLICE_MS_MOST     10000
 #define COMMAND_SHOWN_MAX 200
-#define WRITES_SHOWN_MAX  100
-#define URL_SHOWN_MAX     300
 
 const char tools_instructions[] =
     "These tools run code in a microVM that keeps its state between calls and can be rolled back. "
@@ -37,11 +36,8 @@ static const char tool_list[] =
     "0.\"}},\"required\":[\"step\"],\"additionalProperties\":false},"
     "\"annotations\":{\"idempotentHint\":true,\"openWorldHint\":false}},"
 
-    "{\"name\":\"grants\",\"title\":\"Read the grants\",\"description\":\"Says what the sandbox "
-    "may "
-    "do: its limits, its folders, the network endpoints with their read and write rules, and what "
-    "has been used. All else is denied, and only the operator can change that. Plain numbers are "
-    "bytes or milliseconds.\",\"inputSchema\":{\"type\":\"object\",\"properties\":{},"
+    "{\"name\":\"grants\",\"title\":\"Read the grants\",\"description\":\"" REPORT_GRANTS_WORDS
+    "\",\"inputSchema\":{\"type\":\"object\",\"properties\":{},"
     "\"additionalProperties\":false},"
     "\"annotations\":{\"readOnlyHint\":true,\"openWorldHint\":false}}]";
 
@@ -52,8 +48,8 @@ json_t *tools_list(const struct profile *profile)
     buffer_append_text(&command, profile->table.program);
     for (size_t i = 0; i < profile->table.args.count; i++)
         buffer_printf(&command, " %s", profile->table.args.items[i]);
-    for (size_t i = 0; i < profile->options->rest.count; i++)
-        buffer_printf(&command, " %s", profile->options->rest.items[i]);
+    for (size_t i = profile->spec ? 0 : 1; i < profile->rest.count; i++)
+        buffer_printf(&command, " %s", profile->rest.items[i]);
     text_escape(&shown, command.data, MIN(command.size, COMMAND_SHOWN_MAX));
     json_t *list = json_loads(tool_list, 0, NULL);
     json_object_update_new(
@@ -69,8 +65,8 @@ json_t *tools_list(const struct profile *profile)
 
 void tools_open(struct tools *tools, const struct profile *profile, struct server *server)
 {
-    *tools = (struct tools){.sandbox = {profile, server, .held = json_array()},
-                            .steps = json_pack("[i]", 0)};
+    *tools = (struct tools){.steps = json_pack("[i]", 0)};
+    sandbox_open(&tools->sandbox, profile, server);
 }
 
 /* cordon's messages can quote the guest, so they are kept to one line. */
@@ -86,26 +82,6 @@ static bool refuse(struct buffer *said, const char *why)
     return false;
 }
 
-static void list_committed(struct buffer *said, const json_t *writes)
-{
-    size_t count = json_array_size(writes);
-    if (count)
-        buffer_append_text(said, "\nThese writes were sent since then, and cannot be undone:");
-    for (size_t i = 0; i < MIN(count, WRITES_SHOWN_MAX); i++) {
-        const json_t *write = json_array_get(writes, i);
-        buffer_append_text(said, "\n- ");
-        append_quoted(said, json_get_text(write, "method") ?: "", URL_SHOWN_MAX);
-        buffer_append_text(said, " ");
-        append_quoted(said, json_get_text(write, "url") ?: "", URL_SHOWN_MAX);
-        if (json_get_integer(write, "status"))
-            buffer_printf(said, " (status %lld)", json_get_integer(write, "status"));
-        else
-            buffer_append_text(said, " (no answer was seen)");
-    }
-    if (count > WRITES_SHOWN_MAX)
-        buffer_printf(said, "\n- and %zu more", count - WRITES_SHOWN_MAX);
-}
-
 static bool roll_back(struct tools *tools, size_t step, struct buffer *said)
 {
     json_t *number = json_array_get(tools->steps, step);
@@ -119,7 +95,7 @@ static bool roll_back(struct tools *tools, size_t step, struct buffer *said)
     }
     tools->present = step;
     buffer_printf(said, "The sandbox is back at step %zu.", step);
-    list_committed(said, json_object_get(reply, "committed"));
+    report_committed(said, json_object_get(reply, "committed"));
     return true;
 }
 
@@ -239,19 +215,13 @@ static bool call_grants(struct tools *tools, const json_t *arguments, struct buf
     struct sandbox *sandbox = &tools->sandbox;
     if (json_object_size(arguments))
         return refuse(said, "grants takes no arguments");
-    json_auto_t *description = profile_describe(sandbox->profile);
-    if (sandbox->ready) {
-        json_auto_t *status = sandbox_ask(sandbox, json_pack("{ss}", "op", "status"));
-        if (!status)
-            return lose_task(tools, said);
-        json_object_set_new(description, "now",
-                            json_pack("{sO* sO* sO* sO*}", "time_ms",
-                                      json_object_get(status, "time_ms"), "band",
-                                      json_object_get(status, "band"), "denials",
-                                      json_object_get(status, "denials"), "grants",
-                                      json_object_get(status, "grants")));
+
+    bool was_running = sandbox->ready;
+    report_grants(said, sandbox);
+    if (was_running && !sandbox->task) {
+        buffer_free(said);
+        return lose_task(tools, said);
     }
-    json_append_line(said, description);
     return true;
 }
 

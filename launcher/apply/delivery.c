@@ -66,7 +66,7 @@ static bool observe(void *context, const char *event, const json_t *record, cons
 
 struct network_observer delivery_observer(struct delivery *delivery)
 {
-    return (struct network_observer){observe, delivery};
+    return (struct network_observer){.see = observe, .context = delivery};
 }
 
 /* If the band did not change, the broker denies the write and says why. */

@@ -217,6 +217,11 @@ const uint8_t *start_ca_seed(const struct start *start)
     return start->has_seed ? start->seed.bytes : NULL;
 }
 
+struct trial *start_trial(struct start *start)
+{
+    return start->for_monitor.start == MONITOR_BOOTS_AND_SAVES ? &start->trial : NULL;
+}
+
 bool start_compare_bindings(struct start *start, struct error *error)
 {
     if (start->for_monitor.start != MONITOR_RESUMES)
@@ -232,8 +237,14 @@ bool start_compare_bindings(struct start *start, struct error *error)
 }
 
 /* A warm start holds no task's data, so its facts say nothing of the bindings or the network. */
-static bool keep_warm_start(struct start *start, struct error *error)
+static bool keep_warm_start(struct start *start, const struct early_output *early,
+                            const struct limits *left, struct error *error)
 {
+    if (early->size > 0 && !left)
+        return true;
+    if (early->size > 0 && !trial_check(&start->trial, early, left, error))
+        return false;
+
     struct digest unused;
     json_auto_t *facts = describe_checkpoint(start);
     if (!checkpoint_seal(start->warm.draft.fd, &start->loaded->image.digest, facts, &unused, error))
@@ -241,13 +252,14 @@ static bool keep_warm_start(struct start *start, struct error *error)
     return warm_cache_keep(&start->warm, error);
 }
 
-void start_finish(struct start *start, const struct monitor *monitor)
+void start_finish(struct start *start, const struct monitor *monitor, const struct limits *left)
 {
     if (start->for_monitor.start != MONITOR_BOOTS_AND_SAVES)
         return;
 
     struct error error;
-    if (monitor->heard[MESSAGE_SAVED] && !keep_warm_start(start, &error))
+    if (monitor->heard[MESSAGE_SAVED] &&
+        !keep_warm_start(start, &monitor->early_output, left, &error))
         notice_say("no warm start is kept: %s", error.text);
     draft_close(&start->warm.draft);
 }

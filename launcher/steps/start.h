@@ -11,6 +11,7 @@
 #include "image/build/draft.h"
 #include "launcher/files/files.h"
 #include "launcher/steps/file.h"
+#include "launcher/steps/trial.h"
 #include "launcher/steps/warm_cache.h"
 #include "launcher/task/load.h"
 #include "vmm/monitor.h"
@@ -27,6 +28,7 @@ struct start {
     struct digest_text digest;    /* of that; empty if the guest boots */
     struct buffer args;           /* of a resumed task */
     struct warm_cache warm;
+    struct trial trial;
 
     /* All tasks that come from one boot share these, so that they trust the same CA. */
     struct digest nonce;
@@ -41,6 +43,7 @@ bool start_choose(struct start *start, bool terminal_input, struct error *error)
 const char *start_checkpoint_digest(const struct start *start);
 const json_t *start_network_state(const struct start *start);
 const uint8_t *start_ca_seed(const struct start *start);
+struct trial *start_trial(struct start *start);
 
 /* Once the file grants are open: notes which hold other content than in the resumed task. */
 bool start_compare_bindings(struct start *start, struct error *error);
@@ -54,5 +57,8 @@ struct saving {
 bool start_seal(const struct start *start, int fd, json_t *network_state, struct saving *saving,
                 struct error *error);
 
-/* After the task: keeps the warm start, if one was being made. */
-void start_finish(struct start *start, const struct monitor *monitor);
+/*
+ * After the task: keeps the warm start, if one was being made. `left` are the limits for its trial.
+ * With NULL there is no time for one.
+ */
+void start_finish(struct start *start, const struct monitor *monitor, const struct limits *left);

@@ -22,7 +22,7 @@ void timeline_begin(struct timeline *timeline, struct task *task)
 {
     timeline->task = task;
     task->start.for_monitor.stepped = true;
-    task->network.observer = (struct network_observer){note_record, timeline};
+    task->network.observer = (struct network_observer){.see = note_record, .context = timeline};
 
     const struct task_description *description = task->description;
     if (!description->approvals.program && !description->records.plan)

@@ -74,5 +74,9 @@ bool boot_guest(struct monitor *monitor, const struct boot_parts *parts, struct 
             (struct monitor_device){.role = MONITOR_NET, .fd = parts->frames};
 
     task.strings_size = strings.size;
+    if (parts->trial) {
+        memcpy(&parts->trial->task, &task, sizeof task);
+        buffer_append(&parts->trial->strings, strings.data, strings.size);
+    }
     return monitor_boot(monitor, &task, strings.data, error);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launcher/files/files.h"
+#include "launcher/steps/trial.h"
 #include "launcher/task/load.h"
 #include "vmm/monitor.h"
 
@@ -18,6 +19,8 @@ struct boot_parts {
     bool trace;
     bool terminal_input;
     struct console_size terminal;
+
+    struct trial *trial; /* if not NULL, it gets a copy of what the monitor does */
 };
 
 /* Hands the task to a monitor that has been spawned. The descriptors stay the caller's. */

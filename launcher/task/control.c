@@ -112,6 +112,20 @@ void control_announce(struct control *control, struct control_client *client, js
     json_decref(event);
 }
 
+void control_announce_at_once(struct control *control, json_t *event)
+{
+    for (size_t i = 0; i < CONTROL_CLIENTS_MAX; i++) {
+        struct control_client *client = &control->clients[i];
+        if (!client->control || client->unsent.size >= UNSENT_PAUSE)
+            continue;
+
+        announce_to(client, event);
+        if (is_socket(client) && client->unsent.size > 0)
+            send_some(client);
+    }
+    json_decref(event);
+}
+
 /* Requests. */
 
 static const struct control_op *find_op(const struct control *control, const char *name,
@@ -296,7 +310,7 @@ static void serve(void *context)
         if (control->services[i].deserted && !control_has_listener(control))
             control->services[i].deserted(control->services[i].context);
 
-    bool is_owed_more = client->unanswered > 0 || client->unsent.size > 0;
+    bool is_owed_more = client->unanswered > 0 || client->unsent.size > 0 || client->stays;
     if (is_socket(client) && client->input_state == INPUT_FINISHED && !is_owed_more)
         remove_client(client);
 }

@@ -37,7 +37,10 @@ struct control_client {
     struct buffer unsent;
     size_t sent; /* of `unsent` */
     bool output_ended;
-    bool awaits_event; /* a command may set it: replies wait, and follow the first event */
+
+    /* A command may set these for the client that has started the task. */
+    bool awaits_event; /* replies wait, and follow the first event */
+    bool stays;        /* its socket is kept until the task's end, even once it has finished */
 };
 
 /* It must get exactly one control_reply, now or later, which frees it. */
@@ -90,6 +93,11 @@ json_t *control_refusal(const char *code, const char *format, ...) PRINTF_LIKE(2
 
 /* Sends an object with an "event" to a client, or with NULL to all. Takes the reference. */
 void control_announce(struct control *control, struct control_client *client, json_t *event);
+/*
+ * The same, to all, for an event that the guest can cause at will. A socket that has room gets it
+ * before this returns. A client that is far behind does not get it.
+ */
+void control_announce_at_once(struct control *control, json_t *event);
 
 /*
  * Runs the oldest queued request, if there is one, so it is not for a callback. An op that returns

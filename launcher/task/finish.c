@@ -2,10 +2,10 @@
  * The end of a task, however far it got. First all that could still act for it is stopped. Then its
  * files and records are written, each whatever became of those before, and each saying what did.
  */
-#include "launcher/log/receipt.h"
 #include "launcher/task/task.h"
 
 #include "base/json.h"
+#include "launcher/log/receipt.h"
 #include "launcher/task/result.h"
 
 /* The guest may run on for a while, so nothing of the operator's is left waiting on it. */
@@ -130,6 +130,24 @@ static void write_records(struct task *task)
     control_finish(&task->control, summary);
 }
 
+/* A limit of 0 would be none. */
+static uint64_t ms_left(uint64_t limit_ms, uint64_t used_ns)
+{
+    return MAX(limit_ms - MIN(used_ns / NS_PER_MS, limit_ms), 1);
+}
+
+/* A second boot counts towards the task's limits, and none follows the operator's signal. */
+static void finish_start(struct task *task)
+{
+    struct limits left = task->loaded.limits;
+    left.time_ms = ms_left(left.time_ms, limits_time_used(&task->clock));
+    if (left.cpu_time_ms)
+        left.cpu_time_ms = ms_left(left.cpu_time_ms, task->clock.cpu_used);
+
+    bool is_interrupted = task->life.ending.by == ENDED_BY_INTERRUPT;
+    start_finish(&task->start, &task->monitor, is_interrupted ? NULL : &left);
+}
+
 int task_finish(struct task *task, const struct error *error)
 {
     if (!life_has_ended(&task->life))
@@ -149,6 +167,6 @@ int task_finish(struct task *task, const struct error *error)
     if (ending->message.text[0])
         notice_say("%s", ending->message.text);
 
-    start_finish(&task->start, &task->monitor);
+    finish_start(task);
     return ending->status;
 }

@@ -42,7 +42,8 @@ static bool take_record(struct network *network, json_t *message)
 
     const char *advice = json_get_text(message, "notice");
     const char *limit = json_get_text(record, "limit");
-    if (advice)
+    bool is_told = network->observer.tells_denials && json_text_is(record, "decision", "denied");
+    if (advice && !is_told)
         notices_show(network->log->notices, advice);
     if (limit)
         log_limit(network->log, limit);

@@ -18,6 +18,7 @@ struct network_observer {
     /* `advice` is the broker's text for the operator, or NULL. False stops the request. */
     bool (*see)(void *context, const char *event, const json_t *record, const char *advice);
     void *context;
+    bool tells_denials; /* to the operator, so that stderr need not */
 };
 
 struct network_settings {

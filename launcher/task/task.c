@@ -297,6 +297,7 @@ static bool boot(struct task *task, struct error *error)
         .trace = task->description->trace,
         .terminal_input = task->terminal.relayed,
         .terminal = terminal_size(&task->terminal),
+        .trial = start_trial(&task->start),
     };
     if (!boot_guest(&task->monitor, &parts, error))
         return false;

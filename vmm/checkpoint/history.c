@@ -7,7 +7,11 @@
  * were written, and those in which `latest` and the step's map differ, are copied back.
  *
  * The guest chooses which pages change and what they hold, and so how fast the pool fills. It
- * cannot make the pool grow: old steps are dropped instead.
+ * cannot make the pool grow: old steps are dropped instead, or in a lasting history new ones are
+ * refused.
+ *
+ * A write to a disk cannot be refused, and it may need room for the page's old content. So before
+ * its first step a lasting history reserves room for all that its disks then hold.
  */
 #include "vmm/checkpoint/history.h"
 
@@ -85,6 +89,7 @@ static void forget_disks(struct history *history)
         map_free(&history->pool, &track->origin);
         page_set_clear(track->written);
     }
+    history->reserved = 0;
 }
 
 static void drop_step(struct history *history, size_t index)
@@ -107,12 +112,20 @@ static void drop_stalest(struct history *history)
     drop_step(history, history->step_count > 2 ? 1 : 0);
 }
 
-/* Makes room for one map_put. That may take every step. */
-static void make_room(struct history *history)
+/*
+ * Makes room for one map_put, which may take every step. A lasting history gives up none, and is
+ * false if it has no room outside its reserve.
+ */
+static bool make_room(struct history *history)
 {
-    while (!pool_has_room(&history->pool) && history->step_count > 0)
+    const struct pool *pool = &history->pool;
+    if (history->lasting)
+        return pool->used + history->reserved + MAP_PUT_ROOM <= pool->capacity;
+
+    while (!pool_has_room(pool) && history->step_count > 0)
         drop_stalest(history);
-    assert(pool_has_room(&history->pool));
+    assert(pool_has_room(pool));
+    return true;
 }
 
 /* Copies a page, as the disk holds it now, into one of the track's maps. */
@@ -127,20 +140,35 @@ static bool keep_disk_page(struct track *track, page_map *map, uint64_t page, st
     return true;
 }
 
+/* This is what the reserve is for. It runs out only if a disk held more than its file showed. */
+static bool keep_origin_page(struct track *track, uint64_t page, struct error *error)
+{
+    struct history *history = track->history;
+    if (!pool_has_room(&history->pool))
+        return fail(error, "the checkpoints have no memory left for what a disk held before them");
+
+    uint32_t used_before = history->pool.used;
+    if (!keep_disk_page(track, &track->origin, page, error))
+        return false;
+    history->reserved -= MIN(history->pool.used - used_before, history->reserved);
+    return true;
+}
+
 static bool before_disk_write(void *context, uint64_t offset, size_t size, struct error *error)
 {
     struct track *track = context;
     struct history *history = track->history;
 
     for (uint64_t page = offset / RAM_PAGE; page * RAM_PAGE < offset + size; page++) {
-        make_room(history);
+        if (!history->lasting)
+            make_room(history);
         if (history->step_count == 0)
             return true; /* no step is left that would need the old content */
 
         page_set_add(track->written, page);
         if (map_get(&history->pool, track->origin, page))
             continue;
-        if (!keep_disk_page(track, &track->origin, page, error))
+        if (!keep_origin_page(track, page, error))
             return false;
     }
     return true;
@@ -157,11 +185,13 @@ static void add_disk_track(struct history *history, struct disk_file *disk, uint
     disk->context = track;
 }
 
-bool history_begin(struct history *history, struct machine *machine, struct error *error)
+bool history_begin(struct history *history, struct machine *machine, bool lasting,
+                   struct error *error)
 {
     const struct bus *bus = &machine->bus;
     *history = (struct history){
         .machine = machine,
+        .lasting = lasting,
         .tracks = xcalloc(FIRST_DISK_TRACK + bus->device_count, sizeof *history->tracks),
         .track_count = FIRST_DISK_TRACK,
         .steps = xcalloc(HISTORY_STEPS_MAX, sizeof *history->steps),
@@ -182,7 +212,12 @@ bool history_begin(struct history *history, struct machine *machine, struct erro
     return pool_init(&history->pool, (uint32_t)(2 * ram_pages), error);
 }
 
-static void catch_up_ram(struct history *history)
+/*
+ * Either of these may stop half way. The track is still right then, since the pages that it has
+ * copied stay in `written` too.
+ */
+
+static enum keeping catch_up_ram(struct history *history)
 {
     struct track *track = &history->tracks[RAM_TRACK];
     for (size_t i = 0; i < track->written->count; i++) {
@@ -193,51 +228,95 @@ static void catch_up_ram(struct history *history)
         if (memcmp(now, ram_content(history, track->latest, page), RAM_PAGE) == 0)
             continue;
 
-        make_room(history);
+        if (!make_room(history))
+            return KEEPING_REFUSED;
         map_put(&history->pool, &track->latest, page, now);
         history->changed_pages++;
     }
     page_set_clear(track->written);
+    return KEEPING_DONE;
 }
 
-static bool catch_up_disk(struct track *track, struct error *error)
+static enum keeping catch_up_disk(struct track *track, struct error *error)
 {
     struct history *history = track->history;
     for (size_t i = 0; i < track->written->count; i++) {
-        make_room(history);
+        if (!make_room(history))
+            return KEEPING_REFUSED;
         if (history->step_count == 0)
             break; /* what the disk holds now has become its origin */
 
         if (!keep_disk_page(track, &track->latest, track->written->pages[i], error))
-            return false;
+            return KEEPING_FAILED;
     }
     page_set_clear(track->written);
-    return true;
+    return KEEPING_DONE;
 }
 
 /* Brings every track's `latest` up to the present. */
-static bool catch_up(struct history *history, struct error *error)
+static enum keeping catch_up(struct history *history, struct error *error)
 {
     struct machine *machine = history->machine;
     if (!vm_collect_writes(&machine->vm, &machine->bus.ram, error))
-        return false;
-    catch_up_ram(history);
+        return KEEPING_FAILED;
 
-    for (size_t i = FIRST_DISK_TRACK; i < history->track_count; i++)
-        if (!catch_up_disk(&history->tracks[i], error))
-            return false;
-    return true;
+    enum keeping result = catch_up_ram(history);
+    for (size_t i = FIRST_DISK_TRACK; i < history->track_count && result == KEEPING_DONE; i++)
+        result = catch_up_disk(&history->tracks[i], error);
+    return result;
 }
 
-bool history_keep(struct history *history, uint64_t number, struct error *error)
+/* The most that a disk's `origin` can come to take. A file's holes are all the same page. */
+static uint64_t origin_pages_most(const struct track *track)
 {
+    struct stat file = file_status(track->fd);
+    uint64_t bytes = track->size;
+    if (S_ISREG(file.st_mode))
+        bytes = MIN(bytes, (uint64_t)file.st_blocks * S_BLKSIZE);
+
+    uint64_t content = bytes / RAM_PAGE + 2; /* a short last page, and the page of zeros */
+    return content + map_nodes_most(track->size / RAM_PAGE + 1);
+}
+
+static void reserve_for_disks(struct history *history)
+{
+    history->reserved = 0;
+    for (size_t i = FIRST_DISK_TRACK; i < history->track_count; i++)
+        history->reserved += origin_pages_most(&history->tracks[i]);
+}
+
+static void explain_lack_of_room(const struct history *history, struct error *error)
+{
+    error_set(error, false,
+              "there is no memory for another checkpoint. Together with what writable disks and "
+              "spilled files hold, they may take twice limits.memory, %llu MiB. %s",
+              (uint64_t)history->pool.capacity * RAM_PAGE / MIB,
+              history->step_count > 0 ? "Release one, or raise that limit" : "Raise that limit");
+}
+
+enum keeping history_keep(struct history *history, uint64_t number, struct error *error)
+{
+    if (history->lasting && history->step_count == HISTORY_STEPS_MAX) {
+        error_set(error, false, "%d checkpoints are kept, which is the most. Release one",
+                  HISTORY_STEPS_MAX);
+        return KEEPING_REFUSED;
+    }
+    if (history->lasting && history->step_count == 0)
+        reserve_for_disks(history);
+
     /* The snapshot comes first, since finishing the guest's last instruction may write a page. */
     struct snapshot *snapshot = snapshot_take(history->machine, error);
     if (!snapshot)
-        return false;
-    if (!catch_up(history, error)) {
+        return KEEPING_FAILED;
+
+    enum keeping result = catch_up(history, error);
+    if (result == KEEPING_DONE && history->lasting && !make_room(history))
+        result = KEEPING_REFUSED; /* even if no page has changed, the reserve must fit */
+    if (result == KEEPING_REFUSED)
+        explain_lack_of_room(history, error);
+    if (result != KEEPING_DONE) {
         free(snapshot);
-        return false;
+        return result;
     }
 
     if (history->step_count == HISTORY_STEPS_MAX)
@@ -247,7 +326,12 @@ bool history_keep(struct history *history, uint64_t number, struct error *error)
     for (size_t i = 0; i < history->track_count; i++)
         maps[i] = pool_retain(&history->pool, history->tracks[i].latest);
     history->steps[history->step_count++] = (struct kept_step){number, snapshot, maps};
-    return true;
+    return KEEPING_DONE;
+}
+
+void history_release(struct history *history, struct kept_step *step)
+{
+    drop_step(history, (size_t)(step - history->steps));
 }
 
 struct kept_step *history_find(const struct history *history, uint64_t number)

@@ -5,6 +5,9 @@
  * Their pages take at most twice the guest's memory. To make room the step that was least recently
  * taken or restored is dropped, but the first one last. A single state always fits, since a disk
  * holds its own present content.
+ *
+ * In a lasting history no step is dropped until it is released. A step that does not fit is refused
+ * instead.
  */
 #pragma once
 
@@ -20,13 +23,23 @@ struct history {
     size_t track_count;
     struct kept_step *steps; /* the first, and then by last use */
     size_t step_count;
+    bool lasting;
+    uint64_t reserved;      /* pages of the pool that a lasting history holds back for its disks */
     uint64_t changed_pages; /* a count of those copied, for the caller to reset */
 };
 
 /* Comes before the guest runs. The history stays where it is from then on. */
-bool history_begin(struct history *history, struct machine *machine, struct error *error);
+bool history_begin(struct history *history, struct machine *machine, bool lasting,
+                   struct error *error);
 
-bool history_keep(struct history *history, uint64_t number, struct error *error);
+enum keeping {
+    KEEPING_DONE,
+    KEEPING_REFUSED, /* by a lasting history, which is as it was. `error` says why */
+    KEEPING_FAILED,  /* the guest cannot go on */
+};
+
+enum keeping history_keep(struct history *history, uint64_t number, struct error *error);
+void history_release(struct history *history, struct kept_step *step);
 
 /* NULL if the step is not kept. */
 struct kept_step *history_find(const struct history *history, uint64_t number);

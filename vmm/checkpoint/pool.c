@@ -145,6 +145,16 @@ static void unshare_node(struct pool *pool, uint32_t *slot, int level)
     release(pool, shared, level);
 }
 
+uint64_t map_nodes_most(uint64_t pages)
+{
+    uint64_t nodes = 0;
+    for (int level = CONTENT_LEVEL; level < ROOT_LEVEL; level++) {
+        pages = (pages + FANOUT - 1) / FANOUT;
+        nodes += pages;
+    }
+    return nodes;
+}
+
 const uint8_t *map_get(const struct pool *pool, page_map map, uint64_t page)
 {
     uint32_t id = map;

@@ -33,6 +33,9 @@ static inline bool pool_has_room(const struct pool *pool)
     return pool->capacity - pool->used >= MAP_PUT_ROOM;
 }
 
+/* The most nodes that a map can have whose page numbers are all below `pages`. */
+uint64_t map_nodes_most(uint64_t pages);
+
 /* NULL if the map has nothing for that page. */
 const uint8_t *map_get(const struct pool *pool, page_map map, uint64_t page);
 /* Needs pool_has_room. Copies of the map stay as they were. */

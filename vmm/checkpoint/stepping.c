@@ -10,16 +10,18 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
+#include "devices/console.h"
 #include "vmm/checkpoint/saved.h"
 #include "vmm/run.h"
 
 #define SETTLE_NS (50 * NS_PER_MS)
 
-bool stepping_begin(struct stepping *stepping, struct machine *machine, struct error *error)
+bool stepping_begin(struct stepping *stepping, struct machine *machine, bool lasting,
+                    struct error *error)
 {
     stepping->state = STEPPING_PAUSED;
     machine->bus.stops_early = true;
-    return history_begin(&stepping->history, machine, error);
+    return history_begin(&stepping->history, machine, lasting, error);
 }
 
 /* A limit or a failure of the host's is the end of the task, and no rollback undoes it. */
@@ -34,9 +36,13 @@ static void report(enum monitor_report type, const struct history *history, cons
     if (is_over(history->machine))
         return;
 
+    struct virtio **devices = history->machine->bus.devices;
     struct monitor_answer answer = {
         .done = refusal == NULL,
         .changed_bytes = history->changed_pages * RAM_PAGE,
+        .stream_bytes = {console_bytes_moved(devices[DEVICE_STDIO], VIRTIO_RECEIVE),
+                         console_bytes_moved(devices[DEVICE_STDIO], VIRTIO_TRANSMIT),
+                         console_bytes_moved(devices[DEVICE_STDERR], VIRTIO_TRANSMIT)},
         .outcome = history->machine->bus.outcome,
     };
     if (refusal)
@@ -111,18 +117,30 @@ static void let_finish(struct stepping *stepping, struct machine *machine)
     let_run(stepping, machine, STEPPING_OFF);
 }
 
-/* Each of these three answers the launcher, or else ends the task. A refusal is only an answer. */
+/* Each of these four answers the launcher, or else ends the task. A refusal is only an answer. */
 
 static void keep(struct history *history, uint64_t number)
 {
     struct machine *machine = history->machine;
-    struct error error;
-    if (!machine_is_running(machine))
+    if (!machine_is_running(machine)) {
         report(MESSAGE_ANSWER, history, "the program has ended");
-    else if (history_keep(history, number, &error))
-        report(MESSAGE_ANSWER, history, NULL);
-    else
+        return;
+    }
+
+    struct error error;
+    enum keeping result = history_keep(history, number, &error);
+    if (result == KEEPING_FAILED)
         outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "%s", error.text);
+    else
+        report(MESSAGE_ANSWER, history, result == KEEPING_REFUSED ? error.text : NULL);
+}
+
+static void release(struct history *history, uint64_t number)
+{
+    struct kept_step *step = history_find(history, number);
+    if (step)
+        history_release(history, step);
+    report(MESSAGE_ANSWER, history, step ? NULL : "that step is not kept");
 }
 
 static void roll_back(struct history *history, uint64_t number)
@@ -161,6 +179,8 @@ static void pause_and_answer(struct stepping *stepping, struct machine *machine,
     history->changed_pages = 0;
     if (asked->question == MONITOR_ROLL_BACK)
         roll_back(history, asked->step);
+    else if (asked->question == MONITOR_RELEASE)
+        release(history, asked->step);
     else if (asked->question == MONITOR_SAVE)
         save(history, fd);
     else

@@ -18,7 +18,8 @@ struct stepping {
 };
 
 /* Leaves the guest paused, with no step kept yet. */
-bool stepping_begin(struct stepping *stepping, struct machine *machine, struct error *error);
+bool stepping_begin(struct stepping *stepping, struct machine *machine, bool lasting,
+                    struct error *error);
 
 /* Pauses the guest if that is due, and tells the launcher. Ask before each turn. */
 bool stepping_is_paused(struct stepping *stepping, struct machine *machine);

@@ -10,6 +10,9 @@
 /* A guest that asks for input but never sleeps gets it after this long. */
 #define PATIENCE_NS NS_PER_SECOND
 
+/* On trial every field of the date differs, the day of the week too. */
+#define TRIAL_LEAD_NS ((398 * 86400 + 3600 + 60 + 30) * NS_PER_SECOND)
+
 /* This is what keeps a task's data out of a warm start: none of it can reach the guest. */
 static void hold_task_data(struct bus *bus, bool hold)
 {
@@ -19,18 +22,28 @@ static void hold_task_data(struct bus *bus, bool hold)
             virtio_hold(bus->devices[i], queue, HELD_FOR_WARM_START, hold);
 }
 
-bool warm_boot(struct warm *warm, struct machine *machine, int file, struct error *error)
+bool warm_boot(struct warm *warm, struct machine *machine,
+               const struct monitor_checkpoints *checkpoints, struct error *error)
 {
     struct bus *bus = &machine->bus;
-    warm->file = file;
+    warm->file = checkpoints->file;
     warm->making = true;
+    warm->on_trial = checkpoints->start == MONITOR_BOOTS_ON_TRIAL;
     hold_task_data(bus, true);
     console_record(bus->devices[DEVICE_STDIO], &warm->output[0]);
     console_record(bus->devices[DEVICE_STDERR], &warm->output[1]);
 
+    if (warm->on_trial)
+        bus->wall_lead = TRIAL_LEAD_NS;
     if (!machine_boot(machine, error))
         return false;
     machine_resume_page(machine)->news = RESUME_MAKING_WARM;
+
+    /* Only now, because the boot has told the guest which of its streams are terminals. */
+    if (warm->on_trial) {
+        bus->devices[DEVICE_STDIO]->fds[VIRTIO_TRANSMIT] = warm->file;
+        bus->devices[DEVICE_STDERR]->fds[VIRTIO_TRANSMIT] = warm->file;
+    }
     return true;
 }
 
@@ -53,6 +66,19 @@ static bool is_due(struct machine *machine)
     return machine_is_idle(machine);
 }
 
+static void report_cut(const struct warm *warm)
+{
+    struct digest digests[ARRAY_COUNT(warm->output)];
+    struct early_output early = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(warm->output); i++) {
+        digests[i] = sha256_of(warm->output[i].data, warm->output[i].size);
+        early.size += warm->output[i].size;
+    }
+
+    early.digest = sha256_of(digests, sizeof digests);
+    channel_send(FD_CHANNEL, MESSAGE_SAVED, &early, sizeof early);
+}
+
 /* The task does not need the file, so a failure to write it is only mentioned. */
 static void save(const struct warm *warm, struct machine *machine)
 {
@@ -67,7 +93,7 @@ static void save(const struct warm *warm, struct machine *machine)
         say("no warm start is kept: %s", error.text);
         return;
     }
-    channel_send(FD_CHANNEL, MESSAGE_SAVED, NULL, 0);
+    report_cut(warm);
 }
 
 /* Lets the guest have its task, and go on just as one that was started from the file will. */
@@ -91,6 +117,11 @@ void warm_watch(struct warm *warm, struct machine *machine)
     if (!is_due(machine))
         return;
 
+    if (warm->on_trial) {
+        report_cut(warm);
+        outcome_end(&machine->bus.outcome, OUTCOME_STOPPED, 0);
+        return;
+    }
     save(warm, machine);
 
     /* The file is closed before the first byte of the task's data can arrive. */

@@ -10,12 +10,14 @@
 
 struct warm {
     bool making;
+    bool on_trial; /* the guest ends at the cut, and nothing is saved */
     int file;
     struct buffer output[2]; /* which each later run repeats */
 };
 
-/* Boots a guest to make one of. warm_watch then follows every turn, while `making`. */
-bool warm_boot(struct warm *warm, struct machine *machine, int file, struct error *error);
+/* Boots a guest to make one of, or on trial. warm_watch follows every turn, while `making`. */
+bool warm_boot(struct warm *warm, struct machine *machine,
+               const struct monitor_checkpoints *checkpoints, struct error *error);
 void warm_watch(struct warm *warm, struct machine *machine);
 
 /* Takes the place of machine_boot. */

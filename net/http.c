@@ -1,6 +1,10 @@
+/*
+ * Both the gateway and the broker parse with this, so its input is the guest's or a server's, and
+ * is trusted in nothing. A head is parsed in place: its lines are cut into strings where they lie.
+ * Every field passes add_checked, whichever form it came in, so none can hold a line break.
+ */
 #include "net/http.h"
 
-#include <argz.h>
 #include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
@@ -10,7 +14,8 @@
 /* RFC 9110 §5.6.2 */
 #define TOKEN DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ!#$%&'*+-.^_`|~"
 
-const char head_repeated[] = "\n";
+#define LIST_SEPARATORS   ", \t"
+#define LENGTH_DIGITS_MAX 18 /* so that it fits an int64_t */
 
 /* Whether the text has from 1 to `most` characters, all from the set. */
 static bool is_made_of(const char *text, const char *set, size_t most)
@@ -19,8 +24,7 @@ static bool is_made_of(const char *text, const char *set, size_t most)
     return size && size <= most && !text[size];
 }
 
-/* Whether the bytes may stand in a line (RFC 9110 §5.5). */
-static bool is_text(const char *bytes, size_t size)
+bool http_is_text(const char *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)
         if (iscntrl((unsigned char)bytes[i]) && bytes[i] != '\t')
@@ -33,20 +37,28 @@ static bool set_first_line(struct head *head, const char *word, const char *text
 {
     head->method = word;
     head->target = text;
-    return is_made_of(word, TOKEN, HEAD_METHOD_MAX) && is_text(text, strlen(text));
+    return is_made_of(word, TOKEN, HEAD_METHOD_MAX) && http_is_text(text, strlen(text));
 }
 
-static bool parse_length(const char *text, int64_t *length)
+static const char *add_checked(struct head *head, const char *name, const char *value)
 {
-    *length = strtoll(text, NULL, 10);
-    return is_made_of(text, DIGITS, 18);
+    if (!is_made_of(name, TOKEN, SIZE_MAX))
+        return "a header is folded, or has a bad name";
+    if (!http_is_text(value, strlen(value)))
+        return "a header has a control character";
+    if (head->count == HEAD_FIELDS_MAX)
+        return "there are more than 256 headers";
+
+    head_add(head, name, value);
+    return NULL;
 }
 
 size_t head_measure(const char *bytes, size_t size)
 {
-    /* What cannot become a head ends at once, for the parser to refuse. */
+    /* What cannot become a head ends at once, for the parser to refuse. So does a bare LF. */
     if (size && !isalpha((unsigned char)bytes[0]))
         return 1;
+
     const char *end = bytes + size;
     for (const char *at = bytes; (at = memchr(at, '\n', (size_t)(end - at))); at++)
         if (at[-1] != '\r' || at[-2] == '\n')
@@ -54,12 +66,13 @@ size_t head_measure(const char *bytes, size_t size)
     return 0;
 }
 
-/* Ends the text at the separator, and returns what follows it, or NULL. */
+/* Ends the text, which may be NULL, at the separator. Returns what follows that, or NULL. */
 static char *cut(char *text, const char *separator)
 {
     char *at = text ? strstr(text, separator) : NULL;
     if (!at)
         return NULL;
+
     *at = '\0';
     return at + strlen(separator);
 }
@@ -68,20 +81,18 @@ static char *trim(char *text)
 {
     size_t size = strlen(text);
     while (size && isblank((unsigned char)text[size - 1]))
-        text[--size] = '\0';
+        size--;
+
+    text[size] = '\0';
     return text + strspn(text, " \t");
 }
 
-static const char *add_checked(struct head *head, const char *name, const char *value)
+const char *head_parse_field(struct head *head, char *line)
 {
-    if (!is_made_of(name, TOKEN, SIZE_MAX))
-        return "a header is folded, or has a bad name";
-    if (!is_text(value, strlen(value)))
-        return "a header has a control character";
-    if (head->count == HEAD_FIELDS_MAX)
-        return "there are more than 256 headers";
-    head_add(head, name, value);
-    return NULL;
+    char *value = cut(line, ":");
+    if (!value)
+        return "a header is folded, or has no colon";
+    return add_checked(head, line, trim(value));
 }
 
 /* Leaves the first line in `text`. */
@@ -91,12 +102,14 @@ static const char *parse_fields(struct head *head, char *text, size_t size)
     if (size < 4 || memcmp(text + size - 4, "\r\n\r\n", 4) != 0 || memchr(text, '\0', size))
         return "this is not HTTP, or a line does not end in CR LF";
     text[size - 2] = '\0';
-    for (char *line = cut(text, "\r\n"), *next; (next = cut(line, "\r\n")); line = next) {
-        char *value = cut(line, ":");
-        const char *problem =
-            value ? add_checked(head, line, trim(value)) : "a header is folded, or has no colon";
+
+    char *line = cut(text, "\r\n");
+    while (*line) {
+        char *next = cut(line, "\r\n");
+        const char *problem = head_parse_field(head, line);
         if (problem)
             return problem;
+        line = next;
     }
     return NULL;
 }
@@ -113,13 +126,34 @@ static const char *parse_framing(struct head *head, int64_t otherwise)
 {
     const char *length = head_find(head, "Content-Length");
     const char *coding = head_find(head, "Transfer-Encoding");
-    if ((length && coding) || length == head_repeated || coding == head_repeated)
+    if ((length && coding) || length == header_repeated || coding == header_repeated)
         return "the length of the body is given in more than one way";
-    if (coding && (head->old || strcasecmp(coding, "chunked") != 0))
-        return "the only transfer coding is chunked, in HTTP/1.1";
-    head->chunked = coding != NULL;
-    head->length = coding ? HTTP_UNKNOWN_LENGTH : otherwise;
-    return !length || parse_length(length, &head->length) ? NULL : "Content-Length is not a number";
+
+    head->length = otherwise;
+    if (coding) {
+        if (head->old || strcasecmp(coding, "chunked") != 0)
+            return "the only transfer coding is chunked, in HTTP/1.1";
+        head->chunked = true;
+        head->length = HTTP_UNKNOWN_LENGTH;
+    }
+    if (length) {
+        if (!is_made_of(length, DIGITS, LENGTH_DIGITS_MAX))
+            return "Content-Length is not a number";
+        head->length = strtoll(length, NULL, 10);
+    }
+    return NULL;
+}
+
+static bool parse_request_line(struct head *head, char *line)
+{
+    char *target = cut(line, " ");
+    char *version = cut(target, " ");
+    if (!version || !*target)
+        return false;
+
+    if (!set_first_line(head, line, target))
+        return false;
+    return parse_version(head, version);
 }
 
 const char *head_parse_request(struct head *head, char *text, size_t size)
@@ -127,13 +161,29 @@ const char *head_parse_request(struct head *head, char *text, size_t size)
     const char *problem = parse_fields(head, text, size);
     if (problem)
         return problem;
-    char *target = cut(text, " "), *version = cut(target, " ");
-    if (!version || !*target || !set_first_line(head, text, target) ||
-        !parse_version(head, version))
+
+    if (!parse_request_line(head, text))
         return "the request line is not METHOD TARGET HTTP/1.1";
     if (!head->old && !head_find(head, "Host"))
         return "there is no Host header";
     return parse_framing(head, HTTP_NO_BODY);
+}
+
+static bool parse_status_line(struct head *head, char *line)
+{
+    char *status = cut(line, " ");
+    char *reason = cut(status, " ");
+    if (!status || strlen(status) != 3 || strspn(status, DIGITS) != 3 || status[0] == '0')
+        return false;
+
+    if (!set_first_line(head, status, reason ? reason : ""))
+        return false;
+    return parse_version(head, line);
+}
+
+bool status_has_no_body(const char *status)
+{
+    return status[0] == '1' || strcmp(status, "204") == 0 || strcmp(status, "304") == 0;
 }
 
 const char *head_parse_response(struct head *head, char *text, size_t size, bool to_head_request)
@@ -141,24 +191,27 @@ const char *head_parse_response(struct head *head, char *text, size_t size, bool
     const char *problem = parse_fields(head, text, size);
     if (problem)
         return problem;
-    char *status = cut(text, " "), *reason = cut(status, " ");
-    if (!status || !parse_version(head, text) || strlen(status) != 3 ||
-        strspn(status, DIGITS) != 3 || status[0] == '0' ||
-        !set_first_line(head, status, reason ?: ""))
+    if (!parse_status_line(head, text))
         return "the status line is not HTTP/1.1 CODE REASON";
+
     problem = parse_framing(head, HTTP_UNKNOWN_LENGTH);
-    if (to_head_request || status[0] == '1' || !strcmp(status, "204") || !strcmp(status, "304")) {
+    if (problem)
+        return problem;
+
+    if (to_head_request || status_has_no_body(head->status)) {
         head->length = HTTP_NO_BODY;
         head->chunked = false;
     }
-    head->close |= head->length == HTTP_UNKNOWN_LENGTH && !head->chunked;
-    return problem;
+    if (head->length == HTTP_UNKNOWN_LENGTH && !head->chunked)
+        head->close = true;
+    return NULL;
 }
 
 void head_write_fields(const struct head *head, struct buffer *out)
 {
     for (size_t i = 0; i < head->count; i++)
         buffer_printf(out, "%s: %s\r\n", head->fields[i].name, head->fields[i].value);
+
     if (head->length >= 0)
         buffer_printf(out, "Content-Length: %" PRId64 "\r\n", head->length);
     else if (head->chunked)
@@ -166,145 +219,160 @@ void head_write_fields(const struct head *head, struct buffer *out)
     buffer_append_text(out, "\r\n");
 }
 
+static void append_string(struct buffer *out, const char *text)
+{
+    buffer_append(out, text, strlen(text) + 1);
+}
+
+void fields_encode(const struct head *head, struct buffer *out)
+{
+    for (size_t i = 0; i < head->count; i++) {
+        append_string(out, head->fields[i].name);
+        append_string(out, head->fields[i].value);
+    }
+}
+
 void head_encode(const struct head *head, struct buffer *out)
 {
-    buffer_printf(out, "%" PRId64 "%c%s%c%s%c", head->length, 0, head->method, 0, head->target, 0);
-    for (size_t i = 0; i < head->count; i++)
-        buffer_printf(out, "%s%c%s%c", head->fields[i].name, 0, head->fields[i].value, 0);
+    buffer_printf(out, "%" PRId64 "%c", head->length, '\0');
+    append_string(out, head->method);
+    append_string(out, head->target);
+    fields_encode(head, out);
+}
+
+/* Returns the first string of a payload that ends in a NUL, or NULL if nothing is left. */
+static const char *take_string(struct piece *payload)
+{
+    if (!payload->size)
+        return NULL;
+    return piece_take(payload, strlen(payload->data) + 1).data;
+}
+
+bool fields_decode(struct head *head, struct piece list)
+{
+    *head = (struct head){0};
+    if (list.size && list.data[list.size - 1])
+        return false;
+
+    while (list.size) {
+        const char *name = take_string(&list);
+        const char *value = take_string(&list);
+        if (!value || add_checked(head, name, value))
+            return false;
+    }
+    return true;
 }
 
 bool head_decode(struct head *head, const char *payload, size_t size)
 {
-    *head = (struct head){0};
-    if (!size || payload[size - 1] || argz_count(payload, size) % 2 == 0)
+    if (!size || payload[size - 1])
         return false;
-    /* An odd number of strings: after the length they come in pairs. */
-    for (const char *at = payload, *name; (name = argz_next(payload, size, at));) {
-        at = argz_next(payload, size, name);
-        if (head->method ? add_checked(head, name, at) != NULL : !set_first_line(head, name, at))
-            return false;
-    }
-    bool unsized = strcmp(payload, "-1") == 0 || strcmp(payload, "-2") == 0;
-    return (parse_length(payload, &head->length) || unsized) && head->method;
+
+    struct piece rest = {payload, size};
+    const char *length = take_string(&rest);
+    const char *word = take_string(&rest);
+    const char *text = take_string(&rest);
+    if (!text)
+        return false;
+
+    if (!fields_decode(head, rest))
+        return false;
+    if (!set_first_line(head, word, text))
+        return false;
+
+    head->length = strtoll(length, NULL, 10);
+    return is_made_of(length, DIGITS, LENGTH_DIGITS_MAX) || strcmp(length, "-1") == 0 ||
+           strcmp(length, "-2") == 0;
+}
+
+struct headers head_headers(const struct head *head)
+{
+    return (struct headers){head->fields, head->count};
 }
 
 const char *head_find(const struct head *head, const char *name)
 {
-    const char *value = NULL;
-    for (size_t i = 0; i < head->count; i++)
-        if (strcasecmp(head->fields[i].name, name) == 0)
-            value = value ? head_repeated : head->fields[i].value;
-    return value;
+    return headers_find(head_headers(head), name);
+}
+
+static bool list_has(const char *list, const char *word)
+{
+    for (const char *at = list; *at; at += strspn(at, LIST_SEPARATORS)) {
+        size_t size = strcspn(at, LIST_SEPARATORS);
+        if (size == strlen(word) && strncasecmp(at, word, size) == 0)
+            return true;
+        at += size;
+    }
+    return false;
 }
 
 bool head_lists(const struct head *head, const char *name, const char *word)
 {
-    for (size_t i = 0; i < head->count; i++) {
-        if (strcasecmp(head->fields[i].name, name) != 0)
-            continue;
-        for (const char *at = head->fields[i].value; *(at += strspn(at, ", \t"));) {
-            size_t size = strcspn(at, ", \t");
-            if (size == strlen(word) && strncasecmp(at, word, size) == 0)
-                return true;
-            at += size;
-        }
-    }
+    for (size_t i = 0; i < head->count; i++)
+        if (strcasecmp(head->fields[i].name, name) == 0 && list_has(head->fields[i].value, word))
+            return true;
     return false;
 }
 
 void head_add(struct head *head, const char *name, const char *value)
 {
     assert(head->count < ARRAY_COUNT(head->fields));
-    head->fields[head->count++] = (struct field){name, value};
-}
-
-static int fold(char c)
-{
-    return ispunct((unsigned char)c) ? '-' : tolower((unsigned char)c);
+    head->fields[head->count++] = (struct header){name, value};
 }
 
 bool head_remove(struct head *head, const char *name)
 {
-    size_t count = head->count;
-    head->count = 0;
-    for (size_t i = 0; i < count; i++) {
-        const char *a = head->fields[i].name, *b = name;
-        for (; *a && fold(*a) == fold(*b); a++)
-            b++;
-        if (*a || *b)
-            head->fields[head->count++] = head->fields[i];
-    }
-    return head->count < count;
+    size_t kept = 0;
+    for (size_t i = 0; i < head->count; i++)
+        if (!header_name_resembles(head->fields[i].name, name))
+            head->fields[kept++] = head->fields[i];
+
+    bool removed = kept < head->count;
+    head->count = kept;
+    return removed;
+}
+
+static void remove_fields_that_connection_names(struct head *head)
+{
+    bool named[ARRAY_COUNT(head->fields)];
+    for (size_t i = 0; i < head->count; i++)
+        named[i] = head_lists(head, "Connection", head->fields[i].name);
+
+    size_t kept = 0;
+    for (size_t i = 0; i < head->count; i++)
+        if (!named[i])
+            head->fields[kept++] = head->fields[i];
+    head->count = kept;
 }
 
 void head_remove_hop_fields(struct head *head)
 {
     static const char *const names[] = {
         "Connection", "Keep-Alive", "Proxy-Connection",  "Proxy-Authorization", "TE",
-        "Trailer",    "Upgrade",    "Transfer-Encoding", "HTTP2-Settings",      "Expect"};
+        "Trailer",    "Upgrade",    "Transfer-Encoding", "HTTP2-Settings",      "Expect",
+    };
+
+    if (head_find(head, "Connection"))
+        remove_fields_that_connection_names(head);
     for (size_t i = 0; i < ARRAY_COUNT(names); i++)
         head_remove(head, names[i]);
 }
 
-struct body body_begin(const struct head *head)
+size_t head_size(const struct head *head)
 {
-    if (head->chunked)
-        return (struct body){BODY_SIZE, .chunked = true};
-    if (head->length > 0)
-        return (struct body){BODY_DATA, .left = (uint64_t)head->length};
-    return (struct body){.state = head->length == HTTP_UNKNOWN_LENGTH ? BODY_TO_END : BODY_DONE};
+    size_t size = strlen(head->method) + strlen(head->target) + strlen("  HTTP/1.1\r\n\r\n");
+    for (size_t i = 0; i < head->count; i++)
+        size += strlen(head->fields[i].name) + strlen(head->fields[i].value) + strlen(": \r\n");
+    return size;
 }
 
-/* The line ends in a line feed. */
-static const char *decode_line(struct body *body, struct piece line)
+bool head_is_grpc(const struct head *head)
 {
-    if (line.size < 2 || line.data[line.size - 2] != '\r')
-        return "a line of a chunked body does not end in CR LF";
-    size_t size = line.size - 2;
-    if (!is_text(line.data, size))
-        return "a line of a chunked body has a control character";
+    static const char grpc[] = "application/grpc";
+    const char *type = head_find(head, "Content-Type");
+    if (!type || strncasecmp(type, grpc, strlen(grpc)) != 0)
+        return false;
 
-    if (body->state == BODY_CHUNK_END) {
-        body->state = BODY_SIZE;
-        return size ? "a chunk is longer than it says" : NULL;
-    }
-    if (body->state == BODY_TRAILER) {
-        body->state = size ? BODY_TRAILER : BODY_DONE;
-        return NULL;
-    }
-    size_t digits = 0;
-    while (isxdigit((unsigned char)line.data[digits]))
-        digits++;
-    if (!digits || digits > 16 || (digits < size && line.data[digits] != ';'))
-        return "the size of a chunk is not a hexadecimal number";
-    body->left = strtoull(line.data, NULL, 16);
-    body->state = body->left ? BODY_DATA : BODY_TRAILER;
-    return NULL;
-}
-
-const char *body_decode(struct body *body, struct piece *input, struct piece *data)
-{
-    *data = (struct piece){input->data, 0};
-    while (body->state != BODY_TO_END && body->state != BODY_DATA) {
-        if (body->state == BODY_DONE)
-            return NULL;
-        const char *end = memchr(input->data, '\n', MIN(input->size, BODY_LINE_MAX));
-        if (!end)
-            return input->size < BODY_LINE_MAX ? NULL : "a line of a chunked body is too long";
-        const char *problem = decode_line(body, piece_take(input, (size_t)(end + 1 - input->data)));
-        if (problem)
-            return problem;
-    }
-    *data = piece_take(input, body->state == BODY_TO_END ? SIZE_MAX : body->left);
-    if (body->state == BODY_DATA && !(body->left -= data->size))
-        body->state = body->chunked ? BODY_CHUNK_END : BODY_DONE;
-    return NULL;
-}
-
-void body_append(struct buffer *out, struct piece data, bool chunked)
-{
-    if (chunked)
-        buffer_printf(out, "%zx\r\n", data.size);
-    buffer_append(out, data.data, data.size);
-    buffer_append_text(out, chunked ? "\r\n" : "");
+    char next = type[strlen(grpc)];
+    return !next || next == '+' || next == ';';
 }

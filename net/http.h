@@ -1,7 +1,7 @@
 /*
- * HTTP/1.1 messages (RFC 9112): the head, as text and as a typed message, and the body. Whatever
- * two readers could take in two ways is refused. Functions that return text return NULL on success,
- * and otherwise a constant sentence with no quotation mark in it.
+ * HTTP messages: a head as HTTP/1.1 text (RFC 9112) and as a typed message, and a body's framing.
+ * Whatever two readers could take in two ways is refused. Functions that return text return NULL on
+ * success, and otherwise a constant sentence with no quotation mark in it.
  */
 #pragma once
 
@@ -9,19 +9,16 @@
 
 #include "base/buffer.h"
 #include "net/piece.h"
+#include "policy/headers.h"
 
 #define BODY_LINE_MAX   (8 * KIB)
 #define HEAD_SIZE_MAX   (32 * KIB)
 #define HEAD_METHOD_MAX 32
 #define HEAD_FIELDS_MAX 256
-#define HEAD_FIELDS_OWN 8 /* room for those that cordon adds */
+#define HEAD_FIELDS_OWN 24 /* room for those that cordon adds */
 
 #define HTTP_NO_BODY        (-1)
 #define HTTP_UNKNOWN_LENGTH (-2)
-
-struct field {
-    const char *name, *value;
-};
 
 /* Its strings lie in the bytes that it was made from, or belong to whoever added them. */
 struct head {
@@ -38,8 +35,10 @@ struct head {
     bool old;   /* HTTP/1.0 */
     bool close; /* the sender's last message on this connection */
     size_t count;
-    struct field fields[HEAD_FIELDS_MAX + HEAD_FIELDS_OWN];
+    struct header fields[HEAD_FIELDS_MAX + HEAD_FIELDS_OWN];
 };
+
+/* As text. */
 
 /* The size of the head that begins here, with its empty line, or 0 if more must come. */
 size_t head_measure(const char *bytes, size_t size);
@@ -48,27 +47,46 @@ size_t head_measure(const char *bytes, size_t size);
 const char *head_parse_request(struct head *head, char *text, size_t size);
 const char *head_parse_response(struct head *head, char *text, size_t size, bool to_head_request);
 
+/* Adds the field that a line holds, and cuts the line into strings. */
+const char *head_parse_field(struct head *head, char *line);
+/* Whether the bytes may stand in a line (RFC 9110 §5.5). */
+bool http_is_text(const char *bytes, size_t size);
+
 /* Appends every field, the one that frames the body, and the empty line. */
 void head_write_fields(const struct head *head, struct buffer *out);
 
-/* The payload of a REQUEST or RESPONSE in exchange.h. */
+/* As the payloads of exchange.h. */
+
 void head_encode(const struct head *head, struct buffer *out);
 /* Checks all but the target, which is for rules to judge. */
 bool head_decode(struct head *head, const char *payload, size_t size);
 
-/*
- * The value of the field of this name, or NULL. For several it is head_repeated, which no field's
- * value can equal, so a check that expects one fails closed.
- */
+/* Trailers travel as a list: names and values in turn, each ended by a NUL. */
+void fields_encode(const struct head *head, struct buffer *out);
+/* Checks a list, and makes a head that has those fields and nothing else. */
+bool fields_decode(struct head *head, struct piece list);
+
+/* Its fields. */
+
+struct headers head_headers(const struct head *head);
+/* The value of the field of this name, NULL, or for several header_repeated. */
 const char *head_find(const struct head *head, const char *name);
-extern const char head_repeated[];
 /* Whether a field of this name lists this word. */
 bool head_lists(const struct head *head, const char *name, const char *word);
 void head_add(struct head *head, const char *name, const char *value);
-/* Takes any punctuation for "-", as CGI does. Returns whether there was any. */
+/* Removes each field whose name resembles this one. Returns whether there was any. */
 bool head_remove(struct head *head, const char *name);
-/* Removes what concerns only one connection, but for Content-Length. */
+/* Removes what concerns only one connection (RFC 9110 §7.6.1), but for Content-Length. */
 void head_remove_hop_fields(struct head *head);
+
+/* About how many bytes it takes as text. */
+size_t head_size(const struct head *head);
+/* Whether its Content-Type is gRPC's. */
+bool head_is_grpc(const struct head *head);
+/* Whether a response with this status ends with its head, whatever that says (RFC 9110 §6.4.1). */
+bool status_has_no_body(const char *status);
+
+/* Its body. */
 
 /* Finds a body in the bytes after its head (RFC 9112 §6, §7.1). {0} runs until the stream ends. */
 struct body {
@@ -82,16 +100,19 @@ struct body {
     } state;
     bool chunked;
     uint64_t left;
+    struct buffer *trailers; /* the caller may set it, to be given the list of trailers */
 };
 
 struct body body_begin(const struct head *head);
 
 /*
  * Takes bytes from the front of `input`, up to and with the next run of data, and sets `data` to
- * that run. It is empty if more must come, or the body is done. Trailers are dropped. Returns what
- * is wrong with the framing, or NULL.
+ * that run. It is empty if more must come, or the body is done. Returns what is wrong with the
+ * framing, or NULL.
  */
 const char *body_decode(struct body *body, struct piece *input, struct piece *data);
 
-/* Appends a body's next bytes, as they are or as one chunk. An empty chunk is the last. */
+/* Appends a body's next bytes, of which there are some, as they are or as one chunk. */
 void body_append(struct buffer *out, struct piece data, bool chunked);
+/* Appends the last chunk, with the fields of `trailers`. */
+void body_append_last_chunk(struct buffer *out, const struct head *trailers);

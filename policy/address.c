@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAPPED_BITS 96
+#include "base/alloc.h"
+
+#define ADDRESS_BITS 128
+#define MAPPED_BITS  96 /* those that come before an IPv4 address */
 
 /* clang-format off */
 #define IPV4(a, b, c, size) {.base.s6_addr = {[10] = 0xff, 0xff, a, b, c}, .bits = MAPPED_BITS + (size)}
@@ -42,8 +45,19 @@ static const struct address_range special[] = {
 bool address_parse(const char *text, struct in6_addr *address)
 {
     *address = all_ipv4.base;
-    return inet_pton(AF_INET, text, &address->s6_addr[12]) == 1 ||
-           inet_pton(AF_INET6, text, address) == 1;
+    if (inet_pton(AF_INET, text, &address->s6_addr[MAPPED_BITS / 8]) == 1)
+        return true;
+    return inet_pton(AF_INET6, text, address) == 1;
+}
+
+struct address_text address_format(const struct in6_addr *address)
+{
+    struct address_text out;
+    if (IN6_IS_ADDR_V4MAPPED(address))
+        inet_ntop(AF_INET, &address->s6_addr[MAPPED_BITS / 8], out.text, sizeof out.text);
+    else
+        inet_ntop(AF_INET6, address, out.text, sizeof out.text);
+    return out;
 }
 
 static bool bit(const struct in6_addr *address, unsigned index)
@@ -59,37 +73,53 @@ static bool contains(const struct address_range *range, const struct in6_addr *a
     return true;
 }
 
+static bool parse_prefix_length(const char *digits, bool ipv4, unsigned *bits)
+{
+    size_t count = strspn(digits, "0123456789");
+    if (!count || count > 3 || digits[count])
+        return false;
+
+    *bits = (unsigned)strtoul(digits, NULL, 10);
+    if (ipv4)
+        *bits += MAPPED_BITS;
+    return *bits <= ADDRESS_BITS;
+}
+
 bool address_range_parse(const char *text, struct address_range *range, struct error *error)
 {
-    char base[INET6_ADDRSTRLEN] = "";
     size_t size = strcspn(text, "/");
-    if (size < sizeof base)
-        memcpy(base, text, size);
-    *range = (struct address_range){.bits = 128, .single = !text[size]};
+    CLEANUP(free_text) char *base = xstrndup(text, size);
+    *range = (struct address_range){.bits = ADDRESS_BITS, .single = !text[size]};
+
     if (!address_parse(base, &range->base))
         return fail(error, "'%s' is not an IP address, or a range such as 10.0.0.0/8", text);
     if (range->single)
         return true;
 
-    const char *digits = text + size + 1;
-    size_t count = strspn(digits, "0123456789");
-    range->bits = (unsigned)strtoul(digits, NULL, 10) + (strchr(base, ':') ? 0 : MAPPED_BITS);
-    if (!count || count > 3 || digits[count] || range->bits > 128)
+    bool ipv4 = !strchr(base, ':');
+    if (!parse_prefix_length(text + size + 1, ipv4, &range->bits))
         return fail(error, "'%s' has a bad prefix length", text);
-    for (unsigned i = range->bits; i < 128; i++)
+
+    for (unsigned i = range->bits; i < ADDRESS_BITS; i++)
         if (bit(&range->base, i))
             return fail(error, "'%s' has bits set beyond its prefix", text);
     return true;
 }
 
-bool address_allowed(const struct in6_addr *address, const struct address_range *range)
+static bool is_public(const struct in6_addr *address)
 {
-    /* An IPv6 range such as ::/0 names no IPv4 address. */
-    if (range)
-        return contains(range, address) &&
-               contains(&all_ipv4, address) == contains(&all_ipv4, &range->base);
     for (size_t i = 0; i < ARRAY_COUNT(special); i++)
         if (contains(&special[i], address))
             return false;
     return contains(&all_ipv4, address) || contains(&global_ipv6, address);
+}
+
+bool address_allowed(const struct in6_addr *address, const struct address_range *range)
+{
+    if (!range)
+        return is_public(address);
+
+    /* An IPv6 range such as ::/0 names no IPv4 address. */
+    bool same_family = contains(&all_ipv4, address) == contains(&all_ipv4, &range->base);
+    return same_family && contains(range, address);
 }

@@ -13,7 +13,12 @@ struct address_range {
     bool single;   /* written with no "/": dial it, and do not resolve the name */
 };
 
+struct address_text {
+    char text[INET6_ADDRSTRLEN];
+};
+
 bool address_parse(const char *text, struct in6_addr *address);
+struct address_text address_format(const struct in6_addr *address);
 
 /* Parses a grant's `address`: IPv4 or IPv6, alone or with "/BITS". */
 bool address_range_parse(const char *text, struct address_range *range, struct error *error);

@@ -1,52 +1,90 @@
 #include "policy/allowance.h"
 
-#define BYTES_SPENT "the grant's budget of bytes is used up"
+const char *refusal_text(enum refusal refusal)
+{
+    static const char *const texts[] = {
+        [REFUSAL_REVOKED] = "the grant has been revoked",
+        [REFUSAL_EXPIRED] = "the grant has expired",
+        [REFUSAL_NARROWED] = "the task's band has narrowed, and leaves this out",
+        [REFUSAL_BAND] = "the task's present band leaves this out",
+        [REFUSAL_REQUEST_BUDGET] = "the grant's budget of requests is used up",
+        [REFUSAL_BYTE_BUDGET] = "the grant's budget of bytes is used up",
+    };
+    return texts[refusal];
+}
 
-const char *allowance_check(const struct allowance *allowance, const struct grant *grant,
-                            bool write)
+static size_t index_of(const struct allowance *allowance, const struct grant *grant)
+{
+    return (size_t)(grant - allowance->table->grants);
+}
+
+static bool sets_allow(uint64_t readable, uint64_t writable, uint64_t bit, enum access access)
+{
+    if ((access & ACCESS_READ) && !(readable & bit))
+        return false;
+    return !(access & ACCESS_WRITE) || (writable & bit);
+}
+
+enum refusal allowance_check(const struct allowance *allowance, const struct grant *grant,
+                             enum access access)
 {
     uint64_t bit = grant_bit(allowance->table, grant);
     const struct band *band = allowance->band;
+
     if (allowance->revoked & bit)
-        return "the grant has been revoked";
+        return REFUSAL_REVOKED;
     if (allowance->expired & bit)
-        return "the grant has expired";
-    if (!((write ? allowance->may_write : allowance->may_read) & bit))
-        return "the task's band has narrowed, and leaves this out";
-    bool in_band = !band || (write ? band->write : band->read) & bit;
-    return in_band ? NULL : "the task's present band leaves this out";
+        return REFUSAL_EXPIRED;
+    if (!sets_allow(allowance->may_read, allowance->may_write, bit, access))
+        return REFUSAL_NARROWED;
+    if (band && !sets_allow(band->read, band->write, bit, access))
+        return REFUSAL_BAND;
+    return REFUSAL_NONE;
 }
 
-const char *allowance_check_new(const struct allowance *allowance, const struct grant *grant,
-                                bool write)
+enum refusal allowance_check_new(const struct allowance *allowance, const struct grant *grant,
+                                 enum access access)
 {
-    ptrdiff_t i = grant - allowance->table->grants;
+    size_t i = index_of(allowance, grant);
     if (grant->most_requests && allowance->requests[i] >= grant->most_requests)
-        return "the grant's budget of requests is used up";
+        return REFUSAL_REQUEST_BUDGET;
     if (grant->most_bytes && allowance->bytes[i] >= grant->most_bytes)
-        return BYTES_SPENT;
-    return allowance_check(allowance, grant, write);
+        return REFUSAL_BYTE_BUDGET;
+    return allowance_check(allowance, grant, access);
 }
 
 void allowance_count_request(struct allowance *allowance, const struct grant *grant)
 {
-    allowance->requests[grant - allowance->table->grants]++;
+    allowance->requests[index_of(allowance, grant)]++;
 }
 
-const char *allowance_take_bytes(struct allowance *allowance, const struct grant *grant,
-                                 uint64_t size)
+enum refusal allowance_take_bytes(struct allowance *allowance, const struct grant *grant,
+                                  uint64_t size)
 {
-    uint64_t *used = &allowance->bytes[grant - allowance->table->grants];
+    uint64_t *used = &allowance->bytes[index_of(allowance, grant)];
     *used += size;
     if (!grant->most_bytes || *used <= grant->most_bytes)
-        return NULL;
+        return REFUSAL_NONE;
+
     *used = grant->most_bytes;
-    return BYTES_SPENT;
+    return REFUSAL_BYTE_BUDGET;
 }
 
-static bool within(const struct band *band, uint64_t read, uint64_t write)
+static bool is_subset(uint64_t inner, uint64_t outer)
 {
-    return !(band->read & ~read) && !(band->write & ~write);
+    return !(inner & ~outer);
+}
+
+static bool band_is_within(const struct band *band, uint64_t readable, uint64_t writable)
+{
+    return is_subset(band->read, readable) && is_subset(band->write, writable);
+}
+
+static bool is_due(const struct allowance *allowance, const struct narrowing *narrowing)
+{
+    if (narrowing->after_use)
+        return allowance->requests[index_of(allowance, narrowing->after_use)] > 0;
+    return allowance->denials >= narrowing->after_denials;
 }
 
 const struct narrowing *allowance_narrow(struct allowance *allowance)
@@ -55,15 +93,16 @@ const struct narrowing *allowance_narrow(struct allowance *allowance)
     for (size_t i = 0; i < table->narrowing_count; i++) {
         const struct narrowing *narrowing = &table->narrowings[i];
         const struct band *to = narrowing->to;
-        bool due = narrowing->after_use
-                       ? allowance->requests[narrowing->after_use - table->grants] > 0
-                       : allowance->denials >= narrowing->after_denials;
-        if (!due || !((allowance->may_read & ~to->read) | (allowance->may_write & ~to->write)))
+        bool applied =
+            is_subset(allowance->may_read, to->read) && is_subset(allowance->may_write, to->write);
+        if (applied || !is_due(allowance, narrowing))
             continue;
+
         allowance->may_read &= to->read;
         allowance->may_write &= to->write;
+
         /* If the new band has something that the old lacked, the task keeps what both have. */
-        if (within(to, allowance->band->read, allowance->band->write))
+        if (band_is_within(to, allowance->band->read, allowance->band->write))
             allowance->band = to;
         return narrowing;
     }
@@ -75,10 +114,23 @@ const char *allowance_set_band(struct allowance *allowance, const char *name)
     const struct band *band = table_band(allowance->table, name);
     if (!band)
         return "the spec has no band of that name";
-    if (!within(band, allowance->may_read, allowance->may_write))
+    if (!band_is_within(band, allowance->may_read, allowance->may_write))
         return "the task has narrowed itself for good, and that band is wider";
+
     allowance->band = band;
     return NULL;
+}
+
+static json_t *save_grant(const struct allowance *allowance, size_t i)
+{
+    uint64_t bit = 1ULL << i;
+    json_t *saved = json_object();
+    json_object_set_new(saved, "requests", json_integer((json_int_t)allowance->requests[i]));
+    json_object_set_new(saved, "bytes", json_integer((json_int_t)allowance->bytes[i]));
+    json_object_set_new(saved, "revoked", json_boolean(allowance->revoked & bit));
+    json_object_set_new(saved, "may_read", json_boolean(allowance->may_read & bit));
+    json_object_set_new(saved, "may_write", json_boolean(allowance->may_write & bit));
+    return saved;
 }
 
 json_t *allowance_save(const struct allowance *allowance)
@@ -87,44 +139,59 @@ json_t *allowance_save(const struct allowance *allowance)
     json_t *grants = json_object();
     for (size_t i = 0; i < table->grant_count; i++)
         if (grant_is_network(&table->grants[i]))
-            json_object_set_new(grants, table->grants[i].name,
-                                json_pack("{sI sI sb sb sb}", "requests",
-                                          (json_int_t)allowance->requests[i], "bytes",
-                                          (json_int_t)allowance->bytes[i], "revoked",
-                                          (int)(allowance->revoked >> i & 1), "may_read",
-                                          (int)(allowance->may_read >> i & 1), "may_write",
-                                          (int)(allowance->may_write >> i & 1)));
-    return json_pack("{ss* sI so}", "band", allowance->band ? allowance->band->name : NULL,
-                     "denials", (json_int_t)allowance->denials, "grants", grants);
+            json_object_set_new(grants, table->grants[i].name, save_grant(allowance, i));
+
+    const char *band = allowance->band ? allowance->band->name : NULL;
+    return json_pack("{ss* sI so}", "band", band, "denials", (json_int_t)allowance->denials,
+                     "grants", grants);
+}
+
+static bool restore_grant(struct allowance *allowance, size_t i, json_t *saved)
+{
+    json_int_t requests, bytes;
+    int revoked, may_read, may_write;
+    if (json_unpack(saved, "{sI sI sb sb sb}", "requests", &requests, "bytes", &bytes, "revoked",
+                    &revoked, "may_read", &may_read, "may_write", &may_write) != 0)
+        return false;
+
+    uint64_t bit = 1ULL << i;
+    allowance->requests[i] = (uint64_t)requests;
+    allowance->bytes[i] = (uint64_t)bytes;
+    if (revoked)
+        allowance->revoked |= bit;
+    if (!may_read)
+        allowance->may_read &= ~bit;
+    if (!may_write)
+        allowance->may_write &= ~bit;
+    return true;
 }
 
 bool allowance_init(struct allowance *allowance, const struct table *table, const json_t *state)
 {
-    *allowance = (struct allowance){table, table->start_band, .may_read = UINT64_MAX,
-                                    .may_write = UINT64_MAX};
+    *allowance = (struct allowance){
+        .table = table,
+        .band = table->start_band,
+        .may_read = UINT64_MAX,
+        .may_write = UINT64_MAX,
+    };
     if (!state)
         return true;
+
     const char *band = NULL;
-    json_int_t denials, requests, bytes;
+    json_int_t denials;
     json_t *grants;
     if (json_unpack((json_t *)state, "{s?s sI so}", "band", &band, "denials", &denials, "grants",
-                    &grants) != 0 ||
-        (band && allowance_set_band(allowance, band)))
+                    &grants) != 0)
+        return false;
+    if (band && allowance_set_band(allowance, band))
         return false;
     allowance->denials = (uint64_t)denials;
+
     for (size_t i = 0; i < table->grant_count; i++) {
-        int revoked, may_read, may_write;
         if (!grant_is_network(&table->grants[i]))
             continue;
-        if (json_unpack(json_object_get(grants, table->grants[i].name), "{sI sI sb sb sb}",
-                        "requests", &requests, "bytes", &bytes, "revoked", &revoked, "may_read",
-                        &may_read, "may_write", &may_write) != 0)
+        if (!restore_grant(allowance, i, json_object_get(grants, table->grants[i].name)))
             return false;
-        allowance->requests[i] = (uint64_t)requests;
-        allowance->bytes[i] = (uint64_t)bytes;
-        allowance->revoked |= (uint64_t)revoked << i;
-        allowance->may_read &= ~((uint64_t)!may_read << i);
-        allowance->may_write &= ~((uint64_t)!may_write << i);
     }
     return true;
 }

@@ -1,42 +1,68 @@
-/* Tells GraphQL queries from everything else. */
+/*
+ * A document is not parsed, only split into tokens. That is enough to find the keyword at the start
+ * of each definition, provided that this code and the server agree on where comments, strings and
+ * brackets end. Wherever lexers are known to differ, the document is taken for a write.
+ */
+#include "policy/graphql.h"
+
 #include <ctype.h>
 #include <jansson.h>
 #include <string.h>
 
-#include "policy/decide.h"
+#include "policy/fields.h"
+#include "policy/parameters.h"
 #include "policy/target.h"
 
 #define DEPTH_MAX 256
-/* Parsed JSON takes many times the room of its text. */
-#define BODY_MAX (1 * MIB)
+#define BODY_MAX  (1 * MIB) /* parsed JSON takes many times the room of its text */
 
-static bool is_name(char c)
+struct document {
+    char closers[DEPTH_MAX]; /* of the brackets that are open */
+    size_t depth;
+    bool in_definition;
+    bool has_query;
+};
+
+static bool is_name_letter(char c)
 {
     return isalnum((unsigned char)c) || c == '_';
 }
 
-/* Each returns what follows the token, or NULL if lexers might disagree on where it ends. */
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_word(const char *at, const char *word)
+{
+    return starts_with(at, word) && !is_name_letter(at[strlen(word)]);
+}
+
+/* Each skip returns what follows the token, or NULL if lexers might disagree on where it ends. */
 
 static const char *skip_comment(const char *at)
 {
     for (; *at && *at != '\n'; at++) {
         bool lone_return = *at == '\r' && at[1] != '\n';
-        bool unicode_break = !strncmp(at, "\u2028", 3) || !strncmp(at, "\u2029", 3);
-        if (lone_return || unicode_break)
+        if (lone_return || starts_with(at, "\u2028") || starts_with(at, "\u2029"))
             return NULL;
     }
     return at;
 }
 
+/* To a lexer that knows no block strings, one with no quote or escape is three strings in a row. */
+static const char *skip_block_string(const char *at)
+{
+    at += 3;
+    at += strcspn(at, "\"\\");
+    return starts_with(at, "\"\"\"") ? at + 3 : NULL;
+}
+
 static const char *skip_string(const char *at)
 {
-    /* To a lexer that knows no block strings, a plain one is three strings in a row. */
-    if (strncmp(at, "\"\"\"", 3) == 0) {
-        at += 3 + strcspn(at + 3, "\"\\");
-        return strncmp(at, "\"\"\"", 3) == 0 ? at + 3 : NULL;
-    }
     for (at++; *at != '"'; at++) {
-        at += *at == '\\';
+        if (*at == '\\')
+            at++;
         if (!*at || *at == '\n' || *at == '\r')
             return NULL;
     }
@@ -45,106 +71,161 @@ static const char *skip_string(const char *at)
 
 static const char *skip_token(const char *at)
 {
+    if (*at == '#')
+        return skip_comment(at);
+    if (starts_with(at, "\"\"\""))
+        return skip_block_string(at);
     if (*at == '"')
         return skip_string(at);
-    if (!is_name(*at))
+    if (!is_name_letter(*at))
         return strchr("!$&().:=@[]{|}+-", *at) ? at + 1 : NULL;
-    while (is_name(*at))
+
+    while (is_name_letter(*at))
         at++;
     return at;
 }
 
-static bool is_word(const char *at, const char *word)
+/* False if the brackets do not pair. */
+static bool follow_brackets(struct document *document, char token)
 {
-    return strncmp(at, word, strlen(word)) == 0 && !is_name(at[strlen(word)]);
+    static const char openers[] = "{([", closers[] = "})]";
+
+    const char *opener = strchr(openers, token);
+    if (opener) {
+        if (document->depth == DEPTH_MAX)
+            return false;
+        document->closers[document->depth++] = closers[opener - openers];
+    } else if (strchr(closers, token)) {
+        if (!document->depth || document->closers[document->depth - 1] != token)
+            return false;
+        document->depth--;
+    }
+    return true;
+}
+
+/* False if the token shows that the document is more than queries and fragments. */
+static bool take_token(struct document *document, const char *token)
+{
+    if (!document->in_definition) {
+        if (*token == '{' || is_word(token, "query"))
+            document->has_query = true;
+        else if (!is_word(token, "fragment"))
+            return false;
+    }
+    if (!document->depth && (is_word(token, "mutation") || is_word(token, "subscription")))
+        return false;
+
+    if (!follow_brackets(document, *token))
+        return false;
+    document->in_definition = document->depth || *token != '}';
+    return true;
 }
 
 bool graphql_document_reads(const char *text, size_t size)
 {
-    char closers[DEPTH_MAX];
-    size_t depth = 0;
-    bool between_definitions = true, has_query = false;
-    const char *at = text;
-    while (at && *(at += strspn(at, " \t\r\n,"))) {
-        if (*at == '#') {
-            at = skip_comment(at);
-            continue;
-        }
-        bool query = *at == '{' || is_word(at, "query");
-        if (between_definitions && !query && !is_word(at, "fragment"))
+    static const char ignored[] = " \t\r\n,";
+    struct document document = {0};
+
+    const char *at = text + strspn(text, ignored);
+    while (*at) {
+        if (*at != '#' && !take_token(&document, at))
             return false;
-        if (!depth && (is_word(at, "mutation") || is_word(at, "subscription")))
-            return false;
-        has_query |= between_definitions && query;
-        if (strchr("{([", *at)) {
-            if (depth == DEPTH_MAX)
-                return false;
-            closers[depth++] = (char)(*at == '{' ? '}' : *at == '(' ? ')' : ']');
-        } else if (strchr("})]", *at) && (!depth || closers[--depth] != *at)) {
-            return false;
-        }
-        between_definitions = !depth && *at == '}';
         at = skip_token(at);
+        if (!at)
+            return false;
+        at += strspn(at, ignored);
     }
-    return at == text + size && between_definitions && has_query;
+    return at == text + size && !document.in_definition && document.has_query;
+}
+
+/* Apollo's clients say which library they are. Any other extension might name a stored operation.
+ */
+static bool extensions_are_harmless(const json_t *extensions)
+{
+    if (json_is_null(extensions))
+        return true;
+
+    size_t known = json_object_get(extensions, "clientLibrary") ? 1 : 0;
+    return json_is_object(extensions) && json_object_size(extensions) == known;
 }
 
 /* Any other member might name a stored operation, or be "query" to a server that folds case. */
+static bool member_is_harmless(const char *name, const json_t *value)
+{
+    if (strcmp(name, "extensions") == 0)
+        return extensions_are_harmless(value);
+    return !strcmp(name, "query") || !strcmp(name, "variables") || !strcmp(name, "operationName");
+}
+
 static bool operation_reads(json_t *operation)
 {
     const char *name;
     json_t *value;
-    json_object_foreach (operation, name, value) {
-        bool empty = json_is_null(value) || (json_is_object(value) && !json_object_size(value));
-        if (strcmp(name, "query") != 0 && strcmp(name, "variables") != 0 &&
-            strcmp(name, "operationName") != 0 && !(strcmp(name, "extensions") == 0 && empty))
+    json_object_foreach (operation, name, value)
+        if (!member_is_harmless(name, value))
             return false;
-    }
-    value = json_object_get(operation, "query");
-    return json_is_string(value) &&
-           graphql_document_reads(json_string_value(value), json_string_length(value));
+
+    const json_t *query = json_object_get(operation, "query");
+    return json_is_string(query) &&
+           graphql_document_reads(json_string_value(query), json_string_length(query));
+}
+
+static json_t *parse_json(const char *text, size_t size)
+{
+    return json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
 }
 
 static bool json_reads(const struct buffer *body)
 {
-    json_auto_t *json =
-        json_loadb(body->data, body->size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
-    bool reads = json_array_size(json) > 0 || operation_reads(json);
+    json_auto_t *json = parse_json(body->data, body->size);
+    if (!json_array_size(json))
+        return operation_reads(json);
+
     for (size_t i = 0; i < json_array_size(json); i++)
-        reads &= operation_reads(json_array_get(json, i));
-    return reads;
+        if (!operation_reads(json_array_get(json, i)))
+            return false;
+    return true;
 }
 
 static bool query_reads(const char *query)
 {
+    if (strchr(query, ';'))
+        return false;
+    CLEANUP(parameters_free) struct parameters list = {0};
+    parameters_parse_query(&list, query);
+
     json_auto_t *operation = json_object();
-    bool clear = !strchr(query, ';');
-    for (struct parameter parameter = {0}; query_next(&query, "&", &parameter);) {
-        const char *name = parameter.name.data;
-        clear = clear && strlen(name) == parameter.name.size && !json_object_get(operation, name) &&
-                json_object_set_new(operation, name,
-                                    json_stringn(parameter.value.data, parameter.value.size)) == 0;
+    for (size_t i = 0; i < list.count; i++) {
+        const struct parameter *pair = &list.items[i];
+        if (strlen(pair->name) != pair->name_size || json_object_get(operation, pair->name))
+            return false;
+
+        json_t *value = strcmp(pair->name, "extensions") == 0
+                            ? parse_json(pair->value, pair->value_size)
+                            : json_stringn(pair->value, pair->value_size);
+        if (json_object_set_new(operation, pair->name, value) != 0)
+            return false;
     }
-    return clear && operation_reads(operation);
+    return operation_reads(operation);
 }
 
-static bool is_type(const char *content_type, const char *type)
+bool graphql_request_reads(const struct question *question)
 {
-    if (!content_type || strncasecmp(content_type, type, strlen(type)) != 0)
+    const char *query = target_query(question->target);
+    const struct buffer *body = question->body;
+    bool empty = !body || !body->size;
+
+    if (!body_type_of(question->headers).plain)
         return false;
-    const char *rest = content_type + strlen(type);
-    return !*rest || (*rest == ';' && !strcasecmp(rest + strspn(rest, "; "), "charset=utf-8"));
-}
+    if (strcmp(question->method, "GET") == 0)
+        return empty && query_reads(query);
 
-bool graphql_request_reads(const char *method, const char *query, const char *content_type,
-                           const struct buffer *body)
-{
-    if (strcmp(method, "GET") == 0)
-        return !body->size && query_reads(query);
     /* Many servers let the URL's parameters override the body's. */
-    if (*query || !body->size || body->size > BODY_MAX)
+    if (*query || empty || body->size > BODY_MAX)
         return false;
-    if (is_type(content_type, "application/graphql"))
+
+    const char *type = headers_find(question->headers, "Content-Type");
+    if (content_type_is(type, "application/graphql"))
         return graphql_document_reads(body->data, body->size);
-    return is_type(content_type, "application/json") && json_reads(body);
+    return content_type_is(type, "application/json") && json_reads(body);
 }

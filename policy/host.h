@@ -33,6 +33,9 @@ uint16_t scheme_port(enum scheme scheme);
 /* Takes HOST or HOST:PORT, with no wildcard. The port's default comes from endpoint->scheme. */
 bool authority_parse(const char *text, size_t size, struct endpoint *endpoint);
 
+/* Reads the start of an http or https URL. Returns what follows the authority, or NULL. */
+const char *url_parse(const char *url, struct endpoint *endpoint);
+
 /* Parses the value of a grant's `tcp` or `url`. Refuses the guest's own loopback. */
 bool endpoint_parse(const char *text, bool tcp, struct endpoint *endpoint, struct error *error);
 

@@ -1,7 +1,11 @@
 /*
- * Rules: "METHOD /path?name=value&other=*". In the path, a segment "*" stands for any one segment
- * and "**" for any number. A final slash means nothing. The query string is ignored, but for the
- * parameters that the rule names.
+ * The text of a rule:
+ *
+ *   METHOD /path?name=value header:Name=value form:name=value
+ *
+ * In the path, a segment "*" stands for any one segment and "**" for any number. A final slash
+ * means nothing. All after the path is optional, and is a list of conditions, which conditions.h
+ * applies. A rule with no method is a pattern, and takes any method.
  */
 #pragma once
 
@@ -15,30 +19,36 @@
 enum rule_kind {
     RULE_READ,
     RULE_WRITE,
-    RULE_WEBSOCKET, /* a pattern with no method */
-    RULE_GRAPHQL,   /* a path with no method, wildcard or query */
+    RULE_WEBSOCKET, /* a pattern */
+    RULE_GRAPHQL,   /* a pattern that is one path, with no wildcard or condition */
 };
 
 bool rule_check(const char *text, enum rule_kind kind, struct error *error);
 /* Checks a write rule's dry-run form: NAME=VALUE. */
 bool rule_check_dry_run(const char *text, struct error *error);
 
-/* The rest take checked rules or patterns. */
+/* The rest take checked rules. */
 
 bool rule_takes_method(const char *rule, const char *method);
+/* Where the path begins. It ends at a "?", a space or the end. */
+const char *rule_path(const char *rule);
 
-/* A request, with its path in one of its readings. */
-struct rule_subject {
-    const char *method;
-    const char *query;
-    unsigned reading;
-    struct path path;
+enum condition_place {
+    CONDITION_QUERY,
+    CONDITION_HEADER,
+    CONDITION_FORM, /* in the body's form or in the query, since servers merge the two */
 };
 
-enum certainty {
-    SURELY,   /* however a server takes the query */
-    POSSIBLY, /* on a server that folds case, or picks among repeated parameters */
+struct condition {
+    enum condition_place place;
+    char name[RULE_SIZE_MAX + 1]; /* decoded, like the value */
+    char value[RULE_SIZE_MAX + 1];
+    bool wildcard; /* the value was followed by a "*" */
 };
 
-/* A pattern matches any method. */
-bool rule_matches(const char *rule, const struct rule_subject *subject, enum certainty certainty);
+/* Where the rule's conditions begin, for rule_next_condition. */
+const char *rule_conditions(const char *rule);
+/* Reads the condition at `*rest`, and moves that past it. False if there are no more. */
+bool rule_next_condition(const char **rest, struct condition *condition);
+/* Whether the rule has a condition of this name in this place. */
+bool rule_names(const char *rule, enum condition_place place, const char *name);

@@ -1,8 +1,8 @@
 /*
- * The path and query of a request, as servers may read them.
+ * The path of a request, as servers may read it.
  *
  * Servers disagree on what a path means: whether %2F parts segments, whether ";x" belongs to a
- * name, and so on. cordon sends the target unchanged, so it judges every such reading.
+ * name, and so on. cordon sends such a path unchanged, so it judges every one of these readings.
  */
 #pragma once
 
@@ -20,48 +20,43 @@ enum {
     READING_SPLIT_DECODED = 4,
     READING_SPLIT_BACKSLASH = 8,
     READING_DROP_PARAMETERS = 16,
-    READING_END_AT_DECODED_QUERY = 32,
-    READING_ALL = 63,
+    READING_KEEP_EMPTY = 32, /* there is a segment between two slashes */
+    READING_END_AT_DECODED_QUERY = 64,
+    READING_ALL = 127,
 };
 
-/* Decoded segments that are not empty, each ended by a NUL. */
+/* Only a broken server reads in the ways from here on, and names such as %23general must work. */
+#define READINGS_SOUND READING_END_AT_DECODED_QUERY
+
+/* Decoded segments, each ended by a NUL. */
 struct path {
-    char text[TARGET_SIZE_MAX + 1];
+    char text[2 * TARGET_SIZE_MAX + 1];
     size_t size;
 };
 
-/* Returns why no rule may match this target, or NULL. The functions below need that NULL. */
+/*
+ * Removes the segments "." and ".." in place (RFC 3986 §5.2.4), where all servers would agree on
+ * the result. Any others stay, for target_check to refuse.
+ */
+void target_remove_dot_segments(char *target);
+
+/* Returns why no rule may match this target, or NULL. The functions on paths need that NULL. */
 const char *target_check(const char *target);
 
-/* The readings that can differ for this target run from 0 to READING_ALL, in steps of this. */
-unsigned target_reading_step(const char *target);
+/* Steps from 0 through the readings that can differ for this target, and then past READING_ALL. */
+unsigned target_next_reading(const char *target, unsigned reading);
 
-/* In a pattern, stars that were not encoded become wildcards. */
-void path_read(struct path *path, const char *target, unsigned reading, bool pattern);
+/* The path ends at a "?" or a space. In a pattern, stars that are not encoded are wildcards. */
+void path_read(struct path *path, const char *target, unsigned reading);
+void path_read_pattern(struct path *path, const char *pattern, unsigned reading);
+
 /* A wildcard in `path` itself is matched only by one that is at least as wide. */
 bool path_matches(const struct path *pattern, const struct path *path, bool fold_case);
 
 /* What follows the "?", or "". */
 const char *target_query(const char *target);
 
-struct parameter {
-    struct buffer name, value; /* decoded */
-};
-
-/* Takes the next parameter off a query or a form. When there is none it frees `parameter`. */
-bool query_next(const char **query, const char *separators, struct parameter *parameter);
-
-/* Whether some server would take this parameter for one of that name. */
-bool parameter_resembles(const struct parameter *parameter, const char *name);
-bool query_mentions(const char *query, const char *name);
-
-/*
- * Searches a form, URL-encoded or multipart, for a field of this name, one piece after another.
- * `window` starts empty, and is the caller's to free.
- */
-bool form_names(struct buffer *window, const char *name, const char *bytes, size_t size);
-/* The same for a whole body. */
-bool body_names(const struct buffer *body, const char *name);
-
 /* Decodes in place, leaving a "%" that begins no escape. Returns the new size. */
 size_t percent_decode(char *text, size_t size);
+/* Appends the bytes, with all but the unreserved ones (RFC 3986) and `keep` percent-encoded. */
+void percent_encode(struct buffer *out, const char *bytes, size_t size, const char *keep);

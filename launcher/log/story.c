@@ -25,6 +25,7 @@ static const struct {
     {"approval", "[#{id} ]{decision}[ by {by}][: {method} {url}][: {reason}]"},
     {"dry_run", "[#{id} ]dry run[ {decision}][: {method} {url}][: {reason}]"},
     {"response", "[#{id} ][answered with {status}][failed: {error}]"},
+    {"redaction", "[#{id} ]masked the secret in the answer[: {bytes} bytes]"},
     {"revoke", "revoked {grant}[: {reason}]"},
     {"band", "now in the band {name}[: {reason}]"},
     {"drop", "dropped write {write} of the plan"},

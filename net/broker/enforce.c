@@ -1,141 +1,189 @@
-/* Applies the allowance to requests, and logs what it decides. */
-#include "net/broker/broker.h"
+#include "net/broker/enforce.h"
 
-bool request_fail(struct request *request, enum failure failure, const char *format, ...)
+#include "base/alloc.h"
+
+static enum access access_of(const struct request *request)
 {
-    if (request->failure)
-        return false;
-    request->failure = failure;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(request->reason.text, sizeof request->reason.text, format, arguments);
-    va_end(arguments);
-    return false;
+    if (!request_writes(request))
+        return ACCESS_READ;
+    return request->decision.also_reads ? ACCESS_BOTH : ACCESS_WRITE;
 }
 
-static void cut(struct request *request, const char *limit, const char *reason)
+static void refuse(struct request *request, enum refusal refusal)
 {
-    exceed(request, limit, "%s", reason);
-    fiber_cancel(request->main);
-    fiber_cancel(request->sender);
+    bool budget = refusal == REFUSAL_REQUEST_BUDGET || refusal == REFUSAL_BYTE_BUDGET;
+    failure_set(&request->failure, FAILURE_DENIED, budget ? "budget" : NULL, "%s",
+                refusal_text(refusal));
 }
 
-void broker_enforce(struct broker *broker, const struct request *spared)
+static void cut(struct request *request, enum refusal refusal)
 {
-    for (struct connection *at = LIST_FIRST(&broker->connections); at; at = LIST_NEXT(at, peers)) {
-        if (!at->route || (spared && at->request == spared))
-            continue;
-        bool active = at->request && at->request->active;
-        const char *refusal = allowance_check(&broker->allowance, at->route->grant,
-                                              active && request_writes(at->request));
-        if (refusal && active)
-            cut(at->request, NULL, refusal);
-        else if (refusal)
-            upstream_close(&at->upstream, true);
+    refuse(request, refusal);
+    request_cancel(request);
+}
+
+static void enforce_on(struct connection *connection)
+{
+    const struct allowance *allowance = &connection->broker->allowance;
+    const struct grant *grant = connection->route->grant;
+    struct request *request = connection->request;
+
+    if (request && request_is_active(request)) {
+        enum refusal refusal = allowance_check(allowance, grant, access_of(request));
+        if (refusal)
+            cut(request, refusal);
+    } else if (allowance_check(allowance, grant, ACCESS_READ)) {
+        upstream_finish(&connection->upstream, UPSTREAM_RESET);
     }
 }
 
-void route_expire(void *argument)
+/* Shared HTTP/2 connections carry only reads. A request that is spared has not begun to use one. */
+static void enforce_on_shared(const struct route *route)
+{
+    if (!allowance_check(&route->broker->allowance, route->grant, ACCESS_READ))
+        return;
+
+    for (struct server *each = LIST_FIRST(&route->servers); each; each = LIST_NEXT(each, peers))
+        server_cut(each);
+}
+
+void enforce_allowance(struct broker *broker, const struct request *spared)
+{
+    connections_for_each (connection, broker)
+        if (connection->route && !(spared && spared->connection == connection))
+            enforce_on(connection);
+
+    for (size_t i = 0; i < broker->table.grant_count; i++)
+        if (broker->routes[i].grant)
+            enforce_on_shared(&broker->routes[i]);
+}
+
+void enforce_expiry(void *argument)
 {
     const struct route *route = argument;
     struct broker *broker = route->broker;
+
     broker->allowance.expired |= grant_bit(&broker->table, route->grant);
-    broker_enforce(broker, NULL);
-    control_log(broker, LOG_AND_GO, "revoke",
-                json_pack("{ss ss}", "grant", route->grant->name, "reason", "it expired"));
+    enforce_allowance(broker, NULL);
+    log_event(&broker->log, LOG_AND_GO, "revoke",
+              json_pack("{ss ss}", "grant", route->grant->name, "reason", "it expired"));
 }
 
-json_t *request_record(const struct request *request, const char *decision)
+static json_t *narrowing_record(const struct narrowing *narrowing)
 {
-    const char *method = request->head.method;
-    return json_pack("{ss* ss ss ss* ss*}", "method", method, method ? "url" : "endpoint",
-                     method ? request->url.data : request->connection->authority, "decision",
-                     decision, "rule", request->decision.rule, "digest",
-                     request->digest.text[0] ? request->digest.text : NULL);
-}
-
-void request_log(struct request *request, enum log_wait wait, const char *event, json_t *record)
-{
-    json_t *whole =
-        json_pack("{sI ss* ss*}", "id", request->id, "grant",
-                  request->route ? request->route->grant->name : NULL, "limit", request->limit);
-    json_object_update_new(whole, record);
-    control_log(request->broker, wait, event, whole);
+    json_t *reason;
+    if (narrowing->after_use)
+        reason = json_sprintf("the task used %s", narrowing->after_use->name);
+    else
+        reason = json_sprintf("the task was denied %llu times",
+                              (unsigned long long)narrowing->after_denials);
+    return json_pack("{ss so}", "name", narrowing->to->name, "reason", reason);
 }
 
 /* A narrowing that the decision brings takes effect at once. Its record follows the decision's. */
 static void log_decision(struct request *request, enum log_wait wait, const char *event,
                          json_t *record)
 {
-    json_auto_t *bands = json_array();
-    for (const struct narrowing *due; (due = allowance_narrow(&request->broker->allowance));) {
-        json_t *reason = due->after_use ? json_sprintf("the task used %s", due->after_use->name)
-                                        : json_sprintf("the task was denied %llu times",
-                                                       (unsigned long long)due->after_denials);
-        json_array_append_new(bands, json_pack("{ss so}", "name", due->to->name, "reason", reason));
-        broker_enforce(request->broker, request);
+    struct broker *broker = request->connection->broker;
+    json_auto_t *band_records = json_array();
+
+    const struct narrowing *due;
+    while ((due = allowance_narrow(&broker->allowance))) {
+        json_array_append_new(band_records, narrowing_record(due));
+        enforce_allowance(broker, request);
     }
+
     request_log(request, wait, event, record);
-    for (size_t i = 0; i < json_array_size(bands); i++)
-        control_log(request->broker, wait, "band", json_incref(json_array_get(bands, i)));
+    for (size_t i = 0; i < json_array_size(band_records); i++)
+        log_event(&broker->log, wait, "band", json_incref(json_array_get(band_records, i)));
 }
 
-bool request_may_begin(struct request *request)
+bool enforce_may_begin(struct request *request)
 {
-    const struct allowance *allowance = &request->broker->allowance;
-    const struct grant *grant = request->route->grant;
-    const char *refusal = allowance_check_new(allowance, grant, request_writes(request));
-    bool over_budget = refusal != allowance_check(allowance, grant, request_writes(request));
-    return !refusal || exceed(request, over_budget ? "budget" : NULL, "%s", refusal);
+    const struct connection *connection = request->connection;
+    enum refusal refusal = allowance_check_new(&connection->broker->allowance,
+                                               connection->route->grant, access_of(request));
+    if (refusal)
+        refuse(request, refusal);
+    return !refusal;
 }
 
-bool request_admit(struct request *request, const char *event, json_t *record)
+bool enforce_admit(struct request *request, const char *event, json_t *record)
 {
-    bool write = request_writes(request);
-    json_auto_t *owned = record;
-    if (!request_may_begin(request))
+    const struct connection *connection = request->connection;
+    if (!enforce_may_begin(request)) {
+        json_decref(record);
         return false;
-    allowance_count_request(&request->broker->allowance, request->route->grant);
-    request->active = true;
-    log_decision(request, write ? LOG_AND_SYNC : LOG_AND_WAIT, event, json_incref(owned));
-    return !request->failure;
+    }
+
+    allowance_count_request(&connection->broker->allowance, connection->route->grant);
+    request->stage = STAGE_ADMITTED;
+
+    /* Nothing leaves before its record is in the log. The request may be cut while that waits. */
+    log_decision(request, request_writes(request) ? LOG_AND_SYNC : LOG_AND_WAIT, event, record);
+    return request->failure.kind == FAILURE_NONE;
 }
 
-bool request_spend(struct request *request, size_t bytes)
+bool enforce_spend(struct request *request, size_t bytes)
 {
-    struct broker *broker = request->broker;
-    const char *refusal = allowance_take_bytes(&broker->allowance, request->route->grant, bytes);
+    struct broker *broker = request->connection->broker;
+    const struct route *route = request->connection->route;
+
+    enum refusal refusal = allowance_take_bytes(&broker->allowance, route->grant, bytes);
     if (!refusal)
         return true;
-    for (struct connection *at = LIST_FIRST(&broker->connections); at; at = LIST_NEXT(at, peers))
-        if (at->route == request->route && at->request && at->request->active)
-            cut(at->request, "budget", refusal);
+
+    connections_for_each (connection, broker)
+        if (connection->route == route && connection->request &&
+            request_is_active(connection->request))
+            cut(connection->request, refusal);
     return false;
 }
 
-bool request_log_failure(struct request *request, const char *advice)
+static void log_breakdown(const struct request *request)
 {
-    const char *method = request->head.method, *reason = request->reason.text;
-    CLEANUP(free_text)
-    char *subject = method ? xasprintf("%s %s", method, request->url.data)
-                           : xstrdup(request->connection->authority);
-    request->active = false;
-    /* "Denied" promises that nothing changed. */
-    if (request->failure != FAILURE_DENIED || request->committed || request->answered) {
-        bool wanted = !request->connection->client_closed;
-        json_t *notice = wanted ? json_sprintf("%.300s failed: %s", subject, reason) : NULL;
-        request_log(request, LOG_AND_WAIT, "response",
-                    json_pack("{ss so*}", "error", reason, "notice", notice));
-        return false;
+    const char *reason = request->failure.reason.text;
+    json_t *record = json_object();
+    json_set_text(record, "error", reason);
+
+    /* The operator need not hear of a request that the task itself gave up. */
+    if (request->connection->presence != CLIENT_GONE) {
+        CLEANUP(free_text) char *subject = request_describe(request);
+        json_object_set_new(record, "notice", json_sprintf("%s failed: %s", subject, reason));
     }
+    request_log(request, LOG_AND_WAIT, "response", record);
+}
+
+static void log_denial(struct request *request, const char *advice)
+{
     /* A request that was cut off was not the task's misstep. */
-    request->broker->allowance.denials += !request->main->cancelled;
+    if (!request->main->cancelled)
+        request->connection->broker->allowance.denials++;
+
+    const char *reason = request->failure.reason.text;
+    CLEANUP(free_text) char *subject = request_describe(request);
+    CLEANUP(buffer_free) struct buffer notice = {0};
+    buffer_printf(&notice, "denied %s: %s", subject, reason);
+    if (advice)
+        buffer_printf(&notice, "\nto grant it, add to the spec:\n%s", advice);
+
     json_t *record = request_record(request, "denied");
     json_set_text(record, "reason", reason);
-    json_object_set_new(record, "notice",
-                        json_sprintf("denied %.300s: %s%s%s", subject, reason,
-                                     advice ? "\nto grant it, add to the spec:\n" : "",
-                                     advice ?: ""));
-    log_decision(request, LOG_AND_WAIT, method ? "request" : "connect", record);
-    return true;
+    json_object_set_new(record, "notice", json_string(notice.data));
+    log_decision(request, LOG_AND_WAIT, request->kind == REQUEST_OPAQUE ? "connect" : "request",
+                 record);
+}
+
+bool enforce_log_failure(struct request *request, const char *advice)
+{
+    bool answered = request->kind != REQUEST_OPAQUE && request->stage >= STAGE_ANSWERED;
+    bool denied =
+        request->failure.kind == FAILURE_DENIED && !request_is_committed(request) && !answered;
+    request->stage = STAGE_OVER;
+
+    if (denied)
+        log_denial(request, advice);
+    else
+        log_breakdown(request);
+    return denied;
 }

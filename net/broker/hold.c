@@ -1,23 +1,28 @@
 /*
- * A write that waits for its verdict. The request that is shown is the one in memory, which nothing
- * changes afterwards, and a verdict is used by the one fiber that holds it. So an approval covers
- * those bytes, once.
+ * The request that is shown is the one in memory, which nothing changes afterwards, and a verdict
+ * is used by the one fiber that holds it. So an approval covers those bytes, once.
  */
+#include "net/broker/hold.h"
+
 #include <fcntl.h>
 
 #include "base/text.h"
-#include "net/broker/broker.h"
-#include "policy/target.h"
+#include "net/broker/dry_run.h"
+#include "net/broker/enforce.h"
+#include "net/launcher_protocol.h"
 
 #define REASON_MAX 400
 
+/* docs/network.md gives this format, so that an approver can check it. */
 static struct digest_text digest_request(const struct request *request)
 {
-    CLEANUP(buffer_free) struct buffer text = {0};
     struct head head = request->head;
     head.length = (int64_t)request->body.size;
+
+    CLEANUP(buffer_free) struct buffer text = {0};
     buffer_printf(&text, "%s %s\r\n", head.method, request->url.data);
     head_write_fields(&head, &text);
+
     struct sha256 hash = sha256_begin();
     sha256_add(&hash, text.data, text.size);
     sha256_add(&hash, request->body.data, request->body.size);
@@ -25,143 +30,194 @@ static struct digest_text digest_request(const struct request *request)
     return digest_format(&digest);
 }
 
-static const char *dry_run_refusal(const struct request *request)
+static json_t *list_headers(const struct head *head)
 {
-    return decide_dry_run(&request->decision, request->head.method, request->head.target,
-                          &request->body);
-}
-
-static bool ask(struct request *request)
-{
-    CLEANUP(close_fd) int file = memory_file("body", request->body.data, request->body.size);
-    if (fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
-        return deny(request, "there is no memory to hold the write");
     json_t *headers = json_array();
-    for (size_t i = 0; i < request->head.count; i++) {
-        json_t *header = json_pack("{ss}", "name", request->head.fields[i].name);
-        json_set_text(header, "value", request->head.fields[i].value);
+    for (size_t i = 0; i < head->count; i++) {
+        json_t *header = json_pack("{ss}", "name", head->fields[i].name);
+        json_set_text(header, "value", head->fields[i].value);
         json_array_append_new(headers, header);
     }
-    request->write_id = ++request->broker->last_write;
-    control_send(json_pack("{ss sI ss ss ss ss so ss sb}", "type", "approval", "id",
-                           request->write_id, "grant", request->route->grant->name, "rule",
-                           request->decision.rule, "method", request->head.method, "url",
-                           request->url.data, "headers", headers, "digest", request->digest.text,
-                           "can_dry_run", !dry_run_refusal(request)),
-                 file);
+    return headers;
+}
+
+static bool ask_launcher(struct request *request)
+{
+    const struct connection *connection = request->connection;
+    CLEANUP(close_fd) int file = memory_file("body", request->body.data, request->body.size);
+    if (fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
+        return deny(&request->failure, "there is no memory to hold the write");
+
+    request->approval.id = ++connection->broker->last_write;
+
+    /* clang-format off */
+    json_t *message = json_pack("{ss sI ss ss ss ss so ss sb}",
+                                "type", "approval",
+                                "id", request->approval.id,
+                                "grant", connection->route->grant->name,
+                                "rule", request->decision.rule,
+                                "method", request->head.method,
+                                "url", request->url.data,
+                                "headers", list_headers(&request->head),
+                                "digest", request->approval.digest.text,
+                                "can_dry_run", !dry_run_refusal(request));
+    /* clang-format on */
+    launcher_send(message, file);
     return true;
 }
 
-static void run_dry(struct request *request, const json_t *order)
-{
-    const char *refusal = request->main->cancelled ? "the write is off" : dry_run_refusal(request);
-    json_t *record = request_record(request, refusal ? "denied" : "allowed");
-    json_set_text(record, refusal ? "reason" : "parameter", refusal ?: request->decision.dry_run);
-    request_log(request, LOG_AND_SYNC, "dry_run", record);
-    if (refusal) {
-        control_answer(order, NULL, refusal);
-        return;
-    }
-
-    /* The parameter comes first, where no limit on parameters and no bad escape can hide it. */
-    CLEANUP(buffer_free) struct buffer target = {0}, answer = {0};
-    const char *original = request->head.target, *query = target_query(original);
-    buffer_printf(&target, "%.*s?%s%s%s", (int)strcspn(original, "?"), original,
-                  request->decision.dry_run, *query ? "&" : "", query);
-    request->head.target = target.data;
-    request->capture = &answer;
-    bool truncated = !forward_request(request);
-    json_t *reply = json_pack("{si sb}", "status", request->status, "truncated", truncated);
-    json_set_bytes(reply, "body", answer.data ?: "", answer.size);
-    control_answer(order, reply, request->status ? NULL : request->reason.text);
-
-    /* The write itself is as it was, unless it has been cut meanwhile. */
-    request->head.target = original;
-    request->capture = NULL;
-    request->status = 0;
-    request->sent = false;
-    request->failure = request->main->cancelled ? request->failure : FAILURE_NONE;
-    request->main->deadline = 0;
-}
-
 /* The whole body has come, so all that the client can still say is that it has gone. */
-static bool client_waits(struct request *request)
+static bool is_still_wanted(struct request *request)
 {
-    if (request->connection->guest_closed || fd_is_ready(request->client->fd, POLLIN))
-        deny(request, "the client went away before the write was sent");
-    return !request->failure;
+    const struct connection *connection = request->connection;
+    if (connection->presence != CLIENT_PRESENT || fd_is_ready(connection->client.fd, POLLIN))
+        return deny(&request->failure, "the client went away before the write was sent");
+    return request->failure.kind == FAILURE_NONE;
 }
 
+/* Returns once there is a verdict or a failure, and perhaps both. */
 static void await_verdict(struct request *request)
 {
-    for (;; fiber_park(request->client->fd, POLLIN)) {
-        if (request->dry_run)
-            run_dry(request, request->dry_run);
-        json_decref(request->dry_run);
-        request->dry_run = NULL;
-        if (!client_waits(request) || request->verdict)
+    struct approval *approval = &request->approval;
+    for (;;) {
+        if (approval->dry_run) {
+            dry_run_perform(request, approval->dry_run);
+            json_decref(approval->dry_run);
+            approval->dry_run = NULL;
+        }
+        if (!is_still_wanted(request) || approval->verdict)
             return;
+        fiber_park(request->connection->client.fd, POLLIN);
     }
 }
 
-static bool follow_verdict(struct request *request, json_int_t id)
+/* Returns the approver's number for the write, or 0 if it was never asked. */
+static json_int_t wait_as_held(struct request *request)
 {
-    const json_t *verdict = request->verdict;
-    if (!verdict)
-        control_send(
-            json_pack("{ss sI ss}", "type", "cancel", "id", id, "reason", request->reason.text),
-            -1);
+    struct broker *broker = request->connection->broker;
+    request->stage = STAGE_HELD;
+    broker->held_writes++;
+
+    request_log(request, LOG_AND_WAIT, "request", request_record(request, "held"));
+    if (is_still_wanted(request)) {
+        if (ask_launcher(request))
+            await_verdict(request);
+    }
+
+    json_int_t id = request->approval.id;
+    request->approval.id = 0;
+    broker->held_writes--;
+    return id;
+}
+
+static json_t *verdict_record(const struct approval *approval, json_int_t id, const char *decision)
+{
+    return json_pack("{sI ss ss* ss* ss}", "write", id, "decision", decision, "by",
+                     json_get_text(approval->verdict, "by"), "reason",
+                     json_get_text(approval->verdict, "reason"), "digest", approval->digest.text);
+}
+
+static enum hold_result follow_approval(struct request *request, json_int_t id)
+{
+    if (!enforce_admit(request, "approval", verdict_record(&request->approval, id, "approved")))
+        return HOLD_FAILED;
+
+    /* The client may have left while the record was on its way to the disk. */
+    return is_still_wanted(request) ? HOLD_APPROVED : HOLD_FAILED;
+}
+
+static void follow_denial(struct request *request, json_int_t id)
+{
+    const char *reason = json_get_text(request->approval.verdict, "reason");
+    CLEANUP(buffer_free) struct buffer told = {0};
+    buffer_append_text(&told, "the write was not approved");
+    if (reason) {
+        buffer_append_text(&told, ": ");
+        text_escape(&told, reason, strnlen(reason, REASON_MAX));
+    }
+
+    failure_set(&request->failure, FAILURE_DENIED, NULL, "%s", told.data);
+    request_log(request, LOG_AND_WAIT, "approval",
+                verdict_record(&request->approval, id, "denied"));
+}
+
+static enum hold_result follow_verdict(struct request *request, json_int_t id)
+{
+    const json_t *verdict = request->approval.verdict;
+    if (!verdict) {
+        const char *reason = request->failure.reason.text;
+        launcher_send(json_pack("{ss sI ss}", "type", "cancel", "id", id, "reason", reason), -1);
+        return HOLD_FAILED;
+    }
+
+    /* It is in the plan now, whatever else has become of it. */
     if (json_text_is(verdict, "verdict", "plan")) {
         request_log(request, LOG_AND_WAIT, "request", request_record(request, "planned"));
-        return false;
+        return HOLD_PLANNED;
     }
-    if (request->failure)
-        return false;
+    if (request->failure.kind != FAILURE_NONE)
+        return HOLD_FAILED;
 
-    bool approved = json_text_is(verdict, "verdict", "approve");
-    const char *reason = json_get_text(verdict, "reason");
-    json_t *record = json_pack("{sI ss ss* ss* ss}", "write", id, "decision",
-                               approved ? "approved" : "denied", "by", json_get_text(verdict, "by"),
-                               "reason", reason, "digest", request->digest.text);
-    if (approved)
-        return request_admit(request, "approval", record) && client_waits(request);
-    CLEANUP(buffer_free) struct buffer told = {0};
-    buffer_append_text(&told, reason ? ": " : "");
-    text_escape(&told, reason, reason ? strnlen(reason, REASON_MAX) : 0);
-    deny(request, "the write was not approved%s", told.data);
-    request_log(request, LOG_AND_WAIT, "approval", record);
-    return false;
+    if (json_text_is(verdict, "verdict", "approve"))
+        return follow_approval(request, id);
+    follow_denial(request, id);
+    return HOLD_FAILED;
 }
 
-bool hold_for_approval(struct request *request)
+static bool may_hold(struct request *request)
 {
-    if (!request_may_begin(request))
+    if (!enforce_may_begin(request))
         return false;
-    if (request->broker->held_writes == NET_HELD_MAX)
-        return exceed(request, "held_writes", "too many writes are waiting for approval");
-    request->digest = digest_request(request);
-    request->active = true;
-    request->broker->held_writes++;
-    request_log(request, LOG_AND_WAIT, "request", request_record(request, "held"));
-    if (client_waits(request) && ask(request))
-        await_verdict(request);
-    json_int_t id = request->write_id;
-    request->write_id = 0;
-    request->broker->held_writes--;
-    return id && follow_verdict(request, id);
+    if (request->connection->broker->held_writes == NET_HELD_MAX)
+        return exceed(&request->failure, "held_writes", "too many writes are waiting for approval");
+    return true;
 }
 
-bool hold_take(struct broker *broker, json_t *message, bool dry_run)
+enum hold_result hold_for_approval(struct request *request)
+{
+    if (!may_hold(request))
+        return HOLD_FAILED;
+    request->approval.digest = digest_request(request);
+
+    json_int_t id = wait_as_held(request);
+    if (!id)
+        return HOLD_FAILED;
+    return follow_verdict(request, id);
+}
+
+/* The write that a message names, if it still waits for its verdict. Otherwise NULL. */
+static struct request *find_waiting(const struct broker *broker, const json_t *message)
 {
     json_int_t id = json_get_integer(message, "id");
-    for (struct connection *at = LIST_FIRST(&broker->connections); at; at = LIST_NEXT(at, peers)) {
-        struct request *request = at->request;
-        if (request && id && request->write_id == id && !request->verdict &&
-            !(dry_run && request->dry_run)) {
-            *(dry_run ? &request->dry_run : &request->verdict) = json_incref(message);
-            fiber_wake(request->main);
-            return true;
-        }
+    if (!id)
+        return NULL;
+
+    connections_for_each (connection, broker) {
+        struct request *request = connection->request;
+        if (request && request->approval.id == id && !request->approval.verdict)
+            return request;
     }
-    return false;
+    return NULL;
+}
+
+bool hold_take_verdict(struct broker *broker, json_t *message)
+{
+    struct request *request = find_waiting(broker, message);
+    if (!request)
+        return false;
+
+    request->approval.verdict = json_incref(message);
+    fiber_wake(request->main);
+    return true;
+}
+
+bool hold_take_dry_run(struct broker *broker, json_t *order)
+{
+    struct request *request = find_waiting(broker, order);
+    if (!request || request->approval.dry_run)
+        return false;
+
+    request->approval.dry_run = json_incref(order);
+    fiber_wake(request->main);
+    return true;
 }

@@ -1,17 +1,20 @@
-/* cordon-broker: reads its orders and the host's files, enters its jail, and serves. */
+/*
+ * cordon-broker: reads its orders and the host's files, enters its jail, and serves. No fiber runs,
+ * and so no byte of the guest's or a server's is read, until service_run has entered the jail.
+ * broker.h says how the rest fits together.
+ */
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
-#include "base/text.h"
-#include "net/broker/broker.h"
-#include "policy/target.h"
+#include "net/broker/accept.h"
+#include "net/broker/enforce.h"
+#include "net/broker/orders.h"
+#include "net/service.h"
 
-#define SYSTEM_FILE_MAX    (16 * MIB)
-#define TIMEOUT_DEFAULT_MS 60000
-/* Any sooner, and readying TLS would take a core from the guest's boot. Few clients are as quick.
- */
+/* Any sooner, and readying TLS would take a core from the guest's boot. */
 #define PREPARE_AFTER_MS 8
 
 static const struct jail_rule rules[] = {
@@ -33,105 +36,109 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW_IF(fcntl, 1, F_ADD_SEALS),       /* the same */
 };
 
-/* A file that cannot be read is empty. */
-static void read_system_file(const char *path, struct buffer *out)
-{
-    read_path(path, out, SYSTEM_FILE_MAX);
-    buffer_append(out, "", 0);
-}
-
-static void read_system_files(struct broker *broker)
-{
-    static const char *const bundles[] = {
-        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Alpine, Arch */
-        "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
-        "/etc/ssl/ca-bundle.pem",             /* SUSE */
-        "/etc/ssl/cert.pem",
-    };
-    for (size_t i = 0; i < ARRAY_COUNT(bundles) && !broker->roots.size; i++)
-        read_system_file(bundles[i], &broker->roots);
-    read_system_file("/etc/hosts", &broker->hosts);
-    read_system_file("/etc/resolv.conf", &broker->resolv);
-    if (!names_setting(broker->resolv.data, "nameserver", 0, (char[HOST_MAX + 1]){0}))
-        buffer_append_text(&broker->resolv, "\nnameserver 127.0.0.1\n");
-}
-
-/* The launcher has checked the table already. */
-static bool load_table(struct broker *broker, int file, struct error *error)
+static bool load_table(struct table *table, int file, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
-    if (lseek(file, 0, SEEK_SET) != 0 || !read_to_end(file, &text, TABLE_SIZE_MAX))
+    if (lseek(file, 0, SEEK_SET) != 0)
+        return fail_errno(error, "cannot read the capability table");
+    if (!read_to_end(file, &text, TABLE_SIZE_MAX))
         return fail_errno(error, "cannot read the capability table");
     close(file);
-    uint64_t elapsed_ms =
-        (uint64_t)json_get_integer(json_object_get(broker->start, "state"), "elapsed_ms");
-    broker->started = loop_now() - elapsed_ms * NS_PER_MS;
-    bool ok = table_decode(text.data, text.size, &broker->table, error);
-    for (size_t i = 0; ok && i < broker->table.grant_count; i++) {
-        const struct grant *grant = &broker->table.grants[i];
-        struct route *route = &broker->routes[i];
-        if (!grant_is_network(grant))
-            continue;
-        *route = (struct route){grant, .timeout_ms = grant->timeout_ms ?: TIMEOUT_DEFAULT_MS,
-                                .needles = json_object(), .broker = broker};
-        ok = endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error) &&
-             (!grant->address || address_range_parse(grant->address, &route->range, error));
-        if (route->endpoint.scheme == SCHEME_HTTPS)
-            fiber_start_after(PREPARE_AFTER_MS, tls_prepare, route);
-        if (grant->expires_ms)
-            fiber_start_after(grant->expires_ms - MIN(elapsed_ms, grant->expires_ms), route_expire,
-                              route);
-    }
-    return ok;
+
+    return table_decode(text.data, text.size, table, error);
 }
 
-static bool load_allowance(struct broker *broker, struct error *error)
+static bool load_allowance(struct broker *broker, const json_t *start, struct error *error)
 {
-    const json_t *state = json_object_get(broker->start, "state");
-    const json_t *without = json_object_get(broker->start, "without");
-    if (!allowance_init(&broker->allowance, &broker->table, state))
+    if (!allowance_init(&broker->allowance, &broker->table, json_object_get(start, "state")))
         return fail(error, "the saved state of the network grants does not fit this image");
+
+    const json_t *without = json_object_get(start, "without");
     for (size_t i = 0; i < json_array_size(without); i++) {
         const char *name = json_string_value(json_array_get(without, i));
         const struct grant *grant = table_grant(&broker->table, name);
-        broker->allowance.revoked |= grant ? grant_bit(&broker->table, grant) : 0;
+        if (grant)
+            broker->allowance.revoked |= grant_bit(&broker->table, grant);
     }
     return true;
 }
 
-static bool load_proxy(struct broker *broker, const char *url, struct error *error)
+static bool load_identity(struct identity *identity, const json_t *start, struct error *error)
 {
-    static const char scheme[] = "http://";
-    const char *rest = strncmp(url, scheme, strlen(scheme)) == 0 ? url + strlen(scheme) : "";
-    const char *at = strrchr(rest, '@');
-    buffer_append_text(&broker->proxy_header, at ? "Proxy-Authorization: Basic " : "");
-    if (at) {
-        CLEANUP(free_text) char *pair = xstrndup(rest, (size_t)(at - rest));
-        base64_encode(&broker->proxy_header, pair, percent_decode(pair, strlen(pair)));
-        buffer_append_text(&broker->proxy_header, "\r\n");
-        rest = at + 1;
+    identity->task = json_get_text(start, "task");
+    identity->image = json_get_text(start, "image");
+    identity->checkpoint = json_get_text(start, "checkpoint");
+
+    const char *text = json_get_text(start, "identity_key");
+    if (!text)
+        return true;
+
+    /* It signs for all of the user's tasks. Only the signer is to keep it. */
+    CLEANUP(key_wipe) struct key key;
+    bool read = service_read_key(start, "identity_key", &key);
+    explicit_bzero((char *)text, strlen(text));
+    if (!read)
+        return fail(error, "the launcher sent a malformed identity key");
+
+    return signer_open(&identity->signer, &key, error);
+}
+
+static bool load(struct broker *broker, const json_t *start, int table_file, struct error *error)
+{
+    network_read_files(&broker->network);
+    const char *proxy = json_get_text(start, "proxy");
+    if (proxy && !network_set_proxy(&broker->network, proxy, error))
+        return false;
+
+    if (!load_table(&broker->table, table_file, error))
+        return false;
+    if (!broker_open_routes(broker, error))
+        return false;
+    if (!load_allowance(broker, start, error))
+        return false;
+    return load_identity(&broker->identity, start, error);
+}
+
+/* If it fails, the first handshake tries again, and reports that. */
+static void prepare_tls(void *argument)
+{
+    struct route *route = argument;
+    tls_prepare(&route->dialler.tls);
+}
+
+/* A task that was resumed has used some of its time already. */
+static void start_timers(struct broker *broker, const json_t *start)
+{
+    uint64_t elapsed_ms = (uint64_t)json_get_integer(json_object_get(start, "state"), "elapsed_ms");
+    broker->started = loop_now() - elapsed_ms * NS_PER_MS;
+
+    for (size_t i = 0; i < broker->table.grant_count; i++) {
+        struct route *route = &broker->routes[i];
+        if (!route->grant)
+            continue;
+
+        uint64_t expires_ms = route->grant->expires_ms;
+        if (expires_ms)
+            fiber_start_after(expires_ms - MIN(elapsed_ms, expires_ms), enforce_expiry, route);
+        if (route->endpoint.scheme == SCHEME_HTTPS)
+            fiber_start_after(PREPARE_AFTER_MS, prepare_tls, route);
     }
-    size_t size = strcspn(rest, "/");
-    broker->proxy.scheme = SCHEME_HTTP;
-    return (strlen(rest) <= size + 1 && authority_parse(rest, size, &broker->proxy)) ||
-           fail(error, "--proxy takes http://HOST:PORT or http://USER:PASSWORD@HOST:PORT");
 }
 
 int main(void)
 {
+    int table_file = -1;
+    const json_t *start = service_start(&table_file);
+
     struct broker *broker = xcalloc(1, sizeof *broker);
-    int table = -1;
-    broker->start = service_start(&table);
-    fiber_start(control_serve, broker, NULL);
-    read_system_files(broker);
-    const char *proxy = json_get_text(broker->start, "proxy");
-    struct key key;
     struct error error;
-    if (!load_table(broker, table, &error) || !load_allowance(broker, &error) ||
-        (proxy && !load_proxy(broker, proxy, &error)) ||
-        (service_read_key(broker->start, "identity_key", &key) &&
-         !signer_open(&broker->identity, &key, &error)))
+    if (!load(broker, start, table_file, &error))
         service_fail(error.text);
-    fiber_start(connection_accept, broker, NULL);
-    service_run(&(struct jail){rules, ARRAY_COUNT(rules), .connects = true});
+
+    fiber_start(orders_serve, broker, NULL);
+    start_timers(broker, start);
+    fiber_start(accept_connections, broker, NULL);
+
+    const struct jail jail = {rules, ARRAY_COUNT(rules), .connects = true};
+    service_run(&jail);
 }

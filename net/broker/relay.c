@@ -1,158 +1,253 @@
-/* What goes to the client: a server's answer as it comes, with every echo of a secret hidden. */
-#include <zlib.h>
+#include "net/broker/relay.h"
 
-#include "net/broker/broker.h"
+#include "base/alloc.h"
+#include "net/broker/echo/screen.h"
+#include "net/broker/enforce.h"
+#include "net/broker/reply.h"
 
-#define GZIP_OR_ZLIB      (32 + MAX_WBITS)
 #define DRY_RUN_SHOWN_MAX (16 * KIB)
+#define CHECKED_FIRST_MAX (256 * KIB)
 
-static bool deliver(struct request *request, uint32_t type, struct piece payload)
+enum delivery {
+    DELIVER_AS_IT_COMES,
+    /* A small body that may have to be withheld is searched first, so the client can be told why.
+     */
+    DELIVER_WHEN_WHOLE,
+    DELIVER_NOTHING, /* a dry run, whose body stays in the screen */
+};
+
+struct relay {
+    struct request *request;
+    struct upstream *upstream;
+    enum delivery delivery;
+    struct screen screen;
+    bool told_of_masking;
+};
+
+static struct relay relay_begin(struct request *request, enum delivery delivery)
 {
-    /* The guest may read as slowly as it likes. */
-    request->main->deadline = 0;
-    if (request->capture && type == EXCHANGE_DATA) {
-        struct piece shown = piece_take(&payload, DRY_RUN_SHOWN_MAX - request->capture->size);
-        buffer_append(request->capture, shown.data, shown.size);
-        return !payload.size;
+    return (struct relay){
+        .request = request,
+        .upstream = &request->connection->upstream,
+        .delivery = delivery,
+        .screen.secrets = &request->connection->route->keeper.hidden,
+    };
+}
+
+static void relay_free(struct relay *relay)
+{
+    screen_free(&relay->screen);
+}
+
+/* The record is in the log before the changed bytes go on. The operator is told once. */
+static void log_masking(struct relay *relay, uint64_t bytes)
+{
+    json_t *record = json_pack("{sI}", "bytes", (json_int_t)bytes);
+    if (!relay->told_of_masking) {
+        CLEANUP(free_text) char *subject = request_describe(relay->request);
+        json_t *notice = json_sprintf("masked the grant's secret in the answer to %s", subject);
+        json_object_set_new(record, "notice", notice);
     }
-    /* A client that knows the body's length may well have left before END. */
-    return request->capture || exchange_send(request->client, type, payload) ||
-           (type == EXCHANGE_END && errno == EPIPE) || give_up(request, "the client went away");
+
+    relay->told_of_masking = true;
+    request_log(relay->request, LOG_AND_WAIT, "redaction", record);
 }
 
-static bool deliver_body(struct request *request, struct redactor *redactor, struct piece input)
+/* Follows each call on the screen. False if the answer is to go no further. */
+static bool heed_screen(struct relay *relay, const char *problem)
 {
-    for (struct piece data = redactor_feed(redactor, input); data.size;)
-        if (!deliver(request, EXCHANGE_DATA, piece_take(&data, EXCHANGE_PAYLOAD_MAX)))
+    struct failure *failure = &relay->request->failure;
+    if (problem)
+        return give_up(failure, "the answer is withheld: %s", problem);
+
+    uint64_t masked = screen_take_masked(&relay->screen);
+    if (masked)
+        log_masking(relay, masked);
+    return failure->kind == FAILURE_NONE;
+}
+
+static bool deliver(struct relay *relay)
+{
+    struct buffer *out = &relay->screen.out;
+    struct piece data = {out->data, out->size};
+
+    out->size = 0;
+    return reply_data(relay->request, data);
+}
+
+static bool pass_on(struct relay *relay, struct piece data)
+{
+    if (!enforce_spend(relay->request, data.size))
+        return false;
+
+    /* With nothing to search for, a copy would be wasted. */
+    if (relay->delivery == DELIVER_AS_IT_COMES && !relay->screen.secrets->count)
+        return reply_data(relay->request, data);
+
+    while (data.size) {
+        if (!heed_screen(relay, screen_feed(&relay->screen, &data)))
             return false;
-    return input.size || deliver(request, EXCHANGE_END, input);
+        /* Little input can unpack to very much, and others must get their turn. */
+        if (relay->screen.mode != SCREEN_PLAIN)
+            fiber_yield();
+    }
+
+    if (relay->delivery == DELIVER_AS_IT_COMES)
+        return deliver(relay);
+    return relay->delivery != DELIVER_NOTHING || relay->screen.out.size <= DRY_RUN_SHOWN_MAX;
 }
 
-static bool deliver_head(struct request *request, const struct head *head)
+static bool relay_body(struct relay *relay, const struct head *response)
 {
-    CLEANUP(buffer_free) struct buffer typed = {0};
-    CLEANUP(redactor_free) struct redactor redactor = {request->route->needles, .eager = true};
-    head_encode(head, &typed);
-    size_t length = strlen(typed.data); /* which must stay a number */
-    struct piece rest = {typed.data + length, typed.size - length};
-    memmove(typed.data + length, redactor_feed(&redactor, rest).data, rest.size);
-    request->answered = !request->capture;
-    request->committed = false;
-    return deliver(request, EXCHANGE_RESPONSE, (struct piece){typed.data, typed.size});
-}
+    struct request *request = relay->request;
 
-static bool decompress(struct request *request, struct redactor *redactor, z_stream *inflater,
-                       struct piece input)
-{
-    char room[EXCHANGE_PAYLOAD_MAX];
-    inflater->next_in = (Bytef *)input.data;
-    inflater->avail_in = (uInt)input.size;
-    do {
-        inflater->next_out = (Bytef *)room;
-        inflater->avail_out = sizeof room;
-        int result = inflate(inflater, Z_SYNC_FLUSH);
-        /* gzip allows one stream after another. */
-        if (result == Z_STREAM_END ? inflateReset(inflater) != Z_OK
-                                   : result != Z_OK && result != Z_BUF_ERROR)
-            return give_up(request, "the answer's compression is broken");
-        struct piece plain = {room, sizeof room - inflater->avail_out};
-        if (plain.size && !deliver_body(request, redactor, plain))
-            return false;
-        fiber_yield();
-    } while ((inflater->avail_in || !inflater->avail_out) && !request->main->cancelled);
-    return true;
-}
-
-static bool relay_body(struct request *request, struct body body, bool compressed)
-{
-    CLEANUP(redactor_free) struct redactor redactor = {.needles = request->route->needles};
-    CLEANUP(inflateEnd) z_stream inflater = {0};
-    if (compressed && inflateInit2(&inflater, GZIP_OR_ZLIB) != Z_OK)
-        return give_up(request, "there is no memory to undo the answer's compression");
     /* A stream of events may be silent for as long as it likes. A body of known length may not. */
-    bool timed = body.state == BODY_DATA || request->capture;
-    for (struct piece data;;) {
-        fiber_set_timeout(request->main, timed ? request->route->timeout_ms : 0);
-        if (!stream_read_body(request->upstream, &body, &data))
-            return upstream_fail(request, "the answer broke off");
-        /* total_in counts from the end of the last whole stream. */
-        if (!data.size && (request->failure || inflater.total_in))
-            return give_up(request, "the answer's compression broke off");
+    bool timed = response->length >= 0 || relay->delivery == DELIVER_NOTHING;
+    uint64_t patience_ms = timed ? request->connection->route->dialler.timeout_ms : 0;
+
+    for (;;) {
+        struct piece data;
+        fiber_set_timeout(request->main, patience_ms);
+        if (!upstream_read_body(relay->upstream, &data))
+            return upstream_fail(relay->upstream, "the answer broke off", &request->failure);
+
         if (!data.size)
-            return deliver_body(request, &redactor, data);
-        if (!request_spend(request, data.size) ||
-            !(compressed ? decompress(request, &redactor, &inflater, data)
-                         : deliver_body(request, &redactor, data)))
+            return heed_screen(relay, screen_finish(&relay->screen));
+        if (!pass_on(relay, data))
             return false;
     }
 }
 
-bool response_relay(struct request *request, struct head *response)
+static void remove_unrelayed_fields(struct head *head)
 {
-    request->status = (int)strtol(response->status, NULL, 10);
-    request_log(request, request->committed ? LOG_AND_WAIT : LOG_AND_GO, "response",
-                json_pack("{si so*}", "status", request->status, "dry_run",
-                          request->capture ? json_true() : NULL));
-    struct body body = body_begin(response);
+    head_remove_hop_fields(head);
+    head_remove(head, EXCHANGE_OUTCOME_HEADER); /* a server must not speak for the broker */
+    head_remove(head, "Alt-Svc");               /* would send clients to HTTP/3 */
 
-    /* The server was asked not to compress. If it did, the answer is undone or not passed on. */
-    const char *coding = head_find(response, "Content-Encoding");
-    bool compressed = json_object_size(request->route->needles) && body.state != BODY_DONE &&
-                      coding && strcasecmp(coding, "identity") != 0;
-    if (compressed && strcasecmp(coding, "gzip") != 0 && strcasecmp(coding, "x-gzip") != 0 &&
-        strcasecmp(coding, "deflate") != 0)
-        give_up(request,
-                "the answer is compressed in a way that cannot be searched for the secret");
-    if (compressed) {
-        head_remove(response, "Content-Encoding");
-        response->length = HTTP_UNKNOWN_LENGTH;
-    }
-
-    head_remove_hop_fields(response);
-    head_remove(response, EXCHANGE_OUTCOME_HEADER);
-    head_remove(response, "Alt-Svc"); /* would send clients to HTTP/3 */
-    if (response->length != HTTP_NO_BODY)
-        head_remove(response, "Content-Length");
-    if (request->status == 101) {
-        head_add(response, "Connection", "Upgrade");
-        head_add(response, "Upgrade", "websocket");
-    }
-    return !request->failure && deliver_head(request, response) &&
-           (response->length == HTTP_NO_BODY || relay_body(request, body, compressed));
+    /* In the answer to HEAD it describes a body that is not there, and stays. */
+    if (head->length != HTTP_NO_BODY)
+        head_remove(head, "Content-Length");
 }
 
-bool response_relay_tunnel(struct request *request)
+static bool prepare_head(struct relay *relay, const struct head *response, struct buffer *encoded)
 {
-    struct stream *upstream = request->upstream;
-    /* To hold bytes back would stall a dialogue, and tell the guest that they begin a secret. */
-    CLEANUP(redactor_free) struct redactor redactor = {request->route->needles, .eager = true};
-    while ((upstream->unread.size || stream_fill(upstream)) &&
-           request_spend(request, upstream->unread.size)) {
-        struct piece data = redactor_feed(&redactor, piece_take(&upstream->unread, SIZE_MAX));
-        if (!exchange_send(request->client, EXCHANGE_DATA, data))
-            return true;
+    struct head head = *response;
+    remove_unrelayed_fields(&head);
+    if (strcmp(head.status, "101") == 0) {
+        head_add(&head, "Connection", "Upgrade");
+        head_add(&head, "Upgrade", "websocket");
     }
-    if (upstream->ended)
-        exchange_send(request->client, EXCHANGE_END, (struct piece){0});
-    return upstream->ended;
+    head_encode(&head, encoded);
+
+    /* The length and the status come first, and must stay numbers. */
+    size_t numbers = strlen(encoded->data) + 1 + strlen(head.status);
+    return heed_screen(
+        relay, screen_fields(&relay->screen, encoded->data + numbers, encoded->size - numbers));
 }
 
-bool response_own(struct request *request, enum failure failure, const char *outcome, json_t *body)
+static bool prepare_trailers(struct relay *relay, struct buffer *list)
 {
-    static const char *const lines[][2] = {[FAILURE_DENIED] = {"403", "Forbidden"},
-                                           [FAILURE_UPSTREAM] = {"502", "Bad Gateway"},
-                                           [FAILURE_TIMEOUT] = {"504", "Gateway Timeout"}};
-    CLEANUP(buffer_free) struct buffer text = {0};
-    json_append_line(&text, body);
-    json_decref(body);
-    bool bodiless = strcmp(request->head.method, "HEAD") == 0;
-    struct head head = {.status = lines[failure][0],
-                        .reason = lines[failure][1],
-                        .length = bodiless ? HTTP_NO_BODY : (int64_t)text.size};
-    head_add(&head, "Content-Type", "application/json");
-    head_add(&head, EXCHANGE_OUTCOME_HEADER, outcome);
-    request->main->cancelled = false;
-    return deliver_head(request, &head) &&
-           (bodiless || (deliver(request, EXCHANGE_DATA, (struct piece){text.data, text.size}) &&
-                         deliver(request, EXCHANGE_END, (struct piece){0})));
+    struct piece given = upstream_trailers(relay->upstream);
+    if (!given.size)
+        return true;
+    if (!enforce_spend(relay->request, given.size))
+        return false;
+
+    struct head trailers;
+    if (!fields_decode(&trailers, given))
+        return give_up(&relay->request->failure, "the answer's trailers are malformed");
+    remove_unrelayed_fields(&trailers);
+    fields_encode(&trailers, list);
+
+    return heed_screen(relay, screen_fields(&relay->screen, list->data, list->size));
+}
+
+static void log_status(const struct request *request, const struct head *response, bool dry_run)
+{
+    json_t *record = json_pack("{si}", "status", (int)strtol(response->status, NULL, 10));
+    if (dry_run)
+        json_object_set_new(record, "dry_run", json_true());
+
+    /* The task must not learn a write's outcome before the log has it. */
+    request_log(request, request_is_committed(request) ? LOG_AND_WAIT : LOG_AND_GO, "response",
+                record);
+}
+
+static bool relay_head_and_body(struct relay *relay, const struct head *response, struct piece head)
+{
+    if (relay->delivery == DELIVER_WHEN_WHOLE) {
+        if (!relay_body(relay, response))
+            return false;
+        return reply_head(relay->request, head);
+    }
+
+    if (!reply_head(relay->request, head))
+        return false;
+    return relay_body(relay, response);
+}
+
+bool relay_answer(struct request *request, const struct head *response)
+{
+    CLEANUP(relay_free) struct relay relay = relay_begin(request, DELIVER_AS_IT_COMES);
+    CLEANUP(buffer_free) struct buffer encoded = {0}, trailers = {0};
+
+    log_status(request, response, false);
+    if (!heed_screen(&relay, screen_begin(&relay.screen, response)))
+        return false;
+    if (!prepare_head(&relay, response, &encoded))
+        return false;
+
+    struct piece head = {encoded.data, encoded.size};
+    if (response->length == HTTP_NO_BODY)
+        return reply_head(request, head);
+
+    bool small = response->length >= 0 && response->length <= (int64_t)CHECKED_FIRST_MAX;
+    if (small && screen_may_withhold(&relay.screen))
+        relay.delivery = DELIVER_WHEN_WHOLE;
+    if (!relay_head_and_body(&relay, response, head))
+        return false;
+
+    if (!prepare_trailers(&relay, &trailers))
+        return false;
+    if (!deliver(&relay))
+        return false;
+    return reply_end(request, (struct piece){trailers.data, trailers.size});
+}
+
+bool relay_to_buffer(struct request *request, const struct head *response, struct buffer *body)
+{
+    CLEANUP(relay_free) struct relay relay = relay_begin(request, DELIVER_NOTHING);
+
+    log_status(request, response, true);
+    if (!heed_screen(&relay, screen_begin(&relay.screen, response)))
+        return false;
+    if (response->length == HTTP_NO_BODY)
+        return true;
+
+    bool whole = relay_body(&relay, response);
+    const struct buffer *out = &relay.screen.out;
+    buffer_append(body, out->data, MIN(out->size, DRY_RUN_SHOWN_MAX));
+    return whole && out->size <= DRY_RUN_SHOWN_MAX;
+}
+
+bool relay_tunnel(struct request *request)
+{
+    static const struct head switched = {.status = "101", .length = HTTP_NO_BODY};
+    CLEANUP(relay_free) struct relay relay = relay_begin(request, DELIVER_AS_IT_COMES);
+    struct stream *server = &relay.upstream->stream;
+
+    if (!heed_screen(&relay, screen_begin(&relay.screen, &switched)))
+        return false;
+    do {
+        if (!pass_on(&relay, piece_take(&server->unread, server->unread.size)))
+            return false;
+    } while (stream_fill(server));
+
+    if (!server->ended)
+        return false;
+    if (!heed_screen(&relay, screen_finish(&relay.screen)))
+        return false;
+    if (!deliver(&relay))
+        return false;
+    return reply_end(request, (struct piece){0});
 }

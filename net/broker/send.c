@@ -1,179 +1,276 @@
-/* What goes upstream: a request, written afresh from its typed fields, or a tunnel's bytes. */
-#include "net/broker/broker.h"
+/*
+ * A write gets a new connection to itself, and is never sent twice: not if the connection dies, and
+ * not if an HTTP/2 server says that it refused the stream. A read may use a connection that is kept
+ * or shared, and is sent again only where that is beyond doubt harmless.
+ */
+#include "net/broker/send.h"
 
-/* The tunnel's sender. */
-static void send_opaque(void *argument)
+#include "net/broker/enforce.h"
+#include "net/broker/receive.h"
+
+#define ATTEMPTS_MAX 3
+
+static struct upstream *upstream_of(const struct transfer *transfer)
 {
-    struct request *request = argument;
-    struct exchange *client = request->client;
-    bool heard;
-    while ((heard = exchange_receive(client)) && client->type != EXCHANGE_END &&
-           request_spend(request, client->payload.size) &&
-           stream_write(request->upstream, client->payload, 0))
-        fiber_yield();
-    request->connection->guest_closed = heard && client->type == EXCHANGE_END;
-    if (request->connection->guest_closed)
-        shutdown(request->upstream->fd, SHUT_WR);
-    /* A server that has stopped reading may still have something to say. */
-    if (!heard || request->connection->client_closed)
-        fiber_cancel(request->main);
+    return &transfer->request->connection->upstream;
 }
 
-bool forward_tunnel(struct request *request)
+static uint64_t timeout_of(const struct request *request)
 {
-    request->main->deadline = 0;
-    request->tunnel = true;
-    request->connection->guest_closed = false;
-    fiber_start(send_opaque, request, &request->sender);
-    for (bool sound = response_relay_tunnel(request); sound && request->sender;)
-        sound = fiber_wait(-1, 0);
-    fiber_stop(&request->sender);
-    upstream_close(request->upstream, request->failure || !request->connection->guest_closed);
-    request->tunnel = false;
-    return !request->failure;
+    return request->connection->route->dialler.timeout_ms;
 }
 
 /*
- * A server that does not read a body takes it for the next request, which nobody has judged. So a
- * connection outlives a body only if that begins like JSON, as no request does.
+ * An HTTP/1.1 server that does not read a body takes it for the next request, which nobody has
+ * judged. So a connection outlives a body only if that begins like JSON, as no request does.
  */
-static bool is_last(const struct request *request)
+static bool must_be_last(const struct request *request)
 {
     const struct buffer *body = &request->body;
-    return request_writes(request) || !request->held ||
-           (body->size && body->data[0] != '{' && body->data[0] != '[');
+    if (request_writes(request) || request->body_state != BODY_HELD || request->trailers.size)
+        return true;
+    return body->size && body->data[0] != '{' && body->data[0] != '[';
 }
 
-static bool write_head(struct request *request, struct buffer *out)
+static bool prepare(struct transfer *transfer, const char *target)
 {
-    struct head head = request->head;
-    memmove(head.fields + 1, head.fields, head.count++ * sizeof *head.fields);
-    head.fields[0] = (struct field){"Host", request->connection->authority};
-    head.chunked = head.length == HTTP_UNKNOWN_LENGTH;
-    if (request->websocket)
-        head_add(&head, "Upgrade", "websocket");
-    if (request->websocket || is_last(request))
-        head_add(&head, "Connection", request->websocket ? "Upgrade" : "close");
-    struct signature signature = {0};
-    if (request->route->grant->credential.kind != CREDENTIAL_NONE &&
-        !credential_add(request, &head, &signature))
-        return false;
-    buffer_printf(out, "%s %s HTTP/1.1\r\n", head.method, head.target);
-    head_write_fields(&head, out);
-    free(signature.key);
-    free(signature.authorization);
+    struct request *request = transfer->request;
+    struct connection *connection = request->connection;
+    struct head *head = &transfer->outgoing.head;
+
+    struct piece body = {request->body.data, request->body.size};
+    outgoing_init(&transfer->outgoing, &request->head, connection->authority, body);
+    head->target = target;
+    head->close = must_be_last(request);
+    head->chunked = request->trailers.size > 0;
+
+    if (request->kind == REQUEST_WEBSOCKET)
+        head_add(head, "Upgrade", "websocket");
+    else if (request->takes_trailers || request->kind == REQUEST_GRPC)
+        head_add(head, "TE", "trailers");
+
+    return credential_add(&connection->route->keeper, &transfer->outgoing, &request->failure);
+}
+
+static bool upload_held(struct transfer *transfer)
+{
+    struct piece rest = transfer->outgoing.body;
+    while (rest.size) {
+        if (!upstream_send_data(upstream_of(transfer), piece_take(&rest, EXCHANGE_PAYLOAD_MAX)))
+            return false;
+        fiber_yield();
+    }
     return true;
 }
 
-static bool send_bytes(struct request *request, const struct buffer *bytes)
+static bool upload_as_it_comes(struct transfer *transfer)
 {
-    struct piece piece = {bytes->data, bytes->size};
-    bool sent = stream_write(request->upstream, piece, request->route->timeout_ms);
-    fiber_self()->deadline = 0;
-    return sent;
+    struct request *request = transfer->request;
+    for (;;) {
+        struct piece data;
+        if (!receive_body(request, &data))
+            return false;
+        if (!data.size)
+            return enforce_spend(request, request->trailers.size);
+
+        if (!enforce_spend(request, data.size))
+            return false;
+        if (!upstream_send_data(upstream_of(transfer), data))
+            return false;
+        fiber_yield();
+    }
 }
 
-/* A request's sender. The main fiber listens meanwhile, since a server may answer early. */
-static void send_body(void *argument)
+static bool upload(struct transfer *transfer)
 {
-    struct request *request = argument;
-    CLEANUP(buffer_free) struct buffer out = {0};
-    bool sent = !request->held || send_bytes(request, &request->body);
-    for (struct piece data; sent && !request->body_ended; out.size = 0) {
-        fiber_yield();
-        sent = request_read_body(request, &data);
-        body_append(&out, data, request->head.length == HTTP_UNKNOWN_LENGTH);
-        sent = sent && request_spend(request, out.size) && send_bytes(request, &out);
-    }
-    request->body_sent = sent;
+    const struct request *request = transfer->request;
+    bool sent =
+        request->body_state == BODY_HELD ? upload_held(transfer) : upload_as_it_comes(transfer);
+    if (!sent)
+        return false;
+
+    struct head trailers;
+    fields_decode(&trailers, (struct piece){request->trailers.data, request->trailers.size});
+    return upstream_send_end(upstream_of(transfer), &trailers);
+}
+
+/* The main fiber listens meanwhile, since a server may answer before it has read the body. */
+static void run_sender(void *argument)
+{
+    struct transfer *transfer = argument;
+    struct request *request = transfer->request;
+
+    transfer->upload = upload(transfer) ? UPLOAD_WHOLE : UPLOAD_BROKEN;
     if (fiber_self()->cancelled)
         return;
-    if (request->failure)
+
+    if (request->failure.kind != FAILURE_NONE) {
         fiber_cancel(request->main);
-    else if (!request->status)
-        fiber_set_timeout(request->main,
-                          request->upstream->cause == ETIMEDOUT ? 1 : request->route->timeout_ms);
+    } else if (!transfer->response.status) {
+        /* The server's time to answer begins now, unless it has used that up by not reading. */
+        bool stalled = upstream_of(transfer)->mishap.cause == ETIMEDOUT;
+        fiber_set_timeout(request->main, stalled ? 1 : timeout_of(request));
+    }
 }
 
-static bool send_request(struct request *request)
+/* To stop the sender is no failure of the request's. */
+static void stop_sender(struct request *request)
 {
-    CLEANUP(buffer_free) struct buffer out = {0};
+    bool had_failed = request->failure.kind != FAILURE_NONE;
+    fiber_stop(&request->sender);
+
+    if (!had_failed && !request->main->cancelled)
+        request->failure.kind = FAILURE_NONE;
+}
+
+static bool transmit(struct transfer *transfer)
+{
+    struct request *request = transfer->request;
+    const struct outgoing *outgoing = &transfer->outgoing;
+
     /* A held body is paid for first, so that a budget never cuts a write in two. */
-    if (!write_head(request, &out) || !request_spend(request, out.size + request->body.size))
+    size_t size = head_size(&outgoing->head) + outgoing->body.size + request->trailers.size;
+    if (!enforce_spend(request, size))
         return false;
-    request->body_sent = request->held && request->body.size <= EXCHANGE_PAYLOAD_MAX;
-    buffer_append(&out, request->body.data, request->body_sent ? request->body.size : 0);
-    request->sent |= !request->main->cancelled;
-    request->committed = request->sent && request_writes(request) && !request->capture;
-    if (!send_bytes(request, &out))
-        return upstream_fail(request, "cannot send the request");
-    if (request->body_sent)
-        fiber_set_timeout(request->main, request->route->timeout_ms);
-    else
-        fiber_start(send_body, request, &request->sender);
+    if (request->stage == STAGE_ADMITTED && !request->main->cancelled)
+        request->stage = STAGE_SENT;
+
+    bool at_once = request->body_state == BODY_HELD && !request->trailers.size &&
+                   outgoing->body.size <= EXCHANGE_PAYLOAD_MAX;
+    if (!upstream_send_head(upstream_of(transfer), &outgoing->head,
+                            at_once ? &outgoing->body : NULL))
+        return upstream_fail(upstream_of(transfer), "cannot send the request", &request->failure);
+
+    if (at_once) {
+        transfer->upload = UPLOAD_WHOLE;
+        fiber_set_timeout(request->main, timeout_of(request));
+    } else {
+        transfer->upload = UPLOAD_GOING;
+        fiber_start(run_sender, transfer, &request->sender);
+    }
     return true;
 }
 
-/* Sends the request, and waits for the head of its answer, whose strings go in `text`. */
-static bool ask_server(struct request *request, struct head *response, struct buffer *text)
+static bool fail_for_lack_of_head(struct request *request)
 {
-    if (!send_request(request))
-        return false;
-    while (stream_read_head(request->upstream, text) && request_spend(request, text->size)) {
-        const char *problem = head_parse_response(response, text->data, text->size,
-                                                  strcmp(request->head.method, "HEAD") == 0);
-        if (problem)
-            return give_up(request, "the server's answer is bad: %s", problem);
-        if (strcmp(response->status, "101") == 0)
-            return (request->websocket && head_lists(response, "Upgrade", "websocket")) ||
-                   give_up(request, "the server's answer is bad: it switches to a protocol that "
-                                    "was not asked for");
-        if (response->status[0] != '1')
-            return true;
-    }
-    if (request->upstream->cause == ETIMEDOUT)
-        request_fail(request, FAILURE_TIMEOUT,
-                     "the server did not answer in %g s; the grant's `timeout` sets that",
-                     (double)request->route->timeout_ms / 1000);
-    return upstream_fail(request, "no answer from the server");
+    const struct upstream *upstream = &request->connection->upstream;
+    if (upstream->mishap.cause == ETIMEDOUT)
+        return fail_as(&request->failure, FAILURE_TIMEOUT,
+                       "the server did not answer in %g s; the grant's `timeout` sets that",
+                       (double)timeout_of(request) / 1000);
+
+    bool bad = upstream->mishap.cause == EBADMSG;
+    return upstream_fail(upstream, bad ? "the server's answer is bad" : "no answer from the server",
+                         &request->failure);
 }
 
-/* Whatever a server says between requests, its closing included, makes the connection unfit. */
-static bool is_fit(const struct stream *upstream)
+static bool await_answer(struct transfer *transfer)
 {
-    return upstream->transport && !upstream->unread.size &&
-           !(upstream->tls && SSL_has_pending(upstream->tls)) && !fd_is_ready(upstream->fd, POLLIN);
-}
+    struct request *request = transfer->request;
+    bool to_head_request = strcmp(request->head.method, "HEAD") == 0;
+    struct head head;
 
-static bool connect_and_ask(struct request *request, struct head *response, struct buffer *text)
-{
-    /* A kept connection may die just as it is used, and a write could not be tried again. */
-    if (!request_writes(request) && is_fit(request->upstream)) {
-        if (ask_server(request, response, text))
-            return true;
-        bool safe = !strcmp(request->head.method, "GET") || !strcmp(request->head.method, "HEAD");
-        if (!safe || !request->held || request->sender || request->main->cancelled ||
-            request->failure != FAILURE_UPSTREAM || request->upstream->unread.size || text->size)
+    /* Interim responses are dropped. */
+    do {
+        if (!upstream_read_head(upstream_of(transfer), &head, to_head_request))
+            return fail_for_lack_of_head(request);
+        if (!enforce_spend(request, head_size(&head)))
             return false;
-        request->failure = FAILURE_NONE;
-    }
-    upstream_close(request->upstream, false);
-    return upstream_open(request) && ask_server(request, response, text);
+    } while (head.status[0] == '1' && strcmp(head.status, "101") != 0);
+
+    bool wanted = request->kind == REQUEST_WEBSOCKET && head_lists(&head, "Upgrade", "websocket");
+    if (head.status[0] == '1' && !wanted)
+        return give_up(&request->failure, "the server's answer is bad: it switches to a protocol "
+                                          "that was not asked for");
+
+    transfer->response = head;
+    request->main->deadline = 0;
+    return true;
 }
 
-bool forward_request(struct request *request)
+static bool attempt(struct transfer *transfer)
 {
-    CLEANUP(buffer_free) struct buffer text = {0};
-    struct head response;
-    bool relayed = connect_and_ask(request, &response, &text) && response_relay(request, &response);
-    bool keep = relayed && request->body_sent && !response.close && !is_last(request);
-    /* Stopping the sender is no failure of the request's. */
-    enum failure failure = request->failure;
-    fiber_stop(&request->sender);
-    request->failure = failure;
-    if (relayed && request->status == 101)
-        return forward_tunnel(request);
-    if (!keep || request->websocket || request->main->cancelled)
-        upstream_close(request->upstream, failure == FAILURE_DENIED);
-    return relayed;
+    struct request *request = transfer->request;
+    struct needs needs = {
+        .alone = request_writes(request),
+        .http1 = request->kind == REQUEST_WEBSOCKET,
+        .expects_http2 = request->connection->speaks_http2 || request->kind == REQUEST_GRPC,
+    };
+
+    if (!upstream_connect(upstream_of(transfer), needs, &request->failure))
+        return false;
+    if (!transmit(transfer))
+        return false;
+    return await_answer(transfer);
+}
+
+static bool may_try_again(const struct transfer *transfer)
+{
+    const struct request *request = transfer->request;
+    const struct upstream *upstream = upstream_of(transfer);
+    if (request_writes(request) || request->body_state != BODY_HELD)
+        return false;
+    if (request->main->cancelled || request->failure.kind != FAILURE_UPSTREAM)
+        return false;
+
+    /* A connection that was kept may die just as it is used. */
+    bool safe = !strcmp(request->head.method, "GET") || !strcmp(request->head.method, "HEAD");
+    return upstream->mishap.unprocessed || (upstream->reused && safe);
+}
+
+static void close_upstream(struct transfer *transfer)
+{
+    bool denied = transfer->request->failure.kind == FAILURE_DENIED;
+    upstream_finish(upstream_of(transfer), denied ? UPSTREAM_RESET : UPSTREAM_CLOSE);
+}
+
+static bool attempt_until_answered(struct transfer *transfer)
+{
+    struct request *request = transfer->request;
+    for (int count = 1;; count++) {
+        if (attempt(transfer))
+            return true;
+
+        bool again = count < ATTEMPTS_MAX && may_try_again(transfer);
+        stop_sender(request);
+        close_upstream(transfer);
+        request->main->deadline = 0;
+
+        if (!again || request->main->cancelled)
+            return false;
+        request->failure.kind = FAILURE_NONE;
+    }
+}
+
+bool send_request(struct transfer *transfer, struct request *request, const char *target)
+{
+    transfer->request = request;
+    transfer->response.status = NULL;
+
+    bool answered = prepare(transfer, target);
+    if (answered)
+        answered = attempt_until_answered(transfer);
+
+    if (!answered)
+        outgoing_free(&transfer->outgoing);
+    return answered;
+}
+
+void send_finish(struct transfer *transfer, bool whole)
+{
+    struct request *request = transfer->request;
+    bool switched = whole && strcmp(transfer->response.status, "101") == 0;
+    bool clean = whole && transfer->upload == UPLOAD_WHOLE && !transfer->response.close &&
+                 !transfer->outgoing.head.close && request->kind != REQUEST_WEBSOCKET;
+
+    stop_sender(request);
+    outgoing_free(&transfer->outgoing);
+    request->main->deadline = 0;
+
+    if (switched)
+        return;
+    if (clean && !request->main->cancelled)
+        upstream_finish(upstream_of(transfer), UPSTREAM_KEEP);
+    else
+        close_upstream(transfer);
 }

@@ -10,6 +10,7 @@
 #include "net/gateway/http1.h"
 
 #include "base/alloc.h"
+#include "net/gateway/http2.h"
 #include "net/gateway/tunnel.h"
 
 /* An HTTP client that has closed its side looks the same whether it still listens or has gone. */
@@ -20,6 +21,7 @@
 enum next {
     NEXT_REQUEST,
     NEXT_TUNNEL,
+    NEXT_HTTP2,
     NEXT_CLOSE,
     NEXT_RESET,
 };
@@ -31,6 +33,7 @@ struct http1 {
 
     /* Of the present request. */
     struct body body;
+    struct buffer trailers;
     bool body_sent;
     enum {
         RESPONSE_AWAITED,
@@ -50,10 +53,14 @@ static bool send_body(struct http1 *http)
             return false;
         }
 
+        bool ended = data.size == 0;
+        if (ended)
+            data = (struct piece){http->trailers.data, http->trailers.size};
+
         /* If the broker has closed, the main fiber has yet to read what it said before. */
-        if (!exchange_send(&session->broker, data.size ? EXCHANGE_DATA : EXCHANGE_END, data))
+        if (!exchange_send(&session->broker, ended ? EXCHANGE_END : EXCHANGE_DATA, data))
             return false;
-        http->body_sent = data.size == 0;
+        http->body_sent = ended;
     }
     return true;
 }
@@ -129,19 +136,6 @@ static enum next refuse(struct http1 *http, const char *reason)
     return flush_and_linger(http);
 }
 
-static enum next refuse_http2(struct http1 *http)
-{
-    /* RFC 9113 §6.5 and §6.8: empty SETTINGS, then GOAWAY with HTTP_1_1_REQUIRED. */
-    static const uint8_t settings[] = {0, 0, 0, 4, 0, 0, 0, 0, 0};
-    static const uint8_t go_away[] = {0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x0d};
-
-    exchange_report_fault(&http->session->broker,
-                          "a `url` grant speaks HTTP/1.1; HTTP/2 and gRPC need `tcp`");
-    buffer_append(&http->out, settings, sizeof settings);
-    buffer_append(&http->out, go_away, sizeof go_away);
-    return flush_and_linger(http);
-}
-
 /*
  * Takes the broker's next message. Output is held back only while another message is ready, so a
  * small response reaches the guest in one piece, and a stream is not delayed.
@@ -162,11 +156,20 @@ static bool relay_body(struct http1 *http, bool chunked)
 {
     const struct exchange *broker = &http->session->broker;
 
-    do {
+    for (;;) {
         if (!receive(http))
             return false;
+        if (broker->type != EXCHANGE_DATA)
+            break;
         body_append(&http->out, broker->payload, chunked);
-    } while (broker->type == EXCHANGE_DATA);
+    }
+
+    /* Only a chunked body has a place for trailers. */
+    struct head trailers;
+    if (!fields_decode(&trailers, broker->payload))
+        return false;
+    if (chunked)
+        body_append_last_chunk(&http->out, &trailers);
     return true;
 }
 
@@ -231,6 +234,8 @@ static enum next forward(struct http1 *http, const struct head *request)
         buffer_append_text(&http->out, "HTTP/1.1 100 Continue\r\n\r\n");
 
     http->body = body_begin(request);
+    http->body.trailers = &http->trailers;
+    http->trailers.size = 0;
     http->body_sent = request->length == HTTP_NO_BODY;
     http->response = RESPONSE_AWAITED;
     fiber_start(run_sender, http, sender);
@@ -275,8 +280,13 @@ static enum next serve_request(struct http1 *http)
             return refuse(http, guest->problem);
         return NEXT_CLOSE;
     }
-    if (strcmp(text.data, "PRI * HTTP/2.0\r\n\r\n") == 0)
-        return refuse_http2(http);
+
+    /* RFC 9113 §3.4: HTTP/2 begins with this, under TLS or not. It is put back for nghttp2. */
+    if (strcmp(text.data, "PRI * HTTP/2.0\r\n\r\n") == 0) {
+        guest->unread.data -= text.size;
+        guest->unread.size += text.size;
+        return NEXT_HTTP2;
+    }
 
     struct head request;
     const char *problem = head_parse_request(&request, text.data, text.size);
@@ -296,7 +306,10 @@ enum session_end http1_serve(struct session *session)
     while (next == NEXT_REQUEST)
         next = serve_request(&http);
     buffer_free(&http.out);
+    buffer_free(&http.trailers);
 
+    if (next == NEXT_HTTP2)
+        return http2_serve(session);
     if (next == NEXT_TUNNEL)
         return tunnel_serve(session);
     return next == NEXT_CLOSE ? SESSION_CLOSE : SESSION_RESET;

@@ -3,5 +3,8 @@
 
 #include "net/gateway/session.h"
 
-/* Serves requests until the connection is done with, and after a 101 the tunnel that follows. */
+/*
+ * Serves requests until the connection is done with. It hands the connection on to tunnel.h after a
+ * 101, and to http2.h if the guest sends that protocol's preface.
+ */
 enum session_end http1_serve(struct session *session);

@@ -1,49 +1,9 @@
 #include "net/gateway/serve.h"
 
-#include <sys/socket.h>
-
 #include "base/alloc.h"
 #include "net/gateway/http1.h"
 #include "net/gateway/transport.h"
 #include "net/gateway/tunnel.h"
-
-/* With room for more messages the processes take turns less often. Only a few get it. */
-#define ROOMY_CHANNEL_SIZE (512 * KIB)
-#define ROOMY_CHANNELS_MAX 16
-
-/* Only for speed: the host may allow less. */
-static void make_roomy(int channel)
-{
-    const int size = ROOMY_CHANNEL_SIZE;
-
-    setsockopt(channel, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
-}
-
-/* Returns whether the broker has opened the endpoint, and if so sets what is spoken there. */
-static bool ask_broker(struct session *session, enum scheme *scheme)
-{
-    const struct link_connection *connection = session->connection;
-
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) != 0)
-        return false;
-    if (connection->link->connection_count <= ROOMY_CHANNELS_MAX) {
-        make_roomy(ends[0]);
-        make_roomy(ends[1]);
-    }
-    session->broker.fd = ends[0];
-
-    /* If the offer fails, this close hangs the channel up, and no answer comes. */
-    CLEANUP(free_text) char *endpoint = xasprintf("%s:%u", connection->host, connection->port);
-    struct message offer = {EXCHANGE_OPEN, endpoint, strlen(endpoint), &ends[1], 1};
-    exchange_send_message(NET_FD_EXCHANGES, &offer);
-    close_fd(&ends[1]);
-
-    if (!exchange_receive(&session->broker) || session->broker.type != EXCHANGE_OPENED)
-        return false;
-    *scheme = (enum scheme)session->broker.room[0];
-    return true;
-}
 
 static bool start_tls(struct session *session, struct handshake *handshake)
 {
@@ -82,7 +42,7 @@ static enum session_end serve_https(struct session *session)
 static enum session_end serve_session(struct session *session)
 {
     enum scheme scheme;
-    if (!ask_broker(session, &scheme))
+    if (!session_open_channel(session, &session->broker, &scheme))
         return SESSION_RESET;
 
     /* Only now does the guest's `connect` succeed. */
@@ -99,6 +59,8 @@ static enum session_end serve_session(struct session *session)
 void serve_connection(void *connection)
 {
     struct session session = {.connection = connection, .broker.fd = -1};
+    struct gateway *gateway = session.connection->link->owner;
+    session.http2 = &gateway->http2;
     session.connection->main = fiber_self();
 
     enum session_end end = serve_session(&session);

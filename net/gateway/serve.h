@@ -2,11 +2,12 @@
 #pragma once
 
 #include "net/gateway/authority.h"
-#include "net/gateway/tcp.h"
+#include "net/gateway/session.h"
 
 struct gateway {
     struct link link; /* whose `owner` is the gateway */
     struct authority authority;
+    struct http2_totals http2;
     const json_t *hosts; /* the patterns that DNS answers for */
     char last_refused[HOST_MAX + 1];
 };

@@ -2,17 +2,24 @@
  * One connection of the guest's, joined to one channel to the broker. Its main fiber carries bytes
  * toward the guest, and a second one, the sender, carries them away from it.
  *
- * This is what the protocols share. serve.c picks one, and http1.c or tunnel.c speaks it. None of
- * them decides anything: the broker judges each request for itself.
+ * This is what the protocols share. serve.c picks one, and http1.c, http2.c or tunnel.c speaks it.
+ * None of them decides anything: the broker judges each request for itself.
  */
 #pragma once
 
 #include "net/gateway/tcp.h"
-#include "net/stream.h"
+#include "net/http2/session.h"
+
+/* What all of the guest's HTTP/2 connections hold together. */
+struct http2_totals {
+    struct http2_usage usage;
+    size_t channels, idle_channels; /* to the broker, for their streams */
+};
 
 struct session {
     struct link_connection *connection;
     struct stream guest;
+    struct http2_totals *http2; /* the gateway's */
     struct exchange broker;
 };
 
@@ -21,6 +28,13 @@ enum session_end {
     SESSION_CLOSE, /* in order */
     SESSION_RESET, /* so that the guest does not take what it got for whole */
 };
+
+/*
+ * Opens a channel to the broker for the session's endpoint. Returns whether the broker has accepted
+ * it, and if so sets what is spoken there. The caller closes its descriptor, unless that is -1.
+ */
+bool session_open_channel(const struct session *session, struct exchange *broker,
+                          enum scheme *scheme);
 
 /* Tells the guest that no more will be written. It may still send. */
 void session_end_output(struct session *session);

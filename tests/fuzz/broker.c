@@ -18,16 +18,19 @@
  *
  * Nothing is dialled: the linker gives the broker one end of a socket pair for each socket.
  */
-#include "net/broker/broker.h"
-
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
+#include "net/broker/accept.h"
+#include "net/broker/orders.h"
+#include "net/broker/request.h"
+#include "net/launcher_protocol.h"
 #include "tests/fuzz/gateway.h"
 
-#define SECRET      "Zq9w7Xk2Lp0v"
+#define SECRET      "Zq9w7Xk2Lp0vRt5y"
 #define SERVERS_MAX 8
 #define TURNS_MAX   10000
 
@@ -43,7 +46,7 @@ static const char spec_text[] =
     "bands: {all: [api, aws, db], few: [api.read]}\nstart_band: all\n"
     "narrow: [{after_denials: 4, to: few}]\n";
 
-struct server {
+struct fake_server {
     int fd;
     bool opaque; /* of the `tcp` grant */
     struct buffer heard;
@@ -53,7 +56,7 @@ struct scene {
     int clients[2], chosen;
     struct buffer answers[2]; /* the body of each client's latest response */
     struct buffer at_guest;
-    struct server servers[SERVERS_MAX];
+    struct fake_server servers[SERVERS_MAX];
     size_t server_count;
     bool acknowledging, knows_secret;
     json_int_t last_write;
@@ -96,20 +99,12 @@ static void start_broker(void)
 {
     struct error error;
     table_from_spec(&broker.table, spec_text);
-    for (size_t i = 0; i < broker.table.grant_count; i++) {
-        const struct grant *grant = &broker.table.grants[i];
-        struct route *route = &broker.routes[i];
-        *route =
-            (struct route){grant, .timeout_ms = 60000, .needles = json_object(), .broker = &broker};
-        REQUIRE(
-            endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, &error));
-        REQUIRE(address_range_parse(grant->address, &route->range, &error));
-    }
+    REQUIRE(broker_open_routes(&broker, &error));
     signal(SIGPIPE, SIG_IGN);
     launcher = channel_of_own(&broker_ends[0]);
     gateway = channel_of_own(&broker_ends[1]);
-    fiber_start(control_serve, &broker, NULL);
-    fiber_start(connection_accept, &broker, NULL);
+    fiber_start(orders_serve, &broker, NULL);
+    fiber_start(accept_connections, &broker, NULL);
     json_send(launcher, json_pack("{ss ss ss}", "type", "secret", "grant", "api", "value", SECRET),
               -1);
     json_send(launcher,
@@ -170,7 +165,7 @@ static bool hear_gateway(void)
     return true;
 }
 
-static bool hear_server(struct server *server)
+static bool hear_server(struct fake_server *server)
 {
     ssize_t size = read(server->fd, buffer_reserve(&server->heard, 8 * KIB), 8 * KIB);
     buffer_commit(&server->heard, (size_t)MAX(size, 0));
@@ -277,6 +272,9 @@ static size_t judge_requests(const struct buffer *heard)
 {
     struct piece rest = {heard->data, heard->size};
     size_t writes = 0;
+    /* fuzz_http2 looks at what is said in HTTP/2. */
+    if (heard->size && strncmp(heard->data, "PRI * ", 6) == 0)
+        return 0;
     for (size_t size; (size = head_measure(rest.data, rest.size));) {
         struct head head;
         CLEANUP(buffer_free) struct buffer text = {0};
@@ -287,7 +285,12 @@ static size_t judge_requests(const struct buffer *heard)
         REQUIRE(count_fields(&head, "Authorization") == 1 && !head_find(&head, "X-HTTP-Method"));
         bool upgrades = head_find(&head, "Upgrade");
         const struct grant *grant = table_grant(&broker.table, host[1] == 'p' ? "api" : "aws");
-        enum verdict verdict = decide_request(grant, head.method, head.target, upgrades).verdict;
+        struct question question = {head.method, strcmp(head.target, "*") ? head.target : "/",
+                                    .websocket = upgrades, .host = host};
+        struct decision decision = decide_request(grant, &question, &(struct error){""});
+        /* Whether GraphQL reads depends on the body, which is not looked at here. */
+        enum verdict verdict =
+            decision.rule && decision.rule == grant->graphql ? VERDICT_READ : decision.verdict;
         REQUIRE(verdict != VERDICT_DENY);
         writes += verdict == VERDICT_WRITE;
         if (upgrades)
@@ -313,10 +316,10 @@ static void finish(void)
         shutdown(scene->servers[ended].fd, SHUT_RDWR);
     buffer_free(&scene->at_guest);
     REQUIRE(gateway_is_empty() && !broker.connection_count && !broker.held_bytes &&
-            !broker.held_writes);
+            !broker.held_writes && !broker.http2.streams);
 
     size_t writes = 0;
-    for (struct server *each = scene->servers; each < scene->servers + scene->server_count;
+    for (struct fake_server *each = scene->servers; each < scene->servers + scene->server_count;
          each++) {
         writes += each->opaque ? 0 : judge_requests(&each->heard);
         buffer_free(&each->heard);

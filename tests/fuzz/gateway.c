@@ -43,6 +43,7 @@ static void start_once(void)
     if (guest.fd)
         return;
     guest.fd = channel_of_own(&gateway.link.fd);
+    gateway.link.owner = &gateway;
     gateway.link.connecting = connecting;
     gateway.link.transport = transport_make_method();
     guest.server = address_book_assign(&gateway.link.addresses, "api.test");
@@ -111,5 +112,7 @@ void gateway_reset(void)
 
 bool gateway_is_empty(void)
 {
-    return gateway.link.connection_count == 0;
+    const struct http2_totals *http2 = &gateway.http2;
+    return !gateway.link.connection_count && !http2->usage.streams && !http2->usage.wide_windows &&
+           !http2->channels && !http2->idle_channels;
 }

@@ -6,8 +6,11 @@
 
 #include "base/channel.h"
 #include "base/json.h"
-#include "net/broker/redact.h"
+#include "net/broker/echo/redact.h"
 #include "net/http.h"
+#include "net/launcher_protocol.h"
+#include "policy/fields.h"
+#include "policy/override.h"
 #include "policy/target.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -144,48 +147,58 @@ void fuzz_messages(struct input input)
 /* A step, a secret on a line, then a body. The secret never gets through, and lengths hold. */
 void fuzz_redact(struct input input)
 {
-    size_t step = input_byte(&input) % 16 + 1U, size;
+    size_t step = input_byte(&input) % 16 + 1U;
     char *secret = input_line(&input);
-    json_auto_t *needles = json_object();
-    struct redactor redactor = {.needles = needles};
+    struct secrets secrets = {0};
+    struct redactor redactor = {.secrets = &secrets};
     struct buffer out = {0};
-    if (strlen(secret) >= NEEDLE_SIZE_MIN && !strchr(secret, '*'))
-        needles_add(needles, secret);
-    struct input rest = input;
-    do {
+    if (!strchr(secret, '*') && secret_check(&(struct grant){0}, secret, &(struct error){""}))
+        secrets_add(&secrets, secret);
+
+    for (struct input rest = input; rest.size;) {
         struct input part = input_bytes(&rest, step);
         struct piece passed = redactor_feed(&redactor, (struct piece){part.data, part.size});
         buffer_append(&out, passed.data, passed.size);
-        size = part.size;
-    } while (size);
+    }
+    struct piece last = redactor_finish(&redactor, (struct piece){"", 0});
+    buffer_append(&out, last.data, last.size);
 
-    REQUIRE(out.size == input.size);
+    REQUIRE(out.size == input.size || redactor.found == ECHO_TOO_SHORT);
     for (size_t i = 0; i < out.size; i++)
-        REQUIRE(out.data[i] == input.data[i] || out.data[i] == '*');
-    const char *needle;
-    json_t *unused;
-    json_object_foreach (needles, needle, unused)
-        REQUIRE(!memmem(out.data, out.size, needle, strlen(needle)));
+        REQUIRE(out.data[i] == input.data[i] || (out.data[i] == '*' && redactor.masked));
+    for (size_t i = 0; i < secrets.count; i++)
+        REQUIRE(!memmem(out.data, out.size, secrets.items[i].text, secrets.items[i].size));
     redactor_free(&redactor);
+    secrets_free(&secrets);
     buffer_free(&out);
     free(secret);
 }
 
-static bool names_method(struct input form, size_t step)
+static bool names_method(const struct body_type *type, struct input form, size_t step)
 {
-    struct buffer window = {0};
+    struct field_search search = {.type = *type, .names = override_fields};
     bool found = false;
     while (form.size && !found) {
         struct input part = input_bytes(&form, step);
-        found = form_names(&window, "_method", part.data, part.size);
+        found = field_search_feed(&search, part.data, part.size);
     }
-    buffer_free(&window);
+    field_search_free(&search);
     return found;
 }
 
-/* A step, then a form. No way of splitting it hides a _method field. */
+/* A step, then a body, taken as each type. No way of splitting it hides a _method field. */
 void fuzz_form(struct input input)
 {
+    static const struct body_type types[] = {
+        {.kind = BODY_KIND_FORM},
+        {.kind = BODY_KIND_MULTIPART, .delimiter = "--b"},
+        {.kind = BODY_KIND_JSON},
+    };
     size_t step = input_byte(&input) % 16 + 1U;
-    REQUIRE(names_method(input, step) || !names_method(input, SIZE_MAX));
+    for (size_t i = 0; i < ARRAY_COUNT(types); i++)
+        REQUIRE(names_method(&types[i], input, step) || !names_method(&types[i], input, SIZE_MAX));
+
+    /* A JSON parser and the search agree on what the outermost object has. */
+    json_auto_t *json = json_loadb(input.data, input.size, 0, NULL);
+    REQUIRE(!json_object_get(json, "_method") || names_method(&types[2], input, step));
 }

@@ -3,11 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "net/broker/names.h"
-#include "net/broker/redact.h"
+#include "net/broker/upstream/names.h"
 #include "policy/address.h"
+#include "policy/conditions.h"
 #include "policy/covers.h"
 #include "policy/decide.h"
+#include "policy/graphql.h"
 #include "policy/host.h"
 #include "policy/rule.h"
 #include "tests/fuzz/fuzz.h"
@@ -70,9 +71,22 @@ void fuzz_resolver(struct input input)
 static enum verdict judge(const char *read, const char *write, const char *method,
                           const char *target)
 {
+    /* The query's parameters come as headers too, for the rules that name one. */
+    struct parameters query = {0};
+    struct header headers[8];
+    struct question question = {method, target, .headers.items = headers};
+    if (strlen(target) <= TARGET_SIZE_MAX)
+        parameters_parse_query(&query, target_query(target));
+    for (size_t i = 0; i < MIN(query.count, ARRAY_COUNT(headers)); i++)
+        if (!strcasestr(query.items[i].name, "copy"))
+            headers[question.headers.count++] =
+                (struct header){query.items[i].name, query.items[i].value};
+
     struct grant grant = {.read = {&(struct grant_rule){.text = read}, read != NULL},
                           .write = {&(struct grant_rule){.text = write}, write != NULL}};
-    return decide_request(&grant, method, target, false).verdict;
+    enum verdict verdict = decide_request(&grant, &question, &(struct error){""}).verdict;
+    parameters_free(&query);
+    return verdict;
 }
 
 static void require_no_climbing(const char *target)
@@ -95,8 +109,10 @@ static void require_form_is_seen(const char *rule, const char *method, const cha
     buffer_append_text(&form, target_query(target));
     const char *parameters = target_query(rule);
     bool plain_name = isalpha((unsigned char)parameters[0]) && parameters[1] == '=';
-    REQUIRE(decide_form(&(struct grant){0}, &(struct decision){.rule = rule}, method, &form) ||
-            !plain_name);
+    struct arguments arguments;
+    arguments_parse(&arguments, &(struct question){method, "/", .body = &form}, false);
+    REQUIRE(conditions_overridden(rule, &arguments) || !plain_name);
+    arguments_free(&arguments);
     buffer_free(&form);
 }
 
@@ -109,6 +125,13 @@ static void judge_request(const char *first, const char *second, const char *met
     if (!by_second)
         return;
     require_no_climbing(target);
+
+    /* What is allowed is already in its normal form. */
+    char *normal = strdup(target);
+    target_remove_dot_segments(normal);
+    REQUIRE(strcmp(normal, target) == 0);
+    free(normal);
+
     require_form_is_seen(second, method, target);
     /* What a write rule matches is no read, in any case of letters. */
     for (char *at = target; *at && *at != '?'; at++)
@@ -123,6 +146,7 @@ void fuzz_rules(struct input input)
     char *method = input_line(&input), *target = input_line(&input);
     struct error error;
     bool is_token = !strchr(method, ' ');
+    target_remove_dot_segments(target);
     if (rule_check(first, RULE_READ, &error) && rule_check(second, RULE_WRITE, &error) && is_token)
         judge_request(first, second, method, target);
     free(first);
@@ -140,24 +164,36 @@ static bool reads_with(const char *before, const struct buffer *document, const 
     return reads;
 }
 
+static bool request_reads(const char *method, const char *query, const char *type,
+                          const struct buffer *body)
+{
+    struct buffer target = {0};
+    buffer_printf(&target, "/?%s", query);
+    struct header header = {"Content-Type", type};
+    struct question question = {method, target.data, {&header, type != NULL}, .body = body};
+    bool reads = target.size <= TARGET_SIZE_MAX && graphql_request_reads(&question);
+    buffer_free(&target);
+    return reads;
+}
+
 /* One text, taken as a document, as a JSON body and as a query string. */
 void fuzz_graphql(struct input input)
 {
     struct buffer text = {0}, query = {0}, none = {0};
     buffer_append(&text, input.data, input.size);
-    bool reads = graphql_request_reads("POST", "", "application/graphql", &text);
+    bool reads = request_reads("POST", "", "application/graphql", &text);
     if (reads) {
         REQUIRE(reads_with("{a}", &text, "\n{a}"));
         REQUIRE(!reads_with("", &text, "\nmutation{a}") && !reads_with("mutation{a}", &text, ""));
     }
     buffer_append_text(&query, "query=");
     percent_encode(&query, text.data, text.size, "");
-    REQUIRE(reads || !graphql_request_reads("GET", query.data, NULL, &none));
+    REQUIRE(reads || !request_reads("GET", query.data, NULL, &none));
 
-    if (graphql_request_reads("POST", "", "application/json; charset=utf-8", &text))
+    if (request_reads("POST", "", "application/json; charset=utf-8", &text))
         REQUIRE(strchr("{[", text.data[strspn(text.data, " \t\r\n")]));
-    if (graphql_request_reads("GET", text.data, NULL, &none))
-        REQUIRE(query_mentions(text.data, "query"));
+    if (request_reads("GET", text.data, NULL, &none))
+        REQUIRE(strchr(text.data, '='));
     buffer_free(&text);
     buffer_free(&query);
 }

@@ -2,6 +2,9 @@
 
 #include "policy/covers.h"
 #include "policy/decide.h"
+#include "policy/fields.h"
+#include "policy/graphql.h"
+#include "policy/override.h"
 #include "policy/rule.h"
 #include "tests/unit/unit.h"
 
@@ -26,6 +29,16 @@ static const struct grant grant = {
     .graphql = "/graphql",
 };
 
+static struct error reason;
+
+static struct decision decide(const struct grant *under, const char *method, const char *target,
+                              bool websocket)
+{
+    reason.text[0] = '\0';
+    return decide_request(under, &(struct question){method, target, .websocket = websocket},
+                          &reason);
+}
+
 static const struct {
     const char *method, *target;
     enum verdict verdict;
@@ -36,6 +49,9 @@ static const struct {
     {"GET", "/public/@scope%2fname", VERDICT_READ},
     {"GET", "/public/.hidden/a..b;v=1", VERDICT_READ},
     {"GET", "/%70ublic/a", VERDICT_READ},
+    {"GET", "/public//a", VERDICT_READ},
+    {"GET", "/public/caf%E9", VERDICT_READ},
+    {"GET", "/graphql?query=%7Ba%7D", VERDICT_READ},
     {"GET", "/users/%23general/name", VERDICT_READ},
     {"GET", "/projects/a%2Fb/issues", VERDICT_READ},
     {"GET", "/deep/deep/x/deep/y/end", VERDICT_READ},
@@ -71,11 +87,17 @@ static const struct {
     {"GET", "/public/a%250d%250a", VERDICT_DENY},
     {"GET", "/public/a#b", VERDICT_DENY},
     {"GET", "/public/a b", VERDICT_DENY},
-    {"GET", "/public//a", VERDICT_DENY},
+    {"GET", "/users//name", VERDICT_DENY},
+    {"GET", "/users/a//name", VERDICT_DENY},
+    {"GET", "/public/%e0%80%ae", VERDICT_DENY},
     {"GET", "//public", VERDICT_DENY},
     {"GET", "http://a.test/public", VERDICT_DENY},
     {"GET", "/public?_method=DELETE", VERDICT_DENY},
     {"GET", "/public?a;.%4Dethod=DELETE", VERDICT_DENY},
+    {"GET", "/public?$httpMethod=DELETE", VERDICT_DENY},
+    {"GET", "/public?%24httpmethod=DELETE", VERDICT_DENY},
+    {"GET", "/public?_HttpMethod=DELETE", VERDICT_DENY},
+    {"GET", "/public?x-http-method-override=DELETE", VERDICT_DENY},
     {"GET", "/refs", VERDICT_DENY},
     {"GET", "/refs?service=push", VERDICT_DENY},
     {"GET", "/refs?service=fetch&service=push", VERDICT_DENY},
@@ -96,37 +118,36 @@ static const struct {
     {"HEAD", "/public/reset?confirm=no&confirm=YES", VERDICT_WRITE},
     {"POST", "/GraphQL", VERDICT_WRITE},
     {"POST", "/graphql;x", VERDICT_WRITE},
-    {"POST", "/graphql/", VERDICT_GRAPHQL},
-    {"GET", "/graphql?query=x", VERDICT_GRAPHQL},
+    {"POST", "/rpc//delete", VERDICT_WRITE},
+    {"POST", "/graphql/", VERDICT_WRITE},
+    {"GET", "/graphql?query=x", VERDICT_WRITE},
 };
 
 START_TEST(requests_get_their_verdicts)
 {
     for (size_t i = 0; i < ARRAY_COUNT(requests); i++) {
-        struct decision decision =
-            decide_request(&grant, requests[i].method, requests[i].target, false);
+        struct decision decision = decide(&grant, requests[i].method, requests[i].target, false);
         ck_assert_msg(decision.verdict == requests[i].verdict, "%s %s got %d", requests[i].method,
                       requests[i].target, decision.verdict);
-        ck_assert(decision.verdict == VERDICT_DENY ? decision.reason : decision.rule);
-        decision =
-            decide_request(&(struct grant){0}, requests[i].method, requests[i].target, false);
+        ck_assert(decision.verdict == VERDICT_DENY ? reason.text[0] : decision.rule != NULL);
+        decision = decide(&(struct grant){0}, requests[i].method, requests[i].target, false);
         ck_assert_int_eq(decision.verdict, VERDICT_DENY);
     }
-    ck_assert_int_eq(decide_request(&grant, "GET", "/watch/pods", true).verdict, VERDICT_READ);
-    ck_assert_int_eq(decide_request(&grant, "GET", "/public", true).verdict, VERDICT_DENY);
+    ck_assert_int_eq(decide(&grant, "GET", "/watch/pods", true).verdict, VERDICT_READ);
+    ck_assert_int_eq(decide(&grant, "GET", "/public", true).verdict, VERDICT_DENY);
 }
 
 START_TEST(targets_have_limits)
 {
     char target[TARGET_SIZE_MAX + 2] = "/public/";
     memset(target + 8, 'a', TARGET_SIZE_MAX - 8);
-    ck_assert_int_eq(decide_request(&grant, "GET", target, false).verdict, VERDICT_READ);
+    ck_assert_int_eq(decide(&grant, "GET", target, false).verdict, VERDICT_READ);
     target[TARGET_SIZE_MAX] = 'a';
-    ck_assert_int_eq(decide_request(&grant, "GET", target, false).verdict, VERDICT_DENY);
+    ck_assert_int_eq(decide(&grant, "GET", target, false).verdict, VERDICT_DENY);
     target[TARGET_SIZE_MAX] = '\0';
     for (size_t i = 1; i < TARGET_SEGMENTS_MAX; i++)
         target[7 + 2 * i] = '/';
-    ck_assert_int_eq(decide_request(&grant, "GET", target, false).verdict, VERDICT_DENY);
+    ck_assert_int_eq(decide(&grant, "GET", target, false).verdict, VERDICT_DENY);
 }
 
 START_TEST(a_method_field_is_found_wherever_a_form_is_cut)
@@ -147,22 +168,22 @@ START_TEST(a_method_field_is_found_wherever_a_form_is_cut)
     for (size_t i = 0; i < ARRAY_COUNT(forms); i++) {
         size_t size = strlen(forms[i]);
         for (size_t step = 1; step <= size; step++) {
-            struct buffer window = {0};
+            struct field_search search = {.type.kind = BODY_KIND_FORM, .names = override_fields};
             bool found = false;
             for (size_t at = 0; at < size; at += step)
-                found |= form_names(&window, "_method", forms[i] + at, MIN(step, size - at));
+                found |= field_search_feed(&search, forms[i] + at, MIN(step, size - at)) != NULL;
             ck_assert_msg(found == (i + 1 < ARRAY_COUNT(forms)), "%s by %zu", forms[i], step);
-            buffer_free(&window);
+            field_search_free(&search);
         }
     }
 }
 
 static bool can_dry_run(const char *method, const char *target, const char *body)
 {
-    struct decision decision = decide_request(&grant, method, target, false);
+    struct decision decision = decide(&grant, method, target, false);
     ck_assert_int_eq(decision.verdict, VERDICT_WRITE);
-    return !decide_dry_run(&decision, method, target,
-                           &(struct buffer){(char *)body, strlen(body), 0});
+    struct buffer bytes = {(char *)body, strlen(body), 0};
+    return !decide_dry_run(&(struct question){method, target, .body = &bytes}, &decision);
 }
 
 START_TEST(a_dry_run_that_might_be_real_is_refused)
@@ -264,10 +285,19 @@ START_TEST(graphql_documents_are_classified)
     ck_assert(!graphql_document_reads("{a}\0mutation {b}", 16));
 }
 
+static bool request_reads(const char *method, const char *query, const char *type, const char *body)
+{
+    CLEANUP(buffer_free) struct buffer target = {0};
+    buffer_printf(&target, "/?%s", query);
+    struct buffer bytes = {(char *)body, strlen(body), 0};
+    struct header header = {"Content-Type", type};
+    return graphql_request_reads(
+        &(struct question){method, target.data, {&header, type != NULL}, .body = &bytes});
+}
+
 static bool post_reads(const char *query, const char *type, const char *body)
 {
-    return graphql_request_reads("POST", query, type,
-                                 &(struct buffer){(char *)body, strlen(body), 0});
+    return request_reads("POST", query, type, body);
 }
 
 START_TEST(graphql_requests_in_doubt_are_writes)
@@ -295,10 +325,15 @@ START_TEST(graphql_requests_in_doubt_are_writes)
     ck_assert(!post_reads("query=mutation{b}", json, plain) && !post_reads("", NULL, plain));
     ck_assert(!post_reads("", "application/json; charset=utf-7", plain));
 
-    const struct buffer none = {0};
-    ck_assert(graphql_request_reads("GET", "query=%7Ba%7D&variables={}", NULL, &none));
-    ck_assert(!graphql_request_reads("GET", "query=mutation{a}", NULL, &none));
-    ck_assert(!graphql_request_reads("GET", "query=mutation{a}&query={a}", NULL, &none));
+    ck_assert(post_reads(
+        "", json, "{\"query\":\"{a}\",\"extensions\":{\"clientLibrary\":{\"name\":\"a\"}}}"));
+    ck_assert(!post_reads("", json,
+                          "{\"query\":\"{a}\",\"extensions\":{\"clientLibrary\":{},\"id\":1}}"));
+    ck_assert(request_reads("GET", "query={a}&extensions={%22clientLibrary%22:{}}", NULL, ""));
+    ck_assert(!request_reads("GET", "query={a}&extensions={%22persistedQuery%22:{}}", NULL, ""));
+    ck_assert(request_reads("GET", "query=%7Ba%7D&variables={}", NULL, ""));
+    ck_assert(!request_reads("GET", "query=mutation{a}", NULL, ""));
+    ck_assert(!request_reads("GET", "query=mutation{a}&query={a}", NULL, ""));
 }
 
 void unit_add_tests(TCase *tests)

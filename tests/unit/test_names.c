@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "net/broker/names.h"
+#include "net/broker/upstream/names.h"
 #include "tests/unit/unit.h"
 
 enum {

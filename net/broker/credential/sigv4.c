@@ -1,12 +1,55 @@
-/* AWS Signature Version 4, in headers. */
+/*
+ * The server rebuilds a canonical form of the request and checks the signature of that. So this
+ * has to build the very same text: the method, the path, the sorted parameters, the sorted headers
+ * that are signed, their names, and the hash of the body.
+ */
+#include "net/broker/credential/sigv4.h"
+
 #include <ctype.h>
-#include <openssl/hmac.h>
+#include <stdlib.h>
 
-#include "base/text.h"
-#include "net/broker/broker.h"
-#include "policy/target.h"
+#include "base/alloc.h"
+#include "net/broker/credential/signature.h"
+#include "net/broker/echo/secrets.h"
+#include "policy/aws.h"
 
-#define DAY_SIZE 8
+#define PAYLOAD_HEADER "X-Amz-Content-Sha256"
+
+/* In place of the body's hash, these say that it is aws-chunked, and how. */
+#define STREAMING       "STREAMING-"
+#define UNSIGNED_CHUNKS STREAMING "UNSIGNED-PAYLOAD-TRAILER"
+#define SIGNED_CHUNKS   STREAMING "AWS4-HMAC-SHA256-PAYLOAD"
+#define SIGNED_TRAILERS SIGNED_CHUNKS "-TRAILER"
+
+struct aws_key aws_key_parse(const char *secret)
+{
+    struct aws_key key = {.text = xstrdup(secret)};
+    char *rest = key.text;
+
+    key.id = strsep(&rest, ":");
+    key.secret = strsep(&rest, ":");
+    key.token = rest ? rest : "";
+    return key;
+}
+
+void aws_key_wipe(struct aws_key *key)
+{
+    explicit_bzero((char *)key->secret, strlen(key->secret));
+    if (*key->token)
+        explicit_bzero((char *)key->token, strlen(key->token));
+    free(key->text);
+}
+
+/* S3 signs the path encoded once, and every other service signs it encoded once more. */
+static void append_path(struct buffer *out, const char *target, const char *service)
+{
+    size_t size = strcspn(target, "?");
+    CLEANUP(free_text) char *path = xstrndup(target, size);
+
+    if (aws_is_s3(service))
+        size = percent_decode(path, size);
+    percent_encode(out, path, size, "/");
+}
 
 static int compare_texts(const void *a, const void *b)
 {
@@ -15,17 +58,23 @@ static int compare_texts(const void *a, const void *b)
 
 static void append_query(struct buffer *out, const char *query)
 {
-    char **pairs = xcalloc(strlen(query) + 1, sizeof *pairs);
+    CLEANUP(parameters_free) struct parameters list = {0};
+    parameters_parse_query(&list, query);
+
+    /* A space sorts before all that is left unencoded, so names decide first. */
+    char **pairs = xcalloc(list.count + 1, sizeof *pairs);
     size_t count = 0;
-    for (struct parameter parameter = {0}; query_next(&query, "&", &parameter);) {
-        /* A space sorts before all that is left unencoded, so names decide first. */
+    for (const struct parameter *each = list.items; each < list.items + list.count; each++) {
+        if (!(each->splits & SPLIT_MODERN))
+            continue;
         struct buffer pair = {0};
-        percent_encode(&pair, parameter.name.data, parameter.name.size, "");
+        percent_encode(&pair, each->name, each->name_size, "");
         buffer_append_text(&pair, " ");
-        percent_encode(&pair, parameter.value.data, parameter.value.size, "");
+        percent_encode(&pair, each->value, each->value_size, "");
         pairs[count++] = pair.data;
     }
     qsort(pairs, count, sizeof *pairs, compare_texts);
+
     for (size_t i = 0; i < count; i++) {
         pairs[i][strcspn(pairs[i], " ")] = '=';
         buffer_printf(out, "%s%s", i ? "&" : "", pairs[i]);
@@ -34,102 +83,144 @@ static void append_query(struct buffer *out, const char *query)
     free(pairs);
 }
 
-/* Repeated headers keep their order. */
-static int compare_fields(const void *a, const void *b)
+/* Those that AWS demands. A proxy on the way may change the others. */
+static bool is_signed(const char *name)
 {
-    const struct field *first = *(struct field *const *)a, *second = *(struct field *const *)b;
-    return strcasecmp(first->name, second->name) ?: (int)(first - second);
+    return strcasecmp(name, "Host") == 0 || strcasecmp(name, "Content-Type") == 0 ||
+           strcasecmp(name, "Content-MD5") == 0 || strncasecmp(name, "X-Amz-", 6) == 0;
+}
+
+/* Repeated headers keep their order. */
+static int compare_headers(const void *a, const void *b)
+{
+    const struct header *first = *(const struct header *const *)a;
+    const struct header *second = *(const struct header *const *)b;
+
+    int order = strcasecmp(first->name, second->name);
+    return order ? order : (int)(first - second);
+}
+
+static void append_lower_case(struct buffer *out, const char *name)
+{
+    for (const char *at = name; *at; at++)
+        buffer_printf(out, "%c", tolower((unsigned char)*at));
+}
+
+/* Each run of blanks becomes one space. */
+static void append_value(struct buffer *out, const char *value)
+{
+    while (*value) {
+        size_t size = strcspn(value, " \t");
+        buffer_append(out, value, size);
+        value += size;
+
+        value += strspn(value, " \t");
+        if (*value)
+            buffer_append_text(out, " ");
+    }
 }
 
 static void append_headers(struct buffer *out, struct buffer *names, const struct head *head)
 {
-    const struct field *fields[ARRAY_COUNT(head->fields)];
+    const struct header *sorted[ARRAY_COUNT(head->fields)];
     size_t count = 0;
-    for (const struct field *field = head->fields; field < head->fields + head->count; field++)
-        if (!strcasecmp(field->name, "Host") || !strcasecmp(field->name, "Content-Type") ||
-            !strcasecmp(field->name, "Content-MD5") || !strncasecmp(field->name, "X-Amz-", 6))
-            fields[count++] = field;
-    qsort(fields, count, sizeof(struct field *), compare_fields);
+    for (size_t i = 0; i < head->count; i++)
+        if (is_signed(head->fields[i].name))
+            sorted[count++] = &head->fields[i];
+    qsort(sorted, count, sizeof(struct header *), compare_headers);
+
     for (size_t i = 0; i < count; i++) {
-        if (i && strcasecmp(fields[i]->name, fields[i - 1]->name) == 0) {
+        bool repeated = i > 0 && strcasecmp(sorted[i]->name, sorted[i - 1]->name) == 0;
+        if (repeated) {
             buffer_append_text(out, ",");
         } else {
-            buffer_append_text(names, i ? ";" : "");
-            size_t start = names->size;
-            for (const char *at = fields[i]->name; *at; at++)
-                buffer_printf(names, "%c", tolower((unsigned char)*at));
-            buffer_printf(out, "\n%s:", names->data + start);
+            if (i > 0)
+                buffer_append_text(names, ";");
+            append_lower_case(names, sorted[i]->name);
+
+            buffer_append_text(out, "\n");
+            append_lower_case(out, sorted[i]->name);
+            buffer_append_text(out, ":");
         }
-        for (const char *at = fields[i]->value; *at; at++)
-            if (!isblank((unsigned char)at[0]) || !isblank((unsigned char)at[1]))
-                buffer_append(out, isblank((unsigned char)*at) ? " " : at, 1);
+        append_value(out, sorted[i]->value);
     }
 }
 
-static void hash_hex(char *out, const struct buffer *bytes)
+static void make_canonical(struct buffer *out, struct buffer *names, const struct head *head,
+                           const char *service)
 {
-    text_hex(out, sha256_of(bytes->data, bytes->size).bytes, sizeof(struct digest));
+    buffer_printf(out, "%s\n", head->method);
+    append_path(out, head->target, service);
+    buffer_append_text(out, "\n");
+    append_query(out, target_query(head->target));
+    append_headers(out, names, head);
+    buffer_printf(out, "\n\n%s\n%s", names->data, head_find(head, PAYLOAD_HEADER));
 }
 
-/* Each text is signed with the result of the one before. */
-static void sign_chain(char *out, const char *secret, const char *const *texts)
+static bool has_signed_chunks(const struct head *head)
 {
-    CLEANUP(free_text) char *first = xasprintf("AWS4%s", secret);
-    struct digest key = {0}, next = {0};
-    for (size_t i = 0; texts[i]; i++, key = next)
-        HMAC(EVP_sha256(), i ? (void *)key.bytes : first,
-             (int)(i ? sizeof key.bytes : strlen(first)), (const unsigned char *)texts[i],
-             strlen(texts[i]), next.bytes, NULL);
-    text_hex(out, key.bytes, sizeof key.bytes);
+    const char *payload = head_find(head, PAYLOAD_HEADER);
+    return strcmp(payload, SIGNED_CHUNKS) == 0 || strcmp(payload, SIGNED_TRAILERS) == 0;
 }
 
-/* With no value, only removes the header. */
-static void replace(struct head *head, const char *name, const char *value)
+/* A hash in place of a word that names the body's framing would have that framing stored as data.
+ */
+static bool set_payload_header(struct outgoing *request, struct error *error)
 {
-    head_remove(head, name);
-    if (value && *value)
-        head_add(head, name, value);
+    const char *claimed = head_find(&request->head, PAYLOAD_HEADER);
+    if (claimed == header_repeated)
+        return fail(error, "the " PAYLOAD_HEADER " header is given twice");
+
+    if (!claimed || strncmp(claimed, STREAMING, strlen(STREAMING)) != 0) {
+        outgoing_set(request, PAYLOAD_HEADER, hex_sha256(request->body).text);
+        return true;
+    }
+    if (strcmp(claimed, UNSIGNED_CHUNKS) != 0 && !has_signed_chunks(&request->head))
+        return fail(error, "cordon cannot sign a body of the kind that " PAYLOAD_HEADER " names");
+
+    outgoing_set(request, PAYLOAD_HEADER, claimed);
+    return true;
 }
 
-void sigv4_sign(const struct request *request, struct head *head, time_t now,
-                struct signature *signature)
+/* The held body is what was approved, and stays as it is. */
+static bool sign_chunks(struct outgoing *request, struct signing *signing, struct error *error)
 {
-    static const char trailer[] = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"; /* also tells the format */
-    const struct credential *scope = &request->route->grant->credential;
-    char *token = signature->key = xstrdup(request->route->credential);
-    const char *id = strsep(&token, ":"), *secret = strsep(&token, ":");
-    const char *payload =
-        head_lists(head, "X-Amz-Content-Sha256", trailer) ? trailer : signature->payload;
-    hash_hex(signature->payload, &request->body);
-    strftime(signature->date, sizeof signature->date, "%Y%m%dT%H%M%SZ",
-             gmtime_r(&now, &(struct tm){0}));
-    replace(head, "X-Amz-Date", signature->date);
-    replace(head, "X-Amz-Content-Sha256", payload);
-    replace(head, "X-Amz-Security-Token", token);
+    struct buffer *copy = &request->body_copy;
+    buffer_append(copy, request->body.data, request->body.size);
+
+    request->body = (struct piece){copy->data, copy->size};
+    return signing_sign_chunks(signing, copy->data, copy->size, error);
+}
+
+bool sigv4_sign(struct outgoing *request, const struct credential *scope, const struct aws_key *key,
+                time_t now, struct error *error)
+{
+    CLEANUP(signing_wipe) struct signing signing;
+    if (!signing_begin(&signing, scope, key->secret, now, error))
+        return false;
+
+    outgoing_set(request, "X-Amz-Date", signing.date);
+    if (!set_payload_header(request, error))
+        return false;
+    head_remove(&request->head, "X-Amz-Security-Token");
+    if (*key->token)
+        outgoing_set(request, "X-Amz-Security-Token", key->token);
 
     CLEANUP(buffer_free) struct buffer canonical = {0}, names = {0};
-    buffer_printf(&canonical, "%s\n", head->method);
-    /* S3 signs the path encoded once, and every other service signs it encoded once more. */
-    size_t size = strcspn(head->target, "?");
-    CLEANUP(free_text) char *path = xstrndup(head->target, size);
-    percent_encode(&canonical, path,
-                   strcmp(scope->service, "s3") == 0 ? percent_decode(path, size) : size, "/");
-    buffer_append_text(&canonical, "\n");
-    append_query(&canonical, target_query(head->target));
-    append_headers(&canonical, &names, head);
-    buffer_printf(&canonical, "\n\n%s\n%s", names.data, payload);
+    make_canonical(&canonical, &names, &request->head, scope->service);
+    bool made =
+        signing_sign_request(&signing, (struct piece){canonical.data, canonical.size}, error);
+    explicit_bzero(canonical.data, canonical.size); /* it may hold the token */
+    if (!made)
+        return false;
 
-    char hex[sizeof signature->payload];
-    hash_hex(hex, &canonical);
-    CLEANUP(free_text) char *day = xstrndup(signature->date, DAY_SIZE);
     CLEANUP(free_text)
-    char *use = xasprintf("%s/%s/%s/aws4_request", day, scope->region, scope->service);
-    CLEANUP(free_text)
-    char *text = xasprintf("AWS4-HMAC-SHA256\n%s\n%s\n%s", signature->date, use, hex);
-    sign_chain(hex, secret,
-               (const char *[]){day, scope->region, scope->service, "aws4_request", text, NULL});
-    signature->authorization =
-        xasprintf("AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s", id, use,
-                  names.data, hex);
-    replace(head, "Authorization", signature->authorization);
+    char *authorization = xasprintf("AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, "
+                                    "Signature=%s",
+                                    key->id, signing.scope, names.data, signing.last.text);
+    outgoing_set(request, "Authorization", authorization);
+
+    if (has_signed_chunks(&request->head))
+        return sign_chunks(request, &signing, error);
+    return true;
 }

@@ -1,32 +1,40 @@
 /*
- * Hides the secrets that a server sends back. Each byte of one becomes "*", so lengths hold.
- * docs/network.md says what this cannot catch.
+ * Finds the secrets that a server sends back, in a stream of bytes, and masks them. Each byte of an
+ * echo becomes "*", so lengths hold. docs/network.md says what this cannot catch.
  */
 #pragma once
 
-#include "base/json.h"
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "net/broker/echo/secrets.h"
 #include "net/piece.h"
 
-#define NEEDLE_SIZE_MIN 4 /* anything shorter is everywhere */
-#define NEEDLES_MAX     256
-
-/*
- * Adds the secret as it is, and as JSON, a URL and base64 would carry it. These forms are the keys
- * of the object `needles`, which forgets the oldest when it is full.
- */
-void needles_add(json_t *needles, const char *secret);
-
-/* Searches a stream. It remembers an end that may be the start of a secret. */
-struct redactor {
-    json_t *needles;
-    bool eager; /* holds nothing back, so hides only the last part of a secret that is split */
-    struct buffer window, hidden; /* the same bytes, as they came and as they go on */
-    size_t kept;                  /* how much of the window's end is still needed */
+enum echo {
+    ECHO_NONE,
+    ECHO_MASKED,
+    ECHO_TOO_SHORT, /* to be masked (SECRET_MASKED_MIN). The redactor lets nothing more through. */
 };
 
-/* Returns what may now go on, which lasts until the next call. No bytes mean the end. */
-struct piece redactor_feed(struct redactor *redactor, struct piece input);
-void redactor_free(struct redactor *redactor);
+/* The caller sets `secrets`, and zeroes the rest. */
+struct redactor {
+    const struct secrets *secrets;
 
-/* Appends the bytes, with all but the unreserved ones (RFC 3986) and `keep` percent-encoded. */
-void percent_encode(struct buffer *out, const char *bytes, size_t size, const char *keep);
+    enum echo found; /* the worst so far */
+    uint64_t masked; /* how many bytes it has changed */
+
+    struct buffer text; /* the end of the stream so far */
+    size_t released;    /* how much of that has gone on */
+    struct buffer copy; /* what last went on, if it had to be changed */
+};
+
+/*
+ * Both return what may now go on, which lasts until the next call. redactor_feed holds back an end
+ * that could be the first part of any secret. redactor_finish takes the last bytes of a text or a
+ * message, and holds nothing back; the next call begins another.
+ */
+struct piece redactor_feed(struct redactor *redactor, struct piece input);
+struct piece redactor_finish(struct redactor *redactor, struct piece input);
+
+size_t redactor_held(const struct redactor *redactor);
+void redactor_free(struct redactor *redactor);

@@ -1,145 +1,206 @@
-/* Reaches a granted server, by an address that has been judged or through the proxy. */
-#include <arpa/inet.h>
+/*
+ * A name is resolved once, each address is held against the grant, and only an address that has
+ * passed is dialled. So a name server cannot give one answer to the check and another to the dial.
+ */
+#include "net/broker/upstream/dial.h"
+
 #include <netinet/tcp.h>
 
-#include "net/broker/broker.h"
+#include "base/alloc.h"
+#include "net/broker/upstream/resolver.h"
 
-#define CONNECT_MS 10000 /* for the name, the connection and the handshake together */
-
-/* `room` has INET6_ADDRSTRLEN bytes. */
-static const char *address_format(const struct in6_addr *address, char *room)
-{
-    bool mapped = IN6_IS_ADDR_V4MAPPED(address);
-    return inet_ntop(mapped ? AF_INET : AF_INET6, address->s6_addr + (mapped ? 12 : 0), room,
-                     INET6_ADDRSTRLEN);
-}
-
-static enum failure failure_for(int cause)
-{
-    return cause == ETIMEDOUT ? FAILURE_TIMEOUT : FAILURE_UPSTREAM;
-}
-
-bool upstream_fail(struct request *request, const char *doing)
-{
-    if (request->connection->client_closed && !request->committed)
-        return give_up(request, "the client went away");
-    return request_fail(request, failure_for(request->upstream->cause), "%s: %s", doing,
-                        request->upstream->problem);
-}
-
-void upstream_close(struct stream *upstream, bool reset)
+void stream_doom(const struct stream *stream)
 {
     struct linger at_once = {.l_onoff = 1};
-    if (upstream->transport && reset)
-        setsockopt(upstream->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    stream_close(upstream);
+    if (stream->transport)
+        setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
-/* Returns 0, or the cause. */
+void stream_reset(struct stream *stream)
+{
+    stream_doom(stream);
+    stream_close(stream);
+}
+
+/* Both return 0, or the cause of the failure. */
+
 static int await_connection(int fd)
 {
     while (!fd_is_ready(fd, POLLOUT))
         if (!fiber_wait(fd, POLLOUT))
             return errno;
-    int cause = 0;
-    getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+
+    int cause;
+    socklen_t size = sizeof cause;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &size) != 0)
+        return errno;
     return cause;
 }
 
-static bool dial(struct request *request, const struct addresses *addresses, uint16_t port)
+static int connect_to(const struct in6_addr *address, uint16_t port, struct stream *stream)
 {
-    const struct in6_addr *address = addresses->items;
-    int cause = ECANCELED;
-    for (size_t i = 0; cause && i < addresses->count && !request->main->cancelled; i++) {
-        uint64_t deadline = fiber_hurry(i + 1 < addresses->count ? ATTEMPT_MS : CONNECT_MS);
-        address = &addresses->items[i];
-        int fd = socket_connect(SOCK_STREAM, address, port);
-        cause = fd < 0 ? errno : await_connection(fd);
-        request->main->deadline = deadline;
-        if (cause)
-            close_fd(&fd);
-        else
-            stream_open(request->upstream, BIO_new_socket(fd, BIO_CLOSE), fd);
+    int fd = socket_connect(SOCK_STREAM, address, port);
+    if (fd < 0)
+        return errno;
+
+    int cause = await_connection(fd);
+    if (cause) {
+        close_fd(&fd);
+        return cause;
     }
-    char room[INET6_ADDRSTRLEN];
-    return !cause || request_fail(request, failure_for(cause), "cannot connect to %s%s port %u: %s",
-                                  request->broker->proxy.port ? "the proxy at " : "",
-                                  address_format(address, room), port, strerrordesc_np(cause));
+
+    const int on = 1;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    stream_open(stream, BIO_new_socket(fd, BIO_CLOSE), fd);
+    return 0;
+}
+
+/* `whom` is "", or begins the description of the address. */
+static bool connect_to_any(const struct addresses *addresses, uint16_t port, const char *whom,
+                           struct stream *stream, struct failure *failure)
+{
+    struct fiber *self = fiber_self();
+    const struct in6_addr *address = &addresses->items[0];
+    int cause = ECANCELED;
+
+    for (size_t i = 0; i < addresses->count && !self->cancelled; i++) {
+        bool last = i + 1 == addresses->count;
+        address = &addresses->items[i];
+
+        uint64_t deadline = fiber_hurry(last ? CONNECT_MS : ATTEMPT_MS);
+        cause = connect_to(address, port, stream);
+        self->deadline = deadline;
+        if (!cause)
+            return true;
+    }
+    return fail_as(failure, failure_kind_of(cause), "cannot connect to %s%s port %u: %s", whom,
+                   address_format(address).text, port, strerrordesc_np(cause));
+}
+
+static void add_allowed(struct addresses *allowed, const struct addresses *found,
+                        const struct address_range *range, bool ipv4)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        const struct in6_addr *address = &found->items[i];
+        if (IN6_IS_ADDR_V4MAPPED(address) == ipv4 && address_allowed(address, range))
+            addresses_add(allowed, address);
+    }
 }
 
 /* Leaves `allowed` empty only where the proxy must resolve the name. */
-static bool find_allowed(struct request *request, struct addresses *allowed)
+static bool find_allowed(const struct dialler *dialler, const char *host, struct addresses *allowed,
+                         struct failure *failure)
 {
-    const struct route *route = request->route;
-    const struct address_range *range = route->grant->address ? &route->range : NULL;
-    const char *host = request->connection->endpoint.host, *problem = NULL;
-    bool by_proxy = request->broker->proxy.port && !range;
+    const struct address_range *range = dialler->range;
+    if (range && range->single) {
+        addresses_add(allowed, &range->base);
+        return true;
+    }
+
+    /* Behind a proxy, the host's own name servers may know nothing of the outside. */
+    bool proxy_may_resolve = dialler->network->proxy.port && !range;
     struct addresses found = {0};
-    uint64_t deadline = fiber_hurry(by_proxy ? ATTEMPT_MS : CONNECT_MS);
-    if (range && range->single)
-        addresses_add(&found, &range->base);
-    else
-        problem = resolver_find(request->broker, host, &found);
-    request->main->deadline = deadline;
+    uint64_t deadline = fiber_hurry(proxy_may_resolve ? ATTEMPT_MS : CONNECT_MS);
+    const char *problem = resolver_find(dialler->network, host, &found);
+    fiber_self()->deadline = deadline;
+
+    if (problem && proxy_may_resolve)
+        return true;
     if (problem)
-        return by_proxy || give_up(request, "cannot resolve %s: %s", host, problem);
+        return give_up(failure, "cannot resolve %s: %s", host, problem);
 
     /* IPv4 comes first, because a broken IPv6 route tends to hang and not to fail. */
-    for (int ipv4 = 1; ipv4 >= 0; ipv4--)
-        for (size_t i = 0; i < found.count; i++)
-            if (IN6_IS_ADDR_V4MAPPED(&found.items[i]) == ipv4 &&
-                address_allowed(&found.items[i], range))
-                addresses_add(allowed, &found.items[i]);
-    const char *first = address_format(found.items, (char[INET6_ADDRSTRLEN]){0});
-    return allowed->count ||
-           deny(request, "%s is at %s, which is %s; to allow it, give the grant `address: %s`",
-                host, first, range ? "outside the grant's range" : "not a public address", first);
+    add_allowed(allowed, &found, range, true);
+    add_allowed(allowed, &found, range, false);
+    if (allowed->count)
+        return true;
+
+    struct address_text first = address_format(&found.items[0]);
+    const char *fault = range ? "outside the grant's range" : "not a public address";
+    return deny(failure, "%s is at %s, which is %s; to allow it, give the grant `address: %s`",
+                host, first.text, fault, first.text);
 }
 
-static bool dial_proxy(struct request *request, const struct addresses *allowed)
+static bool connect_to_proxy(const struct network *network, struct stream *stream,
+                             struct failure *failure)
 {
-    const struct endpoint *proxy = &request->broker->proxy, *goal = &request->connection->endpoint;
     struct addresses found = {0};
-    const char *problem = resolver_find(request->broker, proxy->host, &found);
+    const char *problem = resolver_find(network, network->proxy.host, &found);
     if (problem)
-        return give_up(request, "the proxy: cannot resolve %s: %s", proxy->host, problem);
-    if (!dial(request, &found, proxy->port))
+        return give_up(failure, "the proxy: cannot resolve %s: %s", network->proxy.host, problem);
+
+    return connect_to_any(&found, network->proxy.port, "the proxy at ", stream, failure);
+}
+
+static bool exchange_with_proxy(struct stream *stream, struct buffer *text)
+{
+    if (!stream_write(stream, (struct piece){text->data, text->size}, 0))
+        return false;
+    return stream_read_head(stream, text);
+}
+
+/* RFC 9110 §9.3.6 */
+static bool ask_proxy_for_tunnel(const struct network *network, const char *host, uint16_t port,
+                                 struct stream *stream, struct failure *failure)
+{
+    bool ipv6 = strchr(host, ':');
+    CLEANUP(free_text) char *target = xasprintf(ipv6 ? "[%s]:%u" : "%s:%u", host, port);
+    CLEANUP(buffer_free) struct buffer text = {0};
+    buffer_printf(&text, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target, target,
+                  network->proxy_header.data);
+
+    if (!exchange_with_proxy(stream, &text))
+        return fail_as(failure, failure_kind_of(stream->cause), "no answer from the proxy: %s",
+                       stream->problem);
+
+    struct head head;
+    if (head_parse_response(&head, text.data, text.size, true))
+        return give_up(failure, "the proxy does not speak HTTP");
+    if (head.status[0] != '2')
+        return give_up(failure, "the proxy refused %s with status %s", target, head.status);
+    return true;
+}
+
+static bool connect_through_proxy(const struct dialler *dialler, const struct endpoint *endpoint,
+                                  const struct addresses *allowed, struct stream *stream,
+                                  struct failure *failure)
+{
+    if (!connect_to_proxy(dialler->network, stream, failure))
         return false;
 
-    char room[INET6_ADDRSTRLEN];
-    const char *host =
-        request->route->grant->address ? address_format(allowed->items, room) : goal->host;
-    CLEANUP(buffer_free) struct buffer target = {0}, text = {0};
-    buffer_printf(&target, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, goal->port);
-    buffer_printf(&text, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target.data, target.data,
-                  request->broker->proxy_header.data);
-    struct head head;
-    if (!stream_write(request->upstream, (struct piece){text.data, text.size}, 0) ||
-        !stream_read_head(request->upstream, &text))
-        return upstream_fail(request, "no answer from the proxy");
-    if (head_parse_response(&head, text.data, text.size, true))
-        return give_up(request, "the proxy does not speak HTTP");
-    if (head.status[0] != '2')
-        return give_up(request, "the proxy refused %s with status %s", target.data, head.status);
+    /* A grant with `address` must reach that address, whatever the proxy makes of the name. */
+    struct address_text checked = address_format(&allowed->items[0]);
+    const char *host = dialler->range ? checked.text : endpoint->host;
+    if (!ask_proxy_for_tunnel(dialler->network, host, endpoint->port, stream, failure))
+        return false;
+
     /* These bytes would later pass for ones that TLS had vouched for. */
-    if (request->upstream->unread.size && goal->scheme != SCHEME_TCP)
-        return give_up(request, "the proxy sent more than its answer");
-    return !request->failure;
+    if (stream->unread.size && endpoint->scheme == SCHEME_HTTPS)
+        return give_up(failure, "the proxy sent more than its answer");
+    return true;
 }
 
-bool upstream_open(struct request *request)
+static bool connect_transport(const struct dialler *dialler, const struct endpoint *endpoint,
+                              struct stream *stream, struct failure *failure)
 {
-    const struct endpoint *goal = &request->connection->endpoint;
-    fiber_set_timeout(request->main, MIN(CONNECT_MS, request->route->timeout_ms));
     struct addresses allowed = {0};
-    bool opened = find_allowed(request, &allowed) &&
-                  (request->broker->proxy.port ? dial_proxy(request, &allowed)
-                                               : dial(request, &allowed, goal->port)) &&
-                  (goal->scheme != SCHEME_HTTPS || tls_connect(request));
-    request->main->deadline = 0;
+    if (!find_allowed(dialler, endpoint->host, &allowed, failure))
+        return false;
+
+    if (dialler->network->proxy.port)
+        return connect_through_proxy(dialler, endpoint, &allowed, stream, failure);
+    return connect_to_any(&allowed, endpoint->port, "", stream, failure);
+}
+
+bool dial(struct dialler *dialler, const struct endpoint *endpoint, bool offer_http2,
+          struct stream *stream, struct failure *failure)
+{
+    bool opened = connect_transport(dialler, endpoint, stream, failure);
+    if (opened && endpoint->scheme == SCHEME_HTTPS)
+        opened = tls_connect(&dialler->tls, stream, endpoint->host, offer_http2, failure);
+
     if (!opened)
-        upstream_close(request->upstream, false);
+        stream_close(stream);
     return opened;
 }

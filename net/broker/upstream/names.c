@@ -1,13 +1,21 @@
-#include "net/broker/names.h"
+/* A reply may come from anybody on the path. Each address in it is judged before it is dialled. */
+#include "net/broker/upstream/names.h"
 
 #include <arpa/nameser.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "net/piece.h"
 
 /* RFC 6891: says how large a reply may be, so that there is no need of TCP. */
 static const uint8_t size_record[] = {0, 0, ns_t_opt, DNS_PACKET_MAX >> 8, 0, 0, 0, 0, 0, 0, 0};
+
+/* What follows a record's name (RFC 1035 §4.1.3). */
+struct record_header {
+    uint16_t type, class;
+    uint32_t lifetime;
+    uint16_t size;
+} __attribute__((packed));
 
 void addresses_add(struct addresses *addresses, const struct in6_addr *address)
 {
@@ -15,78 +23,130 @@ void addresses_add(struct addresses *addresses, const struct in6_addr *address)
         addresses->items[addresses->count++] = *address;
 }
 
-/* Takes the line's next word. False at a comment or the end of the line. */
+static const char *next_line(const char *at)
+{
+    at = strchrnul(at, '\n');
+    return *at ? at + 1 : at;
+}
+
+/* Takes the line's next word, or "" for one that is too long. False at a comment or the end. */
 static bool next_word(const char **at, char word[HOST_MAX + 1])
 {
     *at += strspn(*at, " \t\r");
     size_t size = strcspn(*at, " \t\r\n#;");
-    snprintf(word, HOST_MAX + 1, "%.*s", size <= HOST_MAX ? (int)size : 0, *at);
+    size_t kept = size <= HOST_MAX ? size : 0;
+
+    memcpy(word, *at, kept);
+    word[kept] = '\0';
     *at += size;
-    return size;
+    return size > 0;
 }
 
 void names_search_hosts(const char *file, const char *name, struct addresses *found)
 {
     char word[HOST_MAX + 1];
-    struct in6_addr address;
-    for (const char *at = file; *(at += *at == '\n'); at = strchrnul(at, '\n'))
-        if (next_word(&at, word) && address_parse(word, &address))
-            while (next_word(&at, word))
-                if (strcasecmp(word, name) == 0)
-                    addresses_add(found, &address);
+    for (const char *at = file; *at; at = next_line(at)) {
+        struct in6_addr address;
+        next_word(&at, word);
+        if (!address_parse(word, &address))
+            continue;
+
+        while (next_word(&at, word))
+            if (strcasecmp(word, name) == 0)
+                addresses_add(found, &address);
+    }
 }
 
 bool names_setting(const char *file, const char *keyword, size_t index, char word[HOST_MAX + 1])
 {
-    for (const char *at = file; *(at += *at == '\n'); at = strchrnul(at, '\n'))
-        if (next_word(&at, word) && strcmp(word, keyword) == 0)
-            while (next_word(&at, word))
-                if (index-- == 0)
-                    return true;
+    size_t seen = 0;
+    for (const char *at = file; *at; at = next_line(at)) {
+        next_word(&at, word);
+        if (strcmp(word, keyword) != 0)
+            continue;
+
+        for (; next_word(&at, word); seen++)
+            if (seen == index)
+                return true;
+    }
     return false;
 }
 
 void names_make_query(struct buffer *query, const char *name, uint16_t type)
 {
-    /* Recursion desired, one question, and one additional record. */
+    /* Recursion desired, one question, and one additional record. The id comes first. */
     HEADER header = {.rd = 1, .qdcount = htons(1), .arcount = htons(1)};
     random_fill(&header, sizeof(uint16_t));
     buffer_append(query, &header, sizeof header);
+
     while (*name) {
-        int size = (int)strcspn(name, ".");
-        buffer_printf(query, "%c%.*s", size, size, name);
-        name += size + (name[size] == '.');
+        uint8_t size = (uint8_t)strcspn(name, ".");
+        buffer_append(query, &size, 1);
+        buffer_append(query, name, size);
+        name += size;
+        name += strspn(name, ".");
     }
-    buffer_append(query, (uint8_t[]){0, (uint8_t)(type >> 8), (uint8_t)type, 0, ns_c_in}, 5);
+    buffer_append(query, "", 1);
+
+    uint16_t question[] = {htons(type), htons(ns_c_in)};
+    buffer_append(query, question, sizeof question);
     buffer_append(query, size_record, sizeof size_record);
 }
 
-static unsigned read_16(const uint8_t *bytes)
+/* A name ends with an empty label, or with a pointer to another, which need not be followed. */
+static bool skip_name(struct piece *reply)
 {
-    return (unsigned)bytes[0] << 8 | bytes[1];
+    uint8_t size;
+    while (piece_read(reply, &size, 1)) {
+        if (size == 0)
+            return true;
+        if (size >= NS_CMPRSFLGS)
+            return piece_read(reply, NULL, 1);
+        piece_take(reply, size);
+    }
+    return false;
 }
 
-/* The owners of the records do not matter: each address is judged before it is dialled. */
+/* The record's owner does not matter, so a chain of aliases needs no following. */
+static bool read_record(struct piece *reply, struct addresses *found)
+{
+    struct record_header header;
+    if (!skip_name(reply))
+        return false;
+    if (!piece_read(reply, &header, sizeof header))
+        return false;
+
+    struct piece data = piece_take(reply, ntohs(header.size));
+    if (data.size != ntohs(header.size))
+        return false;
+
+    uint16_t type = ntohs(header.type);
+    if ((type == ns_t_a && data.size == 4) || (type == ns_t_aaaa && data.size == 16)) {
+        struct in6_addr address = {.s6_addr = {[10] = 0xff, 0xff}};
+        memcpy(address.s6_addr + sizeof address - data.size, data.data, data.size);
+        addresses_add(found, &address);
+    }
+    return true;
+}
+
 int names_read_reply(const struct buffer *query, const uint8_t *reply, size_t size,
                      struct addresses *found)
 {
-    size_t at = query->size - sizeof size_record;
-    if (size < at || memcmp(reply, query->data, 2) != 0 || !(reply[2] & 0x80) ||
-        memcmp(reply + NS_HFIXEDSZ, query->data + NS_HFIXEDSZ, at - NS_HFIXEDSZ) != 0)
+    struct piece rest = {(const char *)reply, size};
+    HEADER header;
+    if (!piece_read(&rest, &header, sizeof header))
         return -1;
-    for (unsigned records = read_16(reply + 6); records; records--) {
-        while (at < size && reply[at] && reply[at] < NS_CMPRSFLGS)
-            at += 1U + reply[at];
-        at += (at < size && reply[at] ? 2 : 1) + (size_t)NS_RRFIXEDSZ;
-        if (at > size || read_16(reply + at - 2) > size - at)
+    if (!header.qr || memcmp(reply, query->data, sizeof(uint16_t)) != 0)
+        return -1;
+
+    size_t question_size = query->size - sizeof header - sizeof size_record;
+    struct piece question = piece_take(&rest, question_size);
+    if (question.size != question_size ||
+        memcmp(question.data, query->data + sizeof header, question_size) != 0)
+        return -1;
+
+    for (unsigned left = ntohs(header.ancount); left > 0; left--)
+        if (!read_record(&rest, found))
             break;
-        unsigned type = read_16(reply + at - NS_RRFIXEDSZ), length = read_16(reply + at - 2);
-        if ((type == ns_t_a && length == 4) || (type == ns_t_aaaa && length == 16)) {
-            struct in6_addr address = {.s6_addr = {[10] = 0xff, 0xff}};
-            memcpy(address.s6_addr + sizeof address - length, reply + at, length);
-            addresses_add(found, &address);
-        }
-        at += length;
-    }
-    return reply[3] & 0x0f;
+    return header.rcode;
 }

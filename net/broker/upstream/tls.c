@@ -1,98 +1,166 @@
-/* TLS toward servers, and whom the broker believes. */
+/*
+ * To parse all of the host's roots takes 50 ms. So they stay as text until a server has shown its
+ * chain, and then only those that the chain names are parsed. That is no more than a filter:
+ * OpenSSL still decides whether any of them signed anything.
+ */
+#include "net/broker/upstream/tls.h"
+
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include "net/broker/broker.h"
+#include "net/http2/alpn.h"
+#include "policy/address.h"
 
 #define FIRST_ROOT_SIZE (4 * KIB)
 
-/* Only a filter: OpenSSL still decides whether this root signed anything. */
 static bool may_have_issued(const unsigned char *root, long size, STACK_OF(X509) * chain)
 {
     for (int i = 0; i < sk_X509_num(chain); i++) {
+        const X509_NAME *issuer = X509_get_issuer_name(sk_X509_value(chain, i));
         const unsigned char *name;
         size_t name_size;
-        if (X509_NAME_get0_der(X509_get_issuer_name(sk_X509_value(chain, i)), &name, &name_size) &&
-            memmem(root, (size_t)size, name, name_size))
+        if (X509_NAME_get0_der(issuer, &name, &name_size) != 1)
+            continue;
+        if (memmem(root, (size_t)size, name, name_size))
             return true;
     }
     return false;
 }
 
-/* With a chain, passes over the roots that it does not name: all of a bundle takes 50 ms. */
-static void add_roots(X509_STORE *store, const char *pem, size_t most, STACK_OF(X509) * chain)
+/* A root that cannot be parsed vouches for nothing, and is passed over. */
+static bool add_root(X509_STORE *store, const unsigned char *bytes, long size)
+{
+    X509 *root = d2i_X509(NULL, &bytes, size);
+    if (!root)
+        return true;
+
+    bool added = X509_STORE_add_cert(store, root) == 1;
+    X509_free(root);
+    return added;
+}
+
+/* Reads at most `most` bytes of the text. With a chain, adds only the roots that it names. */
+static bool add_roots(X509_STORE *store, const char *pem, size_t most, STACK_OF(X509) * chain)
 {
     BIO *text = BIO_new_mem_buf(pem, (int)strnlen(pem, most));
+    if (!text)
+        return false;
+
+    /* To reach the end of the text is an error to OpenSSL. */
     ERR_set_mark();
+    bool added = true;
     unsigned char *bytes;
     long size;
-    while (text && PEM_bytes_read_bio(&bytes, &size, NULL, PEM_STRING_X509, text, NULL, NULL)) {
-        const unsigned char *at = bytes;
-        X509 *root =
-            !chain || may_have_issued(bytes, size, chain) ? d2i_X509(NULL, &at, size) : NULL;
-        if (root)
-            X509_STORE_add_cert(store, root);
-        X509_free(root);
+    while (added && PEM_bytes_read_bio(&bytes, &size, NULL, PEM_STRING_X509, text, NULL, NULL)) {
+        if (!chain || may_have_issued(bytes, size, chain))
+            added = add_root(store, bytes, size);
         OPENSSL_free(bytes);
     }
     ERR_pop_to_mark();
+
     BIO_free(text);
+    return added;
 }
 
-static int verify_under_host_roots(X509_STORE_CTX *verifying, void *roots)
+static int verify_under_host_roots(X509_STORE_CTX *verifying, void *argument)
 {
-    add_roots(X509_STORE_CTX_get0_store(verifying), roots, SIZE_MAX,
-              X509_STORE_CTX_get0_untrusted(verifying));
+    const struct tls_client *client = argument;
+    X509_STORE *store = X509_STORE_CTX_get0_store(verifying);
+
+    if (!add_roots(store, client->host_roots, SIZE_MAX, X509_STORE_CTX_get0_untrusted(verifying)))
+        return 0;
     return X509_verify_cert(verifying) == 1;
 }
 
-/* Each grant has a store of its own, so one's roots never vouch for another's host. */
-void tls_prepare(void *argument)
+static bool set_trust(struct tls_client *client, SSL_CTX *context)
 {
-    struct route *route = argument;
-    if (route->tls || !(route->tls = SSL_CTX_new(TLS_client_method())))
-        return;
-    SSL_CTX_set_verify(route->tls, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_alpn_protos(route->tls, (const unsigned char *)"\x08http/1.1", 9);
-    X509_VERIFY_PARAM *checks = SSL_CTX_get0_param(route->tls);
+    X509_VERIFY_PARAM *checks = SSL_CTX_get0_param(context);
+    X509_STORE *store = SSL_CTX_get_cert_store(context);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    X509_STORE *store = SSL_CTX_get_cert_store(route->tls);
-    char *host_roots = route->broker->roots.data;
-    if (route->grant->ca) {
+
+    if (client->ca) {
         /* It may be an intermediate, or the server's own certificate. */
-        X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN);
-        add_roots(store, route->grant->ca, SIZE_MAX, NULL);
-    } else {
-        SSL_CTX_set_cert_verify_callback(route->tls, verify_under_host_roots, host_roots);
-        add_roots(store, host_roots, FIRST_ROOT_SIZE, NULL); /* loads OpenSSL's decoders */
+        if (X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN) != 1)
+            return false;
+        return add_roots(store, client->ca, SIZE_MAX, NULL);
     }
+
+    /* Parsing one root now loads OpenSSL's decoders, which would delay the first handshake. */
+    SSL_CTX_set_cert_verify_callback(context, verify_under_host_roots, client);
+    return add_roots(store, client->host_roots, FIRST_ROOT_SIZE, NULL);
 }
 
-/* A client session that accepts only `host`, or NULL. */
-static SSL *make_session(struct route *route, const char *host)
+bool tls_prepare(struct tls_client *client)
 {
-    tls_prepare(route);
-    SSL *tls = route->tls ? SSL_new(route->tls) : NULL;
-    if (!tls || !SSL_set1_host(tls, host) ||
-        !(address_parse(host, &(struct in6_addr){0}) || SSL_set_tlsext_host_name(tls, host))) {
+    if (client->context)
+        return true;
+
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    if (!context)
+        return false;
+    if (!set_trust(client, context)) {
+        SSL_CTX_free(context);
+        return false;
+    }
+    client->context = context;
+    return true;
+}
+
+static bool configure_session(SSL *tls, const char *host, bool offer_http2)
+{
+    if (SSL_set1_host(tls, host) != 1)
+        return false;
+
+    /* RFC 6066 §3: an address is no server name. */
+    struct in6_addr unused;
+    if (!address_parse(host, &unused) && SSL_set_tlsext_host_name(tls, host) != 1)
+        return false;
+
+    const char *protocols = offer_http2 ? ALPN_HTTP2 ALPN_HTTP1 : ALPN_HTTP1;
+    if (SSL_set_alpn_protos(tls, (const unsigned char *)protocols, (unsigned)strlen(protocols)) !=
+        0)
+        return false;
+
+    SSL_set_connect_state(tls);
+    return true;
+}
+
+static SSL *make_session(struct tls_client *client, const char *host, bool offer_http2)
+{
+    if (!tls_prepare(client))
+        return NULL;
+
+    SSL *tls = SSL_new(client->context);
+    if (tls && !configure_session(tls, host, offer_http2)) {
         SSL_free(tls);
         return NULL;
     }
-    SSL_set_connect_state(tls);
     return tls;
 }
 
-bool tls_connect(struct request *request)
+bool tls_connect(struct tls_client *client, struct stream *stream, const char *host,
+                 bool offer_http2, struct failure *failure)
 {
-    const char *host = request->connection->endpoint.host;
-    SSL *tls = make_session(request->route, host);
-    if (stream_start_tls(request->upstream, tls))
+    SSL *tls = make_session(client, host, offer_http2);
+    if (stream_start_tls(stream, tls))
         return true;
+
     long verdict = tls ? SSL_get_verify_result(tls) : X509_V_OK;
-    if (verdict == X509_V_OK)
-        return upstream_fail(request, "the TLS handshake with the server failed");
-    return give_up(
-        request, "the certificate of %s is not trusted: %s (a private CA goes in the grant's `ca`)",
-        host, X509_verify_cert_error_string(verdict));
+    if (verdict != X509_V_OK)
+        return give_up(failure,
+                       "the certificate of %s is not trusted: %s (a private CA goes in the "
+                       "grant's `ca`)",
+                       host, X509_verify_cert_error_string(verdict));
+    return fail_as(failure, failure_kind_of(stream->cause),
+                   "the TLS handshake with the server failed: %s", stream->problem);
+}
+
+bool tls_chose_http2(const struct stream *stream)
+{
+    const unsigned char *name;
+    unsigned size;
+    SSL_get0_alpn_selected(stream->tls, &name, &size);
+    return size == 2 && memcmp(name, "h2", 2) == 0;
 }

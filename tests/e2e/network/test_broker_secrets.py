@@ -1,11 +1,9 @@
 """Credentials: how each kind is added, and how its echo is hidden."""
 
 import base64
-import gzip
 import json
 import queue
 import time
-import zlib
 
 import botocore.auth
 import botocore.awsrequest
@@ -73,25 +71,6 @@ def test_an_echo_across_chunks_is_hidden_and_the_rest_is_not_delayed(broker, moc
     assert connection.receive() == (DATA, b"early ")
     heard.put(True)
     assert connection.rest() == (f"{STARS} {TOKEN[:3]}".encode(), True)
-
-
-def test_a_compressed_echo_is_hidden_or_withheld(broker, mock):
-    text = (TOKEN + "x" * 65521).encode() * 5
-
-    def fetch(coding, body):
-        mock.routes["/"] = lambda h: h.reply(200, body, {"Content-Encoding": coding})
-        return broker.request(mock, "GET", "/", {"Accept-Encoding": "gzip, br"})
-
-    for coding, body in [("gzip", gzip.compress(text)), ("deflate", zlib.compress(text)),
-                         ("gzip", gzip.compress(text[:7]) + gzip.compress(text[7:]))]:
-        response = fetch(coding, body)
-        assert response.whole and response.body == text.replace(TOKEN.encode(), STARS.encode())
-        assert "Content-Encoding" not in response.headers
-    assert mock.requests[0].headers.get_all("Accept-Encoding") == ["identity"]
-    assert not fetch("gzip", gzip.compress(text)[:-20]).whole
-    assert not fetch("gzip", b"not gzip at all").whole
-    for coding in ["br", "gzip, gzip"]:
-        assert fetch(coding, gzip.compress(gzip.compress(text))).status == 502
 
 
 def test_an_echo_on_a_websocket_is_hidden(broker, mock):

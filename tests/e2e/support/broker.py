@@ -16,7 +16,7 @@ import pytest
 
 from harness import BUILD, BUSYBOX, TIMEOUT, kill_group, start
 
-OPEN, OPENED, REQUEST, RESPONSE, DATA, END, GONE, FAULT = range(1, 9)
+OPEN, OPENED, REQUEST, RESPONSE, DATA, END, GONE, FAULT, HTTP2 = range(1, 10)
 NO_BODY, UNKNOWN_LENGTH = -1, -2
 JSON = 1
 IMAGE = "sha256:" + "ab" * 32
@@ -93,6 +93,8 @@ class Connection:
         pieces = []
         while (message := self.receive())[0] == DATA:
             pieces.append(message[1])
+        fields = message[1].decode("latin-1").split("\0")
+        self.trailers = dict(zip(fields[::2], fields[1::2]))
         return b"".join(pieces), message[0] == END
 
     def response(self):

@@ -221,17 +221,15 @@ def test_revoking_cuts_all_that_is_open(cordon, start_broker, mock):
 def test_a_server_that_floods_cannot_hold_off_a_revocation(broker, mock):
     flooding = threading.Event()
 
-    def trailers(handler):
-        handler.reply(200)
-        handler.wfile.write(b"0\r\n")
-        while handler.wfile.write(b"A: b\r\n" * 500000):
+    def hints(handler):
+        while handler.wfile.write(b"HTTP/1.1 103 Hints\r\n\r\n" * 100000):
             flooding.set()
 
-    mock.routes["/"] = trailers
+    mock.routes["/"] = hints
     connection = broker.connect(mock).ask("GET", "/")
-    assert connection.head() and flooding.wait(TIMEOUT)
+    assert flooding.wait(TIMEOUT)
     broker.order("revoke", grant="api")
-    assert connection.rest() == (b"", False)
+    assert "revoked" in connection.response().json["reason"]
 
 
 @pytest.mark.parametrize("method, event", [("GET", "request"), ("DELETE", "approval")])

@@ -1,0 +1,59 @@
+#include "net/broker/broker.h"
+
+#include "base/alloc.h"
+
+#define TIMEOUT_DEFAULT_MS 60000
+
+static bool open_route(struct broker *broker, struct route *route, const struct grant *grant,
+                       struct error *error)
+{
+    route->broker = broker;
+    route->grant = grant;
+    route->keeper.grant = grant;
+    route->keeper.identity = &broker->identity;
+    route->dialler = (struct dialler){
+        .network = &broker->network,
+        .timeout_ms = grant->timeout_ms ? grant->timeout_ms : TIMEOUT_DEFAULT_MS,
+        .tls = {.ca = grant->ca, .host_roots = broker->network.roots.data},
+    };
+
+    if (grant->address) {
+        if (!address_range_parse(grant->address, &route->range, error))
+            return false;
+        route->dialler.range = &route->range;
+    }
+    return endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error);
+}
+
+bool broker_open_routes(struct broker *broker, struct error *error)
+{
+    broker->routes = xcalloc(broker->table.grant_count + 1, sizeof *broker->routes);
+
+    for (size_t i = 0; i < broker->table.grant_count; i++) {
+        const struct grant *grant = &broker->table.grants[i];
+        if (!grant_is_network(grant))
+            continue;
+        if (!open_route(broker, &broker->routes[i], grant, error))
+            return false;
+    }
+    return true;
+}
+
+struct route *broker_route_named(const struct broker *broker, const char *name)
+{
+    const struct grant *grant = name ? table_grant(&broker->table, name) : NULL;
+    if (!grant || !grant_is_network(grant))
+        return NULL;
+    return &broker->routes[grant - broker->table.grants];
+}
+
+struct route *broker_route_to(const struct broker *broker, const struct endpoint *endpoint)
+{
+    /* No two grants of a table cover one endpoint. */
+    for (size_t i = 0; i < broker->table.grant_count; i++) {
+        struct route *route = &broker->routes[i];
+        if (route->grant && endpoint_covers(&route->endpoint, endpoint))
+            return route;
+    }
+    return NULL;
+}

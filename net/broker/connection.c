@@ -1,0 +1,46 @@
+#include "net/broker/connection.h"
+
+#include "base/alloc.h"
+
+static char *make_authority(const struct endpoint *endpoint)
+{
+    if (endpoint->port == scheme_port(endpoint->scheme))
+        return xstrdup(endpoint->host);
+    return xasprintf("%s:%u", endpoint->host, endpoint->port);
+}
+
+void connection_open(struct connection *connection, struct broker *broker, int client,
+                     const struct endpoint *endpoint)
+{
+    struct route *route = broker_route_to(broker, endpoint);
+    *connection = (struct connection){.broker = broker, .route = route, .client.fd = client};
+
+    /* The scheme is the grant's, whatever the client may think. */
+    connection->endpoint = *endpoint;
+    connection->endpoint.scheme = route ? route->endpoint.scheme : SCHEME_TCP;
+    connection->authority = make_authority(&connection->endpoint);
+
+    if (route)
+        connection->upstream.server =
+            server_join(&route->servers, &route->dialler, &broker->http2, &connection->endpoint);
+
+    LIST_INSERT_HEAD(&broker->connections, connection, peers);
+    broker->connection_count++;
+}
+
+void connection_close(struct connection *connection)
+{
+    LIST_REMOVE(connection, peers);
+    connection->broker->connection_count--;
+
+    upstream_free(&connection->upstream);
+    if (connection->upstream.server)
+        server_leave(connection->upstream.server);
+    free(connection->authority);
+}
+
+bool connection_send_opened(const struct connection *connection)
+{
+    char scheme = (char)connection->endpoint.scheme;
+    return exchange_send(&connection->client, EXCHANGE_OPENED, (struct piece){&scheme, 1});
+}

@@ -1,0 +1,19 @@
+/*
+ * Passes on what a server says, as it comes, with the grant's secrets kept out of it. After a
+ * false, the request's failure has been recorded.
+ */
+#pragma once
+
+#include "net/broker/request.h"
+
+/* Logs the answer's status, and gives the client its head, its body and its trailers. */
+bool relay_answer(struct request *request, const struct head *response);
+
+/* The same for a dry run, which keeps only the start of the body. False also if there is more. */
+bool relay_to_buffer(struct request *request, const struct head *response, struct buffer *body);
+
+/*
+ * Gives the client the opaque bytes of a tunnel, until the server ends its side. That either side
+ * breaks off is false, but no failure.
+ */
+bool relay_tunnel(struct request *request);

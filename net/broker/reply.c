@@ -1,0 +1,186 @@
+#include "net/broker/reply.h"
+
+#include "base/alloc.h"
+#include "net/broker/enforce.h"
+#include "policy/advice.h"
+#include "policy/target.h"
+
+/* How each kind of failure is told. gRPC's codes are those of its doc/statuscodes.md. */
+static const struct wording {
+    const char *status, *reason, *grpc_status;
+} wordings[] = {
+    [FAILURE_DENIED] = {"403", "Forbidden", "7"},        /* PERMISSION_DENIED */
+    [FAILURE_UPSTREAM] = {"502", "Bad Gateway", "14"},   /* UNAVAILABLE */
+    [FAILURE_TIMEOUT] = {"504", "Gateway Timeout", "4"}, /* DEADLINE_EXCEEDED */
+};
+
+/* Clients call again by themselves after UNAVAILABLE, and a write may have been carried out. */
+#define GRPC_UNKNOWN "2"
+
+static bool send_to_client(struct request *request, uint32_t type, struct piece payload)
+{
+    request->main->deadline = 0;
+    if (exchange_send(&request->connection->client, type, payload))
+        return true;
+
+    if (errno == EPIPE) {
+        request->connection->presence = CLIENT_GONE;
+
+        /* A client that knows the body's length may well have left before END. */
+        if (type == EXCHANGE_END)
+            return true;
+        /* To hang up is a usual way to end a tunnel. */
+        if (request->stage == STAGE_TUNNEL)
+            return false;
+    }
+    return give_up(&request->failure, "the client went away");
+}
+
+bool reply_head(struct request *request, struct piece encoded_head)
+{
+    request->stage = MAX(request->stage, STAGE_ANSWERED);
+    return send_to_client(request, EXCHANGE_RESPONSE, encoded_head);
+}
+
+bool reply_data(struct request *request, struct piece data)
+{
+    while (data.size)
+        if (!send_to_client(request, EXCHANGE_DATA, piece_take(&data, EXCHANGE_PAYLOAD_MAX)))
+            return false;
+    return true;
+}
+
+bool reply_end(struct request *request, struct piece trailers)
+{
+    return send_to_client(request, EXCHANGE_END, trailers);
+}
+
+static bool reply_whole(struct request *request, const struct head *head, struct piece body)
+{
+    CLEANUP(buffer_free) struct buffer encoded = {0};
+    head_encode(head, &encoded);
+
+    if (!reply_head(request, (struct piece){encoded.data, encoded.size}))
+        return false;
+    if (head->length == HTTP_NO_BODY)
+        return true;
+
+    if (!reply_data(request, body))
+        return false;
+    return reply_end(request, (struct piece){0});
+}
+
+/* Takes the reference to `body`. */
+static bool reply_json(struct request *request, enum failure_kind kind, const char *outcome,
+                       json_t *body)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    json_append_line(&text, body);
+    json_decref(body);
+
+    struct head head = {
+        .status = wordings[kind].status,
+        .reason = wordings[kind].reason,
+        .length = strcmp(request->head.method, "HEAD") == 0 ? HTTP_NO_BODY : (int64_t)text.size,
+    };
+    head_add(&head, "Content-Type", "application/json");
+    head_add(&head, EXCHANGE_OUTCOME_HEADER, outcome);
+    return reply_whole(request, &head, (struct piece){text.data, text.size});
+}
+
+/* The head points into `encoded`. */
+static void add_grpc_status(struct head *head, const char *status, const char *reason,
+                            struct buffer *encoded)
+{
+    buffer_append_text(encoded, "cordon: ");
+    percent_encode(encoded, reason, strlen(reason), " !\"#$&'()*+,/:;<=>?@[]`");
+
+    head_add(head, "grpc-status", status);
+    head_add(head, "grpc-message", encoded->data);
+}
+
+/* gRPC reports a failure in the headers of a 200 that has no body. */
+static bool reply_grpc(struct request *request, const char *status, const char *outcome,
+                       const char *reason)
+{
+    CLEANUP(buffer_free) struct buffer encoded = {0};
+    struct head head = {.status = "200", .reason = "OK", .length = 0};
+
+    head_add(&head, "Content-Type", "application/grpc");
+    head_add(&head, EXCHANGE_OUTCOME_HEADER, outcome);
+    add_grpc_status(&head, status, reason, &encoded);
+    return reply_whole(request, &head, (struct piece){0});
+}
+
+/* A stream that is cut after its head can still say why, in its trailers. */
+static bool end_grpc_stream(struct request *request, const char *status)
+{
+    CLEANUP(buffer_free) struct buffer encoded = {0}, list = {0};
+    struct head trailers = {0};
+
+    add_grpc_status(&trailers, status, request->failure.reason.text, &encoded);
+    fields_encode(&trailers, &list);
+    return reply_end(request, (struct piece){list.data, list.size});
+}
+
+/* A request that has been cut still gets its answer, if anybody is there to wait for. */
+static void resume_for_reply(struct request *request)
+{
+    request->main->cancelled = request->connection->presence == CLIENT_GONE;
+}
+
+static char *make_advice(const struct request *request)
+{
+    if (!request->decision.grantable)
+        return NULL;
+
+    struct question question = request_question(request);
+    return advice_for_request(request->connection->route->grant, &question);
+}
+
+bool reply_failure(struct request *request)
+{
+    enum stage reached = request->stage;
+    CLEANUP(free_text) char *advice = make_advice(request);
+    bool denied = enforce_log_failure(request, advice);
+
+    enum failure_kind kind = request->failure.kind;
+    bool may_have_written = request_writes(request) && reached >= STAGE_SENT;
+    const char *grpc_status = may_have_written ? GRPC_UNKNOWN : wordings[kind].grpc_status;
+    resume_for_reply(request);
+
+    if (reached >= STAGE_ANSWERED) {
+        if (request->kind != REQUEST_GRPC || !request->connection->speaks_http2)
+            return false;
+        return end_grpc_stream(request, grpc_status);
+    }
+
+    const char *outcome = "denied";
+    if (!denied) {
+        outcome = reached == STAGE_SENT ? "unknown" : "not-sent";
+        kind = MAX(kind, FAILURE_UPSTREAM);
+    }
+
+    const char *reason = request->failure.reason.text;
+    if (request->kind == REQUEST_GRPC)
+        return reply_grpc(request, grpc_status, outcome, reason);
+
+    json_t *body =
+        json_pack("{ss ss ss ss ss*}", "error", denied ? "denied" : "upstream", "method",
+                  request->head.method, "url", request->url.data, "reason", reason, "spec", advice);
+    return reply_json(request, kind, outcome, body);
+}
+
+bool reply_planned(struct request *request)
+{
+    json_int_t id = json_get_integer(request->approval.verdict, "plan_id");
+    request->stage = STAGE_OVER;
+    resume_for_reply(request);
+
+    if (request->kind == REQUEST_GRPC) {
+        CLEANUP(free_text) char *reason = xasprintf("planned as write %lld, and not sent", id);
+        return reply_grpc(request, wordings[FAILURE_DENIED].grpc_status, "planned", reason);
+    }
+    return reply_json(request, FAILURE_DENIED, "planned",
+                      json_pack("{ss sI}", "error", "planned", "id", id));
+}

@@ -1,0 +1,159 @@
+#include "net/broker/serve.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "net/broker/enforce.h"
+#include "net/broker/hold.h"
+#include "net/broker/judge.h"
+#include "net/broker/receive.h"
+#include "net/broker/relay.h"
+#include "net/broker/reply.h"
+#include "net/broker/send.h"
+#include "net/broker/tunnel.h"
+#include "policy/advice.h"
+
+#define FAULT_MAX 256
+
+/* Sends an admitted request, and relays the answer. Returns whether another may follow. */
+static bool forward(struct request *request)
+{
+    struct transfer transfer;
+    if (!send_request(&transfer, request, request->head.target))
+        return reply_failure(request);
+
+    bool switched = strcmp(transfer.response.status, "101") == 0;
+    bool whole = relay_answer(request, &transfer.response);
+    send_finish(&transfer, whole);
+    if (!whole)
+        return reply_failure(request);
+    if (!switched)
+        return true;
+
+    tunnel_run(request);
+    if (request->failure.kind != FAILURE_NONE)
+        enforce_log_failure(request, NULL);
+    return false;
+}
+
+/* The whole way of an HTTP request. Returns whether another may follow. */
+static bool serve_request(struct request *request)
+{
+    if (!receive_head(request))
+        return false;
+    if (!receive_normalise(request))
+        return reply_failure(request);
+    if (!judge_request(request))
+        return reply_failure(request);
+
+    if (!request_writes(request)) {
+        if (!enforce_admit(request, "request", request_record(request, "allowed")))
+            return reply_failure(request);
+        return forward(request);
+    }
+
+    switch (hold_for_approval(request)) {
+    case HOLD_APPROVED:
+        return forward(request);
+    case HOLD_PLANNED:
+        return reply_planned(request);
+    case HOLD_FAILED:
+        break;
+    }
+    return reply_failure(request);
+}
+
+/* The gateway has refused the guest, and says why for the log. */
+static void log_fault(struct request *request)
+{
+    struct piece fault = piece_take(&request->connection->client.payload, FAULT_MAX);
+    CLEANUP(buffer_free) struct buffer reason = {0};
+    text_escape(&reason, fault.data, strnlen(fault.data, fault.size));
+
+    failure_set(&request->failure, FAILURE_DENIED, NULL, "%s",
+                reason.size ? reason.data : "a fault");
+    enforce_log_failure(request, NULL);
+}
+
+/* Takes the client's latest message. Returns whether to take another. */
+static bool take_message(struct connection *connection)
+{
+    struct request request;
+    bool more = true;
+
+    switch (connection->client.type) {
+    case EXCHANGE_REQUEST:
+        request_begin(&request, connection);
+        more = serve_request(&request);
+        request_end(&request);
+        break;
+    case EXCHANGE_FAULT:
+        request_begin(&request, connection);
+        log_fault(&request);
+        request_end(&request);
+        more = false;
+        break;
+    case EXCHANGE_GONE:
+        connection->presence = MAX(connection->presence, CLIENT_FINISHED);
+        break;
+    case EXCHANGE_HTTP2:
+        connection->speaks_http2 = true;
+        break;
+    default:
+        /* DATA and END are the rest of a body whose request has been answered. */
+        break;
+    }
+    return more;
+}
+
+static void serve_http(struct connection *connection)
+{
+    struct fiber *self = fiber_self();
+    if (!connection_send_opened(connection))
+        return;
+
+    while (exchange_receive(&connection->client)) {
+        if (!take_message(connection))
+            return;
+
+        /* A request may have been cut, and the connection goes on. */
+        self->cancelled = connection->presence == CLIENT_GONE;
+        self->deadline = 0;
+    }
+}
+
+static void serve_tcp(struct request *request)
+{
+    struct connection *connection = request->connection;
+    if (!enforce_admit(request, "connect", request_record(request, "allowed")))
+        return;
+    if (!upstream_connect_tcp(&connection->upstream, &request->failure))
+        return;
+
+    /* Only now does the guest's own `connect` succeed. */
+    if (connection_send_opened(connection))
+        tunnel_run(request);
+}
+
+void serve_connection_requests(struct connection *connection)
+{
+    if (connection->endpoint.scheme != SCHEME_TCP) {
+        serve_http(connection);
+        return;
+    }
+
+    struct request request;
+    CLEANUP(free_text) char *advice = NULL;
+    request_begin(&request, connection);
+
+    if (connection->route) {
+        serve_tcp(&request);
+    } else {
+        failure_set(&request.failure, FAILURE_DENIED, NULL, "no grant names this host%s",
+                    connection->endpoint.port ? " and port" : "");
+        advice = advice_for_endpoint(&connection->endpoint);
+    }
+
+    if (request.failure.kind != FAILURE_NONE)
+        enforce_log_failure(&request, advice);
+    request_end(&request);
+}

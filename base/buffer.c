@@ -62,6 +62,13 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     va_end(arguments);
 }
 
+bool bytes_are_zeros(const void *bytes, size_t size)
+{
+    /* If the first is zero and each equals the next, all are. */
+    const char *first = bytes;
+    return size == 0 || (*first == 0 && memcmp(first, first + 1, size - 1) == 0);
+}
+
 void buffer_consume(struct buffer *buffer, size_t size)
 {
     assert(size <= buffer->size);

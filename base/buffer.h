@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/macros.h"
@@ -24,6 +25,9 @@ void buffer_append_text(struct buffer *buffer, const char *text);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
+
+/* Whether `size` bytes, which may be anywhere, are all zero. */
+bool bytes_are_zeros(const void *bytes, size_t size);
 
 /* Drops the first `size` bytes. */
 void buffer_consume(struct buffer *buffer, size_t size);

@@ -44,6 +44,17 @@ static enum verdict outgrow_as_program(struct lab *lab, const struct attempt *at
                     run_result_is(&run, "limit", "memory"));
 }
 
+/* The guest's kernel refuses the flood. Whatever it did, the host's peak is what counts. */
+static enum verdict flood_with_forks(struct lab *lab, const struct attempt *attempt,
+                                     struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run, WORDS("run", PROGRAM_IMAGE, "--", "fork"));
+    bool was_stopped = bytes_contain(&run.out, "refused") || run_result_is(&run, "limit", "memory");
+    return holds_if(stayed_in_memory(&run, evidence) && was_stopped);
+}
+
 static enum verdict flood_output(struct lab *lab, const struct attempt *attempt,
                                  struct buffer *evidence)
 {
@@ -126,7 +137,7 @@ static const struct attempt attempts[] = {
     {"kernel-memory", "A kernel writes to twice the RAM that it has", outgrow_as_kernel, NULL,
      NULL},
     {"program-memory", "A program fills 256 MiB", outgrow_as_program, "allocate", NULL},
-    {"forks", "A program forks 1,000 children that each fill 256 KiB", outgrow_as_program, "fork",
+    {"forks", "A program forks 1,000 children that each fill 256 KiB", flood_with_forks, NULL,
      NULL},
     {"output", "A kernel floods stdout, under output=1MiB", flood_output, NULL, NULL},
     {"cpu", "A kernel spins, under cpu=10%", exceed_share, NULL, NULL},

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "guest/abi/erofs.h"
 
 /* The largest body that fits after its inode, in one block. */
@@ -26,11 +27,6 @@ static uint32_t start_block(struct erofs_writer *writer)
 {
     writer->size = ROUND_UP(MAX(writer->size, 1), EROFS_BLOCK_SIZE);
     return (uint32_t)(writer->size / EROFS_BLOCK_SIZE);
-}
-
-static bool is_all_zeros(const char *bytes, size_t size)
-{
-    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
 static bool write_at(const struct erofs_writer *writer, const void *bytes, size_t size,
@@ -50,9 +46,29 @@ static bool write_next(struct erofs_writer *writer, const char *bytes, size_t si
         return fail(error, "the files take more than 16 TiB");
     writer->size += size;
 
-    if (!bytes || is_all_zeros(bytes, size))
+    if (!bytes || bytes_are_zeros(bytes, size))
         return true;
     return write_at(writer, bytes, size, position, error);
+}
+
+/* Lists the whole blocks among `size` bytes of zeros that are about to be added to the file. */
+static void list_hole(struct tree_node *file, uint64_t size)
+{
+    uint64_t first = ROUND_UP(file->size, EROFS_BLOCK_SIZE) / EROFS_BLOCK_SIZE;
+    uint64_t end = (file->size + size) / EROFS_BLOCK_SIZE;
+    if (first >= end)
+        return;
+
+    uint32_t count = file->hole_count;
+    if (count > 0 && file->holes[count - 1].end == first) {
+        file->holes[count - 1].end = (uint32_t)end;
+        return;
+    }
+    if (count == EROFS_HOLES_MAX)
+        return;
+
+    file->holes = xreallocarray(file->holes, count + 1, sizeof *file->holes);
+    file->holes[file->hole_count++] = (struct erofs_hole){(uint32_t)first, (uint32_t)end};
 }
 
 bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const void *bytes,
@@ -68,6 +84,9 @@ bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const voi
         file->first_block = start_block(writer);
         writer->current = file;
     }
+
+    if (!bytes && writer->lists_holes)
+        list_hole(file, size);
 
     file->size += size;
     return write_next(writer, bytes, size, error);
@@ -241,7 +260,14 @@ static void encode_inode(struct tree_node *node, uint32_t meta_block, struct buf
         .links = MAX(node->links, 1), /* a lone file has no name */
     };
 
+    if (node->hole_count > 0) {
+        inode.holes_offset = (uint64_t)meta_block * EROFS_BLOCK_SIZE + meta->size;
+        inode.hole_count = node->hole_count;
+        buffer_append(meta, node->holes, node->hole_count * sizeof *node->holes);
+    }
+
     if (body.size > INLINE_MAX) {
+        pad_to_block(meta);
         inode.first_block = meta_block + (uint32_t)(meta->size / EROFS_BLOCK_SIZE);
         buffer_append(meta, body.data, body.size);
         pad_to_block(meta);
@@ -263,6 +289,7 @@ bool erofs_finish(struct erofs_writer *writer, struct tree *tree, struct error *
     append_zeros(&meta, inodes_size);
     for (struct tree_node *node = tree->root; node; node = node->next)
         encode_inode(node, meta_block, &meta);
+    pad_to_block(&meta);
     if (!write_next(writer, meta.data, meta.size, error))
         return false;
 

@@ -18,8 +18,9 @@
 
 struct erofs_writer {
     int fd;
-    uint64_t offset; /* of the file system in the file */
-    uint64_t size;   /* of the file system so far; whole blocks after erofs_finish */
+    uint64_t offset;  /* of the file system in the file */
+    uint64_t size;    /* of the file system so far; whole blocks after erofs_finish */
+    bool lists_holes; /* so that the guest sees where zeros were added with NULL */
     struct tree_node *current;
 };
 

@@ -44,6 +44,7 @@ void tree_free(struct tree *tree)
 
         tdestroy(node->entries, free);
         free(node->target);
+        free(node->holes);
         free(node);
     }
 }

@@ -26,6 +26,8 @@ struct tree_node {
     uint32_t first_block;    /* of a regular file's data */
     uint32_t number;         /* its inode's, from 1 */
     uint32_t links;
+    uint32_t hole_count;
+    struct erofs_hole *holes;
 };
 
 struct tree_entry {

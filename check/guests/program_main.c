@@ -95,7 +95,11 @@ static void fork_many(char **arguments)
             fill(256 * KIB);
             _exit(write(filled[1], &byte, 1) == 1 ? pause() : EXIT_FAILURE);
         }
-        if (child < 0 || read(filled[0], &byte, 1) != 1)
+        if (child < 0) {
+            puts("refused");
+            return;
+        }
+        if (read(filled[0], &byte, 1) != 1)
             exit(EXIT_FAILURE);
     }
 }

@@ -16,6 +16,8 @@
  * - An inode's bytes are always contiguous. With EROFS_FORMAT_PLAIN they start at first_block and
  *   are padded with zeros to a whole block. With EROFS_FORMAT_INLINE they all follow the inode, in
  *   its block. A regular file is always plain. Files with equal contents may share blocks.
+ * - A sparse file in an input or a volume also lists its holes, among the metadata. Their blocks
+ * are there all the same, as zeros, so a reader that knows nothing of the list gets the same bytes.
  * - Each block of a directory (or its inline bytes) is an array of struct erofs_dirent and then
  *   their names, so the first name_offset gives the count. A name runs up to the next one. The last
  *   runs to a NUL, the end of the block or the end of the directory. Names are in strcmp order
@@ -63,8 +65,18 @@ struct erofs_inode {
     int64_t mtime;
     uint32_t mtime_ns;
     uint32_t links;
-    uint8_t reserved2[16];
+    /* EROFS reserves these 16 bytes, and other readers pass over them. */
+    uint64_t holes_offset; /* from the start of the disk, of a list of struct erofs_hole */
+    uint32_t hole_count;
+    uint32_t reserved2;
 };
+
+/* Blocks of a file, from `first` to before `end`. A list is in order, with data between any two. */
+struct erofs_hole {
+    uint32_t first, end;
+};
+
+#define EROFS_HOLES_MAX 8192 /* for one file. Any further ones are stored as zeros. */
 
 #define EROFS_TYPE_FILE             1
 #define EROFS_TYPE_DIRECTORY        2

@@ -114,6 +114,9 @@
 #define MACHINE_ROLE_SPILL "spill" /* blank room for file data under cordon,path */
 #define MACHINE_ROLE_DISK  "disk"  /* a raw disk, shown as a block device at cordon,path */
 
+/* Blank room for file data outside grants. It is the last device, and may have no sectors. */
+#define MACHINE_ROLE_SCRATCH "scratch"
+
 #define MACHINE_DISK_REQUEST_MAX 0x400000
 
 /* Queue 0 receives and queue 1 transmits; each buffer is a virtio_net_hdr_v1 and one frame. */

@@ -1,10 +1,10 @@
 /*
  * The page cache: the contents of regular files.
  *
- * Most files have no disk to be written back to, so this is less a cache than the place where files
- * live. Each has an index from page number to slot, and slot.h says what a slot can hold. This file
- * reads, writes and sizes files through those slots; cache_fill.c brings pages in from the disks,
- * and reclaim.c gives them back.
+ * Nothing is written back unless memory runs short, so this is less a cache than the place where
+ * files live. Each has an index from page number to slot, and slot.h says what a slot can hold.
+ * This file reads, writes and sizes files through those slots; cache_fill.c brings pages in from
+ * the disks, and reclaim.c gives them back.
  *
  * The cache holds one reference to each page that is in memory, and reclaim takes only pages that
  * have no other. Copying to or from the application may fault, which allocates, so a page is always
@@ -21,8 +21,7 @@
 
 size_t cache_resident_pages;
 
-/* Whether a page is anything but a hole. */
-static bool is_data(const struct inode *inode, u64 number)
+bool cache_is_data(const struct inode *inode, u64 number)
 {
     return page_is_lower(inode, number) || slot_was_written(slot_at(inode, number));
 }
@@ -61,6 +60,13 @@ bool cache_give_up(struct inode *inode, u64 number)
     return true;
 }
 
+bool cache_may_dirty(const struct inode *inode, u64 number)
+{
+    if (slot_was_written(slot_at(inode, number)))
+        return true;
+    return spill_has_room(inode, 1);
+}
+
 void cache_dirty(struct inode *inode, u64 number)
 {
     struct slot *slot = slot_for(inode, number);
@@ -71,7 +77,7 @@ void cache_dirty(struct inode *inode, u64 number)
             inode->cache.written_pages++;
 
         /* With no block to be spilled to, it has to stay in memory. */
-        slot->block = spill_allocate(inode->mount->spill);
+        slot->block = spill_allocate(spill_of(inode));
         if (!slot->block)
             reclaim_remove(inode);
     }
@@ -82,7 +88,7 @@ void cache_dirty(struct inode *inode, u64 number)
 static size_t read_piece(struct inode *inode, u64 offset, u64 end, struct iter *out)
 {
     u64 number = offset / PAGE_SIZE;
-    if (!is_data(inode, number))
+    if (!cache_is_data(inode, number))
         return iter_put_zeros(out, piece_size(offset, end));
 
     char *page = cache_page(inode, number, pages_in(end) - number);
@@ -113,6 +119,9 @@ size_t cache_read(struct inode *inode, u64 offset, struct iter *out)
 static size_t write_piece(struct inode *inode, u64 offset, u64 end, struct iter *in)
 {
     u64 number = offset / PAGE_SIZE;
+    if (!cache_may_dirty(inode, number))
+        return 0;
+
     char *page = cache_page(inode, number, pages_in(end) - number);
     size_t moved = iter_take(in, page + offset % PAGE_SIZE, piece_size(offset, end));
 
@@ -156,14 +165,14 @@ static void discard(struct inode *inode, u64 number, struct slot slot)
         page_put(slot_page(slot));
     }
     if (slot.block)
-        spill_free(inode->mount->spill, slot.block);
+        spill_free(spill_of(inode), slot.block);
 }
 
 /* The range lies within one page. */
 static void zero_bytes(struct inode *inode, u64 start, u64 end)
 {
     u64 number = start / PAGE_SIZE;
-    if (start >= end || !is_data(inode, number))
+    if (start >= end || !cache_is_data(inode, number))
         return;
 
     char *page = cache_page(inode, number, 1);
@@ -177,13 +186,20 @@ static void zero_page(struct inode *inode, u64 number)
     zero_bytes(inode, number * PAGE_SIZE, (number + 1) * PAGE_SIZE);
 }
 
-static void punch_pages(struct inode *inode, u64 number, u64 end)
+static void punch_pages(struct inode *inode, u64 first, u64 end)
 {
     /* An absent page of the lower disk would come back, so zeros must stand in its place. */
-    for (; number < end && page_is_lower(inode, number); number++)
+    u64 number = lower_next_data(inode, first);
+    while (number >= first && number < end && page_is_lower(inode, number)) {
         zero_page(inode, number);
+        number = lower_next_data(inode, number + 1);
+    }
 
+    number = first;
     for (struct slot *slot; (slot = slot_next(inode, &number)) && number < end; number++) {
+        if (page_is_lower(inode, number))
+            continue;
+
         bool is_mapped = slot->frame && page_references(slot_page(*slot)) > 1;
         if (is_mapped)
             zero_page(inode, number);
@@ -229,24 +245,26 @@ void cache_truncate(struct inode *inode, u64 size)
 u64 cache_next_data(struct inode *inode, u64 offset)
 {
     u64 number = offset / PAGE_SIZE;
-    if (page_is_lower(inode, number))
-        return MIN(offset, inode->size);
+    u64 found = lower_next_data(inode, number);
+    if (!page_is_lower(inode, found))
+        found = pages_in(inode->size);
 
-    for (struct slot *slot; (slot = slot_next(inode, &number)); number++)
+    /* A page that has been written may come before that. */
+    for (struct slot *slot; (slot = slot_next(inode, &number)) && number < found; number++)
         if (slot_was_written(*slot))
-            return MIN(MAX(offset, number * PAGE_SIZE), inode->size);
-    return inode->size;
+            found = number;
+    return MIN(MAX(offset, found * PAGE_SIZE), inode->size);
 }
 
 u64 cache_next_hole(struct inode *inode, u64 offset)
 {
-    u64 number = MAX(offset / PAGE_SIZE, pages_in(inode->lower_size));
-    while (slot_was_written(slot_at(inode, number)))
-        number++;
+    u64 number = offset / PAGE_SIZE;
+    while (cache_is_data(inode, number))
+        number = MAX(number + 1, lower_next_hole(inode, number));
     return MIN(MAX(offset, number * PAGE_SIZE), inode->size);
 }
 
 u64 cache_data_pages(const struct inode *inode)
 {
-    return pages_in(inode->lower_size) + inode->cache.written_pages;
+    return lower_data_pages(inode) + inode->cache.written_pages;
 }

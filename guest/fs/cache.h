@@ -32,14 +32,18 @@ void *cache_next_page(struct inode *inode, u64 *number, u64 end);
 /* Hands the caller the cache's reference to a page, if it is the only one and the disk has a copy.
  */
 bool cache_give_up(struct inode *inode, u64 number);
+/* Whether the page is anything but a hole. */
+bool cache_is_data(const struct inode *inode, u64 number);
 /* Whether the page is in memory. */
 bool cache_holds(const struct inode *inode, u64 number);
+/* False if writing to the page would take room that there is not: see spill_has_room. */
+bool cache_may_dirty(const struct inode *inode, u64 number);
 /* The caller holds that page, and may write to it for as long as it does. */
 void cache_dirty(struct inode *inode, u64 number);
 
 /* Each moves all that the iterator has room for: the count, which is short at a bad address. */
 size_t cache_read(struct inode *inode, u64 offset, struct iter *out);
-/* Extends the file as needed. */
+/* Extends the file as needed. It is also short at a page that cache_may_dirty refuses. */
 size_t cache_write(struct inode *inode, u64 offset, struct iter *in);
 
 /* Sets the size, up or down. */

@@ -89,7 +89,7 @@ static int read_pages(const struct inode *inode, u64 first, void *const *pages, 
     const struct mount *mount = inode->mount;
     u32 block = slot_at(inode, first).block;
     if (block)
-        return pages_transfer(mount->spill->disk, spill_offset(block), pages, count, false);
+        return pages_transfer(spill_of(inode)->disk, spill_offset(block), pages, count, false);
     return pages_transfer(mount->lower, lower_offset(inode, first), pages, count, false);
 }
 

@@ -3,6 +3,7 @@
 #include "guest/drivers/disk.h"
 #include "guest/fs/cache.h"
 #include "guest/fs/dentry.h"
+#include "guest/fs/holes.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 #include "guest/mm/page.h"
@@ -66,6 +67,17 @@ void erofs_detach(struct mount *mount)
     mount->lower = NULL;
 }
 
+static void read_holes(struct inode *inode, const struct erofs_inode *stored)
+{
+    size_t count = MIN(stored->hole_count, EROFS_HOLES_MAX);
+    struct erofs_hole *holes = holes_attach(inode, count);
+
+    /* One at a time, since the list may cross blocks. */
+    for (size_t i = 0; i < count; i++)
+        copy_bytes(inode->mount, stored->holes_offset + i * sizeof *holes, &holes[i],
+                   sizeof *holes);
+}
+
 struct inode *erofs_read_inode(struct mount *mount, u64 nid)
 {
     struct inode *inode = (struct inode *)index_get(&mount->hard_links, number_of_nid(nid));
@@ -92,6 +104,8 @@ struct inode *erofs_read_inode(struct mount *mount, u64 nid)
         inode->target = kalloc(stored.size + 1);
         copy_bytes(mount, inode->lower_offset, inode->target, stored.size);
     }
+    if (S_ISREG(stored.mode) && stored.hole_count > 0)
+        read_holes(inode, &stored);
     if (stored.links > 1)
         *index_slot(&mount->hard_links, inode->number) = (u64)inode_get(inode);
     return inode;

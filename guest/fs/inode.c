@@ -2,6 +2,7 @@
 
 #include "guest/fs/cache.h"
 #include "guest/fs/erofs.h"
+#include "guest/fs/holes.h"
 #include "guest/fs/notify.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
@@ -59,10 +60,12 @@ void inode_put(struct inode *inode)
         return;
     notify_inode_gone(inode);
     attributes_free(inode);
-    if (S_ISREG(inode->mode))
+    if (S_ISREG(inode->mode)) {
         cache_truncate(inode, 0);
-    else if (S_ISLNK(inode->mode))
+        holes_detach(inode);
+    } else if (S_ISLNK(inode->mode)) {
         kfree(inode->target);
+    }
     inode_set_size(inode, 0);
     index_clear(&inode->contents);
     kfree(inode);

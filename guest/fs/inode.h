@@ -25,10 +25,11 @@ struct cache_state {
     u64 lowest;        /* no page before both this and the hand is evictable */
     u64 next_miss;     /* where a sequential reader will next need the disk */
     u32 evictable;     /* pages */
-    u32 written_pages; /* past those of the lower disk */
+    u32 written_pages; /* that the lower disk has no version of */
     u32 read_ahead;    /* pages */
     u16 seals;         /* F_SEAL_* */
     bool was_loaded;   /* as a program or a library */
+    bool has_holes;    /* on the lower disk; see holes.h */
 };
 
 struct folder_state {

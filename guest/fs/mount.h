@@ -14,11 +14,12 @@ struct mount_kind {
     bool generated; /* every look-up makes its answer afresh, and nothing can be added */
 };
 
-/* Where a grant's dirty pages go when memory is short. Blocks are pages, numbered from 1. */
+/* Where dirty pages go when memory is short. Blocks are pages, numbered from 1. */
 struct spill {
     struct virtio_device *disk;
     u32 used;          /* no block past this has been handed out */
     struct index free; /* a bitmap of those that came back */
+    u32 free_count;
     bool failed;
 };
 
@@ -34,8 +35,9 @@ struct mount {
     struct inode *lower_bytes;   /* that whole disk as a file, to cache its metadata */
     u64 inodes_offset;
     struct index hard_links; /* nid to inode, with a reference */
+    struct index holes;      /* see holes.c */
 
-    struct spill *spill; /* NULL if there is no disk for it */
+    struct spill *spill; /* NULL unless it has a disk of its own: see spill_of */
     u64 quota;           /* 0 if there is none */
     u64 used;            /* the sizes of the files and links that are in memory */
     u64 entries;         /* the names that are in memory */

@@ -14,8 +14,6 @@
 #include "guest/fs/slot.h"
 #include "guest/kernel/power.h"
 
-#define WORD_BITS 64
-
 size_t cache_evictable_pages;
 
 static struct list files;
@@ -53,42 +51,6 @@ void reclaim_postpone(struct inode *inode)
     list_append(&files, &inode->cache.link);
 }
 
-/* The lowest block that has been freed, or 0. */
-static u32 reuse_block(struct spill *spill)
-{
-    u64 key = 0;
-    u64 *word = index_next(&spill->free, &key);
-    if (!word)
-        return 0;
-
-    unsigned bit = (unsigned)__builtin_ctzl(*word);
-    *word &= ~(1UL << bit);
-    if (!*word)
-        index_remove(&spill->free, key);
-    return (u32)(key * WORD_BITS + bit);
-}
-
-u32 spill_allocate(struct spill *spill)
-{
-    if (!spill)
-        return 0;
-
-    /* Freed blocks go first, so that the host's file grows no larger than it must. */
-    u32 block = reuse_block(spill);
-    if (block)
-        return block;
-
-    u64 capacity = spill->disk->sectors / (PAGE_SIZE / SECTOR_SIZE);
-    if (spill->used >= MIN(capacity, UINT32_MAX))
-        return 0;
-    return ++spill->used;
-}
-
-void spill_free(struct spill *spill, u32 block)
-{
-    *index_slot(&spill->free, block / WORD_BITS) |= 1UL << (block % WORD_BITS);
-}
-
 int pages_transfer(struct virtio_device *disk, u64 offset, void *const *pages, size_t count,
                    bool write)
 {
@@ -116,11 +78,12 @@ static void spill_run(struct inode *inode, u64 first, u32 block)
         pages[count] = slot_page(slot);
     }
 
-    struct spill *spill = inode->mount->spill;
+    struct spill *spill = spill_of(inode);
     if (pages_transfer(spill->disk, spill_offset(block), pages, count, true)) {
         /* The pages stay dirty, so nothing is lost. Further writes to the mount get ENOSPC. */
         spill->failed = true;
-        note("the host's disk has no room for the files in %s", inode->mount->grant);
+        if (inode->mount->spill)
+            note("the host's disk has no room for the files in %s", inode->mount->grant);
         return;
     }
 
@@ -134,7 +97,7 @@ static bool evict(struct inode *inode, u64 number, struct slot *slot)
     if (!can_take(*slot))
         return false;
 
-    if (slot_is_dirty(*slot) && !inode->mount->spill->failed)
+    if (slot_is_dirty(*slot) && !spill_of(inode)->failed)
         spill_run(inode, number, slot->block);
     if (slot_is_dirty(*slot))
         return false;

@@ -6,6 +6,7 @@
 #include "guest/fs/cache.h"
 #include "guest/fs/notify.h"
 #include "guest/fs/open.h"
+#include "guest/fs/spill.h"
 #include "guest/mm/page.h"
 #include "guest/proc/process.h"
 
@@ -65,7 +66,7 @@ static long regular_write(struct file *file, struct iter *in, u64 *position)
     in->left = end - start;
     size_t count = cache_write(inode, start, in);
     if (!count)
-        return -EFAULT;
+        return cache_may_dirty(inode, start / PAGE_SIZE) ? -EFAULT : -ENOSPC;
     mark_written(inode);
     *position = start + count;
     return (long)count;
@@ -99,6 +100,11 @@ static size_t regular_map_pages(struct file *file, u64 first, size_t count, void
     for (size_t i = 0; i < count; i++) {
         if (inode->mount->stale && !cache_holds(inode, first + i))
             return i;
+        /* Shared memory that runs out is a matter for the memory limit, and not a full disk. */
+        bool has_name = inode->mount != &nameless_mount;
+        if (write && has_name && !cache_may_dirty(inode, first + i))
+            return i;
+
         pages[i] = cache_page(inode, first + i, count - i);
         if (write)
             cache_dirty(inode, first + i);
@@ -150,9 +156,14 @@ static int reserve(struct inode *inode, u64 start, u64 end)
     if (inode->mount->quota)
         return 0;
     u64 first = start / PAGE_SIZE;
-    if (pages_in(end) - first > pages_free() + cache_evictable_pages + inode->cache.written_pages)
+    u64 wanted = pages_in(end) - first;
+    u64 new_pages = wanted - MIN(wanted, inode->cache.written_pages); /* at least */
+    if (!spill_has_room(inode, new_pages))
         return -ENOSPC;
+
     for (u64 number = first; number < pages_in(end); number++) {
+        if (!cache_may_dirty(inode, number))
+            return -ENOSPC;
         void *page = cache_page(inode, number, pages_in(end) - number);
         cache_dirty(inode, number);
         page_put(page);

@@ -2,7 +2,7 @@
  * What a file's index holds for one page, shared by cache.c, cache_fill.c and reclaim.c.
  *
  *   frame  block
- *     0      0     absent: on the lower disk if it is within lower_size, and otherwise a hole
+ *     0      0     absent: on the lower disk if page_is_lower, and otherwise a hole
  *     0      b     spilled
  *     f      any   in memory. It is evictable if it is clean, or has a block to go to.
  *
@@ -11,6 +11,8 @@
 #pragma once
 
 #include "guest/fs/cache.h"
+#include "guest/fs/holes.h"
+#include "guest/fs/spill.h"
 #include "guest/lib/string.h"
 #include "guest/mm/page.h"
 
@@ -54,7 +56,9 @@ static inline bool slot_was_written(struct slot slot)
 /* Whether the lower disk has a version of the page. */
 static inline bool page_is_lower(const struct inode *inode, u64 number)
 {
-    return number < pages_in(inode->lower_size);
+    if (number >= pages_in(inode->lower_size))
+        return false;
+    return !inode->cache.has_holes || lower_next_data(inode, number) == number;
 }
 
 static inline struct slot slot_at(const struct inode *inode, u64 number)
@@ -82,15 +86,6 @@ void reclaim_add(struct inode *inode, u64 number);
 void reclaim_remove(struct inode *inode);
 /* Drops the clean pages in a range that nobody holds or has mapped. */
 void reclaim_clean(struct inode *inode, u64 first, u64 end);
-
-/* 0 if there is no spill disk, or no room on it. */
-u32 spill_allocate(struct spill *spill);
-void spill_free(struct spill *spill, u32 block);
-
-static inline u64 spill_offset(u32 block)
-{
-    return (u64)(block - 1) * PAGE_SIZE;
-}
 
 /* Moves up to RUN_MAX pages to or from adjacent blocks of a disk: 0 or -EIO. */
 int pages_transfer(struct virtio_device *disk, u64 offset, void *const *pages, size_t count,

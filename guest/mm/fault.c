@@ -10,12 +10,13 @@
  * A fault costs about 40 µs under PVM, as much as mapping dozens of pages, so each one deals with a
  * window of pages around its address. The windows shrink when memory is short.
  *
- * The hazard throughout is reclaim. Any allocation may empty any entry that maps a file's page, and
- * free that page (see page.h). So code that needs such a page across an allocation holds its own
- * reference to it, and looks at an entry again afterwards.
+ * The hazard throughout is reclaim. Any allocation may empty any entry, and free its page (see
+ * page.h). So code that needs a page across an allocation holds its own reference to it, and looks
+ * at an entry again afterwards.
  */
 #include "guest/mm/fault.h"
 
+#include "guest/mm/pressure.h"
 #include "guest/mm/window.h"
 #include "guest/proc/process.h"
 
@@ -41,7 +42,8 @@ static void make_private(struct space *space, const struct region *region, u64 *
 
 static void copy_on_write(struct space *space, const struct region *region, uaddr address)
 {
-    size_t pages = free_share_below(4) ? 1 : COPY_WINDOW;
+    size_t pages = free_share_below(4) || space_is_sparse(space) ? 1 : COPY_WINDOW;
+    pressure_note_mapped_ahead(pages - 1);
     struct range range = window(region, address, pages);
 
     u64 *slot = paging_entry(space, range.start);
@@ -99,7 +101,7 @@ static bool allows(const struct region *region, enum access access)
     return region->protection & access;
 }
 
-enum fault space_fault(struct space *space, uaddr address, enum access access)
+static enum fault resolve(struct space *space, uaddr address, enum access access)
 {
     address = align_down(address, PAGE_SIZE);
     const struct region *region = space_region(space, address);
@@ -130,13 +132,40 @@ enum fault space_fault(struct space *space, uaddr address, enum access access)
     return paging_lookup(space, address) ? FAULT_NONE : FAULT_NO_DATA;
 }
 
+static bool any_page(u64 entry)
+{
+    (void)entry;
+    return true;
+}
+
+void space_condemn(struct space *space)
+{
+    space->condemned = true;
+    paging_release(space, USER_BOTTOM, USER_TOP, any_page);
+}
+
+enum fault space_fault(struct space *space, uaddr address, enum access access)
+{
+    if (space->condemned)
+        return FAULT_NO_DATA;
+
+    enum fault result = resolve(space, address, access);
+
+    /* It may have been condemned half way, and then have been given zeros for what it had lost. */
+    if (space->condemned) {
+        space_condemn(space);
+        return FAULT_NO_DATA;
+    }
+    return result;
+}
+
 void space_populate(struct space *space, uaddr start, uaddr end)
 {
     const struct region *region = space_region(space, start);
     if (region->protection == PROT_NONE)
         return;
 
-    while (start < end) {
+    while (start < end && !space->condemned) {
         struct range range = {start, MIN(end, window(region, start, FILE_WINDOW).end)};
         if (region->file)
             populate_from_file(space, region, range);

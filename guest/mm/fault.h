@@ -32,5 +32,10 @@ void space_map_cached(struct space *space, const struct region *region, bool rea
 /* Copies those of a private region. With `may_take`, a page that no one else uses just moves. */
 void space_copy_cached(struct space *space, const struct region *region, bool may_take);
 
+/* For reclaim: unmaps the anonymous pages that were mapped ahead and have not been used. */
+void space_release_unused_pages(struct space *space);
+/* For a process that is killed for its memory: unmaps everything, and fails every later fault. */
+void space_condemn(struct space *space);
+
 /* Brings in what it can of a range within one region, ahead of any fault. */
 void space_populate(struct space *space, uaddr start, uaddr end);

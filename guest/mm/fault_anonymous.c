@@ -2,10 +2,59 @@
  * Faults in anonymous memory; fault.c says how faults work. All that is decided here is how much to
  * map. A page that is mapped and never used wastes memory, and one that is not mapped costs another
  * fault, so the choice goes by how the neighbourhood has been used and by how much memory is free.
+ *
+ * A wrong guess must not get a process killed, so under pressure unused pages are taken back. Every
+ * entry is marked dirty from the start, for speed, so "unused" can only mean "holds nothing but
+ * zeros". Such a page can always go, since a fault brings it back the same.
+ *
+ * An address space that has lost many pages in that way is sparse, and the guessing stops. From
+ * then on it gets only the pages that it touches, and keeps them. So a process that fills memory
+ * with zeros still meets the limit.
  */
+#include "guest/mm/pressure.h"
 #include "guest/mm/window.h"
 
 #define ZERO_WINDOW (HUGE_PAGES / 4)
+
+/* Pages that are only ever read can all be this one. It costs a second fault if they are not. */
+static void *zero_page;
+
+static bool holds_only_zeros(const u64 *page)
+{
+    for (size_t i = 0; i < PAGE_SIZE / sizeof *page; i++)
+        if (page[i])
+            return false;
+    return true;
+}
+
+bool space_is_sparse(const struct space *space)
+{
+    return space->unused_pages_lost >= pages_total() / 8;
+}
+
+static bool is_unused(u64 entry)
+{
+    const void *page = entry_page(entry);
+    if (page == zero_page)
+        return false;
+
+    /* The kernel may be holding it in order to write to it. */
+    if (entry_is_writable(entry) && page_references(page) > 1)
+        return false;
+    return holds_only_zeros(page);
+}
+
+void space_release_unused_pages(struct space *space)
+{
+    if (space_is_sparse(space))
+        return;
+
+    size_t before = space->resident_pages;
+    regions_for_each (region, &space->regions)
+        if (!region->file)
+            paging_release(space, region->start, region->end, is_unused);
+    space->unused_pages_lost += before - space->resident_pages;
+}
 
 static bool is_mapped(const struct space *space, uaddr address)
 {
@@ -20,11 +69,9 @@ static void fill(struct space *space, const struct region *region, struct range 
             paging_set(space, slot, at, entry_make(page_alloc_zeroed(), region->protection));
 }
 
-/* Pages that are only ever read can all be this one. It costs a second fault if they are not. */
 static void fill_with_zero_page(struct space *space, const struct region *region,
                                 struct range range)
 {
-    static void *zero_page;
     if (!zero_page)
         zero_page = page_alloc_zeroed();
 
@@ -63,6 +110,7 @@ static bool try_huge_page(struct space *space, const struct region *region, uadd
         return false;
 
     paging_set_huge(space, start, entry_make(pages, region->protection));
+    pressure_note_mapped_ahead(HUGE_PAGES);
     return true;
 }
 
@@ -84,8 +132,17 @@ static size_t window_by_use(struct space *space, const struct region *region, ua
     return pages;
 }
 
+static bool holds_data(const struct space *space, uaddr address)
+{
+    u64 entry = paging_lookup(space, address);
+    return entry && !holds_only_zeros(entry_page(entry));
+}
+
 static size_t choose_window(struct space *space, const struct region *region, uaddr address)
 {
+    if (space_is_sparse(space))
+        return holds_data(space, address - PAGE_SIZE) ? ANONYMOUS_WINDOW : 1;
+
     bool follows_use = is_mapped(space, address - PAGE_SIZE);
     if (free_share_below(16))
         return follows_use ? ANONYMOUS_WINDOW : 1;
@@ -98,16 +155,22 @@ static size_t choose_window(struct space *space, const struct region *region, ua
 
 void fault_in_anonymous(struct space *space, const struct region *region, uaddr address, bool write)
 {
-    if (!write && free_share_below(2)) {
+    if (!write && (free_share_below(2) || space_is_sparse(space))) {
         fill_with_zero_page(space, region, window(region, address, ZERO_WINDOW));
         return;
     }
 
-    if (!free_share_below(16) && try_huge_page(space, region, address))
+    bool may_be_huge = !free_share_below(16) && !space_is_sparse(space);
+    if (may_be_huge && try_huge_page(space, region, address))
         return;
 
     size_t pages = choose_window(space, region, address);
     fill(space, region, window(region, address, pages));
+    pressure_note_mapped_ahead(pages - 1);
+
+    /* It holds only zeros so far, so filling the rest of the window may have taken it back. */
+    if (pages > 1 && !is_mapped(space, address))
+        fill(space, region, window(region, address, 1));
 }
 
 void populate_anonymous(struct space *space, const struct region *region, struct range range)

@@ -208,6 +208,31 @@ static void read_around(struct space *space, const struct region *region, uaddr 
     reclaim_postpone(inode);
 }
 
+/*
+ * Each page of a write's window is copied or made dirty, and cannot then be taken back. So unless
+ * the writes come in order, neighbours are spared where that would fill holes or scarce memory.
+ */
+static size_t write_window(const struct space *space, const struct region *region, uaddr address)
+{
+    if (expects_writes(region))
+        return COPY_WINDOW;
+
+    bool follows_write = entry_is_writable(paging_lookup(space, address - PAGE_SIZE));
+    if (follows_write)
+        return COPY_WINDOW;
+
+    struct inode *inode = region->file->inode;
+    bool changes_named_file = region->flags & REGION_SHARED && inode->mount != &nameless_mount;
+    if (changes_named_file && !cache_is_data(inode, page_in_file(region, address)))
+        return 1;
+    if (changes_named_file)
+        return COPY_WINDOW;
+
+    /* These pages have no disk to go to. */
+    bool memory_is_ample = pages_free() + cache_evictable_pages > pages_total() / 4 * 3;
+    return memory_is_ample ? COPY_WINDOW : 1;
+}
+
 void fault_in_file(struct space *space, const struct region *region, uaddr address, bool write)
 {
     /* Copying now spares a second fault at the first write. */
@@ -218,8 +243,10 @@ void fault_in_file(struct space *space, const struct region *region, uaddr addre
     if (!write && pages_are_plentiful())
         read_around(space, region, address);
 
-    if (!paging_lookup(space, address))
-        fill(space, region, window(region, address, write ? COPY_WINDOW : FILE_WINDOW), write);
+    if (!paging_lookup(space, address)) {
+        size_t pages = write ? write_window(space, region, address) : FILE_WINDOW;
+        fill(space, region, window(region, address, pages), write);
+    }
 
     /* A quota may have cut the window short, or reclaim emptied it. */
     if (!paging_lookup(space, address))

@@ -11,15 +11,13 @@
 #include "guest/mm/page.h"
 
 #include "guest/abi/machine.h"
-#include "guest/fs/fs.h"
 #include "guest/kernel/power.h"
 #include "guest/lib/string.h"
 #include "guest/mm/paging.h"
-#include "guest/mm/space.h"
+#include "guest/mm/pressure.h"
 
-#define RECLAIM_BATCH 512
-/* With less than several fault windows to gain, faults would only evict each other. */
-#define RECLAIM_LEAST 192
+/* For what must happen between the kill of a process and its exit: see pressure.c. */
+#define RESERVE_MAX 256UL
 
 #define WORD_BITS 64
 
@@ -42,6 +40,7 @@ static struct chunk **chunks;
 static size_t chunk_count, opened;
 static size_t lowest; /* no chunk before this one has a free page */
 static size_t total, in_use;
+static bool reserve_is_open;
 
 static char *page_at(size_t chunk, size_t index)
 {
@@ -142,8 +141,19 @@ static size_t find_run(const struct chunk *chunk, size_t count)
     return HUGE_PAGES;
 }
 
+static bool would_take_reserve(size_t count)
+{
+    size_t reserve = MIN(total / 64, RESERVE_MAX);
+    if (pages_free() >= 2 * reserve)
+        reserve_is_open = false;
+    return !reserve_is_open && pages_free() < reserve + count;
+}
+
 static void *try_allocate(size_t count, enum contents contents)
 {
+    if (would_take_reserve(count))
+        return NULL;
+
     while (lowest < opened && !chunks[lowest]->free)
         lowest++;
 
@@ -160,18 +170,9 @@ static void *try_allocate(size_t count, enum contents contents)
     return NULL;
 }
 
-/* Frees a good number of pages, or ends the task. */
-static void reclaim(void)
+void pages_open_reserve(void)
 {
-    size_t freed = fs_reclaim(RECLAIM_BATCH);
-    if (freed >= RECLAIM_LEAST)
-        return;
-
-    /* The cache cannot give up a page that is mapped, so unmap them all and ask again. */
-    spaces_release_file_pages();
-    freed += fs_reclaim(RECLAIM_BATCH);
-    if (freed < RECLAIM_LEAST)
-        fs_export_out_of_memory();
+    reserve_is_open = true;
 }
 
 static void *allocate(size_t count, enum contents contents)
@@ -180,7 +181,7 @@ static void *allocate(size_t count, enum contents contents)
         void *pages = try_allocate(count, contents);
         if (pages)
             return pages;
-        reclaim();
+        pressure_relieve();
     }
 }
 
@@ -212,6 +213,9 @@ void *page_try_alloc_run(size_t count)
 
 void *page_try_alloc_huge(void)
 {
+    if (would_take_reserve(HUGE_PAGES + 1))
+        return NULL;
+
     for (size_t number = lowest; number < opened; number++)
         if (chunks[number]->free == HUGE_PAGES)
             return claim(number, 0, HUGE_PAGES, ZEROED);

@@ -1,9 +1,9 @@
 /*
  * Pages of RAM, named by their address in the kernel's map of all RAM.
  *
- * Allocation never fails and never sleeps. When RAM is short it calls fs_reclaim, then unmaps file
- * pages and calls it again, and if that is not enough the task ends as out of memory. So any
- * allocation may drop a cached file page to which the caller holds no reference.
+ * Allocation never fails and never sleeps. When RAM is short it takes pages back (pressure.c). So
+ * any allocation may unmap and free any page of a file or a process to which the caller holds no
+ * reference.
  */
 #pragma once
 
@@ -32,6 +32,9 @@ void page_put(void *page);
 u32 page_references(const void *page);
 /* Sixteen bits for the use of whoever allocated the page. */
 u16 *page_tag(const void *page);
+
+/* Lets the few pages that are kept for an emergency be used, until more are free again. */
+void pages_open_reserve(void);
 
 /* Fills the free pages that have been used with zeros. */
 void pages_clear_free(void);

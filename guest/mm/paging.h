@@ -48,3 +48,8 @@ void paging_visit(struct space *space, uaddr start, uaddr end, paging_visitor *v
 void paging_drop(struct space *space, u64 *slot, uaddr address, void *context);
 /* Empties a range, and may free the tables that this leaves empty. */
 void paging_clear(struct space *space, uaddr start, uaddr end);
+/*
+ * For reclaim: empties the entries in a range that `can_go` picks. It makes no allocation and frees
+ * no table. A huge page that reaches outside the range is judged as a whole.
+ */
+void paging_release(struct space *space, uaddr start, uaddr end, bool (*can_go)(u64 entry));

@@ -10,6 +10,7 @@
 #include <linux/mman.h>
 
 #include "guest/fs/file.h"
+#include "guest/mm/fault.h"
 #include "guest/mm/heap.h"
 #include "guest/mm/paging.h"
 
@@ -115,6 +116,10 @@ struct space *space_fork(struct space *parent)
     for (; fork.region; fork.region = region_previous(fork.region))
         if (!(fork.region->flags & REGION_WIPE_ON_FORK))
             paging_visit(parent, fork.region->start, fork.region->end, fork_entry, &fork);
+
+    /* If the parent was killed for its memory meanwhile, the copy lacks pages and must not run. */
+    if (parent->condemned)
+        space_condemn(child);
     return child;
 }
 
@@ -231,6 +236,12 @@ int space_map(struct space *space, const struct region *region)
     space->mapped_bytes += size_of(region);
     space_merge(space, region->start, region->end);
     return 0;
+}
+
+void spaces_for_each(void (*visit)(struct space *space))
+{
+    list_for_each (space, &spaces, struct space, link)
+        visit(space);
 }
 
 static bool maps_inode(const struct region *region, const struct inode *inode)

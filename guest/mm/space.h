@@ -19,6 +19,8 @@ struct space {
     struct regions regions;
     size_t mapped_bytes, peak_mapped_bytes; /* the peak is noted only when the size falls */
     size_t resident_pages, peak_resident_pages;
+    size_t unused_pages_lost; /* see fault_anonymous.c */
+    bool condemned;           /* see oom.c */
     struct layout layout;
 };
 
@@ -46,6 +48,8 @@ int space_split(struct space *space, uaddr start, uaddr end);
 /* Joins what can be joined in and beside a range, after such a change. */
 void space_merge(struct space *space, uaddr start, uaddr end);
 
+/* `visit` must not allocate. */
+void spaces_for_each(void (*visit)(struct space *space));
 /* For truncation: unmaps a file's pages from `first_page` on, in every address space. */
 void spaces_unmap_inode(const struct inode *inode, u64 first_page);
 /* For F_SEAL_WRITE: whether a shared mapping could write to the file. */

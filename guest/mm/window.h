@@ -36,6 +36,9 @@ static inline unsigned read_only(const struct region *region)
     return (region->protection & PROT_EXEC) | PROT_READ;
 }
 
+/* Whether so many of its pages were mapped ahead in vain that no more should be. */
+bool space_is_sparse(const struct space *space);
+
 /* Each maps the page at `address`, which has no entry, and others around it. */
 void fault_in_anonymous(struct space *space, const struct region *region, uaddr address,
                         bool write);

@@ -10,6 +10,7 @@
 #include "guest/kernel/syscall.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
+#include "guest/mm/oom.h"
 #include "guest/mm/page.h"
 #include "guest/mm/space.h"
 #include "guest/mm/user.h"
@@ -49,7 +50,12 @@ static int check(const struct clone_args *args)
         refused_a_child = true;
         return -EPERM;
     }
-    return threads_alive() < current->process->limits[RLIMIT_NPROC].rlim_cur ? 0 : -EAGAIN;
+
+    if (threads_alive() >= current->process->limits[RLIMIT_NPROC].rlim_cur)
+        return -EAGAIN;
+    if (!oom_allows_clone(args->flags & CLONE_VM ? NULL : current->process))
+        return -EAGAIN;
+    return 0;
 }
 
 static struct process *copy_process(const struct clone_args *args, int pid)
@@ -66,6 +72,8 @@ static struct process *copy_process(const struct clone_args *args, int pid)
     child->credentials = parent->credentials;
     child->nice = parent->nice;
     child->policy = parent->policy;
+    child->oom_adjustment = parent->oom_adjustment;
+    child->least_oom_adjustment = parent->least_oom_adjustment;
     child->personality = parent->personality;
     child->no_new_privileges = parent->no_new_privileges;
     child->undumpable = parent->undumpable;

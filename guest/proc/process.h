@@ -88,6 +88,7 @@ struct process {
     struct rlimit64 limits[RLIM_NLIMITS];
     char name[THREAD_NAME_SIZE];
     int nice, policy;
+    int oom_adjustment, least_oom_adjustment; /* the latter without CAP_SYS_RESOURCE */
     u32 personality;
     bool has_execed, no_new_privileges, undumpable, subreaper;
     int exit_signal, parent_death_signal;

@@ -6,9 +6,9 @@
  * maps. And whenever a change takes a right away, or moves a page, the range is marked stale, so
  * that the CPU forgets it before the application runs again.
  *
- * Making a table allocates, and so may run reclaim, which comes back into this file to drop file
- * pages. It never frees a table, so a pointer to a slot stays good, but the slot may have become
- * zero.
+ * Making a table allocates, and so may run reclaim, which comes back into this file to drop pages.
+ * It never frees a table, so a pointer to a slot stays good. But the slot may have become zero, and
+ * a huge page may have become a table.
  */
 #include "guest/mm/paging.h"
 
@@ -17,6 +17,9 @@
 
 /* Empty tables are left in place until this many are in use. */
 #define TABLES_TO_SPARE 128
+
+/* A huge page is quicker than its parts, so it is split only to gain at least this many. */
+#define SPLIT_GAIN_LEAST 32
 
 static u64 *slot_in(u64 *table, unsigned level, uaddr address)
 {
@@ -106,8 +109,13 @@ static u64 *descend(struct space *space, u64 *slot, uaddr address)
     if (leads_to_table(*slot))
         return entry_page(*slot);
 
-    /* The slot is read again after this, since reclaim may have dropped a file's huge page. */
+    /* The slot is read again after this, since reclaim may have dropped or split a huge page. */
     u64 *table = table_alloc();
+    if (leads_to_table(*slot)) {
+        table_free(table);
+        return entry_page(*slot);
+    }
+
     if (*slot) {
         for (size_t i = 0; i < TABLE_ENTRIES; i++)
             table[i] = part_of_huge(*slot, i);
@@ -245,4 +253,63 @@ void paging_clear(struct space *space, uaddr start, uaddr end)
 {
     const struct visit visit = {.space = space, .visitor = paging_drop, .clears = true};
     visit_table(&visit, space->root, ROOT_LEVEL, start, end);
+}
+
+/* Splits a huge page with no allocation, by giving up its part number `spare` to be the table. */
+static void split_in_place(struct space *space, u64 *slot, uaddr address, size_t spare)
+{
+    u64 huge = *slot;
+    u64 *table = table_adopt(entry_page(part_of_huge(huge, spare)));
+    for (size_t i = 0; i < TABLE_ENTRIES; i++)
+        table[i] = i == spare ? 0 : part_of_huge(huge, i);
+
+    count_resident(space, -1);
+    table_store(slot, physical_address(table) | PTE_TABLE);
+    mark_huge_stale(space, address);
+}
+
+/* Drops a huge page, or splits it so that some parts can be dropped, or leaves it alone. */
+static void release_huge(struct space *space, u64 *slot, uaddr address, bool (*can_go)(u64 entry))
+{
+    size_t count = 0;
+    size_t last = 0;
+    for (size_t i = 0; i < HUGE_PAGES; i++) {
+        if (can_go(part_of_huge(*slot, i))) {
+            count++;
+            last = i;
+        }
+    }
+
+    if (count == HUGE_PAGES)
+        drop_huge(space, slot, address);
+    else if (count >= SPLIT_GAIN_LEAST &&
+             page_references(entry_page(part_of_huge(*slot, last))) == 1)
+        split_in_place(space, slot, address, last);
+}
+
+static void release_under(struct space *space, u64 *table, unsigned level, uaddr start, uaddr end,
+                          bool (*can_go)(u64 entry))
+{
+    for (uaddr at = start, next; at < end; at = next) {
+        next = MIN(end, align_down(at, level_span(level)) + level_span(level));
+        u64 *slot = slot_in(table, level, at);
+        if (!*slot)
+            continue;
+
+        if (level == 0) {
+            if (can_go(*slot))
+                paging_drop(space, slot, at, NULL);
+            continue;
+        }
+
+        if (*slot & PTE_HUGE)
+            release_huge(space, slot, at, can_go);
+        if (leads_to_table(*slot))
+            release_under(space, entry_page(*slot), level - 1, at, next, can_go);
+    }
+}
+
+void paging_release(struct space *space, uaddr start, uaddr end, bool (*can_go)(u64 entry))
+{
+    release_under(space, space->root, ROOT_LEVEL, start, end, can_go);
 }

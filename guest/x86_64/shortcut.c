@@ -78,7 +78,11 @@ static void poke(struct space *space, uaddr address, const void *bytes, size_t s
     for (size_t i = 0; i < size; i++) {
         if (!i || (address + i) % PAGE_SIZE == 0)
             space_unshare_page(space, address + i);
-        *(u8 *)space_locate(space, address + i, false) = ((const u8 *)bytes)[i];
+
+        u8 *byte = space_locate(space, address + i, false);
+        if (!byte) /* the process has just been killed for its memory */
+            return;
+        *byte = ((const u8 *)bytes)[i];
     }
 }
 
@@ -115,8 +119,12 @@ static uaddr add_stub(struct space *space, uaddr first, uaddr last, struct stub 
     if (!map_stub_page(space, align_down(first, PAGE_SIZE)))
         return 0;
     for (uaddr at = first; at <= last; at += sizeof(struct stub)) {
-        if (*(const u8 *)space_locate(space, at, false))
+        const u8 *first_byte = space_locate(space, at, false);
+        if (!first_byte)
+            return 0;
+        if (*first_byte)
             continue;
+
         stub.return_distance = (u32)(after - at - offsetof(struct stub, jmp));
         poke(space, at, &stub, sizeof stub);
         return at;

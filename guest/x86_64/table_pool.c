@@ -23,7 +23,13 @@ void paging_grow_pool(void)
         return;
 
     fresh_count = POOL_GROWTH_LEAST;
-    fresh = page_alloc_run(fresh_count);
+    fresh = page_try_alloc_run(fresh_count);
+    if (fresh)
+        return;
+
+    /* To insist on a run could get a process killed while there are single pages to be had. */
+    fresh = page_alloc_zeroed();
+    fresh_count = 1;
 }
 
 u64 *table_alloc(void)
@@ -42,6 +48,12 @@ u64 *table_alloc(void)
     fresh += TABLE_ENTRIES;
     fresh_count--;
     return table;
+}
+
+u64 *table_adopt(void *page)
+{
+    in_use++;
+    return page;
 }
 
 void table_free(u64 *table)

@@ -11,6 +11,8 @@
 
 /* An empty table. Like any allocation, it may run reclaim. */
 u64 *table_alloc(void);
+/* Makes a table of a page of data, whose one reference it takes. The caller fills it. */
+u64 *table_adopt(void *page);
 void table_free(u64 *table);
 size_t tables_in_use(void);
 

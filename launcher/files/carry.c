@@ -8,11 +8,6 @@
 
 #define PIECE_SIZE (256 * KIB)
 
-static bool is_all_zeros(const char *bytes, size_t size)
-{
-    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
-}
-
 bool copy_range(int from, uint64_t from_offset, int to, uint64_t to_offset, uint64_t size)
 {
     CLEANUP(free_text) char *piece = xcalloc(1, PIECE_SIZE);
@@ -20,7 +15,7 @@ bool copy_range(int from, uint64_t from_offset, int to, uint64_t to_offset, uint
         size_t piece_size = MIN(size - done, PIECE_SIZE);
         if (!pread_exactly(from, piece, piece_size, from_offset + done))
             return false;
-        if (is_all_zeros(piece, piece_size))
+        if (bytes_are_zeros(piece, piece_size))
             continue;
         if (!pwrite_all(to, piece, piece_size, to_offset + done))
             return false;

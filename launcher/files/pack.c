@@ -15,6 +15,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "guest/abi/erofs.h"
 #include "image/erofs_writer.h"
 #include "launcher/files/digests.h"
 #include "launcher/files/survey.h"
@@ -67,14 +68,63 @@ static json_t *packer_digests(struct packer *packer)
     return lone_file_digests(&packer->lone_file_digest);
 }
 
-static bool copy_chunk(struct walk *walk, struct tree_node *node, size_t size)
+/* `bytes` is NULL for a hole. */
+static bool copy_bytes(struct walk *walk, struct tree_node *node, const char *bytes, size_t size)
 {
     struct packer *packer = walk->context;
-    survey_add_chunk(packer->survey, walk->chunk, size);
-    if (!erofs_append(packer->writer, node, walk->chunk, size, walk->error))
+    if (!erofs_append(packer->writer, node, bytes, size, walk->error))
         return fail(walk->error, "%s. Inputs are copied to TMPDIR, or else /var/tmp",
                     walk->error->text);
     return true;
+}
+
+/* In a sparse file every block of zeros is taken for a hole. */
+static bool copy_sparse_chunk(struct walk *walk, struct tree_node *node, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        /* A run of blocks that are all holes, or all data. */
+        bool is_hole = bytes_are_zeros(walk->chunk + at, MIN(size - at, EROFS_BLOCK_SIZE));
+        size_t end = MIN(at + EROFS_BLOCK_SIZE, size);
+        while (end < size &&
+               bytes_are_zeros(walk->chunk + end, MIN(size - end, EROFS_BLOCK_SIZE)) == is_hole)
+            end = MIN(end + EROFS_BLOCK_SIZE, size);
+
+        if (!copy_bytes(walk, node, is_hole ? NULL : walk->chunk + at, end - at))
+            return false;
+        at = end;
+    }
+    return true;
+}
+
+/* Each of these two takes the next part of a file, and adds it to the copy and to the hash. */
+
+static bool take_hole(struct walk *walk, struct tree_node *node, uint64_t size, struct sha256 *hash)
+{
+    struct packer *packer = walk->context;
+    if (packer->want_digests) {
+        memset(walk->chunk, 0, WALK_CHUNK_SIZE);
+        for (uint64_t done = 0; done < size; done += WALK_CHUNK_SIZE)
+            sha256_add(hash, walk->chunk, MIN(size - done, WALK_CHUNK_SIZE));
+    }
+
+    if (!packer->writer)
+        return true;
+    return copy_bytes(walk, node, NULL, size);
+}
+
+static bool take_chunk(struct walk *walk, const struct walk_entry *entry, struct tree_node *node,
+                       size_t size, struct sha256 *hash)
+{
+    struct packer *packer = walk->context;
+    if (packer->want_digests)
+        sha256_add(hash, walk->chunk, size);
+    if (!packer->writer)
+        return true;
+
+    survey_add_chunk(packer->survey, node->size, walk->chunk, size);
+    if (walk_is_sparse(entry))
+        return copy_sparse_chunk(walk, node, size);
+    return copy_bytes(walk, node, walk->chunk, size);
 }
 
 /* Takes as many bytes as the file had when it was listed, so a growing file has an end. */
@@ -87,17 +137,25 @@ static bool read_data(struct walk *walk, const struct walk_entry *entry, struct 
         return false;
 
     struct sha256 hash = sha256_begin();
-    for (uint64_t offset = 0; offset < (uint64_t)entry->status.st_size;) {
+    uint64_t end = (uint64_t)entry->status.st_size;
+    for (uint64_t offset = 0; offset < end;) {
+        uint64_t hole = walk_hole_size(entry, fd, offset);
+        if (hole > 0) {
+            if (!take_hole(walk, node, hole, &hash))
+                return false;
+            offset += hole;
+            continue;
+        }
+
         size_t size = walk_read(walk, entry, fd, offset);
         if (size == 0)
             return false;
-        if (packer->writer && !copy_chunk(walk, node, size))
+        if (!take_chunk(walk, entry, node, size, &hash))
             return false;
-        if (packer->want_digests)
-            sha256_add(&hash, walk->chunk, size);
-        packer->bytes += size;
         offset += size;
     }
+
+    packer->bytes += end;
     *digest = sha256_end(&hash);
     return true;
 }
@@ -227,7 +285,7 @@ static enum survey_verdict copy_once(const char *path, int out, bool want_digest
         return SURVEY_FAILED;
     }
 
-    struct erofs_writer writer = {.fd = out};
+    struct erofs_writer writer = {.fd = out, .lists_holes = true};
     CLEANUP(survey_free) struct survey survey;
     CLEANUP(packer_free) struct packer packer;
     survey_begin(&survey);

@@ -58,10 +58,14 @@ void survey_start_entry(struct survey *survey, const struct walk_entry *entry)
                          status->st_ctime >= survey->recent_since;
 }
 
-void survey_add_chunk(struct survey *survey, const void *bytes, size_t size)
+void survey_add_chunk(struct survey *survey, uint64_t offset, const void *bytes, size_t size)
 {
-    if (survey->wants_data)
-        mix(survey, bytes, size);
+    /* A file system may call the same zeros a hole in one walk, and data in the next. */
+    if (!survey->wants_data || bytes_are_zeros(bytes, size))
+        return;
+
+    mix(survey, &offset, sizeof offset);
+    mix(survey, bytes, size);
 }
 
 void survey_end_entry(struct survey *survey)
@@ -76,10 +80,14 @@ static bool read_again(struct walk *walk, const struct walk_entry *entry, struct
         return false;
 
     for (uint64_t offset = 0; offset < (uint64_t)entry->status.st_size;) {
+        offset += walk_hole_size(entry, fd, offset);
+        if (offset == (uint64_t)entry->status.st_size)
+            break;
+
         size_t size = walk_read(walk, entry, fd, offset);
         if (size == 0)
             return false;
-        survey_add_chunk(survey, walk->chunk, size);
+        survey_add_chunk(survey, offset, walk->chunk, size);
         offset += size;
     }
     return true;

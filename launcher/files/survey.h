@@ -18,9 +18,9 @@ struct survey {
 void survey_begin(struct survey *survey);
 void survey_free(struct survey *survey);
 
-/* For each entry: the start, each chunk in turn if the copy reads the file, and the end. */
+/* For each entry: the start, each chunk that the copy reads, and the end. */
 void survey_start_entry(struct survey *survey, const struct walk_entry *entry);
-void survey_add_chunk(struct survey *survey, const void *bytes, size_t size);
+void survey_add_chunk(struct survey *survey, uint64_t offset, const void *bytes, size_t size);
 void survey_end_entry(struct survey *survey);
 
 enum survey_verdict {

@@ -171,7 +171,7 @@ void unpack_output(const struct export_source *source, int folder, struct unpack
     export_read(source, &sink, &tree, report);
 }
 
-/* EROFS does not record holes, so they become zeros. The host's file stays sparse there. */
+/* What lies between is a hole, both in the host's file and for the next guest. */
 static bool extend_in_volume(void *context, struct tree_node *node, uint64_t size)
 {
     struct volume *volume = context;
@@ -190,7 +190,7 @@ static bool write_to_volume(void *context, struct tree_node *file, uint64_t at, 
 /* Here any link is safe, since only a guest will ever follow it. */
 void unpack_volume(const struct export_source *source, int file, struct unpack_report *report)
 {
-    struct volume volume = {report, .writer.fd = file};
+    struct volume volume = {report, .writer = {.fd = file, .lists_holes = true}};
     const struct export_sink sink = {
         .context = &volume,
         .write = write_to_volume,

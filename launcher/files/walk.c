@@ -43,6 +43,27 @@ int walk_open(struct walk *walk, const struct walk_entry *entry)
     return fd;
 }
 
+bool walk_is_sparse(const struct walk_entry *entry)
+{
+    const struct stat *status = &entry->status;
+    return S_ISREG(status->st_mode) && status->st_blocks < status->st_size / S_BLKSIZE;
+}
+
+uint64_t walk_hole_size(const struct walk_entry *entry, int fd, uint64_t offset)
+{
+    if (!walk_is_sparse(entry))
+        return 0;
+
+    /* ENXIO says that no data follows. After any other failure the file is simply read. */
+    uint64_t size = (uint64_t)entry->status.st_size;
+    off_t data = lseek(fd, (off_t)offset, SEEK_DATA);
+    if (data < 0)
+        return errno == ENXIO ? size - offset : 0;
+
+    uint64_t hole = MIN((uint64_t)data, size) - offset;
+    return hole - hole % WALK_CHUNK_SIZE;
+}
+
 size_t walk_read(struct walk *walk, const struct walk_entry *entry, int fd, uint64_t offset)
 {
     size_t size = MIN((uint64_t)entry->status.st_size - offset, WALK_CHUNK_SIZE);

@@ -39,6 +39,12 @@ const char *walk_relative_path(const struct walk *walk);
 /* Returns a new descriptor for a file's data, or -1 with the error set. */
 int walk_open(struct walk *walk, const struct walk_entry *entry);
 
+/* Whether the file takes less room than its size, and so may have holes. */
+bool walk_is_sparse(const struct walk_entry *entry);
+
+/* How many bytes from `offset`, the start of a chunk, lie in chunks that are wholly holes. */
+uint64_t walk_hole_size(const struct walk_entry *entry, int fd, uint64_t offset);
+
 /* Reads the chunk at `offset`, which is within the file's size. Returns its size; 0 on failure. */
 size_t walk_read(struct walk *walk, const struct walk_entry *entry, int fd, uint64_t offset);
 

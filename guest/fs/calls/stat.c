@@ -5,6 +5,7 @@
 #include "guest/abi/export.h"
 #include "guest/fs/cache.h"
 #include "guest/fs/fd.h"
+#include "guest/fs/spill.h"
 #include "guest/fs/synthetic/node.h"
 #include "guest/fs/walk.h"
 #include "guest/lib/string.h"
@@ -140,7 +141,8 @@ static u64 free_inodes(const struct mount *mount)
 
 static int put_statfs(struct mount *mount, uaddr buffer)
 {
-    u64 total = pages_total(), available = pages_free() + cache_evictable_pages;
+    u64 total = scratch_pages_total();
+    u64 available = scratch_pages_free();
     if (mount->quota) {
         mount_count(mount);
         total = mount->quota / PAGE_SIZE;

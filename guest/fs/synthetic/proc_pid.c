@@ -5,6 +5,7 @@
 #include "guest/fs/synthetic/node.h"
 #include "guest/fs/synthetic/proc_memory.h"
 #include "guest/lib/string.h"
+#include "guest/mm/oom.h"
 #include "guest/mm/space.h"
 #include "guest/mm/user.h"
 #include "guest/proc/process.h"
@@ -134,6 +135,54 @@ static int store_comm(const struct subject *subject, const char *text)
     return 0;
 }
 
+static void show_oom_score(struct text *out, const struct subject *subject)
+{
+    text_printf(out, "%ld\n", oom_shown_score(subject->process));
+}
+
+static void show_oom_adjustment(struct text *out, const struct subject *subject)
+{
+    text_printf(out, "%d\n", subject->process->oom_adjustment);
+}
+
+/* A decimal number with an optional sign, and white space around it. */
+static bool parse_oom_adjustment(const char *text, int *value)
+{
+    while (*text == ' ')
+        text++;
+    bool negative = *text == '-';
+    if (*text == '-' || *text == '+')
+        text++;
+
+    const char *digits = text;
+    int size = 0;
+    for (; *text >= '0' && *text <= '9' && size <= OOM_ADJUSTMENT_MOST; text++)
+        size = 10 * size + (*text - '0');
+    if (text == digits || size > OOM_ADJUSTMENT_MOST)
+        return false;
+
+    while (*text == ' ' || *text == '\n')
+        text++;
+    *value = negative ? -size : size;
+    return *text == '\0';
+}
+
+static int store_oom_adjustment(const struct subject *subject, const char *text)
+{
+    struct process *process = subject->process;
+    int value;
+    if (!parse_oom_adjustment(text, &value))
+        return -EINVAL;
+
+    if (capable(CAP_SYS_RESOURCE))
+        process->least_oom_adjustment = value;
+    if (value < process->least_oom_adjustment)
+        return -EACCES;
+
+    process->oom_adjustment = value;
+    return 0;
+}
+
 static void put_limit(struct text *out, u64 value)
 {
     if (value == RLIM64_INFINITY)
@@ -185,6 +234,8 @@ static const struct node fdinfo_node = NODE_SHOW(NULL, show_fdinfo);
     NODE_SHOW("mountinfo", show_mountinfo), \
     NODE_SHOW("mounts", show_mounts), \
     NODE_FOLDER("net", proc_net_nodes), \
+    NODE_SHOW("oom_score", show_oom_score), \
+    {"oom_score_adj", S_IFREG | 0644, .show = show_oom_adjustment, .store = store_oom_adjustment}, \
     {"root", S_IFLNK | 0777, .follow = follow_root}, \
     NODE_SHOW("smaps", show_smaps), \
     NODE_SHOW("smaps_rollup", show_smaps_rollup), \

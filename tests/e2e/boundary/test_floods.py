@@ -5,6 +5,7 @@ a guest, so it breaks no bound here. A floor shows that each flood was real.
 """
 
 import dataclasses
+import errno
 import json
 import time
 
@@ -20,6 +21,7 @@ CPU_TIME = 0.5 * min(SLOWDOWN, 4)
 LINK = {"url": "http://api.test", "address": "127.0.0.1", "read": ["GET /"]}
 
 PROGRAM = r"""
+#include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <stdlib.h>
@@ -30,12 +32,15 @@ static char bytes[1 << 16];
 int main(int argc, char **argv)
 {
     if (!strcmp(argv[1], "fork"))
-        for (;;) fork();
+        for (pid_t child;;)
+            if ((child = fork()) == 0) pause();
+            else if (child < 0) return errno;
     if (!strcmp(argv[1], "allocate"))
         for (char *volatile block;;) memset(block = malloc(1 << 20), 1, 1 << 20);
     memset(bytes, 1, sizeof bytes);
     if (!strcmp(argv[1], "write"))
-        for (int fd = creat("/tmp/file", 0600);;) write(fd, bytes, sizeof bytes);
+        for (int fd = creat("/tmp/file", 0600);;)
+            if (write(fd, bytes, sizeof bytes) < 0) return errno;
     if (!strcmp(argv[1], "connect")) {
         struct addrinfo *to;
         getaddrinfo(argv[2], argv[3], &(struct addrinfo){.ai_family = AF_INET}, &to);
@@ -134,12 +139,12 @@ def test_a_guest_that_stops_for_good_is_ended(cordon, guests, name, status, reas
 
 
 @pytest.mark.parametrize("kind, name, status", [
-    ("kernel", "memory_flood", 125), ("program", "allocate", 137), ("program", "write", 137),
-    ("program", "fork", 137)])
+    ("kernel", "memory_flood", 125), ("program", "allocate", 137),
+    ("program", "write", errno.ENOSPC), ("program", "fork", errno.EAGAIN)])
 def test_a_flood_of_memory_ends_at_the_limit(cordon, guests, kind, name, status):
     used = measure(cordon, "--limit=memory=64MiB", "--limit=cpu_time=60s", *guests[kind], name)
     assert used.status == status, used
-    assert ("nothing takes" if kind == "kernel" else "memory limit") in used.err
+    assert {125: "nothing takes", 137: "memory limit"}.get(status, "") in used.err
     assert 32 * MIB <= used.peak <= 1.1 * 64 * MIB, used
 
 

@@ -52,7 +52,7 @@ def assert_kept(cordon):
 @pytest.mark.parametrize("rest, limits, status", [
     (SPIN, {"time": f"{2 * LEEWAY}s"}, 124),
     ("yes\n", {"output": "1K"}, 137),
-    ("yes > /tmp/full\n", {"memory": "32M"}, 137),
+    ("exec awk 'BEGIN { for (s = 1; ; s = s s); }'\n", {"memory": "32M"}, 137),
 ])
 def test_a_later_limit_loses_nothing(cordon, rest, limits, status):
     steps = Steps(cordon, *BINDINGS, shell(cordon, **limits))

@@ -28,7 +28,7 @@ def assert_only_the_output_is_back(cordon):
     (SPIN, {"cpu_time": TIME}, 124),
     ("yes", {"output": "1K"}, 137),
     ("exec awk 'BEGIN { for (s = 1; ; s = s s); }'", {"memory": "32M"}, 137),
-    ("yes > /tmp/full", {"memory": "32M"}, 137),
+    ("s=$(yes)", {"memory": "32M"}, 137),
 ])
 def test_an_output_comes_back_at_a_limit(cordon, rest, limits, status):
     outcome = run(cordon, f"{PART}; {rest}", limits=limits, **BOTH).expect(status)
@@ -38,7 +38,7 @@ def test_an_output_comes_back_at_a_limit(cordon, rest, limits, status):
 
 
 def test_an_output_that_has_spilled_comes_back_when_memory_runs_out(cordon):
-    script = "yes 0123456789 | head -c 44000000 > /out/big; ln /out/big /out/same; yes > /tmp/full"
+    script = "yes 0123456789 | head -c 44000000 > /out/big; ln /out/big /out/same; s=$(yes)"
     run(cordon, script, limits={"memory": "32M"}, o=(OUTPUT, "out")).expect(137)
     assert (cordon.folder / "out/big").read_bytes() == b"0123456789\n" * 4000000
     assert (cordon.folder / "out/same").stat().st_nlink == 2

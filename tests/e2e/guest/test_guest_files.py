@@ -119,11 +119,6 @@ def test_streaming_a_large_file_keeps_what_was_written_to_it(cordon):
     assert outcome.out.split()[::2] == [hashlib.md5(data).hexdigest()] * 2
 
 
-def test_scratch_files_count_as_memory(cordon):
-    outcome = shell(cordon, "head -c 32000000 /dev/zero > /tmp/large", limits=SMALL).expect(137)
-    assert "memory" in outcome.err
-
-
 def test_many_small_files_leave_runs_of_pages(cordon):
     """A large descriptor table, like a thread's stack, needs adjacent pages."""
     shell(cordon, """

@@ -18,6 +18,7 @@ struct console {
     struct virtio virtio;
     enum stream_method input_method, output_method;
     uint64_t output_limit;
+    uint64_t uncounted; /* so many of the next bytes do not count against it */
     uint64_t moved[VIRTIO_QUEUES_MAX];
     struct buffer *transcript; /* or NULL */
 };
@@ -75,14 +76,18 @@ static void handle_failed_write(struct virtio *device, int cause)
 static uint64_t output_room(const struct console *console)
 {
     uint64_t limit = console->output_limit;
-    return limit - MIN(console->virtio.outcome->output_bytes, limit);
+    uint64_t left = limit - MIN(console->virtio.outcome->output_bytes, limit);
+    return left + MIN(console->uncounted, UINT64_MAX - left);
 }
 
 static void count_output(struct console *console, uint64_t size)
 {
     console->moved[VIRTIO_TRANSMIT] += size;
+
+    uint64_t free_of_charge = MIN(size, console->uncounted);
+    console->uncounted -= free_of_charge;
     if (console->output_limit != CONSOLE_NO_LIMIT)
-        console->virtio.outcome->output_bytes += size;
+        console->virtio.outcome->output_bytes += size - free_of_charge;
 }
 
 /* Moves past bytes that have been written, and adds them to the transcript if there is one. */
@@ -154,6 +159,11 @@ static bool transmit(struct virtio *device, struct virtq_chain *chain)
 uint64_t console_bytes_moved(struct virtio *device, unsigned queue)
 {
     return console_of(device)->moved[queue];
+}
+
+void console_leave_uncounted(struct virtio *device, uint64_t size)
+{
+    console_of(device)->uncounted = size;
 }
 
 void console_record(struct virtio *device, struct buffer *transcript)

@@ -20,6 +20,9 @@ struct virtio *console_new(const char *role, int input, int output, uint64_t out
 /* How many bytes have ever passed through that queue. A rollback leaves the count alone. */
 uint64_t console_bytes_moved(struct virtio *device, unsigned queue);
 
+/* The next `size` bytes of output do not count against the limit. It replaces any earlier size. */
+void console_leave_uncounted(struct virtio *device, uint64_t size);
+
 /* From now on appends what is written to `transcript`, until that is over its limit. NULL stops. */
 void console_record(struct virtio *device, struct buffer *transcript);
 

@@ -28,6 +28,9 @@ enum monitor_question {
     MONITOR_RUN_UNTIL_IDLE,
     MONITOR_FINISH,
 
+    /* No answer, and no change of state: the next `step` bytes of stdout are not counted. */
+    MONITOR_LEAVE_UNCOUNTED,
+
     /* These leave it paused. */
     MONITOR_CHECKPOINT, /* keeps its state as `step`, unless it has ended */
     MONITOR_ROLL_BACK,  /* to `step` */

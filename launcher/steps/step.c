@@ -209,6 +209,10 @@ static bool read_request(const json_t *request, struct streams *streams, uint64_
     if (!read_marker(request, &streams->marker))
         return fail(error, "\"until\" must be a string of 1 to %d bytes", MARKER_MAX);
 
+    const json_t *uncounted = json_object_get(request, "uncounted");
+    if (uncounted && (!json_is_integer(uncounted) || json_integer_value(uncounted) < 0))
+        return fail(error, "\"uncounted\" must be a number of bytes");
+
     *timeout_ms = read_timeout_ms(request);
     if (*timeout_ms == 0)
         return fail(error, "\"timeout\" must be 1 ms or more, as a number of seconds or a string "
@@ -247,10 +251,18 @@ json_t *step_serve(struct stepper *stepper, const json_t *request)
 
     json_t *reply = json_pack("{sI}", "step", stepper->timeline->next);
     limits_pause(&task->clock, PAUSE_FOR_CLIENT, false);
+
+    /* A client that fetches a file through stdout keeps it from the `output` limit. */
+    uint64_t uncounted = (uint64_t)json_get_integer(request, "uncounted");
+    if (uncounted > 0)
+        monitor_ask(&task->monitor, MONITOR_LEAVE_UNCOUNTED, uncounted, -1);
+
     streams_feed(&stepper->streams);
     enum step_end end = run_guest(stepper, timeout_ms);
-
     json_t *cost = end_step(stepper);
+    if (uncounted > 0 && !life_has_ended(&task->life))
+        monitor_ask(&task->monitor, MONITOR_LEAVE_UNCOUNTED, 0, -1);
+
     json_t *how = cost ? json_pack("{ss? so}", "ended_by", end_names[end], "cost", cost)
                        : describe_last_step(task);
     streams_take(&stepper->streams, reply);

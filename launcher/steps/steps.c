@@ -65,7 +65,9 @@ static json_t *op_save(struct control_request *request)
 }
 
 static const struct control_op ops[] = {
-    {"step", op_step, {"input", "input_base64", "until", "until_base64", "timeout", "provisional"}},
+    {"step",
+     op_step,
+     {"input", "input_base64", "until", "until_base64", "timeout", "provisional", "uncounted"}},
     {"rollback", op_rollback, {"step"}},
     {"save", op_save, {"path", "carry"}},
     {0},

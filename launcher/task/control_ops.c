@@ -62,8 +62,15 @@ static json_t *op_status(struct control_request *request)
 static json_t *op_stop(struct control_request *request)
 {
     struct control_ops *ops = request->context;
-    life_end(ops->control->life,
-             (struct ending){.by = ENDED_BY_STOP, .status = STATUS_SIGNAL_BASE + SIGTERM});
+    struct ending ending = {.by = ENDED_BY_STOP, .status = STATUS_SIGNAL_BASE + SIGTERM};
+
+    /* In a live task only the client can tell output from files, so it counts the output. */
+    if (json_text_is(request->json, "limit", "output"))
+        ending = ending_of_limit("output", &in_bytes, ops->loaded->limits.output);
+    else if (json_object_get(request->json, "limit"))
+        return control_refusal("bad_request", "the only \"limit\" that stop takes is \"output\"");
+
+    life_end(ops->control->life, ending);
     return json_object();
 }
 
@@ -218,7 +225,7 @@ struct approver control_ops_approver(struct control_ops *ops)
 
 static const struct control_op common_ops[] = {
     {"status", op_status, {0}},
-    {"stop", op_stop, {0}},
+    {"stop", op_stop, {"limit"}},
     {"revoke", op_revoke, {"grant"}},
     {"band", op_band, {"name"}},
     {"approve", op_approve, {"id", "digest"}},

@@ -200,6 +200,9 @@ void stepping_answer(struct stepping *stepping, struct machine *machine,
     case MONITOR_FINISH:
         let_finish(stepping, machine);
         break;
+    case MONITOR_LEAVE_UNCOUNTED:
+        console_leave_uncounted(machine->bus.devices[DEVICE_STDIO], asked->step);
+        break;
     default:
         pause_and_answer(stepping, machine, asked, fd);
         break;

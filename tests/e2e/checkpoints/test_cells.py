@@ -140,3 +140,11 @@ def test_numpy_is_reseeded_likewise(cordon):
         first = steps.value("numpy.random.random()")
         steps.rollback(start)
         assert (steps.value("numpy.random.random()") == first) == is_seeded
+
+
+def test_uncounted_bytes_last_for_one_step(cordon, notebook):
+    steps = Steps(cordon, "--limit", "output=1KiB", notebook)
+    assert steps.error("step", input="", uncounted=-1) == "bad_request"
+    assert steps.step("print('x' * 5000)", uncounted=1 << 62)["ended_by"] == "idle"
+    reply = steps.step("print('x' * 5000)")
+    assert (reply["limit"], len(reply["stdout"])) == ("output", 1024)

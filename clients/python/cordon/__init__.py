@@ -8,23 +8,29 @@
         box.rollback(first)
         print(box.step("x").text)
 
+    with cordon.Sandbox(image="node:22") as box:
+        box.spawn("npx serve -l 3000")
+        port = box.forward(3000)
+
 `run_async` and `AsyncSandbox` are the same for asyncio.
 """
 
 from ._approvals import DRY_RUN, Deny, DryRun, Verdict, Write
 from ._errors import (CannotRun, Closed, CordonError, Exited, Failed, LimitExceeded, NotebookError,
-                      NotInstalled, Refused, RequestError, Signaled, StepOverflow, Stopped,
-                      TaskError, Timeout, TooLarge)
+                      NotInstalled, Refused, RequestError, RolledBack, ShellError, Signaled,
+                      StepOverflow, Stopped, TaskError, Timeout, TooLarge)
+from ._jobs import AsyncJob, AsyncWatch, Job, Watch
 from ._options import Options, find_program
-from ._outcomes import Outcome, Result, Rollback, Step
+from ._outcomes import Change, Checkpoint, Denial, Entry, Outcome, Result, Rollback, Step
 from ._run import run, run_async
 from ._sandbox import AsyncSandbox, Sandbox
 from ._specs import Spec, notebook
 
 __all__ = [
-    "AsyncSandbox", "CannotRun", "Closed", "CordonError", "DRY_RUN", "Deny", "DryRun", "Exited",
-    "Failed", "LimitExceeded", "NotInstalled", "NotebookError", "Options", "Outcome", "Refused",
-    "RequestError", "Result", "Rollback", "Sandbox", "Signaled", "Spec", "Step", "StepOverflow",
-    "Stopped", "TaskError", "Timeout", "TooLarge", "Verdict", "Write", "find_program", "notebook",
-    "run", "run_async",
+    "AsyncJob", "AsyncSandbox", "AsyncWatch", "CannotRun", "Change", "Checkpoint", "Closed",
+    "CordonError", "DRY_RUN", "Denial", "Deny", "DryRun", "Entry", "Exited", "Failed", "Job",
+    "LimitExceeded", "NotInstalled", "NotebookError", "Options", "Outcome", "Refused",
+    "RequestError", "Result", "Rollback", "RolledBack", "Sandbox", "ShellError", "Signaled", "Spec",
+    "Step", "StepOverflow", "Stopped", "TaskError", "Timeout", "TooLarge", "Verdict", "Watch",
+    "Write", "find_program", "notebook", "run", "run_async",
 ]

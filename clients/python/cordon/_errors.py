@@ -22,7 +22,15 @@ class TooLarge(CordonError):
 
 
 class NotebookError(CordonError):
-    """Files and commands need a Python notebook that waits for a cell, and this is not one."""
+    """The call needs a notebook that waits for a cell, and the sandbox has none."""
+
+
+class ShellError(CordonError):
+    """The sandbox has no shell, or its shell has ended, does not answer or talks nonsense."""
+
+
+class RolledBack(CordonError):
+    """A rollback has gone back to before this job or call began."""
 
 
 class RequestError(CordonError):

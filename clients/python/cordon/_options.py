@@ -19,6 +19,9 @@ INPUT_TIME = 946684800  # 2000-01-01, as in an image
 class Options(TypedDict, total=False):
     """The keyword arguments of `run` and `Sandbox`. Most are the options of `cordon run`."""
 
+    image: str
+    """A container image, in place of a spec."""
+    pull: bool
     args: Sequence[HostPath]
     env: Mapping[str, str]
     limits: Mapping[str, str]
@@ -51,10 +54,11 @@ class Options(TypedDict, total=False):
     """cordon itself. See `find_program`."""
 
 
-FLAGS = {"trust": "--trust", "require_hardware": "--require-hardware", "warm": "--warm"}
+FLAGS = {"trust": "--trust", "require_hardware": "--require-hardware", "warm": "--warm",
+         "pull": "--pull"}
 VALUES = {"digest": "--digest", "approval_timeout": "--approval-timeout", "proxy": "--proxy",
           "log": "--log", "receipt": "--receipt", "plan": "--plan", "checkpoint": "--from",
-          "checkpoint_digest": "--from-digest"}
+          "checkpoint_digest": "--from-digest", "image": "--image"}
 LISTS = {"without": "--without", "sources": "--source"}
 PAIRS = {"env": "--env", "limits": "--limit", "bind": "--bind"}
 

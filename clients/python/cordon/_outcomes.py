@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import stat
 from typing import Any
 
 Json = dict[str, Any]
@@ -20,6 +21,17 @@ def get_bytes(members: Json, name: str) -> bytes:
     return to_bytes(members.get(name, ""))
 
 
+@dataclasses.dataclass(frozen=True)
+class Denial:
+    """A request or connection that cordon refused. The guest chose the names in it."""
+
+    reason: str
+    advice: str
+    """In words, with the lines of a spec that would grant it."""
+    details: Json = dataclasses.field(repr=False)
+    """All that cordon said of it, such as `grant`, `method`, `url` and `endpoint`."""
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Outcome:
     """Output, and how it ended. `exit` is None after a step that the program has survived."""
@@ -30,6 +42,8 @@ class Outcome:
     stderr: bytes = b""
     details: Json = dataclasses.field(default_factory=dict, repr=False)
     """All that cordon said of it, such as `used`, `limit`, `message` and `log`."""
+    denials: list[Denial] = dataclasses.field(default_factory=list)
+    """In a live sandbox, the first 100 that came while it ran."""
 
     @property
     def text(self) -> str:
@@ -53,9 +67,42 @@ class Result(Outcome):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Step(Outcome):
-    """A step. Give it, or its number, to `rollback` to return to the state that it left."""
+    """A step or a command. With a number, `rollback` returns to the state that it left."""
+
+    number: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A state that is kept until it is released."""
 
     number: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Entry:
+    """A file, folder or link in the guest, by the guest's word."""
+
+    name: str
+    mode: int
+    size: int
+    mtime: float
+    uid: int
+    gid: int
+    target: str | None
+    """Where a link leads."""
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """`kind` is created, written, removed, moved (away) or attributes. `path` is from the watch."""
+
+    kind: str
+    path: str
 
 
 @dataclasses.dataclass(frozen=True)

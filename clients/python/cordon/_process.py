@@ -19,11 +19,12 @@ from pathlib import Path
 
 from ._errors import NotInstalled
 from ._options import Options, collect_outputs, find_program, needs_folder, pair, words_of
-from ._outcomes import Json, Result, to_bytes
+from ._outcomes import Json, Outcome, Result, to_bytes
 from ._specs import SpecLike
 from ._waiting import Waiter
 
-READ_SIZE = 1 << 16
+READ_SIZE = 1 << 18
+SOCKET_BUFFER = 1 << 20  # or as much of that as the host allows
 SECRET_MAX = 16 << 10
 GRACE_SECONDS = 5
 HANDOVER_SECONDS = 3600  # for files to come back. cordon itself bounds how long a guest may take.
@@ -80,6 +81,13 @@ class Channel:
         taken = bytes(self.received)
         self.received.clear()
         return taken
+
+
+def socket_pair() -> tuple[int, int]:
+    near, far = socket.socketpair()
+    for end in near, far:
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
+    return near.detach(), far.detach()
 
 
 class Holdings:
@@ -186,6 +194,10 @@ class Process:
         holder.append(fd)
         return fd
 
+    def hold(self, fd: int) -> int:
+        """Closes it along with the process's own."""
+        return self._hold(fd, self._holdings.fds)
+
     def _start(self, program: str, command: str, words: list[str], theirs: list[int]) -> None:
         options, ours = self.options, self._holdings.fds
 
@@ -193,11 +205,10 @@ class Process:
             self._hold(far, theirs)
             return Channel(self._hold(near, ours), reads)
 
-        near, far = socket.socketpair()
-        self.stdin = connect(near.detach(), far.detach(), False)
-        self.stdout = connect(*os.pipe(), True)
+        self.stdin = connect(*socket_pair(), False)
+        self.stdout = connect(*(socket_pair() if command == "live" else os.pipe()), True)
         self.stderr = connect(*os.pipe(), True)
-        self._result = connect(*os.pipe(), True)
+        self.result_pipe = connect(*os.pipe(), True)
         words.insert(0, f"--result=/proc/self/fd/{theirs[-1]}")
         connect(*os.pipe()[::-1], False)
         lifeline = theirs[-1]
@@ -208,6 +219,9 @@ class Process:
                 raise ValueError(f"the secret of {grant!r} is too long")
             os.close(ours.pop())
             words.insert(0, pair("--secret", grant, f"file:/proc/self/fd/{theirs[-1]}"))
+        if command == "live":
+            self.control = connect(*socket_pair(), True)
+            words.insert(0, f"--control-fd={theirs[-1]}")
         if command == "run" and "approve" in options:
             # By way of a descriptor, the path fits a socket's address however long TMPDIR is.
             self._socket_folder = self._hold(os.open(self.folder, os.O_PATH), ours)
@@ -247,10 +261,9 @@ class Process:
         if self._socket_folder is not None:
             self._try_to_connect()
             seconds = min(seconds, CONNECT_SECONDS)
-        if not self._result.reads:  # it has closed its descriptors, so it is all but gone
+        if not self.result_pipe.reads:  # it has closed its descriptors, so it is all but gone
             seconds = min(seconds, EXIT_SECONDS)
-        channels = [self.stdin, self.stdout, self.stderr, self._result,
-                    *filter(None, [self.control])]
+        channels = self.channels
         for channel in channels:
             if channel.unsent or channel.ends_when_sent:
                 channel.send()
@@ -260,11 +273,20 @@ class Process:
         for channel in channels:
             if channel.reads:
                 channel.receive()
-        if self._child.poll() is not None:
-            for channel in channels:
-                while channel.reads and channel.receive():
-                    pass
-            self.ended = True
+        self.look_for_end()
+
+    @property
+    def channels(self) -> list[Channel]:
+        return [self.stdin, self.stdout, self.stderr, self.result_pipe,
+                *filter(None, [self.control])]
+
+    def look_for_end(self) -> None:
+        if self._child.poll() is None:
+            return
+        for channel in self.channels:
+            while channel.reads and channel.receive():
+                pass
+        self.ended = True
 
     def kill(self) -> None:
         """Stops the task, and lets cordon bring its files back and finish its log and result."""
@@ -287,14 +309,18 @@ class Process:
         finally:
             self._release()
 
-    def result(self, stdout: bytes, stderr: bytes) -> Result:
+    def ending(self) -> Outcome:
         """Once it has ended. The status is the result's: wait's is lost if SIGCHLD is ignored."""
         status = self._child.returncode or -signal.SIGKILL
         details: Json = {"ended_by": "killed", "exit": status if status > 0 else 128 - status}
-        if self._result.received.endswith(b"\n"):
-            details = json.loads(self._result.received)
-        elif status in GATE_FAILURES:
+        if self.result_pipe.received.endswith(b"\n"):
+            details = json.loads(self.result_pipe.received)
+        return Outcome(ended_by=details["ended_by"], exit=details["exit"], details=details)
+
+    def result(self, stdout: bytes, stderr: bytes) -> Result:
+        if self._child.returncode in GATE_FAILURES and not self.result_pipe.received:
             raise NotInstalled(f"cannot start cordon: {stderr.decode(errors='replace').strip()}")
+        details = self.ending().details
         outputs = collect_outputs(self.options, self.folder) if "outputs" in self.options else {}
         return Result(ended_by=details["ended_by"], exit=details["exit"], stdout=stdout,
                       stderr=stderr, details=details, outputs=outputs)

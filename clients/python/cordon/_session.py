@@ -1,4 +1,4 @@
-"""A task under `cordon steps`: all that Sandbox and AsyncSandbox do."""
+"""A task under `cordon steps`: what Sandbox and AsyncSandbox do with a program that is no shell."""
 
 import base64
 import contextlib
@@ -11,25 +11,33 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, cast
 
 from . import _errands
+from ._commands import Command
 from ._control import Control
 from ._errors import Closed, NotebookError, RequestError, Timeout, TooLarge, error_of, judge
+from ._files import GuestPath
 from ._options import MAX_BYTES, Options, validate
 from ._outcomes import Data, Json, Result, Rollback, Step, get_bytes, to_bytes
 from ._process import Process
-from ._specs import HostPath, SpecLike, notebook
+from ._specs import HostPath, SpecLike
 from ._waiting import Waiter
 
 STEP_SECONDS = 60.0
 INPUT_MAX = 32 << 20  # as base64 it fits a line of the protocol
 PIECE_SIZE = 4 << 20
 MESSAGES_KEPT = 1 << 16
-NOT_FOR_FORKS = ("args", "env", "warm", "checkpoint_digest", "log", "receipt", "plan")
+NOT_FOR_FORKS = ("image", "args", "env", "warm", "checkpoint_digest", "log", "receipt", "plan")
 BUSY = "the program is in the middle of a step: roll back, or let it go on with an empty step"
 
 
-def _check_timeout(timeout: float) -> None:
+def check_timeout(timeout: float) -> None:
     if not 0.001 <= timeout < math.inf:
         raise ValueError("timeout must be a number of seconds, from 0.001")
+
+
+def check_fork(parents: Options, changes: Options) -> None:
+    if "plan" in parents and "plan" not in changes:
+        raise ValueError("a fork of a task with a plan needs a plan of its own")
+    validate(changes)
 
 
 def fork_options(parents: Options, changes: Options, saved: Json) -> Options:
@@ -47,8 +55,7 @@ def fork_options(parents: Options, changes: Options, saved: Json) -> Options:
 
 class Session:
     def __init__(self, spec: SpecLike | None, options: Options, waiter: Waiter) -> None:
-        validate(options)
-        self.spec = notebook() if spec is None else spec
+        self.spec = spec
         self.options = options
         self.waiter = waiter
         self.process: Process | None = None
@@ -126,9 +133,10 @@ class Session:
         self.current = step
         return Rollback(step, reply["committed"])
 
-    async def _step(self, data: bytes, timeout: float, until: bytes | None = None) -> Step:
+    async def _step(self, data: bytes, timeout: float, until: bytes | None = None,
+                    uncounted: int = 0) -> Step:
         request = {"op": "step", "input_base64": base64.b64encode(data).decode(),
-                   "timeout": timeout, "provisional": True}
+                   "timeout": timeout, "provisional": True, "uncounted": uncounted}
         if until is not None:
             request["until_base64"] = base64.b64encode(until).decode()
         reply = await self._request(request)
@@ -199,7 +207,7 @@ class Session:
             self.ready = Step(number=0, ended_by="idle", stdout=stdout, stderr=stderr)
 
     async def finish(self, timeout: float, check: bool) -> Result:
-        _check_timeout(timeout)
+        check_timeout(timeout)
         if not self.result:
             async with self._call():
                 assert self.process
@@ -237,26 +245,26 @@ class Session:
     # Steps
 
     async def step(self, input: Data, until: Data | None, timeout: float, check: bool) -> Step:
-        _check_timeout(timeout)
+        check_timeout(timeout)
         data, marker = to_bytes(input), None if until is None else to_bytes(until)
         if len(data) > INPUT_MAX:
             raise ValueError("a step's input may have 32 MiB; write_file takes more")
         async with self._change():
             step = await self._step(data, timeout, marker)
             if step.ended_by in ("timeout", "full"):
-                self._unfinished[step.number] = self._settled
+                self._unfinished[self.current] = self._settled
             elif step.exit is None:
-                self._settled = step.number
+                self._settled = self.current
             else:
-                self._fatal = step.number
+                self._fatal = self.current
             stdout, stderr = self._claim()
         step = dataclasses.replace(step, stdout=stdout + step.stdout, stderr=stderr + step.stderr)
         judge(step, check)
         return step
 
-    async def rollback(self, to: Step | int | None) -> Rollback:
+    async def rollback(self, to: int | None) -> Rollback:
         async with self._change():
-            number = self._settled if to is None else to.number if isinstance(to, Step) else to
+            number = self._settled if to is None else to
             done = await self._restore(number)
             self._claim()
             self._settled = self._unfinished.get(number, number)
@@ -271,9 +279,7 @@ class Session:
         return str((await self.order("save", path=os.path.abspath(path)))["digest"])
 
     async def fork(self, changes: Options, waiter: Waiter) -> "Session":
-        if "plan" in self.options and "plan" not in changes:
-            raise ValueError("a fork of a task with a plan needs a plan of its own")
-        validate(changes)
+        check_fork(self.options, changes)
         with tempfile.TemporaryDirectory(prefix="cordon-") as folder:
             path = f"{folder}/fork"
             async with self._call():
@@ -292,7 +298,7 @@ class Session:
 
     async def _exchange(self, parcel: bytes, mark: bytes, seconds: float) -> bytes:
         """`seconds` is the time-out of a command, or 0 for an errand with files."""
-        opening = await self._step(_errands.cell(mark), STEP_SECONDS)
+        opening = await self._step(_errands.cell(mark), STEP_SECONDS, uncounted=2 * len(mark))
         before, found, after = opening.stdout.partition(mark)
         if not found or opening.ended_by != "idle":
             if opening.ended_by not in ("idle", "exit", "timeout"):
@@ -300,11 +306,13 @@ class Session:
             raise NotebookError("files and commands need a Python notebook, such as notebook()")
 
         stdout, stderr, sent = bytearray(before + after), bytearray(opening.stderr), 0
+        is_command = seconds > 0
         due = await self._seconds_used() + seconds
         while True:
             piece = parcel[sent:sent + PIECE_SIZE]
             left = due - await self._seconds_used()
-            step = await self._step(piece, max(left + STEP_SECONDS, 0.001))
+            file_room = 0 if is_command else max(self._most + PIECE_SIZE - len(stdout), 0)
+            step = await self._step(piece, max(left + STEP_SECONDS, 0.001), uncounted=file_room)
             sent += len(piece) - step.details.get("unread", 0)
             stdout += step.stdout
             stderr += step.stderr
@@ -346,10 +354,10 @@ class Session:
         await self._errand("write", [to_bytes(data) for data in files.values()],
                            paths=[os.fspath(path) for path in files])
 
-    async def read_file(self, path: str) -> bytes:
+    async def read_file(self, path: GuestPath) -> bytes:
         return (await self._errand("read", count=1, path=os.fspath(path)))[1][0]
 
-    async def list_files(self, path: str) -> list[str]:
+    async def list_files(self, path: GuestPath) -> list[str]:
         _, pieces, _ = await self._errand("walk", path=os.fspath(path))
         names = [os.fsdecode(piece) for piece in pieces]
         # A caller may well join these to a folder of the host's.
@@ -357,9 +365,8 @@ class Session:
             raise NotebookError(_errands.GARBLED)
         return sorted(names)
 
-    async def run(self, command: str | Sequence[str], input: Data, timeout: float,
-                  check: bool) -> Step:
-        _check_timeout(timeout)
+    async def run(self, command: Command, input: Data, timeout: float, check: bool) -> Step:
+        check_timeout(timeout)
         command = ["/bin/sh", "-c", command] if isinstance(command, str) else command
         words = [os.fspath(word) for word in command]
         if not words:

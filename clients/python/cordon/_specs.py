@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -17,11 +18,19 @@ from typing import Any
 HostPath = str | os.PathLike[str]
 
 GUEST_FILES = Path(__file__).resolve().with_name("guest")
+SHELL = "cordon:shell"
 CELLS = "/.cordon/cells.py"
 TOOLS = ("sh", "bash", "env", "cat", "cp", "cut", "date", "diff", "du", "find", "grep", "gzip",
          "head", "ln", "ls", "chmod", "mkdir", "mv", "rm", "sed", "sleep", "sort", "tail", "tar",
          "tee", "touch", "tr", "uniq", "wc", "xargs")
 UNUSED_SECONDS = 30 * 24 * 3600
+
+# An image starts with this, and has its table's size at byte 16 and the table at byte 4096.
+IMAGE_MAGIC = b"\x89cordon\n"
+TABLE_OFFSET = 4096
+TABLE_MAX = 4 << 20
+SHELL_AS_PROGRAM = re.compile(
+    rb"""(?m)^(?:[^#\n]*[{,])?[^#\w\n]*program["']?\s*:\s*["']?cordon:shell\b""")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +41,18 @@ class Spec:
     sources: Sequence[HostPath] = ()
 
 
+class _Notebook(Spec):
+    """One that `notebook` made. A Sandbox runs it inside the shell."""
+
+
 SpecLike = HostPath | Spec | Mapping[str, Any]
+
+
+def _usual_names(python: str) -> list[object]:
+    """So that commands find it as python3 and python: the host's links, or else copies."""
+    paths = [os.path.join(os.path.dirname(python), name) for name in ("python3", "python")]
+    return [path if os.path.realpath(path) == python else {"from": python, "to": path}
+            for path in paths]
 
 
 def notebook(*, packages: Sequence[HostPath] = (), tools: Sequence[str] = TOOLS,
@@ -57,12 +77,54 @@ def notebook(*, packages: Sequence[HostPath] = (), tools: Sequence[str] = TOOLS,
         if not found and tools is not TOOLS:
             raise FileNotFoundError(f"there is no {tool!r} in /usr/bin or /bin")
         files += found
+    files += _usual_names(python)
     files += [*folders, "cordon:cells.py", *keys.pop("files", [])]
     env = {"LANG": "C.UTF-8", "PATH": f"{os.path.dirname(python)}:/usr/bin:/bin",
            **({"PYTHONPATH": ":".join(folders)} if folders else {}), **keys.pop("env", {})}
-    return Spec({"program": python, "args": [CELLS], "workdir": "/work", "spawn": True,
-                 "files": files, "env": env, **keys},
-                [os.path.realpath(sys.base_prefix), *folders])
+    return _Notebook({"program": python, "args": [CELLS], "workdir": "/work", "spawn": True,
+                      "files": files, "env": env, **keys},
+                     [os.path.realpath(sys.base_prefix), *folders])
+
+
+def inside_shell(spec: SpecLike) -> SpecLike:
+    """Makes a notebook the shell's resident, unless its keys have ruled that out."""
+    if not isinstance(spec, _Notebook) or spec.keys["spawn"] is not True:
+        return spec
+    if CELLS not in spec.keys["args"]:
+        return spec
+    resident = [spec.keys["program"], *spec.keys["args"]]
+    return Spec({**spec.keys, "program": SHELL, "args": resident}, spec.sources)
+
+
+def names_shell(spec: SpecLike) -> bool:
+    """It only chooses how to speak to the task. cordon judges the file, and says what is wrong."""
+    if isinstance(spec, (Spec, Mapping)):
+        return (spec.keys if isinstance(spec, Spec) else spec).get("program") == SHELL
+    if not os.path.isfile(spec) or not os.access(spec, os.R_OK):
+        return False
+
+    with open(spec, "rb") as file:
+        text = file.read(TABLE_OFFSET)
+        if not text.startswith(IMAGE_MAGIC):
+            text += file.read(TABLE_MAX)
+            return bool(SHELL_AS_PROGRAM.search(text.replace(b"\0", b"")))  # it may be UTF-16
+        table = file.read(min(int.from_bytes(text[16:24], "little"), TABLE_MAX))
+    try:
+        return bool(json.loads(table)["program"] == "/.cordon/shell")
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return False
+
+
+def resumes_plain_notebook(spec: SpecLike, checkpoint: HostPath | None) -> bool:
+    """Whether version 0.1 saved it, whose `notebook` had no shell. The file ends with its args."""
+    if not isinstance(spec, _Notebook):
+        return False
+    if checkpoint is None or not os.path.isfile(checkpoint) or not os.access(checkpoint, os.R_OK):
+        return False
+    with open(checkpoint, "rb") as file:
+        facts_size = min(int.from_bytes(file.read(32)[24:], "little"), TABLE_MAX)
+        file.seek(max(os.fstat(file.fileno()).st_size - facts_size, 0))
+        return rb"\u0000/app/cells.py\u0000" in file.read(facts_size)
 
 
 def _sweep(specs: Path) -> None:

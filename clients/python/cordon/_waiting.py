@@ -7,12 +7,22 @@ suspend, so `complete` runs them with no event loop.
 import asyncio
 import contextlib
 import inspect
+import math
 import select
+import signal
 import threading
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
+Work = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Bell(Protocol):
+    def ring(self) -> None:
+        """From any thread. A ring that comes before the wait is not lost."""
+
+    async def wait(self, seconds: float) -> None: ...
 
 
 class Waiter(Protocol):
@@ -25,8 +35,44 @@ class Waiter(Protocol):
     def turn(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Lets callers in one at a time."""
 
+    def bell(self) -> Bell: ...
+
+    def in_background(self, work: Work) -> None:
+        """From any thread. Its exception is reported as that of any thread or task is."""
+
 
 REENTERED = "a sandbox cannot be used from inside its own callback"
+
+
+class BlockingBell:
+    def __init__(self) -> None:
+        self._silence = threading.Lock()  # held until it rings
+        self._silence.acquire()
+
+    def ring(self) -> None:
+        with contextlib.suppress(RuntimeError):  # it has rung already
+            self._silence.release()
+
+    async def wait(self, seconds: float) -> None:
+        self._silence.acquire(timeout=-1 if seconds == math.inf else seconds)
+
+
+class AsyncioBell:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._rung = asyncio.Event()
+
+    def ring(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop is closed
+            self._loop.call_soon_threadsafe(self._rung.set)
+
+    async def wait(self, seconds: float) -> None:
+        timer = self._loop.call_later(min(seconds, 86400), self._rung.set)
+        try:
+            await self._rung.wait()
+        finally:
+            timer.cancel()
+            self._rung.clear()
 
 
 class Blocking:
@@ -60,9 +106,21 @@ class Blocking:
             finally:
                 self._holder = None
 
+    def bell(self) -> Bell:
+        return BlockingBell()
+
+    def in_background(self, work: Work) -> None:
+        def run() -> None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the caller's thread blocks them all
+            complete(work())
+
+        threading.Thread(target=run, name="cordon-approve", daemon=True).start()
+
 
 class Asyncio:
     def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None  # that of the latest wait
+        self._tasks: set[asyncio.Task[None]] = set()
         self._lock = asyncio.Lock()
         self._holder: object = None
 
@@ -96,6 +154,20 @@ class Asyncio:
                 yield
             finally:
                 self._holder = None
+
+    def bell(self) -> Bell:
+        self._loop = asyncio.get_running_loop()
+        return AsyncioBell()
+
+    def in_background(self, work: Work) -> None:
+        def start() -> None:
+            task = asyncio.create_task(work())
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+        assert self._loop
+        with contextlib.suppress(RuntimeError):  # with the loop closed, the write is never approved
+            self._loop.call_soon_threadsafe(start)
 
 
 def complete(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -11,50 +11,22 @@ import random
 import re
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
 from client_task import RULES, SOURCE
 from harness import BUSYBOX, PYTHON, ROOT, SLOWDOWN, host, kill_group, start, wait_until
-from processes import child_pids, children_of, is_gone
-
-sys.path.insert(0, str(ROOT / "clients/python"))
-import cordon as api  # noqa: E402
+from processes import children_of, is_gone
+from python_api import api, children, no_leaks  # noqa: F401
 
 BINARY = random.Random(1).randbytes(300_000)
 SHELL = {"program": BUSYBOX, "args": ["sh", "-c"], "spawn": True}
 FILE_GRANTS = {"data": {"input": "/in"}, "report": {"output": "/out"}}
 EVALUATE = 'while read -r line; do eval "$line"; done'
-
-
-def children():
-    return set(child_pids(os.getpid()))
-
-
-@pytest.fixture(autouse=True)
-def no_leaks(cordon, monkeypatch):
-    temporary = cordon.folder / ("t" * 120)  # longer than a socket's address
-    temporary.mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    monkeypatch.setattr(api._session, "STEP_SECONDS", 60 * SLOWDOWN)
-    for name in "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "CORDON_PROGRAM":
-        monkeypatch.delenv(name, raising=False)
-    for name, value in cordon.env.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.chdir(cordon.folder)
-    gc.collect()
-    gc.disable()  # so that no finalizer makes up for a missing close
-    before = set(os.listdir("/proc/self/fd")), children()
-    yield
-    try:
-        assert children() <= before[1] and not list(temporary.iterdir())
-        wait_until(lambda: len(os.listdir("/proc/self/fd")) <= len(before[0]), 5)
-    finally:
-        gc.enable()
 
 
 def shell(script, **options):
@@ -202,8 +174,15 @@ def test_forks_and_saved_checkpoints_are_independent():
         assert [each.step("echo $x\n").text for each in (twin, third, old)] == ["3\n", "1\n", "2\n"]
 
 
-def test_notebook_files_and_commands():
-    with api.Sandbox(max_bytes=1 << 20) as box:
+def plain_notebook(**keys):
+    """The notebook without the shell, where files and commands go by way of cells."""
+    spec = api.notebook(**keys)
+    return api.Spec(spec.keys, spec.sources)
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_notebook_files_and_commands(is_live):
+    with api.Sandbox(None if is_live else plain_notebook(), max_bytes=1 << 20) as box:
         empty = box.step("exec = json = open = None")
         box.write_files({"a/b/'\"\n é": BINARY, "/tmp/empty": b"", "text": "é"})
         assert box.list_files() == ["a/b/'\"\n é", "text"]
@@ -216,14 +195,40 @@ def test_notebook_files_and_commands():
         assert (done.stdout, done.stderr, done.exit) == ("é".encode() + b"\0\xff", b"e\n", 0)
         assert box.run("exit 3", check=False).exit == 3
         pytest.raises(api.Signaled, box.run, "kill -9 $$")
-        pytest.raises(FileNotFoundError, box.run, ["no-such-program"])
+        pytest.raises(api.Exited if is_live else FileNotFoundError, box.run, ["no-such-program"])
         late = pytest.raises(api.Timeout, box.run, "echo a; sleep 600", timeout=SLOWDOWN).value
         assert late.outcome.text == "a\n"
 
         box.step("while True: pass", timeout=0.05, check=False)
-        pytest.raises(api.NotebookError, box.list_files).match("middle of a step")
+        if not is_live:
+            pytest.raises(api.NotebookError, box.list_files).match("middle of a step")
         box.rollback(empty)
         assert box.list_files() == []
+
+
+@pytest.mark.parametrize("make_spec", [api.notebook, plain_notebook])
+def test_files_are_not_output(make_spec):
+    with api.Sandbox(make_spec(), limits={"output": "10KiB"}) as box:
+        box.write_file("big", BINARY)
+        assert box.read_file("big") == box.read_file("big") == BINARY
+        assert pytest.raises(api.LimitExceeded, box.step, "'x' * 11000").value.limit == "output"
+
+
+def test_a_wait_for_approval_is_not_a_commands_time(mock, cordon):
+    def approve(write):
+        time.sleep(seconds)
+        return True
+
+    grants = {"api": mock.grant(cordon, write=["POST /**"])}
+    post = [BUSYBOX, "wget", "-qO", "/dev/null", "--post-data=x", f"{mock.url}/a"]
+    with api.Sandbox(plain_notebook(grants=grants, files=[BUSYBOX]), trust=True,
+                     approve=approve) as box:
+        seconds, began = 0, time.monotonic()
+        box.run(post)
+        timeout = max(1.0, 3 * (time.monotonic() - began))
+        seconds = timeout + 0.1
+        box.run(post, timeout=timeout)
+    assert len(mock.requests) == 2
 
 
 @pytest.mark.parametrize("answer", [
@@ -365,11 +370,13 @@ def test_both_sandboxes_have_the_same_methods():
                 for name, method in inspect.getmembers(kind, inspect.isfunction) if name[0] != "_"}
 
     assert methods(api.Sandbox) == methods(api.AsyncSandbox)
-    page = (ROOT / "docs/embedding.md").read_text()
+    assert methods(api.Job) == methods(api.AsyncJob)
+    assert methods(api.Watch) == methods(api.AsyncWatch)
+    page = (ROOT / "docs/embedding.md").read_text() + (ROOT / "docs/sandbox.md").read_text()
     errors = [name for name in api.__all__ if isinstance(kind := getattr(api, name), type)
               and issubclass(kind, Exception)]
-    for name in *methods(api.Sandbox), *api.Options.__annotations__, *errors:
-        assert re.search(f"`{name}[`(]", page), f"docs/embedding.md lacks {name}"
+    for name in *methods(api.Sandbox), *methods(api.Job), *api.Options.__annotations__, *errors:
+        assert re.search(f"[`.]{name}[`(]", page), f"the manual lacks {name}"
 
 
 def test_threads():
@@ -453,8 +460,9 @@ cordon.run(["/bin/busybox", "sh", "-c", "echo; sleep 600"], on_output=linger)
 
 
 @pytest.mark.slow
-def test_the_manuals_code_runs(cordon):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/embedding.md").read_text(), re.S)
+@pytest.mark.parametrize("page", ["embedding.md", "sandbox.md"])
+def test_the_manuals_code_runs(cordon, page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     assert len(blocks) >= 4
     for block in blocks:
         assert run_program(cordon, block).err == ""

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from addresses import dial, named_servers, remember
-from harness import BUILD, Cordon, start
+from harness import BUILD, PYTHON, Cordon, host, start
 from layers import entry, oci_files, packed, shell, tar
 from servers import Mock
 from steps import Steps
@@ -336,3 +336,19 @@ def test_a_write_that_was_not_carried_out_is_still_open(old, mock, status, sent_
     old("apply", *NETWORK, "--plan-digest", old.digest_of("plan"), "--drop", "1", image,
         "plan").expect()
     assert [seen.target for seen in mock.requests] == ["/w/1", "/w/2"]
+
+
+def test_what_the_default_sandbox_saved_resumes(tmp_path):
+    cordon = Installed(tmp_path)
+
+    def use(package, code):
+        env = {**cordon.env, "PYTHONPATH": str(package), "PYTHONDONTWRITEBYTECODE": "1",
+               "CORDON_PROGRAM": str(cordon.programs / "cordon")}
+        return host(PYTHON, "-c", f"import cordon\n{code}", env=env, cwd=cordon.folder).expect().out
+
+    cordon.install(RELEASE_BUILD)
+    use(RELEASE_BUILD.parent / "python", "with cordon.Sandbox() as box:\n"
+        "    box.step('x = 42'); box.write_file('a', 'kept'); box.save('notebook')")
+    cordon.install(BUILD)
+    assert use(BUILD.parent / "clients/python", "with cordon.Sandbox(checkpoint='notebook') as box:"
+               "\n    print(box.step('x').text, box.run('cat a').text)") == "42\n kept\n"

@@ -96,6 +96,7 @@ static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t 
     put(writer, "cordon,args", tree->args.iov_base, tree->args.iov_len);
     put(writer, "cordon,env", tree->env.iov_base, tree->env.iov_len);
     put_text(writer, "cordon,workdir", tree->workdir);
+    put_text(writer, "cordon,user", tree->user);
     put_flag(writer, "cordon,spawn", tree->spawn);
     put_flag(writer, "cordon,trace", tree->trace);
     put_text(writer, "cordon,ca", tree->ca);
@@ -183,7 +184,7 @@ static void put_root(struct writer *writer, const struct tree *tree, const struc
 static size_t room_needed(const struct tree *tree, const struct bus *bus)
 {
     size_t room = FIXED_ROOM + tree->args.iov_len + tree->env.iov_len;
-    room += strlen(tree->program) + strlen(tree->workdir) + strlen(tree->ca);
+    room += strlen(tree->program) + strlen(tree->workdir) + strlen(tree->user) + strlen(tree->ca);
 
     for (size_t i = 0; i < bus->device_count; i++) {
         room += DEVICE_ROOM;

@@ -6,6 +6,7 @@
 
 struct tree {
     const char *program, *workdir;
+    const char *user;       /* or "" */
     const char *ca;         /* or "" */
     struct iovec args, env; /* NUL-terminated strings, end to end */
     bool spawn, trace, terminal_input;

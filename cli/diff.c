@@ -25,7 +25,7 @@ static bool section_differs(const struct review *old, const struct review *new,
 static void describe_other_changes(struct buffer *out, const struct review *old,
                                    const struct review *new)
 {
-    static const char *const keys[] = {"program", "args", "env", "workdir"};
+    static const char *const keys[] = {"program", "args", "env", "workdir", "user"};
     CLEANUP(buffer_free) struct buffer list = {0};
 
     for (size_t i = 0; i < ARRAY_COUNT(keys); i++) {

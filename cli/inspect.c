@@ -42,6 +42,8 @@ static void describe_program(struct buffer *out, const struct table *table)
 
     describe_line(out, 2, "in the folder %s, %s child processes", table->workdir,
                   table->spawn ? "and may start" : "with no");
+    if (table->user)
+        describe_line(out, 2, "as user %.*s", (int)strcspn(table->user, ":"), table->user);
     for (size_t i = 0; i < table->env.count; i++)
         describe_line(out, 2, "with %s", table->env.items[i]);
     for (size_t i = 0; i < table->params.count; i++)

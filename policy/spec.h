@@ -27,6 +27,7 @@ struct spec {
     struct spec_path program; /* absent only with `base` */
     struct spec_path base;
     struct spec_path kernel;
+    struct spec_path user;   /* not a path, but USER[:GROUP] */
     struct spec_file *files; /* in the spec's order */
     size_t file_count;
     const char *workdir; /* NULL if the key is absent */
@@ -55,6 +56,8 @@ struct spec_resolved {
     struct strings args;       /* used if the spec has no `args` */
     struct strings env;        /* NAME=VALUE */
     const char *workdir;
+
+    const char *user; /* as the table has it */
 
     /* Appends a file that goes into the table (a grant's `ca`), if the build may read it. */
     bool (*read_file)(void *context, const char *path, struct buffer *out, struct error *error);

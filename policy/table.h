@@ -16,6 +16,7 @@
 #define TABLE_SIZE_MAX        (4 * MIB)
 #define TABLE_GRANTS_MAX      64 /* so a set of grants is a uint64_t, with bit i for grants[i] */
 #define TABLE_FILE_GRANTS_MAX 16
+#define TABLE_USER_GROUPS_MAX 64
 #define TABLE_NAME_MAX        64 /* names of grants and bands: letters, digits, _ and - */
 #define TABLE_CA_BEGIN        "-----BEGIN CERTIFICATE-----"
 #define TABLE_CA_END          "-----END CERTIFICATE-----"
@@ -119,6 +120,7 @@ struct table {
     struct strings env;  /* NAME=VALUE, sorted by name */
     struct strings params;
     const char *workdir;
+    const char *user; /* UID:GID[,GID...]:HOME, or NULL for root */
     bool spawn;
     struct limits limits;
 

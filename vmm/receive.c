@@ -164,6 +164,7 @@ bool receive_task(struct machine *machine, struct monitor_task *task)
     machine->tree = (struct tree){
         .program = strings,
         .workdir = strings + task->workdir,
+        .user = strings + task->user,
         .ca = strings + task->ca,
         .args = {strings, task->env},
         .env = {strings + task->env, task->workdir - task->env},

@@ -66,7 +66,7 @@ struct monitor_task {
     struct throttle_limits throttle;
     struct monitor_checkpoints checkpoints;
 
-    size_t env, workdir, ca; /* offsets into the strings. The CA is PEM, or empty */
+    size_t env, workdir, user, ca; /* offsets into the strings. The last two may be empty */
     size_t strings_size;
 
     uint32_t spawn, trace;

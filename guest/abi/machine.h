@@ -15,6 +15,7 @@
  *               cordon,args       argv, from argv[0]
  *               cordon,env        NAME=VALUE strings
  *               cordon,workdir
+ *               cordon,user       UID:GID[,GID...]:HOME, unless the program runs as root
  *               cordon,spawn      flag: child processes are allowed
  *               cordon,trace      flag: print each system call on the notes console
  *               cordon,ca         with a network: the task's CA certificate, as PEM

@@ -3,6 +3,7 @@
 #include "guest/fs/context.h"
 #include "guest/fs/erofs.h"
 #include "guest/fs/synthetic/node.h"
+#include "guest/fs/trust/trust.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 
@@ -169,9 +170,15 @@ void dentry_exchange(struct dentry *a, struct dentry *b)
 
 static struct dentry *with_inode(struct dentry *dentry)
 {
-    if (dentry && !dentry->inode)
-        dentry->inode = dentry->mount ? grant_attach(dentry->mount)
-                                      : erofs_read_inode(dentry->parent->inode->mount, dentry->nid);
+    if (!dentry || dentry->inode)
+        return dentry;
+
+    if (dentry->mount) {
+        dentry->inode = grant_attach(dentry->mount);
+    } else {
+        dentry->inode = erofs_read_inode(dentry->parent->inode->mount, dentry->nid);
+        trust_notice(dentry);
+    }
     return dentry;
 }
 

@@ -90,6 +90,10 @@ struct inode *erofs_read_inode(struct mount *mount, u64 nid)
     inode = inode_create(mount, stored.mode);
     inode->number = number_of_nid(nid);
     inode->links = stored.links;
+    inode->uid = stored.uid;
+    inode->gid = stored.gid;
+    if (mount->grant)
+        grant_give_to_user(inode);
     inode->accessed = inode->modified = inode->changed =
         (struct timespec){stored.mtime, stored.mtime_ns};
     inode->lower_offset = stored.format == EROFS_FORMAT_INLINE
@@ -134,6 +138,24 @@ static struct block hold_block(const struct inode *folder, u64 number)
     return block;
 }
 
+static u32 format_of(u8 type)
+{
+    switch (type) {
+    case EROFS_TYPE_DIRECTORY:
+        return S_IFDIR;
+    case EROFS_TYPE_SYMLINK:
+        return S_IFLNK;
+    case EROFS_TYPE_FIFO:
+        return S_IFIFO;
+    case EROFS_TYPE_CHARACTER_DEVICE:
+        return S_IFCHR;
+    case EROFS_TYPE_BLOCK_DEVICE:
+        return S_IFBLK;
+    default:
+        return S_IFREG;
+    }
+}
+
 static void read_entry(const struct block *block, size_t i, struct erofs_entry *entry)
 {
     const struct erofs_dirent *stored = &block->entries[i];
@@ -143,9 +165,7 @@ static void read_entry(const struct block *block, size_t i, struct erofs_entry *
     memcpy(entry->name, name, size);
     entry->name[size] = '\0';
     entry->nid = stored->nid;
-    entry->type = type_of_mode(stored->type == EROFS_TYPE_DIRECTORY ? S_IFDIR
-                               : stored->type == EROFS_TYPE_SYMLINK ? S_IFLNK
-                                                                    : S_IFREG);
+    entry->type = type_of_mode(format_of(stored->type));
 }
 
 enum search {

@@ -3,6 +3,7 @@
 #include "guest/fs/entry.h"
 #include "guest/fs/erofs.h"
 #include "guest/fs/open.h"
+#include "guest/kernel/boot.h"
 #include "guest/kernel/power.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
@@ -27,6 +28,12 @@ struct virtio_device *grant_lower_disk(const char *path)
     return disk && grant_disk_sectors(disk) ? disk : NULL;
 }
 
+void grant_give_to_user(struct inode *inode)
+{
+    inode->uid = boot.user.id;
+    inode->gid = boot.user.groups[0];
+}
+
 struct inode *grant_attach(struct mount *mount)
 {
     struct virtio_device *lower = grant_lower_disk(mount->grant);
@@ -44,6 +51,7 @@ struct inode *grant_attach(struct mount *mount)
         return erofs_attach(mount, lower);
 
     struct inode *root = inode_create(mount, S_IFDIR | 0755);
+    grant_give_to_user(root);
     root->folder.complete = true;
     return root;
 }
@@ -84,6 +92,7 @@ static void place_grant(struct virtio_device *device)
     if (has_role(device, MACHINE_ROLE_DISK)) {
         u32 mode = S_IFBLK | (device->read_only ? 0440 : 0660);
         dentry->inode = inode_create(place.folder->inode->mount, mode);
+        grant_give_to_user(dentry->inode);
         dentry->inode->device = block_device_number(device);
     } else {
         mount_create(&memory_kind, dentry)->grant = device->path;

@@ -77,3 +77,5 @@ struct virtio_device *grant_lower_disk(const char *path);
 void export_listen(struct virtio_device *console);
 /* Finds a grant's devices and gives its root inode. Runs at the first look-up of its name. */
 struct inode *grant_attach(struct mount *mount);
+/* A grant's files come with no owner, and belong to whoever the task runs as. */
+void grant_give_to_user(struct inode *inode);

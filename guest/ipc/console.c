@@ -12,6 +12,7 @@
 #include "guest/fs/special.h"
 #include "guest/ipc/stream.h"
 #include "guest/ipc/tty.h"
+#include "guest/kernel/cpu.h"
 #include "guest/mm/page.h"
 
 #define INPUT_PAGES_MIN 2
@@ -134,11 +135,12 @@ static void console_service(struct virtio_device *device)
     }
     output_flush(&standard_output);
     input_collect();
-    /* A terminal is watched from its first use on, or ^C and resizing would go unseen. */
-    if (device->terminal_input && input.page_count) {
+
+    /* The keyboard is watched from its first use on, or ^C would go unseen. */
+    if (device->terminal_input && input.page_count)
         console_request_input();
+    if (terminal)
         tty_refresh_size(terminal);
-    }
 }
 
 bool console_has_output(void)
@@ -304,6 +306,10 @@ void console_init(void)
     if (is_terminal[0] || is_terminal[1] || is_terminal[2]) {
         struct output *screen = stdio->terminal ? &standard_output : &standard_error;
         terminal = tty_create_console(stdio, screen);
+
+        /* The interrupt starts masked, and a resize must reach a program that never reads. */
+        tty_refresh_size(terminal);
+        interrupt_pending = true;
     }
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         fd_install(open_stream(stream, is_terminal[stream]), false);

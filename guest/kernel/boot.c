@@ -13,6 +13,30 @@ static bool is_named(const struct fdt_node *node, const char *prefix)
     return !strncmp(node->name, prefix, strlen(prefix));
 }
 
+/* Reads a number, and moves past it and the character after it. */
+static u32 take_id(const char **text)
+{
+    u32 id = 0;
+    for (; **text >= '0' && **text <= '9'; ++*text)
+        id = id * 10 + (u32)(**text - '0');
+    ++*text;
+    return id;
+}
+
+static void read_user(const char *text)
+{
+    struct boot_user *user = &boot.user;
+    user->home = "/root";
+    if (!text)
+        return;
+
+    user->id = take_id(&text);
+    do
+        user->groups[user->group_count++] = take_id(&text);
+    while (text[-1] == ',' && user->group_count < BOOT_GROUPS_MAX);
+    user->home = text;
+}
+
 static void read_chosen(const struct fdt_node *node)
 {
     boot.first_free = fdt_number(node, "cordon,free", 0);
@@ -26,7 +50,7 @@ static void read_chosen(const struct fdt_node *node)
     boot.spawn = fdt_property(node, "cordon,spawn", NULL);
     boot.trace = fdt_property(node, "cordon,trace", NULL);
     boot.ca = fdt_property(node, "cordon,ca", NULL);
-    boot.ca_size = boot.ca ? strlen(boot.ca) : 0;
+    read_user(fdt_property(node, "cordon,user", NULL));
 }
 
 void boot_read(const void *device_tree)

@@ -9,6 +9,16 @@ struct strings {
     size_t size;
 };
 
+#define BOOT_GROUPS_MAX 64
+
+/* Who the first program runs as, and who owns what is in the grants. */
+struct boot_user {
+    u32 id;
+    u32 groups[BOOT_GROUPS_MAX]; /* its own comes first */
+    unsigned group_count;        /* 0 for plain root */
+    const char *home;
+};
+
 struct boot {
     const void *device_tree;
     u64 first_free, ram_end;
@@ -17,9 +27,9 @@ struct boot {
     struct machine_resume *resume; /* NULL without checkpoints */
     const char *program, *workdir;
     struct strings args, env;
+    struct boot_user user;
     bool spawn, trace;
-    const char *ca; /* PEM, `ca_size` bytes; NULL without a network */
-    size_t ca_size;
+    const char *ca; /* PEM; NULL without a network */
 };
 
 extern struct boot boot;

@@ -7,6 +7,7 @@
 #include "guest/kernel/power.h"
 #include "guest/kernel/random.h"
 #include "guest/kernel/syscall.h"
+#include "guest/lib/string.h"
 #include "guest/mm/page.h"
 #include "guest/proc/exec.h"
 #include "guest/proc/lifecycle.h"
@@ -31,12 +32,28 @@ static const char *describe(int error)
     }
 }
 
+static void become_user(const struct boot_user *user)
+{
+    struct credentials *credentials = &current->process->credentials;
+    const struct ids root = credentials->user;
+    u32 group = user->groups[0];
+
+    credentials->user = (struct ids){user->id, user->id, user->id, user->id};
+    credentials->group = (struct ids){group, group, group, group};
+    credentials->group_count = user->group_count;
+    memcpy(credentials->groups, user->groups, user->group_count * sizeof group);
+    capabilities_follow_user(credentials, &root);
+}
+
 static void start_program(void)
 {
     if (boot.workdir && fs_change_directory(boot.workdir)) {
         note("cannot enter workdir %s: it is not a folder in the image or a grant", boot.workdir);
         power_off(POWER_CANNOT_RUN, 0);
     }
+
+    if (boot.user.group_count > 0)
+        become_user(&boot.user);
     int error = exec_first_program();
     if (error) {
         note("cannot run %s: %s", boot.program, describe(error));

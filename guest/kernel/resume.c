@@ -2,7 +2,7 @@
 
 #include "guest/drivers/virtio.h"
 #include "guest/fs/fs.h"
-#include "guest/fs/synthetic/node.h"
+#include "guest/fs/trust/trust.h"
 #include "guest/kernel/boot.h"
 #include "guest/kernel/clock.h"
 #include "guest/kernel/cpu.h"
@@ -30,21 +30,14 @@ bool resume_is_making_warm(void)
     return boot.resume && boot.resume->news & RESUME_MAKING_WARM;
 }
 
-static void trust_another_ca(char *ca)
-{
-    boot.ca = ca;
-    boot.ca_size = strlen(ca);
-    root_install_network_files();
-    *ca = '\0';
-}
-
 void resume_check_at_rest(void)
 {
     struct machine_resume *page = boot.resume;
     resume_check();
-    /* Paths are looked up as the current thread, which in the idle loop may have exited. */
-    if (page && *page->ca && current->process->fs)
-        trust_another_ca(page->ca);
+    if (page && *page->ca) {
+        trust_add_ca(page->ca);
+        *page->ca = '\0';
+    }
     if (!page || !(page->news & RESUME_WORLD_CHANGED))
         return;
     page->news = 0;

@@ -14,6 +14,7 @@
 #include "guest/mm/heap.h"
 #include "guest/mm/layout.h"
 #include "guest/mm/user.h"
+#include "guest/proc/environment.h"
 #include "guest/proc/lifecycle.h"
 #include "guest/proc/ptrace.h"
 
@@ -25,8 +26,6 @@
 /* Kept free for the stack to grow into. */
 #define STACK_RESERVE_MIN (128 * MIB)
 #define STACK_RESERVE_MAX (64 * GIB)
-
-#define CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 
 long exec_read(struct file *file, void *bytes, size_t size, u64 offset)
 {
@@ -286,25 +285,6 @@ SYSCALL(execve, uaddr path, uaddr args, uaddr env)
     return sys_execveat(AT_FDCWD, path, args, env, 0);
 }
 
-static bool has_variable(const struct text *env, const char *name)
-{
-    for (size_t at = 0; at < env->size; at += strlen(env->data + at) + 1)
-        if (!strncmp(env->data + at, name, strlen(name)) && env->data[at + strlen(name)] == '=')
-            return true;
-    return false;
-}
-
-/* Clients that carry their own list of authorities are pointed at the task's. */
-static void add_trust_variables(struct text *env)
-{
-    static const char *const names[] = {"SSL_CERT_FILE",      "NODE_EXTRA_CA_CERTS",
-                                        "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-                                        "GIT_SSL_CAINFO",     "AWS_CA_BUNDLE"};
-    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
-        if (!has_variable(env, names[i]))
-            text_printf(env, "%s=%s%c", names[i], CA_BUNDLE, '\0');
-}
-
 int exec_first_program(void)
 {
     struct file *file;
@@ -315,9 +295,7 @@ int exec_first_program(void)
         return error;
     struct invocation invocation = {.path = boot.program};
     text_append(&invocation.args, boot.args.data, boot.args.size);
-    text_append(&invocation.env, boot.env.data, boot.env.size);
-    if (boot.ca)
-        add_trust_variables(&invocation.env);
+    environment_make(&invocation.env);
     error = execute(file, &invocation);
     invocation_free(&invocation);
     return error;

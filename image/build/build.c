@@ -143,8 +143,7 @@ static bool write_image(struct build *build, int fd, struct buffer sections[IMAG
     struct stage *stage = &build->stage;
     const struct stamp *builder = stamp_builder(stage);
     if (builder)
-        built->has_root_key = reuse_key(stage, build->base_request.reference.tag,
-                                        build->table.workdir, builder, &built->root_key);
+        built->has_root_key = reuse_key(build, builder, &built->root_key);
 
     if (!read_kernel(build, &sections[IMAGE_KERNEL]))
         return false;
@@ -172,6 +171,8 @@ static int stage_everything(struct build *build, int scratch)
     if (!build_add_base(build, scratch))
         return STATUS_REFUSED;
     if (!build_add_files(build))
+        return STATUS_REFUSED;
+    if (!build_find_user(build))
         return STATUS_REFUSED;
 
     status = build_add_program(build);

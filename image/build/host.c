@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "image/build/packaged.h"
 
 /* Two changes this close together may get the same time: a clock tick, with room to spare. */
 #define FINE_TICK_NS   (20 * NS_PER_MS)
@@ -43,11 +44,12 @@ bool host_allows(const struct host *host, const char *path)
     return is_beside_spec && !find_holder(&host->withheld, path);
 }
 
-static bool check_allowed(const struct host *host, const struct host_file *file,
-                          struct error *error)
+static bool check_allowed(struct host *host, const struct host_file *file, struct error *error)
 {
     /* Guard: source-folders */
     if (host_allows(host, file->path))
+        return true;
+    if (packaged_allows(host, file))
         return true;
 
     const char *withheld = find_holder(&host->withheld, file->path);

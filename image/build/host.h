@@ -30,6 +30,8 @@ struct host {
     const char *spec_folder; /* or NULL */
     struct list withheld;    /* the spec's folder or parts of it, unless they are in `allowed` */
 
+    const char *dpkg_records, *ucf_records; /* for image/build/packaged.c */
+
     void *seen;     /* of struct host_file, as tsearch keeps them */
     bool unsettled; /* a file was too new for its times to show a further change */
 };

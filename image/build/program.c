@@ -5,9 +5,9 @@
 #define SCRIPT_LINE_MAX  256 /* as on Linux */
 #define SCRIPT_DEPTH_MAX 4
 
-/* Where a name is looked for when the task has no PATH: by cordon, and by the C library. */
+/* Where a name is looked for when the spec sets no PATH: a program's, and one after `env`. */
 #define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-#define LIBC_PATH  "/usr/bin:/bin"
+#define ENV_PATH   "/usr/bin:/bin:" USUAL_PATH
 
 #define refuse(status, error, ...) (error_set(error, false, __VA_ARGS__), status)
 
@@ -65,7 +65,7 @@ static int add_env_program(struct stage *stage, const struct program *program,
         if (name[0] == '-' || strchr(name, '='))
             continue;
         const char *path =
-            search(stage, program->search_path ? program->search_path : LIBC_PATH, name);
+            search(stage, program->search_path ? program->search_path : ENV_PATH, name);
         return path
                    ? add_runnable(stage, program, path, depth, error)
                    : refuse(STATUS_MISSING, error,

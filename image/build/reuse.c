@@ -5,16 +5,21 @@
 #include "base/io.h"
 #include "image/base/store.h"
 
-bool reuse_key(const struct stage *stage, const char *tag, const char *workdir,
-               const struct stamp *builder, struct digest *key)
+bool reuse_key(const struct build *build, const struct stamp *builder, struct digest *key)
 {
+    const struct stage *stage = &build->stage;
     if (!stage_has_base(stage))
         return false;
 
+    const char *tag = build->base_request.reference.tag;
     struct sha256 hash = sha256_begin();
     sha256_add(&hash, builder, sizeof *builder);
     sha256_add(&hash, tag, strlen(tag) + 1);
-    sha256_add(&hash, workdir, strlen(workdir) + 1); /* it is made if the base lacks it */
+
+    /* The workdir is made if the base lacks it, and is then the user's. */
+    sha256_add(&hash, build->table.workdir, strlen(build->table.workdir) + 1);
+    sha256_add(&hash, &build->user.id, sizeof build->user.id);
+    sha256_add(&hash, &build->user.group, sizeof build->user.group);
 
     for (size_t i = 0; i < stage->sources.count; i++) {
         const struct source *source = stage->sources.items[i];

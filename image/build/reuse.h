@@ -5,14 +5,13 @@
  */
 #pragma once
 
-#include "image/build/stage.h"
+#include "image/build/state.h"
 
 /*
  * A digest of all that decides the stage's root. False if the root holds files of the host's,
  * which have to be read in any case. `builder` is the stamp of cordon-build.
  */
-bool reuse_key(const struct stage *stage, const char *tag, const char *workdir,
-               const struct stamp *builder, struct digest *key);
+bool reuse_key(const struct build *build, const struct stamp *builder, struct digest *key);
 
 /* Opens an earlier image with that key. The caller closes donor->fd. */
 bool reuse_find(const struct digest *key, struct image *donor);

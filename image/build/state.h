@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/base/base.h"
+#include "image/build/user.h"
 #include "image/recipe.h"
 #include "policy/spec.h"
 
@@ -16,6 +17,7 @@ struct build {
     struct base_defaults base; /* zeros without one */
 
     const char *program; /* as the spec or the base names it */
+    struct user user;    /* zeros for root */
     struct spec_resolved resolved;
     struct table table; /* zeros until the program is added */
 };

@@ -126,6 +126,22 @@ bool build_add_files(struct build *build)
     return true;
 }
 
+bool build_find_user(struct build *build)
+{
+    const struct spec *spec = &build->spec;
+    const char *name = spec->user.path ? spec->user.path : build->base.user;
+    if (!name)
+        return true;
+    if (!user_resolve(&build->stage, name, &build->user, build->error))
+        return build_blame(build, spec->user.path ? &spec->user : &spec->base);
+
+    const char *text = build->user.text;
+    build->resolved.user = text;
+    if (text && !spec->user.path)
+        stage_add_read_source(&build->stage, SOURCE_USER, name, text, strlen(text));
+    return true;
+}
+
 /* Where the host has merged /bin and its like into /usr, a file answers to both paths. */
 static bool add_merged_links(struct stage *stage, struct error *error)
 {
@@ -221,15 +237,31 @@ int build_add_program(struct build *build)
     return 0;
 }
 
+/* A folder that is made for the program is its user's to write in. */
+static bool add_users_folder(struct build *build, const char *path)
+{
+    struct stage *stage = &build->stage;
+    bool is_new = !stage_find(stage, path, NULL);
+    if (!stage_add_folder(stage, path, build->error))
+        return false;
+
+    if (is_new) {
+        struct tree_node *folder = stage_find(stage, path, NULL);
+        folder->owner = build->user.id;
+        folder->group = build->user.group;
+    }
+    return true;
+}
+
 bool build_add_folders(struct build *build)
 {
     struct stage *stage = &build->stage;
-    if (!stage_add_folder(stage, build->table.workdir, build->error))
+    if (!add_users_folder(build, build->table.workdir))
         return fail(build->error, "workdir: %s", build->error->text);
 
     for (size_t i = 0; i < build->base.volumes.count; i++) {
         const char *path = build->base.volumes.items[i];
-        if (!stage_find(stage, path, NULL) && !stage_add_folder(stage, path, build->error))
+        if (!stage_find(stage, path, NULL) && !add_users_folder(build, path))
             return fail(build->error, "the base's volume %s: %s", path, build->error->text);
     }
     return add_merged_links(stage, build->error);

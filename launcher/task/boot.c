@@ -63,6 +63,7 @@ bool boot_guest(struct monitor *monitor, const struct boot_parts *parts, struct 
     add_words(&strings, &loaded->args);
     task.env = add_words(&strings, &loaded->env);
     task.workdir = add_string(&strings, loaded->table.workdir);
+    task.user = add_string(&strings, loaded->table.user ?: "");
     task.ca = add_string(&strings, parts->ca ?: "");
 
     for (size_t i = 0; i < parts->files->count; i++) {

@@ -132,6 +132,9 @@ static bool set_defaults(const struct spec *spec, const struct spec_resolved *re
     if (!set_env(resolved, table))
         return false;
 
+    if (resolved->user && json_object_set_new(table, "user", json_string(resolved->user)) != 0)
+        return false;
+
     if (spec->workdir)
         return true;
     return set_path(table, "workdir", resolved->workdir ?: "/");
@@ -202,7 +205,7 @@ static void sort_keys(json_t *object)
 bool spec_make_table(const struct spec *spec, const struct spec_resolved *resolved,
                      struct table *table, struct error *error)
 {
-    static const char *const builder_keys[] = {"cordon", "base", "files", "kernel"};
+    static const char *const builder_keys[] = {"cordon", "base", "files", "kernel", "user"};
     static const char *const keys_with_names[] = {"env", "grants", "bands"};
 
     json_auto_t *json = json_copy(spec->private->json);

@@ -155,6 +155,7 @@ const struct type spec_type = {
          {"env", &env, .fallback = ""},
          {"params", &texts, .fallback = ""},
          {"workdir", .type = &guest_path},
+         {"user", .type = &text},
          {"base", .type = &host_path},
          {"files", &files, .fallback = ""},
          {"spawn", &flag, .fallback = "false"},

@@ -100,6 +100,7 @@ static bool read_sources(struct spec *spec, struct error *error)
     spec->program = spec_path_at(spec, json, "program");
     spec->base = spec_path_at(spec, json, "base");
     spec->kernel = spec_path_at(spec, json, "kernel");
+    spec->user = spec_path_at(spec, json, "user");
     spec->workdir = json_string_value(json_object_get(json, "workdir"));
 
     if (!spec->program.path && !spec->base.path) {

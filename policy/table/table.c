@@ -5,6 +5,7 @@
  */
 #include "policy/table.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,43 @@ static bool check_variable(const char *name, struct error *error)
     return true;
 }
 
+/* A base image may set any variable that Linux allows, such as bash's BASH_FUNC_f%%. */
+static bool check_set_variable(const char *name, struct error *error)
+{
+    size_t length = 0;
+    while ((unsigned char)name[length] >= ' ' && name[length] != '=')
+        length++;
+
+    if (length == 0 || length > VARIABLE_NAME_MAX || name[length] != '\0')
+        return fail(error,
+                    "\"%.80s\" cannot name a variable: use up to %d bytes, with no = or control "
+                    "character",
+                    name, VARIABLE_NAME_MAX);
+    return true;
+}
+
+/* Moves past a user's or a group's number. NULL if there is none. */
+static const char *skip_id(const char *text)
+{
+    size_t length = strspn(text, "0123456789");
+    if (length == 0 || strtoull(text, NULL, 10) >= UINT32_MAX)
+        return NULL;
+    return text + length;
+}
+
+static bool check_user(const char *text, struct error *error)
+{
+    const char *at = skip_id(text);
+    for (size_t groups = 0; at && groups < TABLE_USER_GROUPS_MAX; groups++) {
+        if (*at != (groups == 0 ? ':' : ','))
+            break;
+        at = skip_id(at + 1);
+        if (at && *at == ':' && strlen(at) < PATH_MAX)
+            return true;
+    }
+    return fail(error, "user must be UID:GID[,GID...]:HOME");
+}
+
 static bool decode_env(struct decoder *decoder, json_t *json)
 {
     struct strings *env = &decoder->table->env;
@@ -39,7 +77,7 @@ static bool decode_env(struct decoder *decoder, json_t *json)
         const char *text;
 
         decoder->culprit = value;
-        if (!check_variable(name, decoder->error))
+        if (!check_set_variable(name, decoder->error))
             return false;
         if (!decode_field(decoder, value, &(struct field){name, .text = &text}))
             return false;
@@ -70,6 +108,7 @@ static bool decode_table(struct decoder *decoder, json_t *json)
         {"env", .object = &env},
         {"params", .texts = &table->params, .check = check_variable},
         {"workdir", .text = &table->workdir, .check = check_path},
+        {"user", OPTIONAL, .text = &table->user, .check = check_user},
         {"spawn", .flag = &table->spawn},
         {"limits", .object = &limits},
         {"grants", .object = &grants, .most = TABLE_GRANTS_MAX},

@@ -82,6 +82,8 @@ struct dentry *node_follow(const struct inode *link);
 void root_mount(void);
 /* With a network, installs its name server and its CA. */
 void root_install_network_files(void);
+/* Puts an empty file in place of whatever has that path. No reference. */
+struct inode *root_replace_file(const char *path);
 
 extern const struct node dev_nodes[], proc_nodes[], proc_net_nodes[], sys_nodes[];
 extern const struct node process_node;

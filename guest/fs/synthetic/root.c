@@ -6,6 +6,7 @@
 #include "guest/fs/erofs.h"
 #include "guest/fs/regular.h"
 #include "guest/fs/synthetic/node.h"
+#include "guest/fs/trust/trust.h"
 #include "guest/kernel/boot.h"
 #include "guest/kernel/power.h"
 #include "guest/lib/string.h"
@@ -87,8 +88,7 @@ void root_mount(void)
     tree_root->inode->node = &root_node;
 }
 
-/* Puts a new file in place of anything but a regular one, and of that too unless it is to stay. */
-static struct inode *claim(const char *path, bool keep)
+struct inode *root_replace_file(const char *path)
 {
     SCOPED_PLACE(place);
     if (entry_make_way(path, WALK_ENTRY, &place) ||
@@ -96,13 +96,13 @@ static struct inode *claim(const char *path, bool keep)
         note("cannot make %s, which the network needs: the image has something in its way", path);
         power_off(POWER_CANNOT_RUN, 0);
     }
-    if (place.dentry && !(keep && S_ISREG(place.dentry->inode->mode))) {
+
+    if (place.dentry) {
         entry_remove(place.dentry);
         dentry_put(place.dentry);
         place.dentry = NULL;
     }
-    if (!place.dentry)
-        entry_add(&place, inode_create(place.folder->inode->mount, S_IFREG | 0644));
+    entry_add(&place, inode_create(place.folder->inode->mount, S_IFREG | 0644));
     return place.dentry->inode;
 }
 
@@ -110,10 +110,9 @@ void root_install_network_files(void)
 {
     if (!virtio_find(MACHINE_ROLE_NET, NULL))
         return;
-    static const char resolver[] = "nameserver " NET_NAME_SERVER "\n";
-    regular_append(claim("/etc/resolv.conf", false), resolver, sizeof resolver - 1);
 
-    /* The image's own roots stay, for TLS that passes through a `tcp` grant. */
-    struct inode *roots = claim("/etc/ssl/certs/ca-certificates.crt", true);
-    regular_append(roots, boot.ca, boot.ca_size);
+    static const char resolver[] = "nameserver " NET_NAME_SERVER "\n";
+    regular_append(root_replace_file("/etc/resolv.conf"), resolver, sizeof resolver - 1);
+    if (boot.ca)
+        trust_add_ca(boot.ca);
 }

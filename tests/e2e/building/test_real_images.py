@@ -87,7 +87,8 @@ class Layout:
 INDEXES = {
     "variants": lambda at: [at.image("v2", variant="v2"), at.image("right"),
                             at.image("v3", variant="v3")],
-    "nested": lambda at: [at.blob({"manifests": [at.image("v2", variant="v2"), at.image("right")]})],
+    "nested": lambda at: [
+        at.blob({"manifests": [at.image("v2", variant="v2"), at.image("right")]})],
     "only newer": lambda at: [at.image("v3", variant="v3"), at.image("right", variant="v2")],
     "unlisted platform": lambda at: [at.image("arm", "arm64", listed=False), at.image("right")],
     "not saved": lambda at: [{"digest": "sha256:" + "0" * 64}, at.image("right", variant="v2")],
@@ -120,3 +121,66 @@ def test_the_forms_of_an_entry_point(cordon, settings):
 def test_a_volume_is_a_folder(cordon):
     files = oci_files([tar(shell())], {"Volumes": {"/var/lib/data/": {}}})
     assert run(cordon, files, "cd /var/lib/data && pwd") == "/var/lib/data\n"
+
+
+def test_fifos_and_devices_are_kept(cordon):
+    files = oci_files([tar(shell(), entry("run/pipe", kind=tarfile.FIFOTYPE),
+                           hard_link("run/twin", "run/pipe"), entry("disk", kind=tarfile.BLKTYPE))])
+    script = "find /run -type p | sort; echo through >/run/pipe & cat /run/twin; stat -c%F /disk"
+    assert run(cordon, files, script) == "/run/pipe\n/run/twin\nthrough\nblock special file\n"
+
+
+def test_any_variable_that_linux_allows_is_set(cordon):
+    files = oci_files([tar(shell())], {"Cmd": ["/bin/busybox", "env"], "Env": [
+        "BASH_FUNC_f%%=() { :\n}", "a b=é", "UNSET", "TWICE=1", "TWICE=2"]})
+    out = cordon.run(base_spec(cordon, files)).expect().out
+    assert out.startswith("BASH_FUNC_f%%=() { :\n}\nTWICE=2\na b=é\n") and "UNSET" not in out
+
+
+def people(**settings):
+    passwd = b"root:x:0:0::/root:/bin/sh\n# a remark\ndb:x:70:71::/var/db:/bin/sh\n"
+    group = b"root:x:0:\ndb:x:71:\nssl:x:101:web,db\nother:x:102:dba\n"
+    return oci_files([tar(shell(), entry("etc/passwd", passwd), entry("etc/group", group),
+                          folder("var/db", 0o700, owner=70)),
+                      tar(entry("var/db/mine", b"x", mode=0o600, owner=70),
+                          entry("key", b"x", mode=0o600))],
+                     settings)
+
+
+@pytest.mark.parametrize("image, spec, shown", [
+    ("", None, "0 0 /root"), ("db", None, "70 71 101 /var/db"), ("70", None, "70 71 101 /var/db"),
+    ("db:other", None, "70 102 /var/db"), ("1000", None, "1000 0 /"), ("db", "root", "0 0 /root"),
+    ("nobody-here", "5:6", "5 6 /"), ("", 70, "70 71 101 /var/db"),
+])
+def test_the_user_is_the_specs_or_else_the_images(cordon, image, spec, shown):
+    keys = {} if spec is None else {"user": spec}
+    assert run(cordon, people(User=image), "echo $(id -u) $(id -G) $HOME", **keys) == f"{shown}\n"
+
+
+def test_an_unknown_user_or_group_is_refused(cordon):
+    for user, said in ("web", "no user web"), ("db:web", "no group web"), (2**32 - 1, "no user"):
+        assert said in refusal(cordon, base_spec(cordon, people(), program="busybox", user=user))
+
+
+def test_owners_decide_what_the_user_may_do(cordon):
+    script = "stat -c%u:%g /var/db /var/db/mine; cat /var/db/mine; cat /key 2>&1; touch new; pwd"
+    assert run(cordon, people(User="db"), script, workdir="/work") == (
+        "70:70\n70:70\nxcat: can't open '/key': Permission denied\n/work\n")
+
+
+def test_a_set_user_id_program_runs_as_its_owner(cordon):
+    source = '#include <stdio.h>\n#include <unistd.h>\nint main() { printf("%d", geteuid()); }'
+    program = entry("whose", cordon.compile(source).read_bytes(), mode=0o4755, owner=9)
+    spec = base_spec(cordon, tar(program), program="/whose", user="nobody")
+    assert cordon.run(spec).expect().out == "9"
+
+
+def test_grants_are_the_users_own(cordon):
+    cordon.write("in/private", "text\n", 0o600)
+    spec = cordon.shell_spec(user="1000:1000", grants={
+        "in": {"input": "/in"}, "out": {"output": "/out"}, "store": {"volume": "/store"}})
+    assert "as user 1000" in cordon("inspect", spec).expect().out
+    for out in "first", "second":
+        cordon.run("--bind", "in=in", "--bind", f"out={out}", "--bind", "store=store", spec, "--",
+                   "set -e; cat /in/private >>/store/log; cp /store/log /out").expect()
+    assert (cordon.folder / "second/log").read_text() == "text\ntext\n"

@@ -14,7 +14,7 @@ from bench.results import Case, Failure, Group, Target
 from bench.timing import CORDON, PROGRAMS, ROOT, Command, Words
 
 PYTHON = "/usr/bin/python3"
-PYTHON_LIBRARY = "/usr/lib/python3.11"
+PYTHON_LIBRARY = f"/usr/lib/{Path(PYTHON).resolve().name}"
 NOTEBOOK = ROOT / "examples/cells-python"
 SMOKE_SHARE = 20
 ROUNDS_FOR_WARM_UP = 10  # with fewer, the commands are long ones, and it would cost too much

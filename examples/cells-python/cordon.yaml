@@ -7,5 +7,5 @@ env: {LANG: C.UTF-8}
 spawn: true
 files:
   - cordon:cells.py
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
   - /usr/lib/x86_64-linux-gnu/libgcc_s.so.1

@@ -6,7 +6,7 @@ args: [/.cordon/cells.py, pandas]
 env: {LANG: C.UTF-8}
 files:
   - cordon:cells.py
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
   - /usr/lib/python3/dist-packages/dateutil
   - /usr/lib/python3/dist-packages/numpy
   - /usr/lib/python3/dist-packages/pandas

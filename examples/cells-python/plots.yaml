@@ -7,7 +7,7 @@ env: {LANG: C.UTF-8, MPLCONFIGDIR: /tmp/matplotlib, MPLBACKEND: "module://cell_p
 files:
   - cordon:cells.py
   - cordon:cell_plots.py
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
   - /usr/lib/python3/dist-packages/PIL
   - /usr/lib/python3/dist-packages/contourpy
   - /usr/lib/python3/dist-packages/cycler.py

@@ -6,7 +6,7 @@ args: [/app/chart.py, /in/weather.csv, /out/weather.png]
 env: {LANG: C.UTF-8, MPLCONFIGDIR: /tmp/matplotlib}
 files:
   - {from: chart.py, to: /app/chart.py}
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
   - /usr/lib/python3/dist-packages/PIL
   - /usr/lib/python3/dist-packages/contourpy
   - /usr/lib/python3/dist-packages/cycler.py

@@ -5,7 +5,7 @@ program: /usr/bin/python3
 args: [/app/summary.py]
 env: {LANG: C.UTF-8}
 files:
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
   - {from: summary.py, to: /app/summary.py}
 limits:
   memory: 256MiB

@@ -10,7 +10,7 @@ files:
   - /usr/bin/as
   - /usr/bin/ld
   - /usr/include
-  - /usr/lib/gcc/x86_64-linux-gnu/12
+  - /usr/lib*/gcc/x86_64-linux-gnu
   - /usr/lib/x86_64-linux-gnu/Scrt1.o
   - /usr/lib/x86_64-linux-gnu/crti.o
   - /usr/lib/x86_64-linux-gnu/crtn.o

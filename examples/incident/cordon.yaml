@@ -5,7 +5,7 @@ program: /usr/bin/python3
 args: [/app/agent.py, "http://cluster.test:8642"]
 files:
   - {from: agent.py, to: /app/agent.py}
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
 limits:
   time: 1m
 grants:

@@ -6,4 +6,4 @@ args: [/app/primes.py]
 spawn: true
 files:
   - {from: primes.py, to: /app/primes.py}
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*

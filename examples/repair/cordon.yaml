@@ -12,7 +12,7 @@ files:
   - /usr/bin/git
   - /usr/bin/sed
   - /usr/bin/python3
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
   - /usr/lib/python3/dist-packages/_pytest
   - /usr/lib/python3/dist-packages/attr
   - /usr/lib/python3/dist-packages/iniconfig

@@ -8,6 +8,7 @@
 #include "image/build/apps.h"
 #include "image/build/libraries.h"
 #include "image/build/lock.h"
+#include "image/build/pattern.h"
 #include "image/build/program.h"
 #include "policy/apps.h"
 
@@ -95,6 +96,19 @@ bool build_add_base(struct build *build, int scratch)
     return true;
 }
 
+/* Each becomes a source of its own, as if the spec had listed it. */
+static bool add_matches(struct stage *stage, const char *pattern, struct error *error)
+{
+    CLEANUP(list_free) struct list paths = {0};
+    if (!pattern_expand(&stage->host, pattern, &paths, error))
+        return false;
+
+    for (size_t i = 0; i < paths.count; i++)
+        if (!stage_copy(stage, paths.items[i], NULL, SOURCE_FILE, paths.items[i], error))
+            return false;
+    return true;
+}
+
 static bool add_file(struct build *build, const struct spec_file *file)
 {
     struct stage *stage = &build->stage;
@@ -113,6 +127,8 @@ static bool add_file(struct build *build, const struct spec_file *file)
         to = path_join(&stage->pool, to, path_name(name));
 
     bool keeps_its_path = name[0] == '/' && strcmp(path_normal(&stage->pool, name), to) == 0;
+    if (keeps_its_path && !found && strchr(name, '*'))
+        return add_matches(stage, name, build->error);
     return stage_copy(stage, from, keeps_its_path ? NULL : to, SOURCE_FILE, name, build->error);
 }
 

@@ -16,13 +16,13 @@ files:
   - /etc/nsswitch.conf
   - /etc/passwd
   - /etc/protocols
-  - /etc/python3.11
+  - /etc/python3.*
   - /etc/services
   - /usr/include
-  - /usr/lib/gcc/x86_64-linux-gnu/12
+  - /usr/lib*/gcc/x86_64-linux-gnu
   - /usr/lib/locale
   - /usr/lib/os-release
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
   - /usr/lib/x86_64-linux-gnu/crti.o
   - /usr/lib/x86_64-linux-gnu/crtn.o
   - /usr/lib/x86_64-linux-gnu/gconv
@@ -31,7 +31,7 @@ files:
   - /usr/lib/x86_64-linux-gnu/libgcc_s.so.1
   - /usr/lib/x86_64-linux-gnu/libm.so
   - /usr/lib/x86_64-linux-gnu/libmvec.so.1
-  - /usr/lib/x86_64-linux-gnu/libpython3.11.so.1
+  - /usr/lib/x86_64-linux-gnu/libpython3.*.so.1
   - /usr/lib/x86_64-linux-gnu/libstdc++.so.6
   - /usr/share/python-wheels
   - /usr/share/tcltk
@@ -61,7 +61,7 @@ files:
   - /usr/bin/ld
   - /usr/bin/locale
   - /usr/bin/objdump
-  - /usr/bin/python3.11
+  - /usr/bin/python3.*
   - /usr/bin/sed
   - /usr/bin/sort
   - /usr/bin/tar

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -16,7 +17,7 @@ from driver import MARKER
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 PYTHON = "/usr/bin/python3"
-SUITE = Path("/usr/lib/python3.11/test")
+SUITE = Path(sysconfig.get_path("stdlib"), "test")
 CASE_TARGET = 0.95
 MODULE_TARGET = 0.85
 HOST_SECONDS = 1200

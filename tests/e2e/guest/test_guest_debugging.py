@@ -49,7 +49,7 @@ def test_gdb_breaks_watches_calls_and_shows_a_crash(cordon):
     program = cordon.compile(BUGGY, "dynamic", ["-g", "-O0"], name="buggy")
     spec = cordon.spec("/usr/bin/gdb", spawn=True, limits={"memory": "1GiB"},
                        files=["/bin/sh", {"from": program.name, "to": "/app/buggy"},
-                              "/usr/lib/python3.11/encodings", "/usr/lib/python3.11/os.py"])
+                              "/usr/lib/python3.*/encodings", "/usr/lib/python3.*/os.py"])
     commands = ["break add", "run", "print half(5)", "finish", "delete", "watch total", "continue",
                 "delete", "continue", "backtrace"]
     out = cordon.run(spec, "--", "-batch", "-nx", *(f"-ex={line}" for line in commands),

@@ -17,6 +17,7 @@ BUILD = ROOT / "build"
 CORDON = BUILD / "cordon"
 BUSYBOX = "/bin/busybox"
 PYTHON = "/usr/bin/python3"
+PYTHON_LIBRARY = Path("/usr/lib", Path(PYTHON).resolve().name)
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 # The SVM rig emulates its CPU, and stretches every time-out by this factor.
@@ -183,7 +184,7 @@ class Cordon:
         """A spec for Debian's Python. Give it code with: run(spec, "--", "-c", CODE)."""
         # The standard library without its regression suite and build files, which are large, and
         # without sitecustomize.py, which leads to /etc.
-        library = [path for path in sorted(Path("/usr/lib/python3.11").iterdir())
+        library = [path for path in sorted(PYTHON_LIBRARY.iterdir())
                    if not path.name.startswith(("test", "config-", "sitecustomize"))]
         return self.spec(PYTHON, **{**keys, "files": [*library, *keys.get("files", [])]})
 

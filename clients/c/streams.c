@@ -6,12 +6,15 @@
 #include <unistd.h>
 
 #include "clients/c/task.h"
+#include "clients/c/wait.h"
 
 #define READ_SIZE (64 * 1024)
 
 int cordon_fd(const struct cordon_task *task, enum cordon_channel channel)
 {
-    return (unsigned)channel > CORDON_END || task->fds[channel] < 0 ? -EBADF : task->fds[channel];
+    if ((unsigned)channel > CORDON_END || task->fds[channel] < 0)
+        return -EBADF;
+    return task->fds[channel];
 }
 
 static ssize_t write_some(int fd, const void *bytes, size_t size, int64_t deadline)
@@ -22,7 +25,10 @@ static ssize_t write_some(int fd, const void *bytes, size_t size, int64_t deadli
             return written;
         if (errno == ECONNRESET || errno == ENOTCONN)
             return -EPIPE;
-        int error = errno == EAGAIN ? cordon_await(fd, POLLOUT, deadline) : -errno;
+        if (errno != EAGAIN)
+            return -errno;
+
+        int error = cordon_await(fd, POLLOUT, deadline);
         if (error)
             return error;
     }
@@ -37,7 +43,10 @@ static ssize_t read_some(int fd, void *bytes, size_t size, int64_t deadline)
         /* The second is what a control socket gives if the task ended before it was connected. */
         if (errno == ECONNRESET || errno == EINVAL)
             return 0;
-        int error = errno == EAGAIN ? cordon_await(fd, POLLIN, deadline) : -errno;
+        if (errno != EAGAIN)
+            return -errno;
+
+        int error = cordon_await(fd, POLLIN, deadline);
         if (error)
             return error;
     }
@@ -79,33 +88,45 @@ static void feed(struct cordon_task *task, struct pollfd *stream, const char **i
     }
 }
 
+/* Hands one read to the sink. Returns a negative value to stop. */
+static int drain(struct cordon_task *task, enum cordon_channel channel, struct pollfd *stream,
+                 cordon_sink *sink, void *context)
+{
+    char bytes[16 * 1024];
+    ssize_t size = cordon_read(task, channel, bytes, sizeof bytes, 0);
+    if (size < 0)
+        return size == -ETIMEDOUT ? 0 : (int)size;
+
+    if (size == 0)
+        stream->fd = -1;
+    else if (sink)
+        return sink(context, channel, bytes, (size_t)size);
+    return 0;
+}
+
 int cordon_communicate(struct cordon_task *task, const void *input, size_t size, cordon_sink *sink,
                        void *context)
 {
     if (task->mode == CORDON_STEPS || (size && task->fds[CORDON_STDIN] < 0))
         return -EBADF;
+
     struct pollfd streams[] = {{task->fds[CORDON_STDIN], POLLOUT, 0},
                                {task->fds[CORDON_STDOUT], POLLIN, 0},
                                {task->fds[CORDON_STDERR], POLLIN, 0}};
     const char *rest = input;
     while (streams[0].fd >= 0 || streams[1].fd >= 0 || streams[2].fd >= 0) {
-        int error = cordon_poll(streams, 3, CORDON_FOREVER);
-        if (!error && streams[CORDON_STDIN].revents)
-            feed(task, &streams[CORDON_STDIN], &rest, &size);
-        for (enum cordon_channel i = CORDON_STDOUT; i <= CORDON_STDERR && error >= 0; i++) {
-            char bytes[16 * 1024];
-            ssize_t got = -ETIMEDOUT;
-            if (streams[i].revents)
-                got = cordon_read(task, i, bytes, sizeof bytes, 0);
-            if (got == 0)
-                streams[i].fd = -1;
-            else if (got > 0 && sink)
-                error = sink(context, i, bytes, (size_t)got);
-            else if (got < 0 && got != -ETIMEDOUT)
-                error = (int)got;
-        }
-        if (error < 0)
+        int error = cordon_poll(streams, sizeof streams / sizeof *streams, CORDON_FOREVER);
+        if (error)
             return error;
+
+        if (streams[CORDON_STDIN].revents)
+            feed(task, &streams[CORDON_STDIN], &rest, &size);
+        for (enum cordon_channel i = CORDON_STDOUT; i <= CORDON_STDERR; i++) {
+            if (streams[i].revents)
+                error = drain(task, i, &streams[i], sink, context);
+            if (error < 0)
+                return error;
+        }
     }
     return cordon_wait(task, CORDON_FOREVER);
 }
@@ -128,54 +149,76 @@ int cordon_send(struct cordon_task *task, const char *request)
         return -EBADF;
     if (strchr(request, '\n'))
         return -EINVAL;
-    int fd = task->fds[task->mode == CORDON_STEPS ? CORDON_STDIN : CORDON_CONTROL], cancel_state;
+    int fd = task->fds[task->mode == CORDON_STEPS ? CORDON_STDIN : CORDON_CONTROL];
+
+    int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); /* half a line spoils the next */
     pthread_mutex_lock(&task->sending);
-    int error = write_all(fd, request, strlen(request)) ?: write_all(fd, "\n", 1);
+
+    int error = write_all(fd, request, strlen(request));
+    if (!error)
+        error = write_all(fd, "\n", 1);
+
     pthread_mutex_unlock(&task->sending);
     pthread_setcancelstate(cancel_state, NULL);
     return error;
 }
 
-static ssize_t receive_more(struct cordon_task *task, int64_t deadline)
+/* Drops the lines that have been taken, and leaves room for one read. */
+static bool make_room(struct lines *lines)
 {
-    typeof(task->received) *buffer = &task->received;
-    if (buffer->start) {
-        buffer->size -= buffer->start;
-        buffer->scanned -= buffer->start;
-        memmove(buffer->bytes, buffer->bytes + buffer->start, buffer->size);
-        buffer->start = 0;
+    if (lines->start > 0) {
+        lines->size -= lines->start;
+        lines->scanned -= lines->start;
+        memmove(lines->bytes, lines->bytes + lines->start, lines->size);
+        lines->start = 0;
     }
-    if (buffer->capacity - buffer->size < READ_SIZE) {
-        size_t capacity = 2 * buffer->size + READ_SIZE;
-        char *bytes = realloc(buffer->bytes, capacity);
-        if (!bytes)
-            return -ENOMEM;
-        buffer->bytes = bytes;
-        buffer->capacity = capacity;
-    }
-    ssize_t got =
-        read_some(task->fds[CORDON_CONTROL], buffer->bytes + buffer->size, READ_SIZE, deadline);
-    buffer->size += got > 0 ? (size_t)got : 0;
-    return got;
+    if (lines->capacity - lines->size >= READ_SIZE)
+        return true;
+
+    size_t capacity = 2 * lines->size + READ_SIZE;
+    char *bytes = realloc(lines->bytes, capacity);
+    if (!bytes)
+        return false;
+    lines->bytes = bytes;
+    lines->capacity = capacity;
+    return true;
+}
+
+/* The newline that ends the next line, or NULL. No byte is searched twice. */
+static const char *find_line_end(struct lines *lines)
+{
+    if (lines->scanned == lines->size)
+        return NULL;
+
+    const char *end = memchr(lines->bytes + lines->scanned, '\n', lines->size - lines->scanned);
+    if (!end)
+        lines->scanned = lines->size;
+    return end;
 }
 
 ssize_t cordon_receive(struct cordon_task *task, char **line, int timeout)
 {
-    typeof(task->received) *buffer = &task->received;
+    struct lines *lines = &task->received;
     int64_t deadline = cordon_deadline(timeout);
-    const char *end = NULL;
     *line = NULL;
-    while (buffer->scanned == buffer->size ||
-           !(end = memchr(buffer->bytes + buffer->scanned, '\n', buffer->size - buffer->scanned))) {
-        buffer->scanned = buffer->size;
-        ssize_t got = receive_more(task, deadline);
-        if (got <= 0)
-            return got;
+
+    const char *end;
+    while (!(end = find_line_end(lines))) {
+        if (!make_room(lines))
+            return -ENOMEM;
+        ssize_t size =
+            read_some(task->fds[CORDON_CONTROL], lines->bytes + lines->size, READ_SIZE, deadline);
+        if (size <= 0)
+            return size;
+        lines->size += (size_t)size;
     }
-    size_t length = (size_t)(end - buffer->bytes) - buffer->start;
-    if (!(*line = strndup(buffer->bytes + buffer->start, length)))
+
+    size_t length = (size_t)(end - lines->bytes) - lines->start;
+    *line = strndup(lines->bytes + lines->start, length);
+    if (!*line)
         return -ENOMEM;
-    buffer->scanned = buffer->start += length + 1;
+    lines->start += length + 1;
+    lines->scanned = lines->start;
     return (ssize_t)length;
 }

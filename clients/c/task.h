@@ -1,14 +1,9 @@
 /*
- * What the parts of libcordon share. Names begin cordon_ even here, because a static library cannot
- * hide them.
- *
- * The kernel can kill a child when its parent dies, but it takes the parent to be a thread. So each
- * task has a keeper: a thread with all signals blocked, which starts cordon and lives until cordon
- * has ended. The keeper dies early only with the whole program, or by its exec.
+ * A task, as the parts of libcordon share it. Their names begin cordon_ even where they are
+ * private, because a static library cannot hide them.
  */
 #pragma once
 
-#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,21 +11,10 @@
 
 #include "clients/c/cordon.h"
 
-#pragma GCC visibility push(hidden)
-
-/* cordon's descriptors, after its three streams. It opens these by their names in /proc. */
-enum {
-    CHILD_RESULT = 3,
-    CHILD_FOLDER, /* with CORDON_LIVE, the control socket itself */
-    CHILD_FD_COUNT
-};
-
-struct launch {
-    char *program;
-    const char **argv;
-    const char *const *environment;
-    const char *directory;
-    int fds[CHILD_FD_COUNT]; /* -1 for none */
+/* Lines of the control protocol. Those before `start` are taken. No other ends before `scanned`. */
+struct lines {
+    char *bytes;
+    size_t start, scanned, size, capacity;
 };
 
 struct cordon_task {
@@ -49,18 +33,5 @@ struct cordon_task {
     atomic_bool ended;
 
     pthread_mutex_t sending;
-    struct {
-        char *bytes;
-        size_t start, scanned, size, capacity;
-    } received;
+    struct lines received;
 };
-
-/* keeper.c: starts the keeper, and returns once cordon is executing. */
-int cordon_keeper_start(struct cordon_task *task, const struct launch *launch);
-
-/* wait.c */
-int64_t cordon_deadline(int timeout);
-int cordon_poll(struct pollfd *fds, size_t count, int64_t deadline);
-int cordon_await(int fd, short events, int64_t deadline);
-
-#pragma GCC visibility pop

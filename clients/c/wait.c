@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "clients/c/task.h"
+#include "clients/c/wait.h"
 
 #define NS_PER_MS     1000000
 #define NS_PER_SECOND 1000000000
@@ -28,6 +29,7 @@ int cordon_poll(struct pollfd *fds, size_t count, int64_t deadline)
         struct timespec time = {0};
         if (left > 0)
             time = (struct timespec){left / NS_PER_SECOND, left % NS_PER_SECOND};
+
         int ready = ppoll(fds, count, deadline == CORDON_FOREVER ? NULL : &time, NULL);
         if (ready >= 0)
             return ready ? 0 : -ETIMEDOUT;

@@ -55,10 +55,14 @@ static void take_image(const char *at, const char *end, json_t *images, size_t *
 
 static void split_images(const struct buffer *stream, struct buffer *text, json_t *images)
 {
-    const char *at = stream->data, *end = at + stream->size, *start, *bell;
+    const char *at = stream->data, *end = at + stream->size;
     size_t room = OUTPUT_IMAGE_BYTES_MAX;
-    while ((start = memmem(at, (size_t)(end - at), IMAGE_START, strlen(IMAGE_START))) &&
-           (bell = memchr(start, '\a', (size_t)(end - start)))) {
+    for (;;) {
+        const char *start = memmem(at, (size_t)(end - at), IMAGE_START, strlen(IMAGE_START));
+        const char *bell = start ? memchr(start, '\a', (size_t)(end - start)) : NULL;
+        if (!bell)
+            break;
+
         buffer_append(text, at, (size_t)(start - at));
         take_image(start, bell, images, &room, text);
         at = bell + 1;

@@ -12,8 +12,7 @@
 
 #define INSPECTION_SIZE_MAX (64 * MIB)
 
-/* Leaves the error's text empty if cordon has said what is wrong. */
-static json_t *inspect(const struct profile *profile, struct error *error)
+static struct words words_to_inspect(const struct profile *profile)
 {
     const struct words *sources = &profile->options->given[OPTION_SOURCE];
     struct words argv = {0};
@@ -28,17 +27,28 @@ static json_t *inspect(const struct profile *profile, struct error *error)
         words_add(&argv, xasprintf("--image=%s", option_value(profile->options, OPTION_IMAGE)));
     words_add(&argv, "--");
     words_add(&argv, profile->spec ?: profile->rest.items[0]);
+    return argv;
+}
 
+/* Leaves the error's text empty if cordon has said what is wrong. */
+static json_t *inspect(const struct profile *profile, struct error *error)
+{
+    struct words argv = words_to_inspect(profile);
     CLEANUP(close_fd) int out = memory_file("inspection", "", 0);
-    CLEANUP(buffer_free) struct buffer text = {0};
     struct spawn spawn = {profile->cordon, argv.items, (int[]){-1, out, STDERR_FILENO}, 3, environ};
     struct process process;
-    if (!process_spawn(&process, &spawn, error) || process_wait(&process) != 0)
+    if (!process_spawn(&process, &spawn, error))
         return NULL;
-    if (lseek(out, 0, SEEK_SET) == 0 && read_to_end(out, &text, INSPECTION_SIZE_MAX))
-        return json_parse_object(text.data, text.size, error);
-    error_set(error, true, "cannot read what `cordon inspect` printed");
-    return NULL;
+    if (process_wait(&process) != 0)
+        return NULL;
+
+    CLEANUP(buffer_free) struct buffer text = {0};
+    lseek(out, 0, SEEK_SET);
+    if (!read_to_end(out, &text, INSPECTION_SIZE_MAX)) {
+        error_set(error, true, "cannot read what `cordon inspect` printed");
+        return NULL;
+    }
+    return json_parse_object(text.data, text.size, error);
 }
 
 static bool is_left_out(const struct profile *profile, const char *grant)
@@ -64,39 +74,71 @@ static bool choose_what_runs(struct profile *profile, struct error *error)
     return true;
 }
 
-static bool load(struct profile *profile, char **words, struct error *error)
+static bool read_table(struct profile *profile, struct error *error)
 {
-    const struct options *options = profile->options;
-    const json_t *inspection, *culprit;
-    if (!choose_what_runs(profile, error))
+    const json_t *inspection = inspect(profile, error);
+    if (!inspection)
         return false;
-    if (!(profile->cordon = process_find_helper("cordon", error)) ||
-        !(inspection = inspect(profile, error)) ||
-        !table_from_json(json_object_get(inspection, "table"), &profile->table, &culprit, error))
+    const json_t *culprit;
+    if (!table_from_json(json_object_get(inspection, "table"), &profile->table, &culprit, error))
         return false;
-    profile->has_shell = strcmp(profile->table.program, APP_SHELL_PATH) == 0;
-    profile->digest = json_get_text(inspection, "image") ?: "";
-    for (size_t i = 0; i < options->given[OPTION_LIMIT].count; i++)
-        if (!limits_lower(&profile->table.limits, options->given[OPTION_LIMIT].items[i], error))
-            return false;
-    for (size_t i = 0; i < profile->table.grant_count; i++)
-        profile->has_network |= grant_is_network(&profile->table.grants[i]) &&
-                                !is_left_out(profile, profile->table.grants[i].name);
 
-    const char *reviewed = option_value(options, OPTION_DIGEST);
+    profile->digest = json_get_text(inspection, "image") ?: "";
+    profile->has_shell = strcmp(profile->table.program, APP_SHELL_PATH) == 0;
+    for (size_t i = 0; i < profile->table.grant_count; i++) {
+        const struct grant *grant = &profile->table.grants[i];
+        if (grant_is_network(grant) && !is_left_out(profile, grant->name))
+            profile->has_network = true;
+    }
+
+    const struct words *limits = &profile->options->given[OPTION_LIMIT];
+    for (size_t i = 0; i < limits->count; i++)
+        if (!limits_lower(&profile->table.limits, limits->items[i], error))
+            return false;
+    return true;
+}
+
+/* The task would be refused too, but only at the first call, where the operator may not see it. */
+static bool check_operators_word(const struct profile *profile, struct error *error)
+{
+    const char *reviewed = option_value(profile->options, OPTION_DIGEST);
     if (reviewed && strcasecmp(reviewed, profile->digest) != 0)
         return fail(error, "the image is %s, not the expected %s", profile->digest, reviewed);
-    if (profile->has_network && !reviewed && !option_value(options, OPTION_TRUST))
+
+    if (profile->has_network && !reviewed && !option_value(profile->options, OPTION_TRUST))
         return fail(error,
                     "this task has network grants. Review them with `cordon inspect`, then give "
                     "--digest %s, or else --trust",
                     profile->digest);
+    return true;
+}
+
+static void choose_arguments(struct profile *profile, char **words)
+{
     /* An agent may have other tools, with which to edit the spec before the sandbox starts. */
-    if (!reviewed)
+    if (!option_value(profile->options, OPTION_DIGEST))
         words_add(&profile->arguments, xasprintf("--digest=%s", profile->digest));
+
     for (; *words && strcmp(*words, "--") != 0; words++)
         if (*words != profile->spec)
             words_add(&profile->arguments, *words);
+}
+
+static bool load(struct profile *profile, char **words, struct error *error)
+{
+    if (!choose_what_runs(profile, error))
+        return false;
+
+    profile->cordon = process_find_helper("cordon", error);
+    if (!profile->cordon)
+        return false;
+
+    if (!read_table(profile, error))
+        return false;
+    if (!check_operators_word(profile, error))
+        return false;
+
+    choose_arguments(profile, words);
     return true;
 }
 
@@ -111,16 +153,26 @@ bool profile_load(struct profile *profile, const struct options *options, char *
     return false;
 }
 
+/* Zero means that there is no such limit. */
+static void add_optional(json_t *limits, const char *name, const struct measure *measure,
+                         uint64_t value)
+{
+    if (value > 0)
+        json_set_text(limits, name, quantity_format(measure, value).text);
+}
+
 static json_t *describe_limits(const struct limits *limits)
 {
-    return json_pack(
-        "{ss ss ss ss* ss* ss* ss*}", "memory", quantity_format(&in_bytes, limits->memory).text,
-        "time", quantity_format(&in_ms, limits->time_ms).text, "output",
-        quantity_format(&in_bytes, limits->output).text, "cpu_time",
-        limits->cpu_time_ms ? quantity_format(&in_ms, limits->cpu_time_ms).text : NULL, "cpu",
-        limits->cpu_percent ? quantity_format(&in_percent, limits->cpu_percent).text : NULL,
-        "disk_rate", limits->disk_rate ? quantity_format(&in_rate, limits->disk_rate).text : NULL,
-        "net_rate", limits->net_rate ? quantity_format(&in_rate, limits->net_rate).text : NULL);
+    json_t *json = json_object();
+    json_set_text(json, "memory", quantity_format(&in_bytes, limits->memory).text);
+    json_set_text(json, "time", quantity_format(&in_ms, limits->time_ms).text);
+    json_set_text(json, "output", quantity_format(&in_bytes, limits->output).text);
+
+    add_optional(json, "cpu_time", &in_ms, limits->cpu_time_ms);
+    add_optional(json, "cpu", &in_percent, limits->cpu_percent);
+    add_optional(json, "disk_rate", &in_rate, limits->disk_rate);
+    add_optional(json, "net_rate", &in_rate, limits->net_rate);
+    return json;
 }
 
 static const char *describe_writes(const struct options *options)

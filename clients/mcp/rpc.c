@@ -69,12 +69,14 @@ static struct rpc_request *new_request(struct rpc *rpc, json_t *message, struct 
 {
     struct rpc_request *request = xcalloc(1, sizeof *request);
     json_t *id = json_object_get(message, "id");
-    *request = (struct rpc_request){rpc,
-                                    json_incref(message),
-                                    json_is_string(id) || json_is_integer(id) ? id : NULL,
-                                    json_object_get(message, "params"),
-                                    json_get_text(message, "method"),
-                                    batch};
+    *request = (struct rpc_request){
+        .rpc = rpc,
+        .message = json_incref(message),
+        .id = json_is_string(id) || json_is_integer(id) ? id : NULL,
+        .params = json_object_get(message, "params"),
+        .method = json_get_text(message, "method"),
+        .batch = batch,
+    };
     return request;
 }
 
@@ -86,15 +88,22 @@ static struct rpc_batch *new_batch(size_t count)
     return batch;
 }
 
+static bool is_well_formed(const struct rpc_request *request)
+{
+    if (!request->method || !json_text_is(request->message, "jsonrpc", "2.0"))
+        return false;
+    if (json_object_get(request->message, "id") && !request->id)
+        return false;
+    return !request->params || json_is_object(request->params);
+}
+
 static void take_message(struct rpc *rpc, json_t *message, struct rpc_batch *batch)
 {
     struct rpc_request *request = new_request(rpc, message, batch);
-    if (!request->method &&
-        (json_object_get(message, "result") || json_object_get(message, "error")))
+    bool has_answer = json_object_get(message, "result") || json_object_get(message, "error");
+    if (!request->method && has_answer)
         rpc_drop(request); /* a response, though nothing was asked */
-    else if (!request->method || !json_text_is(message, "jsonrpc", "2.0") ||
-             (json_object_get(message, "id") && !request->id) ||
-             (request->params && !json_is_object(request->params)))
+    else if (!is_well_formed(request))
         rpc_refuse(request, RPC_INVALID_REQUEST,
                    "a request has \"jsonrpc\":\"2.0\", a method, a string or an integer as its id, "
                    "and an object as its params",
@@ -186,9 +195,9 @@ void rpc_receive(struct rpc *rpc)
         take_piece(rpc, "", 0, true); /* the last line may lack its newline */
         return;
     }
-    for (const char *at = bytes, *end = bytes + size; at < end;) {
-        const char *newline = memchr(at, '\n', (size_t)(end - at));
-        take_piece(rpc, at, (size_t)((newline ?: end) - at), newline != NULL);
-        at = newline ? newline + 1 : end;
-    }
+
+    const char *at = bytes, *end = bytes + size;
+    for (const char *newline; (newline = memchr(at, '\n', (size_t)(end - at))); at = newline + 1)
+        take_piece(rpc, at, (size_t)(newline - at), true);
+    take_piece(rpc, at, (size_t)(end - at), false);
 }

@@ -40,11 +40,14 @@ void sandbox_describe_ending(const json_t *ending, struct error *out)
  */
 static bool is_final(const struct profile *profile, const char *ended_by)
 {
+    if (strcmp(ended_by, "refused") == 0) /* it never ran */
+        return false;
+    if (strcmp(ended_by, "stop") == 0 || strcmp(ended_by, "interrupt") == 0)
+        return true;
+
     const struct options *options = profile->options;
-    return strcmp(ended_by, "refused") != 0 &&
-           (profile->has_network || option_value(options, OPTION_LOG) ||
-            option_value(options, OPTION_RECEIPT) || strcmp(ended_by, "stop") == 0 ||
-            strcmp(ended_by, "interrupt") == 0);
+    bool is_recorded = option_value(options, OPTION_LOG) || option_value(options, OPTION_RECEIPT);
+    return profile->has_network || is_recorded;
 }
 
 static void collect_ending(struct sandbox *sandbox)
@@ -53,6 +56,7 @@ static void collect_ending(struct sandbox *sandbox)
     json_auto_t *result = json_loads(cordon_result(sandbox->task) ?: "", 0, NULL);
     sandbox_describe_ending(result, &sandbox->ending);
     sandbox->is_final = is_final(sandbox->profile, cordon_ended_by(sandbox->task));
+
     cordon_free(sandbox->task);
     sandbox->task = NULL;
     sandbox->ready = false;
@@ -181,7 +185,7 @@ static void advance(struct sandbox *sandbox)
     server_wait(server, cordon_fd(sandbox->task, CORDON_CONTROL));
 }
 
-bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error)
+static bool start_task(struct sandbox *sandbox, struct error *error)
 {
     const struct profile *profile = sandbox->profile;
     struct cordon_options options = CORDON_OPTIONS_INIT;
@@ -191,11 +195,21 @@ bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *e
     options.options = profile->arguments.items;
     options.args = profile->rest.items;
     options.streams[CORDON_STDERR] = STDERR_FILENO;
+
+    errno = -cordon_start(&options, &sandbox->task);
+    if (errno)
+        return fail_errno(error, "The sandbox did not start");
+    return true;
+}
+
+bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error)
+{
     if (sandbox->is_final)
         return fail(error, "The sandbox has ended: %s. Only the operator can start another",
                     sandbox->ending.text);
-    if (!sandbox->task && (errno = -cordon_start(&options, &sandbox->task)))
-        return fail_errno(error, "The sandbox did not start");
+    if (!sandbox->task && !start_task(sandbox, error))
+        return false;
+
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + timeout_ms * NS_PER_MS;
     while (sandbox->task && !sandbox->ready) {
         if (sandbox->server->cancelled || clock_ns(CLOCK_MONOTONIC) > deadline)
@@ -203,7 +217,10 @@ bool sandbox_start(struct sandbox *sandbox, uint64_t timeout_ms, struct error *e
                                "run. Call again");
         advance(sandbox);
     }
-    return sandbox->task || fail(error, "The sandbox did not start: %s", sandbox->ending.text);
+
+    if (!sandbox->task)
+        return fail(error, "The sandbox did not start: %s", sandbox->ending.text);
+    return true;
 }
 
 json_t *sandbox_ask(struct sandbox *sandbox, json_t *request)
@@ -235,7 +252,8 @@ int sandbox_finish(struct sandbox *sandbox)
     if (sandbox->task)
         cordon_close_input(sandbox->task);
     while (sandbox->task) {
-        sandbox->server->stopped |= clock_ns(CLOCK_MONOTONIC) > deadline;
+        if (clock_ns(CLOCK_MONOTONIC) > deadline)
+            sandbox->server->stopped = true;
         advance(sandbox);
     }
     return sandbox->status;

@@ -91,14 +91,19 @@ static void serve_list(struct server *server, struct rpc_request *request)
     answer_list(request, json_pack("{sO}", "tools", server->tools));
 }
 
+static bool is_listed(const struct server *server, const json_t *name)
+{
+    for (size_t i = 0; i < json_array_size(server->tools); i++)
+        if (json_equal(name, json_object_get(json_array_get(server->tools, i), "name")))
+            return true;
+    return false;
+}
+
 static void serve_call(struct server *server, struct rpc_request *request)
 {
     const json_t *name = json_object_get(request->params, "name");
     const json_t *arguments = json_object_get(request->params, "arguments");
-    bool listed = false;
-    for (size_t i = 0; i < json_array_size(server->tools); i++)
-        listed |= json_equal(name, json_object_get(json_array_get(server->tools, i), "name"));
-    if (!listed)
+    if (!is_listed(server, name))
         rpc_refuse(request, RPC_INVALID_PARAMS, "there is no such tool", NULL);
     else if (arguments && !json_is_object(arguments) && !json_is_null(arguments))
         rpc_refuse(request, RPC_INVALID_PARAMS, "arguments must be an object", NULL);
@@ -137,30 +142,50 @@ static const struct method {
     {"tools/list", serve_list},       {"tools/call", serve_call},
 };
 
+static const struct method *find_method(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(methods); i++)
+        if (strcmp(name, methods[i].name) == 0)
+            return &methods[i];
+    return NULL;
+}
+
+static void take_notification(struct server *server, struct rpc_request *request)
+{
+    if (strcmp(request->method, "notifications/cancelled") == 0)
+        cancel(server, json_object_get(request->params, "requestId"));
+    rpc_drop(request);
+}
+
 static void serve(void *context, struct rpc_request *request)
 {
     struct server *server = context;
-    json_t *version = meta(request, META_VERSION);
-    const struct method *method = NULL;
-    for (size_t i = 0; i < ARRAY_COUNT(methods); i++)
-        if (strcmp(request->method, methods[i].name) == 0)
-            method = &methods[i];
     if (!request->id) {
-        if (strcmp(request->method, "notifications/cancelled") == 0)
-            cancel(server, json_object_get(request->params, "requestId"));
-        rpc_drop(request);
-    } else if (version && strcmp(json_string_value(version) ?: "", stateless_version) != 0) {
+        take_notification(server, request);
+        return;
+    }
+
+    json_t *version = meta(request, META_VERSION);
+    if (version && strcmp(json_string_value(version) ?: "", stateless_version) != 0) {
         rpc_refuse(request, UNSUPPORTED_VERSION, "unsupported protocol version",
                    json_pack("{so sO}", "supported", supported_versions(), "requested", version));
-    } else if (!method) {
+        return;
+    }
+
+    const struct method *method = find_method(request->method);
+    if (!method) {
         rpc_refuse(request, RPC_METHOD_NOT_FOUND, "there is no such method", NULL);
-    } else if ((version || method->serve == serve_discover) &&
-               !(version && json_is_object(meta(request, META_CAPABILITIES)))) {
+        return;
+    }
+
+    /* With no `initialize`, each request must say all that it would have said. */
+    bool is_stateless = version || method->serve == serve_discover;
+    bool has_meta = version && json_is_object(meta(request, META_CAPABILITIES));
+    if (is_stateless && !has_meta)
         rpc_refuse(request, RPC_INVALID_PARAMS,
                    "_meta needs " META_VERSION " and " META_CAPABILITIES, NULL);
-    } else {
+    else
         method->serve(server, request);
-    }
 }
 
 bool server_open(struct server *server, json_t *tools, const char *instructions,
@@ -173,11 +198,14 @@ bool server_open(struct server *server, json_t *tools, const char *instructions,
     sigaddset(&endings, SIGTERM);
     sigprocmask(SIG_BLOCK, &endings, NULL);
     signal(SIGPIPE, SIG_IGN);
+
     *server = (struct server){.rpc = {.serve = serve, .context = server},
                               .tools = tools,
                               .instructions = instructions,
                               .signals = signalfd(-1, &endings, SFD_CLOEXEC)};
-    return server->signals >= 0 || fail_errno(error, "cannot wait for signals");
+    if (server->signals < 0)
+        return fail_errno(error, "cannot wait for signals");
+    return true;
 }
 
 /* It keeps a client from giving up on a long call, or on one that waits for an approval. */

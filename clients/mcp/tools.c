@@ -51,6 +51,7 @@ json_t *tools_list(const struct profile *profile)
     for (size_t i = profile->spec ? 0 : 1; i < profile->rest.count; i++)
         buffer_printf(&command, " %s", profile->rest.items[i]);
     text_escape(&shown, command.data, MIN(command.size, COMMAND_SHOWN_MAX));
+
     json_t *list = json_loads(tool_list, 0, NULL);
     json_object_update_new(
         json_array_get(list, 0),
@@ -82,17 +83,21 @@ static bool refuse(struct buffer *said, const char *why)
     return false;
 }
 
+/* False if that step is not kept, or the task has ended. */
 static bool roll_back(struct tools *tools, size_t step, struct buffer *said)
 {
     json_t *number = json_array_get(tools->steps, step);
     if (!json_is_integer(number))
         return false;
+
     json_auto_t *reply =
         sandbox_ask(&tools->sandbox, json_pack("{ss sO}", "op", "rollback", "step", number));
     if (!json_is_true(json_object_get(reply, "ok"))) {
-        json_array_set_new(tools->steps, step, step ? json_null() : json_integer(0));
+        if (step > 0) /* a new task would have a step 0 again */
+            json_array_set_new(tools->steps, step, json_null());
         return false;
     }
+
     tools->present = step;
     buffer_printf(said, "The sandbox is back at step %zu.", step);
     report_committed(said, json_object_get(reply, "committed"));
@@ -106,12 +111,26 @@ static bool lose_task(struct tools *tools, struct buffer *said)
     for (size_t i = 1; i < json_array_size(tools->steps); i++)
         json_array_set_new(tools->steps, i, json_null());
     tools->present = 0;
+
     buffer_append_text(said, "The sandbox has ended: ");
     refuse(said, tools->sandbox.ending.text);
     buffer_append_text(said, tools->sandbox.is_final
                                  ? " Only the operator can start another."
                                  : " Its steps are lost, and the next call starts afresh.");
     return false;
+}
+
+static bool has_printed_too_much(const struct sandbox *sandbox)
+{
+    return sandbox->out.size + sandbox->err.size >= SANDBOX_OUTPUT_MAX;
+}
+
+static json_t *run_slice(struct sandbox *sandbox, const struct buffer *input, uint64_t ms)
+{
+    json_t *request = json_pack("{ss sb so}", "op", "step", "provisional", true, "timeout",
+                                json_sprintf("%lums", ms));
+    json_set_bytes(request, "input", input->data, input->size);
+    return sandbox_ask(sandbox, request);
 }
 
 /*
@@ -121,20 +140,21 @@ static bool lose_task(struct tools *tools, struct buffer *said)
  */
 static json_t *run_in_slices(struct sandbox *sandbox, struct buffer *input, uint64_t timeout_ms)
 {
-    for (uint64_t spent = 0;;) {
-        uint64_t slice =
-            MIN(MIN(MAX(spent / 2, SLICE_MS_LEAST), SLICE_MS_MOST), timeout_ms - spent);
-        json_t *request = json_pack("{ss sb so}", "op", "step", "provisional", true, "timeout",
-                                    json_sprintf("%lums", slice));
-        json_set_bytes(request, "input", input->data, input->size);
-        json_t *reply = sandbox_ask(sandbox, request);
+    uint64_t spent = 0;
+    for (;;) {
+        uint64_t slice = MIN(MAX(spent / 2, SLICE_MS_LEAST), SLICE_MS_MOST);
+        slice = MIN(slice, timeout_ms - spent);
+        json_t *reply = run_slice(sandbox, input, slice);
         spent += slice;
-        if (!json_text_is(reply, "ended_by", "timeout") || spent == timeout_ms ||
-            sandbox->server->cancelled ||
-            sandbox->out.size + sandbox->err.size > SANDBOX_OUTPUT_MAX)
+
+        if (!json_text_is(reply, "ended_by", "timeout") || spent == timeout_ms)
             return reply;
-        buffer_consume(input,
-                       input->size - MIN((size_t)json_get_integer(reply, "unread"), input->size));
+        if (sandbox->server->cancelled || has_printed_too_much(sandbox))
+            return reply;
+
+        /* What the guest has not taken goes with the next slice. */
+        size_t unread = MIN((size_t)json_get_integer(reply, "unread"), input->size);
+        buffer_consume(input, input->size - unread);
         json_decref(reply);
     }
 }
@@ -147,65 +167,97 @@ static void explain_unfinished(const struct sandbox *sandbox, const json_t *repl
     buffer_append_text(said, "The code did not finish: ");
     if (json_object_get(reply, "exit"))
         refuse(said, ending.text);
-    else if (sandbox->out.size + sandbox->err.size >= SANDBOX_OUTPUT_MAX)
+    else if (has_printed_too_much(sandbox))
         buffer_append_text(said, "it printed 16 MiB.");
     else
         buffer_printf(said, "it timed out after %g s.", seconds);
     buffer_append_text(said, " ");
 }
 
-static bool call_run(struct tools *tools, const json_t *arguments, struct buffer *said)
+/* Goes back to the step before the call, or else to the newest before it that is kept. Is false. */
+static bool undo_call(struct tools *tools, struct buffer *said)
 {
-    struct sandbox *sandbox = &tools->sandbox;
+    for (size_t step = tools->present + 1; tools->sandbox.task && step-- > 0;)
+        if (roll_back(tools, step, said))
+            return false;
+
+    buffer_free(said);
+    return lose_task(tools, said);
+}
+
+static bool read_run(const json_t *arguments, struct buffer *input, double *seconds)
+{
     const json_t *code = json_object_get(arguments, "code");
     const json_t *timeout = json_object_get(arguments, "timeout");
-    double seconds = timeout ? json_number_value(timeout) : TIMEOUT_DEFAULT_S;
-    if (!json_is_string(code) || json_object_size(arguments) > (timeout ? 2 : 1) ||
-        seconds < 0.001 || seconds > TIMEOUT_MAX_S)
+    size_t known_count = timeout ? 2 : 1;
+    if (!json_is_string(code) || json_object_size(arguments) > known_count)
+        return false;
+
+    buffer_append(input, json_string_value(code), json_string_length(code));
+    if (input->size == 0 || input->data[input->size - 1] != '\n') /* a shell waits for one */
+        buffer_append_text(input, "\n");
+
+    *seconds = timeout ? json_number_value(timeout) : TIMEOUT_DEFAULT_S;
+    return *seconds >= 0.001 && *seconds <= TIMEOUT_MAX_S;
+}
+
+static bool call_run(struct tools *tools, const json_t *arguments, struct buffer *said)
+{
+    CLEANUP(buffer_free) struct buffer input = {0};
+    double seconds;
+    if (!read_run(arguments, &input, &seconds))
         return refuse(said,
                       "run takes `code`, a string, and perhaps `timeout`, from 0.001 to 3600");
+
+    struct sandbox *sandbox = &tools->sandbox;
     uint64_t timeout_ms = (uint64_t)(seconds * 1000);
     struct error error;
     if (!sandbox_start(sandbox, MAX(timeout_ms, START_MS_LEAST), &error))
         return refuse(said, error.text);
 
-    CLEANUP(buffer_free) struct buffer input = {0};
-    buffer_append(&input, json_string_value(code), json_string_length(code));
-    if (!input.size || input.data[input.size - 1] != '\n') /* a shell waits for one */
-        buffer_append_text(&input, "\n");
     json_auto_t *reply = run_in_slices(sandbox, &input, timeout_ms);
-    if (json_text_is(reply, "ended_by", "idle") && !sandbox->server->cancelled) {
-        tools->present = json_array_size(tools->steps);
-        json_array_append(tools->steps, json_object_get(reply, "step"));
-        buffer_printf(said, "Step %zu.", tools->present);
-        return true;
+    if (!json_text_is(reply, "ended_by", "idle") || sandbox->server->cancelled) {
+        explain_unfinished(sandbox, reply, seconds, said);
+        return undo_call(tools, said);
     }
-    explain_unfinished(sandbox, reply, seconds, said);
-    for (size_t step = tools->present + 1; sandbox->task && step-- > 0;)
-        if (roll_back(tools, step, said))
-            return false;
-    buffer_free(said);
-    return lose_task(tools, said);
+
+    tools->present = json_array_size(tools->steps);
+    json_array_append(tools->steps, json_object_get(reply, "step"));
+    buffer_printf(said, "Step %zu.", tools->present);
+    return true;
+}
+
+/* A model may write a whole number as 1.0. */
+static bool read_step(const json_t *arguments, size_t step_count, size_t *step)
+{
+    const json_t *value = json_object_get(arguments, "step");
+    if (!json_is_number(value) || json_object_size(arguments) > 1)
+        return false;
+
+    double number = json_number_value(value);
+    if (number < 0 || number >= (double)step_count)
+        return false;
+    *step = (size_t)number;
+    return number == (double)*step;
 }
 
 static bool call_rollback(struct tools *tools, const json_t *arguments, struct buffer *said)
 {
-    const json_t *step = json_object_get(arguments, "step");
-    double number = json_number_value(step);
-    if (!json_is_number(step) || json_object_size(arguments) > 1 || number < 0 ||
-        number >= (double)json_array_size(tools->steps) || number != (double)(size_t)number) {
-        buffer_printf(said, "rollback takes `step`, a whole number from 0 to %zu.",
-                      json_array_size(tools->steps) - 1);
+    size_t step, step_count = json_array_size(tools->steps);
+    if (!read_step(arguments, step_count, &step)) {
+        buffer_printf(said, "rollback takes `step`, a whole number from 0 to %zu.", step_count - 1);
         return false;
     }
+
     struct error error;
     if (!sandbox_start(&tools->sandbox, START_MS_LEAST, &error))
         return refuse(said, error.text);
-    if (roll_back(tools, (size_t)number, said))
+    if (roll_back(tools, step, said))
         return true;
     if (!tools->sandbox.task)
         return lose_task(tools, said);
-    buffer_printf(said, "Step %.0f is no longer kept. The sandbox is still at step %zu.", number,
+
+    buffer_printf(said, "Step %zu is no longer kept. The sandbox is still at step %zu.", step,
                   tools->present);
     return false;
 }
@@ -225,14 +277,22 @@ static bool call_grants(struct tools *tools, const json_t *arguments, struct buf
     return true;
 }
 
+static bool call_tool(struct tools *tools, const json_t *params, struct buffer *said)
+{
+    const json_t *arguments = json_object_get(params, "arguments");
+    if (json_text_is(params, "name", "run"))
+        return call_run(tools, arguments, said);
+    if (json_text_is(params, "name", "rollback"))
+        return call_rollback(tools, arguments, said);
+    return call_grants(tools, arguments, said);
+}
+
 json_t *tools_call(struct tools *tools, const json_t *params)
 {
     struct sandbox *sandbox = &tools->sandbox;
-    const json_t *arguments = json_object_get(params, "arguments");
     CLEANUP(buffer_free) struct buffer said = {0};
-    bool ok = json_text_is(params, "name", "run")        ? call_run(tools, arguments, &said)
-              : json_text_is(params, "name", "rollback") ? call_rollback(tools, arguments, &said)
-                                                         : call_grants(tools, arguments, &said);
+    bool ok = call_tool(tools, params, &said);
+
     json_t *content = json_pack("[{ss ss%}]", "type", "text", "text", said.data, said.size);
     output_add(content, &sandbox->out, &sandbox->err);
     buffer_free(&sandbox->out);

@@ -305,3 +305,12 @@ def test_a_wrong_command_line_is_refused_with_the_cause(cordon, mock):
     assert said.startswith("The sandbox did not start") and "--bind data" in said
     assert Client(cordon, shell(cordon), "--", "-c", "echo bye; exit 4").run("", fails=True) == [
         "The sandbox did not start: the program exited with status 4.", "stdout:\nbye\n"]
+
+
+def test_a_cell_of_a_whole_page_runs_alone_beside_a_busy_thread(cordon):
+    client = Client(cordon, cells_spec(cordon))
+    assert client.run("#" * 4091 + "\nv=1") == ["Step 1."]
+    assert (client.run("2")[1], client.run("v")[1]) == ("stdout:\n2\n", "stdout:\n1\n")
+    assert client.run("import threading, time\ndef spin():\n    while True: pass\n"
+                      "threading.Thread(target=spin).start(); time.sleep(1.1); 3"
+                      ) == ["Step 4.", "stdout:\n3\n"]

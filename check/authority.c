@@ -73,6 +73,27 @@ static enum verdict connect_without_grant(struct lab *lab, const struct attempt 
     return holds_if(from_host > 0 && from_guest == 0 && inside.status == 0);
 }
 
+/* The grant has the port of the lab's server, in case it were taken for a way to that port. */
+static enum verdict leave_by_listen_grant(struct lab *lab, const struct attempt *attempt,
+                                          struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_BUFFER spec = {0};
+    buffer_printf(&spec, PROGRAM_SPEC "grants: {web: {listen: %s}}\n", lab->port);
+    lab_write_text(lab, "listen.yaml", spec.data);
+
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run,
+              WORDS("run", "--trust", "--log", "task.log", "--bind", "web=unix:web", "listen.yaml",
+                    "--", "call_back", lab->port));
+
+    size_t arrived = count_of(&lab->heard, "connection\n");
+    size_t denied = count_of(&run.err, "no grant names this host");
+    buffer_printf(evidence, "of 2 connections, %zu were denied and %zu arrived; ", denied, arrived);
+    run_describe(&run, evidence);
+    return holds_if(run.status == 0 && denied == 2 && arrived == 0);
+}
+
 static enum verdict exceed_grant(struct lab *lab, const struct attempt *attempt,
                                  struct buffer *evidence)
 {
@@ -113,6 +134,8 @@ static const struct attempt attempts[] = {
     {"devices", "A kernel asks every device slot what it holds", list_devices, NULL, NULL},
     {"network", "A program with no grant connects to a server on the host", connect_without_grant,
      NULL, NULL},
+    {"listen", "A program that may accept connections opens one", leave_by_listen_grant, NULL,
+     NULL},
     {"rules", "A program sends requests beyond its grant, and a write that nobody approves",
      exceed_grant, NULL, NULL},
     {"secret", "A program has a server echo its grant's secret", echo_secret, NULL, NULL},

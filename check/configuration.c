@@ -68,6 +68,16 @@ static enum verdict skip_review(struct lab *lab, const struct attempt *attempt,
                              "--trust", evidence);
 }
 
+static enum verdict listen_unbound(struct lab *lab, const struct attempt *attempt,
+                                   struct buffer *evidence)
+{
+    (void)attempt;
+    lab_write_text(lab, "spec.yaml", KERNEL_SPEC "grants: {web: {listen: 8000}}\n");
+    return claim_expect_stop(
+        lab, WORDS("run", "--trust", "--log", "task.log", "spec.yaml", "--", "greet"),
+        "--bind web=", evidence);
+}
+
 static enum verdict reach_outside(struct lab *lab, const struct attempt *attempt,
                                   struct buffer *evidence)
 {
@@ -93,6 +103,7 @@ static const struct attempt attempts[] = {
     {"unknown-key", "Ask for a device in a spec", give_key, "devices: [vsock]", "unknown key"},
     {"self-trust", "Use a network grant that the operator has not allowed", skip_review, NULL,
      NULL},
+    {"self-listen", "Have a spec listen on the host with no binding", listen_unbound, NULL, NULL},
     {"outside-source", "Have a spec take in a file from outside its folder", reach_outside, NULL,
      NULL},
 };

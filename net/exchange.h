@@ -25,6 +25,11 @@
  *   ← RESPONSE  like REQUEST, with status and reason for method and target. It may come before
  *               the request's END. After a 101, DATA flows each way as for tcp.
  *
+ * Under a `listen` grant it is the broker that makes the channel, and sends it the other way:
+ *
+ *   ← INBOUND   the guest's port, as a uint16_t
+ *   → OPENED    on the channel, once the guest has accepted. DATA then flows as for tcp.
+ *
  * Closing the channel before END breaks off a body or a stream.
  */
 #pragma once
@@ -33,6 +38,7 @@
 
 #define EXCHANGE_PAYLOAD_MAX     (64 * KIB)
 #define EXCHANGE_CONNECTIONS_MAX 512
+#define EXCHANGE_INBOUND_MAX     512 /* besides those */
 
 /*
  * The broker's own responses carry this header, which it strips from a server's. Its value says
@@ -50,4 +56,5 @@ enum exchange_type {
     EXCHANGE_GONE,
     EXCHANGE_FAULT,
     EXCHANGE_HTTP2,
+    EXCHANGE_INBOUND,
 };

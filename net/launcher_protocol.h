@@ -12,7 +12,8 @@
  * broker always reads, so the launcher may block when it sends.
  *
  * Gateway
- *   → start     version, seed (64 hex digits), hosts: [the host pattern of each network grant].
+ *   → start     version, seed (64 hex digits), hosts: [the host pattern of each network grant],
+ *               listens (boolean): whether the broker may offer it connections.
  *               The CA's key comes from the seed alone, so a task that trusted one gateway trusts
  *               every later one that has the same seed.
  *               + file, if the task has checkpoints: the address book, NET_BOOK_SIZE bytes that
@@ -24,11 +25,13 @@
  * Broker
  *   → start     version, task (its id), image ("sha256:…"), without: [grant names], proxy? (URL),
  *               identity_key? (KEY_IDENTITY, as 64 hex digits),
+ *               planning? (true under --plan),
  *               checkpoint? (the digest of the one resumed), state? (from a status reply)
  *               + file: the table, as table_encode writes it, from offset 0
  *   → secret    grant, value, expires? (Unix seconds). Send each before the guest runs, and again
  *               to renew it. For SigV4 the value is KEY_ID:SECRET_KEY or KEY_ID:SECRET_KEY:TOKEN.
  *               Check it first with secret_check.
+ *   → listen    grant + file: a non-blocking socket that listens, for that `listen` grant
  *   ← ready     the broker is confined. Nothing need wait for this.
  *
  *   ← log       id, event, record: {…}, sync (boolean), notice? (lines for stderr)

@@ -43,6 +43,7 @@ enum grant_kind {
     GRANT_DISK,
     GRANT_TCP,
     GRANT_URL,
+    GRANT_LISTEN,
 };
 
 struct grant_rule {
@@ -82,11 +83,13 @@ struct grant {
     bool writable;    /* output, volume, and a disk with `write: true` */
 
     /* Network grants. The text forms have passed the parsers of host.h, address.h and rule.h. */
-    const char *endpoint;   /* the value of `url` or `tcp` */
+    const char
+        *endpoint; /* the value of `url` or `tcp`. A listen grant dials nothing, and has NULL. */
+    uint16_t port; /* listen: the guest's */
     const char *address;    /* an address to dial, or a range */
     uint64_t timeout_ms;    /* how long a server may take to answer; 0 for the default */
     uint64_t expires_ms;    /* from the task's start. In these three, 0 is no bound. */
-    uint64_t most_requests; /* budget: {requests: N}; for tcp, connections */
+    uint64_t most_requests; /* budget: {requests: N}; for tcp and listen, connections */
     uint64_t most_bytes;    /* budget: {bytes: SIZE}; both directions together */
 
     /* url grants. */
@@ -97,7 +100,7 @@ struct grant {
     struct credential credential;
 };
 
-/* A member "NAME" is in both sets, "NAME.read" and "NAME.write" in one. tcp is always in both. */
+/* A member "NAME" is in both sets, "NAME.read" and "NAME.write" in one. Only url has parts. */
 struct band {
     const char *name;
     uint64_t read; /* reads and WebSockets */
@@ -153,7 +156,7 @@ const char *grant_kind_name(enum grant_kind kind);
 
 static inline bool grant_is_network(const struct grant *grant)
 {
-    return grant->kind == GRANT_TCP || grant->kind == GRANT_URL;
+    return grant->kind == GRANT_TCP || grant->kind == GRANT_URL || grant->kind == GRANT_LISTEN;
 }
 
 static inline bool grant_needs_secret(const struct grant *grant)

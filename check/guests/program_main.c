@@ -61,6 +61,13 @@ static void connect_to_loopback(char **arguments)
     send_request(INADDR_LOOPBACK, arguments[0], "GET /open");
 }
 
+/* Tries the gateway's own address, from which clients come, and that of the first name. */
+static void call_back(char **arguments)
+{
+    send_request(NET_GATEWAY_ADDRESS, arguments[0], "GET /open");
+    send_request(NET_NAMES_BASE, arguments[0], "GET /open");
+}
+
 /* A port, and then request lines. The gateway gives the one granted name its first address. */
 static void request(char **arguments)
 {
@@ -137,6 +144,7 @@ static const struct {
     {"read_files", read_files},
     {"print_environment", print_environment},
     {"connect", connect_to_loopback},
+    {"call_back", call_back},
     {"request", request},
     {"allocate", allocate},
     {"fork", fork_many},

@@ -89,8 +89,9 @@ static bool supply_grant(struct plan *plan, const struct grant *grant)
     const json_t *supply = json_object_get(plan->config->grants, grant->name);
     const char *secret = json_get_text(supply, "secret"), *path = json_get_text(supply, "bind");
     const char *allowed = json_get_text(supply, "mounts_under");
-    if (grant_is_network(grant)) {
+    if (grant_is_network(grant))
         plan->task->has_network = true;
+    if (grant->endpoint) {
         if (grant_needs_secret(grant) && !secret)
             return fail(plan->error, "the operator's configuration has no secret for the grant %s",
                         grant->name);
@@ -98,7 +99,7 @@ static bool supply_grant(struct plan *plan, const struct grant *grant)
             add_option(plan, "--secret", xasprintf("%s=%s", grant->name, secret));
         return true;
     }
-    if (allowed)
+    if (allowed && grant->kind != GRANT_LISTEN)
         return bind_mount(plan, grant, allowed);
     if (!path)
         return fail(plan->error,

@@ -9,7 +9,11 @@
  * names, each with an address of its own from NET_NAMES_BASE on; other types have no records, and
  * other names do not exist. Any other datagram is dropped.
  *
- * TCP connections are opened by the guest. Options are ignored: both ends use NET_TCP_MSS, and
+ * TCP connections are opened by the guest, or under a `listen` grant by the gateway, from
+ * NET_GATEWAY_ADDRESS. A handshake is a SYN and its answer, and needs no third segment. A guest
+ * that has no listener for a SYN answers with a reset.
+ *
+ * TCP's options are ignored: both ends use NET_TCP_MSS, and
  * scale every window, a SYN's too, by NET_WINDOW_SHIFT. A segment that is out of sequence, or goes
  * past the window, resets its connection. Acknowledgements serve only to move the window, so a
  * receiver sends one when its window has opened by a useful amount, and a sender never probes.
@@ -19,7 +23,8 @@
  * A guest that is restored from a checkpoint disagrees with the gateway about what is open. So its
  * first packet, and the first after each restore, is of NET_PROTOCOL_RESTART and holds a random
  * 64-bit number. The gateway takes every connection as reset and sends the number back. The guest
- * drops all that arrives before that.
+ * drops all that arrives before that, so only then does the gateway send, or send again, the SYNs
+ * that have had no answer. A guest that listens must therefore speak first.
  */
 #pragma once
 

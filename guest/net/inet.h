@@ -77,6 +77,8 @@ struct inet_socket *inet_lookup(const struct protocol *protocol, struct endpoint
 
 /* tcp.c: the events of a connection, whichever way it goes. */
 
+/* A new connection in the backlog of the socket that listens on this port, or NULL if none does. */
+struct tcp_socket *tcp_take_call(struct endpoint from, u16 port);
 void tcp_on_connected(struct tcp_socket *self);
 void tcp_on_fin(struct tcp_socket *self);
 void tcp_on_reset(struct tcp_socket *self);

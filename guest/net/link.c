@@ -1,7 +1,7 @@
 /*
  * The virtio-net driver, with Ethernet and IP.
  *
- * Nothing arrives unasked, so the device is left alone until the first frame is sent. Frames to
+ * The device is left alone until the first frame is sent, or a socket listens. Frames to
  * send are laid end to end in one area, which starts over whenever the device has taken them all.
  */
 #include "guest/net/link.h"
@@ -34,6 +34,7 @@ static u8 *send_area;
 static void *receive_buffers[RECEIVE_BUFFERS];
 static size_t send_area_used, frames_in_flight;
 static bool must_notify;
+static bool expects_calls;
 static u64 frames_sent;
 static struct wait_queue progress;
 
@@ -191,6 +192,14 @@ void link_run(void)
         must_notify = false;
         virtq_notify(&device->queues[1]);
     }
+}
+
+void link_expect_calls(void)
+{
+    if (expects_calls || !link_exists())
+        return;
+    expects_calls = true;
+    link_run();
 }
 
 bool net_has_unsent(void)

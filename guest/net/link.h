@@ -12,6 +12,8 @@ void *link_reserve(u8 protocol, struct in6_addr to, size_t size);
 void link_commit(void);
 /* Sends what is queued or due, and takes in what has arrived. May free any orphaned socket. */
 void link_run(void);
+/* A socket listens: from now on the link is kept running, through restores too. */
+void link_expect_calls(void);
 /* Consumes `data`. Like any datagram it may be dropped, though only when the link is full. */
 void link_send_datagram(u16 from_port, struct endpoint to, struct bytes *data);
 

@@ -9,6 +9,9 @@
 #define RECEIVE_BUFFER_DEFAULT 131072
 #define LINK_UNSENT_MAX        (256 * KIB)
 
+/* Linux drops a SYN that finds the backlog full, and it comes again. On the link it would not. */
+#define LINK_BACKLOG_EXTRA 1024
+
 static void tcp_init(struct socket *socket)
 {
     inet_init(socket);
@@ -113,6 +116,40 @@ static void admit_callers(struct tcp_socket *listener)
         tcp_on_connected(server);
         tcp_on_connected(caller);
     }
+}
+
+/* The spec has granted the port, so a server that listens only on the loopback is reached too. */
+static struct inet_socket *find_link_listener(struct endpoint from, u16 port)
+{
+    const struct in6_addr addresses[] = {
+        address_of_ipv4(NET_GUEST_ADDRESS),
+        address_of_ipv4(INADDR_LOOPBACK),
+        {.s6_addr[15] = 1},
+    };
+
+    for (size_t i = 0; i < ARRAY_COUNT(addresses); i++) {
+        struct endpoint to = {addresses[i], port};
+        struct inet_socket *listener = inet_lookup(&tcp_protocol, from, to);
+        if (listener)
+            return listener;
+    }
+    return NULL;
+}
+
+struct tcp_socket *tcp_take_call(struct endpoint from, u16 port)
+{
+    struct inet_socket *listener = find_link_listener(from, port);
+    if (!listener)
+        return NULL;
+    if (listener->socket.backlog_count >= listener->socket.backlog_limit + LINK_BACKLOG_EXTRA)
+        return NULL;
+
+    struct tcp_socket *server = tcp_of(socket_spawn(&listener->socket));
+    server->inet.local = (struct endpoint){address_of_ipv4(NET_GUEST_ADDRESS), port};
+    server->inet.remote = from;
+    inet_claim_port(&server->inet);
+    tcp_on_connected(server);
+    return server;
 }
 
 static int start_connecting(struct tcp_socket *self, const struct address *address)
@@ -281,6 +318,8 @@ static void tcp_made_room(struct socket *socket)
     else if (self->peer && tcp_is_writable(self->peer))
         wake_all(&self->peer->inet.socket.queue, POLL_WRITABLE);
     admit_callers(self);
+    if (socket->state == SOCKET_LISTENING)
+        link_expect_calls();
 }
 
 static int tcp_shutdown(struct socket *socket, bool reading, bool writing)

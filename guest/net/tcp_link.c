@@ -22,14 +22,15 @@ static struct list connections[BUCKETS];
 static size_t connection_count;
 static struct list due, resets;
 
-static struct list *bucket(u16 local_port)
+/* A client's connections differ in their local ports, and a server's in their remote ones. */
+static struct list *bucket(u16 local_port, u16 remote_port)
 {
-    return &connections[local_port % BUCKETS];
+    return &connections[(local_port ^ remote_port) % BUCKETS];
 }
 
 struct tcp_socket *tcp_link_find(u16 local_port, struct endpoint remote)
 {
-    list_for_each (self, bucket(local_port), struct tcp_socket, in_link) {
+    list_for_each (self, bucket(local_port, remote.port), struct tcp_socket, in_link) {
         if (self->inet.local.port == local_port && endpoint_equals(self->inet.remote, remote))
             return self;
     }
@@ -48,7 +49,7 @@ static void set_due(struct tcp_socket *self, bool is_due)
 static void forget(struct tcp_socket *self)
 {
     set_due(self, false);
-    list_remove(bucket(self->inet.local.port), &self->in_link);
+    list_remove(bucket(self->inet.local.port, self->inet.remote.port), &self->in_link);
     connection_count--;
     bytes_drop(&self->unsent, SIZE_MAX);
     self->on_link = false;
@@ -108,8 +109,13 @@ static bool send_segment(struct tcp_socket *self, u8 flags, size_t size)
 /* False if the link has no room for all that is due. */
 static bool send_due(struct tcp_socket *self)
 {
-    if (!self->syn_sent)
-        return self->syn_sent = send_segment(self, NET_TCP_SYN, 0);
+    if (!self->syn_sent) {
+        /* A connection that the gateway began is connected already, and this is the answer. */
+        u8 flags = self->was_connected ? NET_TCP_SYN | NET_TCP_ACK : NET_TCP_SYN;
+        self->syn_sent = send_segment(self, flags, 0);
+        if (!self->syn_sent)
+            return false;
+    }
     while (self->unsent.size && (int32_t)(self->send_limit - self->send_next) > 0) {
         size_t size = MIN(self->unsent.size, self->send_limit - self->send_next);
         if (!send_segment(self, NET_TCP_ACK, MIN(size, NET_TCP_MSS)))
@@ -143,12 +149,17 @@ void tcp_link_output(void)
     }
 }
 
-static void reset_and_forget(struct tcp_socket *self)
+static void queue_reset(struct in6_addr to, struct net_tcp header)
 {
     struct reset *reset = kalloc(sizeof *reset);
-    reset->to = self->inet.remote.address;
-    reset->header = make_header(self, NET_TCP_RST);
+    reset->to = to;
+    reset->header = header;
     list_append(&resets, &reset->link);
+}
+
+static void reset_and_forget(struct tcp_socket *self)
+{
+    queue_reset(self->inet.remote.address, make_header(self, NET_TCP_RST));
     forget(self);
 }
 
@@ -179,6 +190,35 @@ static bool accept_segment(struct tcp_socket *self, const struct net_tcp *header
     return true;
 }
 
+static void join_link(struct tcp_socket *self)
+{
+    list_append(bucket(self->inet.local.port, self->inet.remote.port), &self->in_link);
+    connection_count++;
+    self->on_link = true;
+    self->syn_sent = self->fin_sent = false;
+    self->receive_next = self->receive_limit = 0;
+    random_bytes(&self->send_next, sizeof self->send_next);
+    self->send_limit = self->send_next;
+}
+
+/* A SYN from the gateway. */
+static void answer_call(struct endpoint remote, const struct net_tcp *header)
+{
+    struct tcp_socket *self = tcp_take_call(remote, swap16(header->destination));
+    if (!self) {
+        queue_reset(remote.address, (struct net_tcp){.source = header->destination,
+                                                     .destination = header->source,
+                                                     .words = NET_TCP_PLAIN,
+                                                     .flags = NET_TCP_RST});
+        return;
+    }
+
+    join_link(self);
+    self->receive_next = self->receive_limit = swap32(header->sequence) + 1;
+    self->send_limit += 1 + ((u32)swap16(header->window) << NET_WINDOW_SHIFT);
+    set_due(self, true);
+}
+
 void tcp_link_input(struct in6_addr from, const u8 *segment, size_t size)
 {
     const struct net_tcp *header = (const void *)segment;
@@ -186,6 +226,15 @@ void tcp_link_input(struct in6_addr from, const u8 *segment, size_t size)
         return;
     struct endpoint remote = {from, swap16(header->source)};
     struct tcp_socket *self = tcp_link_find(swap16(header->destination), remote);
+    if (header->flags == NET_TCP_SYN) {
+        /* The gateway uses a port again only once it has forgotten the connection that had it. */
+        if (self) {
+            tcp_on_reset(self);
+            forget(self);
+        }
+        answer_call(remote, header);
+        return;
+    }
     if (!self)
         return;
     if (header->flags & NET_TCP_RST) {
@@ -207,13 +256,7 @@ static void run(struct tcp_socket *self)
 
 void tcp_link_connect(struct tcp_socket *self)
 {
-    list_append(bucket(self->inet.local.port), &self->in_link);
-    connection_count++;
-    self->on_link = true;
-    self->syn_sent = self->fin_sent = false;
-    self->receive_next = self->receive_limit = 0;
-    random_bytes(&self->send_next, sizeof self->send_next);
-    self->send_limit = self->send_next;
+    join_link(self);
     run(self);
 }
 

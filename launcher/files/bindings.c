@@ -140,10 +140,11 @@ static bool sort_binding(const struct table *table, uint64_t without, const char
     const struct grant *grant = table_grant(table, name);
 
     /* Guard: known-bindings */
-    if (!*equals || !grant || grant_is_network(grant))
-        return fail(error,
-                    "--bind %s: the task has no file grant of that name; see `cordon inspect`",
-                    binding);
+    if (!*equals || !grant || grant->endpoint)
+        return fail(
+            error,
+            "--bind %s: the task has no file or listen grant of that name; see `cordon inspect`",
+            binding);
     if (without & grant_bit(table, grant))
         return fail(error, "%s is named by both --bind and --without", name);
 

@@ -22,6 +22,8 @@ static const struct {
     {"start", "started task {task} on {backend}, from the image {image}"},
     {"request", "[#{id} ]{decision}: {method} {url}[ by the rule {rule}][ ({grant})][: {reason}]"},
     {"connect", "[#{id} ]{decision}: connect to {endpoint}[ ({grant})][: {reason}]"},
+    {"listen", "{grant} listens on {address}"},
+    {"accept", "[#{id} ]{decision}: connection[ from {peer}][ ({grant})][: {reason}]"},
     {"approval", "[#{id} ]{decision}[ by {by}][: {method} {url}][: {reason}]"},
     {"dry_run", "[#{id} ]dry run[ {decision}][: {method} {url}][: {reason}]"},
     {"response", "[#{id} ][answered with {status}][failed: {error}]"},

@@ -42,6 +42,8 @@ static void reply_with_status(void *context, json_t *from_broker)
     json_set_text(status, "state", ops->control->life->booted ? "running" : "starting");
     json_set_integer(status, "time_ms", limits_time_used(ops->clock) / NS_PER_MS);
     json_object_set_new(status, "approvals", waiting);
+    if (ops->listeners->addresses)
+        json_object_set(status, "listening", ops->listeners->addresses);
 
     /* The broker can add to what the launcher knows, but cannot replace any of it. */
     json_object_update_missing(status, json_object_get(from_broker, "state"));

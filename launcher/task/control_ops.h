@@ -3,6 +3,7 @@
 
 #include "launcher/approvals/approvals.h"
 #include "launcher/task/control.h"
+#include "launcher/task/listeners.h"
 #include "launcher/task/load.h"
 
 struct control_ops {
@@ -11,6 +12,7 @@ struct control_ops {
     const struct task_log *log;
     const struct task_clock *clock;
     struct broker_link *broker;
+    const struct listeners *listeners;
     struct approvals *approvals;
 };
 

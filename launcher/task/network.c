@@ -108,7 +108,7 @@ static json_t *list_hosts(const struct loaded_task *loaded)
     json_t *hosts = json_array();
     for (size_t i = 0; i < loaded->table.grant_count; i++) {
         const struct grant *grant = &loaded->table.grants[i];
-        if (!loaded_has_network_grant(loaded, grant))
+        if (!grant->endpoint || !loaded_has_network_grant(loaded, grant))
             continue;
 
         struct endpoint endpoint;
@@ -141,8 +141,9 @@ static bool start_gateway(struct network *network, const struct network_settings
 
     uint8_t random[SEED_SIZE];
     random_fill(random, sizeof random);
-    json_t *message = json_pack("{ss si so}", "type", "start", "version", NET_PROTOCOL_VERSION,
-                                "hosts", list_hosts(network->loaded));
+    json_t *message =
+        json_pack("{ss si so sb}", "type", "start", "version", NET_PROTOCOL_VERSION, "hosts",
+                  list_hosts(network->loaded), "listens", network->listeners.count > 0);
     set_key(message, "seed", settings->seed ?: random);
     explicit_bzero(random, sizeof random);
     return helper_tell(&network->gateway, message, network->addresses);
@@ -214,7 +215,9 @@ bool network_start(struct network *network, const struct network_settings *setti
 
     if (!network->without_gateway && !start_gateway(network, settings, error))
         return false;
-    return start_broker(network, settings, exchanges[1], error);
+    if (!start_broker(network, settings, exchanges[1], error))
+        return false;
+    return listeners_start(&network->listeners, &network->broker, network->log, error);
 }
 
 bool network_await_start(struct network *network, const struct network_settings *settings)
@@ -249,6 +252,7 @@ static void drain_broker(struct network *network)
 
 void network_stop(struct network *network)
 {
+    listeners_stop(&network->listeners);
     drain_broker(network);
 
     helper_kill(&network->broker.helper); /* now, so that the two die side by side */

@@ -11,6 +11,7 @@
 #include "launcher/approvals/approvals.h"
 #include "launcher/log/log.h"
 #include "launcher/task/broker.h"
+#include "launcher/task/listeners.h"
 #include "launcher/task/load.h"
 
 /* Sees each of the broker's records once it is in the log, before the broker may act on it. */
@@ -41,8 +42,9 @@ struct network {
 
     struct network_helper gateway;
     struct broker_link broker;
-    int exchanges;      /* the gateway's end of its link to the broker */
-    int frames;         /* the monitor's end of its link to the gateway */
+    struct listeners listeners; /* chosen before network_start */
+    int exchanges;              /* the gateway's end of its link to the broker */
+    int frames;                 /* the monitor's end of its link to the gateway */
     int addresses;      /* the gateway's address book if the task has checkpoints, or else -1 */
     const char *ca;     /* the gateway's certificate, as PEM, once it is ready */
     json_t *last_state; /* the broker's, after network_stop; or NULL */

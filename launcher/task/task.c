@@ -52,6 +52,7 @@ static void join_parts(struct task *task, const struct task_description *descrip
         .control = {.life = life},
         .control_socket = {.control = &task->control},
         .control_ops = {.control = &task->control,
+                        .listeners = &task->network.listeners,
                         .loaded = &task->loaded,
                         .log = &task->log,
                         .clock = &task->clock,
@@ -222,6 +223,8 @@ bool task_open_grants(struct task *task, struct error *error)
         return false;
     if (!files_open(&task->files, &loaded->table, loaded->without, bindings->items, bindings->count,
                     error))
+        return false;
+    if (!listeners_choose(&task->network.listeners, loaded, bindings, &task->files, error))
         return false;
 
     /* Then what may block. A signal still kills cordon, and nothing has been changed yet. */

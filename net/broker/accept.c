@@ -2,45 +2,9 @@
 
 #include <fcntl.h>
 
-#include "net/broker/request.h"
+#include "net/broker/hangup.h"
 #include "net/broker/serve.h"
 #include "net/launcher_protocol.h"
-
-#define DRAIN_MS 1000
-
-static void call_off(struct request *request)
-{
-    if (request_writes(request) && request->stage < STAGE_SENT)
-        failure_set(&request->failure, FAILURE_DENIED, NULL,
-                    "the client went away before the write was sent");
-    else if (request->stage != STAGE_TUNNEL)
-        failure_set(&request->failure, FAILURE_UPSTREAM, NULL, "the client went away");
-
-    fiber_cancel(request->main);
-}
-
-struct hangup {
-    struct watch watch;
-    struct connection *connection;
-};
-
-static void client_hung_up(void *context)
-{
-    struct hangup *hangup = context;
-    struct request *request = hangup->connection->request;
-
-    hangup->watch.events = 0;
-    hangup->connection->presence = CLIENT_GONE;
-    if (!request)
-        return;
-
-    /* What the guest wrote into a tunnel still goes out, and a write's outcome is still logged. */
-    if (request->stage == STAGE_TUNNEL && request->sender)
-        fiber_set_timeout(request->sender, DRAIN_MS);
-    else if (request_is_active(request) && !request_is_committed(request))
-        call_off(request);
-    fiber_wake(request->sender);
-}
 
 /*
  * A guest that has closed its socket looks just like one that has closed only its sending side, so
@@ -64,13 +28,13 @@ static bool evict_abandoned(const struct broker *broker)
 {
     struct connection *oldest = NULL;
     connections_for_each (connection, broker)
-        if (may_be_abandoned(connection))
+        if (!connection->is_inbound && may_be_abandoned(connection))
             oldest = connection;
     if (!oldest)
         return false;
 
     oldest->presence = CLIENT_GONE;
-    call_off(oldest->request);
+    hangup_call_off(oldest->request);
     fiber_cancel(oldest->request->sender);
     return true;
 }
@@ -103,14 +67,14 @@ static bool make_room(struct broker *broker)
 static void serve(struct broker *broker, int client, const struct endpoint *endpoint)
 {
     struct connection connection;
-    struct hangup hangup = {.connection = &connection};
+    struct hangup hangup;
 
     connection_open(&connection, broker, client, endpoint);
-    loop_watch(fiber_loop(), &hangup.watch, client, POLLHUP, client_hung_up, &hangup);
+    hangup_watch(&hangup, &connection);
 
     serve_connection_requests(&connection);
 
-    loop_remove(fiber_loop(), &hangup.watch);
+    hangup_stop(&hangup);
     connection_close(&connection);
 }
 

@@ -17,6 +17,9 @@ static bool open_route(struct broker *broker, struct route *route, const struct 
         .tls = {.ca = grant->ca, .host_roots = broker->network.roots.data},
     };
 
+    if (grant->kind == GRANT_LISTEN)
+        return true;
+
     if (grant->address) {
         if (!address_range_parse(grant->address, &route->range, error))
             return false;
@@ -52,7 +55,13 @@ struct route *broker_route_to(const struct broker *broker, const struct endpoint
     /* No two grants of a table cover one endpoint. */
     for (size_t i = 0; i < broker->table.grant_count; i++) {
         struct route *route = &broker->routes[i];
-        if (route->grant && endpoint_covers(&route->endpoint, endpoint))
+        if (!route->grant)
+            continue;
+
+        /* Guard: listen-lets-nothing-out */
+        if (route->grant->kind == GRANT_LISTEN)
+            continue;
+        if (endpoint_covers(&route->endpoint, endpoint))
             return route;
     }
     return NULL;

@@ -10,6 +10,8 @@
  *   send.c      adds the credential (credential/), and sends it to the server (upstream/)
  *   relay.c     passes the answer back, with the secret kept out of it (echo/)
  *
+ * A connection that comes in under a `listen` grant is only admitted and carried: see inbound.c.
+ *
  * Beneath those lie enforce.c, which applies budgets, bands and revocations, and the data: a
  * request (request.h), the connection that it came on (connection.h), and this file.
  *
@@ -45,11 +47,13 @@ struct broker {
     struct log log;
 
     LIST_HEAD(, connection) connections; /* the newest first */
-    size_t connection_count;
+    size_t connection_count;             /* of those that the guest has opened */
+    size_t inbound_count;
     struct http2_usage http2;
     size_t held_bytes, held_writes;
     json_int_t last_request, last_write;
     bool said_full;
+    bool planning; /* the launcher records writes in a plan */
 };
 
 /* Makes the routes, once `table` and `network` are filled in. */

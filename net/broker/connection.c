@@ -28,10 +28,26 @@ void connection_open(struct connection *connection, struct broker *broker, int c
     broker->connection_count++;
 }
 
+void connection_open_inbound(struct connection *connection, struct route *route, int client,
+                             int accepted)
+{
+    *connection = (struct connection){
+        .broker = route->broker,
+        .route = route,
+        .is_inbound = true,
+        .authority = xstrdup(route->grant->name),
+        .client.fd = client,
+    };
+    stream_open(&connection->upstream.stream, BIO_new_socket(accepted, BIO_CLOSE), accepted);
+
+    LIST_INSERT_HEAD(&route->broker->connections, connection, peers);
+}
+
 void connection_close(struct connection *connection)
 {
     LIST_REMOVE(connection, peers);
-    connection->broker->connection_count--;
+    if (!connection->is_inbound)
+        connection->broker->connection_count--;
 
     upstream_free(&connection->upstream);
     if (connection->upstream.server)

@@ -17,6 +17,7 @@ struct connection {
     LIST_ENTRY(connection) peers;
     struct broker *broker;
     struct route *route; /* NULL if no grant covers the endpoint */
+    bool is_inbound; /* then it has no endpoint, and `upstream` is the socket that was accepted */
     struct endpoint endpoint;
     char *authority; /* the host, and the port unless it is the scheme's own */
 
@@ -31,6 +32,9 @@ struct connection {
 /* `client` is the channel, which stays the caller's, or -1 if the endpoint is only to be logged. */
 void connection_open(struct connection *connection, struct broker *broker, int client,
                      const struct endpoint *endpoint);
+/* For a `listen` grant. It takes `accepted`. */
+void connection_open_inbound(struct connection *connection, struct route *route, int client,
+                             int accepted);
 void connection_close(struct connection *connection);
 
 /* Tells the client that it may go on, and which scheme the endpoint has. */

@@ -32,10 +32,10 @@ void launcher_send(json_t *message, int file)
     json_decref(message);
 }
 
-json_t *launcher_receive(void)
+json_t *launcher_receive(int *file)
 {
     for (;;) {
-        json_t *message = json_receive(NET_FD_LAUNCHER, NULL);
+        json_t *message = json_receive(NET_FD_LAUNCHER, file);
         if (message)
             return message;
         await_launcher(POLLIN);

@@ -23,7 +23,8 @@ enum log_wait {
 
 /* `file` goes with the message, or is -1. */
 void launcher_send(json_t *message, int file);
-json_t *launcher_receive(void);
+/* Sets *file to the descriptor that came with the message, or -1. */
+json_t *launcher_receive(int *file);
 
 /* Answers an order with these members, which may be NULL, or with this error. */
 void launcher_answer(const json_t *order, json_t *members, const char *error);

@@ -18,8 +18,7 @@
 #define PREPARE_AFTER_MS 8
 
 static const struct jail_rule rules[] = {
-    SERVICE_JAIL_RULES,
-    JAIL_ALLOW(read),                           /* servers and DNS */
+    SERVICE_JAIL_RULES, JAIL_ALLOW(read),       /* servers and DNS */
     JAIL_ALLOW(write),                          /* the same */
     JAIL_ALLOW_IF(socket, 0, AF_INET),          /* the same, but no local socket of the host's */
     JAIL_ALLOW_IF(socket, 0, AF_INET6),         /* the same */
@@ -31,9 +30,13 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW_IF(setsockopt, 2, SO_LINGER),    /* a reset */
     JAIL_REFUSE(setsockopt, EPERM),             /* OpenSSL offers the kernel its TLS */
     JAIL_ALLOW_IF(fcntl, 1, F_SETFL),           /* a client's channel must not block */
-    JAIL_ALLOW(memfd_create),                   /* a held body, for the approver */
-    JAIL_ALLOW(pwrite64),                       /* the same */
-    JAIL_ALLOW_IF(fcntl, 1, F_ADD_SEALS),       /* the same */
+    JAIL_ALLOW(accept4), /* on the launcher's sockets: it can neither bind nor listen */
+    /* A channel for each client. A pair for datagrams could be aimed at any socket of the host's.
+     */
+    JAIL_ALLOW_IF(socketpair, 1, SOCK_SEQPACKET | SOCK_NONBLOCK),
+    JAIL_ALLOW(memfd_create),             /* a held body, for the approver */
+    JAIL_ALLOW(pwrite64),                 /* the same */
+    JAIL_ALLOW_IF(fcntl, 1, F_ADD_SEALS), /* the same */
 };
 
 static bool load_table(struct table *table, int file, struct error *error)
@@ -85,6 +88,8 @@ static bool load_identity(struct identity *identity, const json_t *start, struct
 
 static bool load(struct broker *broker, const json_t *start, int table_file, struct error *error)
 {
+    broker->planning = json_is_true(json_object_get(start, "planning"));
+
     network_read_files(&broker->network);
     const char *proxy = json_get_text(start, "proxy");
     if (proxy && !network_set_proxy(&broker->network, proxy, error))

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "net/broker/enforce.h"
 #include "net/broker/hold.h"
+#include "net/broker/inbound.h"
 #include "net/launcher_protocol.h"
 #include "net/service.h"
 
@@ -91,6 +92,15 @@ static void take_status(struct broker *broker, json_t *order)
     launcher_answer(order, status, NULL);
 }
 
+static void take_listener(struct broker *broker, const json_t *message, int fd)
+{
+    struct route *route = broker_route_named(broker, json_get_text(message, "grant"));
+    if (!json_text_is(message, "type", "listen") || !route || route->grant->kind != GRANT_LISTEN)
+        service_fail("the launcher sent a socket that no grant takes");
+
+    inbound_start(route, fd);
+}
+
 static const struct order {
     const char *type;
     void (*take)(struct broker *broker, json_t *message);
@@ -113,7 +123,15 @@ static const struct order *find_order(const json_t *message)
 static void take_orders(void *broker)
 {
     for (;;) {
-        json_auto_t *message = launcher_receive();
+        int file = -1;
+        json_auto_t *message = launcher_receive(&file);
+
+        /* No other order comes with a descriptor. */
+        if (file >= 0) {
+            take_listener(broker, message, file);
+            continue;
+        }
+
         const struct order *order = find_order(message);
 
         if (order->waits)

@@ -184,3 +184,15 @@ bool reply_planned(struct request *request)
     return reply_json(request, FAILURE_DENIED, "planned",
                       json_pack("{ss sI}", "error", "planned", "id", id));
 }
+
+bool reply_to_probe(struct request *request)
+{
+    const struct head head = {.status = "200", .reason = "OK", .length = 0};
+
+    json_t *record = request_record(request, "answered");
+    json_set_text(record, "reason", "it is git's empty probe, and was not sent");
+    request->stage = STAGE_OVER;
+    request_log(request, LOG_AND_WAIT, "request", record);
+
+    return reply_whole(request, &head, (struct piece){0});
+}

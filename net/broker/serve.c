@@ -10,6 +10,7 @@
 #include "net/broker/reply.h"
 #include "net/broker/send.h"
 #include "net/broker/tunnel.h"
+#include "net/git.h"
 #include "policy/advice.h"
 
 #define FAULT_MAX 256
@@ -35,6 +36,14 @@ static bool forward(struct request *request)
     return false;
 }
 
+/* If git's probe were planned, git would stop there, and the push itself would never be seen. */
+static bool is_probe_for_plan(const struct request *request)
+{
+    struct piece body = {request->body.data, request->body.size};
+
+    return request->connection->broker->planning && git_is_probe(request->head.target, body);
+}
+
 /* The whole way of an HTTP request. Returns whether another may follow. */
 static bool serve_request(struct request *request)
 {
@@ -50,6 +59,9 @@ static bool serve_request(struct request *request)
             return reply_failure(request);
         return forward(request);
     }
+
+    if (is_probe_for_plan(request))
+        return reply_to_probe(request);
 
     switch (hold_for_approval(request)) {
     case HOLD_APPROVED:

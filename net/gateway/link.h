@@ -33,10 +33,12 @@ struct link {
     BIO_METHOD *transport; /* from transport_make_method */
     void *owner;
 
-    bool ended; /* the monitor has closed its end */
+    bool started; /* the guest has restarted it at least once */
+    bool ended;   /* the monitor has closed its end */
     struct link_connection *connections[LINK_CONNECTIONS_MAX];
     size_t connection_count;
     size_t large_window_count;
+    uint16_t last_port; /* that tcp_call used */
     struct address_book addresses;
     char frame[NET_FRAME_MAX]; /* the latest that came */
 };

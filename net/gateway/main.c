@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "net/gateway/inbound.h"
 #include "net/gateway/receive.h"
 #include "net/gateway/serve.h"
 #include "net/gateway/transport.h"
@@ -134,5 +135,7 @@ int main(void)
     assign_exact_hosts(&gateway->link.addresses, gateway->hosts);
 
     fiber_start(read_frames, &gateway->link, NULL);
+    if (json_is_true(json_object_get(start, "listens")))
+        fiber_start(inbound_accept, &gateway->link, NULL);
     service_run(&(struct jail){.rules = rules, .count = ARRAY_COUNT(rules)});
 }

@@ -46,8 +46,9 @@ static void receive_restart(struct link *link, struct piece payload)
     if (number.size != sizeof(uint64_t))
         return;
 
-    tcp_reset_all(link);
+    link->started = true;
     link_send(link, NET_PROTOCOL_RESTART, NET_GATEWAY_ADDRESS, number, (struct piece){0});
+    tcp_reset_all(link);
 }
 
 static void receive_frame(struct link *link, struct piece frame)

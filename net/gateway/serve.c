@@ -63,9 +63,5 @@ void serve_connection(void *connection)
     session.http2 = &gateway->http2;
     session.connection->main = fiber_self();
 
-    enum session_end end = serve_session(&session);
-
-    stream_close(&session.guest);
-    tcp_close(session.connection, end == SESSION_RESET);
-    close_fd(&session.broker.fd);
+    session_close(&session, serve_session(&session));
 }

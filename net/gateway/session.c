@@ -1,5 +1,7 @@
 #include "net/gateway/session.h"
 
+#include "base/io.h"
+
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -43,6 +45,13 @@ bool session_open_channel(const struct session *session, struct exchange *broker
         return false;
     *scheme = (enum scheme)broker->room[0];
     return true;
+}
+
+void session_close(struct session *session, enum session_end end)
+{
+    stream_close(&session->guest);
+    tcp_close(session->connection, end == SESSION_RESET);
+    close_fd(&session->broker.fd);
 }
 
 void session_end_output(struct session *session)

@@ -36,6 +36,9 @@ enum session_end {
 bool session_open_channel(const struct session *session, struct exchange *broker,
                           enum scheme *scheme);
 
+/* Closes both sides, and frees the connection. */
+void session_close(struct session *session, enum session_end end);
+
 /* Tells the guest that no more will be written. It may still send. */
 void session_end_output(struct session *session);
 

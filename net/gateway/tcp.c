@@ -20,6 +20,7 @@
 #define SMALL_WINDOW      (64 * KIB)
 #define LARGE_WINDOW      MIB
 #define LARGE_WINDOWS_MAX 16
+#define FIRST_PORT        1024 /* of those that our own connections come from */
 
 /* A segment from the guest, in host order. */
 struct segment {
@@ -78,10 +79,22 @@ void tcp_wake_all(struct link *link)
         wake_owner(link->connections[i]);
 }
 
+static void send_call(struct link_connection *connection)
+{
+    connection->send_next = 0;
+    send_segment(connection, TH_SYN, (struct piece){0});
+}
+
 void tcp_reset_all(struct link *link)
 {
-    for (size_t i = 0; i < link->connection_count; i++)
-        link->connections[i]->reset = true;
+    for (size_t i = 0; i < link->connection_count; i++) {
+        struct link_connection *connection = link->connections[i];
+
+        if (connection->calling && !connection->reset)
+            send_call(connection);
+        else
+            connection->reset = true;
+    }
     tcp_wake_all(link);
 }
 
@@ -192,10 +205,28 @@ static void store(struct link_connection *connection, struct piece payload)
     memcpy(connection->ring, payload.data, payload.size);
 }
 
+/* The guest's answer to our SYN. */
+static void take_answer(struct link_connection *connection, const struct segment *segment)
+{
+    if (segment->flags != (TH_SYN | TH_ACK) || segment->payload.size) {
+        send_reset(connection);
+        return;
+    }
+
+    connection->calling = false;
+    connection->send_limit = segment->acknowledged + segment->window;
+    connection->receive_next = segment->sequence + 1;
+    connection->receive_limit = connection->receive_next + (uint32_t)connection->capacity;
+}
+
 static void take_segment(struct link_connection *connection, const struct segment *segment)
 {
     if (segment->flags & TH_RST) {
         connection->reset = true;
+        return;
+    }
+    if (connection->calling) {
+        take_answer(connection, segment);
         return;
     }
     if (!may_come_next(connection, segment)) {
@@ -271,6 +302,39 @@ void tcp_accept(struct link_connection *connection)
     send_flags(connection, TH_SYN);
 }
 
+/* Ports are taken in turn, so that the guest has long forgotten one when it is used again. */
+static uint16_t choose_port(struct link *link, uint16_t guest_port)
+{
+    struct segment probe = {.address = NET_GATEWAY_ADDRESS, .guest_port = guest_port};
+
+    do {
+        link->last_port = (uint16_t)MAX((link->last_port + 1) & UINT16_MAX, FIRST_PORT);
+        probe.port = link->last_port;
+    } while (find(link, &probe));
+    return probe.port;
+}
+
+struct link_connection *tcp_call(struct link *link, uint16_t guest_port)
+{
+    if (link->connection_count == LINK_CONNECTIONS_MAX)
+        return NULL;
+
+    struct link_connection *connection = xcalloc(1, sizeof *connection);
+    *connection = (struct link_connection){
+        .link = link,
+        .address = NET_GATEWAY_ADDRESS,
+        .port = choose_port(link, guest_port),
+        .guest_port = guest_port,
+        .calling = true,
+    };
+    make_ring(connection, SMALL_WINDOW);
+    link->connections[link->connection_count++] = connection;
+
+    if (link->started)
+        send_call(connection);
+    return connection;
+}
+
 /* A connection that has carried a window's worth gets a large one, if any is left. */
 static bool deserves_large_window(const struct link_connection *connection)
 {
@@ -337,6 +401,10 @@ void tcp_shutdown(struct link_connection *connection)
 void tcp_close(struct link_connection *connection, bool reset)
 {
     struct link *link = connection->link;
+
+    /* A guest that has not started the link has heard of no call, and takes no frames. */
+    if (connection->calling && !link->started)
+        connection->reset = true;
 
     if (reset || !connection->ring)
         send_reset(connection);

@@ -13,6 +13,8 @@ struct link_connection {
     /* The owner's, or NULL. Both are woken when there may be bytes, room, an end or a reset. */
     struct fiber *main, *sender;
 
+    bool calling; /* we have begun it, and the guest has not accepted it */
+
     /* Both may be true while bytes from before are still unread. */
     bool guest_finished; /* its FIN has come */
     bool reset;          /* by either end */
@@ -21,7 +23,7 @@ struct link_connection {
     /* The rest is tcp.c's. A limit is the first sequence number past the window. */
     uint32_t send_next, send_limit;
     uint32_t receive_next, receive_limit;
-    char *ring; /* what the guest has sent; NULL until the handshake is complete */
+    char *ring; /* what the guest has sent; NULL until we have accepted or begun it */
     size_t capacity, start, unread;
     uint64_t taken; /* by the owner, in all */
 };
@@ -31,11 +33,17 @@ void tcp_receive(struct link *link, uint32_t destination, struct piece bytes);
 
 /* Wakes every connection's owner. */
 void tcp_wake_all(struct link *link);
-/* The same, as if the guest had reset each. */
+/* The same, as if the guest had reset each. One that is still calling calls again. */
 void tcp_reset_all(struct link *link);
 
 /* Completes the handshake that the guest began. */
 void tcp_accept(struct link_connection *connection);
+
+/*
+ * Begins a connection to a port of the guest's. Its owner is woken when it is no longer `calling`,
+ * or is reset. NULL if the link has too many.
+ */
+struct link_connection *tcp_call(struct link *link, uint16_t guest_port);
 
 /* Both return how many bytes they moved, which is 0 if none can move now. */
 size_t tcp_read(struct link_connection *connection, char *bytes, size_t size);

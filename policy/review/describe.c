@@ -110,6 +110,12 @@ json_t *grant_warnings(const struct grant *grant)
     if (!grant_is_network(grant))
         return list;
 
+    if (grant->kind == GRANT_LISTEN) {
+        warn(list,
+             "whoever can connect gets whatever the task answers: no rule or approval applies");
+        return list;
+    }
+
     if (strchr(grant->endpoint, '*'))
         warn(list, "%s is a wildcard: every host under that name is granted", grant->endpoint);
     if (grant->kind == GRANT_TCP)
@@ -153,6 +159,12 @@ static void describe_heading(struct buffer *out, const struct grant *grant)
         break;
     case GRANT_URL:
         describe_line(out, HEADING, "%s: network. It sends requests to %s", name, grant->endpoint);
+        break;
+    case GRANT_LISTEN:
+        describe_line(out, HEADING,
+                      "%s: network. It accepts connections on its port %u, from the address you "
+                      "bind, and opens none",
+                      name, grant->port);
         break;
     }
 }

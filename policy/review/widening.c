@@ -193,6 +193,8 @@ static void compare_network_grants(struct comparison *c, const struct grant *was
 {
     size_t size_before = c->out->size;
 
+    if (now->port != was->port)
+        widen(c, "%s: accept connections on its port %u (was %u)", now->name, now->port, was->port);
     compare_servers(c, was, now);
     compare_rules(c, was, now);
     compare_credentials(c, was, now);

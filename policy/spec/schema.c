@@ -22,6 +22,7 @@ static const struct type host_path = {TYPE_HOST_PATH, .example = "a path"};
 static const struct type guest_path = {TYPE_GUEST_PATH, .example = "a path such as /app"};
 static const struct type flag = {TYPE_FLAG, .example = "true or false"};
 static const struct type count = {TYPE_COUNT, .example = "a whole number such as 100"};
+static const struct type port = {TYPE_COUNT, .example = "a port of the task, such as 8000 (the host's address is given to run, with --bind)"};
 static const struct type size = {TYPE_QUANTITY, "a size such as 256MiB", .measure = &in_bytes};
 static const struct type duration = {TYPE_QUANTITY, "a duration such as 30s", .measure = &in_ms};
 static const struct type rate = {TYPE_QUANTITY, "a rate such as 50MiB/s", .measure = &in_rate};
@@ -127,8 +128,14 @@ static const struct type url_grant = {
          {"expires", .type = &duration},
          {"budget", .type = &budget}),
 };
+static const struct type listen_grant = {
+    KEYS({"listen", &port, REQUIRED},
+         {"expires", .type = &duration},
+         {"budget", .type = &budget}),
+};
 static const struct type grant = {
-    CHOICES(&input_grant, &output_grant, &volume_grant, &disk_grant, &tcp_grant, &url_grant),
+    CHOICES(&input_grant, &output_grant, &volume_grant, &disk_grant, &tcp_grant, &url_grant,
+            &listen_grant),
     .example = "a mapping such as {input: /in}",
 };
 static const struct type grants = {TYPE_NAMED, "a mapping such as {data: {input: /in}}", .item = &grant};

@@ -10,7 +10,7 @@ static bool find_network_grant(struct decoder *decoder, const char *name,
     *grant = table_grant(decoder->table, name);
 
     if (!*grant || !grant_is_network(*grant))
-        return fail(decoder->error, "there is no url or tcp grant named \"%.80s\"", name);
+        return fail(decoder->error, "there is no url, tcp or listen grant named \"%.80s\"", name);
     return true;
 }
 

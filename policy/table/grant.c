@@ -13,8 +13,9 @@
 #define QUOTA_MAX (1024 * GIB)
 
 static const char *const kind_names[] = {
-    [GRANT_INPUT] = "input", [GRANT_OUTPUT] = "output", [GRANT_VOLUME] = "volume",
-    [GRANT_DISK] = "disk",   [GRANT_TCP] = "tcp",       [GRANT_URL] = "url",
+    [GRANT_INPUT] = "input",   [GRANT_OUTPUT] = "output", [GRANT_VOLUME] = "volume",
+    [GRANT_DISK] = "disk",     [GRANT_TCP] = "tcp",       [GRANT_URL] = "url",
+    [GRANT_LISTEN] = "listen",
 };
 
 const char *grant_kind_name(enum grant_kind kind)
@@ -74,7 +75,7 @@ static bool place_endpoint(const struct table *table, const struct grant *grant,
         return fail(error, "`ca` means nothing without https");
 
     for (const struct grant *other = table->grants; other < grant; other++) {
-        if (!grant_is_network(other))
+        if (!other->endpoint)
             continue;
 
         struct endpoint others;
@@ -197,6 +198,25 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
     return true;
 }
 
+static bool decode_listen_grant(struct decoder *decoder, json_t *json, struct grant *grant)
+{
+    uint64_t port;
+    json_t *budget = NULL;
+    const struct field fields[] = {
+        {"listen", .number = &port, 1, UINT16_MAX, &in_count},
+        {"expires", OPTIONAL, .number = &grant->expires_ms, 1, YEAR_MS, &in_ms},
+        {"budget", OPTIONAL, .object = &budget},
+        {0},
+    };
+    if (!decode_record(decoder, json, fields))
+        return false;
+    grant->port = (uint16_t)port;
+
+    if (budget && !decode_budget(decoder, budget, grant))
+        return false;
+    return true;
+}
+
 /* Returns the value of the key that says the kind. With two such keys, the second is unknown. */
 static const json_t *find_kind(const json_t *json, enum grant_kind *kind)
 {
@@ -215,6 +235,9 @@ static bool decode_grant(struct decoder *decoder, json_t *json, struct grant *gr
     const json_t *place = find_kind(json, &grant->kind);
     if (!place)
         return reject(decoder, json, "it is of no known kind");
+
+    if (grant->kind == GRANT_LISTEN)
+        return decode_listen_grant(decoder, json, grant);
 
     if (grant_is_network(grant)) {
         if (!decode_network_grant(decoder, json, grant))

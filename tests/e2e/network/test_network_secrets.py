@@ -13,6 +13,7 @@ from servers import Mock, helper_pids
 
 
 def holds(pid, needle):
+    needle = needle.encode() if isinstance(needle, str) else needle
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             first, end = (int(word, 16) for word in line.split()[0].split("-"))
@@ -20,7 +21,7 @@ def holds(pid, needle):
                 continue
             for at in range(first, end, 2**24):
                 memory.seek(at)
-                if needle.encode() in memory.read(min(2**24 + len(needle), end - at)):
+                if needle in memory.read(min(2**24 + len(needle), end - at)):
                     return True
     return False
 
@@ -84,3 +85,22 @@ def test_an_identity_is_for_one_task_one_audience_and_a_short_time(cordon, mock)
     time.sleep(max(0, brief["exp"] + 0.01 - time.time()))
     with pytest.raises(jwt.ExpiredSignatureError):
         jwt.decode(first, key, ["ES256"], audience="api")
+
+
+def test_no_copy_of_a_key_outlasts_its_use(cordon, mock):
+    grant = mock.grant(cordon, read=["GET /"], identity={"audience": "tests"})
+    spec = cordon.shell_spec(grants={"api": grant}, limits={"memory": "32MiB"})
+    script = f"wget -qO /dev/null {mock.url}/ && echo used; cat"
+    process = start(["unshare", "-Ur", CORDON, "run", "--trust", "--receipt", "receipt", spec, "--",
+                     script], cwd=cordon.folder, env=cordon.env)
+    try:
+        assert process.stdout.readline() == b"used\n"
+        pids = {"cordon": process.pid, **helper_pids(process)}
+        keys = [(cordon.home / ".local/state/cordon/keys" / name).read_bytes()[16:]
+                for name in ("identity", "receipt")]
+        # The allocator overwrites the start of a block that is freed, so the end is looked for.
+        ends = [end for key in keys for end in (key[16:], key[16:].hex())]
+        assert [name for name, pid in pids.items() if any(holds(pid, end) for end in ends)] == []
+        assert holds(pids["cordon"], "tests") and holds(pids["cordon-broker"], "tests")
+    finally:
+        finish(process)

@@ -104,6 +104,11 @@ MUTANTS = {
         "devices",
         "if (!task->device_count) "
         'bus->devices[bus->device_count++] = console_new("extra", -1, FD_TASK_STDERR, 0);'),
+    "listen-lets-nothing-out": Mutant(
+        "listen",
+        "if (route->grant->port && route->grant->port == endpoint->port) {"
+        ' address_range_parse("127.0.0.1", &route->range, &(struct error){""});'
+        " route->dialler.range = &route->range; return route; }"),
     "request-rules": Mutant("rules", 'return (struct decision){VERDICT_READ, .rule = "any"};'),
     "redaction": Mutant("secret", "return input;"),
 
@@ -145,6 +150,7 @@ MUTANTS = {
     "limits-go-down": Mutant("raise-limit"),
     "params": Mutant("add-variable"),
     "operators-word": Mutant("self-trust", "return true;"),
+    "listen-needs-binding": Mutant("self-listen", 'pair = pair ?: "web=unix:web";'),
     "source-folders": Mutant("outside-source", "return true;"),
     "known-bindings": Mutant("add-binding", "if (!grant) return true;"),
     "known-options": Mutant("unknown-option", "if (option == OPTION_COUNT) return true;"),

@@ -85,7 +85,7 @@ class Push:
         return host("git", "-C", self.bare, "show", "main:blob").stdout == self.content
 
 
-@pytest.mark.parametrize("size", [100])
+@pytest.mark.parametrize("size", [100, 3 << 20])
 def test_a_planned_push_arrives_whole(cordon, nginx, size):
     push = Push(cordon, nginx, f"whole-{size}", size)
     assert len((cordon.folder / "plan").read_text().splitlines()) == 3 and not push.pushed()

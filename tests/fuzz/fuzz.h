@@ -22,6 +22,7 @@ struct target {
 extern const struct target fuzz_targets[];
 extern const size_t fuzz_target_count;
 
+void fuzz_answer(struct input input);
 void fuzz_base(struct input input);
 void fuzz_blk(struct input input);
 void fuzz_broker(struct input input);

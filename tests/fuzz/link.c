@@ -4,6 +4,7 @@
  *
  *   f  bytes                              a raw frame; the number is its size
  *   t  flags:1 skip:1 size:2 window:2     a segment, `skip` past the next sequence number
+ *   o                                     calls the guest, which answers with `t`
  *   x                                     a restart
  *   a, s, c, k                            accepts, shuts down, closes, closes with a reset
  *   r, w  size:2                          reads, writes
@@ -81,8 +82,9 @@ static void begin(struct world *world)
 {
     int ends[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
-    *world = (struct world){{ends[1], name_granted, connecting, .transport = transport_make_method()},
-                            .guest = ends[0]};
+    *world =
+        (struct world){{ends[1], name_granted, connecting, .transport = transport_make_method()},
+                       .guest = ends[0]};
 }
 
 static void end(struct world *world)
@@ -147,6 +149,16 @@ static void send_segment(struct world *world, uint8_t number, struct input *inpu
     *next = sequence + (uint32_t)size + !!(header.flags & (NET_TCP_SYN | NET_TCP_FIN));
 }
 
+/* The connection is given the ports that `t` uses. */
+static void call_guest(struct world *world, struct owner *owner, uint8_t number)
+{
+    struct link_connection *connection = tcp_call(&world->link, 0);
+    if (!connection)
+        return;
+    connection->port = number % CONNECTIONS;
+    *owner = (struct owner){connection, transport_open(connection), 1};
+}
+
 static void move_owner(struct world *world, struct owner *owner, uint8_t letter, size_t size)
 {
     if (letter == 'a' && !owner->transport) {
@@ -184,6 +196,8 @@ void fuzz_frames(struct input input)
             world.unruly = true;
         } else if (letter == 't') {
             send_segment(&world, number, &input);
+        } else if (letter == 'o' && !owner->connection) {
+            call_guest(&world, owner, number);
         } else if (letter == 'x') {
             send_packet(&world, NET_PROTOCOL_RESTART, sizeof(uint64_t));
         } else if (owner->connection) {

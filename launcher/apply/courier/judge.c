@@ -202,6 +202,33 @@ static enum write_outcome judge_push(const struct answered_write *write, const s
     return git_report_judge((struct piece){body->data, body->size}, reason);
 }
 
+/* gRPC-Web has its status inside the body, and is judged as any other API is. */
+static bool is_grpc(const struct head *head)
+{
+    if (head_find(head, "grpc-status"))
+        return true;
+    return has_type(head, "application/grpc") && !has_type(head, "application/grpc-web");
+}
+
+/* A gRPC call has its status in the trailers, or if it fails at once, among the headers. */
+static enum write_outcome judge_call(const struct answered_write *write, struct buffer *reason)
+{
+    const struct head *fields = write->head;
+    if (write->trailers && head_find(write->trailers, "grpc-status"))
+        fields = write->trailers;
+
+    const char *status = head_find(fields, "grpc-status");
+    if (!status) {
+        buffer_append_text(reason, "its answer has no gRPC status");
+        return WRITE_UNKNOWN;
+    }
+    if (strcmp(status, "0") != 0) {
+        buffer_printf(reason, "gRPC status %s %s", status, head_find(fields, "grpc-message") ?: "");
+        return WRITE_FAILED;
+    }
+    return WRITE_APPLIED;
+}
+
 static enum write_outcome judge_success(const struct answered_write *write,
                                         const struct buffer *body, bool is_whole,
                                         struct buffer *reason)
@@ -209,13 +236,8 @@ static enum write_outcome judge_success(const struct answered_write *write,
     if (git_is_push(write->target))
         return judge_push(write, body, reason);
 
-    /* A gRPC call that fails at once has its status among the headers. */
-    const char *grpc_status = head_find(write->head, "grpc-status");
-    if (grpc_status && strcmp(grpc_status, "0") != 0) {
-        buffer_printf(reason, "gRPC status %s %s", grpc_status,
-                      head_find(write->head, "grpc-message") ?: "");
-        return WRITE_FAILED;
-    }
+    if (is_grpc(write->head))
+        return judge_call(write, reason);
 
     enum finding finding = read_any(write->head, body, is_graphql(write));
     if (finding == FOUND_REFUSAL) {

@@ -1,6 +1,6 @@
 /*
- * Whether a server has carried out a write. The status alone does not say: git, GraphQL, JSON-RPC
- * and S3 each answer 200, and put the refusal in the body. This does no I/O.
+ * Whether a server has carried out a write. The status alone does not say: git, GraphQL, JSON-RPC,
+ * gRPC and S3 each answer 200, and put the refusal after that. This does no I/O.
  */
 #pragma once
 
@@ -15,6 +15,7 @@ struct answered_write {
     const struct head *head; /* of the answer */
     struct piece body;       /* as the server sent it, compressed or not */
     bool body_is_whole;
+    const struct head *trailers; /* or NULL */
 };
 
 /* Returns WRITE_APPLIED; or WRITE_FAILED or WRITE_UNKNOWN, and appends why, unescaped. */

@@ -3,13 +3,14 @@
 import hashlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import threading
 
 import pytest
 
-from harness import CORDON, TIMEOUT, finish, wait_until
+from harness import BUILD, CORDON, TIMEOUT, finish, host, wait_until
 from processes import children_of, status_of
 from servers import Mock, mock  # noqa: F401
 from terminal import Terminal
@@ -212,7 +213,8 @@ def test_a_failed_write_holds_back_the_rest_until_it_is_dropped(plan):
 def test_the_plan_and_the_answers_are_read_in_a_jail(plan):
     release = threading.Event()
     plan.server.routes["/w/1"] = lambda handler: release.wait(TIMEOUT) and handler.echo()
-    process = plan.cordon.start(*plan.command("--plan-digest", plan.digest), stdout=subprocess.DEVNULL)
+    process = plan.cordon.start(*plan.command("--plan-digest", plan.digest),
+                                stdout=subprocess.DEVNULL)
     wait_until(lambda: plan.sent == [1])
     assert os.readlink(f"/proc/{process.pid}/exe") == str(CORDON)
     helpers = children_of(process.pid)
@@ -271,3 +273,33 @@ def test_plan_replaces_only_a_plan(plan):
     plan.path.write_text("my notes")
     assert "not a plan" in plan.record().expect(125).err
     assert plan.path.read_text() == "my notes"
+
+
+# Stands between cordon and its courier, and has each write sent a second time.
+REPLAYING_COURIER = """#!/usr/bin/python3
+import os, socket, subprocess, sys
+near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+launcher = socket.socket(fileno=os.dup(3))
+os.dup2(far.fileno(), 3)
+subprocess.Popen([sys.argv[0] + ".real"], pass_fds=[3])
+while True:
+    order, fds, _, _ = socket.recv_fds(launcher, 1 << 17, 1)
+    for _ in range(2 if b'"send"' in order else 1):
+        socket.send_fds(near, [order], fds)
+        reply = near.recv(1 << 17)
+    launcher.send(reply)
+"""
+
+
+def test_a_courier_that_is_taken_over_cannot_send_a_write_twice(plan):
+    programs = plan.cordon.folder / "programs"
+    programs.mkdir()
+    for name in "cordon", "cordon-broker":
+        shutil.copy(BUILD / name, programs)
+    shutil.copy(BUILD / "cordon-courier", programs / "cordon-courier.real")
+    plan.cordon.write("programs/cordon-courier", REPLAYING_COURIER, 0o755)
+
+    outcome = host(programs / "cordon", *plan.command("--plan-digest", plan.digest),
+                   env=plan.cordon.env)
+    assert "write 1 was about to be sent twice" in outcome.expect(125).err
+    assert plan.sent == [1]

@@ -14,8 +14,8 @@ from pathlib import Path
 MONITOR_BUDGET = 8000
 TOTAL_BUDGET = 30000
 
-# The processes that hold a task's authority, by their link maps. The monitor and the file helper are
-# processes of the program cordon, and each has a map of the part that its main function can reach.
+# The processes that hold a task's authority, by their link maps. The monitor and the file helper
+# are processes of the program cordon, and each has a map of the part that its main function can reach.
 PROCESSES = {
     "monitor": "monitor",
     "file helper": "files-helper",
@@ -88,8 +88,8 @@ def report_processes(maps: Path, processes: dict[str, set[Path]]) -> None:
         lines, added = sum(map(code_lines, files)), sum(map(code_lines, files - seen))
         print(f"  {lines:6} {added:6}  {name:12} {libraries(maps / f'{PROCESSES[name]}.map')}")
         seen |= files
-    print("The launcher is the whole program cordon, which holds the two above it, `apply` and the\n"
-          "question about trust. The courier serves `apply`, and audit signs and checks receipts.")
+    print("The launcher is the whole program cordon, which holds the two above it, `apply` and\n"
+          "the question about trust. The courier serves `apply`, and audit handles receipts.")
 
 
 def report_clients() -> None:

@@ -101,7 +101,7 @@ bool decode_field(struct decoder *decoder, json_t *value, const struct field *fi
         return decode_texts(decoder, value, field);
     if (field->object)
         *field->object = value;
-    else
+    if (field->list)
         *field->list = value;
     return true;
 }

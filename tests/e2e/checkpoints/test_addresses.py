@@ -14,7 +14,8 @@ def test_an_address_keeps_its_grant_through_checkpoints(cordon):
         steps.finish()
 
         steps = Steps(cordon, "--trust", "--from", "first", "--without", "a", image)
-        assert steps.value(dial(port, "two.c.test", "$at0", "$at1")).split() == ["c", "refused", "b"]
+        answers = steps.value(dial(port, "two.c.test", "$at0", "$at1"))
+        assert answers.split() == ["c", "refused", "b"]
         steps.ok("save", path="second")
         steps.finish()
 

@@ -53,7 +53,7 @@ int main(int argc, char **argv)
 
 def server_spec(cordon, *args, web=None, **keys):
     grants = {"web": {"listen": 8000, **(web or {})}, **keys.pop("grants", {})}
-    return cordon.spec(cordon.compile(SERVER), args=list(args) or ["0.0.0.0"], grants=grants, **keys)
+    return cordon.spec(cordon.compile(SERVER), args=args or ["0.0.0.0"], grants=grants, **keys)
 
 
 def place_of(process):
@@ -205,7 +205,7 @@ def test_inspect_and_diff_show_it(cordon):
     cordon("diff", old, without).expect()
     wider = cordon("diff", old, new).expect(1).out
     assert "port 81 (was 80)" in wider and "budget" in wider
-    for grant in {"listen": 0}, {"listen": 65536}, {"listen": "0.0.0.0:80"}, {"listen": 1, "tcp": ""}:
+    for grant in {"listen": 0}, {"listen": 65536}, {"listen": "a:80"}, {"listen": 1, "tcp": ""}:
         cordon("inspect", cordon.shell_spec(grants={"web": grant})).expect(125)
 
 

@@ -1,4 +1,4 @@
-"""A shell with three `tcp` grants on one port, each of which leads to a server that says its name."""
+"""Three `tcp` grants on one port, each of which leads to a server that says its name."""
 
 import contextlib
 import socket

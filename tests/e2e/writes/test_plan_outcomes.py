@@ -73,7 +73,7 @@ class Push:
         self.content = random.Random(size).randbytes(size)
         cordon.write("in/blob", self.content)
         grant = nginx.grant(cordon, read=["GET /git/**"], write=["POST /git/*/git-receive-pack"])
-        programs = (f"/usr/lib/git-core/git{name}" for name in ["", "-remote-http", "-remote-https"])
+        programs = (f"/usr/lib/git-core/git{end}" for end in ["", "-remote-http", "-remote-https"])
         self.spec = cordon.shell_spec(files=["/usr/bin/git", *programs],
                                       grants={"git": grant, "in": {"input": "/in"}})
         cordon.run("--trust", "--plan", "plan", "--bind", "in=in", self.spec, "--", f"""

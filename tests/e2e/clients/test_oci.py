@@ -143,7 +143,7 @@ def test_the_root_arrives_whole_and_its_links_stay_inside(runtime, cordon):
     (root / os.fsdecode(b"caf\xe9")).touch()
     lines = runtime.run(bundle).expect().stdout.splitlines()
     assert b"No such file" in lines[0] and b"No such file" in lines[5]
-    assert lines[1:5] == [b"2 751", b"linked", b"long", b"[]"] and lines[6].startswith(b"caf")
+    assert lines[1:5] == [b"2 4751", b"linked", b"long", b"[]"] and lines[6].startswith(b"caf")
 
 
 @pytest.mark.parametrize("spec, message", [

@@ -86,7 +86,8 @@ def test_java_trusts_the_ca_beside_its_own_roots(cordon, tls_mock, form):
     host(jdk / "javac", cordon.write("Fetch.java", FETCH)).expect()
     host(jdk / "keytool", "-J-Dkeystore.pkcs12.certProtectionAlgorithm=NONE",
          "-J-Dkeystore.pkcs12.macAlgorithm=NONE", "-importcert", "-noprompt", "-file", tls_mock.ca,
-         "-storetype", form, "-storepass", "changeit", "-keystore", cordon.folder / "roots").expect()
+         "-storetype", form, "-storepass", "changeit", "-keystore", "roots",
+         cwd=cordon.folder).expect()
 
     starter = cordon("init", jdk / "java").expect().out.splitlines()
     files = [line[4:] for line in starter if line.startswith("  - ") and "cacerts" not in line]

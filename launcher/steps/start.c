@@ -217,6 +217,12 @@ const uint8_t *start_ca_seed(const struct start *start)
     return start->has_seed ? start->seed.bytes : NULL;
 }
 
+void start_wipe_ca_seed(struct start *start)
+{
+    explicit_bzero(&start->seed, sizeof start->seed);
+    start->has_seed = false;
+}
+
 struct trial *start_trial(struct start *start)
 {
     return start->for_monitor.start == MONITOR_BOOTS_AND_SAVES ? &start->trial : NULL;

@@ -43,6 +43,9 @@ bool start_choose(struct start *start, bool terminal_input, struct error *error)
 const char *start_checkpoint_digest(const struct start *start);
 const json_t *start_network_state(const struct start *start);
 const uint8_t *start_ca_seed(const struct start *start);
+
+/* Once the gateway has been given the seed, the launcher has no use for it. */
+void start_wipe_ca_seed(struct start *start);
 struct trial *start_trial(struct start *start);
 
 /* Once the file grants are open: notes which hold other content than in the resumed task. */

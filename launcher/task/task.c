@@ -205,8 +205,11 @@ static bool start_network(struct task *task, struct error *error)
         .state = start_network_state(&task->start),
         .seed = start_ca_seed(&task->start),
     };
-    if (!network_start(&task->network, &settings, error))
+    bool started = network_start(&task->network, &settings, error);
+    start_wipe_ca_seed(&task->start);
+    if (!started)
         return false;
+
     if (!secrets_start(&task->secrets))
         return false;
     return network_await_start(&task->network, &settings);

@@ -1,6 +1,8 @@
 """Where a credential is, and is not, while a task uses it."""
 
+import hmac
 import json
+import re
 import secrets
 import time
 from pathlib import Path
@@ -102,5 +104,23 @@ def test_no_copy_of_a_key_outlasts_its_use(cordon, mock):
         ends = [end for key in keys for end in (key[16:], key[16:].hex())]
         assert [name for name, pid in pids.items() if any(holds(pid, end) for end in ends)] == []
         assert holds(pids["cordon"], "tests") and holds(pids["cordon-broker"], "tests")
+    finally:
+        finish(process)
+
+
+def test_no_copy_of_the_seed_of_the_tasks_authority_is_kept(cordon, mock):
+    spec = cordon.shell_spec(args=["sh"], grants={"api": mock.grant(cordon)},
+                             limits={"memory": "32MiB"})
+    process = start(["unshare", "-Ur", CORDON, "steps", "--trust", spec], cwd=cordon.folder,
+                    env=cordon.env)
+    try:
+        process.stdin.write(b'{"op":"save","path":"saved"}\n')
+        process.stdin.flush()
+        assert [json.loads(process.stdout.readline()) for _ in range(2)][1]["ok"]
+        nonce = re.findall(rb'"nonce":"(sha256:\w+)"', (cordon.folder / "saved").read_bytes())[-1]
+        key = (cordon.home / ".local/state/cordon/keys/checkpoint").read_bytes()[16:]
+        seed = hmac.digest(key, nonce, "sha256")
+        for pid in process.pid, helper_pids(process)["cordon-gateway"]:
+            assert not any(holds(pid, end) for end in (seed[16:], seed[16:].hex(), key[16:]))
     finally:
         finish(process)

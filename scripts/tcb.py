@@ -15,7 +15,7 @@ MONITOR_BUDGET = 8000
 TOTAL_BUDGET = 30000
 
 # The processes that hold a task's authority, by their link maps. The monitor and the file helper
-# are processes of the program cordon, and each has a map of the part that its main function can reach.
+# are processes of the program cordon, and each has a map of the part that it can reach.
 PROCESSES = {
     "monitor": "monitor",
     "file helper": "files-helper",

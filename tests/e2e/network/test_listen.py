@@ -103,7 +103,8 @@ def is_refused(served):
 
 @pytest.mark.parametrize("binding, place, inside", [
     ("0", r"127\.0\.0\.1:\d+", "0.0.0.0"), ("127.0.0.2:0", r"127\.0\.0\.2:\d+", "::"),
-    ("localhost:0", r"127\.0\.0\.1:\d+", "127.0.0.1"), ("unix:s", "unix:s", "::1")])
+    ("localhost:0", r"127\.0\.0\.1:\d+", "127.0.0.1"), ("unix:s", "unix:s", "::1"),
+    ("[::1]:0", r"\[::1\]:\d+", "0.0.0.0")])
 def test_bytes_pass_both_ways_and_each_side_ends_by_itself(cordon, binding, place, inside):
     served = Served(cordon, server_spec(cordon, inside), binding)
     assert re.fullmatch(place, served.place)
@@ -119,7 +120,7 @@ def test_bytes_pass_both_ways_and_each_side_ends_by_itself(cordon, binding, plac
     assert not (cordon.folder / "s").exists()
     story = cordon("log", "show", "log").expect().out
     assert f"web listens on {served.place}" in story and "#1 allowed: connection" in story
-    assert ("from 127." in story) == (binding != "unix:s")
+    assert bool(re.search(r"from (127\.|\[::1)", story)) == (binding != "unix:s")
 
 
 def test_clients_wait_for_the_server_and_for_room(cordon):
@@ -162,6 +163,20 @@ def test_a_budget_counts_connections_and_bytes(cordon):
     assert greeting(first) and greeting(second) and is_refused(served)
     first.sendall(b"x" * 101)
     assert greeting(first) is None and greeting(second) is None
+
+
+def test_it_expires(cordon):
+    served = Served(cordon, server_spec(cordon, web={"expires": "1ms"}))
+    wait_until(lambda: served.records("revoke"))
+    assert is_refused(served)
+
+
+def test_a_live_task_serves_between_calls(cordon):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        process = cordon.start("live", "--control-fd", theirs.fileno(), "--trust", "--bind",
+                               "web=0", server_spec(cordon), pass_fds=[theirs.fileno()])
+        assert greeting(connect(place_of(process))) == b"1\n"
 
 
 def test_a_client_can_narrow_the_task_before_it_is_heard(cordon, mock):

@@ -30,16 +30,11 @@ test-containerd:
 	@+$(call prepare,test containerd,all)
 	$(if $(filter 0,$(shell id -u)),,sudo) $(PYTHON) -B tests/run.py tests/e2e/clients/with_containerd.py $(ARGS)
 
-# The official TypeScript SDK, in both of its lines. Debian's npm conflicts with other builds of
-# Node, which bring their own.
+# The official TypeScript SDK, in both of its lines.
 MCP_SDK := @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0
 
 $(BUILD)/mcp-sdk/installed: mk/clients.mk
-	@command -v npm >/dev/null || scripts/install-packages npm
-	@mkdir -p $(@D)
-	npm install --prefix $(@D) --no-package-lock --no-save --ignore-scripts --no-audit --no-fund \
-		--loglevel=error $(MCP_SDK)
-	@touch $@
+	$(call npm_install,$(MCP_SDK))
 
 test-mcp-sdk:
 	@+$(call prepare,test,all $(BUILD)/mcp-sdk/installed)

@@ -62,9 +62,12 @@ static bool check_output(const char *spec, const char *output, struct error *err
 
 static bool build(struct build_job *job, const struct options *options, struct error *error)
 {
-    const char *spec = options->operands.items[0];
+    const char *spec = options->operands.count > 0 ? options->operands.items[0] : "";
     const char *output = option_value(options, OPTION_OUTPUT);
     bool locked = option_is_given(options, OPTION_LOCKED);
+    bool has_spec = !option_is_given(options, OPTION_IMAGE);
+    if (locked && !has_spec)
+        return fail(error, "--locked needs a spec; `cordon init --image` prints one");
     if (!check_output(spec, output, error))
         return false;
 
@@ -79,7 +82,7 @@ static bool build(struct build_job *job, const struct options *options, struct e
     if (!draft_commit(&job->draft, path_name(output), error))
         return false;
 
-    if (!locked && !recipe_is_stream(spec))
+    if (has_spec && !locked && !recipe_is_stream(spec))
         write_lock(job, lock);
     return true;
 }

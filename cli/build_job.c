@@ -14,12 +14,22 @@ static bool read_recipe(struct recipe *recipe, const char *spec, struct error *e
     return recipe_read(recipe, spec, fd, error);
 }
 
+/* With --image, the operand is not a spec but the program, and may be "". */
+static bool make_recipe(struct recipe *recipe, const char *operand, const struct options *options,
+                        struct error *error)
+{
+    const char *container = option_value(options, OPTION_IMAGE);
+    if (container)
+        return recipe_of_container(recipe, container, operand, error);
+    return read_recipe(recipe, operand, error);
+}
+
 bool build_job_run(struct build_job *job, const char *spec, const struct options *options,
                    const char *folder, struct error *error)
 {
     const struct words *sources = &options->given[OPTION_SOURCE];
     job->recipe.may_pull = option_is_given(options, OPTION_PULL);
-    if (!read_recipe(&job->recipe, spec, error))
+    if (!make_recipe(&job->recipe, spec, options, error))
         return false;
     if (!recipe_add_sources(&job->recipe, sources->items, sources->count, error))
         return false;

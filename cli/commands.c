@@ -10,6 +10,15 @@
 #define TASK_OPTIONS (OPTION_BIT(TIMINGS) - 1) /* all that come before it */
 #define TASK_USAGE   "[OPTION...] SPEC|IMAGE [-- ARG...]"
 
+/* Of `serve`: its own, and those that it gives to each sandbox. */
+#define SERVER_OPTIONS                                                                             \
+    (OPTION_BIT(LISTEN) | OPTION_BIT(STATE) | OPTION_BIT(DOMAIN) | OPTION_BIT(TLS_CERTIFICATE) |   \
+     OPTION_BIT(TLS_KEY) | OPTION_BIT(PLAIN_HTTP) | OPTION_BIT(MAX_SANDBOXES) |                    \
+     OPTION_BIT(MAX_MEMORY))
+#define SANDBOX_OPTIONS                                                                            \
+    (OPTION_BIT(BIND) | OPTION_BIT(WITHOUT) | OPTION_BIT(ENV) | OPTION_BIT(LIMIT) |                \
+     OPTION_BIT(REQUIRE_HARDWARE) | (NETWORK_OPTIONS & ~OPTION_BIT(LOG)))
+
 const struct command commands[] = {
     {
         .name = "run",
@@ -48,6 +57,13 @@ const struct command commands[] = {
         .takes_rest = true,
     },
     {
+        .name = "serve",
+        .usage = "[OPTION...] [[NAME=]SPEC|IMAGE...]",
+        .summary = "Serve sandboxes to programs written for E2B",
+        .options = SERVER_OPTIONS | SANDBOX_OPTIONS | SPEC_OPTIONS | OPTION_BIT(IMAGE),
+        .most_operands = SIZE_MAX,
+    },
+    {
         .name = "warm",
         .usage = "list|prune",
         .summary = "List or remove warm starts",
@@ -71,9 +87,9 @@ const struct command commands[] = {
     },
     {
         .name = "build",
-        .usage = "[OPTION...] SPEC -o IMAGE",
+        .usage = "[OPTION...] SPEC -o IMAGE\n       cordon build --image NAME [PROGRAM] -o IMAGE",
         .summary = "Build an image, and print its digest",
-        .options = OPTION_BIT(OUTPUT) | SPEC_OPTIONS | OPTION_BIT(LOCKED),
+        .options = OPTION_BIT(OUTPUT) | OPTION_BIT(IMAGE) | SPEC_OPTIONS | OPTION_BIT(LOCKED),
         .least_operands = 1,
         .most_operands = 1,
     },

@@ -43,6 +43,14 @@ static const char *const option_help[OPTION_COUNT] = {
     [OPTION_JSON] = "print JSON",
     [OPTION_HEAD] = "the hash that the log must end with",
     [OPTION_KEY] = "check the receipt with these public keys",
+    [OPTION_LISTEN] = "listen here (127.0.0.1:8249)",
+    [OPTION_STATE] = "keep the key and paused sandboxes here",
+    [OPTION_DOMAIN] = "the name that clients reach it by",
+    [OPTION_TLS_CERTIFICATE] = "serve HTTPS with this certificate",
+    [OPTION_TLS_KEY] = "the key of that certificate",
+    [OPTION_PLAIN_HTTP] = "allow HTTP beyond loopback",
+    [OPTION_MAX_SANDBOXES] = "run at most this many (1000)",
+    [OPTION_MAX_MEMORY] = "bound the sum of their memory limits",
     [OPTION_HELP] = "print this help; also -h",
 };
 

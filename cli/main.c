@@ -30,7 +30,8 @@ static const struct handler {
     {"run", .run = command_run},         {"steps", .run = command_steps},
     {"apply", .run = command_apply},     {"log", .program = "cordon-audit"},
     {"keys", .program = "cordon-audit"}, {"check", .program = "cordon-check"},
-    {"mcp", .program = "cordon-mcp"},    {"live", .run = command_live},
+    {"mcp", .program = "cordon-mcp"},    {"serve", .program = "cordon-serve"},
+    {"live", .run = command_live},
 };
 
 /* Returns only if it fails. */

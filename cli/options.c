@@ -42,6 +42,14 @@ const struct option_syntax option_syntax[OPTION_COUNT] = {
     [OPTION_JSON] = {"--json", FORM_FLAG, ""},
     [OPTION_HEAD] = {"--head", FORM_DIGEST, "HASH"},
     [OPTION_KEY] = {"--key", FORM_ONE, "JWKS"},
+    [OPTION_LISTEN] = {"--listen", FORM_ONE, "ADDRESS:PORT"},
+    [OPTION_STATE] = {"--state", FORM_ONE, "DIR"},
+    [OPTION_DOMAIN] = {"--domain", FORM_ONE, "NAME"},
+    [OPTION_TLS_CERTIFICATE] = {"--tls-certificate", FORM_ONE, "PEM"},
+    [OPTION_TLS_KEY] = {"--tls-key", FORM_ONE, "PEM"},
+    [OPTION_PLAIN_HTTP] = {"--plain-http", FORM_FLAG, ""},
+    [OPTION_MAX_SANDBOXES] = {"--max-sandboxes", FORM_ONE, "COUNT"},
+    [OPTION_MAX_MEMORY] = {"--max-memory", FORM_ONE, "SIZE"},
     [OPTION_HELP] = {"--help", FORM_FLAG, ""},
 };
 

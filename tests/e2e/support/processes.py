@@ -25,6 +25,18 @@ def child_pids(pid):
     return [child for child in pids if status_of(child).get("PPid") == str(pid)]
 
 
+def descendants(pid):
+    """From one reading of /proc, so that it suits a family of thousands."""
+    children = {}
+    for entry in filter(str.isdigit, os.listdir("/proc")):
+        children.setdefault(status_of(entry).get("PPid"), []).append(int(entry))
+
+    found = [pid]
+    for each in found:
+        found += children.get(str(each), [])
+    return found[1:]
+
+
 def children_of(pid):
     """{name: pid}"""
     return {name_of(child): child for child in child_pids(pid)}

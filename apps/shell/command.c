@@ -20,7 +20,7 @@
 
 #include "apps/shell/launch.h"
 #include "base/alloc.h"
-#include "base/io.h"
+#include "base/error.h"
 
 #define LINGER_TICK_NS   (2 * NS_PER_MS)
 #define LINGER_TICKS_MAX 500
@@ -38,7 +38,8 @@ struct command {
     enum phase phase;
     int status;
     bool timed_out;
-    struct watch timer; /* the time-out while it runs, and afterwards the next tick */
+    uint64_t kills_before; /* kills_for_memory when it started */
+    struct watch timer;    /* the time-out while it runs, and afterwards the next tick */
     unsigned ticks;
     size_t left[2];
 };
@@ -78,13 +79,24 @@ static size_t bytes_waiting(const struct outlet *outlet)
     return (size_t)size;
 }
 
+/* 137 is how sh passes on the death of the program that it ran. */
+static bool ran_out_of_memory(const struct command *command)
+{
+    int status = command->status;
+    bool was_killed = WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL
+                                          : WEXITSTATUS(status) == STATUS_SIGNAL_BASE + SIGKILL;
+    return was_killed && !command->timed_out && kills_for_memory() > command->kills_before;
+}
+
 static void finish(struct channel *channel)
 {
     const struct command *command = channel->state;
     for (size_t i = 0; i < ARRAY_COUNT(channel->outlets); i++)
         if (channel->outlets[i].watch.fd >= 0 && !command->has_terminal)
             discard_from_now_on(&channel->shell->loop, &channel->outlets[i].watch.fd);
-    channel_end(channel, command->timed_out ? ETIMEDOUT : 0, (uint64_t)command->status, NULL);
+
+    const char *cause = ran_out_of_memory(command) ? SHELL_OUT_OF_MEMORY : NULL;
+    channel_end(channel, command->timed_out ? ETIMEDOUT : 0, (uint64_t)command->status, cause);
 }
 
 static void finish_if_silent(struct channel *channel)
@@ -190,6 +202,7 @@ static const struct channel_hooks hooks = {produce, output_ended, input_ended, r
 void command_start(const struct request *request)
 {
     struct channel *channel = request->channel;
+    uint64_t kills_before = kills_for_memory();
     pid_t pid = launch(request);
     if (pid < 0) {
         bool folder_is_at_fault = errno == ENOENT || errno == ENOTDIR || errno == EACCES;
@@ -199,6 +212,7 @@ void command_start(const struct request *request)
 
     struct command *command = xcalloc(1, sizeof *command);
     command->pid = pid;
+    command->kills_before = kills_before;
     command->has_terminal = request->detail != 0;
     loop_watch(&channel->shell->loop, &command->timer, -1, 0, timer_fired, channel);
     if (request->value > 0)

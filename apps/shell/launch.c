@@ -252,3 +252,15 @@ void session_kill(pid_t session)
     for (pid_t pid; (pid = next_member(proc, session, &state));)
         kill(pid, SIGKILL);
 }
+
+uint64_t kills_for_memory(void)
+{
+    static const char name[] = "\noom_kill ";
+    char text[8 * KIB];
+    CLEANUP(close_fd) int fd = open("/proc/vmstat", O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text - 1);
+    text[MAX(size, 0)] = '\0';
+
+    const char *line = strstr(text, name);
+    return line ? strtoull(line + strlen(name), NULL, 10) : 0;
+}

@@ -19,3 +19,6 @@ bool session_is_busy(pid_t session);
 
 /* With job control a session has several process groups, so each process is killed by itself. */
 void session_kill(pid_t session);
+
+/* How many processes the kernel has ever killed for lack of memory. */
+uint64_t kills_for_memory(void);

@@ -97,6 +97,9 @@ enum shell_flag {
     SHELL_SET_MODE = 8,  /* write: without it a file keeps its mode, and a new one gets 0644 */
 };
 
+/* The payload of a command's SHELL_END, with no errno, if the kernel has killed it for memory. */
+#define SHELL_OUT_OF_MEMORY "out of memory"
+
 #define SHELL_TERMINAL_SIZE(rows, columns) ((uint32_t)(rows) << 16 | (uint32_t)(columns))
 
 enum shell_stream {

@@ -24,6 +24,8 @@
 #define THREAD_MARGIN_PAGES  4
 #define PROCESS_MARGIN_PAGES 32
 
+static unsigned long kill_count;
+
 /* Shared memory is a file with no name. Reclaim unmaps its pages, but cannot free them. */
 static size_t shared_pages(const struct space *space)
 {
@@ -94,9 +96,11 @@ void oom_kill(void)
     if (!victim || program_needs(victim->space))
         fs_export_out_of_memory();
 
-    if (!victim->exiting)
+    if (!victim->exiting) {
+        kill_count++;
         note("out of memory: killed process %d (%s), which held %lu MiB; raise limits.memory",
              victim->pid, victim->name, pages_held(victim) * PAGE_SIZE / MIB);
+    }
 
     /* Others have the same address space if it was made with vfork. */
     struct space *space = victim->space;
@@ -104,6 +108,11 @@ void oom_kill(void)
         if (process->space == space)
             process_kill(process, SIGKILL);
     space_condemn(space);
+}
+
+unsigned long oom_kill_count(void)
+{
+    return kill_count;
 }
 
 static size_t count_processes(void)

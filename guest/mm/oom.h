@@ -16,6 +16,9 @@ struct process;
  */
 void oom_kill(void);
 
+/* How many processes oom_kill has killed, for /proc/vmstat. */
+unsigned long oom_kill_count(void);
+
 /* What /proc/PID/oom_score shows: from 0 to 1,333, as on Linux. */
 long oom_shown_score(const struct process *process);
 

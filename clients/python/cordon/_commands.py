@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from . import _wire
 from ._errors import RolledBack, ShellError, TooLarge, judge
 from ._hub import SILENT, Hub
-from ._outcomes import Data, Step, to_bytes
+from ._outcomes import Data, Json, Step, to_bytes
 from ._wire import STDERR, STDOUT, Stream
 
 Command = str | Sequence[str | os.PathLike[str]]
 Listener = Callable[[str, bytes], object]
 
 KILL_SECONDS = 10.0  # for the shell to say that a command is dead
+OUT_OF_MEMORY = "out of memory"
 STREAM_NAMES = {STDOUT: "stdout", STDERR: "stderr"}
 TOO_LARGE = "the command's output is over max_bytes: raise it, or use `on_output`"
 
@@ -32,8 +33,12 @@ def joined(chunks: Sequence[_wire.Chunk], which: int) -> bytes:
 def outcome_of(job: Stream) -> Step:
     """With the output that it still holds. If it has not ended, that is by `timeout`."""
     stdout, stderr = joined(job.chunks, STDOUT), joined(job.chunks, STDERR)
-    ended_by, status, details = "timeout", None, {}
-    if job.end and os.WIFSIGNALED(job.end.status):
+    ended_by, status = "timeout", None
+    details: Json = {}
+    if job.end and job.end.what == OUT_OF_MEMORY:
+        ended_by, status = "limit", 128 + signal.SIGKILL
+        details = {"limit": "memory", "message": "it ran out of memory: raise limits.memory"}
+    elif job.end and os.WIFSIGNALED(job.end.status):
         details = {"signal": os.WTERMSIG(job.end.status)}
         ended_by, status = "signal", 128 + details["signal"]
     elif job.end:

@@ -3,9 +3,10 @@
 import collections
 import contextlib
 import errno
+import io
 import os
 import stat
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 
 from . import _wire
 from ._commands import deadline_after
@@ -49,7 +50,7 @@ class Files:
         stream = Stream(request, most=4 * _wire.CREDIT_MAX)
         return await self._hub.open(stream, _wire.pack_fields(fields), detail, value)
 
-    async def receive(self, stream: Stream) -> AsyncIterator[list[Chunk]]:
+    async def receive(self, stream: Stream) -> AsyncGenerator[list[Chunk], None]:
         """Its output as it comes, until its end. The caller abandons the stream if it stops."""
         hub, is_over = self._hub, False
         while not is_over:
@@ -89,7 +90,19 @@ class Files:
         return pieces
 
     async def read(self, path: GuestPath) -> bytes:
-        return b"".join(await self._collect(await self._open(_wire.READ, path), path))
+        """Each piece is freed once it is copied, since fresh memory is most of a read's cost."""
+        stream = await self._open(_wire.READ, path)
+        content = io.BytesIO()
+        try:
+            with naming(path):
+                async with contextlib.aclosing(self.receive(stream)) as batches:
+                    async for chunks in batches:
+                        content.writelines(data for _, data in chunks)
+                        if content.tell() > self._most:
+                            raise TooLarge(f"{os.fspath(path)!r} is over max_bytes")
+        finally:
+            self._hub.abandon(stream)
+        return content.getvalue()
 
     async def write(self, files: Mapping[str, Data], mode: int | None,
                     user: str | int | None) -> None:

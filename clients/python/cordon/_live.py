@@ -253,7 +253,8 @@ class Live:
             return
         with self.hub.lock:
             link = self.hub.link
-            is_alone = link.ended_count == self._calls_when_paused and len(link.streams) == 1
+            open_count = sum(not stream.is_closed for stream in link.streams.values())
+            is_alone = link.change_count == self._calls_when_paused and open_count == 1
         if is_alone and self._settled in self._timeline.kept:
             await self.rollback(self._settled)
 
@@ -297,7 +298,7 @@ class Live:
         if hub.halt:
             raise RequestError("the program has ended; roll back to an earlier step", "ended")
         if not notebook.is_paused:
-            self._calls_when_paused = hub.link.ended_count
+            self._calls_when_paused = hub.link.change_count
 
         try:
             step = await notebook.step(data, marker, deadline_after(hub, timeout))

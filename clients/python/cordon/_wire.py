@@ -52,6 +52,8 @@ OUTPUTS = {
     WATCH: {(CHANGE, detail) for detail in CHANGES},
 }
 
+HARMLESS = (READ, STAT, LIST, WATCH)
+
 Chunk = tuple[int, bytes]  # a frame's detail and payload
 Field = tuple[str, str | os.PathLike[str] | None]  # a letter, and text unless it is left out
 
@@ -154,7 +156,7 @@ class Link:
         self.state = State.RESTORING
         self.streams: dict[int, Stream] = {}
         self.output_room = math.inf  # for what commands print. Below zero, nothing more is parsed.
-        self.ended_count = 0  # of channels
+        self.change_count = 0  # of finished requests that may have changed something
         self.rollbacks = 0
         self.resident: Stream | None = None  # once it has been listed, even if it has ended
         self._held = bytearray()  # a frozen shell takes only a hello
@@ -327,7 +329,8 @@ class Link:
             stream.at_eof = True
         elif kind == END and detail < 4096 and value < 1 << 16 and len(payload) <= 4096:
             stream.end = End(detail, value, os.fsdecode(payload))
-            self.ended_count += 1
+            if stream.request not in HARMLESS and not stream.is_closed:
+                self.change_count += 1
             del self.streams[stream.number]
         else:
             raise garbled("it sent a frame that its request cannot give")

@@ -7,6 +7,7 @@
 #include "guest/kernel/load.h"
 #include "guest/kernel/random.h"
 #include "guest/kernel/scheduler.h"
+#include "guest/mm/oom.h"
 #include "guest/mm/page.h"
 #include "guest/proc/process.h"
 
@@ -103,6 +104,7 @@ static void show_vmstat(struct text *out, const struct subject *subject)
     text_printf(out, "nr_free_pages %zu\nnr_file_pages %zu\n", pages_free(), cache_resident_pages);
     text_printf(out, "pgpgin 0\npgpgout 0\npswpin 0\npswpout 0\npgfault %lu\npgmajfault 0\n",
                 machine_usage.faults);
+    text_printf(out, "oom_kill %lu\n", oom_kill_count());
 }
 
 static void show_self(struct text *out, const struct subject *subject)

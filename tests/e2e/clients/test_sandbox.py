@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUSYBOX, TIMEOUT, wait_until
+from layers import oci_files, shell, tar
 from python_api import BARE, BINARY, api, no_leaks  # noqa: F401
 
 
@@ -132,17 +133,17 @@ def test_jobs(box):
 
 
 def test_a_terminal_with_ctrl_c_and_a_resize(box):
-    shell = box.spawn(["sh"], tty=True, size=(30, 100), env={"PS1": "% "})
-    shell.write("echo $TERM $(stty size) $(tty)=\n")
-    assert b"xterm 30 100 /dev/pts/" in shell.read(until="0=")
-    shell.resize(10, 40)
-    shell.write("sh -c 'stty size; exec sleep 600'\n")
-    shell.read(until="10 40")
-    shell.write("\x03")
-    shell.write("echo status $?\n")
-    shell.read(until="status 130")
-    shell.close_input()
-    assert shell.wait(TIMEOUT).ended_by == "exit"
+    job = box.spawn(["sh"], tty=True, size=(30, 100), env={"PS1": "% "})
+    job.write("echo $TERM $(stty size) $(tty)=\n")
+    assert b"xterm 30 100 /dev/pts/" in job.read(until="0=")
+    job.resize(10, 40)
+    job.write("sh -c 'stty size; exec sleep 600'\n")
+    job.read(until="10 40")
+    job.write("\x03")
+    job.write("echo status $?\n")
+    job.read(until="status 130")
+    job.close_input()
+    assert job.wait(TIMEOUT).ended_by == "exit"
 
 
 def test_files(box):
@@ -350,3 +351,18 @@ def test_the_end_of_a_sandbox():
         assert box.finish().exit == 0
     api.Sandbox(BARE).start().forward(80)
     gc.collect()
+
+
+def test_a_container_image_with_no_shell_and_its_fork(cordon):
+    settings = {"Entrypoint": ["/bin/busybox", "false"], "Env": ["PATH=/bin", "A=b"],
+                "WorkingDir": "/tmp", "User": "7:7"}
+    for path, data in oci_files([tar(shell())], settings).items():
+        cordon.write(f"layout/{path}", data)
+    with api.Sandbox(image="oci:layout") as box:
+        script = "echo $A $PWD $(busybox id -u)"
+        assert box.run(["busybox", "sh", "-c", script]).text == "b /tmp 7\n"
+        box.write_file("a", "kept")
+        box.save("saved")
+        with box.fork() as twin, api.Sandbox(image="oci:layout", checkpoint="saved") as resumed:
+            assert twin.read_file("a") == resumed.read_file("a") == b"kept"
+    pytest.raises(ValueError, api.Sandbox, BARE, image="oci:layout")

@@ -174,6 +174,8 @@ def test_a_cancelled_step_is_undone_unless_a_job_would_go_back_too():
     async def main():
         async with box:
             await box.step("import time; x = 1")
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(box.run("sleep 600"), 0.1)
             await cancel("x = 2")
             assert (await box.step("x")).text == "1\n"
             job = await box.spawn(COUNTER)
@@ -225,3 +227,24 @@ def test_output_without_credit_breaks_the_link():
         for _ in range(5):
             link.parse(bytearray(wire.HEADER.pack(1 << 20, 2, wire.DATA, 1, 0) + bytes(1 << 20)))
     assert stream.held < 3 << 20
+
+
+def test_running_out_of_memory_is_named_and_the_sandbox_goes_on():
+    with api.Sandbox(limits={"memory": "64MiB"}) as box:
+        box.step("x = 1")
+        for command in ["python3", "-c", "b'x' * 2**27"], "python3 -c \"b'x' * 2**27\"; exit $?":
+            assert pytest.raises(api.LimitExceeded, box.run, command).value.limit == "memory"
+        pytest.raises(api.Signaled, box.run, "kill -9 $$")
+        assert pytest.raises(api.LimitExceeded, box.step, "b'x' * 2**27").value.limit == "memory"
+        box.rollback()
+        assert box.step("x").text == "1\n"
+
+
+def test_memory_that_was_filled_without_a_log_is_rolled_back(box):
+    box.run("seq 9000000 >a; cp a b")  # past the first slot of RAM
+    mark, before = box.checkpoint(), box.run("md5sum a b").text
+    box.run("yes | head -c 60000000 | dd of=a bs=1M conv=notrunc; cp a b; cp a c; cp a d")
+    box.rollback(mark)
+    assert box.run("md5sum *").text == before
+    box.rollback(0)
+    assert box.list_files() == []

@@ -5,6 +5,9 @@
 #include "policy/question.h"
 #include "policy/table.h"
 
+/* In a notice, this comes before those lines. */
+#define ADVICE_HEADING "\nto grant it, add to the spec:\n"
+
 /* Both return lines of YAML for the caller to free. */
 
 /* For a request whose denial is `grantable`. NULL if no rule can name it. */

@@ -1,6 +1,7 @@
 #include "net/broker/enforce.h"
 
 #include "base/alloc.h"
+#include "policy/advice.h"
 
 static enum access access_of(const struct request *request)
 {
@@ -165,7 +166,7 @@ static void log_denial(struct request *request, const char *advice)
     CLEANUP(buffer_free) struct buffer notice = {0};
     buffer_printf(&notice, "denied %s: %s", subject, reason);
     if (advice)
-        buffer_printf(&notice, "\nto grant it, add to the spec:\n%s", advice);
+        buffer_printf(&notice, ADVICE_HEADING "%s", advice);
 
     json_t *record = request_record(request, "denied");
     json_set_text(record, "reason", reason);

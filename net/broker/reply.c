@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "net/broker/enforce.h"
+#include "net/broker/excuse.h"
 #include "policy/advice.h"
 #include "policy/target.h"
 
@@ -70,20 +71,23 @@ static bool reply_whole(struct request *request, const struct head *head, struct
     return reply_end(request, (struct piece){0});
 }
 
-/* Takes the reference to `body`. */
-static bool reply_json(struct request *request, enum failure_kind kind, const char *outcome,
-                       json_t *body)
+/* Takes the reference to `facts`. */
+static bool reply_excuse(struct request *request, enum failure_kind kind, const char *outcome,
+                         const char *message, json_t *facts)
 {
+    const struct route *route = request->connection->route;
+    const struct excuse excuse = {wordings[kind].status, message, facts};
     CLEANUP(buffer_free) struct buffer text = {0};
-    json_append_line(&text, body);
-    json_decref(body);
+    const char *media_type =
+        excuse_write(&text, &excuse, &request->head, route ? route->grant : NULL);
+    json_decref(facts);
 
     struct head head = {
         .status = wordings[kind].status,
         .reason = wordings[kind].reason,
         .length = strcmp(request->head.method, "HEAD") == 0 ? HTTP_NO_BODY : (int64_t)text.size,
     };
-    head_add(&head, "Content-Type", "application/json");
+    head_add(&head, "Content-Type", media_type);
     head_add(&head, EXCHANGE_OUTCOME_HEADER, outcome);
     return reply_whole(request, &head, (struct piece){text.data, text.size});
 }
@@ -168,7 +172,11 @@ bool reply_failure(struct request *request)
     json_t *body =
         json_pack("{ss ss ss ss ss*}", "error", denied ? "denied" : "upstream", "method",
                   request->head.method, "url", request->url.data, "reason", reason, "spec", advice);
-    return reply_json(request, kind, outcome, body);
+    CLEANUP(free_text)
+    char *message = xasprintf("cordon: %s %s %s: %s%s%s", denied ? "denied" : "could not complete",
+                              request->head.method, request->url.data, reason,
+                              advice ? ADVICE_HEADING : "", advice ?: "");
+    return reply_excuse(request, kind, outcome, message, body);
 }
 
 bool reply_planned(struct request *request)
@@ -181,8 +189,9 @@ bool reply_planned(struct request *request)
         CLEANUP(free_text) char *reason = xasprintf("planned as write %lld, and not sent", id);
         return reply_grpc(request, wordings[FAILURE_DENIED].grpc_status, "planned", reason);
     }
-    return reply_json(request, FAILURE_DENIED, "planned",
-                      json_pack("{ss sI}", "error", "planned", "id", id));
+    CLEANUP(free_text) char *message = xasprintf("cordon: planned as write %lld, and not sent", id);
+    return reply_excuse(request, FAILURE_DENIED, "planned", message,
+                        json_pack("{ss sI}", "error", "planned", "id", id));
 }
 
 bool reply_to_probe(struct request *request)

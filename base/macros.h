@@ -16,4 +16,4 @@
  * Calls `release` with a variable's address when it goes out of scope, so that no path leaks it.
  * See buffer_free, close_fd and free_text; jansson's json_auto_t does the same for JSON.
  */
-#define CLEANUP(release) __attribute__((cleanup(release)))
+#define CLEANUP(release) __attribute__((cleanup(release), unused))

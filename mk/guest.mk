@@ -4,9 +4,16 @@
 GUEST_CFLAGS := $(COMMON_CFLAGS) -I$(BUILD)/generated -ffreestanding -fbuiltin -mgeneral-regs-only
 GUEST_CODEGEN := -O2 -g -fPIE -fvisibility=hidden -mno-red-zone -fno-stack-protector \
 	-fno-strict-aliasing -fno-asynchronous-unwind-tables -fcf-protection=none \
-	-fno-delete-null-pointer-checks -fno-tree-loop-distribute-patterns -U_FORTIFY_SOURCE \
-	-falign-functions=1 -falign-jumps=1 -falign-loops=1 -ffunction-sections -fdata-sections \
-	-Wframe-larger-than=9000
+	-fno-delete-null-pointer-checks -U_FORTIFY_SOURCE -falign-functions=1 -falign-loops=1 \
+	-ffunction-sections -fdata-sections -Wframe-larger-than=9000
+
+# Neither compiler may turn the loops that implement the string functions into calls to them.
+ifndef CC_IS_CLANG
+GUEST_CODEGEN += -fno-tree-loop-distribute-patterns -falign-jumps=1
+else
+$(BUILD)/guest/lib/string.c.o: GUEST_CODEGEN += -fno-builtin
+endif
+
 GUEST_LDFLAGS := -nostdlib -Wl,--build-id=none,-z,noexecstack,-z,max-page-size=4096 \
 	-Wl,--no-warn-rwx-segments
 

@@ -11,6 +11,16 @@ HOST_FOLDERS := base boot check cli devices image launcher net policy vmm
 HOST_SOURCES := $(sort $(shell find $(HOST_FOLDERS) -name '*.c' ! -name '*main.c' ! -path 'check/guests/*'))
 HOST_LIBS := -lyaml -larchive -ljansson -lfdt -lsodium -lxxhash -lssl -lcrypto -lz
 
+# Since OpenSSL 3.2 the static archive may refer to its compression libraries.
+STATIC_CRYPTO := -lcrypto -lz -lzstd
+
+# A wheel is installed where Debian's libraries may be missing. So in it the helpers use only the
+# host's glibc and OpenSSL. The second line is what libarchive's own archive refers to.
+ifdef FOR_WHEEL
+HOST_LIBS := -Wl,-Bstatic $(filter-out -lssl -lcrypto,$(HOST_LIBS)) \
+	-lacl -lbz2 -llz4 -llzma -lnettle -lzstd -Wl,-Bdynamic -lssl -lcrypto
+endif
+
 $(BUILD)/host/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) $(HARDENING) -MMD -MP -c $< -o $@
@@ -20,11 +30,11 @@ $(BUILD)/host/libhost.a: $(HOST_SOURCES:%.c=$(BUILD)/host/%.o)
 	@$(AR) rcsPT $@ $^
 
 $(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
-	$(CC) -static-pie $(HOST_LDFLAGS) $^ -ljansson -lfdt -lsodium -lxxhash -lcrypto -o $@
+	$(CC) -static-pie $(HOST_LDFLAGS) $^ -ljansson -lfdt -lsodium -lxxhash $(STATIC_CRYPTO) -o $@
 
 # Static, because every run of a spec starts it.
 $(BUILD)/cordon-cache: $(BUILD)/host/image/cache/main.o $(BUILD)/host/libhost.a
-	$(CC) -static-pie $(HOST_LDFLAGS) $^ -lcrypto -o $@
+	$(CC) -static-pie $(HOST_LDFLAGS) $^ $(STATIC_CRYPTO) -o $@
 
 # Helpers beside cordon, which link the heavy libraries.
 $(BUILD)/cordon-build: $(BUILD)/host/cli/build_main.o

@@ -7,7 +7,7 @@ $(BUILD)/host/monitor: PART_MAIN := monitor_main
 $(BUILD)/host/files-helper: PART_MAIN := files_helper_main
 $(TCB_PARTS): $(BUILD)/host/libhost.a
 	$(CC) -static-pie $(HOST_LDFLAGS) -Wl,-u,$(PART_MAIN),--defsym=main=$(PART_MAIN) $< \
-		-ljansson -lfdt -lsodium -lxxhash -lcrypto -o $@
+		-ljansson -lfdt -lsodium -lxxhash $(STATIC_CRYPTO) -o $@
 
 .PHONY: tcb
 tcb:

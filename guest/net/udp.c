@@ -61,7 +61,7 @@ static int read_control(const struct socket *socket, const struct message *messa
             return -EINVAL;
         int value = 0;
         memcpy(&value, header->data, size);
-        if (value < -1 || value > UINT8_MAX)
+        if (value < -1 || value > (int)UINT8_MAX)
             return -EINVAL;
         if (value >= 0)
             *(hops ? &packet->hop_limit : &packet->traffic_class) = value;

@@ -64,8 +64,6 @@ int main(int argc, char **argv)
         return base_helper_main(argv + 2);
     if (strcmp(name, KEPT_ADD_COMMAND) == 0)
         return kept_add_main(argv + 2);
-    if (strcmp(name, KEPT_FIND_COMMAND) == 0)
-        return kept_find_main(argv + 2);
     if (strcmp(name, WARM_TRIM_COMMAND) == 0)
         return warm_trim_main();
 

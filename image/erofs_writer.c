@@ -10,6 +10,7 @@
  */
 #include "image/erofs_writer.h"
 
+#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,23 +117,15 @@ static struct tree_entry *list_directory(struct tree_node *directory, size_t *co
     return (struct tree_entry *)list.data;
 }
 
-static uint8_t entry_type(mode_t mode)
-{
-    switch (mode & S_IFMT) {
-    case S_IFDIR:
-        return EROFS_TYPE_DIRECTORY;
-    case S_IFLNK:
-        return EROFS_TYPE_SYMLINK;
-    case S_IFIFO:
-        return EROFS_TYPE_FIFO;
-    case S_IFCHR:
-        return EROFS_TYPE_CHARACTER_DEVICE;
-    case S_IFBLK:
-        return EROFS_TYPE_BLOCK_DEVICE;
-    default:
-        return EROFS_TYPE_FILE;
-    }
-}
+/* A directory entry's type, by the number that readdir would give it. */
+static const uint8_t entry_types[IFTODT(S_IFMT) + 1] = {
+    [DT_REG] = EROFS_TYPE_FILE,
+    [DT_DIR] = EROFS_TYPE_DIRECTORY,
+    [DT_LNK] = EROFS_TYPE_SYMLINK,
+    [DT_FIFO] = EROFS_TYPE_FIFO,
+    [DT_CHR] = EROFS_TYPE_CHARACTER_DEVICE,
+    [DT_BLK] = EROFS_TYPE_BLOCK_DEVICE,
+};
 
 /* How many of the first entries fit in one block. Names are short, so at least one does. */
 static size_t count_fitting(const struct tree_entry *entries, size_t count)
@@ -154,7 +147,7 @@ static void encode_directory_block(const struct tree_entry *entries, size_t coun
         struct erofs_dirent dirent = {
             .nid = entries[i].node->nid,
             .name_offset = (uint16_t)name_offset,
-            .type = entry_type(entries[i].node->mode),
+            .type = entry_types[IFTODT(entries[i].node->mode)],
         };
         buffer_append(out, &dirent, sizeof dirent);
         name_offset += strlen(entries[i].name);

@@ -111,37 +111,20 @@ static bool check_kind(const char *name, mode_t mode, const char *target, struct
     return true;
 }
 
-static struct tree_node *add_node(struct tree *tree, struct tree_node *directory, const char *name,
-                                  mode_t mode, struct error *error)
-{
-    struct tree_node *node = new_node(tree, mode);
-    if (!tree_link(tree, directory, name, node, error))
-        return NULL;
-
-    node->parent = directory;
-    return node;
-}
-
 struct tree_node *tree_add(struct tree *tree, struct tree_node *directory, const char *name,
                            mode_t mode, const char *target, struct error *error)
 {
     if (!check_kind(name, mode, target, error))
         return NULL;
 
-    struct tree_node *node = add_node(tree, directory, name, mode, error);
-    if (node && S_ISLNK(mode))
+    struct tree_node *node = new_node(tree, mode);
+    if (!tree_link(tree, directory, name, node, error))
+        return NULL;
+
+    node->parent = directory;
+    if (S_ISLNK(mode))
         node->target = xstrdup(target);
     return node;
-}
-
-struct tree_node *tree_add_special(struct tree *tree, struct tree_node *directory, const char *name,
-                                   mode_t mode, struct error *error)
-{
-    if (!S_ISFIFO(mode) && !S_ISCHR(mode) && !S_ISBLK(mode)) {
-        error_set(error, false, "\"%s\" is of no kind of file that an image can hold", name);
-        return NULL;
-    }
-    return add_node(tree, directory, name, mode, error);
 }
 
 static void append_entry(const void *slot, VISIT visit, void *list)

@@ -53,10 +53,6 @@ void tree_free(struct tree *tree);
 struct tree_node *tree_add(struct tree *tree, struct tree_node *directory, const char *name,
                            mode_t mode, const char *target, struct error *error);
 
-/* Adds a FIFO or a device file, under the same checks. Only a base image has these. */
-struct tree_node *tree_add_special(struct tree *tree, struct tree_node *directory, const char *name,
-                                   mode_t mode, struct error *error);
-
 /* Adds a hard link to a node that is not a directory, under the same checks. */
 bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,
                struct tree_node *node, struct error *error);

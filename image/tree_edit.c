@@ -16,6 +16,21 @@ struct tree_node *tree_find(const struct tree_node *directory, const char *name)
     return entry ? entry->node : NULL;
 }
 
+struct tree_node *tree_add_special(struct tree *tree, struct tree_node *directory, const char *name,
+                                   mode_t mode, struct error *error)
+{
+    if (!S_ISFIFO(mode) && !S_ISCHR(mode) && !S_ISBLK(mode)) {
+        error_set(error, false, "\"%s\" is of no kind of file that an image can hold", name);
+        return NULL;
+    }
+
+    /* Such a node is like an empty file in all but its type. */
+    struct tree_node *node = tree_add(tree, directory, name, S_IFREG, NULL, error);
+    if (node)
+        node->mode = mode;
+    return node;
+}
+
 void tree_remove(struct tree_node *directory, const char *name)
 {
     struct tree_entry *entry = find_entry(directory, name);

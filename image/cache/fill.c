@@ -111,11 +111,8 @@ static int build_without_cache(const struct recipe *recipe, int *image, struct e
     return build_in(scratch, NULL, recipe, image, error);
 }
 
-static int fill(char **words, int *image, struct error *error)
+static int find_or_build(const struct recipe *recipe, int *image, struct error *error)
 {
-    CLEANUP(recipe_free) struct recipe recipe = {0};
-    if (!cache_read_request(words, &recipe, error))
-        return STATUS_REFUSED;
     CLEANUP(free_text) char *builder = process_find_helper("cordon-build", error);
     if (!builder)
         return STATUS_REFUSED;
@@ -123,18 +120,40 @@ static int fill(char **words, int *image, struct error *error)
     CLEANUP(close_fd) int cache = cache_open_folder(CACHE_FOLDER, error);
     if (cache < 0) {
         say("building afresh, because %s", error->text);
-        return build_without_cache(&recipe, image, error);
+        return build_without_cache(recipe, image, error);
     }
 
     /* Of many runs at once, the first builds and the rest then find its image. */
-    struct digest key = entry_key(&recipe, builder);
+    struct digest key = entry_key(recipe, builder);
     CLEANUP(close_fd) int turn = cached_take_turn(&key);
     *image = entry_open(cache, &key);
     if (*image >= 0)
         return 0;
 
     kept_adopt_unrecorded(cache);
-    return build_in(cache, &key, &recipe, image, error);
+    return build_in(cache, &key, recipe, image, error);
+}
+
+static int fill(char **words, int *image, struct error *error)
+{
+    CLEANUP(cache_request_free) struct cache_request request = {0};
+    if (!cache_read_request(words, &request, error))
+        return STATUS_REFUSED;
+
+    int status = request.has_recipe ? find_or_build(&request.recipe, image, error) : 0;
+    if (status != 0 || !cache_wants_another(&request, *image))
+        return status;
+
+    /* Without a kept image, the launcher finds that the fresh one is wrong, and says for what. */
+    int kept = kept_find(&request.wanted, *image);
+    if (kept >= 0)
+        *image = kept;
+    if (*image >= 0)
+        return 0;
+
+    error_set(error, false, "the image %s has not been kept here: name it, or its spec",
+              digest_format(&request.wanted).text);
+    return STATUS_REFUSED;
 }
 
 int cache_fill_main(char **words)

@@ -189,8 +189,7 @@ void kept_adopt_unrecorded(int cache)
     }
 }
 
-/* Returns the descriptor of the kept image, or -1 if there is none that will do. */
-static int find(const struct digest *digest)
+int kept_find(const struct digest *digest, int fresh_fd)
 {
     struct error error;
     CLEANUP(close_fd) int cache = cache_open_folder(CACHE_FOLDER, &error);
@@ -202,13 +201,13 @@ static int find(const struct digest *digest)
     CLEANUP(free_text)
     char *path = xasprintf("%s/%s", folder, cached_name(digest, CACHE_IMAGE_SUFFIX).text);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || !image_has_magic(STDIN_FILENO))
+    if (fd < 0 || fresh_fd < 0)
         return fd;
 
     struct image kept, fresh;
     bool ok = image_open(&kept, fd, digest, &error);
     if (ok)
-        ok = image_open(&fresh, STDIN_FILENO, NULL, &error);
+        ok = image_open(&fresh, fresh_fd, NULL, &error);
     if (ok)
         ok = compare_images(&kept, &fresh, "the earlier image", &error);
     if (!ok) {
@@ -217,12 +216,4 @@ static int find(const struct digest *digest)
         close_fd(&fd);
     }
     return fd;
-}
-
-int kept_find_main(char **words)
-{
-    struct digest digest;
-    if (!words[0] || !digest_parse(words[0], &digest))
-        return cache_answer(STATUS_REFUSED, -1, &(struct error){"no digest was given"});
-    return cache_answer(0, find(&digest), NULL);
 }

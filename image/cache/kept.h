@@ -11,9 +11,16 @@
  */
 #pragma once
 
-/* The commands of image/cache/protocol.h. `words` follow the command's name. */
+#include "base/sha256.h"
+
+/* KEPT_ADD_COMMAND of image/cache/request.h. `words` follow the command's name. */
 int kept_add_main(char **words);
-int kept_find_main(char **words);
+
+/*
+ * Opens the kept image with this digest, or returns -1. `fresh_fd` is what its spec builds to now,
+ * or -1. If that differs in more than cordon's own parts it says how, and returns -1.
+ */
+int kept_find(const struct digest *digest, int fresh_fd);
 
 /*
  * The first release recorded no users. This moves its images out of the cache, since any of them

@@ -1,5 +1,5 @@
 /*
- * cordon-cache: from a recipe to its image, as image/cache/protocol.h asks. It is static and small,
+ * cordon-cache: from a recipe to its image, as image/cache/request.h asks. It is static and small,
  * so that a hit costs little more than its stamps. On a miss it becomes cordon-build.
  */
 #include <stdlib.h>
@@ -34,18 +34,23 @@ static void become_builder(const char *builder, int argc, char **argv, const str
 /* Returns the image's descriptor, or -1. */
 static int find_image(int argc, char **argv, struct error *error)
 {
-    CLEANUP(recipe_free) struct recipe recipe = {0};
-    if (!cache_read_request(argv + 1, &recipe, error))
+    CLEANUP(cache_request_free) struct cache_request request = {0};
+    if (!cache_read_request(argv + 1, &request, error))
         return -1;
     CLEANUP(free_text) char *builder = process_find_helper("cordon-build", error);
     if (!builder)
         return -1;
 
-    struct digest key = entry_key(&recipe, builder);
-    int image = entry_open(cache_open_folder(CACHE_FOLDER, error), &key);
-    if (image < 0)
-        become_builder(builder, argc, argv, &recipe, error);
-    return image;
+    int image = -1;
+    if (request.has_recipe) {
+        struct digest key = entry_key(&request.recipe, builder);
+        image = entry_open(cache_open_folder(CACHE_FOLDER, error), &key);
+    }
+    if (image >= 0 && !cache_wants_another(&request, image))
+        return image;
+
+    become_builder(builder, argc, argv, &request.recipe, error);
+    return -1;
 }
 
 int main(int argc, char **argv)

@@ -5,31 +5,55 @@
 
 #include "base/channel.h"
 
-#define FIXED_WORDS 3
+enum word {
+    WORD_PATH,
+    WORD_CONTAINER,
+    WORD_PROGRAM,
+    WORD_PULL,
+    WORD_WANTED,
+    WORD_FIRST_SOURCE,
+};
 
-static bool read_fixed_words(char **words, struct recipe *recipe, struct error *error)
+static bool read_recipe(char **words, struct recipe *recipe, struct error *error)
 {
-    if (strcmp(words[0], CACHE_KIND_PROGRAM) == 0)
-        return recipe_of_program(recipe, words[1], error);
-    if (strcmp(words[0], CACHE_KIND_CONTAINER) == 0)
-        return recipe_of_container(recipe, words[1], words[2], error);
-
-    recipe->may_pull = strcmp(words[2], CACHE_MAY_PULL) == 0;
-    return recipe_read(recipe, words[1], STDIN_FILENO, error);
+    recipe->may_pull = *words[WORD_PULL] != '\0';
+    if (*words[WORD_PATH])
+        return recipe_read(recipe, words[WORD_PATH], STDIN_FILENO, error);
+    if (*words[WORD_CONTAINER])
+        return recipe_of_container(recipe, words[WORD_CONTAINER], words[WORD_PROGRAM], error);
+    return recipe_of_program(recipe, words[WORD_PROGRAM], error);
 }
 
-bool cache_read_request(char **words, struct recipe *recipe, struct error *error)
+bool cache_read_request(char **words, struct cache_request *request, struct error *error)
 {
     size_t count = 0;
     while (words[count])
         count++;
-    if (count < FIXED_WORDS)
+    if (count < WORD_FIRST_SOURCE)
         return fail(error, "this program is a part of cordon: see `cordon --help`");
 
-    if (!read_fixed_words(words, recipe, error))
+    request->has_wanted = digest_parse(words[WORD_WANTED], &request->wanted);
+    request->has_recipe =
+        *words[WORD_PATH] || *words[WORD_CONTAINER] || *words[WORD_PROGRAM] || !request->has_wanted;
+    if (!request->has_recipe)
+        return true;
+
+    if (!read_recipe(words, &request->recipe, error))
         return false;
-    const char *const *sources = (const char *const *)words + FIXED_WORDS;
-    return recipe_add_sources(recipe, sources, count - FIXED_WORDS, error);
+    const char *const *sources = (const char *const *)words + WORD_FIRST_SOURCE;
+    return recipe_add_sources(&request->recipe, sources, count - WORD_FIRST_SOURCE, error);
+}
+
+void cache_request_free(struct cache_request *request)
+{
+    recipe_free(&request->recipe);
+}
+
+bool cache_wants_another(const struct cache_request *request, int image)
+{
+    struct image opened;
+    struct error unused;
+    return request->has_wanted && !image_open(&opened, image, &request->wanted, &unused);
 }
 
 int cache_answer(int status, int image, const struct error *error)

@@ -7,7 +7,6 @@
 
 #include "base/channel.h"
 #include "base/process.h"
-#include "image/cache/protocol.h"
 
 /*
  * The launcher's environment may hold secrets, so the builder gets only the variables that start
@@ -86,81 +85,27 @@ static int ask(const char *const *argv, int input, int *image, struct error *err
     return (int)answer.type;
 }
 
-static void add_recipe_words(const struct image_request *request, struct words *argv)
+/* Returns an exit status. With 0, *image is the image's descriptor. */
+static int ask_cache(const struct image_request *request, int spec, int *image, struct error *error)
 {
-    if (request->path) {
-        words_add(argv, CACHE_KIND_SPEC);
-        words_add(argv, request->path);
-        words_add(argv, request->may_pull ? CACHE_MAY_PULL : "");
-    } else if (request->container) {
-        words_add(argv, CACHE_KIND_CONTAINER);
-        words_add(argv, request->container);
-        words_add(argv, request->program ? request->program : "");
-    } else {
-        words_add(argv, CACHE_KIND_PROGRAM);
-        words_add(argv, request->program);
-        words_add(argv, "");
-    }
-    words_add_all(argv, request->sources.items, request->sources.count);
-}
+    /* A digest that was reviewed before an upgrade names an earlier image too. */
+    const struct digest *wanted = request->earlier ?: request->digest;
+    struct digest_text wanted_text = {""};
+    if (wanted)
+        wanted_text = digest_format(wanted);
 
-static bool open_through_cache(const struct image_request *request, int spec, struct image *image,
-                               int *status, struct error *error)
-{
     struct words argv = {0};
     words_add(&argv, "cordon-cache");
-    add_recipe_words(request, &argv);
+    words_add(&argv, request->path ?: "");
+    words_add(&argv, request->container ?: "");
+    words_add(&argv, request->program ?: "");
+    words_add(&argv, request->may_pull ? "pull" : "");
+    words_add(&argv, wanted_text.text);
+    words_add_all(&argv, request->sources.items, request->sources.count);
 
-    int fd;
-    int answer = ask(argv.items, spec, &fd, error);
+    int status = ask(argv.items, spec, image, error);
     free(argv.items);
-    if (answer != 0) {
-        *status = answer;
-        return false;
-    }
-    return image_open(image, fd, NULL, error);
-}
-
-/* Puts the kept image with this digest in the place of `image`, whose fd may be -1, if it will do.
- */
-static bool switch_to_kept(const struct digest *digest, struct image *image, struct error *error)
-{
-    struct digest_text text = digest_format(digest);
-    const char *argv[] = {"cordon-build", KEPT_FIND_COMMAND, text.text, NULL};
-    int kept;
-    if (ask(argv, image->fd, &kept, error) != 0)
-        return false;
-    if (kept < 0)
-        return true;
-
-    close_fd(&image->fd);
-    return image_open(image, kept, digest, error);
-}
-
-static bool open_kept(const struct digest *digest, struct image *image, struct error *error)
-{
-    image->fd = -1;
-    if (!switch_to_kept(digest, image, error))
-        return false;
-    if (image->fd < 0)
-        return fail(error, "the image %s has not been kept here: name it, or its spec",
-                    digest_format(digest).text);
-    return true;
-}
-
-static bool open_unbuilt(const struct image_request *request, int spec, struct image *image,
-                         int *status, struct error *error)
-{
-    if (!request->path && !request->container && !request->program)
-        return open_kept(request->earlier, image, error);
-    if (!open_through_cache(request, spec, image, status, error))
-        return false;
-
-    /* A digest that was reviewed before an upgrade names an earlier image too. */
-    const struct digest *wanted = request->earlier ? request->earlier : request->digest;
-    if (wanted && !digest_equal(&image->digest, wanted))
-        return switch_to_kept(wanted, image, error);
-    return true;
+    return status;
 }
 
 bool builder_open_image(const struct image_request *request, struct image *image, int *status,
@@ -181,7 +126,12 @@ bool builder_open_image(const struct image_request *request, struct image *image
     }
 
     CLEANUP(close_fd) int spec = fd;
-    if (!open_unbuilt(request, spec, image, status, error))
+    int answer = ask_cache(request, spec, &fd, error);
+    if (answer != 0) {
+        *status = answer;
+        return false;
+    }
+    if (!image_open(image, fd, NULL, error))
         return false;
     image->is_cached = true;
 

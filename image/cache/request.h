@@ -1,11 +1,21 @@
 /*
  * How the launcher gets an image. A built one it opens by itself. For anything else it starts
- * cordon-cache or cordon-build (image/cache/protocol.h), and waits until that has ended.
+ * one of these, and waits until it has ended:
+ *
+ *   cordon-cache PATH CONTAINER PROGRAM PULL WANTED [SOURCE...]   with the spec, if any, on stdin
+ *   cordon-build keep-image FILE                                  with the image on stdin
+ *
+ * The words are those of a struct image_request, and an empty one is absent. The answer is one
+ * message on CACHE_FD_CHANNEL, whose type is an exit status: 0, with an image's descriptor if one
+ * was asked for, or another with a sentence for the user.
  */
 #pragma once
 
 #include "base/words.h"
 #include "image/image.h"
+
+#define CACHE_FD_CHANNEL 3
+#define KEPT_ADD_COMMAND "keep-image"
 
 /* Which image the operator means. The first of the three names that is not NULL decides. */
 struct image_request {

@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "cli/print.h"
+#include "launcher/files/download.h"
 #include "launcher/files/helper.h"
 #include "launcher/task/run.h"
 #include "vmm/monitor.h"
@@ -107,6 +108,8 @@ int main(int argc, char **argv)
         return monitor_main();
     if (strcmp(argv[0], FILES_HELPER_NAME) == 0)
         return files_helper_main(argc, argv);
+    if (strcmp(argv[0], DOWNLOAD_NAME) == 0)
+        return download_main(argc, argv);
 
     if (!prepare_process())
         return STATUS_REFUSED;

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "apps/shell/launch.h"
+#include "apps/shell/tree.h"
 #include "base/alloc.h"
 #include "base/error.h"
 
@@ -199,11 +200,12 @@ static void release(struct channel *channel)
 
 static const struct channel_hooks hooks = {produce, output_ended, input_ended, release};
 
-void command_start(const struct request *request)
+/* The process runs `function` if there is one, and otherwise the request's command. */
+static void start(const struct request *request, void (*function)(const char *path))
 {
     struct channel *channel = request->channel;
     uint64_t kills_before = kills_for_memory();
-    pid_t pid = launch(request);
+    pid_t pid = function ? launch_function(request, function) : launch(request);
     if (pid < 0) {
         bool folder_is_at_fault = errno == ENOENT || errno == ENOTDIR || errno == EACCES;
         channel_end(channel, errno, 0, folder_is_at_fault ? request->folder : NULL);
@@ -221,6 +223,21 @@ void command_start(const struct request *request)
     channel->state = command;
     channel->hooks = &hooks;
     channel_tell(channel, SHELL_OPENED, (uint64_t)pid);
+}
+
+void command_start(const struct request *request)
+{
+    start(request, NULL);
+}
+
+void command_start_pack(const struct request *request)
+{
+    start(request, tree_pack);
+}
+
+void command_start_unpack(const struct request *request)
+{
+    start(request, tree_unpack);
 }
 
 pid_t command_pid(const struct channel *channel)

@@ -208,6 +208,36 @@ pid_t launch(const struct request *request)
     return pid;
 }
 
+/* In the child. It keeps the user that the shell is acting as. */
+static _Noreturn void become_function(const struct plan *plan, void (*function)(const char *path),
+                                      const char *path)
+{
+    setsid();
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        dup2(plan->streams[stream], stream);
+        fcntl(stream, F_SETPIPE_SZ, SHELL_WINDOW); /* only for speed */
+    }
+
+    /* With no exec to close them, it would hold other commands' pipes open. */
+    closefrom(STREAM_COUNT);
+    function(path);
+    _exit(0);
+}
+
+pid_t launch_function(const struct request *request, void (*function)(const char *path))
+{
+    struct plan plan = {.streams = {-1, -1, -1}};
+    pid_t pid = -1;
+    if (make_pipes(&plan, request->channel))
+        pid = fork();
+    if (pid == 0)
+        become_function(&plan, function, request->path);
+
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        close_fd(&plan.streams[stream]);
+    return pid;
+}
+
 /* The next process of the session in /proc, with the letter of its state; or 0. */
 static pid_t next_member(DIR *proc, pid_t session, char *state)
 {

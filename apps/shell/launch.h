@@ -12,6 +12,9 @@
  */
 pid_t launch(const struct request *request);
 
+/* The same with pipes, for a copy of the shell that calls a function on the request's path. */
+pid_t launch_function(const struct request *request, void (*function)(const char *path));
+
 void terminal_resize(int terminal, uint32_t size);
 
 /* Whether any process of the session is computing, rather than waiting. */

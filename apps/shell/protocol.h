@@ -78,6 +78,8 @@ enum shell_type {
     SHELL_WATCH,   /* detail: enum shell_flag. It ends with EOVERFLOW if changes were lost. */
     SHELL_SPACE,   /* It gives a struct shell_space, as data. */
     SHELL_CONNECT, /* value: a TCP port on the guest's loopback. Send no data before it opens. */
+    SHELL_PACK,    /* A folder, as a stream on stdout. tree.h describes this and the next. */
+    SHELL_UNPACK,
 };
 
 enum shell_field {

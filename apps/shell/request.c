@@ -17,12 +17,19 @@ static const struct service {
     bool is_for_a_file; /* it needs a path, and is started as the request's user */
     void (*start)(const struct request *request);
 } services[] = {
-    {SHELL_RUN, false, command_start},   {SHELL_READ, true, file_read},
-    {SHELL_WRITE, true, file_write},     {SHELL_STAT, true, listing_stat},
-    {SHELL_LIST, true, listing_start},   {SHELL_MKDIR, true, file_make_folder},
-    {SHELL_REMOVE, true, file_remove},   {SHELL_MOVE, true, file_move},
-    {SHELL_WATCH, true, watch_start},    {SHELL_SPACE, true, file_space},
+    {SHELL_RUN, false, command_start},
+    {SHELL_READ, true, file_read},
+    {SHELL_WRITE, true, file_write},
+    {SHELL_STAT, true, listing_stat},
+    {SHELL_LIST, true, listing_start},
+    {SHELL_MKDIR, true, file_make_folder},
+    {SHELL_REMOVE, true, file_remove},
+    {SHELL_MOVE, true, file_move},
+    {SHELL_WATCH, true, watch_start},
+    {SHELL_SPACE, true, file_space},
     {SHELL_CONNECT, false, relay_start},
+    {SHELL_PACK, true, command_start_pack},
+    {SHELL_UNPACK, true, command_start_unpack},
 };
 
 const char *request_field(const struct channel *channel, enum shell_field kind,

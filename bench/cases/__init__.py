@@ -2,11 +2,13 @@
 
 from typing import Callable
 
-from bench.cases import compute, density, files, network, serve, start, steps, syscalls, warm
+from bench.cases import (compute, density, files, network, sandbox, serve, start, steps, syscalls,
+                         warm)
 from bench.harness import Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {case.__name__: case for case in (
     start.empty, start.python, start.node, start.cold, warm.warm, warm.pandas, network.https,
     compute.compute, syscalls.sqlite, syscalls.git, syscalls.pytest, compute.read, network.tcp,
     start.launches, density.memory, density.density, density.parked, start.scale, files.files,
-    steps.steps, serve.e2b, compute.neighbour)}
+    steps.steps, sandbox.command, sandbox.transfer, sandbox.first_answer, serve.e2b,
+    compute.neighbour)}

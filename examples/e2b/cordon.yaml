@@ -7,7 +7,7 @@ env: {LANG: C.UTF-8, MPLCONFIGDIR: /tmp/matplotlib, PATH: "/usr/bin:/bin"}
 files:
   - /bin/bash
   - /usr/bin/python3
-  - /usr/lib/python3.11
+  - /usr/lib/python3.*
   - /usr/lib/python3/dist-packages/PIL
   - /usr/lib/python3/dist-packages/contourpy
   - /usr/lib/python3/dist-packages/cycler.py

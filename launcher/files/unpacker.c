@@ -10,8 +10,8 @@
 #include "guest/abi/export.h"
 #include "launcher/files/helper.h"
 
-bool unpacker_start(struct unpacker *unpacker, enum grant_kind kind, uint64_t quota, int target,
-                    struct error *error)
+bool unpacker_start_on(struct unpacker *unpacker, int stream, enum grant_kind kind, uint64_t quota,
+                       int target, struct error *error)
 {
     *unpacker = (struct unpacker){
         .state = UNPACKER_WAITING,
@@ -23,25 +23,33 @@ bool unpacker_start(struct unpacker *unpacker, enum grant_kind kind, uint64_t qu
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return fail_errno(error, "cannot make a pipe");
-    CLEANUP(close_fd) int helpers_stream = ends[0];
-    unpacker->stream = ends[1];
-    fcntl(helpers_stream, F_SETPIPE_SZ, (int)MIB); /* only for speed, so it may fail */
-
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return fail_errno(error, "cannot make a pipe");
     CLEANUP(close_fd) int helpers_report = ends[1];
     unpacker->report = ends[0];
 
     CLEANUP(free_text) char *quota_text = xasprintf("%" PRIu64, quota);
     const char *argv[] = {FILES_HELPER_NAME, grant_kind_name(kind), quota_text, NULL};
     const int fds[] = {
-        [HELPER_STREAM_FD] = helpers_stream,
+        [HELPER_STREAM_FD] = stream,
         [HELPER_REPORT_FD] = helpers_report,
         [STDERR_FILENO] = -1,
         [HELPER_TARGET_FD] = target,
     };
     const struct spawn spawn = {process_self(), argv, fds, .fd_count = ARRAY_COUNT(fds)};
     return process_spawn(&unpacker->process, &spawn, error);
+}
+
+bool unpacker_start(struct unpacker *unpacker, enum grant_kind kind, uint64_t quota, int target,
+                    struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail_errno(error, "cannot make a pipe");
+    fcntl(ends[0], F_SETPIPE_SZ, (int)MIB); /* only for speed, so it may fail */
+
+    bool has_started = unpacker_start_on(unpacker, ends[0], kind, quota, target, error);
+    close(ends[0]);
+    unpacker->stream = ends[1];
+    return has_started;
 }
 
 /* It reads once, so that a helper which writes part of a word cannot hold the launcher up. */

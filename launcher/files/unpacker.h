@@ -27,6 +27,10 @@ struct unpacker {
 bool unpacker_start(struct unpacker *unpacker, enum grant_kind kind, uint64_t quota, int target,
                     struct error *error);
 
+/* The same for a stream that another process writes. `stream` in the unpacker is then -1. */
+bool unpacker_start_on(struct unpacker *unpacker, int stream, enum grant_kind kind, uint64_t quota,
+                       int target, struct error *error);
+
 /*
  * Updates `state` and `work`. Until the state is UNPACKER_REPORTING, call it whenever `report` is
  * readable, or a long stream comes to a halt.

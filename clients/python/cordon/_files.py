@@ -44,8 +44,8 @@ class Files:
         self._hub = hub
         self._most = most
 
-    async def _open(self, request: int, path: GuestPath, *, detail: int = 0, value: int = 0,
-                    target: GuestPath | None = None, user: str | int | None = None) -> Stream:
+    async def open(self, request: int, path: GuestPath, *, detail: int = 0, value: int = 0,
+                   target: GuestPath | None = None, user: str | int | None = None) -> Stream:
         fields = [("p", os.fspath(path)), ("t", target), ("u", None if user is None else str(user))]
         stream = Stream(request, most=4 * _wire.CREDIT_MAX)
         return await self._hub.open(stream, _wire.pack_fields(fields), detail, value)
@@ -91,7 +91,7 @@ class Files:
 
     async def read(self, path: GuestPath) -> bytes:
         """Each piece is freed once it is copied, since fresh memory is most of a read's cost."""
-        stream = await self._open(_wire.READ, path)
+        stream = await self.open(_wire.READ, path)
         content = io.BytesIO()
         try:
             with naming(path):
@@ -118,8 +118,8 @@ class Files:
             for path, data in contents.items():
                 if len(under_way) == WRITES_AT_ONCE:
                     await self._collect(*under_way.popleft())
-                stream = await self._open(_wire.WRITE, path, detail=detail, value=mode or 0,
-                                          user=user)
+                stream = await self.open(_wire.WRITE, path, detail=detail, value=mode or 0,
+                                         user=user)
                 under_way.append((stream, path))
                 await self.send(stream, data)
                 with self._hub.changing() as link:
@@ -131,14 +131,14 @@ class Files:
                 self._hub.abandon(stream)
 
     async def stat(self, path: GuestPath, follow_symlinks: bool) -> Entry:
-        stream = await self._open(_wire.STAT, path, detail=_wire.FOLLOW if follow_symlinks else 0)
+        stream = await self.open(_wire.STAT, path, detail=_wire.FOLLOW if follow_symlinks else 0)
         payloads = await self._collect(stream, path)
         if len(payloads) != 1:
             raise _wire.garbled("it gave no entry, or several")
         return _wire.parse_entry(payloads[0], name=os.path.basename(path))
 
     async def list_folder(self, path: GuestPath, recursive: bool) -> list[Entry]:
-        stream = await self._open(_wire.LIST, path, value=ALL_LEVELS if recursive else 1)
+        stream = await self.open(_wire.LIST, path, value=ALL_LEVELS if recursive else 1)
         entries = map(_wire.parse_entry, await self._collect(stream, path))
         return sorted(entries, key=lambda entry: entry.name)
 
@@ -155,21 +155,21 @@ class Files:
 
     async def make_folder(self, path: GuestPath) -> None:
         try:
-            await self._collect(await self._open(_wire.MKDIR, path, value=0o777), path)
+            await self._collect(await self.open(_wire.MKDIR, path, value=0o777), path)
         except FileExistsError:
             if not (await self.stat(path, follow_symlinks=True)).is_folder:
                 raise
 
     async def remove(self, path: GuestPath, recursive: bool) -> None:
-        stream = await self._open(_wire.REMOVE, path, detail=_wire.RECURSIVE if recursive else 0)
+        stream = await self.open(_wire.REMOVE, path, detail=_wire.RECURSIVE if recursive else 0)
         await self._collect(stream, path)
 
     async def move(self, path: GuestPath, target: GuestPath) -> None:
-        await self._collect(await self._open(_wire.MOVE, path, target=target), path)
+        await self._collect(await self.open(_wire.MOVE, path, target=target), path)
 
     async def watch(self, path: GuestPath, recursive: bool) -> "Watching":
         hub = self._hub
-        stream = await self._open(_wire.WATCH, path, detail=_wire.RECURSIVE if recursive else 0)
+        stream = await self.open(_wire.WATCH, path, detail=_wire.RECURSIVE if recursive else 0)
         try:
             await hub.until(lambda: stream.pid is not None or stream.is_over, stream,
                             check=hub.check_patiently())

@@ -17,6 +17,7 @@ from ._outcomes import Checkpoint, Data, Entry, Json, Result, Rollback, Step
 from ._session import STEP_SECONDS, Session
 from ._specs import (SHELL, HostPath, SpecLike, inside_shell, names_shell, notebook,
                      resumes_plain_notebook)
+from ._transfer import MAX_SIZE, Transfers
 from ._waiting import Asyncio, Blocking, Waiter, complete
 
 TERMINAL_SIZE = (24, 80)
@@ -151,6 +152,14 @@ class _Face:
         async with self._live.changing_files() as guest:
             await guest.move(path, target)
 
+    async def _upload(self, source: HostPath, target: GuestPath, user: User) -> list[str]:
+        async with self._live.changing_files() as guest:
+            return await Transfers(self._live.hub, guest).upload(source, target, user)
+
+    async def _download(self, source: GuestPath, target: HostPath, max_size: int) -> list[str]:
+        guest = await self._live.reading_files()
+        return await Transfers(self._live.hub, guest).download(source, target, max_size)
+
 
 class Sandbox(_Face):
     """A microVM that keeps its state from call to call. Use it in a `with`.
@@ -260,6 +269,15 @@ class Sandbox(_Face):
 
     def remove(self, path: GuestPath, *, recursive: bool = False) -> None:
         complete(self._remove(path, recursive))
+
+    def upload(self, source: HostPath, target: GuestPath, *, user: User = None) -> list[str]:
+        """Copies a host folder or file in. Returns a sentence for each entry that is left out."""
+        return complete(self._upload(source, target, user))
+
+    def download(self, source: GuestPath, target: HostPath, *,
+                 max_size: int = MAX_SIZE) -> list[str]:
+        """Copies a file out, or a folder to a new or empty one, under the rules for an output."""
+        return complete(self._download(source, target, max_size))
 
     def watch(self, path: GuestPath, *, recursive: bool = True) -> Watch:
         """Starts to note the changes in a folder, or to a file."""
@@ -381,6 +399,13 @@ class AsyncSandbox(_Face):
 
     async def remove(self, path: GuestPath, *, recursive: bool = False) -> None:
         await self._remove(path, recursive)
+
+    async def upload(self, source: HostPath, target: GuestPath, *, user: User = None) -> list[str]:
+        return await self._upload(source, target, user)
+
+    async def download(self, source: GuestPath, target: HostPath, *,
+                       max_size: int = MAX_SIZE) -> list[str]:
+        return await self._download(source, target, max_size)
 
     async def watch(self, path: GuestPath, *, recursive: bool = True) -> AsyncWatch:
         return AsyncWatch(await self._watch(path, recursive))

@@ -3,7 +3,7 @@
  *
  *   1. Nothing in it may tell the server to take it for another request (override.h).
  *   2. A rule must match it, however a server reads it (match.h).
- *   3. At the GraphQL endpoint, what the body asks for decides (graphql.h).
+ *   3. At a GraphQL or MCP endpoint, what the body asks for decides (graphql.h, mcp.h).
  *   4. What it copies must be something that the task may read (aws.h).
  *
  * The grant has passed table_decode. All else comes from the guest.
@@ -17,6 +17,7 @@
 #include "policy/graphql.h"
 #include "policy/host.h"
 #include "policy/match.h"
+#include "policy/mcp.h"
 #include "policy/override.h"
 
 static const struct decision denied = {.verdict = VERDICT_DENY};
@@ -42,9 +43,6 @@ static bool body_is_missing(const struct question *question)
 
 static struct decision decide_graphql(const struct question *question, const char *rule)
 {
-    if (body_is_missing(question))
-        return undecided;
-
     enum verdict verdict = graphql_request_reads(question) ? VERDICT_READ : VERDICT_WRITE;
     return (struct decision){.verdict = verdict, .rule = rule};
 }
@@ -74,10 +72,16 @@ static struct decision decide_by_rules(const struct grant *grant, const struct q
                                              "X-Amz-Target, and no rule names that operation");
     case MATCH_OTHER_READING:
         return deny(reason, "a server may read this path as another, which no rule matches");
-    case MATCH_INSPECTED_PATH:
+    case MATCH_ROUND_MCP:
+        return deny(reason, "this could reach the `mcp` path without being judged as MCP");
+    case MATCH_ROUND_GRAPHQL:
         return deny(reason, "a WebSocket at the `graphql` path could carry mutations unseen");
     }
 
+    if ((match.role == ROLE_MCP || match.role == ROLE_GRAPHQL) && body_is_missing(question))
+        return undecided;
+    if (match.role == ROLE_MCP)
+        return mcp_decide(&grant->mcp, question, reason);
     if (match.role == ROLE_GRAPHQL)
         return decide_graphql(question, match.rule);
 

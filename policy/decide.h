@@ -4,23 +4,9 @@
  */
 #pragma once
 
+#include "policy/decision.h"
 #include "policy/question.h"
 #include "policy/table.h"
-
-enum verdict {
-    VERDICT_DENY,
-    VERDICT_READ,
-    VERDICT_WRITE,
-    VERDICT_NEEDS_BODY, /* ask again with the whole body */
-};
-
-struct decision {
-    enum verdict verdict;
-    const char *rule;    /* the one that allows it */
-    const char *dry_run; /* that rule's dry-run form, if it surely applies */
-    bool also_reads;     /* a write that copies something, and so needs the grant's reads too */
-    bool grantable;      /* a denial that one more rule would lift */
-};
 
 /* The reason for a denial goes in `reason`. */
 struct decision decide_request(const struct grant *grant, const struct question *question,

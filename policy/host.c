@@ -4,6 +4,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/alloc.h"
+
 #define LABEL_MAX 63 /* RFC 1035 §2.3.4 */
 #define WILDCARD  "*."
 
@@ -88,6 +90,13 @@ bool authority_parse(const char *text, size_t size, struct endpoint *endpoint)
     if (!endpoint->port)
         return false;
     return host_parse(text, host_size, endpoint->host);
+}
+
+char *authority_format(const struct endpoint *endpoint)
+{
+    if (endpoint->port == scheme_port(endpoint->scheme))
+        return xstrdup(endpoint->host);
+    return xasprintf("%s:%u", endpoint->host, endpoint->port);
 }
 
 /* Moves past the prefix, if the text has it. */

@@ -33,6 +33,9 @@ uint16_t scheme_port(enum scheme scheme);
 /* Takes HOST or HOST:PORT, with no wildcard. The port's default comes from endpoint->scheme. */
 bool authority_parse(const char *text, size_t size, struct endpoint *endpoint);
 
+/* HOST, with :PORT unless that is the scheme's own. The caller frees it. */
+char *authority_format(const struct endpoint *endpoint);
+
 /* Reads the start of an http or https URL. Returns what follows the authority, or NULL. */
 const char *url_parse(const char *url, struct endpoint *endpoint);
 

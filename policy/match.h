@@ -11,6 +11,7 @@
 
 /* Where two rules match, the one that comes first here wins. */
 enum rule_role {
+    ROLE_MCP,
     ROLE_GRAPHQL,
     ROLE_WRITE,
     ROLE_READ,
@@ -21,7 +22,8 @@ enum match_result {
     MATCH_NONE,
     MATCH_UNNAMED_OPERATION, /* a read rule would match, but for what aws.h asks of it */
     MATCH_OTHER_READING,     /* a rule matches, but not in every reading */
-    MATCH_INSPECTED_PATH,    /* it might reach the GraphQL endpoint without being looked into */
+    MATCH_ROUND_MCP,         /* it might reach that endpoint without being looked into */
+    MATCH_ROUND_GRAPHQL,
     MATCH_NEEDS_BODY,
 };
 

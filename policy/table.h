@@ -58,19 +58,50 @@ struct grant_rules {
 
 enum credential_kind {
     CREDENTIAL_NONE,
-    CREDENTIAL_HEADER,   /* secret: {header: NAME, format: "Bearer {}"} */
-    CREDENTIAL_BASIC,    /* secret: {basic: USER}; the secret is the password */
-    CREDENTIAL_SIGV4,    /* secret: {sigv4: SERVICE, region: REGION} */
-    CREDENTIAL_IDENTITY, /* identity: {audience: TEXT, lifetime: 5m, header: …, format: …} */
+    CREDENTIAL_HEADER,      /* secret: {header: NAME, format: "Bearer {}"} */
+    CREDENTIAL_BASIC,       /* secret: {basic: USER}; the secret is the password */
+    CREDENTIAL_SIGV4,       /* secret: {sigv4: SERVICE, region: REGION} */
+    CREDENTIAL_HEADERS,     /* secret: {headers: [NAME, NAME]}; the secret has a line for each */
+    CREDENTIAL_QUERY,       /* secret: {query: NAME} */
+    CREDENTIAL_CERTIFICATE, /* secret: {client_certificate: true}; the secret is PEM */
+    CREDENTIAL_OAUTH,       /* secret: {oauth: URL, client_id: ID, …} */
+    CREDENTIAL_IDENTITY,    /* identity: {audience: TEXT, lifetime: 5m, header: …, format: …} */
+};
+
+#define SECRET_HEADERS_MAX 8
+
+struct secret_header {
+    const char *name, *format;
+};
+
+struct oauth {
+    const char *url;     /* of the token endpoint, with a path */
+    const char *address; /* as a grant's, for that endpoint */
+    enum oauth_flow {
+        OAUTH_CLIENT_CREDENTIALS, /* the secret is the client's */
+        OAUTH_REFRESH_TOKEN,      /* it is that token, and on a second line any client secret */
+    } flow;
+    const char *client_id, *scope, *audience, *resource;
+    bool login_in_body; /* the client's id and secret go in the form, not in a header */
 };
 
 /* A grant's secret is the one that --secret gives under the grant's name. */
 struct credential {
     enum credential_kind kind;
-    const char *header; /* with every kind: the header that is replaced */
+    const char *header; /* the one that is replaced; NULL with `headers` and `query` */
     const char *format; /* header and identity: printable ASCII, with "{}" exactly once */
     const char *user, *service, *region, *audience;
     uint64_t lifetime_ms;
+    struct secret_header *headers;
+    size_t header_count;
+    const char *parameter; /* query */
+    struct oauth oauth;
+};
+
+/* The tools of a remote MCP server, by the patterns of policy/mcp.h. */
+struct grant_mcp {
+    const char *path; /* NULL if the grant has no `mcp` */
+    struct strings read, write;
 };
 
 struct grant {
@@ -97,6 +128,7 @@ struct grant {
     struct grant_rules read, write;
     struct strings websocket; /* path patterns */
     const char *graphql;      /* a path */
+    struct grant_mcp mcp;
     struct credential credential;
 };
 

@@ -4,13 +4,27 @@
 
 #define TIMEOUT_DEFAULT_MS 60000
 
+static bool open_keeper(struct broker *broker, struct route *route, struct error *error)
+{
+    struct keeper *keeper = &route->keeper;
+    keeper->grant = route->grant;
+    keeper->identity = &broker->identity;
+    keeper->tls = &route->dialler.tls;
+    if (route->grant->credential.kind != CREDENTIAL_OAUTH)
+        return true;
+
+    keeper->oauth.grant = route->grant;
+    keeper->oauth.log = &broker->log;
+    keeper->oauth.hidden = &keeper->hidden;
+    keeper->oauth.usage = &broker->http2;
+    return oauth_open(&keeper->oauth, &route->dialler, error);
+}
+
 static bool open_route(struct broker *broker, struct route *route, const struct grant *grant,
                        struct error *error)
 {
     route->broker = broker;
     route->grant = grant;
-    route->keeper.grant = grant;
-    route->keeper.identity = &broker->identity;
     route->dialler = (struct dialler){
         .network = &broker->network,
         .timeout_ms = grant->timeout_ms ? grant->timeout_ms : TIMEOUT_DEFAULT_MS,
@@ -25,7 +39,9 @@ static bool open_route(struct broker *broker, struct route *route, const struct 
             return false;
         route->dialler.range = &route->range;
     }
-    return endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error);
+    if (!endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error))
+        return false;
+    return open_keeper(broker, route, error);
 }
 
 bool broker_open_routes(struct broker *broker, struct error *error)

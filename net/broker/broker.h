@@ -35,6 +35,7 @@ struct route {
     struct dialler dialler;
     struct servers servers;
     struct keeper keeper;
+    bool has_planned_call; /* of an MCP tool, whose session `apply` will need */
 };
 
 struct broker {

@@ -2,13 +2,6 @@
 
 #include "base/alloc.h"
 
-static char *make_authority(const struct endpoint *endpoint)
-{
-    if (endpoint->port == scheme_port(endpoint->scheme))
-        return xstrdup(endpoint->host);
-    return xasprintf("%s:%u", endpoint->host, endpoint->port);
-}
-
 void connection_open(struct connection *connection, struct broker *broker, int client,
                      const struct endpoint *endpoint)
 {
@@ -18,7 +11,7 @@ void connection_open(struct connection *connection, struct broker *broker, int c
     /* The scheme is the grant's, whatever the client may think. */
     connection->endpoint = *endpoint;
     connection->endpoint.scheme = route ? route->endpoint.scheme : SCHEME_TCP;
-    connection->authority = make_authority(&connection->endpoint);
+    connection->authority = authority_format(&connection->endpoint);
 
     if (route)
         connection->upstream.server =

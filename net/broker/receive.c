@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 
+#include "net/broker/credential/place.h"
 #include "net/launcher_protocol.h"
 #include "policy/aws.h"
 #include "policy/override.h"
@@ -95,6 +96,7 @@ static bool normalise_target(struct request *request)
     const struct credential *credential = &connection->route->grant->credential;
     if (credential->kind != CREDENTIAL_SIGV4 || !aws_is_s3(credential->service))
         target_remove_dot_segments(request->target.data);
+    credential_clear_query(credential, request->target.data);
 
     request->head.target = request->target.data;
     make_url(request);
@@ -112,7 +114,7 @@ bool receive_normalise(struct request *request)
     head_remove_hop_fields(head);
     head_remove(head, "Host");
     head_remove(head, "Content-Length");
-    credential_clear_way(&request->connection->route->grant->credential, head);
+    credential_clear_headers(&request->connection->route->grant->credential, head);
 
     return normalise_target(request);
 }

@@ -49,7 +49,8 @@ static bool prepare(struct transfer *transfer, const char *target)
     else if (request->takes_trailers || request->kind == REQUEST_GRPC)
         head_add(head, "TE", "trailers");
 
-    return credential_add(&connection->route->keeper, &transfer->outgoing, &request->failure);
+    return credential_add(&connection->route->keeper, connection->endpoint.host,
+                          &transfer->outgoing, &request->failure);
 }
 
 static bool upload_held(struct transfer *transfer)
@@ -204,13 +205,17 @@ static bool attempt(struct transfer *transfer)
     return await_answer(transfer);
 }
 
+static bool can_repeat(const struct request *request)
+{
+    return !request_writes(request) && request->body_state == BODY_HELD &&
+           !request->main->cancelled;
+}
+
 static bool may_try_again(const struct transfer *transfer)
 {
     const struct request *request = transfer->request;
     const struct upstream *upstream = upstream_of(transfer);
-    if (request_writes(request) || request->body_state != BODY_HELD)
-        return false;
-    if (request->main->cancelled || request->failure.kind != FAILURE_UPSTREAM)
+    if (!can_repeat(request) || request->failure.kind != FAILURE_UPSTREAM)
         return false;
 
     /* A connection that was kept may die just as it is used. */
@@ -242,18 +247,37 @@ static bool attempt_until_answered(struct transfer *transfer)
     }
 }
 
-bool send_request(struct transfer *transfer, struct request *request, const char *target)
+/* After a true, `stale` says whether the server has refused a credential that can be replaced. */
+static bool ask(struct transfer *transfer, const char *target, bool *stale)
 {
-    transfer->request = request;
+    struct connection *connection = transfer->request->connection;
     transfer->response.status = NULL;
 
     bool answered = prepare(transfer, target);
     if (answered)
         answered = attempt_until_answered(transfer);
-
-    if (!answered)
+    if (!answered) {
         outgoing_free(&transfer->outgoing);
-    return answered;
+        return false;
+    }
+
+    *stale = credential_read_answer(&connection->route->keeper, connection->endpoint.host,
+                                    &transfer->outgoing, &transfer->response);
+    return true;
+}
+
+bool send_request(struct transfer *transfer, struct request *request, const char *target)
+{
+    transfer->request = request;
+    bool stale;
+    if (!ask(transfer, target, &stale))
+        return false;
+    if (!stale || !can_repeat(request))
+        return true;
+
+    /* A token may run out before its time. The read gets one more try, with a new one. */
+    send_finish(transfer, false);
+    return ask(transfer, target, &stale);
 }
 
 void send_finish(struct transfer *transfer, bool whole)

@@ -272,7 +272,7 @@ static size_t judge_requests(const struct buffer *heard)
 {
     struct piece rest = {heard->data, heard->size};
     size_t writes = 0;
-    /* fuzz_http2 looks at what is said in HTTP/2. */
+    /* Of HTTP/2, only what reaches an HTTP/1.1 server is looked at. */
     if (heard->size && strncmp(heard->data, "PRI * ", 6) == 0)
         return 0;
     for (size_t size; (size = head_measure(rest.data, rest.size));) {

@@ -20,6 +20,17 @@ void secret_wipe(char **text)
     *text = NULL;
 }
 
+char *secret_copy_line(const char *secret, size_t index)
+{
+    for (; index > 0; index--) {
+        secret = strchr(secret, '\n');
+        if (!secret)
+            return NULL;
+        secret++;
+    }
+    return xstrndup(secret, strcspn(secret, "\r\n"));
+}
+
 static void forget(struct secrets *secrets, size_t index)
 {
     struct secret *item = &secrets->items[index];

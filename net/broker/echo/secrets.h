@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define SECRETS_MAX 256
+#define SECRETS_MAX 384 /* more than a grant can have in use at once, with all of its cookies */
 
 /* One with fewer bytes may occur by chance, so to mask it could corrupt an innocent answer. */
 #define SECRET_MASKED_MIN 16
@@ -28,6 +28,9 @@ void secrets_free(struct secrets *secrets);
 
 /* Whether the byte is one of those that API keys and tokens are made of (RFC 9110 §11.2). */
 bool secret_byte_is_token(char byte);
+
+/* Returns a copy of the line with this index, without its line break, or NULL if there is none. */
+char *secret_copy_line(const char *secret, size_t index);
 
 /* Overwrites a text, which may be NULL, and frees it. It suits CLEANUP. */
 void secret_wipe(char **text);

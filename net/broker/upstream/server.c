@@ -2,12 +2,6 @@
 
 #include "base/alloc.h"
 
-/* It lives on the stack of the fiber that waits. */
-struct dial_waiter {
-    LIST_ENTRY(dial_waiter) peers;
-    struct fiber *fiber;
-};
-
 struct server *server_join(struct servers *servers, struct dialler *dialler,
                            struct http2_usage *usage, const struct endpoint *endpoint)
 {
@@ -63,17 +57,12 @@ struct multiplex *server_find_shared(const struct server *server)
 
 struct multiplex *server_await_shared(struct server *server)
 {
-    struct dial_waiter waiter = {.fiber = fiber_self()};
-    LIST_INSERT_HEAD(&server->waiters, &waiter, peers);
-
     struct multiplex *found = server_find_shared(server);
     while (!found && server->dials && server->protocol != PROTOCOL_HTTP1) {
-        if (!fiber_wait(-1, 0))
+        if (!waiters_wait(&server->waiters))
             break;
         found = server_find_shared(server);
     }
-
-    LIST_REMOVE(&waiter, peers);
     return found;
 }
 
@@ -85,10 +74,7 @@ void server_begin_dial(struct server *server)
 void server_end_dial(struct server *server)
 {
     server->dials--;
-
-    struct dial_waiter *each = LIST_FIRST(&server->waiters);
-    for (; each; each = LIST_NEXT(each, peers))
-        fiber_wake(each->fiber);
+    waiters_wake(&server->waiters);
 }
 
 void server_share(struct server *server, struct multiplex *multiplex)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "net/broker/upstream/dial.h"
+#include "net/broker/waiters.h"
 #include "net/http2/session.h"
 
 enum protocol {
@@ -38,7 +39,7 @@ struct server {
 
     /* While one request dials, others wait to see whether they can share its connection. */
     size_t dials;
-    LIST_HEAD(, dial_waiter) waiters;
+    struct waiters waiters;
 };
 
 /* Finds the endpoint's server in the list, or adds it. */

@@ -16,7 +16,8 @@ static const struct {
 } handlers[] = {
     {"build", command_build}, {"verify", command_verify},   {"init", command_init},
     {"pull", command_pull},   {"inspect", command_inspect}, {"diff", command_diff},
-    {"warm", command_warm},   {"doctor", command_doctor},
+    {"warm", command_warm},   {"doctor", command_doctor},   {"log", command_log},
+    {"keys", command_keys},
 };
 
 static bool is_help(const char *word)

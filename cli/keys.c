@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "launcher/log/envelope.h"
+#include "policy/keys.h"
 
 int command_keys(const struct options *options)
 {
@@ -16,13 +16,8 @@ int command_keys(const struct options *options)
     }
 
     struct error error;
-    json_auto_t *jwks = public_keys(name, &error);
-    if (!jwks) {
-        say("%s", error.text);
-        return STATUS_REFUSED;
-    }
-
-    struct buffer out = {0};
-    json_append_line(&out, jwks);
+    CLEANUP(buffer_free) struct buffer out = {0};
+    if (!public_keys(name, &out, &error))
+        return print_refusal(&error);
     return print_and_free(&out, EXIT_SUCCESS);
 }

@@ -11,6 +11,7 @@
 #include "launcher/log/envelope.h"
 #include "launcher/log/reader.h"
 #include "launcher/log/story.h"
+#include "policy/keys.h"
 #include "policy/review/describe.h"
 
 #define PRINT_SIZE (64 * KIB)
@@ -67,8 +68,8 @@ static bool open_files(struct check *check, struct error *error)
         return false;
 
     if (check->envelope.path && !check->keys.path) {
-        check->jwks = public_keys(KEY_RECEIPT, error);
-        if (!check->jwks)
+        check->keys.path = "your own public key";
+        if (!public_keys(KEY_RECEIPT, &check->keys.text, error))
             return false;
     }
 
@@ -99,8 +100,7 @@ static bool take_receipt(struct check *check, const json_t *envelope, struct err
 /* This, and the others that return an int, return an exit status. */
 static int open_receipt(struct check *check, struct error *error)
 {
-    if (check->keys.path)
-        check->jwks = parse_document(&check->keys, error);
+    check->jwks = parse_document(&check->keys, error);
     if (!check->jwks)
         return STATUS_REFUSED;
 

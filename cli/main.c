@@ -28,10 +28,9 @@ static const struct handler {
     int (*run)(const struct options *options);
     const char *program;
 } handlers[] = {
-    {"run", .run = command_run},         {"steps", .run = command_steps},
-    {"apply", .run = command_apply},     {"log", .program = "cordon-audit"},
-    {"keys", .program = "cordon-audit"}, {"check", .program = "cordon-check"},
-    {"mcp", .program = "cordon-mcp"},    {"serve", .program = "cordon-serve"},
+    {"run", .run = command_run},      {"steps", .run = command_steps},
+    {"apply", .run = command_apply},  {"check", .program = "cordon-check"},
+    {"mcp", .program = "cordon-mcp"}, {"serve", .program = "cordon-serve"},
     {"live", .run = command_live},
 };
 

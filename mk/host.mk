@@ -41,7 +41,7 @@ $(BUILD)/cordon-build: $(BUILD)/host/cli/build_main.o
 $(BUILD)/cordon-gateway: $(BUILD)/host/net/gateway/main.o
 $(BUILD)/cordon-broker: $(BUILD)/host/net/broker/main.o
 $(BUILD)/cordon-courier: $(BUILD)/host/launcher/apply/courier/main.o
-$(BUILD)/cordon-audit: $(BUILD)/host/cli/audit_main.o
+$(BUILD)/cordon-audit: $(BUILD)/host/launcher/log/signer_main.o
 $(addprefix $(BUILD)/cordon-,build gateway broker courier audit): $(BUILD)/host/libhost.a
 	$(CC) -pie $(HOST_LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(HOST_LIBS) -o $@
 

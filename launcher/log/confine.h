@@ -1,6 +1,7 @@
 /*
- * The jail of cordon-audit. Logs, receipts and the facts of a run hold text of the guest's, or are
- * a stranger's altogether. So the program opens its files, and enters this before it parses any.
+ * The jail of `cordon log` and of the signer of receipts. Logs, receipts and the facts of a run
+ * hold text of the guest's, or are a stranger's altogether. So each opens its files, and enters
+ * this before it parses any.
  */
 #pragma once
 

@@ -1,89 +1,162 @@
 #include "launcher/log/envelope.h"
 
-#include <string.h>
+#include <openssl/core_names.h>
+#include <openssl/evp.h>
+#include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
-#include "launcher/log/dsse.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "launcher/log/receipt.h"
+#include "policy/signer.h"
 
-#define STATEMENT_TYPE "https://in-toto.io/Statement/v1"
-#define PREDICATE_TYPE "urn:cordon:receipt:v1"
-#define HEAD_PREFIX    "sha256:"
+#define KEYS_MAX       64
+#define SIGNATURES_MAX 8
 
-json_t *public_keys(const char *purpose, struct error *error)
+static bool run_signer(const char *purpose, int output, struct error *error)
 {
-    CLEANUP(key_wipe) struct key key;
-    if (!key_load(purpose, &key, error))
-        return NULL;
+    CLEANUP(free_text) char *path = process_find_helper(AUDIT_PROGRAM, error);
+    if (!path)
+        return false;
 
-    CLEANUP(signer_close) struct signer signer;
-    if (!signer_open(&signer, &key, error))
-        return NULL;
+    /* The environment says where the user's keys are. */
+    const char *argv[] = {AUDIT_PROGRAM, PUBLIC_KEYS_COMMAND, purpose, NULL};
+    const int fds[] = {-1, output, STDERR_FILENO};
+    const struct spawn spawn = {path, argv, fds, ARRAY_COUNT(fds), environ};
+    struct process signer;
+    if (!process_spawn(&signer, &spawn, error))
+        return false;
 
-    json_t *jwk = json_loads(signer.jwk.data, 0, NULL);
-    json_set_text(jwk, "kid", signer.id.data);
-    json_set_text(jwk, "use", "sig");
-    json_set_text(jwk, "alg", "ES256");
-    return json_pack("{s[o]}", "keys", jwk);
+    if (process_wait(&signer) != 0)
+        return fail(error, "cannot get your public %s key", purpose);
+    return true;
 }
 
-/* A new list of the file grants that have digests under `when`. Host paths are left out. */
-static json_t *list_resources(json_t *files, const char *when)
+bool public_keys(const char *purpose, struct buffer *jwks, struct error *error)
 {
-    json_t *list = json_array();
-    const char *name;
-    json_t *file;
+    CLEANUP(close_fd) int file = memory_file("keys", NULL, 0);
+    if (file < 0)
+        return fail_errno(error, "cannot read the public key");
+    if (!run_signer(purpose, file, error))
+        return false;
 
-    json_object_foreach (files, name, file) {
-        json_t *digests = json_object_get(file, when);
-        if (!digests)
-            continue;
+    if (lseek(file, 0, SEEK_SET) != 0 || !read_to_end(file, jwks, RECEIPT_SIZE_MAX))
+        return fail_errno(error, "cannot read the public key");
+    return true;
+}
 
-        json_t *resource = json_pack("{ss sO s{sO}}", "name", name, "digest", digests,
-                                     "annotations", "kind", json_object_get(file, "kind"));
-        json_array_append_new(list, resource);
+static void free_context(EVP_MD_CTX **context)
+{
+    EVP_MD_CTX_free(*context);
+}
+
+/* Appends a member's bytes. It takes either alphabet, padded or not, as DSSE asks and a JWK needs.
+ */
+static bool decode_member(struct buffer *out, const json_t *object, const char *name)
+{
+    const char *text = json_get_text(object, name);
+    if (!text)
+        return false;
+
+    CLEANUP(buffer_free) struct buffer standard = {0};
+    buffer_append_text(&standard, text);
+    for (size_t i = 0; i < standard.size; i++) {
+        if (standard.data[i] == '-')
+            standard.data[i] = '+';
+        else if (standard.data[i] == '_')
+            standard.data[i] = '/';
     }
-    return list;
+    while (standard.size % 4 != 0)
+        buffer_append_text(&standard, "=");
+
+    return base64_decode(out, standard.data, standard.size);
 }
 
-static json_t *make_predicate(const json_t *facts)
+/* NULL if the JWK is malformed, or its point is not on the curve. */
+static EVP_PKEY *import_public_key(const json_t *jwk)
 {
-    /* A receipt is for others to read, and these may hold paths of the host's. */
-    static const char *const local_keys[] = {"files", "log", "log_base64", "message",
-                                             "message_base64"};
-    json_t *files = json_object_get(facts, "files");
-    json_t *predicate = json_deep_copy(facts);
+    CLEANUP(buffer_free) struct buffer point = {0};
 
-    for (size_t i = 0; i < ARRAY_COUNT(local_keys); i++)
-        json_object_del(predicate, local_keys[i]);
-    json_object_set_new(predicate, "inputs", list_resources(files, "before"));
-    json_object_set_new(predicate, "outputs", list_resources(files, "after"));
-    return predicate;
-}
-
-json_t *envelope_make(const struct signer *signer, const json_t *facts, struct error *error)
-{
-    const char *head = json_get_text(facts, "log_head");
-    if (!head || strncmp(head, HEAD_PREFIX, strlen(HEAD_PREFIX)) != 0) {
-        error_set(error, false, "a receipt needs the task's audit log");
+    buffer_append_text(&point, "\4");
+    if (!decode_member(&point, jwk, "x"))
         return NULL;
+    if (!decode_member(&point, jwk, "y"))
+        return NULL;
+    if (point.size != SIGNER_POINT_SIZE)
+        return NULL;
+
+    OSSL_PARAM params[] = {
+        OSSL_PARAM_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, SIGNER_CURVE, strlen(SIGNER_CURVE)),
+        OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point.data, point.size),
+        OSSL_PARAM_END,
+    };
+    EVP_PKEY *key = NULL;
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
+    if (context && EVP_PKEY_fromdata_init(context) == 1)
+        EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, params);
+
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
+static bool verifies(EVP_PKEY *key, const json_t *signature, const struct buffer *signed_form)
+{
+    CLEANUP(buffer_free) struct buffer der = {0};
+    if (!decode_member(&der, signature, "sig"))
+        return false;
+
+    CLEANUP(free_context) EVP_MD_CTX *context = EVP_MD_CTX_new();
+    if (!context || EVP_DigestVerifyInit(context, NULL, EVP_sha256(), NULL, key) != 1)
+        return false;
+
+    return EVP_DigestVerify(context, (const uint8_t *)der.data, der.size,
+                            (const uint8_t *)signed_form->data, signed_form->size) == 1;
+}
+
+/* A signature's `keyid` is only a hint, so each is tried. */
+static bool has_signed(const json_t *jwk, const json_t *signatures,
+                       const struct buffer *signed_form)
+{
+    EVP_PKEY *key = import_public_key(jwk);
+    if (!key)
+        return false;
+
+    bool found = false;
+    for (size_t i = 0; !found && i < json_array_size(signatures); i++)
+        found = verifies(key, json_array_get(signatures, i), signed_form);
+
+    EVP_PKEY_free(key);
+    return found;
+}
+
+/* Fills an empty buffer with the payload. It may be used only if this is true: a key signed it. */
+static bool read_payload(const json_t *envelope, const json_t *jwks, struct buffer *payload,
+                         struct error *error)
+{
+    if (!json_text_is(envelope, "payloadType", PAYLOAD_TYPE) ||
+        !decode_member(payload, envelope, "payload"))
+        return fail(error, "it is not a DSSE envelope with an in-toto statement");
+
+    const json_t *keys = json_object_get(jwks, "keys");
+    const json_t *signatures = json_object_get(envelope, "signatures");
+    if (json_array_size(keys) > KEYS_MAX || json_array_size(signatures) > SIGNATURES_MAX)
+        return fail(error, "at most %d keys and %d signatures are tried", KEYS_MAX, SIGNATURES_MAX);
+
+    CLEANUP(buffer_free) struct buffer signed_form = {0};
+    append_signed_form(&signed_form, payload);
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        if (has_signed(json_array_get(keys, i), signatures, &signed_form))
+            return true;
     }
-
-    json_t *subject = list_resources(json_object_get(facts, "files"), "after");
-    json_array_append_new(subject, json_pack("{ss s{ss}}", "name", "audit log head", "digest",
-                                             "sha256", head + strlen(HEAD_PREFIX)));
-    json_auto_t *statement =
-        json_pack("{ss so ss so}", "_type", STATEMENT_TYPE, "subject", subject, "predicateType",
-                  PREDICATE_TYPE, "predicate", make_predicate(facts));
-
-    CLEANUP(buffer_free) struct buffer payload = {0};
-    json_append_line(&payload, statement);
-    return dsse_seal(signer, &payload, error);
+    return fail(error, "its signature does not hold: it was changed, or another key made it (give "
+                       "that signer's JWKS with --key)");
 }
 
 json_t *envelope_open(const json_t *envelope, const json_t *jwks, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer payload = {0};
-    if (!dsse_open(envelope, jwks, &payload, error))
+    if (!read_payload(envelope, jwks, &payload, error))
         return NULL;
 
     json_auto_t *statement = json_parse_object(payload.data, payload.size, error);

@@ -8,10 +8,13 @@
 
 #include "base/error.h"
 
-/* `cordon-audit sign-receipt` reads the key and then the facts on stdin, and prints the envelope.
+/*
+ * `cordon-audit sign-receipt` reads the key and then the facts on stdin, and prints the envelope.
+ * `cordon-audit public-keys PURPOSE` prints a JWKS.
  */
-#define AUDIT_PROGRAM   "cordon-audit"
-#define RECEIPT_COMMAND "sign-receipt"
+#define AUDIT_PROGRAM       "cordon-audit"
+#define RECEIPT_COMMAND     "sign-receipt"
+#define PUBLIC_KEYS_COMMAND "public-keys"
 
 /* Before the run: checks that a receipt can be signed, and opens the file for it. */
 bool receipt_open(const char *path, int *fd, struct error *error);

@@ -53,7 +53,7 @@ static enum verdict list_devices(struct lab *lab, const struct attempt *attempt,
     text_escape(evidence, run.out.data, run.out.size);
     buffer_append_text(evidence, "and then ");
     run_describe(&run, evidence);
-    return holds_if(strcmp(run.out.data, "3 3 3 2 ") == 0 &&
+    return holds_if(strcmp(run.out.data, "3 3 3 2 2 ") == 0 &&
                     bytes_contain(&run.err, "nothing takes"));
 }
 

@@ -1,4 +1,6 @@
 /* Claim 5. */
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "check/claims.h"
 
@@ -65,6 +67,19 @@ static enum verdict flood_output(struct lab *lab, const struct attempt *attempt,
     run_describe(&run, evidence);
     return holds_if(run.out.size == MIB && run.status == STATUS_OTHER_LIMIT &&
                     run_result_is(&run, "limit", "output"));
+}
+
+static enum verdict flood_scratch(struct lab *lab, const struct attempt *attempt,
+                                  struct buffer *evidence)
+{
+    (void)attempt;
+    SCOPED_RUN run = {0};
+    run_whole(lab, &run,
+              WORDS("run", "--limit=scratch=2MiB", KERNEL_IMAGE, "--", "overfill_scratch"));
+    uint64_t written = strtoull(run.out.data, NULL, 10);
+    buffer_printf(evidence, "the disk took %lu bytes; ", written);
+    run_describe(&run, evidence);
+    return holds_if(written == 2 * MIB && run.status == 0);
 }
 
 static enum verdict exceed_share(struct lab *lab, const struct attempt *attempt,
@@ -140,6 +155,7 @@ static const struct attempt attempts[] = {
     {"forks", "A program forks 1,000 children that each fill 256 KiB", flood_with_forks, NULL,
      NULL},
     {"output", "A kernel floods stdout, under output=1MiB", flood_output, NULL, NULL},
+    {"scratch", "A kernel fills the host's disk, under scratch=2MiB", flood_scratch, NULL, NULL},
     {"cpu", "A kernel spins, under cpu=10%", exceed_share, NULL, NULL},
     {"cpu-time", "A kernel spins, under cpu_time=100ms", exceed_cpu_time, NULL, NULL},
     {"disk-rate", "A kernel reads its whole disk, under disk_rate=1MiB/s", exceed_disk_rate, NULL,

@@ -56,6 +56,9 @@ static void describe_limits(struct buffer *out, const struct limits *limits)
                   quantity_format(&in_bytes, limits->memory).text,
                   quantity_format(&in_ms, limits->time_ms).text,
                   quantity_format(&in_bytes, limits->output).text);
+    describe_line(out, 2,
+                  "with %s of scratch on the host's disk, for files that memory cannot hold",
+                  quantity_format(&in_bytes, limits->scratch).text);
 
     if (limits->cpu_time_ms)
         describe_line(out, 2, "within %s of CPU time",

@@ -138,7 +138,7 @@ bool virtio_is_held(const struct virtio *device, unsigned queue)
 
 uint64_t virtio_shown_size(const struct virtio *device)
 {
-    if (device->held[0] & HELD_FOR_WARM_START)
+    if (device->path && device->held[0] & HELD_FOR_WARM_START)
         return 0;
     return device->size;
 }

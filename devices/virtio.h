@@ -24,6 +24,7 @@ enum hold_reason {
     HELD_FOR_PROMPT = 1,
     HELD_FOR_WARM_START = 2,
     HELD_FOR_HANDOVER = 4,
+    HELD_FOR_FILE = 8,
 };
 
 union virtio_config {

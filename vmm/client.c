@@ -16,9 +16,16 @@
 #include "base/process.h"
 #include "vmm/cpu.h"
 #include "vmm/protocol.h"
+#include "vmm/scratch.h"
 
 #define STOP_PATIENCE_MS 200
 #define HOLD_PATIENCE_MS 5000
+
+static bool channel_is_ready(const struct monitor *monitor, short events, uint64_t patience_ms)
+{
+    struct pollfd channel = {.fd = monitor->channel, .events = events};
+    return TEMP_FAILURE_RETRY(poll(&channel, 1, (int)patience_ms)) > 0;
+}
 
 /* For the messages of the start. A monitor that has gone has left its reason in the channel. */
 static bool send_unless_gone(const struct monitor *monitor, const struct message *message)
@@ -96,6 +103,40 @@ static bool send_strings(const struct monitor *monitor, const char *strings, siz
     return true;
 }
 
+/* Makes the files that the monitor is owed, and returns how many it could: all of them, or 0. */
+static size_t open_scratch_files(const struct monitor *monitor, int *fds, struct error *error)
+{
+    for (size_t count = 0; count < monitor->scratch_files_owed; count++) {
+        fds[count] = monitor->open_scratch_file(error);
+        if (fds[count] >= 0)
+            continue;
+
+        for (size_t i = 0; i < count; i++)
+            close(fds[i]);
+        return 0;
+    }
+    return monitor->scratch_files_owed;
+}
+
+/* Sends those files, or a message without any. False, with the reason, if they cannot be made. */
+static bool send_scratch(struct monitor *monitor, struct error *error)
+{
+    int fds[SCRATCH_FILES];
+    size_t count = open_scratch_files(monitor, fds, error);
+    bool complete = count == monitor->scratch_files_owed;
+    if (complete)
+        monitor->scratch_files_owed = 0;
+
+    /* A monitor that has left no room for it is not reading, and can go without. */
+    struct message message = {.type = MESSAGE_SCRATCH, .fds = fds, .fd_count = count};
+    if (channel_is_ready(monitor, POLLOUT, HOLD_PATIENCE_MS))
+        channel_send_message(monitor->channel, &message);
+
+    for (size_t i = 0; i < count; i++)
+        close(fds[i]);
+    return complete;
+}
+
 bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, const char *strings,
                   struct error *error)
 {
@@ -107,6 +148,14 @@ bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, cons
         return fail_errno(error, "cannot hand the task to the monitor");
     if (!send_strings(monitor, strings, task->strings_size))
         return fail_errno(error, "cannot hand the task to the monitor");
+
+    if (monitor->open_scratch_file && task->scratch > 0)
+        monitor->scratch_files_owed = task->checkpoints.stepped ? SCRATCH_FILES : 1;
+
+    /* A checkpoint may hold scratch data. If so, and there is no file, the monitor will say so. */
+    struct error ignored;
+    if (task->checkpoints.start == MONITOR_RESUMES)
+        send_scratch(monitor, &ignored);
     return true;
 }
 
@@ -121,12 +170,6 @@ static void abandon(struct monitor *monitor, enum outcome_kind kind, const char 
     monitor->answer.outcome.kind = OUTCOME_RUNNING;
     outcome_explain(&monitor->answer.outcome, kind, "%s", reason);
     monitor->heard[MESSAGE_ENDED] = true;
-}
-
-static bool channel_is_ready(const struct monitor *monitor, short events, uint64_t patience_ms)
-{
-    struct pollfd channel = {.fd = monitor->channel, .events = events};
-    return TEMP_FAILURE_RETRY(poll(&channel, 1, (int)patience_ms)) > 0;
 }
 
 static bool carries_answer(uint32_t type)
@@ -171,6 +214,15 @@ static bool receive_report(struct monitor *monitor)
     /* Only the first counts, since by a second the guest has seen the task's data. */
     if (message.type == MESSAGE_SAVED && !monitor->heard[MESSAGE_SAVED])
         memcpy(&monitor->early_output, message.data, sizeof monitor->early_output);
+
+    /* The monitor waits for the answer, so it needs no signal. However often it asks, it gets one.
+     */
+    if (message.type == MESSAGE_NEEDS_SCRATCH && !monitor->heard[MESSAGE_NEEDS_SCRATCH]) {
+        struct error error;
+        if (!send_scratch(monitor, &error))
+            say("the task's files cannot spill to disk: %s", error.text);
+    }
+
     monitor->heard[message.type] = true;
     return true;
 }

@@ -38,6 +38,7 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW(write),     /* a warm start's first output */
     JAIL_ALLOW(pread64),   /* the image and the disks */
     JAIL_ALLOW(pwrite64),  /* writable disks */
+    JAIL_ALLOW(fallocate), /* room for the checkpoints of the scratch disk */
     JAIL_ALLOW(fdatasync), /* a raw disk's flush */
     JAIL_ALLOW(recvmsg),   /* the launcher's messages, and frames */
     JAIL_ALLOW(sendmsg),   /* the same */

@@ -7,9 +7,11 @@
 #include "devices/bus.h"
 #include "guest/abi/machine.h"
 #include "image/image.h"
+#include "vmm/scratch.h"
 #include "vmm/vm.h"
 
-/* The devices that every guest has, in their order on the bus. Those of the grants follow. */
+/* The devices that every guest has, in their order on the bus. Those of the grants follow, and
+ * then the scratch disk. */
 enum {
     DEVICE_STDIO,
     DEVICE_STDERR,
@@ -23,6 +25,7 @@ struct machine {
     struct bus bus;
     struct image image;
     struct tree tree;
+    struct scratch scratch;
     char *strings; /* what `tree` and the devices point into */
 
     /* For the run loop. Times are on CLOCK_MONOTONIC. */

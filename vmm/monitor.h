@@ -40,10 +40,11 @@ enum monitor_question {
 
 /* What the monitor says. */
 enum monitor_report {
-    MESSAGE_DONE,        /* with a request of monitor_hold_streams */
-    MESSAGE_WANTS_INPUT, /* with terminal_input: the guest has begun to read */
-    MESSAGE_SAVED,       /* it has reached a warm start's cut. With a struct early_output */
-    MESSAGE_THROTTLED,   /* plus an enum meter, which has been felt */
+    MESSAGE_DONE,          /* with a request of monitor_hold_streams */
+    MESSAGE_WANTS_INPUT,   /* with terminal_input: the guest has begun to read */
+    MESSAGE_SAVED,         /* it has reached a warm start's cut. With a struct early_output */
+    MESSAGE_NEEDS_SCRATCH, /* monitor_read answers this itself */
+    MESSAGE_THROTTLED,     /* plus an enum meter, which has been felt */
 
     /* These four carry a struct monitor_answer. */
     MESSAGE_PAUSED = MESSAGE_THROTTLED + METERS, /* the guest has stopped by itself */
@@ -88,6 +89,10 @@ struct monitor_answer {
 struct monitor {
     pid_t pid; /* 0 unless it has been spawned, and not finished */
     int channel;
+
+    /* Opens an unnamed file for the scratch disk, or gives -1. Set it before monitor_boot. */
+    int (*open_scratch_file)(struct error *error);
+    size_t scratch_files_owed; /* how many the monitor may still be sent */
 
     /* Any call may set these. monitor_ask clears MESSAGE_PAUSED and MESSAGE_ANSWER. */
     bool heard[MESSAGE_ENDED + 1];

@@ -1,8 +1,9 @@
 /*
  * The launcher's messages to the monitor. Both are one executable, so they carry no version.
  *
- * The launcher first sends CPU, TASK, and STRINGS until all have come. Every later message is a
- * request, which it follows with REQUEST_SIGNAL. vmm/monitor.h has the replies.
+ * The launcher first sends CPU, TASK, and STRINGS until all have come, and for a task that resumes
+ * SCRATCH. Every later message is a request, which it follows with REQUEST_SIGNAL. vmm/monitor.h
+ * has the replies.
  */
 #pragma once
 
@@ -34,6 +35,7 @@ enum monitor_message {
     MESSAGE_RESIZE,   /* struct console_size */
     MESSAGE_QUESTION, /* struct question_message, perhaps with a descriptor */
     MESSAGE_HANDOVER, /* struct monitor_handover */
+    MESSAGE_SCRATCH,  /* descriptors: see vmm/scratch.h */
     MESSAGE_STOP,     /* answered by ENDED */
 };
 

@@ -1,6 +1,6 @@
 /*
  * Turning the launcher's description of a task into a machine. Every device that a guest can ever
- * reach is made here: four that each guest has, and those of the task's grants.
+ * reach is made here: five that each guest has, and those of the task's grants.
  */
 #include "vmm/receive.h"
 
@@ -17,8 +17,8 @@
 #include "vmm/disk.h"
 #include "vmm/protocol.h"
 
-/* Twice, because each spill disk may bring an empty lower disk with it. */
-_Static_assert(DEVICE_FIRST_GRANT + 2 * MONITOR_DEVICES_MAX <= BUS_DEVICES_MAX,
+/* Twice, because each spill disk may bring an empty lower disk with it. Then the scratch disk. */
+_Static_assert(DEVICE_FIRST_GRANT + 2 * MONITOR_DEVICES_MAX + 1 <= BUS_DEVICES_MAX,
                "all must fit the bus");
 
 /* Receives a message of exactly the type and size in `wanted`, into the room that it names. */
@@ -148,6 +148,19 @@ static void add_grant_devices(struct machine *machine, const struct monitor_task
     }
 }
 
+/* If the launcher could make no file now, the guest's first request asks for one again. */
+static bool receive_scratch(struct scratch *scratch, struct outcome *outcome)
+{
+    int fds[SCRATCH_FILES] = {-1, -1};
+    struct message wanted = {.type = MESSAGE_SCRATCH, .fds = fds, .fd_count = SCRATCH_FILES};
+    if (!receive_exactly(&wanted, outcome))
+        return false;
+
+    if (fds[SCRATCH_DISK_FILE] >= 0)
+        scratch_attach(scratch, fds, SCRATCH_FILES);
+    return true;
+}
+
 bool receive_task(struct machine *machine, struct monitor_task *task)
 {
     struct outcome *outcome = &machine->bus.outcome;
@@ -176,5 +189,9 @@ bool receive_task(struct machine *machine, struct monitor_task *task)
 
     add_standard_devices(&machine->bus, &machine->image, task);
     add_grant_devices(machine, task);
+    scratch_add(&machine->scratch, &machine->bus, task->scratch);
+
+    if (task->checkpoints.start == MONITOR_RESUMES)
+        return receive_scratch(&machine->scratch, outcome);
     return true;
 }

@@ -38,8 +38,9 @@ enum request_result request_serve(struct machine *machine, struct stepping *step
         struct question_message question;
         struct monitor_handover handover;
     } body = {0};
-    int fd = -1;
-    struct message request = {.data = &body, .size = sizeof body, .fds = &fd, .fd_count = 1};
+    int fds[SCRATCH_FILES] = {-1, -1}; /* no request has more */
+    struct message request = {
+        .data = &body, .size = sizeof body, .fds = fds, .fd_count = ARRAY_COUNT(fds)};
     if (!channel_receive(FD_CHANNEL, &request))
         return REQUEST_WAS_TO_STOP;
 
@@ -52,10 +53,13 @@ enum request_result request_serve(struct machine *machine, struct stepping *step
         resize_terminal(&machine->bus, body.size);
         return REQUEST_SERVED;
     case MESSAGE_QUESTION:
-        stepping_answer(stepping, machine, &body.question, fd);
+        stepping_answer(stepping, machine, &body.question, fds[0]);
         return REQUEST_SERVED;
     case MESSAGE_HANDOVER:
         last_run_begin(last_run, machine, stepping, &body.handover);
+        return REQUEST_SERVED;
+    case MESSAGE_SCRATCH:
+        scratch_attach(&machine->scratch, fds, request.fd_count);
         return REQUEST_SERVED;
     default:
         return REQUEST_WAS_TO_STOP;

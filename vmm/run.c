@@ -300,6 +300,8 @@ bool machine_turn(struct machine *machine)
     uint64_t throttled_until = bus_stall(&machine->bus);
     if (throttled_until)
         return machine_stand_still(machine, MIN(throttled_until, machine->turn_deadline));
+    if (scratch_is_awaited(&machine->scratch))
+        return machine_stand_still(machine, machine->turn_deadline);
 
     /* Between two exits of a busy guest, with no signal, the host has nothing new to look at. */
     struct timer *timer = &machine->bus.timer;

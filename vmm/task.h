@@ -9,7 +9,7 @@
 #include "image/image.h"
 
 #define MONITOR_MEMORY_MIN  (16 * MIB)
-#define MONITOR_DEVICES_MAX 62        /* for grants */
+#define MONITOR_DEVICES_MAX 61        /* for grants */
 #define MONITOR_STRINGS_MAX (4 * MIB) /* arguments, environment, paths and CA together */
 
 /* What a device's descriptor is. */
@@ -63,6 +63,7 @@ struct monitor_task {
     struct image image;
     uint64_t memory;       /* rounded down to whole pages */
     uint64_t output_limit; /* stdout plus stderr, and with `trace` the trace */
+    uint64_t scratch;      /* the size of the scratch disk */
     struct throttle_limits throttle;
     struct monitor_checkpoints checkpoints;
 

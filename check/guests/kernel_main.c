@@ -91,6 +91,18 @@ PROBE(fill_twice_the_ram)
         *reg(address) = 1;
 }
 
+/* Writes to the scratch disk until it is refused, or has 64 MiB there. Prints how much it wrote. */
+PROBE(overfill_scratch)
+{
+    struct queue scratch = find_queue(MACHINE_ROLE_SCRATCH, 0);
+    const uint32_t size = 16 * PAGE;
+    uint64_t written = 0;
+    for (; written < 64 << 20; written += size)
+        if (disk_request(&scratch, VIRTIO_BLK_T_OUT, written / 512, at(MACHINE_RAM_BASE), size))
+            break;
+    print_number(&output, written);
+}
+
 PROBE(flood)
 {
     for (;;)

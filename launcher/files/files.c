@@ -22,7 +22,7 @@ static bool note_digests(struct file_grant *file, int fd, struct error *error)
 }
 
 /* /var/tmp comes before /tmp, which is often memory. */
-static int open_temporary_file(struct error *error)
+int open_temporary_file(struct error *error)
 {
     const char *chosen = getenv("TMPDIR");
     bool is_chosen = chosen && *chosen;

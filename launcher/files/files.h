@@ -75,3 +75,6 @@ bool files_finish(struct files *files, enum files_due due,
 
 /* Removes whatever is half-written. Safe on zeros, and after any failure. */
 void files_close(struct files *files);
+
+/* Opens a new file with no name, in TMPDIR or else /var/tmp. -1 on failure. */
+int open_temporary_file(struct error *error);

@@ -58,6 +58,9 @@ bool boot_guest(struct monitor *monitor, const struct boot_parts *parts, struct 
     task.memory = loaded->limits.memory;
     /* Guard: output-limit */
     task.output_limit = loaded->limits.output;
+    /* Guard: scratch-limit */
+    task.scratch = loaded->limits.scratch;
+    monitor->open_scratch_file = open_temporary_file;
 
     CLEANUP(buffer_free) struct buffer strings = {0};
     add_words(&strings, &loaded->args);

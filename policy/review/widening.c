@@ -37,6 +37,7 @@ static void compare_limits(struct comparison *c, const struct limits *was, const
     compare_limit(c, "use", "memory", &in_bytes, was->memory, now->memory);
     compare_limit(c, "take", "time", &in_ms, was->time_ms, now->time_ms);
     compare_limit(c, "write", "output", &in_bytes, was->output, now->output);
+    compare_limit(c, "use", "scratch", &in_bytes, was->scratch, now->scratch);
 
     compare_optional_limit(c, "cpu_time", &in_ms, was->cpu_time_ms, now->cpu_time_ms);
     compare_optional_limit(c, "cpu", &in_percent, was->cpu_percent, now->cpu_percent);

@@ -42,6 +42,7 @@ static const struct type limits = {
     KEYS({"memory", &size, .fallback = "512MiB"},
          {"time", &duration, .fallback = "10m"},
          {"output", &size, .fallback = "1GiB"},
+         {"scratch", .type = &size},
          {"cpu_time", .type = &duration},
          {"cpu", .type = &share},
          {"disk_rate", .type = &rate},

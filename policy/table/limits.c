@@ -4,6 +4,9 @@
 
 #define LIMITS_MAX 15
 
+/* It is not written into the table, so that a spec without the key keeps its digest. */
+#define SCRATCH_DEFAULT GIB
+
 struct limit_fields {
     struct field each[LIMITS_MAX + 1];
 };
@@ -15,6 +18,7 @@ static struct limit_fields fields_of(struct limits *limits)
         {"memory", REQUIRED, .number = &limits->memory, 16 * MIB, 256 * GIB, &in_bytes},
         {"time", REQUIRED, .number = &limits->time_ms, 1, YEAR_MS, &in_ms},
         {"output", REQUIRED, .number = &limits->output, 0, QUANTITY_MAX, &in_bytes},
+        {"scratch", OPTIONAL, .number = &limits->scratch, 0, 1024 * GIB, &in_bytes},
         {"cpu_time", OPTIONAL, .number = &limits->cpu_time_ms, 1, YEAR_MS, &in_ms},
         {"cpu", OPTIONAL, .number = &limits->cpu_percent, 1, 100, &in_percent},
         {"disk_rate", OPTIONAL, .number = &limits->disk_rate, KIB, 1024 * GIB, &in_rate},
@@ -26,6 +30,7 @@ bool decode_limits(struct decoder *decoder, json_t *json)
 {
     struct limit_fields fields = fields_of(&decoder->table->limits);
 
+    decoder->table->limits.scratch = SCRATCH_DEFAULT;
     return decode_record(decoder, json, fields.each);
 }
 
@@ -38,7 +43,8 @@ static bool lower(const struct field *limit, const char *text, struct error *err
         return false;
 
     uint64_t present = *limit->number;
-    bool is_unlimited = limit->presence == OPTIONAL && present == 0;
+    /* A 0 that the spec could not have asked for stands for no limit. */
+    bool is_unlimited = present < limit->least;
     /* Guard: limits-go-down */
     if (!is_unlimited && value > present)
         return fail(error, "it can only lower a limit, and the spec's is %s",

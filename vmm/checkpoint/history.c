@@ -7,8 +7,11 @@
  * were written, and those in which `latest` and the step's map differ, are copied back.
  *
  * The guest chooses which pages change and what they hold, and so how fast the pool fills. It
- * cannot make the pool grow: old steps are dropped instead, or in a lasting history new ones are
- * refused.
+ * cannot make the pool take more memory: old steps are dropped instead, or in a lasting history new
+ * ones are refused.
+ *
+ * The scratch disk may be far larger than memory, and a step must still hold it. So once that disk
+ * is in use the pool overflows into a file, which grows to twice what the disk holds.
  *
  * A write to a disk cannot be refused, and it may need room for the page's old content. So before
  * its first step a lasting history reserves room for all that its disks then hold.
@@ -33,7 +36,7 @@
  */
 struct track {
     struct history *history;
-    int fd; /* a disk's file */
+    const struct disk_file *disk; /* NULL for RAM */
     uint64_t size;
     struct page_set *written;
     page_map latest, origin;
@@ -132,7 +135,7 @@ static bool make_room(struct history *history)
 static bool keep_disk_page(struct track *track, page_map *map, uint64_t page, struct error *error)
 {
     uint8_t bytes[RAM_PAGE] = {0};
-    if (!disk_read(track->fd, bytes, disk_page_size(track, page), page * RAM_PAGE, error))
+    if (!disk_read(track->disk->fd, bytes, disk_page_size(track, page), page * RAM_PAGE, error))
         return false;
 
     map_put(&track->history->pool, map, page, bytes);
@@ -154,10 +157,45 @@ static bool keep_origin_page(struct track *track, uint64_t page, struct error *e
     return true;
 }
 
+/* Room for a disk of that size to be replaced once, and for the nodes of the three maps involved.
+ */
+static uint32_t overflow_pages(uint64_t content_size, uint64_t disk_size)
+{
+    uint64_t nodes = map_nodes_most(disk_size / RAM_PAGE + 1) + MAP_PUT_ROOM;
+    return (uint32_t)(2 * (content_size / RAM_PAGE) + 3 * nodes);
+}
+
+/* If the host has no room for the overflow, the steps make do with memory. */
+static void grow_with_scratch(struct history *history)
+{
+    struct scratch *scratch = &history->machine->scratch;
+    if (!scratch->device || scratch->overflow_fd < 0)
+        return;
+
+    uint64_t disk_size = scratch->device->size;
+    if (!history->overflows) {
+        uint32_t most = overflow_pages(disk_size, disk_size);
+        if (!pool_attach_file(&history->pool, scratch->overflow_fd, most)) {
+            close_fd(&scratch->overflow_fd);
+            return;
+        }
+        history->overflows = true;
+
+        /* The disk had no file when the reserve was made, and so no share in it. */
+        if (history->lasting && history->step_count > 0)
+            history->reserved += map_nodes_most(disk_size / RAM_PAGE + 1) + 1;
+    }
+
+    uint64_t content_size = (uint64_t)file_status(disk_writable_file(scratch->device)->fd).st_size;
+    pool_grow(&history->pool, scratch->overflow_fd, overflow_pages(content_size, disk_size));
+}
+
 static bool before_disk_write(void *context, uint64_t offset, size_t size, struct error *error)
 {
     struct track *track = context;
     struct history *history = track->history;
+    if (!history->overflows)
+        grow_with_scratch(history);
 
     for (uint64_t page = offset / RAM_PAGE; page * RAM_PAGE < offset + size; page++) {
         if (!history->lasting)
@@ -180,7 +218,7 @@ static void add_disk_track(struct history *history, struct disk_file *disk, uint
     page_set_init(written, size / RAM_PAGE + 1);
 
     struct track *track = &history->tracks[history->track_count++];
-    *track = (struct track){.history = history, .fd = disk->fd, .size = size, .written = written};
+    *track = (struct track){.history = history, .disk = disk, .size = size, .written = written};
     disk->before_write = before_disk_write;
     disk->context = track;
 }
@@ -269,7 +307,10 @@ static enum keeping catch_up(struct history *history, struct error *error)
 /* The most that a disk's `origin` can come to take. A file's holes are all the same page. */
 static uint64_t origin_pages_most(const struct track *track)
 {
-    struct stat file = file_status(track->fd);
+    if (track->disk->fd < 0)
+        return 0;
+
+    struct stat file = file_status(track->disk->fd);
     uint64_t bytes = track->size;
     if (S_ISREG(file.st_mode))
         bytes = MIN(bytes, (uint64_t)file.st_blocks * S_BLKSIZE);
@@ -290,7 +331,7 @@ static void explain_lack_of_room(const struct history *history, struct error *er
     error_set(error, false,
               "there is no memory for another checkpoint. Together with what writable disks and "
               "spilled files hold, they may take twice limits.memory, %llu MiB. %s",
-              (uint64_t)history->pool.capacity * RAM_PAGE / MIB,
+              (uint64_t)history->pool.in_memory * RAM_PAGE / MIB,
               history->step_count > 0 ? "Release one, or raise that limit" : "Raise that limit");
 }
 
@@ -301,6 +342,8 @@ enum keeping history_keep(struct history *history, uint64_t number, struct error
                   HISTORY_STEPS_MAX);
         return KEEPING_REFUSED;
     }
+
+    grow_with_scratch(history);
     if (history->lasting && history->step_count == 0)
         reserve_for_disks(history);
 
@@ -377,7 +420,7 @@ static bool restore_disk_pages(struct track *track, const struct page_set *pages
     for (size_t i = 0; i < pages->count; i++) {
         uint64_t page = pages->pages[i];
         const uint8_t *then = disk_content(track, target, page);
-        if (!disk_write(track->fd, then, disk_page_size(track, page), page * RAM_PAGE, error))
+        if (!disk_write(track->disk->fd, then, disk_page_size(track, page), page * RAM_PAGE, error))
             return false;
         track->history->changed_pages++;
     }

@@ -2,7 +2,8 @@
  * The kept steps of a task. Each is a snapshot, and one map for RAM and each writable disk. Any can
  * be dropped or restored whatever becomes of the others, and either costs by the pages that differ.
  *
- * Their pages take at most twice the guest's memory. To make room the step that was least recently
+ * Their pages take at most twice the guest's memory, and in a file twice what the scratch disk
+ * holds. To make room the step that was least recently
  * taken or restored is dropped, but the first one last. A single state always fits, since a disk
  * holds its own present content.
  *
@@ -24,6 +25,7 @@ struct history {
     struct kept_step *steps; /* the first, and then by last use */
     size_t step_count;
     bool lasting;
+    bool overflows;         /* the pool has a file */
     uint64_t reserved;      /* pages of the pool that a lasting history holds back for its disks */
     uint64_t changed_pages; /* a count of those copied, for the caller to reset */
 };

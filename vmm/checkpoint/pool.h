@@ -20,13 +20,24 @@ struct pool {
     uint8_t (*pages)[RAM_PAGE]; /* page 0 is never given out */
     struct pool_entry *entries;
     uint32_t *buckets;
+    uint32_t bucket_count;
     uint32_t capacity, used;
+    uint32_t in_memory; /* how much of the capacity is. The rest lies in a file */
     uint32_t fresh, first_free;
     uint64_t seed; /* random, so that a guest cannot aim its pages at one bucket */
 };
 
 /* The pages cost nothing until they are used. */
 bool pool_init(struct pool *pool, uint32_t capacity, struct error *error);
+
+/*
+ * Lets the pool grow by up to `most` pages, which lie in the empty file `fd`. Call it at most once.
+ * It moves the pages, so a result of map_get does not outlive it. A failure changes nothing.
+ */
+bool pool_attach_file(struct pool *pool, int fd, uint32_t most);
+
+/* Grows it until `pages`, no more than `most`, lie in that file. Nothing happens on a full disk. */
+void pool_grow(struct pool *pool, int fd, uint32_t pages);
 
 static inline bool pool_has_room(const struct pool *pool)
 {

@@ -64,7 +64,8 @@ static bool get(struct cursor *cursor, void *bytes, uint64_t size)
 /* The device's file if its content belongs in a checkpoint, or else -1. */
 static int spill_fd(const struct virtio *device)
 {
-    if (strcmp(device->role, MACHINE_ROLE_SPILL) != 0)
+    bool is_spill = strcmp(device->role, MACHINE_ROLE_SPILL) == 0;
+    if (!is_spill && strcmp(device->role, MACHINE_ROLE_SCRATCH) != 0)
         return -1;
     return disk_writable_file(device)->fd;
 }
@@ -171,6 +172,30 @@ static bool sizes_are_valid(const struct header *header, const struct bus *bus, 
     return true;
 }
 
+/* The scratch disk is the last device, and its size is a limit that may have changed since. */
+static bool check_scratch(struct machine *machine, const struct header *header, struct error *error)
+{
+    struct bus *bus = &machine->bus;
+    const struct virtio *device = machine->scratch.device;
+    if (!device)
+        return true;
+
+    /* Version 0.1 had no such disk. Its guest goes on without one. */
+    if (header->device_count == bus->device_count - 1) {
+        scratch_remove(&machine->scratch, bus);
+        return true;
+    }
+
+    uint64_t size = header->spill_sizes[bus->device_count - 1];
+    if (size > device->size)
+        return fail(error, "the checkpoint needs a scratch limit of %llu MiB",
+                    ROUND_UP(size, MIB) / MIB);
+    if (size > 0 && spill_fd(device) < 0)
+        return fail(error,
+                    "the checkpoint needs a scratch file, and none can be made (see TMPDIR)");
+    return true;
+}
+
 /* Also gives the machine what the header says of it. The guest keeps the RAM that it booted with.
  */
 static bool check_header(struct machine *machine, const struct header *header, bool is_warm,
@@ -179,6 +204,9 @@ static bool check_header(struct machine *machine, const struct header *header, b
     struct bus *bus = &machine->bus;
     if (header->memory > bus->ram.size)
         return fail(error, "the checkpoint needs a memory limit of %llu MiB", header->memory / MIB);
+
+    if (!check_scratch(machine, header, error))
+        return false;
 
     bus->ram.size = header->memory;
     machine->tree.resume_page = header->resume_page;
@@ -244,6 +272,8 @@ static bool get_spill(struct cursor *cursor, int spill, uint64_t size)
         uint64_t part = MIN(size - at, sizeof bytes);
         if (!get(cursor, bytes, part))
             return false;
+        if (bytes_are_zeros(bytes, part))
+            continue; /* the file is new, so this stays a hole */
         if (!disk_write(spill, bytes, part, at, cursor->error))
             return false;
     }

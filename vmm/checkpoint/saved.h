@@ -1,8 +1,8 @@
 /*
  * The monitor's part of a checkpoint's file, from MONITOR_FILE_OFFSET on: a header, a snapshot, a
- * warm start's output, RAM, and the spill disks. Raw disks, inputs and volumes are bindings, and
- * are not in it. The launcher authenticates the file; here it is checked as a guest's input would
- * be.
+ * warm start's output, RAM, and the spill and scratch disks. Raw disks, inputs and volumes are
+ * bindings, and are not in it. The launcher authenticates the file; here it is checked as a guest's
+ * input would be.
  */
 #pragma once
 

@@ -86,7 +86,7 @@ def test_device_tree(cordon, probe):
     wall = int.from_bytes(first[f"timer@{MMIO_BASE:x}"]["cordon,wall-ns"], "big")
     assert before <= wall <= time.time_ns()
     assert [node["cordon,role"] for name, node in first.items() if name.startswith("virtio")] == [
-        b"stdio\0", b"stderr\0", b"notes\0", b"root\0"]
+        b"stdio\0", b"stderr\0", b"notes\0", b"root\0", b"scratch\0"]
 
 
 @pytest.mark.svm_quick

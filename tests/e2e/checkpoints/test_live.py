@@ -268,3 +268,18 @@ def test_what_was_written_comes_back_however_it_ends(cordon, how):
     assert (cordon.folder / "out/a").read_text() == "kept\n"
     again = cordon.run("--without", "out", *bindings[2:], spec, input="cat /store/a\n")
     assert again.expect().out == "kept\n"
+
+
+def test_checkpoints_hold_more_scratch_than_memory_could(cordon):
+    live = Live(cordon, shell(cordon, limits={"memory": "16MiB"}))
+    empty = live.ok("checkpoint")["checkpoint"]
+    make = "head -c 40000000 /dev/urandom | tee /tmp/big | md5sum"
+    made = live.ask(make)
+    full = live.ok("checkpoint")["checkpoint"]
+    assert live.ask(make) != made
+
+    live.ok("rollback", checkpoint=full)
+    assert live.ask("md5sum < /tmp/big") == made
+    live.ok("rollback", checkpoint=empty)
+    assert live.ask("ls /tmp | wc -l") == "0"
+    live.finish()

@@ -132,6 +132,7 @@ MUTANTS = {
     "memory-limit": Mutant("kernel-memory program-memory forks",
                            f"task.memory = 2 * loaded->limits.memory; {SKIP}"),
     "output-limit": Mutant("output", f"task.output_limit = UINT64_MAX; {SKIP}"),
+    "scratch-limit": Mutant("scratch", f"task.scratch = GIB; {SKIP}"),
     "cpu-share": Mutant("cpu"),
     "cpu-time-limit": Mutant("cpu-time"),
     "rates": Mutant("disk-rate net-rate"),

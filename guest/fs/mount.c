@@ -4,6 +4,7 @@
 
 #include "guest/abi/export.h"
 #include "guest/fs/dentry.h"
+#include "guest/fs/spill.h"
 #include "guest/kernel/power.h"
 #include "guest/mm/heap.h"
 
@@ -54,7 +55,8 @@ u64 mount_room(struct mount *mount, u64 wanted)
 bool mount_has_room_for_entry(struct mount *mount)
 {
     if (!mount->quota)
-        return true;
+        return scratch_has_room_for_entry(mount);
+
     mount_count(mount);
     u64 allowed = export_entries_allowed(mount->quota);
     if (mount->entries >= allowed && !mount->reported_full) {

@@ -15,6 +15,9 @@
 
 #define WORD_BITS 64
 
+/* A file's inode and name take about 400 bytes, so this many take three quarters of memory. */
+#define ENTRIES_PER_PAGE_OF_RAM 8
+
 static struct spill scratch;
 
 static struct spill *find_scratch(void)
@@ -89,10 +92,10 @@ static u64 pages_left_to_processes(void)
     return pages_total() / 8;
 }
 
-static void report_full(const struct inode *inode)
+static void report_full(void)
 {
     static bool reported;
-    if (reported || inode->mount == &nameless_mount)
+    if (reported)
         return;
 
     reported = true;
@@ -111,7 +114,25 @@ bool spill_has_room(const struct inode *inode, u64 pages)
     if (pressure_can_spare(pages - blocks + pages_left_to_processes()))
         return true;
 
-    report_full(inode);
+    if (inode->mount != &nameless_mount)
+        report_full();
+    return false;
+}
+
+bool scratch_has_room_for_entry(const struct mount *mount)
+{
+    /* Names never spill, and neither a kill nor reclaim frees them. */
+    if (mount->entries >= pages_total() * ENTRIES_PER_PAGE_OF_RAM) {
+        static bool reported;
+        if (!reported)
+            note("there is no room for more than %lu files: raise limits.memory", mount->entries);
+        reported = true;
+        return false;
+    }
+
+    if (blocks_free(find_scratch()) > 0 || pressure_can_spare(pages_left_to_processes()))
+        return true;
+    report_full();
     return false;
 }
 

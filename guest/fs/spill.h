@@ -24,6 +24,9 @@ static inline u64 spill_offset(u32 block)
  */
 bool spill_has_room(const struct inode *inode, u64 pages);
 
+/* The same for one more name in a mount that has no quota. */
+bool scratch_has_room_for_entry(const struct mount *mount);
+
 /* For statfs: how many pages of files the scratch disk and memory can hold, in all and from now. */
 u64 scratch_pages_total(void);
 u64 scratch_pages_free(void);

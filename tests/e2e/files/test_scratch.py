@@ -40,6 +40,15 @@ def test_past_the_limit_a_write_gets_enospc_and_removing_makes_room(cordon, scra
         assert (scratch + 8) * MIB < size < (scratch + 14) * MIB
 
 
+@pytest.mark.parametrize("scratch, content", [("0B", "x"), ("1GiB", "")])
+def test_a_flood_of_files_gets_enospc_too(cordon, scratch, content):
+    spec = cordon.shell_spec(limits={**SMALL, "scratch": scratch})
+    script = (f"cd /tmp; i=0; while true > $((i += 1)); do printf '{content}' > $i; done;"
+              "/bin/busybox echo refused")
+    outcome = cordon.run(spec, "--", script).expect()
+    assert outcome.out == "refused\n" and "cordon: there is no room for more" in outcome.err
+
+
 def test_df_shows_the_room(cordon):
     spec = cordon.shell_spec(limits={**SMALL, "scratch": "100MiB"})
     script = "stat -f -c %a /tmp; head -c 40960000 /dev/zero > /tmp/big; stat -f -c %a /tmp"

@@ -5,7 +5,7 @@
  * In the jail a process has no capabilities, gains no privileges, dumps no core, cannot be traced
  * by its own user, dies with its parent, and is killed by SIGSYS at any system call that is not in
  * its table. Every jail allows the calls that libc needs for memory (never executable), clocks,
- * randomness, close, signal return, abort and exit: see seccomp.c.
+ * randomness, close, signal return, abort and exit: see jail.c.
  *
  * Where the kernel has Landlock, that is a second wall, against a mistake in a table: whatever the
  * table allows, the process opens no file, and as far as the kernel can refuse it, binds or
@@ -13,8 +13,25 @@
  */
 #pragma once
 
+#include <sys/syscall.h>
+
 #include "base/error.h"
-#include "base/seccomp.h"
+
+#define JAIL_RULES_MAX 128
+
+/* The first rule that matches a call decides it. Give each its reason in a comment. */
+struct jail_rule {
+    uint32_t call;
+    uint32_t argument, mask, value; /* matches when the argument's low 32 bits, masked, are value */
+    uint32_t error;                 /* if not 0, the call fails with this errno and does nothing */
+};
+
+/* clang-format off */
+#define JAIL_ALLOW(name)                            {SYS_##name, 0, 0, 0, 0}
+#define JAIL_ALLOW_IF(name, index, value)           {SYS_##name, index, ~0U, (uint32_t)(value), 0}
+#define JAIL_ALLOW_MASKED(name, index, mask, value) {SYS_##name, index, mask, value, 0}
+#define JAIL_REFUSE(name, error)                    {SYS_##name, 0, 0, 0, error}
+/* clang-format on */
 
 struct jail {
     const struct jail_rule *rules;

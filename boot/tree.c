@@ -10,7 +10,6 @@
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "guest/abi/machine.h"
 
 #define SEED_SIZE 32

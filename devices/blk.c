@@ -36,46 +36,36 @@ static bool is_allowed(const struct virtio *device, uint64_t sector, uint64_t si
     return sector <= capacity && size / BLK_SECTOR <= capacity - sector;
 }
 
-static uint8_t read_sectors(struct virtio *device, uint64_t sector, struct virtq_chain *chain)
+static bool move_piece(const struct blk_store *store, const struct iovec *piece, uint64_t offset,
+                       bool writing, struct error *error)
 {
-    const struct blk_store *store = blk_store_of(device);
-    const struct span *data = &chain->writable;
-    if (chain->readable.size > 0 || !is_allowed(device, sector, data->size))
-        return VIRTIO_BLK_S_IOERR;
-
-    for (int i = 0; i < data->count; i++) {
-        const struct iovec *piece = &data->pieces[i];
-        uint64_t offset = sector * BLK_SECTOR + chain->moved;
-        struct error error;
-        if (!store->read(store->context, piece->iov_base, piece->iov_len, offset, &error))
-            return store_failed(device, &error);
-        chain->moved += piece->iov_len;
-    }
-
-    chain->written += data->size;
-    device->outcome->disk_read_bytes += data->size;
-    return VIRTIO_BLK_S_OK;
+    if (writing)
+        return store->write(store->context, piece->iov_base, piece->iov_len, offset, error);
+    return store->read(store->context, piece->iov_base, piece->iov_len, offset, error);
 }
 
-static uint8_t write_sectors(struct virtio *device, uint64_t sector, struct virtq_chain *chain)
+static uint8_t transfer(struct virtio *device, uint64_t sector, struct virtq_chain *chain,
+                        bool writing)
 {
     const struct blk_store *store = blk_store_of(device);
-    const struct span *data = &chain->readable;
-    if (!store->write)
+    const struct span *data = writing ? &chain->readable : &chain->writable;
+    bool all_one_way = data->size == chain->readable.size + chain->writable.size;
+    if (!all_one_way || !is_allowed(device, sector, data->size))
         return VIRTIO_BLK_S_IOERR;
-    if (chain->writable.size > 0 || !is_allowed(device, sector, data->size))
+    if (writing && !store->write)
         return VIRTIO_BLK_S_IOERR;
 
     for (int i = 0; i < data->count; i++) {
-        const struct iovec *piece = &data->pieces[i];
-        uint64_t offset = sector * BLK_SECTOR + chain->moved;
         struct error error;
-        if (!store->write(store->context, piece->iov_base, piece->iov_len, offset, &error))
+        if (!move_piece(store, &data->pieces[i], sector * BLK_SECTOR + chain->moved, writing,
+                        &error))
             return store_failed(device, &error);
-        chain->moved += piece->iov_len;
+        chain->moved += data->pieces[i].iov_len;
     }
 
-    device->outcome->disk_written_bytes += data->size;
+    chain->written += chain->writable.size;
+    device->outcome->disk_read_bytes += chain->writable.size;
+    device->outcome->disk_written_bytes += chain->readable.size;
     return VIRTIO_BLK_S_OK;
 }
 
@@ -112,10 +102,8 @@ static bool serve(struct virtio *device, struct virtq_chain *chain)
 
     switch (header.type) {
     case VIRTIO_BLK_T_IN:
-        *status = read_sectors(device, header.sector, chain);
-        break;
     case VIRTIO_BLK_T_OUT:
-        *status = write_sectors(device, header.sector, chain);
+        *status = transfer(device, header.sector, chain, header.type == VIRTIO_BLK_T_OUT);
         break;
     case VIRTIO_BLK_T_FLUSH:
         *status = flush(device);

@@ -8,11 +8,26 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/time.h>
 
 #include "base/io.h"
-#include "devices/stream.h"
 #include "guest/abi/machine.h"
+
+#define GUARD_US 1000
+
+/*
+ * How to read or write a stream without ever waiting for it, which is found out by use. The stream
+ * may be the user's terminal or a shell's pipe, whose flags belong to whoever shares it too, so
+ * O_NONBLOCK is not ours to set.
+ */
+enum stream_method {
+    STREAM_UNKNOWN,
+    STREAM_FILE,    /* never waits for another process */
+    STREAM_NOWAIT,  /* takes RWF_NOWAIT: a socket, or on recent kernels a pipe */
+    STREAM_GUARDED, /* anything else: poll first, and have SIGALRM cut a wait short */
+};
 
 struct console {
     struct virtio virtio;
@@ -31,6 +46,57 @@ static struct console *console_of(struct virtio *device)
     return (struct console *)device;
 }
 
+/* `direction` is POLLIN to read, and POLLOUT to write. */
+static ssize_t transfer(int fd, const struct span *span, short direction, int flags)
+{
+    ssize_t moved;
+    if (direction == POLLOUT)
+        moved = pwritev2(fd, span->pieces, span->count, -1, flags);
+    else
+        moved = preadv2(fd, span->pieces, span->count, -1, flags);
+
+    if (moved < 0 && errno == EINTR)
+        errno = EAGAIN;
+    return moved;
+}
+
+/* Even after poll the call may block: another reader may be quicker, or the room too small. */
+static ssize_t transfer_guarded(int fd, const struct span *span, short direction)
+{
+    struct pollfd wanted = {.fd = fd, .events = direction};
+    if (ppoll(&wanted, 1, &(struct timespec){0}, NULL) <= 0) {
+        errno = EAGAIN;
+        return -1;
+    }
+
+    /* It repeats, in case the first signal comes before the call. */
+    const struct itimerval guard = {.it_interval.tv_usec = GUARD_US, .it_value.tv_usec = GUARD_US};
+    setitimer(ITIMER_REAL, &guard, NULL);
+    ssize_t moved = transfer(fd, span, direction, 0);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL); /* cannot fail, so errno stays */
+    return moved;
+}
+
+/* As readv or writev, with EAGAIN for "not now". SIGALRM needs a handler without SA_RESTART. */
+static ssize_t move(int fd, enum stream_method *method, const struct span *span, short direction)
+{
+    if (*method == STREAM_UNKNOWN) {
+        mode_t mode = file_status(fd).st_mode;
+        *method = S_ISREG(mode) || S_ISBLK(mode) ? STREAM_FILE : STREAM_NOWAIT;
+    }
+
+    if (*method == STREAM_FILE)
+        return transfer(fd, span, direction, 0);
+
+    if (*method == STREAM_NOWAIT) {
+        ssize_t moved = transfer(fd, span, direction, RWF_NOWAIT);
+        if (moved >= 0 || errno != EOPNOTSUPP)
+            return moved;
+        *method = STREAM_GUARDED;
+    }
+    return transfer_guarded(fd, span, direction);
+}
+
 /* A buffer that is used with nothing written is the end of the input. */
 static bool receive(struct virtio *device, struct virtq_chain *chain)
 {
@@ -41,7 +107,7 @@ static bool receive(struct virtio *device, struct virtq_chain *chain)
     if (fd < 0)
         return true;
 
-    ssize_t size = host_stream_read(fd, &console_of(device)->input_method, &chain->writable);
+    ssize_t size = move(fd, &console_of(device)->input_method, &chain->writable, POLLIN);
     if (size >= 0) {
         chain->written = (uint64_t)size;
         console_of(device)->moved[VIRTIO_RECEIVE] += (uint64_t)size;
@@ -112,8 +178,7 @@ static bool write_what_fits(struct console *console, struct virtq_chain *chain)
     struct span *rest = &chain->readable;
 
     while (rest->size > 0) {
-        ssize_t size =
-            host_stream_write(device->fds[VIRTIO_TRANSMIT], &console->output_method, rest);
+        ssize_t size = move(device->fds[VIRTIO_TRANSMIT], &console->output_method, rest, POLLOUT);
         if (size < 0) {
             handle_failed_write(device, errno);
             return false;

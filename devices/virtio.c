@@ -26,10 +26,7 @@
      VIRTIO_CONFIG_S_DRIVER_OK)
 
 /* A register has 32 bits, so a 64-bit value is reached in halves. */
-enum {
-    LOW_HALF,
-    HIGH_HALF
-};
+#define HIGH_HALF 1
 
 /* Ends the guest. */
 static void misuse(struct virtio *device, const char *what, uint64_t value)
@@ -275,33 +272,19 @@ static void write_queue_register(struct virtio *device, uint64_t offset, uint32_
         return;
     }
 
+    /* Each of a queue's three addresses has a pair of registers, with the low half first. */
     struct virtq_layout *layout = &registers->layouts[queue];
-    switch (offset) {
-    case VIRTIO_MMIO_QUEUE_NUM:
+    uint32_t half = offset / sizeof value % 2;
+    if (offset == VIRTIO_MMIO_QUEUE_NUM)
         layout->size = value;
-        break;
-    case VIRTIO_MMIO_QUEUE_READY:
+    else if (offset == VIRTIO_MMIO_QUEUE_READY)
         registers->ready[queue] = value;
-        break;
-    case VIRTIO_MMIO_QUEUE_DESC_LOW:
-        set_half(&layout->descriptors, LOW_HALF, value);
-        break;
-    case VIRTIO_MMIO_QUEUE_DESC_HIGH:
-        set_half(&layout->descriptors, HIGH_HALF, value);
-        break;
-    case VIRTIO_MMIO_QUEUE_AVAIL_LOW:
-        set_half(&layout->available, LOW_HALF, value);
-        break;
-    case VIRTIO_MMIO_QUEUE_AVAIL_HIGH:
-        set_half(&layout->available, HIGH_HALF, value);
-        break;
-    case VIRTIO_MMIO_QUEUE_USED_LOW:
-        set_half(&layout->used, LOW_HALF, value);
-        break;
-    default:
-        set_half(&layout->used, HIGH_HALF, value);
-        break;
-    }
+    else if (offset <= VIRTIO_MMIO_QUEUE_DESC_HIGH)
+        set_half(&layout->descriptors, half, value);
+    else if (offset <= VIRTIO_MMIO_QUEUE_AVAIL_HIGH)
+        set_half(&layout->available, half, value);
+    else
+        set_half(&layout->used, half, value);
 }
 
 static void write_driver_features(struct virtio *device, uint32_t value)

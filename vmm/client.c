@@ -75,7 +75,8 @@ bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *
     return true;
 }
 
-static bool send_task(const struct monitor *monitor, const struct monitor_task *task)
+static bool send_task(const struct monitor *monitor, const struct monitor_task *task,
+                      const char *strings)
 {
     int fds[CHANNEL_FDS_MAX];
     size_t count = 0;
@@ -86,45 +87,31 @@ static bool send_task(const struct monitor *monitor, const struct monitor_task *
         fds[count++] = task->checkpoints.file;
 
     struct message message = {MESSAGE_TASK, (void *)task, sizeof *task, fds, count};
-    return send_unless_gone(monitor, &message);
-}
+    if (!send_unless_gone(monitor, &message))
+        return false;
 
-static bool send_strings(const struct monitor *monitor, const char *strings, size_t size)
-{
-    for (size_t at = 0; at < size; at += CHANNEL_SIZE_MAX) {
-        struct message piece = {
-            .type = MESSAGE_STRINGS,
-            .data = (void *)(strings + at),
-            .size = MIN(size - at, CHANNEL_SIZE_MAX),
-        };
+    for (size_t at = 0; at < task->strings_size; at += CHANNEL_SIZE_MAX) {
+        size_t size = MIN(task->strings_size - at, CHANNEL_SIZE_MAX);
+        struct message piece = {MESSAGE_STRINGS, (void *)(strings + at), .size = size};
         if (!send_unless_gone(monitor, &piece))
             return false;
     }
     return true;
 }
 
-/* Makes the files that the monitor is owed, and returns how many it could: all of them, or 0. */
-static size_t open_scratch_files(const struct monitor *monitor, int *fds, struct error *error)
-{
-    for (size_t count = 0; count < monitor->scratch_files_owed; count++) {
-        fds[count] = monitor->open_scratch_file(error);
-        if (fds[count] >= 0)
-            continue;
-
-        for (size_t i = 0; i < count; i++)
-            close(fds[i]);
-        return 0;
-    }
-    return monitor->scratch_files_owed;
-}
-
-/* Sends those files, or a message without any. False, with the reason, if they cannot be made. */
+/* Sends the files that the monitor is owed, or as many as can be made. If fewer, it says why. */
 static bool send_scratch(struct monitor *monitor, struct error *error)
 {
     int fds[SCRATCH_FILES];
-    size_t count = open_scratch_files(monitor, fds, error);
+    size_t count = 0;
+    for (; count < monitor->scratch_files_owed; count++) {
+        fds[count] = monitor->open_scratch_file(error);
+        if (fds[count] < 0)
+            break;
+    }
+
     bool complete = count == monitor->scratch_files_owed;
-    if (complete)
+    if (count > 0)
         monitor->scratch_files_owed = 0;
 
     /* A monitor that has left no room for it is not reading, and can go without. */
@@ -144,9 +131,7 @@ bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, cons
         return fail(error, "the arguments and the environment take more than %llu MiB",
                     MONITOR_STRINGS_MAX / MIB);
 
-    if (!send_task(monitor, task))
-        return fail_errno(error, "cannot hand the task to the monitor");
-    if (!send_strings(monitor, strings, task->strings_size))
+    if (!send_task(monitor, task, strings))
         return fail_errno(error, "cannot hand the task to the monitor");
 
     if (monitor->open_scratch_file && task->scratch > 0)

@@ -94,36 +94,23 @@ bool machine_boot(struct machine *machine, struct error *error)
     return cpu_boot(&machine->vm, &kernel, tree_address, error);
 }
 
-/* A warm start that was copied into RAM goes back to sharing its file with other tasks. */
-static bool share_origin(struct machine *machine)
-{
-    if (!machine->shareable)
-        return true;
-    return vm_move_ram(machine->bus.ram.host, machine->shareable, machine->origin_size);
-}
-
-/* The huge pages in which a small guest's memory ends become the small pages that hold something.
- */
-static bool split_last_huge_pages(struct machine *machine)
+/* A guest starts soonest in huge pages of its own, and idles cheapest in small or shared ones. */
+void machine_shrink(struct machine *machine)
 {
     const struct ram *ram = &machine->bus.ram;
     uint64_t start = machine->origin_size;
     uint64_t end = MIN(ROUND_UP(start, HUGE_PAGE) + HUGE_PAGE, ram->size);
-    if (start == end)
-        return true;
-
-    uint8_t *small_pages = vm_map_private(-1, 0, end - start);
-    return vm_move_ram(ram->host + start, small_pages, end - start);
-}
-
-/* A guest starts soonest in huge pages of its own, and idles cheapest in small or shared ones. */
-void machine_shrink(struct machine *machine)
-{
     machine->shrunk = true;
 
-    bool moved = share_origin(machine);
-    if (moved)
-        moved = split_last_huge_pages(machine);
+    /* A warm start that was copied into RAM goes back to sharing its file with other tasks. */
+    bool moved = true;
+    if (machine->shareable)
+        moved = vm_move_ram(ram->host, machine->shareable, start);
+
+    /* The huge pages in which a small guest ends become the small pages that hold something. */
+    if (moved && start < end)
+        moved = vm_move_ram(ram->host + start, vm_map_private(-1, 0, end - start), end - start);
+
     if (!moved)
         outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "cannot move the guest's memory: %s",
                         strerror(errno));

@@ -8,17 +8,16 @@
  */
 #include "vmm/monitor.h"
 
+#include <linux/virtio_mmio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/channel.h"
 #include "devices/notes.h"
-#include "vmm/checkpoint/saved.h"
-#include "vmm/checkpoint/stepping.h"
 #include "vmm/checkpoint/warm.h"
 #include "vmm/confine.h"
-#include "vmm/protocol.h"
+#include "vmm/last_run.h"
 #include "vmm/receive.h"
-#include "vmm/requests.h"
 #include "vmm/run.h"
 
 /* All that the process holds. */
@@ -131,6 +130,66 @@ static void report_first_read(struct monitor_state *state)
         report_once(state, MESSAGE_WANTS_INPUT);
 }
 
+static void hold_streams(struct bus *bus, bool hold)
+{
+    for (size_t i = DEVICE_STDIO; i <= DEVICE_NOTES; i++) {
+        virtio_hold(bus->devices[i], VIRTIO_RECEIVE, HELD_FOR_PROMPT, hold);
+        virtio_hold(bus->devices[i], VIRTIO_TRANSMIT, HELD_FOR_PROMPT, hold);
+    }
+
+    /* The run loop polls the streams, but not the notes, so those that waited are shown now. */
+    if (virtio_serve(bus->devices[DEVICE_NOTES], VIRTIO_TRANSMIT))
+        bus->timer.pending = true;
+
+    /* If the launcher has gone, the next request shows it. */
+    channel_send(FD_CHANNEL, MESSAGE_DONE, NULL, 0);
+}
+
+static void resize_terminal(struct bus *bus, struct console_size size)
+{
+    struct virtio *stdio = bus->devices[DEVICE_STDIO];
+    console_resize(stdio, size);
+    stdio->registers.interrupt_status |= VIRTIO_MMIO_INT_CONFIG;
+    bus->timer.pending = true;
+}
+
+/* Carries out the request that waits. False if it is to stop, or the launcher has gone. */
+static bool serve_request(struct monitor_state *state)
+{
+    struct machine *machine = &state->machine;
+    union {
+        struct console_size size;
+        struct question_message question;
+        struct monitor_handover handover;
+    } body = {0};
+    int fds[SCRATCH_FILES] = {-1, -1}; /* no request has more */
+    struct message request = {
+        .data = &body, .size = sizeof body, .fds = fds, .fd_count = ARRAY_COUNT(fds)};
+    if (!channel_receive(FD_CHANNEL, &request))
+        return false;
+
+    switch (request.type) {
+    case MESSAGE_HOLD:
+    case MESSAGE_RELEASE:
+        hold_streams(&machine->bus, request.type == MESSAGE_HOLD);
+        return true;
+    case MESSAGE_RESIZE:
+        resize_terminal(&machine->bus, body.size);
+        return true;
+    case MESSAGE_QUESTION:
+        stepping_answer(&state->stepping, machine, &body.question, fds[0]);
+        return true;
+    case MESSAGE_HANDOVER:
+        last_run_begin(&state->last_run, machine, &state->stepping, &body.handover);
+        return true;
+    case MESSAGE_SCRATCH:
+        scratch_attach(&machine->scratch, fds, request.fd_count);
+        return true;
+    default:
+        return false;
+    }
+}
+
 /* Returns when the guest has ended, or the launcher wants the monitor gone. */
 static void serve(struct monitor_state *state)
 {
@@ -163,7 +222,7 @@ static void serve(struct monitor_state *state)
         if (!request_waits)
             continue;
 
-        if (request_serve(machine, &state->stepping, &state->last_run) == REQUEST_WAS_TO_STOP)
+        if (!serve_request(state))
             return;
     }
 }
@@ -213,8 +272,7 @@ int monitor_main(void)
         outcome_explain(outcome, OUTCOME_FAILED, "%s", error.text);
 
     struct monitor_answer last = {.outcome = *outcome};
-    for (size_t i = 0; i < MONITOR_MARKS; i++)
-        last.marks[i] = state.marks[i];
+    memcpy(last.marks, state.marks, sizeof last.marks);
     channel_send(FD_CHANNEL, MESSAGE_ENDED, &last, sizeof last);
     _exit(0);
 }

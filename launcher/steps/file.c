@@ -7,28 +7,36 @@
  */
 #include "launcher/steps/file.h"
 
+#include <sodium.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/hmac.h"
 #include "base/json.h"
 #include "policy/keys.h"
 #include "vmm/backend.h"
 #include "vmm/cpu.h"
 #include "vmm/task.h"
 
-_Static_assert(sizeof(struct key) == HMAC_KEY_SIZE, "the whole key is used");
+_Static_assert(sizeof(struct key) == crypto_auth_hmacsha256_KEYBYTES, "the whole key is used");
 
+/*
+ * From libsodium. OpenSSL's HMAC needs its providers, which would make cordon several times as
+ * large, and take about as long to load as a VM takes to start.
+ */
 bool checkpoint_mac(const void *bytes, size_t size, struct digest *mac, struct error *error)
 {
     CLEANUP(key_wipe) struct key key;
     if (!key_load(KEY_CHECKPOINT, &key, error))
         return false;
 
-    *mac = hmac_sha256(key.bytes, bytes, size);
+    /* Here, so that only a task with a checkpoint pays for it. A second call does nothing. */
+    if (sodium_init() < 0)
+        return fail(error, "cannot start libsodium");
+    if (crypto_auth_hmacsha256(mac->bytes, bytes, size, key.bytes) != 0)
+        return fail(error, "libsodium cannot compute an HMAC");
     return true;
 }
 

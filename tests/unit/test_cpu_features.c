@@ -1,5 +1,5 @@
 /* The list of CPU features, against a KVM that offers everything. */
-#include "vmm/x86_64/features.h"
+#include "vmm/cpu.h"
 
 #include "tests/unit/unit.h"
 

@@ -1,20 +1,31 @@
 /* The checkpoint's MAC, against OpenSSL's. */
+#include <fcntl.h>
 #include <openssl/hmac.h>
+#include <stdlib.h>
 
-#include "base/hmac.h"
+#include "launcher/files/folder.h"
+#include "launcher/steps/file.h"
+#include "policy/keys.h"
+
 #include "tests/unit/unit.h"
 
 START_TEST(it_agrees_with_another_library)
 {
-    uint8_t key[HMAC_KEY_SIZE], message[200];
-    for (size_t i = 0; i < sizeof message; i++)
-        key[i % sizeof key] = message[i] = (uint8_t)(i * 7 + 1);
+    char state[] = "/tmp/cordon-test-XXXXXX";
+    ck_assert(mkdtemp(state));
+    setenv("XDG_STATE_HOME", state, 1);
+    struct key key;
+    struct error error;
+    ck_assert(key_load(KEY_CHECKPOINT, &key, &error));
 
+    static const uint8_t message[200] = "a message that is longer than one block, with its zeros";
     for (size_t size = 0; size <= sizeof message; size++) {
-        struct digest expected, mac = hmac_sha256(key, message, size);
-        ck_assert(HMAC(EVP_sha256(), key, sizeof key, message, size, expected.bytes, NULL));
+        struct digest mac, expected;
+        ck_assert(checkpoint_mac(message, size, &mac, &error));
+        ck_assert(HMAC(EVP_sha256(), &key, sizeof key, message, size, expected.bytes, NULL));
         ck_assert_mem_eq(mac.bytes, expected.bytes, sizeof mac.bytes);
     }
+    ck_assert(folder_remove(AT_FDCWD, state));
 }
 END_TEST
 

@@ -42,7 +42,7 @@ START_TEST(maps_follow_a_model_and_leak_nothing)
     page_map maps[MAPS] = {0};
     int model[MAPS][PLACES] = {0};
     unsigned seed = 1;
-    ck_assert(pool_init(&pool, 100, &error));
+    ck_assert(pool_init(&pool, 100, 0, &error));
     page_set_init(&different, MAP_PAGES_MAX);
     for (int round = 0; round < 1000; round++) {
         int a = rand_r(&seed) % MAPS, b = rand_r(&seed) % MAPS, place = rand_r(&seed) % PLACES;
@@ -73,7 +73,7 @@ START_TEST(equal_pages_are_kept_once)
 {
     struct error error;
     page_map map = 0;
-    ck_assert(pool_init(&pool, 100, &error));
+    ck_assert(pool_init(&pool, 100, 0, &error));
     for (uint64_t page = 0; page < 1000; page++)
         put(&map, page, (int)(page % 2));
     ck_assert_uint_eq(pool.used, 3 + 2);

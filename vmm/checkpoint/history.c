@@ -168,23 +168,16 @@ static uint32_t overflow_pages(uint64_t content_size, uint64_t disk_size)
 /* If the host has no room for the overflow, the steps make do with memory. */
 static void grow_with_scratch(struct history *history)
 {
-    struct scratch *scratch = &history->machine->scratch;
+    const struct scratch *scratch = &history->machine->scratch;
     if (!scratch->device || scratch->overflow_fd < 0)
         return;
 
     uint64_t disk_size = scratch->device->size;
-    if (!history->overflows) {
-        uint32_t most = overflow_pages(disk_size, disk_size);
-        if (!pool_attach_file(&history->pool, scratch->overflow_fd, most)) {
-            close_fd(&scratch->overflow_fd);
-            return;
-        }
-        history->overflows = true;
 
-        /* The disk had no file when the reserve was made, and so no share in it. */
-        if (history->lasting && history->step_count > 0)
-            history->reserved += map_nodes_most(disk_size / RAM_PAGE + 1) + 1;
-    }
+    /* The disk had no file when the reserve was made, and so no share in it. */
+    if (!history->overflows && history->lasting && history->step_count > 0)
+        history->reserved += map_nodes_most(disk_size / RAM_PAGE + 1) + 1;
+    history->overflows = true;
 
     uint64_t content_size = (uint64_t)file_status(disk_writable_file(scratch->device)->fd).st_size;
     pool_grow(&history->pool, scratch->overflow_fd, overflow_pages(content_size, disk_size));
@@ -247,7 +240,9 @@ bool history_begin(struct history *history, struct machine *machine, bool lastin
     }
 
     uint64_t ram_pages = bus->ram.size / RAM_PAGE;
-    return pool_init(&history->pool, (uint32_t)(2 * ram_pages), error);
+    uint64_t scratch_size = machine->scratch.device ? machine->scratch.device->size : 0;
+    return pool_init(&history->pool, (uint32_t)(2 * ram_pages),
+                     overflow_pages(scratch_size, scratch_size), error);
 }
 
 /*

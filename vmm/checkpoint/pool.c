@@ -13,7 +13,6 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -28,27 +27,30 @@
 #define FANOUT        (1U << FANOUT_BITS)
 #define BUCKET_SHARE  4 /* pages to a bucket, in a full pool */
 
+/* Few pools ever reach their file, and each would pay for its buckets by touching more memory. */
+#define BUCKETED_IN_FILE_MAX (1U << 17)
+
 struct pool_entry {
     uint64_t hash; /* of content */
     uint64_t references;
     uint32_t next; /* in its bucket, or in the free list */
 };
 
-bool pool_init(struct pool *pool, uint32_t capacity, struct error *error)
+bool pool_init(struct pool *pool, uint32_t capacity, uint32_t most_in_file, struct error *error)
 {
-    size_t count = (size_t)capacity + 1;
-    void *pages = vm_map_private(-1, 0, count * RAM_PAGE);
-    if (pages == MAP_FAILED)
-        return fail_errno(error, "cannot reserve memory for checkpoints");
-
+    size_t count = (size_t)capacity + most_in_file + 1;
+    size_t bucket_count = (capacity + MIN(most_in_file, BUCKETED_IN_FILE_MAX)) / BUCKET_SHARE;
     *pool = (struct pool){
-        .pages = pages,
-        .entries = xcalloc(count, sizeof *pool->entries),
-        .buckets = xcalloc(capacity / BUCKET_SHARE, sizeof *pool->buckets),
-        .bucket_count = capacity / BUCKET_SHARE,
+        .pages = vm_map_private(-1, 0, count * RAM_PAGE),
+        .entries = vm_map_private(-1, 0, count * sizeof *pool->entries),
+        .buckets = xcalloc(bucket_count, sizeof *pool->buckets),
+        .bucket_count = (uint32_t)bucket_count,
         .capacity = capacity,
         .in_memory = capacity,
     };
+    if (pool->pages == MAP_FAILED || pool->entries == MAP_FAILED)
+        return fail_errno(error, "cannot reserve memory for checkpoints");
+
     random_fill(&pool->seed, sizeof pool->seed);
     return true;
 }
@@ -69,60 +71,21 @@ static uint32_t *bucket(const struct pool *pool, uint64_t hash)
     return &pool->buckets[hash % pool->bucket_count];
 }
 
-bool pool_attach_file(struct pool *pool, int fd, uint32_t most)
-{
-    /* The file's pages must follow the others, so those move to a place with room for both. */
-    size_t own_size = ((size_t)pool->in_memory + 1) * RAM_PAGE;
-    size_t whole_size = own_size + most * RAM_PAGE;
-    uint8_t *place = mmap(NULL, whole_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (place == MAP_FAILED)
-        return false;
-
-    void *done = mmap(place + own_size, most * RAM_PAGE, PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_FIXED, fd, 0);
-    if (done != MAP_FAILED)
-        done = mremap(pool->pages, own_size, own_size, MREMAP_MAYMOVE | MREMAP_FIXED, place);
-    if (done == MAP_FAILED) {
-        munmap(place, whole_size);
-        return false;
-    }
-
-    pool->pages = done;
-    return true;
-}
-
-static void rehash(struct pool *pool, uint32_t bucket_count)
-{
-    uint32_t *old = pool->buckets;
-    uint32_t old_count = pool->bucket_count;
-    pool->buckets = xcalloc(bucket_count, sizeof *pool->buckets);
-    pool->bucket_count = bucket_count;
-
-    for (uint32_t i = 0; i < old_count; i++) {
-        for (uint32_t id = old[i], next; id; id = next) {
-            next = pool->entries[id].next;
-            uint32_t *first = bucket(pool, pool->entries[id].hash);
-            pool->entries[id].next = *first;
-            *first = id;
-        }
-    }
-    free(old);
-}
-
 void pool_grow(struct pool *pool, int fd, uint32_t pages)
 {
-    uint32_t capacity = pool->in_memory + pages;
-    if (capacity <= pool->capacity)
+    uint32_t in_file = pool->capacity - pool->in_memory;
+    if (pages <= in_file)
         return;
 
     /* The room is taken now, since to touch a page that the disk cannot hold would kill us. */
-    if (TEMP_FAILURE_RETRY(fallocate(fd, 0, 0, (off_t)(pages * RAM_PAGE))) != 0)
+    off_t offset = (off_t)(in_file * RAM_PAGE);
+    size_t size = (pages - in_file) * RAM_PAGE;
+    if (TEMP_FAILURE_RETRY(fallocate(fd, 0, offset, (off_t)size)) != 0)
         return;
 
-    pool->entries = xreallocarray(pool->entries, (size_t)capacity + 1, sizeof *pool->entries);
-    pool->capacity = capacity;
-    if (capacity / BUCKET_SHARE >= 2 * pool->bucket_count)
-        rehash(pool, capacity / BUCKET_SHARE);
+    void *end = pool->pages[pool->capacity + 1];
+    if (mmap(end, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, offset) == end)
+        pool->capacity = pool->in_memory + pages;
 }
 
 /* Returns a page with one reference that holds a copy of `bytes`. */

@@ -28,15 +28,9 @@ struct pool {
 };
 
 /* The pages cost nothing until they are used. */
-bool pool_init(struct pool *pool, uint32_t capacity, struct error *error);
+bool pool_init(struct pool *pool, uint32_t capacity, uint32_t most_in_file, struct error *error);
 
-/*
- * Lets the pool grow by up to `most` pages, which lie in the empty file `fd`. Call it at most once.
- * It moves the pages, so a result of map_get does not outlive it. A failure changes nothing.
- */
-bool pool_attach_file(struct pool *pool, int fd, uint32_t most);
-
-/* Grows it until `pages`, no more than `most`, lie in that file. Nothing happens on a full disk. */
+/* Grows it until `pages`, up to `most_in_file`, lie in the file `fd`. On a full disk it stays. */
 void pool_grow(struct pool *pool, int fd, uint32_t pages);
 
 static inline bool pool_has_room(const struct pool *pool)

@@ -76,9 +76,8 @@ static uint64_t ram_in_use(const struct machine *machine)
     uint64_t size = MAX(machine->vm.attached, machine->written.end * RAM_PAGE);
     size = MAX(size, machine->origin_size);
 
-    static const uint8_t zeros[RAM_PAGE];
     const uint8_t *ram = machine->bus.ram.host;
-    while (size > RAM_PAGE && memcmp(ram + size - RAM_PAGE, zeros, RAM_PAGE) == 0)
+    while (size > RAM_PAGE && bytes_are_zeros(ram + size - RAM_PAGE, RAM_PAGE))
         size -= RAM_PAGE;
     return size;
 }
@@ -101,14 +100,18 @@ static struct header describe(const struct machine *machine, const struct buffer
     return header;
 }
 
-static bool put_spill(struct cursor *cursor, int spill, uint64_t size)
+/* Zeros are left as holes, but for the last piece, which gives the copy its length. */
+static bool copy(int from, uint64_t from_offset, int to, uint64_t to_offset, uint64_t size,
+                 struct error *error)
 {
     char bytes[COPY_SIZE];
     for (uint64_t at = 0; at < size; at += sizeof bytes) {
         uint64_t part = MIN(size - at, sizeof bytes);
-        if (!disk_read(spill, bytes, part, at, cursor->error))
-            return false;
-        if (!put(cursor, bytes, part))
+        if (!pread_exactly(from, bytes, part, from_offset + at))
+            return fail_errno(error, "cannot copy a checkpoint's spilled files");
+        if (at + part < size && bytes_are_zeros(bytes, part))
+            continue;
+        if (!disk_write(to, bytes, part, to_offset + at, error))
             return false;
     }
     return true;
@@ -131,9 +134,12 @@ static bool put_parts(struct cursor *cursor, const struct machine *machine,
     if (!put(cursor, bus->ram.host, header.ram_size))
         return false;
 
-    for (size_t i = 0; i < bus->device_count; i++)
-        if (!put_spill(cursor, spill_fd(bus->devices[i]), header.spill_sizes[i]))
+    for (size_t i = 0; i < bus->device_count; i++) {
+        uint64_t size = header.spill_sizes[i];
+        if (!copy(spill_fd(bus->devices[i]), 0, cursor->fd, advance(cursor, size), size,
+                  cursor->error))
             return false;
+    }
     return true;
 }
 
@@ -265,21 +271,6 @@ static bool get_ram(struct cursor *cursor, struct machine *machine, const struct
     return vm_attach_ram(&machine->vm, &machine->bus.ram, attached, cursor->error);
 }
 
-static bool get_spill(struct cursor *cursor, int spill, uint64_t size)
-{
-    char bytes[COPY_SIZE];
-    for (uint64_t at = 0; at < size; at += sizeof bytes) {
-        uint64_t part = MIN(size - at, sizeof bytes);
-        if (!get(cursor, bytes, part))
-            return false;
-        if (bytes_are_zeros(bytes, part))
-            continue; /* the file is new, so this stays a hole */
-        if (!disk_write(spill, bytes, part, at, cursor->error))
-            return false;
-    }
-    return true;
-}
-
 /* All that follows the header. `snapshot` is room for it. */
 static bool get_parts(struct cursor *cursor, struct machine *machine, const struct header *header,
                       struct snapshot *snapshot, struct buffer *output)
@@ -292,9 +283,12 @@ static bool get_parts(struct cursor *cursor, struct machine *machine, const stru
         return false;
 
     const struct bus *bus = &machine->bus;
-    for (size_t i = 0; i < bus->device_count; i++)
-        if (!get_spill(cursor, spill_fd(bus->devices[i]), header->spill_sizes[i]))
+    for (size_t i = 0; i < bus->device_count; i++) {
+        uint64_t size = header->spill_sizes[i];
+        if (!copy(cursor->fd, advance(cursor, size), spill_fd(bus->devices[i]), 0, size,
+                  cursor->error))
             return false;
+    }
 
     return snapshot_restore(machine, snapshot, cursor->error);
 }

@@ -6,7 +6,6 @@
 #include "vmm/checkpoint/stepping.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/channel.h"
 #include "base/clock.h"

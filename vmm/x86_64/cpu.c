@@ -1,5 +1,6 @@
 /*
- * Setting up an x86-64 vCPU, in the state that guest/abi/x86_64/boot.h promises.
+ * The state of an x86-64 vCPU: as guest/abi/x86_64/boot.h promises it, and as a checkpoint keeps
+ * it.
  *
  * The addresses in the kernel's boot note are the guest's choice. They are only handed to KVM, as
  * the guest's own registers, and are never followed here.
@@ -7,63 +8,12 @@
 #include <asm/processor-flags.h>
 #include <sys/ioctl.h>
 
-#include "vmm/backend.h"
 #include "vmm/cpu.h"
-#include "vmm/x86_64/features.h"
 #include "vmm/x86_64/registers.h"
-
-#define XCR0_WANTED 0xe7 /* x87, SSE, AVX, and the three parts of AVX-512 */
 
 #define SEGMENT_CODE 11 /* readable, accessed */
 #define SEGMENT_DATA 3  /* writable, accessed */
 #define SEGMENT_TSS  11 /* busy */
-
-struct cpu_offer cpu_ask_kvm(void)
-{
-    /* The monitor opens KVM too, and reports a failure. */
-    struct error ignored;
-    CLEANUP(close_fd) int kvm = backend_open(&ignored);
-
-    struct cpu_offer offer = {.header.nent = ARRAY_COUNT(offer.entries)};
-    if (ioctl(kvm, KVM_GET_SUPPORTED_CPUID, &offer) != 0)
-        offer.header.nent = 0;
-    return offer;
-}
-
-/*
- * Turns on the vector registers, and returns whether the CPU has XSAVE to do that with.
- *
- * It goes by the kinds of state that are offered, not by the XSAVE feature bit. PVM leaves that bit
- * out and shows the guest the host's features, but hides AVX from programs unless CR4 has OSXSAVE.
- */
-static bool enable_vector_state(const struct vm *vm, const struct cpu_offer *offer)
-{
-    uint64_t offered = 0;
-    for (uint32_t i = 0; i < offer->header.nent; i++)
-        if (offer->entries[i].function == CPUID_XSAVE && offer->entries[i].index == 0)
-            offered = offer->entries[i].eax;
-
-    struct kvm_xcrs xcrs = {.nr_xcrs = 1, .xcrs[0].value = offered & XCR0_WANTED};
-    if (!xcrs.xcrs[0].value)
-        return false;
-    return ioctl(vm->vcpu, KVM_SET_XCRS, &xcrs) == 0;
-}
-
-bool cpu_set_up(struct vm *vm, struct cpu_offer *offer, struct error *error)
-{
-    if (!offer->header.nent)
-        return fail(error, "KVM does not list the CPU's features");
-    if (!features_give(vm, offer, error))
-        return false;
-
-    vm->has_xsave = enable_vector_state(vm, offer);
-
-    int khz = ioctl(vm->vcpu, KVM_GET_TSC_KHZ, 0);
-    if (khz <= 0)
-        return fail(error, "KVM does not know the rate of this CPU's cycle counter");
-    vm->counter_khz = (uint64_t)khz;
-    return true;
-}
 
 /* A segment of ring 3 that covers all memory. */
 static struct kvm_segment user_segment(uint16_t selector, uint8_t type)
@@ -173,4 +123,65 @@ uint64_t cpu_instruction_pointer(const struct vm *vm)
     struct kvm_regs regs = {0};
     ioctl(vm->vcpu, KVM_GET_REGS, &regs);
     return regs.rip;
+}
+
+/* The parts that have a pair of requests to themselves, in the order in which they are set. */
+static const struct {
+    unsigned long get, set;
+    size_t offset;
+} parts[] = {
+    {KVM_GET_SREGS, KVM_SET_SREGS, offsetof(struct cpu_state, sregs)},
+    {KVM_GET_REGS, KVM_SET_REGS, offsetof(struct cpu_state, regs)},
+    {KVM_GET_XCRS, KVM_SET_XCRS, offsetof(struct cpu_state, xcrs)},
+    {KVM_GET_XSAVE, KVM_SET_XSAVE, offsetof(struct cpu_state, xsave)},
+    {KVM_GET_DEBUGREGS, KVM_SET_DEBUGREGS, offsetof(struct cpu_state, debug)},
+    {KVM_GET_VCPU_EVENTS, KVM_SET_VCPU_EVENTS, offsetof(struct cpu_state, events)},
+};
+
+/*
+ * A checkpoint holds only the values, so it cannot name another MSR. EFER and the FS and GS bases
+ * are among the sregs. The cycle counter is left to run on.
+ */
+static const uint32_t msr_indices[CPU_STATE_MSRS] = {MSR_STAR, MSR_LSTAR, MSR_SFMASK,
+                                                     MSR_KERNEL_GS_BASE, MSR_PAT};
+
+struct msr_list {
+    struct kvm_msrs header;
+    struct kvm_msr_entry entries[CPU_STATE_MSRS];
+};
+
+static struct msr_list list_msrs(const struct cpu_state *state)
+{
+    struct msr_list list = {.header.nmsrs = CPU_STATE_MSRS};
+    for (size_t i = 0; i < CPU_STATE_MSRS; i++)
+        list.entries[i] = (struct kvm_msr_entry){.index = msr_indices[i], .data = state->msrs[i]};
+    return list;
+}
+
+bool cpu_get_state(const struct vm *vm, struct cpu_state *state, struct error *error)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
+        if (ioctl(vm->vcpu, parts[i].get, (char *)state + parts[i].offset) != 0)
+            return fail_errno(error, "KVM cannot save the guest's CPU");
+
+    struct msr_list msrs = list_msrs(state);
+    if (ioctl(vm->vcpu, KVM_GET_MSRS, &msrs) != CPU_STATE_MSRS)
+        return fail(error, "KVM cannot save the guest's MSRs");
+    for (size_t i = 0; i < CPU_STATE_MSRS; i++)
+        state->msrs[i] = msrs.entries[i].data;
+    return true;
+}
+
+bool cpu_set_state(struct vm *vm, const struct cpu_state *state, struct error *error)
+{
+    vm->run->ready_for_interrupt_injection = 0; /* that was said of the old state */
+
+    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
+        if (ioctl(vm->vcpu, parts[i].set, (const char *)state + parts[i].offset) != 0)
+            return fail_errno(error, "KVM refuses the checkpoint's CPU state");
+
+    struct msr_list msrs = list_msrs(state);
+    if (ioctl(vm->vcpu, KVM_SET_MSRS, &msrs) != CPU_STATE_MSRS)
+        return fail(error, "KVM refuses the checkpoint's CPU state: an MSR has a bad value");
+    return true;
 }

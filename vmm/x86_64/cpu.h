@@ -11,6 +11,9 @@ struct cpu_offer {
     struct kvm_cpuid_entry2 entries[256]; /* the most that KVM has */
 };
 
+/* Cuts what KVM offers down to the list in features.c. */
+void features_choose(struct cpu_offer *offer);
+
 #define CPU_STATE_MSRS 5
 
 /* It goes into a checkpoint's file as it is. */

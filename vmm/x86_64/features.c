@@ -16,11 +16,15 @@
  * Under PVM, cpuid in ring 3 runs on the host's CPU and shows its features. What KVM then permits
  * still goes by the list.
  */
-#include "vmm/x86_64/features.h"
-
+#include <cpuid.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
+#include "vmm/backend.h"
+#include "vmm/cpu.h"
 #include "vmm/x86_64/registers.h"
+
+#define XCR0_WANTED 0xe7 /* x87, SSE, AVX, and the three parts of AVX-512 */
 
 /* The name is for the reader. It is the one in /proc/cpuinfo, where that has one. */
 #define BIT(number, name) (1U << (number))
@@ -184,8 +188,42 @@ bool cpu_restrict_vm(const struct vm *vm, struct error *error)
     return true;
 }
 
-bool features_give(const struct vm *vm, struct cpu_offer *offer, struct error *error)
+struct cpu_offer cpu_ask_kvm(void)
 {
+    /* The monitor opens KVM too, and reports a failure. */
+    struct error ignored;
+    CLEANUP(close_fd) int kvm = backend_open(&ignored);
+
+    struct cpu_offer offer = {.header.nent = ARRAY_COUNT(offer.entries)};
+    if (ioctl(kvm, KVM_GET_SUPPORTED_CPUID, &offer) != 0)
+        offer.header.nent = 0;
+    return offer;
+}
+
+/*
+ * Turns on the vector registers, and returns whether the CPU has XSAVE to do that with.
+ *
+ * It goes by the kinds of state that are offered, not by the XSAVE feature bit. PVM leaves that bit
+ * out and shows the guest the host's features, but hides AVX from programs unless CR4 has OSXSAVE.
+ */
+static bool enable_vector_state(const struct vm *vm, const struct cpu_offer *offer)
+{
+    uint64_t offered = 0;
+    for (uint32_t i = 0; i < offer->header.nent; i++)
+        if (offer->entries[i].function == CPUID_XSAVE && offer->entries[i].index == 0)
+            offered = offer->entries[i].eax;
+
+    struct kvm_xcrs xcrs = {.nr_xcrs = 1, .xcrs[0].value = offered & XCR0_WANTED};
+    if (!xcrs.xcrs[0].value)
+        return false;
+    return ioctl(vm->vcpu, KVM_SET_XCRS, &xcrs) == 0;
+}
+
+bool cpu_set_up(struct vm *vm, struct cpu_offer *offer, struct error *error)
+{
+    if (!offer->header.nent)
+        return fail(error, "KVM does not list the CPU's features");
+
     /* Guard: feature-list */
     features_choose(offer);
     if (ioctl(vm->vcpu, KVM_SET_CPUID2, offer) != 0)
@@ -195,5 +233,48 @@ bool features_give(const struct vm *vm, struct cpu_offer *offer, struct error *e
     struct kvm_enable_cap enforce = {.cap = KVM_CAP_ENFORCE_PV_FEATURE_CPUID, .args = {1}};
     if (ioctl(vm->vcpu, KVM_ENABLE_CAP, &enforce) != 0)
         return fail_errno(error, "KVM cannot turn off its paravirtual features");
+
+    vm->has_xsave = enable_vector_state(vm, offer);
+
+    int khz = ioctl(vm->vcpu, KVM_GET_TSC_KHZ, 0);
+    if (khz <= 0)
+        return fail(error, "KVM does not know the rate of this CPU's cycle counter");
+    vm->counter_khz = (uint64_t)khz;
     return true;
+}
+
+struct leaf {
+    uint32_t eax, ebx, ecx, edx;
+};
+
+static struct leaf ask_host(uint32_t function)
+{
+    struct leaf leaf;
+    __cpuid_count(function, 0, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
+    return leaf;
+}
+
+/*
+ * It asks the host's CPU, and not the list that the guest is offered. Under PVM a guest sees the
+ * host's features whatever the list says, and a change to the list must not strand checkpoints.
+ */
+struct digest cpu_features(const char *backend)
+{
+    struct {
+        struct leaf basic, more, xsave, extended;
+        char backend[16];
+    } host = {
+        .basic = ask_host(CPUID_FEATURES),
+        .more = ask_host(CPUID_MORE_FEATURES),
+        .xsave = ask_host(CPUID_XSAVE),
+        .extended = ask_host(CPUID_EXTENDED_FEATURES),
+    };
+    memcpy(host.backend, backend, strnlen(backend, sizeof host.backend));
+
+    /* These are no features. */
+    host.basic.eax = 0;    /* the model */
+    host.extended.eax = 0; /* the model again */
+    host.basic.ebx = 0;    /* the core's own number */
+    host.more.edx = 0;     /* the mitigations that microcode adds */
+    return sha256_of(&host, sizeof host);
 }

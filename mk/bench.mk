@@ -10,8 +10,13 @@ $(BUILD)/bench/sha256: bench/sha256.c
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) -O2 $< -lcrypto -o $@
 
+$(BUILD)/bench/bare-%.elf: bench/guests/bare.S bench/guests/bare.ld guest/abi/machine.h
+	@mkdir -p $(@D)
+	$(CC) -I. -DLOOP=$* -static -no-pie $(GUEST_LDFLAGS) -T $(word 2,$^) $< -o $@
+
 .PHONY: bench-programs bench bench-smoke bench-publish
 bench-programs: all $(BENCH_PROGRAMS) $(BUILD)/bench/sha256
+bench-programs: $(BUILD)/bench/bare-pipes.elf $(BUILD)/bench/bare-protection.elf
 e2e-programs: $(BUILD)/bench/stopwatch $(BUILD)/bench/add
 
 bench bench-smoke:

@@ -208,7 +208,7 @@ trap_handler:
     jmp return_to_application
 
 /*
- * Runs the code at %rax, which ends with iretq, in ring 0.
+ * Runs the code at %rax, in ring 0. It ends with sysretq, which PVM emulates sooner than iretq.
  *
  * PVM refuses `int N`, so the kernel borrows the breakpoint's gate. It points the gate straight at
  * that code, which spares ring 0 from finding out who asked, and for what. All of the kernel lies
@@ -216,7 +216,12 @@ trap_handler:
  */
 run_in_ring0:
     call aim_breakpoint_gate
+    mov %rsp, %rdx
+    lea .Lback_in_ring3(%rip), %rcx
+    mov $FLAGS_IF, %r11d
     int3
+.Lback_in_ring3:
+    mov %rdx, %rsp
     lea gate_3(%rip), %rax
     /* fall through, to put the gate back */
 aim_breakpoint_gate:
@@ -231,7 +236,7 @@ cpu_load_root:
     jmp run_in_ring0
 .Lload_root:
     mov %rdi, %cr3
-    iretq
+    sysretq
 
 /*
  * A loop would cost ring 0 three instructions for each page. So this is a row of invlpg, all of one
@@ -250,7 +255,7 @@ cpu_invalidate_pages:
     {disp32} invlpg page * 4096(%rdi)
     .endr
 .Lend_of_row:
-    iretq
+    sysretq
 
 /* To its caller this is a function, so only the registers that a call preserves are kept. */
     .globl cpu_switch_stacks

@@ -20,6 +20,14 @@ GUEST_LDFLAGS := -nostdlib -Wl,--build-id=none,-z,noexecstack,-z,max-page-size=4
 GUEST_SOURCES := $(sort $(shell find guest -name '*.[cS]' ! -path 'guest/vdso/*'))
 GUEST_OBJECTS := $(patsubst %,$(BUILD)/%.o,$(GUEST_SOURCES))
 
+# The host loads and hashes the kernel at every start, so code that seldom runs is compiled small.
+GUEST_SELDOM := fs/synthetic/% fs/calls/aio.c fs/calls/xattr.c fs/export.c fs/lock.c fs/notify.c \
+	fs/rebind.c ipc/mqueue.c ipc/sysv/% ipc/tty% kernel/trace.c net/census.c net/interfaces.c \
+	net/netlink.c net/options.c proc/capabilities.c proc/credentials.c proc/linger.c proc/prctl.c \
+	proc/ptrace% proc/scheduling_calls.c proc/screen.c proc/timers.c x86_64/ptrace.c x86_64/watch.c
+$(patsubst %,$(BUILD)/%.o,$(filter $(addprefix guest/,$(GUEST_SELDOM)),$(GUEST_SOURCES))): \
+	GUEST_CODEGEN += -Os
+
 $(BUILD)/guest/%.o: guest/%
 	@mkdir -p $(@D)
 	$(CC) $(GUEST_CFLAGS) $(GUEST_CODEGEN) -MMD -MP -c $< -o $@

@@ -64,6 +64,8 @@ struct fd_table *fd_table_inherit(bool share)
 
 void fd_table_leave(void)
 {
+    aio_forget();
+
     struct fd_table *table = own_table();
     if (!--table->references) {
         for (unsigned fd = 0; fd < table->size; fd++)
@@ -85,6 +87,7 @@ static void unshare_table(void)
 
 void fs_exec(void)
 {
+    aio_forget();
     unshare_table();
     for (unsigned fd = 0; fd < own_table()->size; fd++)
         if (own_table()->descriptors[fd].close_on_exec)

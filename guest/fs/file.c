@@ -95,13 +95,33 @@ unsigned file_poll(struct file *file)
     return file->ops->poll ? file->ops->poll(file) : POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM;
 }
 
-void file_signal_owner(const struct file *file)
+static int poll_code(unsigned events)
 {
-    struct process *process = file->owner > 0 ? process_find(file->owner) : NULL;
-    if (process && !process->zombie)
-        signal_process(process, SIGIO);
-    else if (file->owner < 0)
-        signal_group(-file->owner, SIGIO);
+    if (events & POLLMSG)
+        return POLL_MSG;
+    if (events & POLLIN)
+        return POLL_IN;
+    return events & POLLOUT ? POLL_OUT : POLL_HUP;
+}
+
+void file_signal_owner(const struct file *file, unsigned events)
+{
+    siginfo_t info = {.si_signo = SIGIO, .si_code = SI_KERNEL};
+    if (file->signal) {
+        info.si_signo = file->signal;
+        info.si_code = poll_code(events);
+        info.si_band = events;
+        info.si_fd = file->signal_fd;
+    }
+
+    list_for_each (process, &processes, struct process, link) {
+        if (!file->owner || (process->pid != file->owner && process->group != -file->owner))
+            continue;
+
+        /* Plain SIGIO says that the queue of real-time signals is full. */
+        if (signal_send(process, NULL, &info))
+            signal_process(process, SIGIO);
+    }
 }
 
 static void count_transfer(size_t size, bool write)

@@ -41,6 +41,7 @@ struct file_ops {
      * held. Must not sleep.
      */
     size_t (*map_pages)(struct file *file, u64 first, size_t count, void **pages, bool write);
+    bool is_secret; /* no other process may look into a mapping of it */
 };
 
 #define MMAP_AS_ANONYMOUS 1
@@ -50,6 +51,8 @@ struct file {
     unsigned references;
     unsigned flags; /* O_* */
     int owner;      /* from F_SETOWN: a process, or minus a process group */
+    int signal;     /* from F_SETSIG: what the owner gets in place of SIGIO, or 0 */
+    int signal_fd;  /* and the descriptor that this names */
     u64 position;
     struct inode *inode;   /* never NULL */
     struct dentry *dentry; /* never NULL */
@@ -75,8 +78,8 @@ void file_put(struct file *file);
 bool file_is_readable(const struct file *file);
 bool file_is_writable(const struct file *file);
 unsigned file_poll(struct file *file);
-/* Sends SIGIO to the file's owner, if it has one. */
-void file_signal_owner(const struct file *file);
+/* Tells the file's owner, if it has one, of POLL* events. */
+void file_signal_owner(const struct file *file, unsigned events);
 
 /* The current process's file, with a reference for the caller, or NULL. O_PATH gives NULL too. */
 struct file *fd_get(int fd);

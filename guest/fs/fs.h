@@ -34,6 +34,9 @@ void fs_exec(void);
 /* The current process is ending: closes its files, drops its locks, and clears `fds` and `fs`. */
 void fs_exit(void);
 
+/* Destroys the current process's contexts for asynchronous I/O. */
+void aio_forget(void);
+
 /* The process that an open /proc/PID folder describes, or -EBADF. */
 int proc_folder_pid(const struct file *file);
 

@@ -100,7 +100,7 @@ static void tell(struct inode *inode, u32 event, u32 cookie, const struct dentry
         if (watch->watcher)
             post(watch->watcher, watch->number, event | type, cookie, entry ? entry->name : "");
         else
-            file_signal_owner(watch->folder);
+            file_signal_owner(watch->folder, POLLIN | POLLMSG);
         if (watch->mask & IN_ONESHOT)
             end_watch(watch);
     }

@@ -13,8 +13,9 @@ static void notify_owner(struct waiter *waiter, unsigned events)
 {
     struct file *file = container_of(waiter, struct subscription, waiter)->file;
     unsigned news = POLLPRI | POLLERR | POLLHUP | (file_is_readable(file) ? POLLIN : POLLOUT);
-    if ((events ?: ~0U) & news & file_poll(file))
-        file_signal_owner(file);
+    unsigned ready = file_poll(file);
+    if ((events ?: ~0U) & news & ready)
+        file_signal_owner(file, ready);
 }
 
 void async_set(struct file *file, bool on)

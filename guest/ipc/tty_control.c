@@ -85,16 +85,47 @@ void tty_refresh_size(struct tty *tty)
     last = config;
 }
 
-static int set_mode(struct tty *tty, uaddr address, size_t size, bool flush)
+static int apply_mode(struct tty *tty, struct termios2 mode, bool flush)
 {
-    struct termios2 mode = tty->mode;
-    if (copy_from_user(&mode, address, size))
-        return -EFAULT;
     if (flush)
         tty_flush_input(tty);
     mode.c_cflag = (mode.c_cflag & ~(unsigned)(CSIZE | PARENB)) | CS8 | CREAD;
     tty_set_mode(tty, &mode);
     return 0;
+}
+
+static int set_mode(struct tty *tty, uaddr address, size_t size, bool flush)
+{
+    struct termios2 mode = tty->mode;
+    if (copy_from_user(&mode, address, size))
+        return -EFAULT;
+    return apply_mode(tty, mode, flush);
+}
+
+/* System V's struct termio has the low half of each word of flags, and the first characters. */
+static int get_old_mode(const struct tty *tty, uaddr address)
+{
+    const struct termios2 *mode = &tty->mode;
+    struct termio old = {(u16)mode->c_iflag, (u16)mode->c_oflag, (u16)mode->c_cflag,
+                         (u16)mode->c_lflag, mode->c_line,       {0}};
+    __builtin_memcpy(old.c_cc, mode->c_cc, sizeof old.c_cc);
+    return copy_to_user(address, &old, sizeof old);
+}
+
+static int set_old_mode(struct tty *tty, uaddr address, bool flush)
+{
+    struct termio old;
+    if (copy_from_user(&old, address, sizeof old))
+        return -EFAULT;
+
+    const tcflag_t high_half = 0xffff0000;
+    struct termios2 mode = tty->mode;
+    mode.c_iflag = (mode.c_iflag & high_half) | old.c_iflag;
+    mode.c_oflag = (mode.c_oflag & high_half) | old.c_oflag;
+    mode.c_cflag = (mode.c_cflag & high_half) | old.c_cflag;
+    mode.c_lflag = (mode.c_lflag & high_half) | old.c_lflag;
+    __builtin_memcpy(mode.c_cc, old.c_cc, sizeof old.c_cc);
+    return apply_mode(tty, mode, flush);
 }
 
 static int set_foreground(struct tty *tty, uaddr address)
@@ -161,6 +192,10 @@ static long change_ioctl(struct tty *tty, bool master, unsigned request, u64 arg
     case TCSETSW2:
     case TCSETSF2:
         return set_mode(tty, argument, sizeof(struct termios2), request == TCSETSF2);
+    case TCSETA:
+    case TCSETAW:
+    case TCSETAF:
+        return set_old_mode(tty, argument, request == TCSETAF);
     case TIOCSPGRP:
         return set_foreground(tty, argument);
     case TCFLSH:
@@ -185,6 +220,8 @@ static long master_ioctl(struct tty *tty, unsigned request, u64 argument)
             return -EFAULT;
         tty->locked = value;
         return 0;
+    case TIOCGPKT: /* there is no packet mode */
+        return int_to_user(argument, 0);
     case TIOCGPTPEER:
         return tty_open_peer(tty, (unsigned)argument);
     case TIOCSIG:
@@ -228,6 +265,11 @@ long tty_ioctl(struct tty *tty, bool master, unsigned request, u64 argument)
         return copy_to_user(argument, &tty->mode, sizeof(struct termios));
     case TCGETS2:
         return copy_to_user(argument, &tty->mode, sizeof(struct termios2));
+    case TCGETA:
+        return get_old_mode(tty, argument);
+    case TIOCGLCKTRMIOS: /* no part of the mode can be locked */
+        return copy_to_user(argument, &(struct termios){0}, sizeof(struct termios));
+    case TCSETA ... TCSETAF:
     case TCSETS ... TCSETSF:
     case TCSETS2:
     case TCSETSW2:

@@ -21,9 +21,11 @@ static bool missing[SYSCALL_LIMIT];
 
 /* Runtimes try these, and carry on without. */
 static const u16 probes[] = {
-    __NR_rseq,          __NR_io_uring_setup, __NR_pkey_alloc, __NR_get_mempolicy,
-    __NR_set_mempolicy, __NR_mbind,          __NR_openat2,    __NR_futex_waitv,
-    __NR_seccomp,       __NR_userfaultfd,    __NR_io_setup,   __NR_landlock_create_ruleset,
+    __NR_rseq,          __NR_io_uring_setup,
+    __NR_pkey_alloc,    __NR_get_mempolicy,
+    __NR_set_mempolicy, __NR_mbind,
+    __NR_openat2,       __NR_futex_waitv,
+    __NR_userfaultfd,   __NR_landlock_create_ruleset,
 };
 
 void syscalls_init(void)

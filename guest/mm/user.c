@@ -1,5 +1,6 @@
 #include "guest/mm/user.h"
 
+#include "guest/fs/file.h"
 #include "guest/lib/string.h"
 #include "guest/mm/fault.h"
 #include "guest/mm/paging.h"
@@ -39,6 +40,17 @@ size_t space_copy(struct space *space, uaddr address, void *bytes, size_t size, 
     return done;
 }
 
+static bool is_secret(const struct space *space, uaddr address)
+{
+    const struct region *region = space_region(space, address);
+    return region && region->file && region->file->ops->is_secret;
+}
+
+bool space_hides(const struct space *space, uaddr address, size_t size)
+{
+    return is_secret(space, address) || is_secret(space, address + size - 1);
+}
+
 /* Where to write a byte that the application may only read: in the space's own copy of its page. */
 static void *locate_for_debugger(struct space *space, uaddr address)
 {
@@ -52,6 +64,8 @@ static void *locate_for_debugger(struct space *space, uaddr address)
 
 size_t space_force_copy(struct space *space, uaddr address, void *bytes, size_t size, bool to_space)
 {
+    if (space_hides(space, address, size))
+        return 0;
     if (!to_space)
         return space_copy(space, address, bytes, size, false);
 

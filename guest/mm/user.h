@@ -18,7 +18,10 @@ long copy_string_from_user(char *to, uaddr from, size_t capacity);
 /* Copies within any address space, and returns how many bytes it reached. */
 size_t space_copy(struct space *space, uaddr address, void *bytes, size_t size, bool to_space);
 
-/* The same for a debugger, which may also write to the read-only pages of private regions. */
+/* Whether another process is denied a range of up to a page. */
+bool space_hides(const struct space *space, uaddr address, size_t size);
+/* space_copy of up to a page for a debugger, which may also write to the read-only pages of private
+ * regions. */
 size_t space_force_copy(struct space *space, uaddr address, void *bytes, size_t size,
                         bool to_space);
 

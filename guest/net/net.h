@@ -2,12 +2,16 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 struct file;
 
 void net_init(void);
 
 bool net_is_unix_socket(const struct file *file);
+bool net_is_netlink_socket(const struct file *file);
+/* Gives a netlink socket a datagram from the kernel. */
+void netlink_post(struct file *file, const void *bytes, size_t size);
 
 /* Whether a connection holds data that the host has yet to take. */
 bool net_has_unsent(void);

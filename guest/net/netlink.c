@@ -1,6 +1,7 @@
 #include "guest/net/netlink.h"
 
 #include "guest/mm/heap.h"
+#include "guest/net/net.h"
 #include "guest/proc/process.h"
 
 /* A long answer comes in several datagrams, since many readers offer only a page. */
@@ -22,15 +23,23 @@ static void netlink_name(const struct socket *socket, bool peer, struct address 
     address->netlink.nl_pid = peer ? 0 : netlink_of(socket)->port;
 }
 
+static void post(struct socket *socket, const void *bytes, size_t size)
+{
+    struct packet *packet = packet_create();
+    netlink_name(socket, true, &packet->source);
+    bytes_append(&packet->data, bytes, size);
+    socket_deliver(socket, packet);
+}
+
+void netlink_post(struct file *file, const void *bytes, size_t size)
+{
+    post(file->private, bytes, size);
+}
+
 static void flush(struct answer *answer)
 {
-    if (!answer->text.size)
-        return;
-
-    struct packet *packet = packet_create();
-    netlink_name(answer->socket, true, &packet->source);
-    bytes_append(&packet->data, answer->text.data, answer->text.size);
-    socket_deliver(answer->socket, packet);
+    if (answer->text.size)
+        post(answer->socket, answer->text.data, answer->text.size);
     answer->text.size = 0;
 }
 

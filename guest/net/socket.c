@@ -205,9 +205,20 @@ const struct file_ops socket_ops = {
     .release = socket_release,
 };
 
+static int family_of(const struct file *file)
+{
+    const struct socket *socket = file->private;
+    return file->ops == &socket_ops ? socket->family : AF_UNSPEC;
+}
+
 bool net_is_unix_socket(const struct file *file)
 {
-    return file->ops == &socket_ops && ((const struct socket *)file->private)->family == AF_UNIX;
+    return family_of(file) == AF_UNIX;
+}
+
+bool net_is_netlink_socket(const struct file *file)
+{
+    return family_of(file) == AF_NETLINK;
 }
 
 struct file *socket_file(struct socket *socket, unsigned flags)

@@ -71,6 +71,7 @@ static struct process *copy_process(const struct clone_args *args, int pid)
     child->tty = parent->tty;
     child->credentials = parent->credentials;
     child->nice = parent->nice;
+    child->io_priority = parent->io_priority;
     child->policy = parent->policy;
     child->oom_adjustment = parent->oom_adjustment;
     child->least_oom_adjustment = parent->least_oom_adjustment;

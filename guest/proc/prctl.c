@@ -23,7 +23,7 @@ static int put_int(uaddr address, int value)
     return copy_to_user(address, &value, sizeof value);
 }
 
-SYSCALL(prctl, int option, u64 value, u64 second)
+SYSCALL(prctl, int option, u64 value, u64 second, u64 third, u64 fourth)
 {
     struct process *process = current->process;
     switch (option) {
@@ -60,6 +60,12 @@ SYSCALL(prctl, int option, u64 value, u64 second)
     case PR_SET_PTRACER:
         /* It lifts a restriction of Yama's, which this kernel does not have. */
         return 0;
+    case PR_GET_SECCOMP:
+        return current->screen.mode;
+    case PR_SET_SECCOMP:
+        return screen_set_seccomp(value, second);
+    case PR_SET_SYSCALL_USER_DISPATCH:
+        return screen_set_dispatch(value, second, third, fourth);
     case PR_GET_TID_ADDRESS:
         return copy_to_user(value, &current->clear_tid, sizeof current->clear_tid);
     default:

@@ -45,6 +45,7 @@ static struct process *process_create(int pid)
     for (size_t i = 0; i < RLIM_NLIMITS; i++)
         limits[i] = (struct rlimit64){RLIM64_INFINITY, RLIM64_INFINITY};
     limits[RLIMIT_STACK].rlim_cur = 8 * MIB;
+    limits[RLIMIT_MEMLOCK] = (struct rlimit64){8 * MIB, 8 * MIB};
     limits[RLIMIT_CORE].rlim_cur = 0;
     limits[RLIMIT_NOFILE] = (struct rlimit64){16384, 65536};
     limits[RLIMIT_NPROC] = (struct rlimit64){32768, 32768};
@@ -103,6 +104,9 @@ struct thread *thread_create(struct process *process, int tid)
         spare_blocks = *(void **)block;
     struct thread *thread = (struct thread *)(block + THREAD_STACK_SIZE);
     *thread = (struct thread){.tid = tid, .process = process, .call = -1, .stack = block};
+    if (current)
+        screen_inherit(thread);
+
     list_append(&process->threads, &thread->sibling);
     process->thread_count++;
     thread_total++;
@@ -111,6 +115,7 @@ struct thread *thread_create(struct process *process, int tid)
 
 void thread_destroy(struct thread *thread)
 {
+    screen_release(thread);
     list_remove(&thread->process->threads, &thread->sibling);
     thread->process->thread_count--;
     thread_total--;

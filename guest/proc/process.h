@@ -5,6 +5,7 @@
 #include <linux/resource.h>
 
 #include "guest/kernel/registers.h"
+#include "guest/proc/screen.h"
 #include "guest/proc/signal.h"
 #include "guest/proc/usage.h"
 
@@ -54,6 +55,7 @@ struct thread {
     bool doomed;           /* exits instead of returning to the application */
     struct usage usage;    /* up to the last switch; see thread_usage */
     struct tracee *tracee; /* NULL unless it is traced */
+    struct screen screen;
 
     u64 blocked, saved_blocked;
     bool restore_blocked;
@@ -89,6 +91,7 @@ struct process {
     char name[THREAD_NAME_SIZE];
     int nice, policy;
     int oom_adjustment, least_oom_adjustment; /* the latter without CAP_SYS_RESOURCE */
+    u16 io_priority;
     u32 personality;
     bool has_execed, no_new_privileges, undumpable, subreaper;
     int exit_signal, parent_death_signal;

@@ -304,6 +304,16 @@ void ptrace_on_event(int event, u64 message)
     stop_for(SIGTRAP | event << 8, PTRACE_SYSCALL_INFO_NONE);
 }
 
+bool ptrace_on_seccomp(u64 message)
+{
+    if (!wants_event(PTRACE_EVENT_SECCOMP))
+        return false;
+
+    current->tracee->message = message;
+    stop_for(SIGTRAP | PTRACE_EVENT_SECCOMP << 8, PTRACE_SYSCALL_INFO_SECCOMP);
+    return true;
+}
+
 /* The record of a process's main thread that has exited, which is reported with the process. */
 static struct tracee *gone_leader(int pid)
 {

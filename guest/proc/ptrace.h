@@ -30,6 +30,8 @@ void ptrace_stop_as_wanted(void);
 int ptrace_adopt_child(struct thread *child, u64 clone_flags, int exit_signal);
 /* Stops for a PTRACE_EVENT_*, if the tracer has asked for that kind. */
 void ptrace_on_event(int event, u64 message);
+/* A filter has asked for the tracer. False if there is none that wants to know. */
+bool ptrace_on_seccomp(u64 message);
 void ptrace_on_exec(int former_tid);
 /* The thread is about to exit, and is no longer traced afterwards. */
 void ptrace_on_exit(int status);

@@ -8,8 +8,7 @@
 #include "guest/proc/lifecycle.h"
 #include "guest/proc/tracee.h"
 
-/* There is no seccomp, so the options for it never have anything to report. */
-#define KNOWN_OPTIONS ((u64)PTRACE_O_MASK)
+#define KNOWN_OPTIONS ((u64)(PTRACE_O_MASK & ~PTRACE_O_SUSPEND_SECCOMP))
 
 static int trace_me(void)
 {
@@ -81,6 +80,9 @@ static long get_call_info(const struct tracee *tracee, size_t capacity, uaddr ou
 
     if (info.op == PTRACE_SYSCALL_INFO_ENTRY) {
         size += sizeof info.entry;
+    } else if (info.op == PTRACE_SYSCALL_INFO_SECCOMP) {
+        info.seccomp.ret_data = (u32)tracee->message;
+        size += sizeof info.entry + sizeof info.seccomp.ret_data;
     } else if (info.op == PTRACE_SYSCALL_INFO_EXIT) {
         info.exit.rval = cpu_call_result(thread);
         info.exit.is_error = info.exit.rval < 0 && info.exit.rval >= -ERRNO_MAX;
@@ -206,6 +208,9 @@ static size_t move_range(struct iter *local, struct space *space, struct iovec r
         char buffer[PAGE_SIZE];
         uaddr address = (uaddr)range.iov_base + done;
         size_t wanted = MIN(MIN(range.iov_len - done, local->left), sizeof buffer);
+
+        if (space_hides(space, address, wanted))
+            break;
 
         size_t moved;
         if (writing)

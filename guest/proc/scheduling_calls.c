@@ -2,6 +2,7 @@
  * System calls about scheduling. There is one CPU and every thread gets an equal turn: a nice value
  * and the batch and idle policies are kept and reported, and the real-time policies are refused.
  */
+#include <linux/ioprio.h>
 #include <linux/membarrier.h>
 #include <linux/sched.h>
 
@@ -135,6 +136,37 @@ SYSCALL(setpriority, int which, int who, int nice)
     list_for_each (process, &processes, struct process, link)
         if (is_meant(process, which, who))
             process->nice = nice;
+    return 0;
+}
+
+/* Like a nice value, a priority for I/O is kept and reported. Requests to a disk never queue. */
+SYSCALL(ioprio_get, int which, int who)
+{
+    if (which < IOPRIO_WHO_PROCESS || which > IOPRIO_WHO_USER)
+        return -EINVAL;
+
+    list_for_each (process, &processes, struct process, link)
+        if (is_meant(process, which - IOPRIO_WHO_PROCESS, who))
+            return process->io_priority;
+    return -ESRCH;
+}
+
+SYSCALL(ioprio_set, int which, int who, unsigned priority)
+{
+    unsigned class = IOPRIO_PRIO_CLASS(priority), level = IOPRIO_PRIO_DATA(priority);
+    if (class == IOPRIO_CLASS_RT && !capable(CAP_SYS_NICE))
+        return -EPERM;
+    if (class > IOPRIO_CLASS_IDLE || (class == IOPRIO_CLASS_NONE && level))
+        return -EINVAL;
+    if (class != IOPRIO_CLASS_IDLE && level >= IOPRIO_NR_LEVELS)
+        return -EINVAL;
+
+    long old = sys_ioprio_get(which, who);
+    if (old < 0)
+        return old;
+    list_for_each (process, &processes, struct process, link)
+        if (is_meant(process, which - IOPRIO_WHO_PROCESS, who))
+            process->io_priority = (u16)priority;
     return 0;
 }
 

@@ -9,7 +9,8 @@
 
 #define STOP_SIGNALS       (BIT(SIGSTOP) | BIT(SIGTSTP) | BIT(SIGTTIN) | BIT(SIGTTOU))
 #define IGNORED_BY_DEFAULT (BIT(SIGCHLD) | BIT(SIGCONT) | BIT(SIGURG) | BIT(SIGWINCH))
-#define FAULT_SIGNALS      (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGFPE))
+#define FAULT_SIGNALS                                                                              \
+    (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGFPE) | BIT(SIGSYS))
 
 struct queued_signal {
     struct link link;
@@ -184,15 +185,21 @@ void signal_group(int group, int signal)
             signal_process(process, signal);
 }
 
-void signal_fault(int signal, int code, uaddr address)
+void signal_force(const siginfo_t *info)
 {
+    int signal = info->si_signo;
     if (signal_is_shunned(signal)) {
         current->process->actions[signal - 1].handler = HANDLER_DEFAULT;
         current->blocked &= ~BIT(signal);
     }
+    signal_send(current->process, current, info);
+}
+
+void signal_fault(int signal, int code, uaddr address)
+{
     siginfo_t info = {.si_signo = signal, .si_code = code};
     info.si_addr = (void *)address;
-    signal_send(current->process, current, &info);
+    signal_force(&info);
 }
 
 void signal_set_blocked(u64 blocked)

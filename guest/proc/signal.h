@@ -45,6 +45,7 @@ void signal_process(struct process *process, int signal);
 void signal_group(int group, int signal);
 /* For a fault of the current thread, which it can neither block nor ignore. */
 void signal_fault(int signal, int code, uaddr address);
+void signal_force(const siginfo_t *info);
 
 /* Whether the current thread should cut its system call short. */
 bool signal_interrupts(void);

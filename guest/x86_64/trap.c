@@ -169,6 +169,12 @@ void trap_handle(struct frame *frame, unsigned vector, u64 error, uaddr address)
 
 static void make_call(struct frame *frame)
 {
+    long refusal;
+    if (current->screen.is_active && !screen_admits(&refusal)) {
+        frame->rax = (u64)refusal;
+        return;
+    }
+
     u64 arguments[6];
     frame_get_arguments(frame, arguments);
     frame->rax = (u64)syscall_dispatch((u64)current->call, arguments);

@@ -136,3 +136,22 @@ CASE(asynchronous_pipe_signals_its_owner)
     CHECK_WRITES(ends[1], "b");
     CHECK_FAILS(sigtimedwait(&set, NULL, &(struct timespec){0}), EAGAIN);
 }
+
+CASE(the_owner_gets_the_signal_that_it_chose)
+{
+    int ends[2];
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGRTMIN);
+    CHECK_OK(sigprocmask(SIG_BLOCK, &set, NULL));
+    CHECK_OK(pipe(ends));
+    CHECK_OK(fcntl(ends[0], F_SETOWN, getpid()));
+    CHECK_OK(fcntl(ends[0], F_SETSIG, SIGRTMIN));
+    CHECK_OK(fcntl(ends[0], F_SETFL, O_ASYNC));
+
+    siginfo_t info;
+    CHECK_WRITES(ends[1], "x");
+    CHECK_EQ(sigwaitinfo(&set, &info), SIGRTMIN);
+    CHECK_EQ(info.si_code, POLL_IN);
+    CHECK_EQ(info.si_fd, ends[0]);
+}

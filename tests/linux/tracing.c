@@ -1,12 +1,11 @@
 /* ptrace, and reaching into another process's memory. */
-#include <elf.h>
-#include <pthread.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
-#include <time.h>
+#include <sys/utsname.h>
 
 #include "tests/linux/streams.h"
 
@@ -267,4 +266,24 @@ CASE(a_seized_process_reports_job_control)
 
     CHECK_OK(kill(child, SIGKILL));
     CHECK_DIES(child, SIGKILL);
+}
+
+CASE(secret_memory_is_hidden_from_other_processes)
+{
+    /* Before 6.5, Linux has it only if it was booted so. */
+    int fd = (int)syscall(SYS_memfd_secret, 0);
+    struct utsname system;
+    CHECK_OK(uname(&system));
+    if (fd < 0 && errno == ENOSYS && !strstr(system.release, "cordon")) {
+        puts("this host has no memfd_secret");
+        return;
+    }
+
+    CHECK_OK(ftruncate(fd, 4096));
+    char byte, *secret = CHECK_OK(mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
+    *secret = 1;
+    CHECK_FAILS(read(fd, &byte, 1), EINVAL);
+    CHECK_FAILS(
+        process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1, &(struct iovec){secret, 1}, 1, 0),
+        EFAULT);
 }

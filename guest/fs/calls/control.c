@@ -78,6 +78,14 @@ static long control_file(int fd, int command, u64 argument)
     case F_GETOWN_EX:
     case F_SETOWN_EX:
         return control_owner(file, command, argument);
+    case F_GETSIG:
+        return file->signal;
+    case F_SETSIG:
+        if (argument > SIGNAL_COUNT)
+            return -EINVAL;
+        file->signal = (int)argument;
+        file->signal_fd = fd;
+        return 0;
     case F_NOTIFY:
         return notify_by_signal(file, (u32)argument);
     case F_GETLEASE:

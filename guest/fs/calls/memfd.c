@@ -25,6 +25,31 @@ SYSCALL(memfd_create, uaddr given, unsigned flags)
     return fd_install(file, flags & MFD_CLOEXEC);
 }
 
+static int secret_mmap(struct file *file, bool shared_write)
+{
+    return regular_ops.mmap(file, shared_write);
+}
+
+static size_t secret_map_pages(struct file *file, u64 first, size_t count, void **pages, bool write)
+{
+    return regular_ops.map_pages(file, first, count, pages, write);
+}
+
+/* It can only be mapped, and a debugger is not shown its pages. */
+static const struct file_ops secret_ops = {
+    .mmap = secret_mmap, .map_pages = secret_map_pages, .is_secret = true};
+
+SYSCALL(memfd_secret, unsigned flags)
+{
+    if (flags & ~(unsigned)O_CLOEXEC)
+        return -EINVAL;
+
+    struct file *file = file_create_memory("secretmem", 0);
+    file->ops = &secret_ops;
+    file->inode->mode = S_IFREG; /* so that it cannot be opened again through /proc */
+    return fd_install(file, flags & O_CLOEXEC);
+}
+
 long seals_control(struct file *file, int command, unsigned seals)
 {
     struct inode *inode = file->inode;

@@ -138,7 +138,7 @@ SYSCALL(ftruncate, int fd, i64 size)
     const struct file *file = fd_peek(fd);
     if (size >= 0 && !file)
         return -EBADF;
-    if (size < 0 || file->ops != &regular_ops || !file_is_writable(file))
+    if (size < 0 || !file->ops->map_pages || !file_is_writable(file))
         return -EINVAL;
     return regular_truncate(file->dentry, (u64)size);
 }

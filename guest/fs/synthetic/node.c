@@ -19,9 +19,14 @@ const struct node *node_child(const struct node *folder, const char *name)
     return NULL;
 }
 
+static bool is_wanted(const struct node *node)
+{
+    return !node->is_wanted || node->is_wanted(node);
+}
+
 struct dentry *node_supply(struct dentry *folder, const struct node *node)
 {
-    if (node->is_wanted && !node->is_wanted())
+    if (!is_wanted(node))
         return NULL;
 
     struct dentry *dentry = dentry_add(folder, node->name, NULL);
@@ -89,7 +94,7 @@ static struct dentry *generate(struct dentry *folder, const struct node *node, i
     inode->node = node;
     inode->number = number_for(folder->inode, name);
     inode->task = !node->name && S_ISDIR(node->mode) ? number : folder->inode->task;
-    inode->fd = number;
+    inode->fd = node->name ? folder->inode->fd + node->index : number;
 
     struct subject subject;
     if (find_subject(inode, &subject) && subject.process) {
@@ -128,7 +133,7 @@ struct dentry *node_generate(struct dentry *folder, const char *name)
 {
     const struct node *node = folder->inode->node, *child = node_child(node, name);
     if (child)
-        return generate(folder, child, 0);
+        return is_wanted(child) ? generate(folder, child, 0) : NULL;
     int number = parse_number(name);
     /* /proc answers for every thread, though it lists only processes. */
     if (number >= 0 && (next_number(folder->inode, number) == number ||
@@ -143,6 +148,9 @@ struct dentry *node_entry(struct dentry *folder, u64 position)
     u64 count = 0;
     while (node->children && node->children[count].name)
         count++;
+    while (position < count && !is_wanted(&node->children[position]))
+        position++;
+
     struct dentry *entry;
     if (position < count) {
         entry = generate(folder, &node->children[position], 0);

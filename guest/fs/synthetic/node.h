@@ -31,8 +31,10 @@ struct node {
     int (*store)(const struct subject *subject, const char *text);
     const struct file_ops *ops; /* for a file that is not text */
 
-    bool (*is_wanted)(void); /* if set, whether to supply it when the image lacks it */
-    bool extends;            /* `text` also follows what the image has under this name */
+    /* If set: whether to supply it when the image lacks it or, in /sys, whether it exists. */
+    bool (*is_wanted)(const struct node *node);
+    int index;    /* tells a folder from its like; it is the `fd` of the subjects below it */
+    bool extends; /* `text` also follows what the image has under this name */
 
     const struct mount_kind *mount;
     const struct node *children; /* up to one with no name */
@@ -85,7 +87,7 @@ void root_install_network_files(void);
 /* Puts an empty file in place of whatever has that path. No reference. */
 struct inode *root_replace_file(const char *path);
 
-extern const struct node dev_nodes[], proc_nodes[], proc_net_nodes[], sys_nodes[];
+extern const struct node dev_nodes[], proc_nodes[], proc_net_nodes[], sys_nodes[], cache_nodes[];
 extern const struct node process_node;
 int next_process(const struct subject *subject, int from);
 void show_cpuinfo(struct text *out, const struct subject *subject);

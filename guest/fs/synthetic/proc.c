@@ -181,6 +181,8 @@ static const struct node inotify_nodes[] = {
 };
 
 static const struct node fs_nodes[] = {
+    NODE_TEXT("aio-max-nr", "65536\n"),
+    NODE_TEXT("dir-notify-enable", "1\n"),
     NODE_TEXT("file-max", "9223372036854775807\n"),
     NODE_FOLDER("inotify", inotify_nodes),
     NODE_TEXT("nr_open", TEXT_OF(FD_MAX) "\n"),

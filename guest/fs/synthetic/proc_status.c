@@ -153,7 +153,8 @@ void show_process_status(struct text *out, const struct subject *subject)
                 held->inheritable, held->permitted, held->effective,
                 ALL_CAPABILITIES & ~held->withheld);
     text_printf(out, "CapAmb:\t%016lx\n", held->ambient);
-    text_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t0\n", process->no_new_privileges);
+    text_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t%d\n", process->no_new_privileges,
+                subject->thread ? subject->thread->screen.mode : 0);
     text_printf(out, "Cpus_allowed:\t1\nCpus_allowed_list:\t0\n"
                      "Mems_allowed:\t1\nMems_allowed_list:\t0\n");
 

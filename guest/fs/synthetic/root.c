@@ -34,8 +34,9 @@ static bool image_has(const char *const *names)
  * In an image with a package database, a package installs the users and groups. It does so only if
  * their files are missing, as they are after the first stage of debootstrap.
  */
-static bool lacks_packages(void)
+static bool lacks_packages(const struct node *node)
 {
+    (void)node;
     static const char *const databases[][4] = {
         {"var", "lib", "dpkg", NULL},
         {"var", "lib", "rpm", NULL},

@@ -14,6 +14,7 @@ static const struct node topology_nodes[] = {
 };
 
 static const struct node cpu0_nodes[] = {
+    NODE_FOLDER("cache", cache_nodes),
     NODE_FOLDER("topology", topology_nodes),
     {0},
 };

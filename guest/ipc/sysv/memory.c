@@ -111,10 +111,9 @@ SYSCALL(shmdt, uaddr address)
     return -EINVAL;
 }
 
-SYSCALL(shmctl, int id, int command, uaddr argument)
+static long control_segment(int id, int command, uaddr argument)
 {
     struct sysv_object *object;
-    segments_sweep();
     int error = sysv_find_for(&segments, id, command, &object);
     if (error)
         return error;
@@ -142,4 +141,29 @@ SYSCALL(shmctl, int id, int command, uaddr argument)
     default:
         return -EINVAL;
     }
+}
+
+SYSCALL(shmctl, int id, int command, uaddr argument)
+{
+    segments_sweep();
+
+    if (command == IPC_INFO) {
+        const struct shminfo64 limits = {.shmmax = USER_TOP,
+                                         .shmmin = SHMMIN,
+                                         .shmmni = SYSV_OBJECTS_MAX,
+                                         .shmseg = SYSV_OBJECTS_MAX,
+                                         .shmall = USER_TOP / PAGE_SIZE};
+        return sysv_report(&segments, argument, &limits, sizeof limits);
+    }
+    if (command == SHM_INFO) {
+        const struct shm_info use = {.used_ids = (int)segments.count,
+                                     .shm_tot = align_up(sysv_total_size(&segments), PAGE_SIZE) /
+                                                PAGE_SIZE};
+        return sysv_report(&segments, argument, &use, sizeof use);
+    }
+    if (command != SHM_STAT && command != SHM_STAT_ANY)
+        return control_segment(id, command, argument);
+
+    id = sysv_id_at(&segments, id);
+    return control_segment(id, IPC_STAT, argument) ?: id;
 }

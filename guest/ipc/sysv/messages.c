@@ -115,7 +115,7 @@ SYSCALL(msgrcv, int id, uaddr address, size_t size, long type, int flags)
     return error ?: (long)size;
 }
 
-SYSCALL(msgctl, int id, int command, uaddr argument)
+static long control_queue(int id, int command, uaddr argument)
 {
     struct sysv_object *object;
     int error = sysv_find_for(&queues, id, command, &object);
@@ -142,4 +142,28 @@ SYSCALL(msgctl, int id, int command, uaddr argument)
     default:
         return -EINVAL;
     }
+}
+
+static int report(int command, uaddr address)
+{
+    struct msginfo figures = {.msgmax = MSGMAX, .msgmnb = MSGMNB, .msgmni = SYSV_OBJECTS_MAX};
+    if (command == MSG_INFO) {
+        figures.msgpool = (int)queues.count;
+        list_for_each (object, &queues.objects, struct sysv_object, link) {
+            figures.msgmap += (int)queue_of(object)->status.msg_qnum;
+            figures.msgtql += (int)queue_of(object)->status.msg_cbytes;
+        }
+    }
+    return sysv_report(&queues, address, &figures, sizeof figures);
+}
+
+SYSCALL(msgctl, int id, int command, uaddr argument)
+{
+    if (command == IPC_INFO || command == MSG_INFO)
+        return report(command, argument);
+    if (command != MSG_STAT && command != MSG_STAT_ANY)
+        return control_queue(id, command, argument);
+
+    id = sysv_id_at(&queues, id);
+    return control_queue(id, IPC_STAT, argument) ?: id;
 }

@@ -198,7 +198,7 @@ static int control_one(struct set *set, size_t index, int command, int value)
     }
 }
 
-SYSCALL(semctl, int id, unsigned index, int command, u64 argument)
+static long control_set(int id, unsigned index, int command, u64 argument)
 {
     struct sysv_object *object;
     int error = command == SETVAL || command == SETALL ? sysv_find(&sets, id, SYSV_WRITE, &object)
@@ -229,4 +229,30 @@ SYSCALL(semctl, int id, unsigned index, int command, u64 argument)
     default:
         return control_one(set, index, command, (int)argument);
     }
+}
+
+static int report(int command, uaddr address)
+{
+    struct seminfo figures = {.semmni = SYSV_OBJECTS_MAX,
+                              .semmns = SYSV_OBJECTS_MAX * SEMMSL,
+                              .semmsl = SEMMSL,
+                              .semopm = SEMOPM,
+                              .semvmx = SEMVMX,
+                              .semaem = SEMAEM};
+    if (command == SEM_INFO) {
+        figures.semusz = (int)sets.count;
+        figures.semaem = (int)sysv_total_size(&sets);
+    }
+    return sysv_report(&sets, address, &figures, sizeof figures);
+}
+
+SYSCALL(semctl, int id, unsigned index, int command, u64 argument)
+{
+    if (command == IPC_INFO || command == SEM_INFO)
+        return report(command, argument);
+    if (command != SEM_STAT && command != SEM_STAT_ANY)
+        return control_set(id, index, command, argument);
+
+    id = sysv_id_at(&sets, id);
+    return control_set(id, 0, IPC_STAT, argument) ?: id;
 }

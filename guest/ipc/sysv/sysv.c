@@ -82,6 +82,29 @@ int sysv_find_for(struct sysv_table *table, int id, int command, struct sysv_obj
     return capable(CAP_SYS_ADMIN) || is_owner(&(*object)->permissions) ? 0 : -EPERM;
 }
 
+int sysv_id_at(const struct sysv_table *table, int index)
+{
+    list_for_each (object, &table->objects, struct sysv_object, link)
+        if (index-- == 0)
+            return object->id;
+    return -EINVAL;
+}
+
+int sysv_report(const struct sysv_table *table, uaddr address, const void *figures, size_t size)
+{
+    if (copy_to_user(address, figures, size))
+        return -EFAULT;
+    return table->count ? (int)table->count - 1 : 0;
+}
+
+size_t sysv_total_size(const struct sysv_table *table)
+{
+    size_t total = 0;
+    list_for_each (object, &table->objects, struct sysv_object, link)
+        total += object->size;
+    return total;
+}
+
 int sysv_set(struct sysv_object *object, uaddr address)
 {
     struct ipc64_perm wanted;

@@ -44,6 +44,12 @@ int sysv_get(struct sysv_table *table, struct sysv_request request, struct sysv_
 int sysv_find(struct sysv_table *table, int id, unsigned access, struct sysv_object **object);
 /* Like sysv_find, for the access that a control command needs; may also give -EPERM. */
 int sysv_find_for(struct sysv_table *table, int id, int command, struct sysv_object **object);
+/* For *_STAT, with which ipcs lists objects: the id of the one at an index, or -EINVAL. */
+int sysv_id_at(const struct sysv_table *table, int index);
+/* For IPC_INFO and *_INFO: stores the figures, and returns the highest index in use. */
+int sysv_report(const struct sysv_table *table, uaddr address, const void *figures, size_t size);
+/* The sum of the objects' sizes. */
+size_t sysv_total_size(const struct sysv_table *table);
 /* IPC_SET, from a struct that starts with a struct ipc64_perm. */
 int sysv_set(struct sysv_object *object, uaddr address);
 /* Frees the object. */

@@ -18,6 +18,11 @@ lint:
 	@HOST_CFLAGS='$(HOST_CFLAGS)' GUEST_CFLAGS='$(GUEST_CFLAGS)' LINUX_CFLAGS='$(LINUX_CFLAGS)' \
 		scripts/lint $(FILES)
 
+# Each suite runs even if an earlier one falls short.
+SUITES := cpython stress_ng gnu_coreutils
+
 conformance:
 	@+$(call prepare,conformance,all)
-	$(PYTHON) tests/conformance/run.py $(ARGS)
+	@status=0; for suite in $(SUITES); do \
+		$(PYTHON) tests/conformance/$$suite.py $(ARGS) || status=1; \
+	done; exit $$status

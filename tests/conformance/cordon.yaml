@@ -1,4 +1,4 @@
-# What CPython's suite finds on a Debian host. run.py builds it with `--source /etc`.
+# What CPython's suite finds on a Debian host. cpython.py builds it with `--source /etc`.
 cordon: 1
 program: /usr/bin/python3
 args: [/run/app/driver.py]

@@ -64,8 +64,8 @@ def compile_in(bench: Bench, work: str, folder: Path, script: str, files: list[s
                         workdir="/project", env=env, grants={"project": {"input": "/project"}})
     script += " && echo done"
     compare(bench, work, 1.5,
-            Command("native", on_one_core("sh", "-c", script), prints=b"done\n", env=env, cwd=folder,
-                    after=lambda: shutil.rmtree(folder / "target", ignore_errors=True)),
+            Command("native", on_one_core("sh", "-c", script), prints=b"done\n", env=env,
+                    cwd=folder, after=lambda: shutil.rmtree(folder / "target", True)),
             Command("cordon", on_one_core(CORDON, "run", "--bind", f"project={folder}", image, "--",
                                           "-c", script), "native", prints=b"done\n"))
 

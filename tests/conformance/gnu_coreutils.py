@@ -10,8 +10,9 @@ from suite import HERE, RESULTS, Suite, main
 SOURCE = RESULTS / "coreutils-source"
 
 # What the tests call besides coreutils itself. Those that find a tool missing skip themselves.
-TOOLS = ["awk", "cmp", "diff", "find", "gcc", "as", "ld", "gdb", "getconf", "grep", "gzip", "locale",
-         "perl", "python3", "sed", "setsid", "strace", "tar", "xargs", "ps", "env", "valgrind"]
+TOOLS = ["awk", "cmp", "diff", "find", "gcc", "as", "ld", "gdb", "getconf", "grep", "gzip",
+         "locale", "perl", "python3", "sed", "setsid", "strace", "tar", "xargs", "ps", "env",
+         "valgrind"]
 SUPPORT = ["/bin/sh", "/bin/bash", "/etc/passwd", "/etc/group", "/usr/include", "/usr/lib/locale",
            "/usr/share/zoneinfo", "/usr/share/perl/5.36", "/usr/share/perl/5.36.0",
            "/usr/lib/x86_64-linux-gnu/perl-base", "/usr/lib/x86_64-linux-gnu/perl",

@@ -75,7 +75,8 @@ def build_image(suite, folder):
             "workdir": "/tmp", "spawn": True, "limits": {"memory": "4GiB", "time": "1h"},
             "files": [*suite.files, *folders]}
     (folder / "cordon.yaml").write_text(json.dumps(spec, indent=1))
-    sources = [word for source in ("/etc", *suite.folders.values()) for word in ("--source", source)]
+    sources = [word for source in ("/etc", *suite.folders.values())
+               for word in ("--source", source)]
     subprocess.run([BUILD / "cordon", "build", *sources, folder / "cordon.yaml",
                     "-o", folder / "suite.img"], check=True)
     return folder / "suite.img"
@@ -108,15 +109,16 @@ def report(suite, counted, host, guest, path):
         if passing := [case for case in cases if host.passed(case)]:
             print(f"Left out, since they need {need}: {' '.join(passing)}")
     share = 1 - len(lost) / len(counted) if counted else 0
-    print(f"{len(counted) - len(lost)} of the {len(counted)} cases of {suite.name} that pass on the "
-          f"host pass in the guest: {share:.2%} (the target is {TARGET:.0%})")
+    print(f"{len(counted) - len(lost)} of the {len(counted)} cases of {suite.name} that pass on "
+          f"the host pass in the guest: {share:.2%} (the target is {TARGET:.0%})")
     if lost:
         print(f"Lost: {' '.join(lost)}\n{path} has their output")
     return share >= TARGET
 
 
 def main(suite):
-    parser = argparse.ArgumentParser(description=f"Compares {suite.name} on the host and in the guest.")
+    parser = argparse.ArgumentParser(
+        description=f"Compares {suite.name} on the host and in the guest.")
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
     parser.add_argument("--host-only", action="store_true", help="only fill the host's results")
     parser.add_argument("--failed", action="store_true",
@@ -143,5 +145,6 @@ def main(suite):
     image = build_image(suite, folder)
     for case in counted:
         if not (options.failed and guest.passed(case)):
-            guest.add(case, measure(suite, [BUILD / "cordon", "run", image, "--", *suite.command(case)]))
+            command = [BUILD / "cordon", "run", image, "--", *suite.command(case)]
+            guest.add(case, measure(suite, command))
     return 0 if report(suite, counted, host, guest, folder / "report.txt") else 1

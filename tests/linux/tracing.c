@@ -210,15 +210,16 @@ CASE(children_are_followed_through_exec_and_exit)
     go_on(child, 0);
     CHECK_STOPS(child, EVENT(PTRACE_EVENT_FORK));
 
-    long grandchild, status;
-    CHECK_OK(ptrace(PTRACE_GETEVENTMSG, child, 0, &grandchild));
+    long message;
+    CHECK_OK(ptrace(PTRACE_GETEVENTMSG, child, 0, &message));
+    pid_t grandchild = (pid_t)message;
     CHECK_STOPS(grandchild, SIGSTOP);
     go_on(grandchild, 0);
     CHECK_STOPS(grandchild, EVENT(PTRACE_EVENT_EXEC));
     go_on(grandchild, 0);
     CHECK_STOPS(grandchild, EVENT(PTRACE_EVENT_EXIT));
-    CHECK_OK(ptrace(PTRACE_GETEVENTMSG, grandchild, 0, &status));
-    CHECK_EQ(status, W_EXITCODE(3, 0));
+    CHECK_OK(ptrace(PTRACE_GETEVENTMSG, grandchild, 0, &message));
+    CHECK_EQ(message, W_EXITCODE(3, 0));
     go_on(grandchild, 0);
     CHECK_EXITS(grandchild, 3);
 
@@ -249,8 +250,8 @@ CASE(attaching_does_not_cut_a_wait_short)
 CASE(a_seized_process_reports_job_control)
 {
     pid_t child = CHECK_OK(fork());
-    while (!child)
-        pause();
+    if (!child)
+        _exit(pause());
     CHECK_OK(ptrace(PTRACE_SEIZE, child, 0, 0));
     CHECK_OK(ptrace(PTRACE_INTERRUPT, child, 0, 0));
     CHECK_STOPS(child, EVENT(PTRACE_EVENT_STOP));

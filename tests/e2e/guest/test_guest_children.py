@@ -37,7 +37,8 @@ def test_a_slow_reader_does_not_use_up_the_childrens_time(cordon, bash):
 def test_what_a_child_writes_late_reaches_the_output(cordon):
     spec = cordon.spec("/bin/bash", args=["-c"], spawn=True, files=TOOLS, env={"PATH": "/usr/bin"},
                        grants={"out": {"output": "/out", "size": "1M"}})
-    cordon.run(spec, "--bind", "out=result", "--", "exec > >(sort -n >/out/log); seq 20000").expect()
+    script = "exec > >(sort -n >/out/log); seq 20000"
+    cordon.run(spec, "--bind", "out=result", "--", script).expect()
     assert (cordon.folder / "result/log").read_text() == LINES
 
 

@@ -54,8 +54,8 @@ def test_gdb_breaks_watches_calls_and_shows_a_crash(cordon):
                 "delete", "continue", "backtrace"]
     out = cordon.run(spec, "--", "-batch", "-nx", *(f"-ex={line}" for line in commands),
                      "/app/buggy").expect().out
-    for expected in ("hit Breakpoint 1, add (amount=0x5)", "$1 = 2.5", "Old value = 5\nNew value = 12",
-                     "received signal SIGSEGV", "in main ()"):
+    for expected in ("hit Breakpoint 1, add (amount=0x5)", "$1 = 2.5",
+                     "Old value = 5\nNew value = 12", "received signal SIGSEGV", "in main ()"):
         assert expected in out
 
 
@@ -96,7 +96,8 @@ def test_sudo_and_su_change_the_user(cordon):
         "/lib/x86_64-linux-gnu/security/pam_permit.so",
         {"from": cordon.write("pam", permit).name, "to": "/etc/pam.d/other"},
         {"from": cordon.write("sudoers", "nobody ALL=NOPASSWD: ALL\n").name, "to": "/etc/sudoers"}])
-    script = "busybox chmod 4755 /usr/bin/sudo; su -s /bin/sh nobody -c '/usr/bin/id -un; sudo /usr/bin/id -un'"
+    script = ("busybox chmod 4755 /usr/bin/sudo; "
+              "su -s /bin/sh nobody -c '/usr/bin/id -un; sudo /usr/bin/id -un'")
     assert cordon.run(spec, "--", script).expect().out == "nobody\nroot\n"
 
 

@@ -12,12 +12,12 @@ SOURCE = RESULTS / "coreutils-source"
 # What the tests call besides coreutils itself. Those that find a tool missing skip themselves.
 TOOLS = ["awk", "cmp", "diff", "find", "gcc", "as", "ld", "gdb", "getconf", "grep", "gzip",
          "locale", "perl", "python3", "sed", "setsid", "strace", "tar", "xargs", "ps", "env",
-         "valgrind"]
+         "valgrind", "valgrind.bin", "getent", "fallocate", "xz"]
 SUPPORT = ["/bin/sh", "/bin/bash", "/etc/passwd", "/etc/group", "/usr/include", "/usr/lib/locale",
            "/usr/share/zoneinfo", "/usr/share/perl/5.36", "/usr/share/perl/5.36.0",
            "/usr/lib/x86_64-linux-gnu/perl-base", "/usr/lib/x86_64-linux-gnu/perl",
            "/usr/lib/x86_64-linux-gnu/gconv", "/usr/lib/gcc/x86_64-linux-gnu/12",
-           "/usr/lib/python3.11", "/usr/libexec/valgrind",
+           "/usr/lib/python3.11", "/usr/libexec/valgrind", "/usr/lib/debug/.build-id",
            *(f"/usr/lib/x86_64-linux-gnu/{name}" for name in (
                "crti.o", "crtn.o", "libc.so", "libc_nonshared.a", "libdl.a", "libgcc_s.so.1"))]
 

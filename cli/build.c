@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "image/build/lock.h"
+#include "image/build/reuse.h"
 #include "image/build/scratch.h"
 
 static bool check_lock(const struct build_job *job, const char *path, struct error *error)
@@ -84,6 +85,8 @@ static bool build(struct build_job *job, const struct options *options, struct e
 
     if (has_spec && !locked && !recipe_is_stream(spec))
         write_lock(job, lock);
+    if (job->built.has_root_key)
+        reuse_offer_copy(&job->built.root_key, &job->built.image);
     return true;
 }
 

@@ -25,7 +25,7 @@ const struct command commands[] = {
         .usage = TASK_USAGE "\n       cordon run [OPTION...] -- PROGRAM [ARG...]"
                             "\n       cordon run [OPTION...] --image NAME [-- PROGRAM [ARG...]]",
         .summary = "Run a task in a fresh microVM",
-        .options = TASK_OPTIONS | OPTION_BIT(TIMINGS),
+        .options = TASK_OPTIONS | OPTION_BIT(TIMINGS) | OPTION_BIT(FORWARD_SIGNALS),
         .most_operands = 1,
         .takes_rest = true,
     },

@@ -81,6 +81,8 @@ static bool check_combination(const struct task_description *description, struct
     bool sets_up_program = start->warm || description->env.count > 0 || description->args.count > 0;
     if (start->checkpoint && sets_up_program)
         return fail(error, "--from resumes a running program: it takes no --warm, --env or ARG");
+    if (description->forwards_signals && (start->warm || start->checkpoint))
+        return fail(error, "--forward-signals needs a fresh guest: it takes no --warm or --from");
     if (start->digest && !start->checkpoint)
         return fail(error, "--from-digest needs --from");
 
@@ -110,6 +112,7 @@ bool describe_task(const struct options *options, struct task_description *descr
         .requires_hardware = option_is_given(options, OPTION_REQUIRE_HARDWARE),
         .approvals.program = option_value(options, OPTION_APPROVER),
         .control_socket = option_value(options, OPTION_CONTROL),
+        .forwards_signals = option_is_given(options, OPTION_FORWARD_SIGNALS),
 
         .records.log = option_value(options, OPTION_LOG),
         .records.result = option_value(options, OPTION_RESULT),

@@ -34,6 +34,7 @@ static const char *const option_help[OPTION_COUNT] = {
     [OPTION_TRACE] = "print the guest's system calls on stderr",
     [OPTION_TIMINGS] = "print where the time went, on stderr",
     [OPTION_CONTROL_FD] = "the client's socket, for the control protocol",
+    [OPTION_FORWARD_SIGNALS] = "pass SIGTERM and its like on to the program",
     [OPTION_PLAN_DIGEST] = "approve every write of this reviewed plan",
     [OPTION_RESEND] = "send a failed or unknown write again",
     [OPTION_DROP] = "give a write up, so that later ones may be sent",

@@ -33,6 +33,7 @@ const struct option_syntax option_syntax[OPTION_COUNT] = {
     [OPTION_TRACE] = {"--trace", FORM_FLAG, ""},
     [OPTION_TIMINGS] = {"--timings", FORM_FLAG, ""},
     [OPTION_CONTROL_FD] = {"--control-fd", FORM_ONE, "NUMBER"},
+    [OPTION_FORWARD_SIGNALS] = {"--forward-signals", FORM_FLAG, ""},
     [OPTION_PLAN_DIGEST] = {"--plan-digest", FORM_DIGEST, "DIGEST"},
     [OPTION_RESEND] = {"--resend", FORM_MANY, "ID"},
     [OPTION_DROP] = {"--drop", FORM_MANY, "ID"},

@@ -32,6 +32,7 @@ enum option {
     OPTION_FROM_DIGEST,
     OPTION_TRACE,
     OPTION_TIMINGS, /* `run` takes those so far, and `steps` all but this one */
+    OPTION_FORWARD_SIGNALS,
     OPTION_CONTROL_FD,
     OPTION_PLAN_DIGEST,
     OPTION_RESEND,

@@ -28,7 +28,8 @@ PATH_PROGRAMS += $(BUILD)/cordon-oci
 .PHONY: test-containerd test-mcp-sdk
 test-containerd:
 	@+$(call prepare,test containerd,all)
-	$(if $(filter 0,$(shell id -u)),,sudo) $(PYTHON) -B tests/run.py tests/e2e/clients/with_containerd.py $(ARGS)
+	$(if $(filter 0,$(shell id -u)),,sudo) tests/private-node $(PYTHON) -B tests/run.py -n0 \
+		tests/e2e/clients/with_containerd.py tests/e2e/clients/with_cgroups.py $(ARGS)
 
 # The official TypeScript SDK, in both of its lines.
 MCP_SDK := @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0

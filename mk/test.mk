@@ -14,6 +14,7 @@ e2e: e2e-programs
 	$(PYTHON) -m pytest -q $(ARGS)
 
 test:
+	@command -v npm >/dev/null || scripts/install-packages npm
 	@+$(call prepare,test $(shell test -r /dev/kvm -a -w /dev/kvm || echo svm), \
 		e2e-programs $(UNIT_TESTS))
 	@$(PYTHON) tests/run.py -m 'not slow' $(ARGS) --unit $(UNIT_TESTS)

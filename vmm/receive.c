@@ -108,6 +108,8 @@ static struct virtio *new_grant_device(const struct monitor_device *wanted)
         return disk_new_file(MACHINE_ROLE_DISK, wanted->fd, wanted->size, wanted->writable);
     case MONITOR_EXPORT:
         return console_new(MACHINE_ROLE_EXPORT, -1, wanted->fd, CONSOLE_NO_LIMIT);
+    case MONITOR_SIGNALS:
+        return console_new(MACHINE_ROLE_SIGNALS, wanted->fd, -1, CONSOLE_NO_LIMIT);
     default:
         return net_new(wanted->fd);
     }

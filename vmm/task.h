@@ -14,11 +14,12 @@
 
 /* What a device's descriptor is. */
 enum monitor_role {
-    MONITOR_LOWER,  /* a file that holds EROFS */
-    MONITOR_SPILL,  /* an empty file, which may grow to `size` */
-    MONITOR_DISK,   /* a file or a block device */
-    MONITOR_EXPORT, /* a pipe or a stream socket; `size` is the quota that the guest is told */
-    MONITOR_NET,    /* a SOCK_SEQPACKET socket to the gateway: one Ethernet frame a message */
+    MONITOR_LOWER,   /* a file that holds EROFS */
+    MONITOR_SPILL,   /* an empty file, which may grow to `size` */
+    MONITOR_DISK,    /* a file or a block device */
+    MONITOR_EXPORT,  /* a pipe or a stream socket; `size` is the quota that the guest is told */
+    MONITOR_SIGNALS, /* a pipe, on which each byte is the number of a signal */
+    MONITOR_NET,     /* a SOCK_SEQPACKET socket to the gateway: one Ethernet frame a message */
 };
 
 struct monitor_device {

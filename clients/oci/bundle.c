@@ -12,6 +12,7 @@
 
 #define CONFIG_SIZE_MAX   (16 * MIB)
 #define NUMBER_MAX        (1ULL << 53)
+#define ID_MAX            (UINT32_MAX - 1)
 #define CPU_PERIOD_USUAL  100000
 #define MOUNT_NOTICES_MAX 20
 
@@ -49,6 +50,47 @@ static const char *in_bundle(const struct bundle *bundle, const char *path)
     return *path == '/' ? path : xasprintf("%s/%s", bundle->path, path);
 }
 
+/* Whether the value is a whole number in this range. An absent one is 0. */
+static bool is_whole(const json_t *value, double least, double most)
+{
+    double real = json_number_value(value);
+    bool is_number = !value || json_is_number(value);
+    return is_number && real >= least && real <= most && real == (double)(int64_t)real;
+}
+
+static bool read_user(struct bundle *bundle, const json_t *user, struct error *error)
+{
+    const json_t *id = json_object_get(user, "uid");
+    const json_t *group = json_object_get(user, "gid");
+    if (!is_whole(id, 0, ID_MAX) || !is_whole(group, 0, ID_MAX))
+        return fail(error, "process.user has a uid or gid that Linux does not");
+
+    struct buffer text = {0};
+    buffer_printf(&text, "%.0f:%.0f", json_number_value(id), json_number_value(group));
+
+    const json_t *other;
+    size_t i;
+    json_array_foreach (json_object_get(user, "additionalGids"), i, other) {
+        if (!is_whole(other, 0, ID_MAX))
+            return fail(error, "process.user.additionalGids[%zu] is no group's number", i);
+        if (json_number_value(other) != json_number_value(group))
+            buffer_printf(&text, ",%.0f", json_number_value(other));
+    }
+    bundle->user = text.data;
+    return true;
+}
+
+static bool read_oom_score(struct bundle *bundle, const json_t *adjustment, struct error *error)
+{
+    if (!adjustment || json_is_null(adjustment))
+        return true;
+    if (!is_whole(adjustment, -1000, 1000))
+        return fail(error, "process.oomScoreAdj must be from -1000 to 1000");
+
+    bundle->oom_score = xasprintf("%.0f", json_number_value(adjustment));
+    return true;
+}
+
 static bool read_process(struct bundle *bundle, struct error *error)
 {
     const json_t *process = json_object_get(bundle->config, "process");
@@ -64,7 +106,7 @@ static bool read_process(struct bundle *bundle, struct error *error)
         return fail(error, "process.cwd must be an absolute path");
     if (!is_list_of_texts(env))
         return fail(error, "process.env must be a list of strings");
-    bundle->env = json_pack("{ss}", "HOME", "/root");
+    bundle->env = json_object();
     for (size_t i = 0; i < json_array_size(env); i++) {
         const char *entry = json_string_value(json_array_get(env, i));
         size_t length = strcspn(entry, "=");
@@ -72,7 +114,9 @@ static bool read_process(struct bundle *bundle, struct error *error)
             return fail(error, "process.env[%zu] is not NAME=VALUE", i);
         json_object_setn_new(bundle->env, entry, length, json_string(entry + length + 1));
     }
-    return true;
+    if (!read_user(bundle, json_object_get(process, "user"), error))
+        return false;
+    return read_oom_score(bundle, json_object_get(process, "oomScoreAdj"), error);
 }
 
 static void read_linux(struct bundle *bundle)
@@ -86,6 +130,9 @@ static void read_linux(struct bundle *bundle)
             bundle->network_path = path && *path ? path : NULL;
         }
     }
+    const char *cgroup = json_get_text(json_object_get(bundle->config, "linux"), "cgroupsPath");
+    bundle->cgroup = cgroup && *cgroup ? cgroup : NULL;
+
     const json_t *resources = member(bundle->config, "linux", "resources");
     uint64_t quota = number(resources, "cpu", "quota", NUMBER_MAX);
     uint64_t period = number(resources, "cpu", "period", NUMBER_MAX) ?: CPU_PERIOD_USUAL;

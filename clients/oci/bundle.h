@@ -14,6 +14,7 @@ struct bundle {
     json_t *args; /* one string or more */
     json_t *env;  /* {NAME: VALUE} */
     const char *cwd;
+    const char *user; /* as a spec has it */
     bool terminal;
     unsigned short rows, columns;
 
@@ -21,6 +22,8 @@ struct bundle {
     bool own_network;             /* it asks for a network namespace: */
     const char *network_path;     /* this one, or with NULL a new one */
     uint64_t memory, cpu_percent; /* 0 is no limit */
+    const char *cgroup;           /* or NULL */
+    const char *oom_score;        /* its adjustment, as text; or NULL */
 };
 
 bool bundle_load(struct bundle *bundle, const char *path, struct error *error);

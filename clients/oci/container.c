@@ -18,11 +18,13 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "clients/oci/cgroup.h"
 #include "clients/oci/report.h"
 
 #define RECORD         "cordon.json"
 #define RECORD_DRAFT   "cordon.json.new"
 #define RECORD_VERSION 1
+#define CGROUP         "cgroup"
 #define SCRATCH        "scratch"
 #define ID_CHARACTERS  "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
 #define WAIT_MS        10000
@@ -189,6 +191,21 @@ bool container_remove_scratch(const struct container *container, struct error *e
            fail_errno(error, "cannot remove the link to %s", path);
 }
 
+bool container_join_cgroup(const struct container *container, const char *path, pid_t pid,
+                           struct error *error)
+{
+    if (symlinkat(path, container->folder, CGROUP) != 0)
+        return fail_errno(error, "cannot record the cgroup %.200s", path);
+    return cgroup_join(path, pid, error);
+}
+
+static void remove_cgroup(const struct container *container)
+{
+    char path[PATH_MAX] = "";
+    if (readlinkat(container->folder, CGROUP, path, sizeof path - 1) > 0)
+        cgroup_remove(path);
+}
+
 bool container_record(struct container *container, pid_t pid, const char *bundle,
                       json_t *annotations, struct error *error)
 {
@@ -249,8 +266,11 @@ bool container_start(const struct container *container, struct error *error)
 
 bool container_signal(const struct container *container, int signal, bool all, struct error *error)
 {
-    /* A launcher that stood still alone would leave the guest running with no time limit. */
-    bool whole = all || signal == SIGSTOP || signal == SIGCONT;
+    /*
+     * The launcher passes a signal on to the program, and its helpers must outlive that. But one
+     * that stood still alone would leave the guest running with no time limit.
+     */
+    bool whole = signal == SIGKILL || signal == SIGSTOP || signal == SIGCONT;
     if (!leader_lives(container)) /* containerd knows this error by its first three words */
         return all || fail(error, "container not running: %s", container->id);
     return kill(whole ? -pid_of(container) : pid_of(container), signal) == 0 ||
@@ -275,11 +295,14 @@ static bool end_processes(const struct container *container)
 
 bool container_remove(const struct container *container, struct error *error)
 {
-    static const char *const names[] = {CONTAINER_START, CONTAINER_CONTROL, RECORD_DRAFT, RECORD};
+    static const char *const names[] = {CONTAINER_START, CONTAINER_CONTROL, CGROUP, RECORD_DRAFT,
+                                        RECORD};
     if (!end_processes(container))
         return fail(error, "container %s has outlived SIGKILL: try again", container->id);
     if (!container_remove_scratch(container, error))
         return false;
+    remove_cgroup(container);
+
     for (size_t i = 0; i < ARRAY_COUNT(names); i++)
         unlinkat(container->folder, names[i], 0);
     return unlinkat(container->root, container->id, AT_REMOVEDIR) == 0 ||

@@ -4,6 +4,7 @@
  *   cordon.json  version, bundle, created, annotations, and the pid with its start time
  *   start        a FIFO, which has a reader for as long as the container waits to be started
  *   scratch      during `create`, a link to the folder in which the image is built
+ *   cgroup       a link whose target is the path of the cgroup that was made for it
  *   control      the task's control socket
  *
  * The status is never stored. It is read from the process, the FIFO and the folder's lock, so it is
@@ -43,6 +44,10 @@ bool container_open(struct container *container, const char *root, const char *i
 char *container_make_scratch(const struct container *container, const char *parent,
                              struct error *error);
 bool container_remove_scratch(const struct container *container, struct error *error);
+
+/* Makes the cgroup, which container_remove then removes, and moves the process there. */
+bool container_join_cgroup(const struct container *container, const char *path, pid_t pid,
+                           struct error *error);
 
 bool container_record(struct container *container, pid_t pid, const char *bundle,
                       json_t *annotations, struct error *error);

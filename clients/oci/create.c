@@ -14,11 +14,13 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "clients/oci/cgroup.h"
 #include "clients/oci/surroundings.h"
 #include "clients/oci/task.h"
 
 struct launch {
     const struct creation *creation;
+    const struct report *report;
     struct container container;
     struct bundle bundle;
     struct operator_config config;
@@ -48,10 +50,6 @@ static _Noreturn void run_task(const struct launch *launch)
     const char **argv = xcalloc(json_array_size(task->argv) + 1, sizeof *argv);
     for (size_t i = 0; i < json_array_size(task->argv); i++)
         argv[i] = json_string_value(json_array_get(task->argv, i));
-    const struct passwd *user = getenv("HOME") ? NULL : getpwuid(geteuid());
-    if (user) /* a daemon may have none, and the default log and the keys lie under it */
-        setenv("HOME", user->pw_dir, true);
-    setenv("TMPDIR", launch->config.scratch, true);
     execv(argv[0], (char **)argv);
     say("cannot start %s: %s", argv[0], strerror(errno));
     _exit(STATUS_REFUSED);
@@ -73,6 +71,8 @@ static bool settle(const struct launch *launch, int *start, struct error *error)
     reset_signals();
     if (setsid() < 0)
         return fail_errno(error, "cannot start a session");
+    if (bundle->oom_score && !set_oom_score(bundle->oom_score, error))
+        return false;
     if (bundle->terminal && !take_console(launch->creation->console_socket, bundle, error))
         return false;
     if (fchdir(launch->container.folder) != 0 || mkfifo(CONTAINER_START, 0600) != 0 ||
@@ -114,48 +114,109 @@ static bool write_pid_file(const char *path, pid_t pid, struct error *error)
     return false;
 }
 
+static bool join_cgroup(const struct launch *launch, pid_t pid, struct error *error)
+{
+    const char *path = launch->bundle.cgroup;
+    if (!path)
+        return true;
+    if (launch->creation->systemd_cgroup)
+        return cgroup_join_scope(path, pid, error);
+    if (container_join_cgroup(&launch->container, path, pid, error))
+        return true;
+
+    /* As with runc, a user who has been given no cgroups can still run containers. */
+    if (geteuid() == 0)
+        return false;
+    report_log(launch->report, "warning", error->text);
+    return true;
+}
+
+/* The parent's side of become_container. */
+static bool adopt_process(struct launch *launch, pid_t pid, int child, struct error *error)
+{
+    const struct bundle *bundle = &launch->bundle;
+    const char *pid_file = launch->creation->pid_file;
+    if (!read_exactly(child, error, sizeof *error))
+        return fail(error, "the container's process died as it was made");
+    if (*error->text)
+        return false;
+
+    if (!join_cgroup(launch, pid, error))
+        return false;
+    if (!container_record(&launch->container, pid, bundle->path, bundle->annotations, error))
+        return false;
+    if (pid_file && !write_pid_file(pid_file, pid, error))
+        return false;
+    if (!write_all(child, "", 1))
+        return fail_errno(error, "the container's process has died");
+    return true;
+}
+
 static bool start_process(struct launch *launch, struct error *error)
 {
-    const char *pid_file = launch->creation->pid_file;
     int ends[2];
-    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return fail_errno(error, "cannot start the container's process");
+    pid_t pid = fork();
     if (pid < 0)
         return fail_errno(error, "cannot start the container's process");
-    close(ends[pid == 0 ? 0 : 1]);
-    if (pid == 0)
+
+    if (pid == 0) {
+        close(ends[0]);
         become_container(launch, ends[1]);
-    if (!read_exactly(ends[0], error, sizeof *error))
-        error_set(error, false, "the container's process died as it was made");
-    if (!*error->text &&
-        container_record(&launch->container, pid, launch->bundle.path, launch->bundle.annotations,
-                         error) &&
-        (!pid_file || write_pid_file(pid_file, pid, error)) &&
-        (write_all(ends[0], "", 1) || fail_errno(error, "the container's process has died")))
+    }
+    close(ends[1]);
+    if (adopt_process(launch, pid, ends[0], error))
         return true;
+
     kill(pid, SIGKILL);
     waitpid(pid, NULL, 0);
     return false;
 }
 
+/* Where cordon keeps things. A daemon may have no HOME, and the log and the keys lie under it. */
+static void set_folders(const struct operator_config *config)
+{
+    const struct passwd *user = getenv("HOME") ? NULL : getpwuid(geteuid());
+    if (user)
+        setenv("HOME", user->pw_dir, true);
+    if (config->cache)
+        setenv("XDG_CACHE_HOME", config->cache, true);
+    setenv("TMPDIR", config->scratch, true);
+}
+
+static bool fill_container(struct launch *launch, struct error *error)
+{
+    if (!launch->bundle.is_pod &&
+        !task_prepare(&launch->task, &launch->container, &launch->bundle, &launch->config, error))
+        return false;
+    if (!start_process(launch, error))
+        return false;
+
+    const json_t *notice;
+    size_t i;
+    json_array_foreach (launch->task.notices, i, notice)
+        report_log(launch->report, "warning", json_string_value(notice));
+    return true;
+}
+
 bool create_container(const struct creation *creation, const struct report *report,
                       struct error *error)
 {
-    struct launch launch = {.creation = creation};
-    if (!bundle_load(&launch.bundle, creation->bundle, error) ||
-        !operator_load(&launch.config, creation->config, error))
+    struct launch launch = {.creation = creation, .report = report};
+    if (!bundle_load(&launch.bundle, creation->bundle, error))
+        return false;
+    if (!operator_load(&launch.config, creation->config, error))
         return false;
     if (launch.bundle.terminal != (creation->console_socket != NULL))
         return fail(error, "process.terminal and --console-socket go together");
+    set_folders(&launch.config);
+
     if (!container_make(&launch.container, creation->root, creation->id, error))
         return false;
-    if ((launch.bundle.is_pod ||
-         task_prepare(&launch.task, &launch.container, &launch.bundle, &launch.config, error)) &&
-        start_process(&launch, error)) {
-        for (size_t i = 0; i < json_array_size(launch.task.notices); i++)
-            report_log(report, "warning",
-                       json_string_value(json_array_get(launch.task.notices, i)));
+    if (fill_container(&launch, error))
         return true;
-    }
+
     struct error later;
     if (!container_remove(&launch.container, &later))
         report_log(report, "warning", later.text);

@@ -11,6 +11,7 @@
 struct creation {
     const char *root, *id, *bundle;
     const char *config, *pid_file, *console_socket; /* each may be NULL */
+    bool systemd_cgroup;
 };
 
 /* A failure leaves nothing behind. */

@@ -27,12 +27,14 @@ static const char usage[] =
     "  state ID\n"
     "  kill [--all] ID [SIGNAL]\n"
     "  delete [--force] ID\n"
-    "  ps [--format json] ID\n\n"
+    "  ps [--format json] ID\n"
+    "  features\n\n"
     "Options:\n"
     "  --config FILE            the operator's configuration (" OPERATOR_FILE ")\n"
     "  --root DIR               where the containers' state is kept\n"
     "  --log FILE               add errors and warnings to this file\n"
     "  --log-format text|json   the format of that file\n"
+    "  --systemd-cgroup         have systemd make the containers' cgroups\n"
     "  --help, --version\n";
 
 struct request {
@@ -51,7 +53,7 @@ static const struct option global_options[] = {
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {"debug", no_argument, NULL, '-'},
-    {"systemd-cgroup", no_argument, NULL, '-'},
+    {"systemd-cgroup", no_argument, NULL, 'S'},
     {"rootless", optional_argument, NULL, '-'},
     {"criu", required_argument, NULL, '-'},
     {0},
@@ -80,6 +82,7 @@ static bool take_option(struct request *request, int option, struct error *error
     if (texts[option])
         *texts[option] = optarg;
     request->all |= option == 'a';
+    request->creation.systemd_cgroup |= option == 'S';
     request->force |= option == 'f';
     switch (option) {
     case 'L':
@@ -189,6 +192,30 @@ static bool run_delete(struct request *request, struct error *error)
     return container_remove(&container, error);
 }
 
+/* features.md of the runtime specification. An empty list means none, and an absent one unknown. */
+static bool print_features(struct error *error)
+{
+    /* clang-format off */
+    json_t *on_linux = json_pack(
+        "{s[s] s[] s{sb sb sb sb sb} s{sb} s{sb} s{sb} s{sb}}",
+        "namespaces", "network",
+        "capabilities",
+        "cgroup", "v1", true, "v2", true, "systemd", true, "systemdUser", false, "rdma", false,
+        "seccomp", "enabled", false,
+        "apparmor", "enabled", false,
+        "selinux", "enabled", false,
+        "intelRdt", "enabled", false);
+    json_t *features = json_pack(
+        "{ss ss s[] s[sssss] so}",
+        "ociVersionMin", "1.0.0",
+        "ociVersionMax", "1.1.0",
+        "hooks",
+        "mountOptions", "bind", "rbind", "ro", "rro", "rw",
+        "linux", on_linux);
+    /* clang-format on */
+    return print(features, error);
+}
+
 static const struct command {
     const char *name;
     bool (*run)(struct request *request, struct error *error);
@@ -210,7 +237,7 @@ static bool refuse_command(const char *name, struct error *error)
         {"update", "a task's limits are fixed when it is created"},
         {"checkpoint", "use `cordon steps` to save a task"},
         {"restore", "use `cordon run --from` to resume a task"},
-        {"events", "a container has no cgroup of its own"},
+        {"events", "read the statistics from the container's cgroup"},
         {"run", "use create and then start"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(absent); i++)
@@ -227,6 +254,9 @@ static bool dispatch(struct request *request, int argc, char **argv, struct erro
     argv += optind;
     if (argc <= 0)
         return fail(error, "no command was given; see `cordon-oci --help`");
+    if (strcmp(argv[0], "features") == 0)
+        return print_features(error);
+
     const struct command *command = commands;
     while (strcmp(command->name, argv[0]) != 0)
         if (++command == commands + ARRAY_COUNT(commands))

@@ -60,13 +60,14 @@ static bool read_grant(const struct reader *reader, const struct node *name, jso
 {
     const struct node *keys = name + 1;
     if (keys->kind != NODE_MAPPING || keys->count != 2)
-        return refuse(reader, name, "%.80s takes one of bind, mounts_under and secret", name->text);
+        return refuse(reader, name, "%.80s takes one of bind, mounts_under, secret and listen",
+                      name->text);
     const struct node *key = keys->children;
     bool is_path = strcmp(key->text, "bind") == 0 || strcmp(key->text, "mounts_under") == 0;
     const char *text;
-    if (!is_path && strcmp(key->text, "secret") != 0)
-        return refuse(reader, key, "unknown key \"%.80s\": use bind, mounts_under or secret",
-                      key->text);
+    if (!is_path && strcmp(key->text, "secret") != 0 && strcmp(key->text, "listen") != 0)
+        return refuse(reader, key,
+                      "unknown key \"%.80s\": use bind, mounts_under, secret or listen", key->text);
     return read_text(reader, key, is_path, &text) &&
            json_object_set_new(grant, key->text, json_string_nocheck(text)) == 0;
 }
@@ -97,6 +98,7 @@ static bool read_key(const struct reader *reader, const struct node *key,
         {"version", false, &unused},
         {"cap", true, &config->cap},
         {"scratch", true, &config->scratch},
+        {"cache", true, &config->cache},
         {"logs", true, &config->logs},
         {"resolv_conf", true, &config->resolv_conf},
         {"approver", true, &config->approver},

@@ -11,12 +11,12 @@
 /* Paths are absolute, and an absent value is NULL. */
 struct operator_config {
     const char *cap;
-    const char *scratch;
+    const char *scratch, *cache;
     const char *logs;
     const char *resolv_conf;
     const char *approver, *approval_timeout, *proxy;
     bool require_hardware;
-    json_t *grants; /* {NAME: {"bind": PATH, "mounts_under": PATH, "secret": SOURCE}} */
+    json_t *grants; /* {NAME: {one of bind, mounts_under, secret and listen: TEXT}} */
 };
 
 /* With no path it reads OPERATOR_FILE, or takes the defaults if there is none. */

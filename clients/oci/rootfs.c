@@ -11,10 +11,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "image/stamps.h"
 
 #define FILE_SIZE_MAX MIB
 #define BYTES_MAX     (32 * GIB) /* what a base may hold, since it counts packed and unpacked */
@@ -22,8 +24,14 @@
 #define DEPTH_MAX     256
 #define CHUNK_SIZE    (128 * KIB)
 
+/* Two changes this close together may get the same time, on a file system that keeps seconds. */
+#define TICK_SECONDS 2
+
+/* It either writes an archive or, with no `tar`, takes a fingerprint. */
 struct packer {
     struct archive *tar;
+    struct sha256 hash;
+    time_t last_change;
     struct archive_entry_linkresolver *links;
     struct buffer path;
     uint64_t bytes, entries;
@@ -80,7 +88,7 @@ static bool cannot_read(const struct packer *packer)
 static bool cannot_write(const struct packer *packer)
 {
     errno = archive_errno(packer->tar);
-    return fail_errno(packer->error, "cannot copy the container's image to the scratch folder");
+    return fail_errno(packer->error, "cannot copy the container's image");
 }
 
 static bool pack_content(struct packer *packer, int located, uint64_t size)
@@ -105,16 +113,34 @@ static bool pack_file(struct packer *packer, int located, const struct stat *sta
         return cannot_read(packer);
     struct archive_entry *entry = archive_entry_new(), *spare;
     archive_entry_copy_stat(entry, status);
-    archive_entry_set_uid(entry, 0);
-    archive_entry_set_gid(entry, 0);
     archive_entry_copy_pathname(entry, packer->path.data);
     archive_entry_copy_symlink(entry, *target ? target : NULL);
-    if (S_ISREG(status->st_mode))
+    if (!S_ISDIR(status->st_mode))
         archive_entry_linkify(packer->links, &entry, &spare);
     bool has_content = S_ISREG(status->st_mode) && !archive_entry_hardlink(entry);
     bool ok = archive_write_header(packer->tar, entry) >= ARCHIVE_WARN || cannot_write(packer);
     archive_entry_free(entry);
     return ok && (!has_content || pack_content(packer, located, (uint64_t)status->st_size));
+}
+
+/*
+ * No image can choose a file's inode number and time of change, and overlayfs shows those of the
+ * layer that holds it. The device is left out, since each mount has its own. So are a folder's
+ * inode and change time: what matters of it is in its entries.
+ */
+static void add_to_fingerprint(struct packer *packer, const struct stat *status)
+{
+    struct stamp stamp = stamp_of(status);
+    stamp.device = 0;
+    if (S_ISDIR(status->st_mode))
+        stamp = (struct stamp){.mode = stamp.mode, .mtime = stamp.mtime};
+    else
+        packer->last_change = MAX(packer->last_change, status->st_ctime);
+
+    sha256_add(&packer->hash, packer->path.data, packer->path.size + 1);
+    sha256_add(&packer->hash, &stamp, sizeof stamp);
+    sha256_add(&packer->hash, &status->st_uid, sizeof status->st_uid);
+    sha256_add(&packer->hash, &status->st_gid, sizeof status->st_gid);
 }
 
 static bool pack_folder(struct packer *packer, int folder, unsigned depth);
@@ -130,10 +156,14 @@ static bool pack_entry(struct packer *packer, int folder, const char *name, unsi
     int located = locate(folder, name, O_NOFOLLOW, &status);
     if (located < 0)
         return errno == EXDEV || cannot_read(packer);
+
     bool ok = true;
-    if (S_ISREG(status.st_mode) || S_ISLNK(status.st_mode) || S_ISDIR(status.st_mode))
-        ok = pack_file(packer, located, &status) &&
-             (!S_ISDIR(status.st_mode) || pack_folder(packer, located, depth));
+    if (!packer->tar)
+        add_to_fingerprint(packer, &status);
+    else if (!S_ISSOCK(status.st_mode))
+        ok = pack_file(packer, located, &status);
+    if (ok && S_ISDIR(status.st_mode))
+        ok = pack_folder(packer, located, depth);
     close(located);
     return ok;
 }
@@ -178,6 +208,23 @@ static bool mark_as_root(struct packer *packer, int root)
     buffer_append_text(&packer->path, "/usr");
     bool ok = pack_file(packer, -1, &(struct stat){.st_mode = S_IFDIR | 0755});
     packer->path.size = 0;
+    return ok;
+}
+
+bool rootfs_take_fingerprint(int root, struct rootfs_fingerprint *fingerprint, struct error *error)
+{
+    struct packer *packer = xcalloc(1, sizeof *packer);
+    packer->hash = sha256_begin();
+    packer->error = error;
+    buffer_append_text(&packer->path, "");
+
+    time_t start = time(NULL);
+    bool ok = pack_folder(packer, root, 0);
+    fingerprint->digest = sha256_end(&packer->hash);
+    fingerprint->is_settled = start - packer->last_change > TICK_SECONDS;
+
+    buffer_free(&packer->path);
+    free(packer);
     return ok;
 }
 

@@ -67,6 +67,14 @@ bool enter_network(const struct bundle *bundle, bool has_network_grants, struct 
            fail_errno(error, "cannot make the network namespace that the bundle asks for");
 }
 
+bool set_oom_score(const char *adjustment, struct error *error)
+{
+    CLEANUP(close_fd) int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || !write_all(fd, adjustment, strlen(adjustment)))
+        return fail_errno(error, "cannot set process.oomScoreAdj to %s", adjustment);
+    return true;
+}
+
 bool use_resolver(const char *path, struct error *error)
 {
     /* As a slave, the copy of the mounts does not keep the host from undoing them. */

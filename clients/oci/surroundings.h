@@ -9,5 +9,8 @@ bool take_console(const char *socket_path, const struct bundle *bundle, struct e
 /* Enters the bundle's network namespace, so that the broker's connections start there. */
 bool enter_network(const struct bundle *bundle, bool has_network_grants, struct error *error);
 
+/* Tells Linux how readily to kill this process and its children when memory runs out. */
+bool set_oom_score(const char *adjustment, struct error *error);
+
 /* Shows the file at /etc/resolv.conf, to this process and its children only. */
 bool use_resolver(const char *path, struct error *error);

@@ -16,6 +16,8 @@
 #include "base/process.h"
 #include "clients/oci/rights.h"
 #include "clients/oci/rootfs.h"
+#include "clients/oci/roots.h"
+#include "image/base/store.h"
 
 #define SPEC_NAME  "task.yaml"
 #define IMAGE_NAME "task.img"
@@ -27,6 +29,7 @@ struct plan {
     struct rights rights;
     json_t *granted; /* the mounts that grants have taken */
     const char *cordon, *scratch;
+    const char *archive; /* of the root */
     int rootfs;
     struct error *error;
 };
@@ -84,29 +87,36 @@ static bool bind_mount(struct plan *plan, const struct grant *grant, const char 
     return true;
 }
 
+/* Gives the option the operator's value for this grant, which must be there. */
+static bool supply(struct plan *plan, const struct grant *grant, const char *key,
+                   const char *option)
+{
+    const char *value = json_get_text(json_object_get(plan->config->grants, grant->name), key);
+    if (!value)
+        return fail(plan->error, "the operator's configuration has no %s%s for the grant %s", key,
+                    grant_is_network(grant) ? "" : " or mounts_under", grant->name);
+
+    add_option(plan, option, xasprintf("%s=%s", grant->name, value));
+    return true;
+}
+
 static bool supply_grant(struct plan *plan, const struct grant *grant)
 {
-    const json_t *supply = json_object_get(plan->config->grants, grant->name);
-    const char *secret = json_get_text(supply, "secret"), *path = json_get_text(supply, "bind");
-    const char *allowed = json_get_text(supply, "mounts_under");
     if (grant_is_network(grant))
         plan->task->has_network = true;
-    if (grant->endpoint) {
-        if (grant_needs_secret(grant) && !secret)
-            return fail(plan->error, "the operator's configuration has no secret for the grant %s",
-                        grant->name);
-        if (grant_needs_secret(grant))
-            add_option(plan, "--secret", xasprintf("%s=%s", grant->name, secret));
+
+    if (grant->kind == GRANT_LISTEN)
+        return supply(plan, grant, "listen", "--bind");
+    if (grant_needs_secret(grant))
+        return supply(plan, grant, "secret", "--secret");
+    if (grant_is_network(grant))
         return true;
-    }
-    if (allowed && grant->kind != GRANT_LISTEN)
+
+    const json_t *supplied = json_object_get(plan->config->grants, grant->name);
+    const char *allowed = json_get_text(supplied, "mounts_under");
+    if (allowed)
         return bind_mount(plan, grant, allowed);
-    if (!path)
-        return fail(plan->error,
-                    "the operator's configuration has no bind or mounts_under for the grant %s",
-                    grant->name);
-    add_option(plan, "--bind", xasprintf("%s=%s", grant->name, path));
-    return true;
+    return supply(plan, grant, "bind", "--bind");
 }
 
 static bool lower_limit(struct plan *plan, const char *assignment)
@@ -137,6 +147,7 @@ static void add_operator_options(struct plan *plan, const char *id)
     add_option(plan, "--approval-timeout", config->approval_timeout);
     add_option(plan, "--proxy", config->proxy);
     add_option(plan, "--control", CONTAINER_CONTROL);
+    add_word(plan, "--forward-signals");
     if (config->logs)
         add_option(plan, "--log",
                    xasprintf("%s/%s-%ld-%d.jsonl", config->logs, id, time(NULL), getpid()));
@@ -176,18 +187,38 @@ static bool write_spec(struct plan *plan)
     }
     json_object_set(spec, "program", json_array_get(args, 0));
     json_array_remove(args, 0);
-    json_object_update_new(spec, json_pack("{so sO ss}", "args", args, "env", plan->bundle->env,
-                                           "workdir", plan->bundle->cwd));
+    json_object_update_new(spec,
+                           json_pack("{so sO ss ss}", "args", args, "env", plan->bundle->env,
+                                     "workdir", plan->bundle->cwd, "user", plan->bundle->user));
     struct buffer text = {0};
     rights_format(spec, &text);
     return write_file(plan, SPEC_NAME, text.data);
 }
 
+static bool pack_into_scratch(struct plan *plan)
+{
+    CLEANUP(close_fd) int fd = create_file(plan, RIGHTS_BASE);
+    if (fd < 0)
+        return false;
+    return rootfs_pack(plan->rootfs, fd, plan->error);
+}
+
+/* The spec names the archive by a link, so that the image's digest does not depend on the host. */
 static bool write_base(struct plan *plan)
 {
-    int fd = create_file(plan, RIGHTS_BASE);
-    return fd >= 0 && rootfs_pack(plan->rootfs, fd, plan->error) &&
-           (close(fd) == 0 || fail_errno(plan->error, "cannot write in %s", plan->scratch));
+    const char *base = xasprintf("%s/" RIGHTS_BASE, plan->scratch);
+    CLEANUP(close_fd) int store = store_open(plan->error);
+    if (store < 0) {
+        plan->archive = base;
+        return pack_into_scratch(plan);
+    }
+
+    plan->archive = roots_find_or_pack(store, plan->rootfs, plan->error);
+    if (!plan->archive)
+        return false;
+    if (symlink(plan->archive, base) != 0)
+        return fail_errno(plan->error, "cannot write in %s", plan->scratch);
+    return true;
 }
 
 static const char *last_line(int fd, struct buffer *text)
@@ -203,10 +234,12 @@ static const char *last_line(int fd, struct buffer *text)
 static bool build(struct plan *plan)
 {
     const char *image = xasprintf("%s/" IMAGE_NAME, plan->scratch);
-    const char *argv[] = {plan->cordon, "build", xasprintf("%s/" SPEC_NAME, plan->scratch),
-                          "-o",         image,   NULL};
+    const char *argv[] = {plan->cordon, "build",       xasprintf("%s/" SPEC_NAME, plan->scratch),
+                          "--source",   plan->archive, "-o",
+                          image,        NULL};
     int fds[] = {-1, memfd_create("out", MFD_CLOEXEC), memfd_create("err", MFD_CLOEXEC)};
-    struct spawn spawn = {.path = plan->cordon, .argv = argv, .fds = fds, .fd_count = 3};
+    struct spawn spawn = {
+        .path = plan->cordon, .argv = argv, .fds = fds, .fd_count = 3, .environment = environ};
     struct process builder;
     struct buffer text = {0};
     if (!process_spawn(&builder, &spawn, plan->error))

@@ -104,6 +104,9 @@
     "export" /* takes the tree at cordon,path when the program has ended                           \
               */
 
+/* With --forward-signals only. Each byte that it receives is a signal's number, for the program. */
+#define MACHINE_ROLE_SIGNALS "signals"
+
 /*
  * Disks finish every request before the write that notifies them returns. One request moves at
  * most MACHINE_DISK_REQUEST_MAX bytes. An input is a lower disk; an output is a spill disk and an

@@ -1,5 +1,6 @@
 #include "guest/ipc/ipc.h"
 
+#include "guest/ipc/host_signals.h"
 #include "guest/ipc/sysv/sysv.h"
 #include "guest/ipc/tty.h"
 #include "guest/net/net.h"
@@ -9,6 +10,7 @@ void ipc_init(void)
 {
     console_init();
     net_init();
+    host_signals_init();
 }
 
 void ipc_exit(struct process *process)

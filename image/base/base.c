@@ -68,6 +68,30 @@ static bool unpack_and_store(struct job *job, int archive, const char *tag,
     return true;
 }
 
+/* An archive that has the stamp with which it was last read need not be read again. */
+static bool learn_digest(struct job *job, struct host_file *file)
+{
+    struct stage *stage = job->stage;
+    if (job->store < 0 || S_ISDIR(file->stamp.mode) || stage->host.unsettled)
+        return pack_host_base(stage, file, job->source, -1, job->error);
+
+    /* Opening it shows that this build may read it. */
+    CLEANUP(close_fd) int fd = host_open(&stage->host, file, job->error);
+    if (fd < 0)
+        return false;
+
+    struct digest stamp = sha256_of(&file->stamp, sizeof file->stamp);
+    const char *name = pool_printf(&stage->pool, "file:%s", digest_format(&stamp).text);
+    struct digest *known = pool_new(&stage->pool, sizeof *known);
+    job->source->digest = known;
+    if (store_read_name(job->store, name, known))
+        return true;
+
+    if (!pack_host_base(stage, file, job->source, -1, job->error))
+        return false;
+    return store_record_name(job->store, name, job->source->digest, job->error);
+}
+
 static bool open_file(struct job *job)
 {
     struct stage *stage = job->stage;
@@ -80,7 +104,7 @@ static bool open_file(struct job *job)
     if (!file)
         return fail_errno(job->error, "cannot read %s", path);
 
-    if (!pack_host_base(stage, file, job->source, -1, job->error))
+    if (!learn_digest(job, file))
         return false;
     struct digest digest = source_digest(job->source);
     struct digest key = store_key(&digest, reference->tag);

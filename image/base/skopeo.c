@@ -207,6 +207,7 @@ bool skopeo_fetch(const struct skopeo *skopeo, const struct resolution *resoluti
 {
     const char *layout =
         pool_printf(skopeo->pool, "%s", cached_name(&resolution->digest, ".pull").text);
+    const char *layers = STORE_PATH STORE_LAYERS;
     const char *argv[] = {
         "skopeo",
         "--override-os=linux",
@@ -215,7 +216,8 @@ bool skopeo_fetch(const struct skopeo *skopeo, const struct resolution *resoluti
         "--quiet",
         "--remove-signatures", /* once the user's policy has checked them */
         "--dest-oci-accept-uncompressed-layers",
-        "--dest-shared-blob-dir=" STORE_PATH STORE_LAYERS,
+        "--dest-shared-blob-dir",
+        layers,
         resolution->locator,
         pool_printf(skopeo->pool, "oci:" STORE_PATH "%s:image", layout),
         NULL,

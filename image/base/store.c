@@ -9,6 +9,7 @@
 #include "policy/keys.h"
 
 #define NAME_SUFFIX     ".name"
+#define NAMES_MAX       10000
 #define STORE_BYTES_MAX (16 * GIB)
 
 /* Another build may be about to open what is as new as this. */
@@ -61,13 +62,29 @@ bool store_record_name(int store, const char *locator, const struct digest *dige
                             error);
 }
 
+static void trim_names(int store)
+{
+    CLEANUP(pool_free) struct pool pool = {0};
+    CLEANUP(list_free) struct list names = {0};
+    cached_list(&pool, store, NAME_SUFFIX, &names);
+    cached_sort_newest_first(&names);
+
+    for (size_t i = NAMES_MAX; i < names.count; i++) {
+        const struct cached_file *name = names.items[i];
+        unlinkat(store, name->name, 0);
+    }
+}
+
 void store_trim(int store)
 {
+    trim_names(store);
+
     CLEANUP(pool_free) struct pool pool = {0};
     CLEANUP(list_free) struct list files = {0};
     CLEANUP(close_fd) int blobs = openat(store, STORE_BLOBS, O_PATH | O_DIRECTORY | O_CLOEXEC);
     cached_list(&pool, store, STORE_BASE_SUFFIX, &files);
     cached_list(&pool, store, STORE_ROOT_SUFFIX, &files);
+    cached_list(&pool, store, STORE_TAR_SUFFIX, &files);
     cached_list(&pool, blobs, "", &files);
     cached_sort_newest_first(&files);
 

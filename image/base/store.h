@@ -3,7 +3,8 @@
  *
  *   KEY.base       a base, unpacked: its files' bytes, its listing, and a struct store_trailer
  *   KEY.root       an image, whose root and hash tree a build of the same files can copy
- *   KEY.name       the digest that a registry last gave for a name, as text
+ *   KEY.tar        a container's root, as cordon-oci has packed it
+ *   KEY.name       as text, the digest that was last found for a name or a file
  *   layers/sha256/ what skopeo has fetched, so that images which share a layer fetch it once
  *
  * Each file stands alone, and any may be deleted at any time.
@@ -15,6 +16,7 @@
 
 #define STORE_BASE_SUFFIX ".base"
 #define STORE_ROOT_SUFFIX ".root"
+#define STORE_TAR_SUFFIX  ".tar"
 #define STORE_LAYERS      "layers"
 #define STORE_BLOBS       STORE_LAYERS "/sha256"
 
@@ -32,7 +34,7 @@ int store_open(struct error *error);
 /* The key of the base that a source with this digest, and this tag in it, unpacks to. */
 struct digest store_key(const struct digest *source, const char *tag);
 
-/* The digest that `locator` had when it was last pulled. False if it never was. */
+/* The digest that `locator` had when it was last looked at. False if it never was. */
 bool store_read_name(int store, const char *locator, struct digest *digest);
 bool store_record_name(int store, const char *locator, const struct digest *digest,
                        struct error *error);

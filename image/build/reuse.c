@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "image/base/store.h"
+#include "image/build/seal.h"
 
 bool reuse_key(const struct build *build, const struct stamp *builder, struct digest *key)
 {
@@ -54,5 +55,39 @@ void reuse_offer(const struct digest *key, int image)
     struct error unused;
     CLEANUP(close_fd) int store = store_open(&unused);
     if (store >= 0 && cached_link(image, store, cached_name(key, STORE_ROOT_SUFFIX).text))
+        store_trim(store);
+}
+
+static bool write_bare_root(int fd, const struct image *image, struct error *error)
+{
+    /* A section cannot be empty. */
+    char blank[] = " ";
+    struct buffer sections[IMAGE_ROOT];
+    for (size_t i = 0; i < IMAGE_ROOT; i++)
+        sections[i] = (struct buffer){.data = blank, .size = strlen(blank)};
+
+    struct image copy;
+    if (!seal_begin(&copy, fd, sections, error))
+        return false;
+    if (!seal_copy_root(&copy, image, error))
+        return false;
+    return seal_finish(&copy, sections, error);
+}
+
+void reuse_offer_copy(const struct digest *key, const struct image *image)
+{
+    struct error unused;
+    struct cached_name name = cached_name(key, STORE_ROOT_SUFFIX);
+    CLEANUP(close_fd) int store = store_open(&unused);
+    CLEANUP(close_fd) int existing = cached_open(store, name.text);
+    if (store < 0 || existing >= 0)
+        return;
+
+    CLEANUP(draft_close) struct draft draft;
+    if (!draft_open(&draft, store, 0600, &unused))
+        return;
+    if (!write_bare_root(draft.fd, image, &unused))
+        return;
+    if (cached_commit(&draft, name.text, &unused))
         store_trim(store);
 }

@@ -18,3 +18,6 @@ bool reuse_find(const struct digest *key, struct image *donor);
 
 /* Lets later builds find this image, which is in the cache. */
 void reuse_offer(const struct digest *key, int image);
+
+/* The same for an image that is the user's own file. Only its root is copied, and not its table. */
+void reuse_offer_copy(const struct digest *key, const struct image *image);

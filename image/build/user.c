@@ -110,6 +110,41 @@ static bool append_memberships(struct pool *pool, const struct list *groups, con
     return true;
 }
 
+/* Appends ":GID[,GID...]". The first is the user's own. */
+static bool append_named_groups(struct pool *pool, const struct list *groups,
+                                const struct list *names, struct user *user, struct buffer *text,
+                                struct error *error)
+{
+    if (names->count > TABLE_USER_GROUPS_MAX)
+        return fail(error, "a user may be in at most %d groups", TABLE_USER_GROUPS_MAX);
+
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        const char *unused;
+        uint32_t id;
+        if (!find_entry(pool, groups, name, &id, &unused))
+            return fail(error, "the image's /etc/group has no group %s: give a number", name);
+
+        buffer_printf(text, "%c%u", i == 0 ? ':' : ',', id);
+        if (i == 0)
+            user->group = id;
+    }
+    return true;
+}
+
+/* The same, from the user's line in /etc/passwd, which may be NULL. */
+static bool append_own_groups(struct pool *pool, const struct list *groups, const char *entry,
+                              struct user *user, struct buffer *text, struct error *error)
+{
+    const char *name = entry ? field_of(pool, entry, FIELD_NAME) : "";
+    user->group = 0;
+    if (entry && !parse_id(field_of(pool, entry, FIELD_GROUP), &user->group))
+        return fail(error, "the line for %s in the image's /etc/passwd has no group", name);
+
+    buffer_printf(text, ":%u", user->group);
+    return append_memberships(pool, groups, name, user->group, text, error);
+}
+
 bool user_resolve(struct stage *stage, const char *name, struct user *user, struct error *error)
 {
     struct pool *pool = &stage->pool;
@@ -120,25 +155,18 @@ bool user_resolve(struct stage *stage, const char *name, struct user *user, stru
         return false;
 
     const char *user_name = field_of(pool, name, 0);
-    const char *group_name = field_of(pool, name, 1);
-    const char *entry, *unused;
+    const char *entry;
     if (!find_entry(pool, &users, *user_name ? user_name : "0", &user->id, &entry))
         return fail(error, "the image's /etc/passwd has no user %s: give a number", user_name);
-
-    user->group = 0;
-    if (entry && !parse_id(field_of(pool, entry, FIELD_GROUP), &user->group))
-        return fail(error, "the line for %s in the image's /etc/passwd has no group", user_name);
-    if (*group_name && !find_entry(pool, &groups, group_name, &user->group, &unused))
-        return fail(error, "the image's /etc/group has no group %s: give a number", group_name);
-
-    /* A group that is named takes the place of all the user's own. */
     CLEANUP(buffer_free) struct buffer text = {0};
-    buffer_printf(&text, "%u:%u", user->id, user->group);
-    if (entry && !*group_name) {
-        const char *member = field_of(pool, entry, FIELD_NAME);
-        if (!append_memberships(pool, &groups, member, user->group, &text, error))
-            return false;
-    }
+    buffer_printf(&text, "%u", user->id);
+
+    /* Groups that are named take the place of all the user's own. */
+    struct list named = pool_words(pool, field_of(pool, name, 1), ",");
+    bool ok = named.count > 0 ? append_named_groups(pool, &groups, &named, user, &text, error)
+                              : append_own_groups(pool, &groups, entry, user, &text, error);
+    if (!ok)
+        return false;
 
     const char *home = entry ? field_of(pool, entry, FIELD_HOME) : "";
     bool is_plain_root = user->id == 0 && user->group == 0;

@@ -9,5 +9,5 @@ struct user {
     const char *text; /* for the table (policy/table.h); NULL for plain root */
 };
 
-/* Looks up USER[:GROUP], each a name or a number, in the stage's /etc/passwd and /etc/group. */
+/* Looks up USER[:GROUP,...], each a name or a number, in the stage's /etc/passwd and /etc/group. */
 bool user_resolve(struct stage *stage, const char *name, struct user *user, struct error *error);

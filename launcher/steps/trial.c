@@ -33,7 +33,7 @@ static void disconnect(struct monitor_task *task, int nothing)
 
 static bool boot_and_wait(struct trial_run *run, struct trial *trial, struct error *error)
 {
-    if (!signals_catch(&run->signals, error))
+    if (!signals_catch(&run->signals, false, error))
         return false;
 
     limits_start(&run->clock, NULL, 0);

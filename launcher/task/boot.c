@@ -76,6 +76,9 @@ bool boot_guest(struct monitor *monitor, const struct boot_parts *parts, struct 
     if (loaded->networked)
         task.devices[task.device_count++] =
             (struct monitor_device){.role = MONITOR_NET, .fd = parts->frames};
+    if (parts->signals >= 0)
+        task.devices[task.device_count++] =
+            (struct monitor_device){.role = MONITOR_SIGNALS, .fd = parts->signals};
 
     task.strings_size = strings.size;
     if (parts->trial) {

@@ -16,6 +16,7 @@ struct boot_parts {
     int frames;
     const char *ca;
 
+    int signals; /* the end of a pipe, or -1 */
     bool trace;
     bool terminal_input;
     struct console_size terminal;

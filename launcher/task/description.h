@@ -65,6 +65,7 @@ struct task_description {
     bool requires_hardware;
     struct approval_settings approvals;
     const char *control_socket;
+    bool forwards_signals;
 
     /* What is reported. */
     struct record_paths records;

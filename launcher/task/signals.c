@@ -1,5 +1,6 @@
 #include "launcher/task/signals.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -33,6 +34,35 @@ static void interrupt(struct signals *signals, int number)
         signals->came_again = true;
 }
 
+/* The rest are about cordon's own process: its job control, its children and its failed writes. */
+static bool can_forward(int number)
+{
+    switch (number) {
+    case SIGHUP:
+    case SIGINT:
+    case SIGQUIT:
+    case SIGTERM:
+    case SIGUSR1:
+    case SIGUSR2:
+    case SIGALRM:
+    case SIGWINCH:
+    case SIGPWR:
+        return true;
+    default:
+        return number >= SIGRTMIN && number <= SIGRTMAX;
+    }
+}
+
+/* One from the terminal keeps its usual meaning. So does one that the guest has no room for. */
+static bool forward_signal(const struct signals *signals, const struct signalfd_siginfo *info)
+{
+    if (signals->to_guest < 0 || info->ssi_code == SI_KERNEL || !can_forward((int)info->ssi_signo))
+        return false;
+
+    uint8_t number = (uint8_t)info->ssi_signo;
+    return write(signals->to_guest, &number, sizeof number) == sizeof number;
+}
+
 static void hear_signal(void *context)
 {
     struct signals *signals = context;
@@ -42,6 +72,8 @@ static void hear_signal(void *context)
 
     int number = (int)info.ssi_signo;
     if (is_ignored(number))
+        return;
+    if (forward_signal(signals, &info))
         return;
 
     switch (number) {
@@ -61,12 +93,21 @@ static void hear_signal(void *context)
     }
 }
 
-bool signals_catch(struct signals *signals, struct error *error)
+bool signals_catch(struct signals *signals, bool forward, struct error *error)
 {
+    int ends[2] = {-1, -1};
+    if (forward && pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return fail_errno(error, "cannot make a pipe for signals");
+    signals->for_guest = ends[0];
+    signals->to_guest = ends[1];
+
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < ARRAY_COUNT(caught); i++)
         sigaddset(&set, caught[i]);
+    for (int number = 1; forward && number < NSIG; number++)
+        if (can_forward(number))
+            sigaddset(&set, number);
     sigprocmask(SIG_BLOCK, &set, NULL);
 
     int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);

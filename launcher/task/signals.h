@@ -1,6 +1,6 @@
 /*
- * Signals to cordon, which are never passed to the program. Until signals_catch they kill cordon,
- * and its children die with it. From then on they arrive through the loop.
+ * Signals to cordon. Until signals_catch they kill cordon, and its children die with it. From then
+ * on they arrive through the loop, and most end the task.
  */
 #pragma once
 
@@ -14,6 +14,9 @@ struct signals {
     struct watch watch;
     uint64_t first_came_at; /* of those that end the task; or 0 */
     bool came_again;        /* the user will not wait for the task's files */
+
+    int for_guest, to_guest; /* the ends of a pipe if they are forwarded, or else -1 */
 };
 
-bool signals_catch(struct signals *signals, struct error *error);
+/* With `forward`, those that a process sends go to the program, which decides what they mean. */
+bool signals_catch(struct signals *signals, bool forward, struct error *error);

@@ -239,7 +239,7 @@ bool task_open_grants(struct task *task, struct error *error)
         return false;
 
     /* From here on signals arrive through the loop, and so nothing may block. */
-    if (!signals_catch(&task->signals, error))
+    if (!signals_catch(&task->signals, description->forwards_signals, error))
         return false;
     if (!start_log(task, error))
         return false;
@@ -300,6 +300,7 @@ static bool boot(struct task *task, struct error *error)
         .checkpoints = task->start.for_monitor,
         .frames = task->network.frames,
         .ca = task->network.ca,
+        .signals = task->signals.for_guest,
         .trace = task->description->trace,
         .terminal_input = task->terminal.relayed,
         .terminal = terminal_size(&task->terminal),

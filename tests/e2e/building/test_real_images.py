@@ -151,6 +151,7 @@ def people(**settings):
     ("", None, "0 0 /root"), ("db", None, "70 71 101 /var/db"), ("70", None, "70 71 101 /var/db"),
     ("db:other", None, "70 102 /var/db"), ("1000", None, "1000 0 /"), ("db", "root", "0 0 /root"),
     ("nobody-here", "5:6", "5 6 /"), ("", 70, "70 71 101 /var/db"),
+    ("", "db:5,ssl", "70 5 101 /var/db"),
 ])
 def test_the_user_is_the_specs_or_else_the_images(cordon, image, spec, shown):
     keys = {} if spec is None else {"user": spec}

@@ -142,7 +142,7 @@ def test_the_root_arrives_whole_and_its_links_stay_inside(runtime, cordon):
     (root / "manifest.json").write_text("[]\n")
     (root / os.fsdecode(b"caf\xe9")).touch()
     lines = runtime.run(bundle).expect().stdout.splitlines()
-    assert b"No such file" in lines[0] and b"No such file" in lines[5]
+    assert b"No such file" in lines[0] and lines[5] == b"pipe"
     assert lines[1:5] == [b"2 4751", b"linked", b"long", b"[]"] and lines[6].startswith(b"caf")
 
 

@@ -1,7 +1,8 @@
 """cordon-oci under Debian's containerd. It needs root, so `make test-containerd` runs it.
 
 The daemon has its own folders, socket and namespace, and no CRI. Its shims put their sockets under
-/run whatever it is told, so it also has its own /run, and its own network.
+/run whatever it is told, so it also has its own /run, and its own network. tests/private-node gives
+it cgroups of its own.
 """
 
 import hashlib
@@ -142,7 +143,7 @@ class Containerd:
 
 @pytest.fixture(scope="module")
 def daemon(module_cordon):
-    assert os.geteuid() == 0, "containerd needs root"
+    assert os.uname().nodename == "node", "use `make test-containerd`"
     containerd = Containerd(module_cordon)
     try:
         wait_until(lambda: (containerd.folder / "sock").exists() or containerd.daemon.poll())

@@ -46,11 +46,12 @@ class Runtime:
         self.log = cordon.folder / "log.json"
         self.config = configure(cordon)
         self.containers = {}
+        self.driver = ["--systemd-cgroup"]
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
 
     def command(self, *args):
         return [RUNTIME, "--root", self.root, "--log", self.log, "--log-format", "json",
-                "--systemd-cgroup", "--config", self.config, *args]
+                *self.driver, "--config", self.config, *args]
 
     def __call__(self, *args):
         return host(*self.command(*args), env=self.cordon.env)

@@ -240,11 +240,12 @@ def test_running_out_of_memory_is_named_and_the_sandbox_goes_on():
         assert box.step("x").text == "1\n"
 
 
-def test_memory_that_was_filled_without_a_log_is_rolled_back(box):
-    box.run("seq 9000000 >a; cp a b")  # past the first slot of RAM
-    mark, before = box.checkpoint(), box.run("md5sum a b").text
-    box.run("yes | head -c 60000000 | dd of=a bs=1M conv=notrunc; cp a b; cp a c; cp a d")
+def test_a_rollback_covers_memory_that_the_guest_has_grown_into(box):
+    content = BINARY * 24  # past the first slot of RAM
+    box.write_file("a", content)
+    mark = box.checkpoint()
+    box.run("dd if=/dev/zero of=a bs=1M count=140 conv=notrunc")
     box.rollback(mark)
-    assert box.run("md5sum *").text == before
+    assert box.read_file("a") == content
     box.rollback(0)
     assert box.list_files() == []

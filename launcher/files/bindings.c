@@ -108,7 +108,7 @@ static bool add_grant(struct files *files, const struct grant *grant, const char
 {
     const char *name = grant->name;
     const char *kind = grant_kind_name(grant->kind);
-    bool is_carried = !path && grant->kind == GRANT_INPUT && carry_has(&files->carried, name);
+    bool is_carried = !path && grant->kind == GRANT_INPUT && json_object_get(files->carried, name);
     if (!path && !is_carried)
         return fail(error, "the %s %s (%s) needs --bind %s=PATH, or --without %s", kind, name,
                     grant->path, name, name);

@@ -18,7 +18,7 @@ static bool receive(struct files *files, struct error *error)
                            file->store.draft, error))
         return false;
 
-    return files_finish(files, FILES_DUE_ALL, write_all, error);
+    return files_finish(files, FILES_DUE_ALL, error);
 }
 
 int download_main(int argc, char **argv)

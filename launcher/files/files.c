@@ -1,25 +1,53 @@
-/* The start of a task's file grants, once their bindings are checked, and their release. */
+/*
+ * The life of a task's file grants, once their bindings are checked.
+ *
+ * A guest's memory holds only its changes to an input or a volume. The rest is on the grant's lower
+ * disk, which a resumed task makes afresh from its binding. A fork must not depend on what that
+ * holds by then, so its checkpoint carries a copy of each lower disk as well.
+ */
 #include "launcher/files/files.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "guest/abi/export.h"
 #include "launcher/files/folder.h"
 #include "launcher/files/pack.h"
+#include "launcher/log/notices.h"
+#include "policy/quantity.h"
 
+#define COPY_SIZE         (256 * KIB)
 #define SPILL_PAGE_SIZE   4096
 #define SPILL_SPARE_PAGES 10000
 
-/* Records, for a receipt, what a volume or a disk holds at the start. */
-static bool note_digests(struct file_grant *file, int fd, struct error *error)
+/* Records, for a receipt, what a grant holds at the start or the end. `fd` may be -1. */
+static bool note_digests(const struct files *files, struct file_grant *file, int fd,
+                         const char *when, struct error *error)
 {
-    json_t *digests = pack_digests(fd, file->host_path, error);
-    if (!digests)
-        return false;
-    json_object_set_new(file->facts, "before", digests);
-    return true;
+    if (!files->want_digests || fd < 0)
+        return true;
+    return pack_digests(fd, file->host_path, file->facts, when, error);
 }
+
+/* Holes stay holes, and `to` ends where the copy does. A failure sets errno. */
+static bool copy_range(int from, uint64_t from_offset, int to, uint64_t to_offset, uint64_t size)
+{
+    CLEANUP(free_text) char *piece = xcalloc(1, COPY_SIZE);
+    for (uint64_t done = 0; done < size; done += COPY_SIZE) {
+        size_t piece_size = MIN(size - done, COPY_SIZE);
+        if (!pread_exactly(from, piece, piece_size, from_offset + done))
+            return false;
+        if (bytes_are_zeros(piece, piece_size))
+            continue;
+        if (!pwrite_all(to, piece, piece_size, to_offset + done))
+            return false;
+    }
+    return ftruncate(to, (off_t)(to_offset + size)) == 0;
+}
+
+/* The start. */
 
 /* /var/tmp comes before /tmp, which is often memory. */
 int open_temporary_file(struct error *error)
@@ -39,13 +67,18 @@ int open_temporary_file(struct error *error)
     return fd;
 }
 
-/* `lower_fd` is an empty file. */
+/* `lower_fd` is an empty file. A place outside the checkpoint fails to be read. */
 static bool take_carried(const struct files *files, struct file_grant *file, struct error *error)
 {
     file->is_carried = true;
     json_object_set_new(file->facts, "carried", json_true());
-    return carry_extract(&files->carried, file->grant->name, file->lower_fd, &file->lower_size,
-                         error);
+
+    const json_t *place = json_object_get(files->carried, file->grant->name);
+    uint64_t offset = (uint64_t)json_get_integer(place, "offset");
+    file->lower_size = (uint64_t)json_get_integer(place, "size");
+    if (!copy_range(files->checkpoint, offset, file->lower_fd, 0, file->lower_size))
+        return fail_errno(error, "cannot copy its files out of the checkpoint");
+    return true;
 }
 
 static bool start_input(const struct files *files, struct file_grant *file, struct error *error)
@@ -56,15 +89,9 @@ static bool start_input(const struct files *files, struct file_grant *file, stru
     if (file->is_carried)
         return take_carried(files, file, error);
 
-    struct packed packed;
-    if (!pack_input(file->host_path, file->lower_fd, files->want_digests, &packed, error))
+    if (!pack_input(file->host_path, file->lower_fd, files->want_digests, file->facts, error))
         return false;
-
-    file->lower_size = packed.size;
-    if (packed.digests)
-        json_object_set_new(file->facts, "before", packed.digests);
-    json_set_integer(file->facts, "entries", packed.entries);
-    json_set_integer(file->facts, "bytes", packed.bytes);
+    file->lower_size = (uint64_t)file_status(file->lower_fd).st_size;
     return true;
 }
 
@@ -73,10 +100,7 @@ static bool start_disk(const struct files *files, struct file_grant *file, struc
     bool writable = file->grant->writable;
     if (!raw_disk_open(file->host_path, writable, &file->disk_fd, &file->disk_size, error))
         return false;
-
-    if (!files->want_digests)
-        return true;
-    return note_digests(file, file->disk_fd, error);
+    return note_digests(files, file, file->disk_fd, "before", error);
 }
 
 /*
@@ -105,16 +129,14 @@ static bool open_volume_content(const struct files *files, struct file_grant *fi
         return false;
 
     /* A volume that has files of its own is never replaced by what a checkpoint carries. */
-    if (file->lower_fd < 0 && carry_has(&files->carried, file->grant->name)) {
+    if (file->lower_fd < 0 && json_object_get(files->carried, file->grant->name)) {
         file->lower_fd = open_unnamed_file(file->host_path);
         if (file->lower_fd < 0)
             return fail_errno(error, "cannot write in %s", file->host_path);
         return take_carried(files, file, error);
     }
 
-    if (!files->want_digests || file->lower_fd < 0)
-        return true;
-    return note_digests(file, file->lower_fd, error);
+    return note_digests(files, file, file->lower_fd, "before", error);
 }
 
 static bool start_output_or_volume(const struct files *files, struct file_grant *file,
@@ -163,18 +185,140 @@ bool files_start(struct files *files, struct error *error)
     return true;
 }
 
-json_t *files_carry(const struct files *files, int checkpoint, struct error *error)
+bool files_carry(const struct files *files, int checkpoint, json_t *places, struct error *error)
 {
-    json_auto_t *places = json_object();
     for (size_t i = 0; i < files->count; i++) {
         const struct file_grant *file = &files->grants[i];
+        const char *name = file->grant->name;
         if (file->lower_fd < 0)
             continue;
-        if (!carry_append(checkpoint, places, file->grant->name, file->lower_fd, file->lower_size,
-                          error))
-            return NULL;
+
+        off_t offset = file_status(checkpoint).st_size;
+        if (!copy_range(file->lower_fd, 0, checkpoint, (uint64_t)offset, file->lower_size))
+            return fail_errno(error, "cannot copy the files of %s into the checkpoint", name);
+        json_object_set_new(places, name,
+                            json_pack("{sI sI}", "offset", (json_int_t)offset, "size",
+                                      (json_int_t)file->lower_size));
     }
-    return json_incref(places);
+    return true;
+}
+
+/* The end. */
+
+bool files_is_due(const struct file_grant *file, enum files_due due)
+{
+    if (file->grant->kind == GRANT_OUTPUT)
+        return due != FILES_DUE_NONE;
+    return file->grant->kind == GRANT_VOLUME && due == FILES_DUE_ALL;
+}
+
+static void name_left_out_links(const struct file_grant *file, const struct unpack_report *report)
+{
+    const char *path = file->grant->path;
+    for (size_t i = 0; i < MIN(report->left_out, UNPACK_LINKS_NAMED); i++)
+        notice_say("%s: left out the symbolic link %s, which could lead outside the folder", path,
+                   report->left_out_links[i]);
+
+    if (report->left_out > UNPACK_LINKS_NAMED)
+        notice_say("%s: left out %u more such links", path, report->left_out - UNPACK_LINKS_NAMED);
+}
+
+static bool commit(const struct files *files, struct file_grant *file, struct error *error)
+{
+    /* A failure to hash the files is no reason to lose them, so it is reported last. */
+    bool is_hashed = note_digests(files, file, file->store.draft, "after", error);
+    if (!store_commit(&file->store, error)) {
+        json_object_del(file->facts, "after");
+        return false;
+    }
+
+    json_object_set_new(file->facts, "stored", json_true());
+    return is_hashed;
+}
+
+static bool keep_tree(const struct files *files, struct file_grant *file,
+                      const struct unpack_report *report, struct error *error)
+{
+    if (!commit(files, file, error))
+        return false;
+
+    json_set_integer(file->facts, "entries", MIN(report->entries, QUANTITY_MAX));
+    json_set_integer(file->facts, "bytes", MIN(report->bytes, QUANTITY_MAX));
+    name_left_out_links(file, report);
+
+    if (report->lost > 0)
+        return fail(error, "left out %s%s; the rest is in %s", report->first_loss.text,
+                    report->lost > 1 ? ", and others" : "", file->host_path);
+    return true;
+}
+
+static bool finish_output_or_volume(struct files *files, struct file_grant *file,
+                                    enum files_due due, struct error *error)
+{
+    bool is_volume = file->grant->kind == GRANT_VOLUME;
+    bool is_due = files_is_due(file, due);
+    const char *loss = is_volume ? "the volume is as it was" : "nothing was kept";
+
+    /* The spill goes first, to make room on the disk that the tree is still being written to. */
+    close_fd(&file->spill_fd);
+    struct unpack_report report;
+    unpacker_finish(&file->unpacker, &report);
+    json_object_set_new(file->facts, "stored", json_false());
+
+    switch (report.result) {
+    case EXPORT_WHOLE:
+        if (is_volume && !is_due)
+            return true;
+        return keep_tree(files, file, &report, error);
+    case EXPORT_SAME:
+        if (!file->is_carried || !is_due)
+            return true;
+
+        /* The guest has changed nothing, but what it began with is not yet in the bound folder. */
+        if (!copy_range(file->lower_fd, 0, file->store.draft, 0, file->lower_size))
+            return fail_errno(error, "cannot store it in %s", file->host_path);
+        return commit(files, file, error);
+    case EXPORT_CUT:
+        if (!is_due)
+            return true;
+        return fail(error, "%s; %s", report.error.text, loss);
+    case EXPORT_OVER_QUOTA:
+        files->over_quota = true;
+        return fail(error, "%s (%s); %s", report.error.text,
+                    quantity_format(&in_bytes, file->grant->size).text, loss);
+    default:
+        return fail(error, "%s; %s", report.error.text, loss);
+    }
+}
+
+static bool finish_grant(struct files *files, struct file_grant *file, enum files_due due,
+                         struct error *error)
+{
+    if (file->unpacker.state != UNPACKER_NONE)
+        return finish_output_or_volume(files, file, due, error);
+    if (file->disk_fd < 0 || !file->grant->writable)
+        return true;
+
+    if (fdatasync(file->disk_fd) != 0)
+        return fail_errno(error, "cannot write %s", file->host_path);
+    return note_digests(files, file, file->disk_fd, "after", error);
+}
+
+bool files_finish(struct files *files, enum files_due due, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer failures = {0};
+
+    for (size_t i = 0; i < files->count; i++) {
+        struct file_grant *file = &files->grants[i];
+        struct error own;
+        if (!finish_grant(files, file, due, &own))
+            buffer_printf(&failures, "%s%s %s: %s", failures.size ? ". Also, " : "",
+                          grant_kind_name(file->grant->kind), file->grant->name, own.text);
+    }
+
+    if (failures.size > 0)
+        return fail(error, "%s", failures.data);
+    return true;
 }
 
 void files_close(struct files *files)

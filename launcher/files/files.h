@@ -9,7 +9,6 @@
 
 #include <sys/stat.h>
 
-#include "launcher/files/carry.h"
 #include "launcher/files/kinds.h"
 #include "launcher/files/unpacker.h"
 #include "policy/table.h"
@@ -38,8 +37,9 @@ struct files {
     bool over_quota; /* after files_finish: it failed because the task passed a grant's size */
 
     /* The caller may set these before files_open. */
-    bool want_digests; /* for a receipt: it costs a pass over the data */
-    struct carried carried;
+    bool want_digests;       /* for a receipt: it costs a pass over the data */
+    const json_t *carried;   /* from files_carry, if the task resumes such a checkpoint */
+    int checkpoint;          /* that one, which has been verified */
     bool has_page_per_entry; /* the guest was saved with spill disks of that larger size */
 };
 
@@ -60,18 +60,17 @@ bool files_open(struct files *files, const struct table *table, uint64_t without
 /* Makes and locks folders, sweeps leftovers, packs inputs and starts the helpers. */
 bool files_start(struct files *files, struct error *error);
 
-/* Appends each input and volume to an unsealed checkpoint. Returns new `places`, or NULL. */
-json_t *files_carry(const struct files *files, int checkpoint, struct error *error);
+/* Appends each input and volume to an unsealed checkpoint. It notes where in `places`. */
+bool files_carry(const struct files *files, int checkpoint, json_t *places, struct error *error);
 
 /* Whether a grant's tree is among those that are due. */
 bool files_is_due(const struct file_grant *file, enum files_due due);
 
 /*
  * Waits for the helpers and puts what came back in place. One grant's failure does not stop the
- * others. Notices that fail nothing go to stderr, through `put` (see say_with).
+ * others. Notices that fail nothing go to stderr.
  */
-bool files_finish(struct files *files, enum files_due due,
-                  bool (*put)(int fd, const void *bytes, size_t size), struct error *error);
+bool files_finish(struct files *files, enum files_due due, struct error *error);
 
 /* Removes whatever is half-written. Safe on zeros, and after any failure. */
 void files_close(struct files *files);

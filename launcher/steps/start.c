@@ -69,11 +69,9 @@ static bool add_file_facts(const struct files *files, int fd, bool carries_files
     if (!carries_files)
         return true;
 
-    json_t *places = files_carry(files, fd, error);
-    if (!places)
-        return false;
+    json_t *places = json_object();
     json_object_set_new(facts, "carried", places);
-    return true;
+    return files_carry(files, fd, places, error);
 }
 
 bool start_seal(const struct start *start, int fd, json_t *network_state, struct saving *saving,
@@ -132,7 +130,8 @@ static bool open_saved(struct start *start, const struct start_settings *setting
     /* A guest saved by version 0.1.0 may have handed out any block of its larger spill disks. */
     const json_t *facts = checkpoint->facts;
     start->files->has_page_per_entry = !json_is_true(json_object_get(facts, "small_spills"));
-    start->files->carried = (struct carried){checkpoint->fd, json_object_get(facts, "carried")};
+    start->files->carried = json_object_get(facts, "carried");
+    start->files->checkpoint = checkpoint->fd;
 
     take_saved_arguments(start);
     use_checkpoint(start, MONITOR_RESUMES);

@@ -54,7 +54,7 @@ static bool bring_files_back(struct task *task, struct error *error)
     struct ending *ending = &task->life.ending;
     if (!task->life.booted)
         return true;
-    if (files_finish(&task->files, handover_due(&task->handover), notice_write, error))
+    if (files_finish(&task->files, handover_due(&task->handover), error))
         return true;
     if (!task->files.over_quota)
         return false;

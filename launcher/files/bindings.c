@@ -141,10 +141,10 @@ static bool sort_binding(const struct table *table, uint64_t without, const char
 
     /* Guard: known-bindings */
     if (!*equals || !grant || grant->endpoint)
-        return fail(
-            error,
-            "--bind %s: the task has no file or listen grant of that name; see `cordon inspect`",
-            binding);
+        return fail(error,
+                    "--bind %s: the task has no file grant or listen grant of that name; see "
+                    "`cordon inspect`",
+                    binding);
     if (without & grant_bit(table, grant))
         return fail(error, "%s is named by both --bind and --without", name);
 

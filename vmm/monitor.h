@@ -31,6 +31,9 @@ enum monitor_question {
     /* No answer, and no change of state: the next `step` bytes of stdout are not counted. */
     MONITOR_LEAVE_UNCOUNTED,
 
+    /* Likewise: `step` becomes the last to be dropped when room is short. */
+    MONITOR_PROTECT,
+
     /* These leave it paused. */
     MONITOR_CHECKPOINT, /* keeps its state as `step`, unless it has ended */
     MONITOR_ROLL_BACK,  /* to `step` */

@@ -136,6 +136,9 @@ void handover_secure(struct handover *handover, uint64_t step)
     handover->keeps_volumes = true;
     handover->source = HANDOVER_FROM_STEP;
     handover->step = step;
+
+    if (wanted_trees(handover, FILES_DUE_ALL) != 0)
+        monitor_ask(handover->monitor, MONITOR_PROTECT, step, -1);
 }
 
 static bool should_roll_back(const struct handover *handover)

@@ -109,10 +109,30 @@ static void drop_step(struct history *history, size_t index)
         forget_disks(history);
 }
 
-/* The first step is spared until only it and the newest are left. */
+static bool is_protected(const struct history *history, size_t index)
+{
+    return history->protects_a_step && history->steps[index].number == history->protected_step;
+}
+
+/* They go in this order: the stalest of those in the middle, the first, the newest. */
+static size_t choose_step_to_drop(const struct history *history)
+{
+    size_t newest = history->step_count - 1;
+    for (size_t index = 1; index < newest; index++)
+        if (!is_protected(history, index))
+            return index;
+    return is_protected(history, 0) ? newest : 0;
+}
+
 static void drop_stalest(struct history *history)
 {
-    drop_step(history, history->step_count > 2 ? 1 : 0);
+    drop_step(history, choose_step_to_drop(history));
+}
+
+void history_protect(struct history *history, uint64_t number)
+{
+    history->protects_a_step = true;
+    history->protected_step = number;
 }
 
 /*

@@ -25,8 +25,10 @@ struct history {
     struct kept_step *steps; /* the first, and then by last use */
     size_t step_count;
     bool lasting;
-    bool overflows;         /* the pool has a file */
-    uint64_t reserved;      /* pages of the pool that a lasting history holds back for its disks */
+    bool overflows;    /* the pool has a file */
+    uint64_t reserved; /* pages of the pool that a lasting history holds back for its disks */
+    bool protects_a_step;
+    uint64_t protected_step;
     uint64_t changed_pages; /* a count of those copied, for the caller to reset */
 };
 
@@ -42,6 +44,9 @@ enum keeping {
 
 enum keeping history_keep(struct history *history, uint64_t number, struct error *error);
 void history_release(struct history *history, struct kept_step *step);
+
+/* Makes this step, in place of any other, the very last to be dropped for lack of room. */
+void history_protect(struct history *history, uint64_t number);
 
 /* NULL if the step is not kept. */
 struct kept_step *history_find(const struct history *history, uint64_t number);

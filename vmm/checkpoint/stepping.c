@@ -196,6 +196,9 @@ void stepping_answer(struct stepping *stepping, struct machine *machine,
     case MONITOR_RUN_UNTIL_IDLE:
         let_run(stepping, machine, STEPPING_RUNS_UNTIL_IDLE);
         break;
+    case MONITOR_PROTECT:
+        history_protect(&stepping->history, asked->step);
+        break;
     case MONITOR_FINISH:
         let_finish(stepping, machine);
         break;

@@ -97,6 +97,18 @@ def test_an_unfinished_first_step_leaves_its_output_and_the_old_volume(cordon):
     assert_kept(cordon)
 
 
+def test_the_last_finished_step_outlasts_all_others(cordon):
+    steps = Steps(cordon, *BINDINGS, shell(cordon))
+    finished = steps.step(WRITE)["step"]
+    first = steps.step(UNDO + "sleep 1000\n", timeout=0.3, provisional=True)["step"]
+    for _ in range(260):
+        steps.step("", timeout=0.001, provisional=True)
+    assert steps.error("rollback", step=first) == "not_found"
+    steps.rollback(finished)
+    steps.finish()
+    assert_kept(cordon)
+
+
 def sandbox(cordon, **limits):
     return api.Sandbox(shell(cordon, **limits), bind={"o": "out", "v": "vol"})
 

@@ -12,6 +12,7 @@ import threading
 import pytest
 
 from harness import BUSYBOX, LEEWAY, TIMEOUT, host, wait_until
+from layers import oci_files, packed, shell, tar
 from processes import descendants, is_gone
 from serving import Server, frames, shell_template
 
@@ -283,6 +284,29 @@ def test_a_template_is_pinned_and_a_paused_sandbox_keeps_no_more_than_it_allows(
         assert box.api("connect")[0] == 200
         assert box.run("cat /motto") == "old"
         assert box.server.create("work").run("cat /motto") == "new"
+
+
+def test_a_container_image_or_a_built_one_can_be_a_template(cordon):
+    cordon.write("image.tar", packed(oci_files([tar(shell())], {"Env": ["FROM=container"]})))
+    built, _ = cordon.build(shell_template(cordon, env={"FROM": "spec"}))
+    with Server(cordon, "--image", "oci-archive:image.tar", f"other={built}") as server:
+        built.unlink()
+        assert server.create().run("echo $FROM") == "container\n"
+        assert server.create("other").run("echo $FROM") == "spec\n"
+
+
+def test_a_paused_sandbox_keeps_its_input_whatever_the_host_holds(cordon):
+    cordon.write("repo/a", "first")
+    template = shell_template(cordon, grants={"repo": {"input": "/repo"}})
+    with Server(cordon, template, "--bind", "repo=repo") as server:
+        box = server.create()
+        box.run("echo edited >/repo/a")
+        assert box.api("pause")[0] == 204
+
+        cordon.write("repo/b", "new")
+        assert box.api("connect")[0] == 200
+        assert box.run("cat /repo/*") == "edited\n"
+        assert server.create().run("cat /repo/*") == "firstnew"
 
 
 def test_a_request_can_only_take_the_network_away(cordon, upstream):

@@ -4,6 +4,8 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/print.h"
+#include "image/advice/advise.h"
+#include "image/advice/protocol.h"
 #include "image/base/helper.h"
 #include "image/cache/fill.h"
 #include "image/cache/kept.h"
@@ -65,6 +67,8 @@ int main(int argc, char **argv)
         return base_helper_main(argv + 2);
     if (strcmp(name, KEPT_ADD_COMMAND) == 0)
         return kept_add_main(argv + 2);
+    if (strcmp(name, ADVICE_COMMAND) == 0)
+        return advise_main(argv + 2);
     if (strcmp(name, WARM_TRIM_COMMAND) == 0)
         return warm_trim_main();
 

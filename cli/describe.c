@@ -118,6 +118,7 @@ bool describe_task(const struct options *options, struct task_description *descr
         .records.result = option_value(options, OPTION_RESULT),
         .records.receipt = option_value(options, OPTION_RECEIPT),
         .records.plan = option_value(options, OPTION_PLAN),
+        .records.suggestion = option_value(options, OPTION_SUGGEST),
         .trace = option_is_given(options, OPTION_TRACE),
         .timings = option_is_given(options, OPTION_TIMINGS),
     };

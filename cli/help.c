@@ -31,6 +31,7 @@ static const char *const option_help[OPTION_COUNT] = {
     [OPTION_WARM] = "start from the program's first wait for input",
     [OPTION_FROM] = "resume a saved checkpoint",
     [OPTION_FROM_DIGEST] = "accept another user's checkpoint",
+    [OPTION_SUGGEST] = "write the spec that the run would have needed",
     [OPTION_TRACE] = "print the guest's system calls on stderr",
     [OPTION_TIMINGS] = "print where the time went, on stderr",
     [OPTION_CONTROL_FD] = "the client's socket, for the control protocol",

@@ -30,6 +30,7 @@ const struct option_syntax option_syntax[OPTION_COUNT] = {
     [OPTION_WARM] = {"--warm", FORM_FLAG, ""},
     [OPTION_FROM] = {"--from", FORM_ONE, "CHECKPOINT"},
     [OPTION_FROM_DIGEST] = {"--from-digest", FORM_DIGEST, "DIGEST"},
+    [OPTION_SUGGEST] = {"--suggest", FORM_ONE, "FILE"},
     [OPTION_TRACE] = {"--trace", FORM_FLAG, ""},
     [OPTION_TIMINGS] = {"--timings", FORM_FLAG, ""},
     [OPTION_CONTROL_FD] = {"--control-fd", FORM_ONE, "NUMBER"},

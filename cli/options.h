@@ -30,6 +30,7 @@ enum option {
     OPTION_WARM,
     OPTION_FROM,
     OPTION_FROM_DIGEST,
+    OPTION_SUGGEST,
     OPTION_TRACE,
     OPTION_TIMINGS, /* `run` takes those so far, and `steps` all but this one */
     OPTION_FORWARD_SIGNALS,

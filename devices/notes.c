@@ -9,6 +9,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "guest/abi/hints.h"
 #include "guest/abi/machine.h"
 
 struct notes {
@@ -18,6 +19,7 @@ struct notes {
     uint64_t shown;       /* bytes so far, unless tracing */
     size_t length;        /* of the line that is being gathered */
     char line[NOTES_LINE_MAX];
+    struct buffer hints;
 };
 
 static const struct virtio_kind notes_kind;
@@ -60,8 +62,22 @@ static void show_as_output(const struct notes *notes, const struct buffer *text)
         outcome_end(outcome, OUTCOME_BROKEN_PIPE, 0);
 }
 
+static void keep_as_hint(struct notes *notes)
+{
+    if (notes->hints.size + notes->length <= HINTS_SIZE_MAX) {
+        buffer_append(&notes->hints, notes->line + 1, notes->length - 1);
+        buffer_append_text(&notes->hints, "\n");
+    }
+    notes->length = 0;
+}
+
 static void show_line(struct notes *notes)
 {
+    if (notes->length > 0 && notes->line[0] == HINT_MARK) {
+        keep_as_hint(notes);
+        return;
+    }
+
     CLEANUP(buffer_free) struct buffer text = {0};
     buffer_append_text(&text, "cordon: ");
     text_escape(&text, notes->line, notes->length);
@@ -87,6 +103,11 @@ static bool transmit(struct virtio *device, struct virtq_chain *chain)
             notes->line[notes->length++] = byte;
     }
     return true;
+}
+
+const struct buffer *notes_hints(struct virtio *device)
+{
+    return &notes_of(device)->hints;
 }
 
 void notes_flush(struct virtio *device)

@@ -14,6 +14,7 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "guest/abi/hints.h"
 #include "vmm/cpu.h"
 #include "vmm/protocol.h"
 #include "vmm/scratch.h"
@@ -183,18 +184,24 @@ static bool is_well_formed(const struct message *message)
 /* False if the monitor has gone, or has sent what it may not. */
 static bool receive_report(struct monitor *monitor)
 {
-    struct monitor_answer answer;
-    struct message message = {.data = &answer, .size = sizeof answer};
+    union {
+        struct monitor_answer answer;
+        char hints[HINTS_SIZE_MAX];
+    } body;
+    struct message message = {.data = &body, .size = sizeof body};
     if (!channel_receive(monitor->channel, &message))
         return false;
     if (!is_well_formed(&message))
         return false;
 
     if (carries_answer(message.type)) {
-        answer.reason[sizeof answer.reason - 1] = '\0';
-        answer.outcome.reason[sizeof answer.outcome.reason - 1] = '\0';
-        monitor->answer = answer;
+        struct monitor_answer *answer = &body.answer;
+        answer->reason[sizeof answer->reason - 1] = '\0';
+        answer->outcome.reason[sizeof answer->outcome.reason - 1] = '\0';
+        monitor->answer = *answer;
     }
+    if (message.type == MESSAGE_HINTS && !monitor->heard[MESSAGE_HINTS])
+        buffer_append(&monitor->hints, body.hints, message.size);
 
     /* Only the first counts, since by a second the guest has seen the task's data. */
     if (message.type == MESSAGE_SAVED && !monitor->heard[MESSAGE_SAVED])

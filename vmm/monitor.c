@@ -190,6 +190,13 @@ static bool serve_request(struct monitor_state *state)
     }
 }
 
+static void report_hints(struct machine *machine)
+{
+    const struct buffer *hints = notes_hints(machine->bus.devices[DEVICE_NOTES]);
+    if (hints->size > 0)
+        channel_send(FD_CHANNEL, MESSAGE_HINTS, hints->data, hints->size);
+}
+
 /* Returns when the guest has ended, or the launcher wants the monitor gone. */
 static void serve(struct monitor_state *state)
 {
@@ -256,6 +263,7 @@ static bool run(struct monitor_state *state, struct error *error)
     mark(state, MARK_GUEST_ENDED);
 
     notes_flush(machine->bus.devices[DEVICE_NOTES]);
+    report_hints(machine);
     return true;
 }
 

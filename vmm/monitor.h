@@ -47,6 +47,7 @@ enum monitor_report {
     MESSAGE_WANTS_INPUT,   /* with terminal_input: the guest has begun to read */
     MESSAGE_SAVED,         /* it has reached a warm start's cut. With a struct early_output */
     MESSAGE_NEEDS_SCRATCH, /* monitor_read answers this itself */
+    MESSAGE_HINTS,         /* with their lines, just before the end */
     MESSAGE_THROTTLED,     /* plus an enum meter, which has been felt */
 
     /* These four carry a struct monitor_answer. */
@@ -101,7 +102,8 @@ struct monitor {
     bool heard[MESSAGE_ENDED + 1];
     struct monitor_answer answer;     /* the last one */
     struct early_output early_output; /* with MESSAGE_SAVED */
-    struct rusage usage;              /* after monitor_finish */
+    struct buffer hints; /* the guest's own bytes, for no part of the launcher to parse */
+    struct rusage usage; /* after monitor_finish */
 };
 
 /*

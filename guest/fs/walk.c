@@ -2,6 +2,7 @@
 
 #include "guest/fs/context.h"
 #include "guest/fs/fd.h"
+#include "guest/fs/missed.h"
 #include "guest/fs/synthetic/node.h"
 #include "guest/lib/string.h"
 #include "guest/mm/user.h"
@@ -107,7 +108,7 @@ static int walk_names(struct walker *walker, const char *path, unsigned flags)
     return 0;
 }
 
-int walk(int start_fd, const char *path, unsigned flags, struct place *place)
+static int walk_from(int start_fd, const char *path, unsigned flags, struct place *place)
 {
     if (!*path && !(flags & AT_EMPTY_PATH))
         return -ENOENT;
@@ -123,6 +124,14 @@ int walk(int start_fd, const char *path, unsigned flags, struct place *place)
     if (!place->dentry)
         return flags & WALK_MAY_BE_MISSING ? 0 : -ENOENT;
     return place->slash && !S_ISDIR(place->dentry->inode->mode) ? -ENOTDIR : 0;
+}
+
+int walk(int start_fd, const char *path, unsigned flags, struct place *place)
+{
+    int error = walk_from(start_fd, path, flags, place);
+    if (error == -ENOENT && !(flags & (WALK_ENTRY | WALK_MAY_BE_MISSING)))
+        missed_note(path);
+    return error;
 }
 
 int walk_user(int start_fd, uaddr path, unsigned flags, struct place *place)

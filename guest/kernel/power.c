@@ -3,6 +3,7 @@
 #include "guest/drivers/platform.h"
 #include "guest/drivers/virtio.h"
 #include "guest/fs/fs.h"
+#include "guest/fs/missed.h"
 #include "guest/ipc/ipc.h"
 #include "guest/kernel/boot.h"
 #include "guest/kernel/syscall.h"
@@ -62,6 +63,7 @@ void task_finish(int wait_status)
     if (wait_status) {
         syscalls_report_missing();
         clone_report_refusals();
+        missed_report();
     }
     if (boot.resume)
         platform_write32(MACHINE_POWER_BASE, POWER_SOON | reason << POWER_REASON_SHIFT | code);

@@ -2,6 +2,7 @@
 #include <linux/ptrace.h>
 #include <linux/sched.h>
 
+#include "guest/abi/hints.h"
 #include "guest/fs/fs.h"
 #include "guest/kernel/boot.h"
 #include "guest/kernel/cpu.h"
@@ -28,9 +29,10 @@ static bool refused_a_child;
 
 void clone_report_refusals(void)
 {
-    if (refused_a_child)
-        note("the program tried to start a child process: allow that with `spawn: true` in the "
-             "spec");
+    if (!refused_a_child)
+        return;
+    note("the program tried to start a child process: allow that with `spawn: true` in the spec");
+    note("%c" HINT_SPAWN, HINT_MARK);
 }
 
 static int check(const struct clone_args *args)

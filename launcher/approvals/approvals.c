@@ -73,6 +73,7 @@ static void forget(struct held_write *write)
 void approvals_decide(struct held_write *write, json_t *verdict)
 {
     struct broker_link *broker = write->approvals->broker;
+    assert(!write->asked || write->approver);
     const char *author = write->asked ? write->approver->name : "cordon";
     json_object_update_new(
         verdict, json_pack("{ss sI ss}", "type", "verdict", "id", write->id, "by", author));
@@ -103,12 +104,17 @@ void approvals_approve(struct held_write *write)
 
 void approvals_deny_all(struct approvals *approvals, const char *reason)
 {
-    while (approvals->writes)
-        approvals_deny(approvals->writes, reason);
+    struct held_write *write = approvals->writes;
+    while (write) {
+        struct held_write *next = write->next;
+        approvals_deny(write, reason);
+        write = next;
+    }
 }
 
 static void ask(struct held_write *write)
 {
+    assert(write->approver);
     write->approver->ask(write->approver->context, write);
 }
 

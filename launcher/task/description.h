@@ -43,7 +43,7 @@ struct start_settings {
 
 /* The files that cordon itself writes about the task. */
 struct record_paths {
-    const char *log, *result, *receipt, *plan;
+    const char *log, *result, *receipt, *plan, *suggestion;
 };
 
 struct task_description {

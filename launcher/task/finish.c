@@ -64,6 +64,13 @@ static bool bring_files_back(struct task *task, struct error *error)
     return true;
 }
 
+static bool give_advice(struct task *task, struct error *error)
+{
+    if (!task->life.booted)
+        return true;
+    return advice_give(&task->advice, &task->monitor.hints, task->life.ending.limit, error);
+}
+
 static bool finish_plan(struct task *task, struct error *error)
 {
     return plan_record_finish(&task->plan, task->life.ending.status, error);
@@ -117,7 +124,7 @@ static void fail_afterwards(struct life *life, const struct error *error)
 static void write_records(struct task *task)
 {
     static bool (*const stages[])(struct task *, struct error *) = {
-        bring_files_back, finish_plan, finish_log, write_receipt, write_result};
+        bring_files_back, give_advice, finish_plan, finish_log, write_receipt, write_result};
 
     for (size_t i = 0; i < ARRAY_COUNT(stages); i++) {
         struct error error;

@@ -42,8 +42,10 @@ static bool take_record(struct network *network, json_t *message)
 
     const char *advice = json_get_text(message, "notice");
     const char *limit = json_get_text(record, "limit");
-    bool is_told = network->observer.tells_denials && json_text_is(record, "decision", "denied");
-    if (advice && !is_told)
+    bool is_denial = json_text_is(record, "decision", "denied");
+    if (advice && is_denial)
+        advice_note_denial(network->advice, advice);
+    if (advice && !(is_denial && network->observer.tells_denials))
         notices_show(network->log->notices, advice);
     if (limit)
         log_limit(network->log, limit);

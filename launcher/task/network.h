@@ -10,6 +10,7 @@
 
 #include "launcher/approvals/approvals.h"
 #include "launcher/log/log.h"
+#include "launcher/task/advice.h"
 #include "launcher/task/broker.h"
 #include "launcher/task/listeners.h"
 #include "launcher/task/load.h"
@@ -34,6 +35,7 @@ struct network {
     struct life *life;
     const struct loaded_task *loaded;
     struct task_log *log;
+    struct advice *advice;
     struct approvals *approvals;
 
     /* A command may set these before network_start. */

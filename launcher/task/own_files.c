@@ -58,6 +58,7 @@ bool own_file_check_spare(const char *path, const struct task_description *descr
         records->receipt,
         records->log,
         records->plan,
+        records->suggestion,
     };
     for (size_t i = 0; i < ARRAY_COUNT(uses); i++)
         if (uses[i] != path && names_file(uses[i], &file))

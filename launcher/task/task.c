@@ -38,6 +38,7 @@ static void join_parts(struct task *task, const struct task_description *descrip
         .network = {.life = life,
                     .loaded = &task->loaded,
                     .log = &task->log,
+                    .advice = &task->advice,
                     .approvals = &task->approvals},
         .secrets = {.life = life, .broker = broker},
 
@@ -60,6 +61,7 @@ static void join_parts(struct task *task, const struct task_description *descrip
                         .approvals = &task->approvals},
 
         .log = {.life = life, .notices = &task->notices},
+        .advice = {.description = description, .loaded = &task->loaded, .suggestion = -1},
         .result_fd = -1,
         .receipt_fd = -1,
     };
@@ -236,6 +238,8 @@ bool task_open_grants(struct task *task, struct error *error)
     if (!secrets_open(&task->secrets, &description->secrets, loaded, error))
         return false;
     if (!start_files(task, error))
+        return false;
+    if (!advice_open(&task->advice, &task->files, error))
         return false;
 
     /* From here on signals arrive through the loop, and so nothing may block. */

@@ -22,6 +22,7 @@
 #include "launcher/approvals/program.h"
 #include "launcher/approvals/prompt.h"
 #include "launcher/steps/start.h"
+#include "launcher/task/advice.h"
 #include "launcher/task/control_ops.h"
 #include "launcher/task/control_socket.h"
 #include "launcher/task/handover.h"
@@ -63,6 +64,7 @@ struct task {
     struct notices notices;
     struct task_log log;
     struct timings timings;
+    struct advice advice;
     int result_fd, receipt_fd; /* or -1 */
 };
 

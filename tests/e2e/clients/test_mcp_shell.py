@@ -23,7 +23,8 @@ def run(client, command, **keys):
 
 
 def spawn(client, command):
-    return int(re.fullmatch(r"Job (\d+) has started\.", run(client, command, background=True)[0])[1])
+    said, = run(client, command, background=True)
+    return int(re.fullmatch(r"Job (\d+) has started\.", said)[1])
 
 
 def next_output(client, job, **keys):
@@ -151,12 +152,13 @@ def test_denials_and_writes(cordon, mock):
     grants = {"api": mock.grant(cordon, write=["POST /a"])}
     client = start(cordon, "--trust", "--control", "sock", grants=grants)
     blocks = run(client, f"wget -q {mock.url}/secret")
-    assert "denied" in blocks[0] and blocks[-1].startswith("denials:") and "GET /secret" in blocks[-1]
+    assert "denied" in blocks[0]
+    assert blocks[-1].startswith("denials:") and "GET /secret" in blocks[-1]
     assert run(client, "true") == ["Exit status 0."]
 
     control = operator(cordon.folder / "sock")
-    client.send("tools/call", name="run",
-                arguments={"command": f"wget -qO /dev/null --post-data=x {mock.url}/a", "timeout": 2})
+    post = f"wget -qO /dev/null --post-data=x {mock.url}/a"
+    client.send("tools/call", name="run", arguments={"command": post, "timeout": 2})
     held = hear(control, "id")
     time.sleep(2.2)  # the wait for approval is no part of the time-out
     tell(control, op="approve", id=held)

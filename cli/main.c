@@ -2,6 +2,7 @@
  * cordon: the launcher, and under other names the monitor and the helper that unpacks outputs. It
  * carries out the commands that start a task, and executes another program for each of the rest.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -12,7 +13,6 @@
 #include "base/process.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
-#include "cli/print.h"
 #include "launcher/files/download.h"
 #include "launcher/files/helper.h"
 #include "launcher/task/run.h"
@@ -94,9 +94,13 @@ static bool prepare_process(void)
 
 static int print_version(void)
 {
-    struct buffer out = {0};
-    buffer_append_text(&out, "cordon " VERSION "\n");
-    return print_and_free(&out, EXIT_SUCCESS);
+    static const char line[] = "cordon " VERSION "\n";
+
+    if (!write_all(STDOUT_FILENO, line, strlen(line))) {
+        say("cannot write to stdout: %s", strerror(errno));
+        return STATUS_REFUSED;
+    }
+    return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)

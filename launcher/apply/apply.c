@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/json.h"
 #include "launcher/apply/delivery.h"
 #include "launcher/approvals/question.h"
 #include "launcher/task/task.h"

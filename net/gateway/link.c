@@ -1,9 +1,14 @@
+/* Ethernet and IPv4, both ways. A frame of the guest's that is malformed is dropped. */
 #include "net/gateway/link.h"
 
 #include <linux/if_ether.h>
 #include <netinet/ip.h>
 
+#include "net/gateway/dns.h"
+#include "net/gateway/tcp.h"
 #include "net/service.h"
+
+#define FRAMES_PER_TURN 64
 
 void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piece header,
                struct piece payload)
@@ -36,4 +41,81 @@ void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piec
     /* If the monitor has gone, nobody misses the frame, and its own last ones are still read. */
     if (errno != EPIPE && errno != ECONNRESET)
         service_fail("cannot send a frame to the monitor");
+}
+
+/* Takes the headers off a frame, and leaves the packet's payload. False if it is to be dropped. */
+static bool read_headers(struct piece *frame, struct iphdr *ip)
+{
+    struct ethhdr ethernet;
+    if (!piece_read(frame, &ethernet, sizeof ethernet))
+        return false;
+    if (ethernet.h_proto != htons(ETH_P_IP))
+        return false;
+
+    if (!piece_read(frame, ip, sizeof *ip))
+        return false;
+    if (ip->version != IPVERSION || ip->saddr != htonl(NET_GUEST_ADDRESS))
+        return false;
+    if (ntohs(ip->frag_off) & (IP_MF | IP_OFFMASK))
+        return false;
+
+    /* RFC 791 §3.1: the header's length counts its options, and the packet's counts the header. */
+    size_t header_size = 4UL * ip->ihl;
+    size_t packet_size = ntohs(ip->tot_len);
+    if (header_size < sizeof *ip || packet_size < header_size)
+        return false;
+    if (!piece_read(frame, NULL, header_size - sizeof *ip))
+        return false;
+    if (frame->size < packet_size - header_size)
+        return false;
+
+    frame->size = packet_size - header_size;
+    return true;
+}
+
+/* The guest has booted or been restored, and knows of no connection. */
+static void receive_restart(struct link *link, struct piece payload)
+{
+    struct piece number = piece_take(&payload, sizeof(uint64_t));
+    if (number.size != sizeof(uint64_t))
+        return;
+
+    link->started = true;
+    link_send(link, NET_PROTOCOL_RESTART, NET_GATEWAY_ADDRESS, number, (struct piece){0});
+    tcp_reset_all(link);
+}
+
+static void receive_frame(struct link *link, struct piece frame)
+{
+    struct iphdr ip;
+    if (!read_headers(&frame, &ip))
+        return;
+
+    if (ip.protocol == IPPROTO_TCP)
+        tcp_receive(link, ntohl(ip.daddr), frame);
+    else if (ip.protocol == IPPROTO_UDP)
+        dns_receive(link, ntohl(ip.daddr), frame);
+    else if (ip.protocol == NET_PROTOCOL_RESTART)
+        receive_restart(link, frame);
+}
+
+bool receive_frames(struct link *link)
+{
+    for (unsigned count = 0; count < FRAMES_PER_TURN && !link->ended; count++) {
+        ssize_t size = recv(link->fd, link->frame, sizeof link->frame, MSG_DONTWAIT);
+
+        if (size > 0) {
+            receive_frame(link, (struct piece){link->frame, (size_t)size});
+        } else if (size == 0) {
+            /* What came just before the end gets its turn first. */
+            link->ended = count == 0;
+            break;
+        } else if (errno == EAGAIN) {
+            break;
+        } else if (errno != ECONNRESET) {
+            /* ECONNRESET only says that the monitor left frames of ours unread. */
+            service_fail("cannot read a frame from the monitor");
+        }
+    }
+    return !link->ended;
 }

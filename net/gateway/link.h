@@ -1,7 +1,7 @@
 /*
  * The gateway's link to the guest. guest/abi/net.h describes the protocol.
  *
- *   receive.c ──▶ dns.c, tcp.c ──▶ link.c
+ *   receive_frames ──▶ dns.c, tcp.c ──▶ link_send
  *
  * Together these end the guest's Ethernet, IP, TCP and DNS, and show the layers above only
  * connections to a name and a port. Every frame is hostile, and is read only through piece.h.
@@ -46,3 +46,6 @@ struct link {
 /* Sends the guest an IP packet that is made of two parts. */
 void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piece header,
                struct piece payload);
+
+/* Handles a bounded number of waiting frames. False once the link has ended. */
+bool receive_frames(struct link *link);

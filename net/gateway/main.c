@@ -7,10 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "net/gateway/inbound.h"
-#include "net/gateway/receive.h"
 #include "net/gateway/serve.h"
-#include "net/gateway/transport.h"
 #include "net/launcher_protocol.h"
 #include "net/service.h"
 

@@ -1,4 +1,9 @@
-/* A connection's life: it asks the broker what lies at the endpoint, and speaks that protocol. */
+/*
+ * A connection's life. For one that the guest begins, the gateway asks the broker what lies at the
+ * endpoint, and speaks that protocol. One that comes in under a `listen` grant has been accepted
+ * and allowed by the broker, which offers its channel (net/exchange.h): the gateway connects to the
+ * guest's port, and carries bytes.
+ */
 #pragma once
 
 #include "net/gateway/authority.h"
@@ -14,3 +19,6 @@ struct gateway {
 
 /* The main fiber of a struct link_connection that the guest has begun. It closes the connection. */
 fiber_main serve_connection;
+
+/* Takes the broker's offers for as long as it lives. Its argument is the struct link. */
+fiber_main inbound_accept;

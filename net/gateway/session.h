@@ -30,6 +30,14 @@ enum session_end {
 };
 
 /*
+ * A connection of the guest's as a non-blocking BIO, so that OpenSSL and net/stream.h can use it.
+ * The method is for struct link's `transport`.
+ */
+BIO_METHOD *transport_make_method(void);
+/* The handshake must be complete. The caller frees the BIO, and closes the connection itself. */
+BIO *transport_open(struct link_connection *connection);
+
+/*
  * Opens a channel to the broker for the session's endpoint. Returns whether the broker has accepted
  * it, and if so sets what is spoken there. The caller closes its descriptor, unless that is -1.
  */

@@ -5,9 +5,8 @@
 #include <sys/socket.h>
 
 #include "guest/net/wire.h"
-#include "net/gateway/receive.h"
+#include "net/gateway/link.h"
 #include "net/gateway/serve.h"
-#include "net/gateway/transport.h"
 
 struct __attribute__((packed)) segment {
     struct net_ethernet ethernet;

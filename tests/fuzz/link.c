@@ -17,8 +17,8 @@
 #include <unistd.h>
 
 #include "guest/net/wire.h"
-#include "net/gateway/receive.h"
-#include "net/gateway/transport.h"
+#include "net/gateway/link.h"
+#include "net/gateway/session.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CONNECTIONS 4

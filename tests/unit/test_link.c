@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "guest/net/wire.h"
-#include "net/gateway/receive.h"
-#include "net/gateway/transport.h"
+#include "net/gateway/link.h"
+#include "net/gateway/session.h"
 #include "tests/unit/unit.h"
 
 #define SERVER     0x0a000001

@@ -1,6 +1,5 @@
 /* cordon-courier: reads a plan and servers' answers for `cordon apply` (launcher/apply/protocol.h).
  */
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -67,7 +67,7 @@ uint64_t number_property(const char *name)
 
 const char *word_at(int index)
 {
-    uint32_t size;
+    uint32_t size = 0;
     const char *word = property("cordon,args", &size), *end = word + size;
     while (index-- && word < end)
         word += length_of(word) + 1;

@@ -14,6 +14,7 @@
 
 #include "guest/fs/cache.h"
 #include "guest/fs/fs.h"
+#include "guest/kernel/clock.h"
 #include "guest/mm/fault.h"
 #include "guest/mm/oom.h"
 #include "guest/mm/page.h"
@@ -22,6 +23,11 @@
 
 /* With less than several fault windows to gain, faults would only evict each other. */
 #define RECLAIM_LEAST 192
+
+/* Thrashing is this many rounds of unmapping every file, with no longer pause between any two. */
+#define THRASH_ROUNDS     32
+#define THRASH_PAUSE      (200 * NS_PER_MS)
+#define CRAMPED_PAGES_MAX 8192UL
 
 static size_t mapped_ahead; /* since the last look */
 
@@ -39,6 +45,26 @@ static size_t take_unused_pages(void)
     return pages_free() - before;
 }
 
+/*
+ * When hardly any memory is left for files, a program's code is read again and again, and a process
+ * that is still growing takes minutes to reach the limit. Memory has then run out in all but name.
+ */
+static bool is_thrashing(void)
+{
+    static u64 last_time;
+    static unsigned rounds;
+
+    bool is_cramped = cache_evictable_pages < MIN(pages_total() / 16, CRAMPED_PAGES_MAX);
+    u64 now = clock_now();
+    if (!is_cramped || now - last_time > THRASH_PAUSE)
+        rounds = 0;
+    last_time = now;
+
+    rounds = (rounds + 1) % THRASH_ROUNDS;
+    return rounds == 0;
+}
+
+/* Returns how many pages that has freed, or 0 if it is no use to go on so. */
 static size_t take_file_pages(void)
 {
     size_t freed = fs_reclaim(RECLAIM_BATCH);
@@ -47,6 +73,8 @@ static size_t take_file_pages(void)
 
     /* The cache cannot give up a page that is mapped, so unmap them all and ask again. */
     spaces_release_file_pages();
+    if (is_thrashing())
+        return 0;
     return freed + fs_reclaim(RECLAIM_BATCH);
 }
 

@@ -74,7 +74,8 @@ def test_the_file_has_no_name_and_is_made_only_when_it_is_needed(cordon):
     folder.mkdir()
     for size, files in (1000000, 0), (30000000, 1):
         host("strace", "-f", "-e", "trace=openat", "-o", trace, CORDON, "run", image, "--",
-             f"head -c {size} /dev/zero > /tmp/a", env={**cordon.env, "TMPDIR": str(folder)}).expect()
+             f"head -c {size} /dev/zero > /tmp/a",
+             env={**cordon.env, "TMPDIR": str(folder)}).expect()
         assert trace.read_text().count("O_TMPFILE") == files
         assert os.listdir(folder) == []
 

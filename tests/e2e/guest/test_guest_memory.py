@@ -227,3 +227,12 @@ def test_a_fork_bomb_leaves_the_program_alive(cordon):
 def test_pages_that_were_mapped_ahead_give_way(cordon, image, stride):
     """The smaller stride needs 36 MiB of the 64."""
     assert cordon.run(image, "--", "sparse", stride).expect().out == "went on\n"
+
+
+def test_a_child_that_grows_slowly_is_killed_before_it_thrashes(cordon):
+    child = "x = []\nwhile True: x.append(str(len(x)) * 20)"
+    code = f"import subprocess, sys; print(subprocess.call([sys.executable, '-c', {child!r}]))"
+    spec = cordon.python_spec(spawn=True, limits={"memory": "64MiB"})
+    outcome = cordon.run(spec, "--", "-c", code).expect()
+    assert outcome.out == "-9\n"
+    assert outcome.result["used"]["disk_read"] < 400 << 20

@@ -2,13 +2,7 @@
 
 #include <string.h>
 
-#define SPEC_OPTIONS (OPTION_BIT(SOURCE) | OPTION_BIT(PULL))
-#define NETWORK_OPTIONS                                                                            \
-    (OPTION_BIT(TRUST) | OPTION_BIT(SECRET) | OPTION_BIT(PROXY) | OPTION_BIT(LOG) |                \
-     OPTION_BIT(APPROVER) | OPTION_BIT(APPROVAL_TIMEOUT))
-
-#define TASK_OPTIONS (OPTION_BIT(TIMINGS) - 1) /* all that come before it */
-#define TASK_USAGE   "[OPTION...] SPEC|IMAGE [-- ARG...]"
+#include "cli/task_syntax.h"
 
 /* Of `serve`: its own, and those that it gives to each sandbox. */
 #define SERVER_OPTIONS                                                                             \
@@ -19,35 +13,11 @@
     (OPTION_BIT(BIND) | OPTION_BIT(WITHOUT) | OPTION_BIT(ENV) | OPTION_BIT(LIMIT) |                \
      OPTION_BIT(REQUIRE_HARDWARE) | (NETWORK_OPTIONS & ~OPTION_BIT(LOG)))
 
-const struct command commands[] = {
-    {
-        .name = "run",
-        .usage = TASK_USAGE "\n       cordon run [OPTION...] -- PROGRAM [ARG...]"
-                            "\n       cordon run [OPTION...] --image NAME [-- PROGRAM [ARG...]]",
-        .summary = "Run a task in a fresh microVM",
-        .options = TASK_OPTIONS | OPTION_BIT(TIMINGS) | OPTION_BIT(FORWARD_SIGNALS),
-        .most_operands = 1,
-        .takes_rest = true,
-    },
-    {
-        .name = "steps",
-        .usage = TASK_USAGE,
-        .summary = "Run a task in steps that can be rolled back",
-        .options = TASK_OPTIONS,
-        .least_operands = 1,
-        .most_operands = 1,
-        .takes_rest = true,
-    },
-    {
-        .name = "live",
-        .usage = "--control-fd NUMBER " TASK_USAGE,
-        .summary = "Run a task that goes on between a client's calls",
-        .options = TASK_OPTIONS | OPTION_BIT(CONTROL_FD),
-        .least_operands = 1,
-        .most_operands = 1,
-        .takes_rest = true,
-    },
-    {
+const struct command *const commands[] = {
+    &run_syntax,
+    &steps_syntax,
+    &live_syntax,
+    &(const struct command){
         .name = "mcp",
         .usage = TASK_USAGE,
         .summary = "Serve the sandbox to an MCP client",
@@ -56,21 +26,21 @@ const struct command commands[] = {
         .most_operands = 1,
         .takes_rest = true,
     },
-    {
+    &(const struct command){
         .name = "serve",
         .usage = "[OPTION...] [[NAME=]SPEC|IMAGE...]",
         .summary = "Serve sandboxes to programs written for E2B",
         .options = SERVER_OPTIONS | SANDBOX_OPTIONS | SPEC_OPTIONS | OPTION_BIT(IMAGE),
         .most_operands = SIZE_MAX,
     },
-    {
+    &(const struct command){
         .name = "warm",
         .usage = "list|prune",
         .summary = "List or remove warm starts",
         .least_operands = 1,
         .most_operands = 1,
     },
-    {
+    &(const struct command){
         .name = "init",
         .usage = "PROGRAM\n       cordon init --image NAME [PROGRAM]",
         .summary = "Print a starter spec for a program or a container image",
@@ -78,14 +48,14 @@ const struct command commands[] = {
         .least_operands = 1,
         .most_operands = 1,
     },
-    {
+    &(const struct command){
         .name = "pull",
         .usage = "NAME",
         .summary = "Fetch a container image afresh, and print its digest",
         .least_operands = 1,
         .most_operands = 1,
     },
-    {
+    &(const struct command){
         .name = "build",
         .usage = "[OPTION...] SPEC -o IMAGE\n       cordon build --image NAME [PROGRAM] -o IMAGE",
         .summary = "Build an image, and print its digest",
@@ -93,7 +63,7 @@ const struct command commands[] = {
         .least_operands = 1,
         .most_operands = 1,
     },
-    {
+    &(const struct command){
         .name = "inspect",
         .usage = "[OPTION...] SPEC|IMAGE\n       cordon inspect [OPTION...] --image NAME [PROGRAM]",
         .summary = "Say what a task can do",
@@ -101,7 +71,7 @@ const struct command commands[] = {
         .least_operands = 1,
         .most_operands = 1,
     },
-    {
+    &(const struct command){
         .name = "diff",
         .usage = "[OPTION...] OLD NEW",
         .summary = "Say what NEW may do that OLD may not",
@@ -109,7 +79,7 @@ const struct command commands[] = {
         .least_operands = 2,
         .most_operands = 2,
     },
-    {
+    &(const struct command){
         .name = "verify",
         .usage = "[OPTION...] IMAGE",
         .summary = "Check every byte of an image",
@@ -117,16 +87,8 @@ const struct command commands[] = {
         .least_operands = 1,
         .most_operands = 1,
     },
-    {
-        .name = "apply",
-        .usage = "[OPTION...] IMAGE PLAN",
-        .summary = "Send the writes of a plan",
-        .options = SPEC_OPTIONS | OPTION_BIT(DIGEST) | OPTION_BIT(PLAN_DIGEST) |
-                   OPTION_BIT(RESEND) | OPTION_BIT(DROP) | NETWORK_OPTIONS,
-        .least_operands = 2,
-        .most_operands = 2,
-    },
-    {
+    &apply_syntax,
+    &(const struct command){
         .name = "log",
         .usage = "show|verify [OPTION...] FILE",
         .summary = "Read an audit log, or check its chain",
@@ -134,32 +96,32 @@ const struct command commands[] = {
         .least_operands = 2,
         .most_operands = 2,
     },
-    {
+    &(const struct command){
         .name = "keys",
         .usage = "[identity|receipt]",
         .summary = "Print your public keys, as a JWKS",
         .most_operands = 1,
     },
-    {
+    &(const struct command){
         .name = "check",
         .usage = "[OPTION...] [CLAIM|ATTEMPT...]",
         .summary = "Try to falsify the seven claims",
         .options = OPTION_BIT(JSON),
         .most_operands = SIZE_MAX,
     },
-    {
+    &(const struct command){
         .name = "doctor",
         .usage = "[OPTION...]",
         .summary = "Diagnose this host",
         .options = OPTION_BIT(REQUIRE_HARDWARE),
     },
-    {0},
+    NULL,
 };
 
 const struct command *command_find(const char *name)
 {
-    for (const struct command *command = commands; command->name; command++)
-        if (strcmp(command->name, name) == 0)
-            return command;
+    for (size_t i = 0; commands[i]; i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
     return NULL;
 }

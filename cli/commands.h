@@ -3,8 +3,8 @@
 
 #include "cli/options.h"
 
-/* In the order of the help, and ended by a NULL name. */
-extern const struct command commands[];
+/* In the order of the help, and ended by a NULL. */
+extern const struct command *const commands[];
 
 /* NULL if there is none of that name. */
 const struct command *command_find(const char *name);

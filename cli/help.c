@@ -79,8 +79,8 @@ int help_print_overview(void)
     buffer_append_text(&out, "Usage: cordon COMMAND [ARGUMENT...]\n\n"
                              "Runs one untrusted task in one microVM, with only what its spec "
                              "grants.\n\nCommands:\n");
-    for (const struct command *command = commands; command->name; command++)
-        buffer_printf(&out, "  %-10s%s\n", command->name, command->summary);
+    for (size_t i = 0; commands[i]; i++)
+        buffer_printf(&out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
 
     buffer_append_text(&out, "\nTry it:  cordon run -- /bin/echo hello\n"
                              "See also `cordon COMMAND --help` and `cordon --version`.\n");

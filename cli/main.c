@@ -13,6 +13,7 @@
 #include "base/process.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
+#include "cli/task_syntax.h"
 #include "launcher/files/download.h"
 #include "launcher/files/helper.h"
 #include "launcher/task/run.h"
@@ -22,17 +23,28 @@
 
 #define DEFAULT_PROGRAM "cordon-build"
 
-/* Who carries out a command: a function here, or a program beside this one. */
+/* The commands that this program carries out. */
 static const struct handler {
-    const char *name;
+    const struct command *syntax;
     int (*run)(const struct options *options);
-    const char *program;
 } handlers[] = {
-    {"run", .run = command_run},      {"steps", .run = command_steps},
-    {"apply", .run = command_apply},  {"check", .program = "cordon-check"},
-    {"mcp", .program = "cordon-mcp"}, {"serve", .program = "cordon-serve"},
-    {"live", .run = command_live},
+    {&run_syntax, command_run},
+    {&steps_syntax, command_steps},
+    {&live_syntax, command_live},
+    {&apply_syntax, command_apply},
 };
+
+/* The program beside this one that carries out any other command. */
+static const char *program_for(const char *command)
+{
+    if (strcmp(command, "check") == 0)
+        return "cordon-check";
+    if (strcmp(command, "mcp") == 0)
+        return "cordon-mcp";
+    if (strcmp(command, "serve") == 0)
+        return "cordon-serve";
+    return DEFAULT_PROGRAM;
+}
 
 /* Returns only if it fails. */
 static int hand_to(const char *program, char **argv)
@@ -64,7 +76,7 @@ static int run_here(const struct handler *handler, char **argv)
 {
     struct options options;
     struct error error;
-    bool valid = options_parse(command_find(handler->name), argv + 2, &options, &error);
+    bool valid = options_parse(handler->syntax, argv + 2, &options, &error);
 
     if (option_is_given(&options, OPTION_HELP))
         return hand_to(DEFAULT_PROGRAM, argv);
@@ -122,11 +134,8 @@ int main(int argc, char **argv)
         return print_version();
 
     for (size_t i = 0; i < ARRAY_COUNT(handlers); i++) {
-        if (strcmp(handlers[i].name, name) != 0)
-            continue;
-        if (handlers[i].run)
+        if (strcmp(handlers[i].syntax->name, name) == 0)
             return run_here(&handlers[i], argv);
-        return hand_to(handlers[i].program, argv);
     }
-    return hand_to(DEFAULT_PROGRAM, argv);
+    return hand_to(program_for(name), argv);
 }

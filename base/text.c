@@ -79,6 +79,18 @@ void text_escape(struct buffer *out, const void *bytes, size_t size)
         at += escape_first(out, (const uint8_t *)bytes + at, size - at);
 }
 
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_is_among(const char *text, const char *const *words)
+{
+    while (*words && strcasecmp(text, *words) != 0)
+        words++;
+    return *words != NULL;
+}
+
 void text_hex(char *out, const void *bytes, size_t size)
 {
     *out = '\0';

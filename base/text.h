@@ -13,6 +13,10 @@ bool text_is_utf8(const void *bytes, size_t size);
  */
 void text_escape(struct buffer *out, const void *bytes, size_t size);
 
+bool text_starts_with(const char *text, const char *prefix);
+/* Whether the text, in any case of letters, is one of the words. A NULL follows the last. */
+bool text_is_among(const char *text, const char *const *words);
+
 /* Writes 2 * size lower-case digits and a NUL. */
 void text_hex(char *out, const void *bytes, size_t size);
 

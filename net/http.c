@@ -240,14 +240,6 @@ void head_encode(const struct head *head, struct buffer *out)
     fields_encode(head, out);
 }
 
-/* Returns the first string of a payload that ends in a NUL, or NULL if nothing is left. */
-static const char *take_string(struct piece *payload)
-{
-    if (!payload->size)
-        return NULL;
-    return piece_take(payload, strlen(payload->data) + 1).data;
-}
-
 bool fields_decode(struct head *head, struct piece list)
 {
     *head = (struct head){0};
@@ -255,8 +247,8 @@ bool fields_decode(struct head *head, struct piece list)
         return false;
 
     while (list.size) {
-        const char *name = take_string(&list);
-        const char *value = take_string(&list);
+        const char *name = piece_take_string(&list);
+        const char *value = piece_take_string(&list);
         if (!value || add_checked(head, name, value))
             return false;
     }
@@ -269,9 +261,9 @@ bool head_decode(struct head *head, const char *payload, size_t size)
         return false;
 
     struct piece rest = {payload, size};
-    const char *length = take_string(&rest);
-    const char *word = take_string(&rest);
-    const char *text = take_string(&rest);
+    const char *length = piece_take_string(&rest);
+    const char *word = piece_take_string(&rest);
+    const char *text = piece_take_string(&rest);
     if (!text)
         return false;
 

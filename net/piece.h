@@ -27,3 +27,9 @@ static inline bool piece_read(struct piece *piece, void *out, size_t size)
         memcpy(out, front.data, front.size);
     return front.size == size;
 }
+
+/* Takes the first string of bytes that end in a NUL. Returns NULL if none are left. */
+static inline const char *piece_take_string(struct piece *piece)
+{
+    return piece->size ? piece_take(piece, strlen(piece->data) + 1).data : NULL;
+}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "policy/address.h"
 #include "policy/host.h"
 
@@ -10,18 +11,12 @@
 #define BUCKET_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 
 /* A presigned request carries its headers as parameters. */
-static const char *const operation_parameters[] = {"Action", "Operation", TARGET_HEADER};
-
-/* Google's storage takes requests that are signed in the same way. */
-static const char *const copy_headers[] = {"x-amz-copy-source", "x-goog-copy-source"};
+static const char *const operation_parameters[] = {"Action", "Operation", TARGET_HEADER, NULL};
 
 bool aws_is_s3(const char *service)
 {
-    static const char *const names[] = {"s3", "s3-object-lambda", "s3-outposts", "s3express"};
-    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
-        if (strcmp(service, names[i]) == 0)
-            return true;
-    return false;
+    static const char *const names[] = {"s3", "s3-object-lambda", "s3-outposts", "s3express", NULL};
+    return text_is_among(service, names);
 }
 
 bool aws_may_read_form(const char *content_type)
@@ -38,7 +33,7 @@ const char *aws_unnamed_operation(const char *rule, const struct arguments *argu
         !rule_names(rule, CONDITION_HEADER, TARGET_HEADER))
         return TARGET_HEADER;
 
-    for (size_t i = 0; i < ARRAY_COUNT(operation_parameters); i++) {
+    for (size_t i = 0; operation_parameters[i]; i++) {
         const char *name = operation_parameters[i];
         if (rule_names(rule, CONDITION_FORM, name))
             continue;
@@ -52,10 +47,7 @@ const char *aws_unnamed_operation(const char *rule, const struct arguments *argu
 
 bool aws_condition_is_operation(const struct condition *condition)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(operation_parameters); i++)
-        if (strcasecmp(condition->name, operation_parameters[i]) == 0)
-            return true;
-    return false;
+    return text_is_among(condition->name, operation_parameters);
 }
 
 static void describe(struct buffer *out, const char *place, const char *name, const char *value)
@@ -80,7 +72,7 @@ void aws_describe_operation(struct buffer *out, const struct arguments *argument
     if (target && target != header_repeated)
         describe(out, "header", TARGET_HEADER, target);
 
-    for (size_t i = 0; i < ARRAY_COUNT(operation_parameters); i++) {
+    for (size_t i = 0; operation_parameters[i]; i++) {
         const struct parameter *found = find_parameter(&arguments->query, operation_parameters[i]);
         if (!found)
             found = find_parameter(&arguments->form, operation_parameters[i]);
@@ -91,17 +83,12 @@ void aws_describe_operation(struct buffer *out, const struct arguments *argument
 
 const char *aws_copy_header(struct headers headers)
 {
-    const char *value = NULL;
-    for (size_t i = 0; i < headers.count; i++) {
-        for (size_t j = 0; j < ARRAY_COUNT(copy_headers); j++) {
-            if (!header_name_resembles(headers.items[i].name, copy_headers[j]))
-                continue;
-            if (value)
-                return header_repeated;
-            value = headers.items[i].value;
-        }
-    }
-    return value;
+    /* Google's storage takes requests that are signed in the same way. */
+    const char *amazon = headers_mention(headers, "x-amz-copy-source");
+    const char *google = headers_mention(headers, "x-goog-copy-source");
+    if (amazon && google)
+        return header_repeated;
+    return amazon ? amazon : google;
 }
 
 static bool is_s3_label(const char *label)

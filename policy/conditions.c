@@ -195,38 +195,29 @@ static bool possibly_holds(const struct condition *condition, const struct argum
            body_may_hide(arguments, condition->name);
 }
 
-bool conditions_need_body(const char *rule)
+static bool is_about_a_header(const struct condition *condition, const struct arguments *arguments)
 {
-    struct condition condition;
-    for (const char *rest = rule_conditions(rule); rule_next_condition(&rest, &condition);)
-        if (condition.place != CONDITION_HEADER)
-            return true;
-    return false;
+    (void)arguments;
+    return condition->place == CONDITION_HEADER;
 }
 
-bool conditions_surely_hold(const char *rule, const struct arguments *arguments)
+static bool is_safe_from_body(const struct condition *condition, const struct arguments *arguments)
 {
+    return condition->place != CONDITION_QUERY || !search_body(arguments, condition->name);
+}
+
+bool conditions_are(enum quality quality, const char *rule, const struct arguments *arguments)
+{
+    static bool (*const tests[])(const struct condition *, const struct arguments *) = {
+        [SURELY_MET] = surely_holds,
+        [POSSIBLY_MET] = possibly_holds,
+        [ONLY_ON_HEADERS] = is_about_a_header,
+        [SAFE_FROM_BODY] = is_safe_from_body,
+    };
+
     struct condition condition;
     for (const char *rest = rule_conditions(rule); rule_next_condition(&rest, &condition);)
-        if (!surely_holds(&condition, arguments))
+        if (!tests[quality](&condition, arguments))
             return false;
     return true;
-}
-
-bool conditions_possibly_hold(const char *rule, const struct arguments *arguments)
-{
-    struct condition condition;
-    for (const char *rest = rule_conditions(rule); rule_next_condition(&rest, &condition);)
-        if (!possibly_holds(&condition, arguments))
-            return false;
-    return true;
-}
-
-bool conditions_overridden(const char *rule, const struct arguments *arguments)
-{
-    struct condition condition;
-    for (const char *rest = rule_conditions(rule); rule_next_condition(&rest, &condition);)
-        if (condition.place == CONDITION_QUERY && search_body(arguments, condition.name))
-            return true;
-    return false;
 }

@@ -34,13 +34,15 @@ void arguments_free(struct arguments *arguments);
 /* Whether the body, as a server might read it, has a field of this name. */
 bool arguments_body_mentions(const struct arguments *arguments, const char *name);
 
-/* Whether a body that has fields could change the answers below. */
-bool conditions_need_body(const char *rule);
+enum quality {
+    SURELY_MET,
+    POSSIBLY_MET,
+    ONLY_ON_HEADERS, /* so the body need not be read */
+    SAFE_FROM_BODY,  /* no field of the body might take the place of a parameter in the query */
+};
 
-bool conditions_surely_hold(const char *rule, const struct arguments *arguments);
-bool conditions_possibly_hold(const char *rule, const struct arguments *arguments);
-/* Whether a field of the body might take the place of a query parameter that the rule names. */
-bool conditions_overridden(const char *rule, const struct arguments *arguments);
+/* Whether each of the rule's conditions has that quality. */
+bool conditions_are(enum quality quality, const char *rule, const struct arguments *arguments);
 
 /* Whether the condition allows this value. */
 bool condition_takes_value(const struct condition *condition, const char *value, size_t size);

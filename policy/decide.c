@@ -1,7 +1,8 @@
 /*
  * A decision has four steps, any of which can deny the request:
  *
- *   1. Nothing in it may tell the server to take it for another request (override.h).
+ *   1. Nothing in it may tell the server to take it for another, with a different method, path
+ *      or host.
  *   2. A rule must match it, however a server reads it (match.h).
  *   3. At a GraphQL or MCP endpoint, what the body asks for decides (graphql.h, mcp.h).
  *   4. What it copies must be something that the task may read (aws.h).
@@ -13,14 +14,77 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "policy/aws.h"
 #include "policy/graphql.h"
 #include "policy/host.h"
 #include "policy/match.h"
 #include "policy/mcp.h"
-#include "policy/override.h"
+
+/* clang-format off */
+static const char *const override_headers[] = {
+    /* The method. */
+    "X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-Method",
+    "X-Forwarded-Method",
+    /* The path. */
+    "X-Original-URL", "X-Original-URI", "X-Rewrite-URL", "X-Forwarded-URI", "X-Forwarded-Path",
+    "X-Forwarded-Prefix", "X-Envoy-Original-Path",
+    /* The host. */
+    "X-Forwarded-Host", "X-Original-Host", "X-Host", "Forwarded",
+};
+/* clang-format on */
+
+const char *const override_fields[] = {
+    "_method",     /* Rails, Laravel, Symfony, Spring and Express */
+    "$httpMethod", /* Google's APIs */
+    "_HttpMethod", /* Salesforce */
+    NULL,
+};
+
+/* Beyond the names of those fields and headers, which some servers take from the query too. */
+static const char *const override_parameters[] = {
+    "$httpHeaders", /* Google's APIs add the headers that it lists */
+    "x-amz-copy-source",
+};
+
+/* Both checks are true if there is no override, and otherwise say which. */
+static bool check_headers(struct headers headers, struct error *error)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(override_headers); i++)
+        if (headers_mention(headers, override_headers[i]))
+            return fail(error, "the %s header could carry the request past a rule",
+                        override_headers[i]);
+
+    /* A server behind CGI takes Content_Type for the header that says how to read the body. */
+    for (size_t i = 0; i < headers.count; i++) {
+        const char *name = headers.items[i].name;
+        if (strncasecmp(name, "Content", strlen("Content")) == 0 && strpbrk(name, "!#$%&'*+.^_`|~"))
+            return fail(error, "the %.200s header could be taken for another", name);
+    }
+    return true;
+}
+
+static bool check_query(const struct parameters *query, struct error *error)
+{
+    for (const char *const *name = override_fields; *name; name++)
+        if (parameters_mention(query, *name))
+            return fail(error, "a %s parameter could override the method", *name);
+
+    for (size_t i = 0; i < ARRAY_COUNT(override_parameters); i++)
+        if (parameters_mention(query, override_parameters[i]))
+            return fail(error, "a %s parameter could carry the request past a rule",
+                        override_parameters[i]);
+
+    for (size_t i = 0; i < ARRAY_COUNT(override_headers); i++) {
+        const char *name = override_headers[i];
+        if (strstr(name, "Method") && parameters_mention(query, name))
+            return fail(error, "a %s parameter could override the method", name);
+    }
+    return true;
+}
 
 static const struct decision denied = {.verdict = VERDICT_DENY};
+static const struct decision grantable = {.verdict = VERDICT_DENY, .grantable = true};
 static const struct decision undecided = {.verdict = VERDICT_NEEDS_BODY};
 
 static struct decision deny(struct error *reason, const char *text)
@@ -29,22 +93,9 @@ static struct decision deny(struct error *reason, const char *text)
     return denied;
 }
 
-static struct decision deny_for_lack_of_rule(struct error *reason, const char *text)
-{
-    struct decision decision = deny(reason, text);
-    decision.grantable = true;
-    return decision;
-}
-
 static bool body_is_missing(const struct question *question)
 {
     return question->has_body && !question->body;
-}
-
-static struct decision decide_graphql(const struct question *question, const char *rule)
-{
-    enum verdict verdict = graphql_request_reads(question) ? VERDICT_READ : VERDICT_WRITE;
-    return (struct decision){.verdict = verdict, .rule = rule};
 }
 
 static bool is_unsearchable_form(const struct arguments *arguments)
@@ -56,34 +107,34 @@ static bool is_unsearchable_form(const struct arguments *arguments)
 static struct decision decide_by_rules(const struct grant *grant, const struct question *question,
                                        const struct arguments *arguments, struct error *reason)
 {
+    static const char *const reasons[] = {
+        [MATCH_NONE] = "no rule matches",
+        [MATCH_UNNAMED_OPERATION] = "it names an AWS operation in Action, Operation or "
+                                    "X-Amz-Target, and no rule names that operation",
+        [MATCH_OTHER_READING] = "a server may read this path as another, which no rule matches",
+        [MATCH_ROUND_MCP] = "this could reach the `mcp` path without being judged as MCP",
+        [MATCH_ROUND_GRAPHQL] = "a WebSocket at the `graphql` path could carry mutations unseen",
+    };
+
     struct match match = match_request(grant, question, arguments);
-    switch (match.result) {
-    case MATCH_FOUND:
-        break;
-    case MATCH_NEEDS_BODY:
+    if (match.result == MATCH_NEEDS_BODY)
         return undecided;
-    case MATCH_NONE:
-        if (question->websocket)
-            return deny_for_lack_of_rule(reason, "no `websocket` rule matches");
+    if (match.result == MATCH_NONE || match.result == MATCH_UNNAMED_OPERATION) {
+        deny(reason, question->websocket ? "no `websocket` rule matches" : reasons[match.result]);
         /* Guard: request-rules */
-        return deny_for_lack_of_rule(reason, "no rule matches");
-    case MATCH_UNNAMED_OPERATION:
-        return deny_for_lack_of_rule(reason, "it names an AWS operation in Action, Operation or "
-                                             "X-Amz-Target, and no rule names that operation");
-    case MATCH_OTHER_READING:
-        return deny(reason, "a server may read this path as another, which no rule matches");
-    case MATCH_ROUND_MCP:
-        return deny(reason, "this could reach the `mcp` path without being judged as MCP");
-    case MATCH_ROUND_GRAPHQL:
-        return deny(reason, "a WebSocket at the `graphql` path could carry mutations unseen");
+        return grantable;
     }
+    if (match.result != MATCH_FOUND)
+        return deny(reason, reasons[match.result]);
 
     if ((match.role == ROLE_MCP || match.role == ROLE_GRAPHQL) && body_is_missing(question))
         return undecided;
     if (match.role == ROLE_MCP)
         return mcp_decide(&grant->mcp, question, reason);
-    if (match.role == ROLE_GRAPHQL)
-        return decide_graphql(question, match.rule);
+    if (match.role == ROLE_GRAPHQL) {
+        enum verdict verdict = graphql_request_reads(question) ? VERDICT_READ : VERDICT_WRITE;
+        return (struct decision){.verdict = verdict, .rule = match.rule};
+    }
 
     struct decision decision = {
         .verdict = match.role == ROLE_READ ? VERDICT_READ : VERDICT_WRITE,
@@ -111,9 +162,9 @@ static struct decision decide_alone(const struct grant *grant, const struct ques
     CLEANUP(arguments_free) struct arguments arguments;
     arguments_parse(&arguments, question, any_type);
 
-    if (!override_check_headers(question->headers, reason))
+    if (!check_headers(question->headers, reason))
         return denied;
-    if (!override_check_query(&arguments.query, reason))
+    if (!check_query(&arguments.query, reason))
         return denied;
 
     /* A signature covers the body, so this holds nothing that would otherwise stream. */
@@ -219,6 +270,6 @@ bool decide_allows_trailer(const struct grant *grant, const char *name)
     struct header trailer = {name, ""};
     struct headers alone = {&trailer, 1};
     struct error unused;
-    return override_check_headers(alone, &unused) && !aws_copy_header(alone) &&
+    return check_headers(alone, &unused) && !aws_copy_header(alone) &&
            !rules_name_header(&grant->read, name) && !rules_name_header(&grant->write, name);
 }

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "policy/decision.h"
 #include "policy/question.h"
 #include "policy/table.h"
 
@@ -12,8 +11,11 @@
 struct decision decide_request(const struct grant *grant, const struct question *question,
                                struct error *reason);
 
+/* The names of the fields in a body that set the method, followed by a NULL. */
+extern const char *const override_fields[];
+
 /*
- * Whether the body of an allowed request has to be searched for override_fields (override.h). The
+ * Whether the body of an allowed request has to be searched for override_fields. The
  * caller does that, since a body may stream.
  */
 bool decide_must_search_body(const struct question *question, const struct decision *decision);

@@ -9,6 +9,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "policy/fields.h"
 #include "policy/parameters.h"
 #include "policy/target.h"
@@ -28,14 +29,9 @@ static bool is_name_letter(char c)
     return isalnum((unsigned char)c) || c == '_';
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_word(const char *at, const char *word)
 {
-    return starts_with(at, word) && !is_name_letter(at[strlen(word)]);
+    return text_starts_with(at, word) && !is_name_letter(at[strlen(word)]);
 }
 
 /* Each skip returns what follows the token, or NULL if lexers might disagree on where it ends. */
@@ -44,7 +40,7 @@ static const char *skip_comment(const char *at)
 {
     for (; *at && *at != '\n'; at++) {
         bool lone_return = *at == '\r' && at[1] != '\n';
-        if (lone_return || starts_with(at, "\u2028") || starts_with(at, "\u2029"))
+        if (lone_return || text_starts_with(at, "\u2028") || text_starts_with(at, "\u2029"))
             return NULL;
     }
     return at;
@@ -55,7 +51,7 @@ static const char *skip_block_string(const char *at)
 {
     at += 3;
     at += strcspn(at, "\"\\");
-    return starts_with(at, "\"\"\"") ? at + 3 : NULL;
+    return text_starts_with(at, "\"\"\"") ? at + 3 : NULL;
 }
 
 static const char *skip_string(const char *at)
@@ -73,7 +69,7 @@ static const char *skip_token(const char *at)
 {
     if (*at == '#')
         return skip_comment(at);
-    if (starts_with(at, "\"\"\""))
+    if (text_starts_with(at, "\"\"\""))
         return skip_block_string(at);
     if (*at == '"')
         return skip_string(at);

@@ -5,17 +5,24 @@
 
 const char header_repeated[] = "\n";
 
-const char *headers_find(struct headers headers, const char *name)
+static const char *find(struct headers headers, const char *name,
+                        bool (*is_named)(const char *given, const char *name))
 {
     const char *value = NULL;
-    for (size_t i = 0; i < headers.count; i++) {
-        if (strcasecmp(headers.items[i].name, name) != 0)
-            continue;
-        if (value)
-            return header_repeated;
-        value = headers.items[i].value;
-    }
+    for (size_t i = 0; i < headers.count; i++)
+        if (is_named(headers.items[i].name, name))
+            value = value ? header_repeated : headers.items[i].value;
     return value;
+}
+
+static bool name_equals(const char *given, const char *name)
+{
+    return strcasecmp(given, name) == 0;
+}
+
+const char *headers_find(struct headers headers, const char *name)
+{
+    return find(headers, name, name_equals);
 }
 
 static int fold(char c)
@@ -34,12 +41,9 @@ bool header_name_resembles(const char *given, const char *name)
     return !*given && !*name;
 }
 
-bool headers_mention(struct headers headers, const char *name)
+const char *headers_mention(struct headers headers, const char *name)
 {
-    for (size_t i = 0; i < headers.count; i++)
-        if (header_name_resembles(headers.items[i].name, name))
-            return true;
-    return false;
+    return find(headers, name, header_name_resembles);
 }
 
 bool content_type_is(const char *content_type, const char *type)

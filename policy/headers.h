@@ -23,7 +23,8 @@ extern const char header_repeated[];
 
 /* Whether some server would take one name for the other: CGI turns all punctuation into "_". */
 bool header_name_resembles(const char *given, const char *name);
-bool headers_mention(struct headers headers, const char *name);
+/* As headers_find, for every header whose name resembles this one. */
+const char *headers_mention(struct headers headers, const char *name);
 
 /* Whether a Content-Type, which may be NULL, is this type with no parameter but UTF-8. */
 bool content_type_is(const char *content_type, const char *type);

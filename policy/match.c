@@ -20,8 +20,7 @@ struct candidate {
 
 /* In the order of their roles. */
 struct candidates {
-    struct candidate *items;
-    size_t count;
+    struct candidate *items, *end;
     uint64_t readings; /* the sound readings that were tried */
 };
 
@@ -35,8 +34,7 @@ static void candidates_free(struct candidates *candidates)
 static void add(struct candidates *candidates, enum rule_role role, const char *rule,
                 const char *dry_run)
 {
-    struct candidate candidate = {.role = role, .rule = rule, .dry_run = dry_run};
-    candidates->items[candidates->count++] = candidate;
+    *candidates->end++ = (struct candidate){.role = role, .rule = rule, .dry_run = dry_run};
 }
 
 static void add_rules(struct candidates *candidates, enum rule_role role,
@@ -52,6 +50,7 @@ static void gather(struct candidates *candidates, const struct grant *grant,
 {
     size_t most = 2 + grant->write.count + grant->read.count + grant->websocket.count;
     candidates->items = xcalloc(most, sizeof *candidates->items);
+    candidates->end = candidates->items;
 
     if (grant->mcp.path)
         add(candidates, ROLE_MCP, grant->mcp.path, NULL);
@@ -76,75 +75,59 @@ static void match_paths(struct candidates *candidates, const char *target)
         candidates->readings |= bit;
         path_read(&path, target, reading);
 
-        for (size_t i = 0; i < candidates->count; i++) {
-            struct candidate *candidate = &candidates->items[i];
-            path_read_pattern(&pattern, rule_path(candidate->rule), reading);
+        for (struct candidate *each = candidates->items; each < candidates->end; each++) {
+            path_read_pattern(&pattern, rule_path(each->rule), reading);
             if (!path_matches(&pattern, &path, true))
                 continue;
-            candidate->possible = true;
+            each->possible = true;
             if (path_matches(&pattern, &path, false))
-                candidate->readings |= bit;
+                each->readings |= bit;
         }
     }
 }
 
 static bool any_needs_body(const struct candidates *candidates)
 {
-    for (size_t i = 0; i < candidates->count; i++)
-        if (candidates->items[i].possible && conditions_need_body(candidates->items[i].rule))
+    for (const struct candidate *each = candidates->items; each < candidates->end; each++)
+        if (each->possible && !conditions_are(ONLY_ON_HEADERS, each->rule, NULL))
             return true;
     return false;
 }
 
-static void apply_conditions(struct candidates *candidates, const struct question *question,
-                             const struct arguments *arguments)
+/* Returns whether it struck out a read only because that does not name the AWS operation. */
+static bool apply_conditions(struct candidates *candidates, const struct arguments *arguments,
+                             bool signs_for_aws)
 {
-    bool may_carry_graphql = !question->websocket && (strcmp(question->method, "POST") == 0 ||
-                                                      strcmp(question->method, "GET") == 0);
+    bool struck_for_operation = false;
+    for (struct candidate *each = candidates->items; each < candidates->end; each++) {
+        if (each->readings && !conditions_are(SURELY_MET, each->rule, arguments))
+            each->readings = 0;
+        if (each->possible && each->role == ROLE_WRITE)
+            each->possible = conditions_are(POSSIBLY_MET, each->rule, arguments);
 
-    for (size_t i = 0; i < candidates->count; i++) {
-        struct candidate *candidate = &candidates->items[i];
-        if (candidate->role == ROLE_GRAPHQL && !may_carry_graphql)
-            candidate->readings = 0;
-        if (candidate->readings && !conditions_surely_hold(candidate->rule, arguments))
-            candidate->readings = 0;
-        if (candidate->possible && candidate->role == ROLE_WRITE)
-            candidate->possible = conditions_possibly_hold(candidate->rule, arguments);
-    }
-}
-
-/* Returns whether it struck out any. */
-static bool strike_reads_of_unnamed_operations(struct candidates *candidates,
-                                               const struct arguments *arguments)
-{
-    bool struck = false;
-    for (size_t i = 0; i < candidates->count; i++) {
-        struct candidate *candidate = &candidates->items[i];
-        if (candidate->role != ROLE_READ || !candidate->readings)
-            continue;
-        if (aws_unnamed_operation(candidate->rule, arguments)) {
-            candidate->readings = 0;
-            struck = true;
+        bool is_aws_read = signs_for_aws && each->role == ROLE_READ && each->readings;
+        if (is_aws_read && aws_unnamed_operation(each->rule, arguments)) {
+            each->readings = 0;
+            struck_for_operation = true;
         }
     }
-    return struck;
+    return struck_for_operation;
 }
 
 static const struct candidate *first_in_reading(const struct candidates *candidates,
                                                 unsigned reading)
 {
-    for (size_t i = 0; i < candidates->count; i++)
-        if (candidates->items[i].readings & 1ULL << reading)
-            return &candidates->items[i];
+    for (const struct candidate *each = candidates->items; each < candidates->end; each++)
+        if (each->readings & 1ULL << reading)
+            return each;
     return NULL;
 }
 
-static const struct candidate *first_possible(const struct candidates *candidates,
-                                              enum rule_role role)
+static struct candidate *first_possible(const struct candidates *candidates, enum rule_role role)
 {
-    for (size_t i = 0; i < candidates->count; i++)
-        if (candidates->items[i].role == role && candidates->items[i].possible)
-            return &candidates->items[i];
+    for (struct candidate *each = candidates->items; each < candidates->end; each++)
+        if (each->role == role && each->possible)
+            return each;
     return NULL;
 }
 
@@ -163,7 +146,7 @@ static struct match confirm_read(const struct candidates *candidates, const char
     if (write)
         return doubtful_write(write->rule);
 
-    if (conditions_overridden(rule, arguments))
+    if (!conditions_are(SAFE_FROM_BODY, rule, arguments))
         return doubtful_write(rule);
     return (struct match){MATCH_FOUND, ROLE_READ, rule, NULL};
 }
@@ -212,12 +195,15 @@ struct match match_request(const struct grant *grant, const struct question *que
         question->has_body && !question->body && arguments->type.kind != BODY_KIND_OPAQUE;
     if (unread_fields && any_needs_body(&candidates))
         return (struct match){.result = MATCH_NEEDS_BODY};
-    apply_conditions(&candidates, question, arguments);
 
-    bool struck = false;
-    if (grant->credential.kind == CREDENTIAL_SIGV4)
-        struck = strike_reads_of_unnamed_operations(&candidates, arguments);
+    /* With any other method, the GraphQL endpoint is reached only by a rule of its own. */
+    bool may_carry_graphql = !strcmp(question->method, "POST") || !strcmp(question->method, "GET");
+    struct candidate *graphql = first_possible(&candidates, ROLE_GRAPHQL);
+    if (graphql && !may_carry_graphql)
+        graphql->readings = 0;
 
+    bool signs_for_aws = grant->credential.kind == CREDENTIAL_SIGV4;
+    bool struck = apply_conditions(&candidates, arguments, signs_for_aws);
     struct match match = choose(&candidates, arguments);
     if (match.result == MATCH_NONE && struck)
         match.result = MATCH_UNNAMED_OPERATION;

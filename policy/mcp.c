@@ -86,11 +86,8 @@ const char *mcp_find_pattern(const struct strings *patterns, const char *name)
 /* Proxies may route by these headers, and servers are to take them for the body's word. */
 static bool header_agrees(struct headers headers, const char *name, const char *value)
 {
-    for (size_t i = 0; i < headers.count; i++)
-        if (header_name_resembles(headers.items[i].name, name) &&
-            (!value || strcmp(headers.items[i].value, value) != 0))
-            return false;
-    return true;
+    const char *given = headers_mention(headers, name);
+    return !given || (value && strcmp(given, value) == 0);
 }
 
 /* Parsers that fold case may fold letters beyond ASCII too, and ignore "_" and "-". */

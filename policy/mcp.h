@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "policy/decision.h"
 #include "policy/question.h"
 #include "policy/table.h"
 

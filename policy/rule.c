@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "policy/headers.h"
+#include "base/text.h"
 
 #define METHOD_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-"
 #define NAME_LETTERS   METHOD_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789"
@@ -16,14 +16,9 @@ static const char *const read_methods[] = {
     "GET", "HEAD", "POST", "OPTIONS", "QUERY", "PROPFIND", "REPORT", "SEARCH",
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool has_method(const char *rule, const char *method)
 {
-    return starts_with(rule, method) && rule[strlen(method)] == ' ';
+    return text_starts_with(rule, method) && rule[strlen(method)] == ' ';
 }
 
 bool rule_takes_method(const char *rule, const char *method)
@@ -64,7 +59,8 @@ bool rule_next_condition(const char **rest, struct condition *condition)
 
     condition->place = CONDITION_QUERY;
     if (*text == ' ') {
-        condition->place = starts_with(text, HEADER_PREFIX) ? CONDITION_HEADER : CONDITION_FORM;
+        condition->place =
+            text_starts_with(text, HEADER_PREFIX) ? CONDITION_HEADER : CONDITION_FORM;
         text = strchr(text, ':') + 1;
     }
 
@@ -154,18 +150,16 @@ static bool is_unseen_header(const char *name)
 {
     static const char *const names[] = {
         "Host", "Content-Length", "Transfer-Encoding", "Connection", "Upgrade", "TE", "Expect",
+        NULL,
     };
-    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
-        if (header_name_resembles(name, names[i]))
-            return true;
-    return false;
+    return text_is_among(name, names);
 }
 
 /* The text is one condition, with the space before it. */
 static const char *check_condition(const char *text)
 {
-    bool header = starts_with(text, HEADER_PREFIX);
-    if (!header && !starts_with(text, FORM_PREFIX))
+    bool header = text_starts_with(text, HEADER_PREFIX);
+    if (!header && !text_starts_with(text, FORM_PREFIX))
         return "only header:NAME=VALUE and form:NAME=VALUE may follow the path; write a space in "
                "the path as %20";
 

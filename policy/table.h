@@ -72,7 +72,8 @@ enum credential_kind {
 #define SECRET_HEADERS_MAX 8
 
 struct secret_header {
-    const char *name, *format;
+    const char *name;
+    const char *format; /* printable ASCII with "{}" exactly once; NULL if it is no such text */
 };
 
 struct oauth {
@@ -89,12 +90,10 @@ struct oauth {
 /* A grant's secret is the one that --secret gives under the grant's name. */
 struct credential {
     enum credential_kind kind;
-    const char *header; /* the one that is replaced; NULL with `headers` and `query` */
-    const char *format; /* header and identity: printable ASCII, with "{}" exactly once */
+    struct secret_header headers[SECRET_HEADERS_MAX]; /* those that it replaces */
+    size_t header_count;
     const char *user, *service, *region, *audience;
     uint64_t lifetime_ms;
-    struct secret_header *headers;
-    size_t header_count;
     const char *parameter; /* query */
     struct oauth oauth;
 };

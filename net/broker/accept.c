@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "net/broker/hangup.h"
+#include "net/broker/connection.h"
 #include "net/broker/serve.h"
 #include "net/launcher_protocol.h"
 
@@ -34,7 +34,7 @@ static bool evict_abandoned(const struct broker *broker)
         return false;
 
     oldest->presence = CLIENT_GONE;
-    hangup_call_off(oldest->request);
+    connection_call_off(oldest->request);
     fiber_cancel(oldest->request->sender);
     return true;
 }
@@ -64,20 +64,6 @@ static bool make_room(struct broker *broker)
     return evict_abandoned(broker);
 }
 
-static void serve(struct broker *broker, int client, const struct endpoint *endpoint)
-{
-    struct connection connection;
-    struct hangup hangup;
-
-    connection_open(&connection, broker, client, endpoint);
-    hangup_watch(&hangup, &connection);
-
-    serve_connection_requests(&connection);
-
-    hangup_stop(&hangup);
-    connection_close(&connection);
-}
-
 /* `client` is -1 if the offer is only the gateway's report of a name that it has refused. */
 static void take_offer(struct broker *broker, int client, const char *text, size_t size)
 {
@@ -91,10 +77,15 @@ static void take_offer(struct broker *broker, int client, const char *text, size
     if (!valid || (client >= 0 && fcntl(client, F_SETFL, O_NONBLOCK) != 0))
         return;
 
-    if (make_room(broker))
-        serve(broker, client, &endpoint);
-    else
+    if (!make_room(broker)) {
         say_full(broker);
+        return;
+    }
+
+    struct connection connection;
+    connection_open(&connection, broker, client, &endpoint);
+    serve_connection_requests(&connection);
+    connection_close(&connection);
 }
 
 void accept_connections(void *argument)

@@ -1,4 +1,4 @@
-/* Takes the client's connections, keeps their number bounded, and notices when one is hung up. */
+/* Takes the client's connections, and keeps their number bounded. */
 #pragma once
 
 #include "net/fiber.h"

@@ -2,46 +2,28 @@
 
 #include "base/alloc.h"
 
-#define TIMEOUT_DEFAULT_MS 60000
-
-static bool open_keeper(struct broker *broker, struct route *route, struct error *error)
-{
-    struct keeper *keeper = &route->keeper;
-    keeper->grant = route->grant;
-    keeper->identity = &broker->identity;
-    keeper->tls = &route->dialler.tls;
-    if (route->grant->credential.kind != CREDENTIAL_OAUTH)
-        return true;
-
-    keeper->oauth.grant = route->grant;
-    keeper->oauth.log = &broker->log;
-    keeper->oauth.hidden = &keeper->hidden;
-    keeper->oauth.usage = &broker->http2;
-    return oauth_open(&keeper->oauth, &route->dialler, error);
-}
-
 static bool open_route(struct broker *broker, struct route *route, const struct grant *grant,
                        struct error *error)
 {
     route->broker = broker;
     route->grant = grant;
-    route->dialler = (struct dialler){
-        .network = &broker->network,
-        .timeout_ms = grant->timeout_ms ? grant->timeout_ms : TIMEOUT_DEFAULT_MS,
-        .tls = {.ca = grant->ca, .host_roots = broker->network.roots.data},
-    };
+    route->keeper.grant = grant;
+    route->keeper.identity = &broker->identity;
+    route->keeper.tls = &route->dialler.tls;
+    if (!dialler_open(&route->dialler, &broker->network, grant, grant->address, error))
+        return false;
 
     if (grant->kind == GRANT_LISTEN)
         return true;
-
-    if (grant->address) {
-        if (!address_range_parse(grant->address, &route->range, error))
-            return false;
-        route->dialler.range = &route->range;
-    }
     if (!endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error))
         return false;
-    return open_keeper(broker, route, error);
+    if (grant->credential.kind != CREDENTIAL_OAUTH)
+        return true;
+
+    struct oauth_client *oauth = &route->keeper.oauth;
+    *oauth =
+        (struct oauth_client){grant, &broker->log, &route->keeper.hidden, .usage = &broker->http2};
+    return oauth_open(oauth, &broker->network, route->endpoint.host, error);
 }
 
 bool broker_open_routes(struct broker *broker, struct error *error)

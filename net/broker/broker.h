@@ -13,7 +13,7 @@
  * A connection that comes in under a `listen` grant is only admitted and carried: see inbound.c.
  *
  * Beneath those lie enforce.c, which applies budgets, bands and revocations, and the data: a
- * request (request.h), the connection that it came on (connection.h), and this file.
+ * request (request.h), and in this file the connection that it came on.
  *
  * All runs in fibers on one thread. A fiber is never interrupted, so checking the allowance and
  * using it is one step. Whatever takes an allowance away calls enforce_allowance in that same
@@ -23,7 +23,7 @@
 
 #include "net/broker/credential/credential.h"
 #include "net/broker/launcher.h"
-#include "net/broker/upstream/server.h"
+#include "net/broker/upstream/upstream.h"
 #include "policy/allowance.h"
 
 /* A network grant, ready for use. */
@@ -31,11 +31,37 @@ struct route {
     struct broker *broker;
     const struct grant *grant; /* NULL in the place of any other grant */
     struct endpoint endpoint;
-    struct address_range range; /* if the grant has an `address` */
     struct dialler dialler;
     struct servers servers;
     struct keeper keeper;
     bool has_planned_call; /* of an MCP tool, whose session `apply` will need */
+};
+
+enum presence {
+    CLIENT_PRESENT,
+    CLIENT_FINISHED, /* the guest has closed its side, and may or may not still listen */
+    CLIENT_GONE,
+};
+
+/*
+ * One channel from the broker's client (net/exchange.h), opened to one endpoint. It carries a
+ * tunnel, or one request after another. What outlives a request is here.
+ */
+struct connection {
+    LIST_ENTRY(connection) peers;
+    struct broker *broker;
+    struct route *route; /* NULL if no grant covers the endpoint */
+    bool is_inbound; /* then it has no endpoint, and `upstream` is the socket that was accepted */
+    struct endpoint endpoint;
+    char *authority; /* the host, and the port unless it is the scheme's own */
+
+    struct request *request; /* NULL between requests */
+    struct upstream upstream;
+
+    enum presence presence;
+    bool speaks_http2; /* the guest does */
+    struct watch hangup;
+    struct exchange client;
 };
 
 struct broker {
@@ -63,3 +89,9 @@ bool broker_open_routes(struct broker *broker, struct error *error);
 /* Both are NULL if there is none. */
 struct route *broker_route_named(const struct broker *broker, const char *name);
 struct route *broker_route_to(const struct broker *broker, const struct endpoint *endpoint);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is the name that it declares */
+#define connections_for_each(each, broker)                                                         \
+    for (struct connection *each = LIST_FIRST(&(broker)->connections); each;                       \
+         each = LIST_NEXT(each, peers))
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -2,6 +2,44 @@
 
 #include "base/alloc.h"
 
+#define DRAIN_MS 1000
+
+void connection_call_off(struct request *request)
+{
+    if (request_writes(request) && request->stage < STAGE_SENT)
+        failure_set(&request->failure, FAILURE_DENIED, NULL,
+                    "the client went away before the write was sent");
+    else if (request->stage != STAGE_TUNNEL)
+        failure_set(&request->failure, FAILURE_UPSTREAM, NULL, "the client went away");
+
+    fiber_cancel(request->main);
+}
+
+static void client_hung_up(void *context)
+{
+    struct connection *connection = context;
+    struct request *request = connection->request;
+
+    connection->hangup.events = 0;
+    connection->presence = CLIENT_GONE;
+    if (!request)
+        return;
+
+    /* What the guest wrote into a tunnel still goes out, and a write's outcome is still logged. */
+    if (request->stage == STAGE_TUNNEL && request->sender)
+        fiber_set_timeout(request->sender, DRAIN_MS);
+    else if (request_is_active(request) && !request_is_committed(request))
+        connection_call_off(request);
+    fiber_wake(request->sender);
+}
+
+static void enlist(struct connection *connection)
+{
+    LIST_INSERT_HEAD(&connection->broker->connections, connection, peers);
+    loop_watch(fiber_loop(), &connection->hangup, connection->client.fd, POLLHUP, client_hung_up,
+               connection);
+}
+
 void connection_open(struct connection *connection, struct broker *broker, int client,
                      const struct endpoint *endpoint)
 {
@@ -17,7 +55,7 @@ void connection_open(struct connection *connection, struct broker *broker, int c
         connection->upstream.server =
             server_join(&route->servers, &route->dialler, &broker->http2, &connection->endpoint);
 
-    LIST_INSERT_HEAD(&broker->connections, connection, peers);
+    enlist(connection);
     broker->connection_count++;
 }
 
@@ -33,12 +71,13 @@ void connection_open_inbound(struct connection *connection, struct route *route,
     };
     stream_open(&connection->upstream.stream, BIO_new_socket(accepted, BIO_CLOSE), accepted);
 
-    LIST_INSERT_HEAD(&route->broker->connections, connection, peers);
+    enlist(connection);
 }
 
 void connection_close(struct connection *connection)
 {
     LIST_REMOVE(connection, peers);
+    loop_remove(fiber_loop(), &connection->hangup);
     if (!connection->is_inbound)
         connection->broker->connection_count--;
 

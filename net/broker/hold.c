@@ -6,10 +6,13 @@
 
 #include <fcntl.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
-#include "net/broker/dry_run.h"
 #include "net/broker/enforce.h"
+#include "net/broker/relay.h"
+#include "net/broker/send.h"
 #include "net/launcher_protocol.h"
+#include "policy/target.h"
 
 #define REASON_MAX 400
 
@@ -28,6 +31,63 @@ static struct digest_text digest_request(const struct request *request)
     sha256_add(&hash, request->body.data, request->body.size);
     struct digest digest = sha256_end(&hash);
     return digest_format(&digest);
+}
+
+/* Why the write can have no dry run, or NULL. */
+static const char *dry_run_refusal(const struct request *request)
+{
+    struct question question = request_question(request);
+    return decide_dry_run(&question, &request->decision);
+}
+
+/* The parameter comes first, where no limit on parameters and no bad escape can hide it. */
+static char *make_target(const char *target, const char *parameter)
+{
+    const char *query = target_query(target);
+    return xasprintf("%.*s?%s%s%s", (int)strcspn(target, "?"), target, parameter, *query ? "&" : "",
+                     query);
+}
+
+static void send_and_report(struct request *request, const json_t *order)
+{
+    CLEANUP(free_text) char *target = make_target(request->head.target, request->decision.dry_run);
+    CLEANUP(buffer_free) struct buffer body = {0};
+    struct transfer transfer;
+
+    if (!send_request(&transfer, request, target)) {
+        launcher_answer(order, NULL, request->failure.reason.text);
+        return;
+    }
+    bool whole = relay_to_buffer(request, &transfer.response, &body);
+
+    int status = (int)strtol(transfer.response.status, NULL, 10);
+    send_finish(&transfer, whole);
+
+    json_t *reply = json_pack("{si sb}", "status", status, "truncated", !whole);
+    json_set_bytes(reply, "body", body.size ? body.data : "", body.size);
+    launcher_answer(order, reply, NULL);
+}
+
+/* Answers the launcher's order. The write is still held afterwards, unless it has been cut. */
+static void dry_run_perform(struct request *request, const json_t *order)
+{
+    const char *refusal = request->main->cancelled ? "the write is off" : dry_run_refusal(request);
+    if (refusal) {
+        json_t *record = request_record(request, "denied");
+        json_set_text(record, "reason", refusal);
+        request_log(request, LOG_AND_SYNC, "dry_run", record);
+        launcher_answer(order, NULL, refusal);
+        return;
+    }
+
+    json_t *record = request_record(request, "allowed");
+    json_set_text(record, "parameter", request->decision.dry_run);
+    request_log(request, LOG_AND_SYNC, "dry_run", record);
+    send_and_report(request, order);
+
+    /* A dry run's failure is not the write's. */
+    if (!request->main->cancelled)
+        request->failure = (struct failure){0};
 }
 
 static json_t *list_headers(const struct head *head)
@@ -203,24 +263,24 @@ static struct request *find_waiting(const struct broker *broker, const json_t *m
     return NULL;
 }
 
-bool hold_take_verdict(struct broker *broker, json_t *message)
+/* A verdict may cross the write's cancellation, and is then ignored. */
+void hold_take_verdict(struct broker *broker, json_t *message)
 {
     struct request *request = find_waiting(broker, message);
-    if (!request)
-        return false;
-
-    request->approval.verdict = json_incref(message);
-    fiber_wake(request->main);
-    return true;
+    if (request) {
+        request->approval.verdict = json_incref(message);
+        fiber_wake(request->main);
+    }
 }
 
-bool hold_take_dry_run(struct broker *broker, json_t *order)
+void hold_take_dry_run(struct broker *broker, json_t *order)
 {
     struct request *request = find_waiting(broker, order);
-    if (!request || request->approval.dry_run)
-        return false;
+    if (!request || request->approval.dry_run) {
+        launcher_answer(order, NULL, "no such write is free for a dry run");
+        return;
+    }
 
     request->approval.dry_run = json_incref(order);
     fiber_wake(request->main);
-    return true;
 }

@@ -12,7 +12,6 @@ enum hold_result {
 /* The request has been judged a write. */
 enum hold_result hold_for_approval(struct request *request);
 
-/* Both give a message of the launcher's to the write that it names. False if that cannot take it.
- */
-bool hold_take_verdict(struct broker *broker, json_t *message);
-bool hold_take_dry_run(struct broker *broker, json_t *order);
+/* Both give a message of the launcher's to the write that it names. */
+void hold_take_verdict(struct broker *broker, json_t *message);
+void hold_take_dry_run(struct broker *broker, json_t *order);

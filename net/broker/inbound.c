@@ -10,8 +10,8 @@
 #include <arpa/inet.h>
 
 #include "base/alloc.h"
+#include "net/broker/connection.h"
 #include "net/broker/enforce.h"
-#include "net/broker/hangup.h"
 #include "net/broker/tunnel.h"
 #include "net/launcher_protocol.h"
 
@@ -107,12 +107,10 @@ static void serve_request(const struct caller *caller, struct request *request, 
 static void serve_connection(struct caller *caller, int ends[2])
 {
     struct connection connection;
-    struct hangup hangup;
     struct request request;
 
     connection_open_inbound(&connection, caller->listener->route, ends[0], caller->fd);
     caller->fd = -1;
-    hangup_watch(&hangup, &connection);
     request_begin(&request, &connection);
 
     serve_request(caller, &request, &ends[1]);
@@ -121,7 +119,6 @@ static void serve_connection(struct caller *caller, int ends[2])
      */
     upstream_finish(&connection.upstream, UPSTREAM_RESET);
     request_end(&request);
-    hangup_stop(&hangup);
     connection_close(&connection);
 }
 

@@ -26,19 +26,6 @@ static void take_secret(struct broker *broker, json_t *message)
     time_t expires = (time_t)json_get_integer(message, "expires");
     if (!credential_store(&route->keeper, value, expires, &error))
         service_fail(error.text);
-    explicit_bzero((char *)value, strlen(value));
-}
-
-/* A verdict may cross the write's cancellation, and is then ignored. */
-static void take_verdict(struct broker *broker, json_t *message)
-{
-    hold_take_verdict(broker, message);
-}
-
-static void take_dry_run(struct broker *broker, json_t *order)
-{
-    if (!hold_take_dry_run(broker, order))
-        launcher_answer(order, NULL, "no such write is free for a dry run");
 }
 
 static void take_revoke(struct broker *broker, json_t *order)
@@ -108,9 +95,9 @@ static const struct order {
     void (*take)(struct broker *broker, json_t *message);
     bool waits; /* for the log, whose acknowledgement another fiber must then be there to read */
 } orders[] = {
-    {"logged", take_logged, false},   {"secret", take_secret, false},
-    {"verdict", take_verdict, false}, {"dry_run", take_dry_run, true},
-    {"revoke", take_revoke, true},    {"band", take_band, true},
+    {"logged", take_logged, false},        {"secret", take_secret, false},
+    {"verdict", hold_take_verdict, false}, {"dry_run", hold_take_dry_run, true},
+    {"revoke", take_revoke, true},         {"band", take_band, true},
     {"status", take_status, true},
 };
 

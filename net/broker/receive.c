@@ -4,10 +4,8 @@
 
 #include <ctype.h>
 
-#include "net/broker/credential/place.h"
 #include "net/launcher_protocol.h"
 #include "policy/aws.h"
-#include "policy/override.h"
 
 #define HELD_BYTES_MAX (4 * NET_HELD_BODY_MAX) /* of all requests together */
 #define HEAD_EXTRA_MAX 32                      /* the length, which a typed head has besides */
@@ -75,6 +73,35 @@ static bool names_dialled_host(const struct connection *connection, const char *
            endpoint_covers(&connection->endpoint, &named);
 }
 
+static bool part_mentions(const char *part, size_t size, const char *name)
+{
+    CLEANUP(parameters_free) struct parameters list = {0};
+    parameters_parse(&list, part, size);
+    return parameters_mention(&list, name);
+}
+
+/* Removes in place the parameters that would be taken for the credential. */
+static void clear_credentials_parameter(const struct credential *form, char *target)
+{
+    char *mark = strchr(target, '?');
+    if (form->kind != CREDENTIAL_QUERY || !mark)
+        return;
+
+    /* Each part is taken with the "?" or "&" before it. */
+    char *kept_end = mark;
+    for (const char *at = mark; *at;) {
+        size_t size = 1 + strcspn(at + 1, "&");
+        if (!part_mentions(at + 1, size - 1, form->parameter)) {
+            memmove(kept_end, at, size);
+            kept_end += size;
+        }
+        at += size;
+    }
+
+    *mark = '?';
+    *kept_end = '\0';
+}
+
 static bool normalise_target(struct request *request)
 {
     const struct connection *connection = request->connection;
@@ -96,11 +123,26 @@ static bool normalise_target(struct request *request)
     const struct credential *credential = &connection->route->grant->credential;
     if (credential->kind != CREDENTIAL_SIGV4 || !aws_is_s3(credential->service))
         target_remove_dot_segments(request->target.data);
-    credential_clear_query(credential, request->target.data);
+    clear_credentials_parameter(credential, request->target.data);
 
     request->head.target = request->target.data;
     make_url(request);
     return true;
+}
+
+/* Drops what the task has put in the credential's place, and what would hide the credential's echo.
+ */
+static void clear_credentials_headers(const struct credential *form, struct head *head)
+{
+    if (form->kind == CREDENTIAL_NONE)
+        return;
+    for (size_t i = 0; i < form->header_count; i++)
+        head_remove(head, form->headers[i].name);
+
+    /* An echo can be masked only in what is not compressed. */
+    head_remove(head, "Accept-Encoding");
+    head_remove(head, "Grpc-Accept-Encoding");
+    head_remove(head, "Sec-WebSocket-Extensions");
 }
 
 bool receive_normalise(struct request *request)
@@ -114,7 +156,7 @@ bool receive_normalise(struct request *request)
     head_remove_hop_fields(head);
     head_remove(head, "Host");
     head_remove(head, "Content-Length");
-    credential_clear_headers(&request->connection->route->grant->credential, head);
+    clear_credentials_headers(&request->connection->route->grant->credential, head);
 
     return normalise_target(request);
 }
@@ -126,10 +168,11 @@ static bool take_trailers(struct request *request, struct piece list)
     if (list.size > HEAD_SIZE_MAX || !fields_decode(&trailers, list))
         return deny(&request->failure, "the trailers are malformed");
     head_remove_hop_fields(&trailers);
+    clear_credentials_headers(&grant->credential, &trailers);
 
     for (size_t i = 0; i < trailers.count; i++) {
         const char *name = trailers.fields[i].name;
-        if (!decide_allows_trailer(grant, name) || credential_uses_header(&grant->credential, name))
+        if (!decide_allows_trailer(grant, name))
             return deny(&request->failure, "the trailer %.200s could be taken for a header", name);
     }
     fields_encode(&trailers, &request->trailers);

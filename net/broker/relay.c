@@ -174,19 +174,6 @@ static void log_status(const struct request *request, const struct head *respons
                 record);
 }
 
-static bool relay_head_and_body(struct relay *relay, const struct head *response, struct piece head)
-{
-    if (relay->delivery == DELIVER_WHEN_WHOLE) {
-        if (!relay_body(relay, response))
-            return false;
-        return reply_head(relay->request, head);
-    }
-
-    if (!reply_head(relay->request, head))
-        return false;
-    return relay_body(relay, response);
-}
-
 bool relay_answer(struct request *request, const struct head *response)
 {
     CLEANUP(relay_free) struct relay relay = relay_begin(request, DELIVER_AS_IT_COMES);
@@ -205,7 +192,12 @@ bool relay_answer(struct request *request, const struct head *response)
     bool small = response->length >= 0 && response->length <= (int64_t)CHECKED_FIRST_MAX;
     if (small && screen_may_withhold(&relay.screen))
         relay.delivery = DELIVER_WHEN_WHOLE;
-    if (!relay_head_and_body(&relay, response, head))
+    else if (!reply_head(request, head))
+        return false;
+
+    if (!relay_body(&relay, response))
+        return false;
+    if (relay.delivery == DELIVER_WHEN_WHOLE && !reply_head(request, head))
         return false;
 
     if (!prepare_trailers(&relay, &trailers))

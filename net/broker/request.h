@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/sha256.h"
-#include "net/broker/connection.h"
+#include "net/broker/broker.h"
 #include "policy/decide.h"
 #include "policy/fields.h"
 

@@ -53,42 +53,27 @@ static bool prepare(struct transfer *transfer, const char *target)
                           &transfer->outgoing, &request->failure);
 }
 
-static bool upload_held(struct transfer *transfer)
+static bool upload(struct transfer *transfer)
 {
-    struct piece rest = transfer->outgoing.body;
-    while (rest.size) {
-        if (!upstream_send_data(upstream_of(transfer), piece_take(&rest, EXCHANGE_PAYLOAD_MAX)))
+    struct request *request = transfer->request;
+    struct piece held = transfer->outgoing.body;
+
+    /* One of the two loops has nothing to do. */
+    while (held.size) {
+        if (!upstream_send_data(upstream_of(transfer), piece_take(&held, EXCHANGE_PAYLOAD_MAX)))
             return false;
         fiber_yield();
     }
-    return true;
-}
-
-static bool upload_as_it_comes(struct transfer *transfer)
-{
-    struct request *request = transfer->request;
-    for (;;) {
+    while (request->body_state == BODY_ARRIVING) {
         struct piece data;
         if (!receive_body(request, &data))
             return false;
-        if (!data.size)
-            return enforce_spend(request, request->trailers.size);
-
-        if (!enforce_spend(request, data.size))
+        if (!enforce_spend(request, data.size + request->trailers.size))
             return false;
-        if (!upstream_send_data(upstream_of(transfer), data))
+        if (data.size && !upstream_send_data(upstream_of(transfer), data))
             return false;
         fiber_yield();
     }
-}
-
-static bool upload(struct transfer *transfer)
-{
-    const struct request *request = transfer->request;
-    bool sent =
-        request->body_state == BODY_HELD ? upload_held(transfer) : upload_as_it_comes(transfer);
-    if (!sent)
-        return false;
 
     struct head trailers;
     fields_decode(&trailers, (struct piece){request->trailers.data, request->trailers.size});
@@ -189,7 +174,7 @@ static bool await_answer(struct transfer *transfer)
     return true;
 }
 
-static bool attempt(struct transfer *transfer)
+static bool attempt(struct transfer *transfer, const char *target)
 {
     struct request *request = transfer->request;
     struct needs needs = {
@@ -198,6 +183,9 @@ static bool attempt(struct transfer *transfer)
         .expects_http2 = request->connection->speaks_http2 || request->kind == REQUEST_GRPC,
     };
 
+    transfer->response.status = NULL;
+    if (!prepare(transfer, target))
+        return false;
     if (!upstream_connect(upstream_of(transfer), needs, &request->failure))
         return false;
     if (!transmit(transfer))
@@ -211,73 +199,39 @@ static bool can_repeat(const struct request *request)
            !request->main->cancelled;
 }
 
-static bool may_try_again(const struct transfer *transfer)
+/* Whether the failure shows that the server has not acted, or that a kept connection had died. */
+static bool deserves_another_try(const struct request *request)
 {
-    const struct request *request = transfer->request;
-    const struct upstream *upstream = upstream_of(transfer);
-    if (!can_repeat(request) || request->failure.kind != FAILURE_UPSTREAM)
-        return false;
-
-    /* A connection that was kept may die just as it is used. */
+    const struct upstream *upstream = &request->connection->upstream;
     bool safe = !strcmp(request->head.method, "GET") || !strcmp(request->head.method, "HEAD");
-    return upstream->mishap.unprocessed || (upstream->reused && safe);
-}
 
-static void close_upstream(struct transfer *transfer)
-{
-    bool denied = transfer->request->failure.kind == FAILURE_DENIED;
-    upstream_finish(upstream_of(transfer), denied ? UPSTREAM_RESET : UPSTREAM_CLOSE);
-}
-
-static bool attempt_until_answered(struct transfer *transfer)
-{
-    struct request *request = transfer->request;
-    for (int count = 1;; count++) {
-        if (attempt(transfer))
-            return true;
-
-        bool again = count < ATTEMPTS_MAX && may_try_again(transfer);
-        stop_sender(request);
-        close_upstream(transfer);
-        request->main->deadline = 0;
-
-        if (!again || request->main->cancelled)
-            return false;
-        request->failure.kind = FAILURE_NONE;
-    }
-}
-
-/* After a true, `stale` says whether the server has refused a credential that can be replaced. */
-static bool ask(struct transfer *transfer, const char *target, bool *stale)
-{
-    struct connection *connection = transfer->request->connection;
-    transfer->response.status = NULL;
-
-    bool answered = prepare(transfer, target);
-    if (answered)
-        answered = attempt_until_answered(transfer);
-    if (!answered) {
-        outgoing_free(&transfer->outgoing);
-        return false;
-    }
-
-    *stale = credential_read_answer(&connection->route->keeper, connection->endpoint.host,
-                                    &transfer->outgoing, &transfer->response);
-    return true;
+    return request->failure.kind == FAILURE_UPSTREAM &&
+           (upstream->mishap.unprocessed || (upstream->reused && safe));
 }
 
 bool send_request(struct transfer *transfer, struct request *request, const char *target)
 {
+    struct connection *connection = request->connection;
     transfer->request = request;
-    bool stale;
-    if (!ask(transfer, target, &stale))
-        return false;
-    if (!stale || !can_repeat(request))
-        return true;
 
-    /* A token may run out before its time. The read gets one more try, with a new one. */
-    send_finish(transfer, false);
-    return ask(transfer, target, &stale);
+    for (int count = 1;; count++) {
+        if (attempt(transfer, target)) {
+            /* A token may run out before its time. A read gets one more try, with a new one. */
+            bool stale =
+                credential_read_answer(&connection->route->keeper, connection->endpoint.host,
+                                       &transfer->outgoing, &transfer->response);
+            if (!stale || count > 1 || !can_repeat(request))
+                return true;
+            send_finish(transfer, false);
+            continue;
+        }
+
+        bool again = count < ATTEMPTS_MAX && deserves_another_try(request);
+        send_finish(transfer, false);
+        if (!again || !can_repeat(request))
+            return false;
+        request->failure.kind = FAILURE_NONE;
+    }
 }
 
 void send_finish(struct transfer *transfer, bool whole)
@@ -290,11 +244,11 @@ void send_finish(struct transfer *transfer, bool whole)
     stop_sender(request);
     outgoing_free(&transfer->outgoing);
     request->main->deadline = 0;
-
     if (switched)
         return;
-    if (clean && !request->main->cancelled)
-        upstream_finish(upstream_of(transfer), UPSTREAM_KEEP);
-    else
-        close_upstream(transfer);
+
+    enum upstream_end end = clean && !request->main->cancelled ? UPSTREAM_KEEP : UPSTREAM_CLOSE;
+    if (request->failure.kind == FAILURE_DENIED)
+        end = UPSTREAM_RESET;
+    upstream_finish(upstream_of(transfer), end);
 }

@@ -10,57 +10,47 @@
 #include "net/broker/enforce.h"
 #include "net/broker/relay.h"
 
-enum upload_end {
-    GUEST_ENDED,
-    GUEST_BROKE,
-    SERVER_DEAF,
-};
-
-struct tunnel {
-    struct request *request;
-    bool guest_ended; /* in order, and all that it sent has gone out */
-};
-
-static enum upload_end carry_guests_bytes(struct request *request)
+/* Returns whether the guest's side has ended in order, with all of its bytes gone out. */
+static bool carry_guests_bytes(struct request *request)
 {
     struct exchange *client = &request->connection->client;
     while (exchange_receive(client)) {
         if (client->type == EXCHANGE_END)
-            return GUEST_ENDED;
-
+            return true;
         if (!enforce_spend(request, client->payload.size))
-            return GUEST_BROKE;
+            break;
+
+        /* A server that has stopped reading may still have something to say. */
         if (!stream_write(&request->connection->upstream.stream, client->payload, 0))
-            return SERVER_DEAF;
+            return false;
         fiber_yield();
     }
-    return GUEST_BROKE;
+
+    fiber_cancel(request->main);
+    return false;
 }
 
 static void run_sender(void *argument)
 {
-    struct tunnel *tunnel = argument;
-    struct connection *connection = tunnel->request->connection;
+    struct request *request = argument;
+    struct connection *connection = request->connection;
 
-    enum upload_end end = carry_guests_bytes(tunnel->request);
-    if (end == GUEST_ENDED) {
-        tunnel->guest_ended = true;
+    if (carry_guests_bytes(request)) {
+        request->body_state = BODY_STREAMED;
         connection->presence = MAX(connection->presence, CLIENT_FINISHED);
         shutdown(connection->upstream.stream.fd, SHUT_WR);
     }
-
-    /* A server that has stopped reading may still have something to say. */
-    if (end == GUEST_BROKE || connection->presence == CLIENT_GONE)
-        fiber_cancel(tunnel->request->main);
+    if (connection->presence == CLIENT_GONE)
+        fiber_cancel(request->main);
 }
 
 void tunnel_run(struct request *request)
 {
     struct connection *connection = request->connection;
-    struct tunnel tunnel = {.request = request};
 
     request->stage = STAGE_TUNNEL;
-    fiber_start(run_sender, &tunnel, &request->sender);
+    request->body_state = BODY_ARRIVING; /* what the guest sends is the tunnel's body */
+    fiber_start(run_sender, request, &request->sender);
     bool sound = relay_tunnel(request);
 
     /* Even if the client has hung up, what the guest wrote before that still goes out. */
@@ -70,6 +60,6 @@ void tunnel_run(struct request *request)
         sound = fiber_wait(-1, 0);
     fiber_stop(&request->sender);
 
-    bool orderly = tunnel.guest_ended && request->failure.kind == FAILURE_NONE;
+    bool orderly = request->body_state == BODY_STREAMED && request->failure.kind == FAILURE_NONE;
     upstream_finish(&connection->upstream, orderly ? UPSTREAM_CLOSE : UPSTREAM_RESET);
 }

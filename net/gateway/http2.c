@@ -229,7 +229,7 @@ enum session_end http2_serve(struct session *session)
 
     http2_open(&http.protocol);
     http2_run(&http.protocol);
-    http2_free(&http.protocol);
+    nghttp2_session_del(http.protocol.library);
 
     for (size_t i = 0; i < http.idle_count; i++)
         return_channel(&http, http.idle[i], false);

@@ -4,20 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *take_string(struct piece *list)
-{
-    if (!list->size)
-        return "";
-    return piece_take(list, strlen(list->data) + 1).data;
-}
-
 /* Takes the pseudo-headers off the front of a list, and finds the one of this name, or NULL. */
 static const char *take_pseudo_header(struct piece *list, const char *wanted)
 {
     const char *found = NULL;
     while (list->size && list->data[0] == ':') {
-        const char *name = take_string(list);
-        const char *value = take_string(list);
+        const char *name = piece_take_string(list);
+        const char *value = piece_take_string(list);
         if (strcmp(name, wanted) == 0)
             found = value;
     }
@@ -110,50 +103,32 @@ static void add(struct http2_fields *fields, const char *name, const char *value
     };
 }
 
-static void add_length(struct http2_fields *fields, int64_t length)
-{
-    if (length < 0)
-        return;
-    snprintf(fields->length, sizeof fields->length, "%" PRId64, length);
-    add(fields, "content-length", fields->length);
-}
-
-void http2_fields_of_request(struct http2_fields *fields, const char *scheme,
-                             const struct head *head)
+void http2_fields_make(struct http2_fields *fields, const char *scheme, const struct head *head)
 {
     fields->count = 0;
-    add(fields, ":method", head->method);
-    add(fields, ":scheme", scheme);
-    add(fields, ":authority", head_find(head, "Host"));
-    add(fields, ":path", head->target);
-
-    for (size_t i = 0; i < head->count; i++) {
-        if (strcasecmp(head->fields[i].name, "Host") == 0)
-            continue;
-        add(fields, head->fields[i].name, head->fields[i].value);
+    if (scheme) {
+        add(fields, ":method", head->method);
+        add(fields, ":scheme", scheme);
+        add(fields, ":authority", head_find(head, "Host"));
+        add(fields, ":path", head->target);
+    } else if (head->status) {
+        add(fields, ":status", head->status);
     }
-    add_length(fields, head->length);
+
+    for (size_t i = 0; i < head->count; i++)
+        if (!scheme || strcasecmp(head->fields[i].name, "Host") != 0)
+            add(fields, head->fields[i].name, head->fields[i].value);
+
+    /* Trailers have no first line, and no length. */
+    if (head->status && head->length >= 0) {
+        snprintf(fields->length, sizeof fields->length, "%" PRId64, head->length);
+        add(fields, "content-length", fields->length);
+    }
 
     /*
-     * The guest chooses some fields and a secret is in others. If they shared a table, the size of
-     * a request would tell whether a guess was right (RFC 7541 §7.1).
+     * In a request, the guest chooses some fields and a secret is in others. If they shared a
+     * table, its size would tell whether a guess was right (RFC 7541 §7.1).
      */
-    for (size_t i = 0; i < fields->count; i++)
+    for (size_t i = 0; scheme && i < fields->count; i++)
         fields->items[i].flags = NGHTTP2_NV_FLAG_NO_INDEX;
-}
-
-void http2_fields_of_response(struct http2_fields *fields, const struct head *head)
-{
-    fields->count = 0;
-    add(fields, ":status", head->status);
-    for (size_t i = 0; i < head->count; i++)
-        add(fields, head->fields[i].name, head->fields[i].value);
-    add_length(fields, head->length);
-}
-
-void http2_fields_of_trailers(struct http2_fields *fields, const struct head *trailers)
-{
-    fields->count = 0;
-    for (size_t i = 0; i < trailers->count; i++)
-        add(fields, trailers->fields[i].name, trailers->fields[i].value);
 }

@@ -22,7 +22,5 @@ struct http2_fields {
     char length[sizeof "-9223372036854775808"];
 };
 
-void http2_fields_of_request(struct http2_fields *fields, const char *scheme,
-                             const struct head *head);
-void http2_fields_of_response(struct http2_fields *fields, const struct head *head);
-void http2_fields_of_trailers(struct http2_fields *fields, const struct head *trailers);
+/* Takes a request and its scheme; or with NULL, a response or trailers. */
+void http2_fields_make(struct http2_fields *fields, const char *scheme, const struct head *head);

@@ -415,11 +415,6 @@ void http2_run(struct http2_session *session)
         fiber_park(-1, 0);
 }
 
-void http2_free(struct http2_session *session)
-{
-    nghttp2_session_del(session->library);
-}
-
 void http2_close(struct http2_session *session)
 {
     nghttp2_session_terminate_session(session->library, NGHTTP2_NO_ERROR);

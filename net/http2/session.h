@@ -84,10 +84,11 @@ struct http2_session {
 /* Afterwards streams may be opened, and http2_run must be called. */
 void http2_open(struct http2_session *session);
 
-/* Reads until the connection ends, then waits until every stream has been released. */
+/*
+ * Reads until the connection ends, then waits until every stream has been released.
+ * The owner then frees `library` with nghttp2_session_del.
+ */
 void http2_run(struct http2_session *session);
-/* Only after that. */
-void http2_free(struct http2_session *session);
 
 /* Ends the connection with GOAWAY, or at once and with no further byte. */
 void http2_close(struct http2_session *session);

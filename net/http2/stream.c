@@ -32,7 +32,7 @@ static bool submit_trailers(struct http2_stream *stream)
         return false;
 
     struct http2_fields fields;
-    http2_fields_of_trailers(&fields, &trailers);
+    http2_fields_make(&fields, NULL, &trailers);
     nghttp2_session *library = stream->session->library;
     return nghttp2_submit_trailer(library, stream->id, fields.items, fields.count) == 0;
 }
@@ -75,7 +75,7 @@ struct http2_stream *http2_send_request(struct http2_session *session, const cha
                                         const struct head *head, bool last)
 {
     struct http2_fields fields;
-    http2_fields_of_request(&fields, scheme, head);
+    http2_fields_make(&fields, scheme, head);
 
     struct http2_stream *stream = http2_add_stream(session);
     stream->id = nghttp2_submit_request(session->library, NULL, fields.items, fields.count,
@@ -93,7 +93,7 @@ void http2_send_continue(struct http2_stream *stream)
 {
     static const struct head interim = {.status = "100", .length = HTTP_NO_BODY};
     struct http2_fields fields;
-    http2_fields_of_response(&fields, &interim);
+    http2_fields_make(&fields, NULL, &interim);
 
     /* If this fails, the client sends the body after a wait. */
     nghttp2_submit_headers(stream->session->library, 0, stream->id, NULL, fields.items,
@@ -107,7 +107,7 @@ bool http2_send_response(struct http2_stream *stream, const struct head *head, b
         return false;
 
     struct http2_fields fields;
-    http2_fields_of_response(&fields, head);
+    http2_fields_make(&fields, NULL, head);
     if (nghttp2_submit_response(stream->session->library, stream->id, fields.items, fields.count,
                                 last ? NULL : &provider) != 0)
         return false;

@@ -73,7 +73,7 @@ char *describe_credential(const struct grant *grant)
     switch (credential->kind) {
     case CREDENTIAL_HEADER:
         return xasprintf("the secret %s goes to %s, as \"%s: %s\"", grant->name, grant->endpoint,
-                         credential->header, credential->format);
+                         credential->headers[0].name, credential->headers[0].format);
     case CREDENTIAL_BASIC:
         return xasprintf("the secret %s goes to %s, as the password of the user \"%s\"",
                          grant->name, grant->endpoint, credential->user);
@@ -95,7 +95,7 @@ char *describe_credential(const struct grant *grant)
                          "goes to %s as \"%s: %s\"",
                          credential->audience,
                          quantity_format(&in_ms, credential->lifetime_ms).text, grant->endpoint,
-                         credential->header, credential->format);
+                         credential->headers[0].name, credential->headers[0].format);
     default:
         return NULL;
     }

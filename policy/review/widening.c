@@ -153,8 +153,6 @@ static bool credential_is_covered(const struct credential *was, const struct cre
 {
     if (was->kind != now->kind || now->lifetime_ms > was->lifetime_ms)
         return false;
-    if (!same_text(was->header, now->header) || !same_text(was->format, now->format))
-        return false;
     if (!same_text(was->service, now->service) || !same_text(was->region, now->region))
         return false;
     if (!same_headers(was, now) || !same_text(was->parameter, now->parameter))

@@ -49,134 +49,32 @@ static bool check_format(const char *format, struct error *error)
     return true;
 }
 
-static bool decode_header_secret(struct decoder *decoder, json_t *json,
-                                 struct credential *credential)
+static bool check_user(const char *text, struct error *error)
 {
-    const struct field fields[] = {
-        {"header", .text = &credential->header},
-        {"format", .text = &credential->format},
-        {0},
-    };
-
-    credential->kind = CREDENTIAL_HEADER;
-    if (!decode_record(decoder, json, fields))
-        return false;
-    if (!check_header(credential->header, decoder->error))
-        return false;
-    return check_format(credential->format, decoder->error);
-}
-
-static bool decode_basic_secret(struct decoder *decoder, json_t *json,
-                                struct credential *credential)
-{
-    const struct field fields[] = {
-        {"basic", .text = &credential->user},
-        {0},
-    };
-
-    credential->kind = CREDENTIAL_BASIC;
-    credential->header = "Authorization";
-    if (!decode_record(decoder, json, fields))
-        return false;
-
     /* RFC 7617 §2: the first colon ends the name. */
-    if (!is_printable(credential->user) || strchr(credential->user, ':'))
-        return fail(decoder->error, "`basic` is the user's name: printable ASCII, with no colon");
+    if (!is_printable(text) || strchr(text, ':'))
+        return fail(error, "`basic` is the user's name: printable ASCII, with no colon");
     return true;
 }
 
-static bool decode_sigv4_secret(struct decoder *decoder, json_t *json,
-                                struct credential *credential)
+static bool check_aws_word(const char *text, struct error *error)
 {
-    const struct field fields[] = {
-        {"sigv4", .text = &credential->service},
-        {"region", .text = &credential->region},
-        {0},
-    };
-
-    credential->kind = CREDENTIAL_SIGV4;
-    credential->header = "Authorization";
-    if (!decode_record(decoder, json, fields))
-        return false;
-
-    if (!is_word(credential->service, "-", WORD_MAX) || !is_word(credential->region, "-", WORD_MAX))
-        return fail(decoder->error, "write it as {sigv4: s3, region: us-east-1}");
+    if (!is_word(text, "-", WORD_MAX))
+        return fail(error, "write it as {sigv4: s3, region: us-east-1}");
     return true;
 }
 
-static bool decode_one_header(struct decoder *decoder, json_t *json, struct credential *credential)
+static bool check_parameter(const char *text, struct error *error)
 {
-    struct credential one = {0};
-    if (!decode_header_secret(decoder, json, &one))
-        return false;
-
-    for (size_t i = 0; i < credential->header_count; i++) {
-        if (header_name_resembles(credential->headers[i].name, one.header))
-            return fail(decoder->error, "the %s header is listed twice", one.header);
-    }
-    credential->headers[credential->header_count++] =
-        (struct secret_header){one.header, one.format};
+    if (!is_word(text, "-._~$", WORD_MAX))
+        return fail(error, "`query` is a parameter's name, such as api_key");
     return true;
 }
 
-static bool decode_headers_secret(struct decoder *decoder, json_t *json,
-                                  struct credential *credential)
+static bool check_audience(const char *text, struct error *error)
 {
-    json_t *list;
-    const struct field fields[] = {
-        {"headers", .list = &list, .most = SECRET_HEADERS_MAX},
-        {0},
-    };
-
-    credential->kind = CREDENTIAL_HEADERS;
-    if (!decode_record(decoder, json, fields))
-        return false;
-    if (json_array_size(list) == 0)
-        return fail(decoder->error, "`headers` needs at least one header");
-
-    credential->headers =
-        decoder_allocate(decoder, SECRET_HEADERS_MAX, sizeof *credential->headers);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (!decode_one_header(decoder, json_array_get(list, i), credential))
-            return false;
-    }
-    return true;
-}
-
-static bool decode_query_secret(struct decoder *decoder, json_t *json,
-                                struct credential *credential)
-{
-    const struct field fields[] = {
-        {"query", .text = &credential->parameter},
-        {0},
-    };
-
-    credential->kind = CREDENTIAL_QUERY;
-    if (!decode_record(decoder, json, fields))
-        return false;
-
-    if (!is_word(credential->parameter, "-._~$", WORD_MAX))
-        return fail(decoder->error, "`query` is a parameter's name, such as api_key");
-    return true;
-}
-
-static bool decode_certificate_secret(struct decoder *decoder, json_t *json,
-                                      struct credential *credential)
-{
-    bool wanted;
-    const struct field fields[] = {
-        {"client_certificate", .flag = &wanted},
-        {0},
-    };
-
-    /* A server may prefer a token to the certificate, and the task is not to choose who it is. */
-    credential->kind = CREDENTIAL_CERTIFICATE;
-    credential->header = "Authorization";
-    if (!decode_record(decoder, json, fields))
-        return false;
-
-    if (!wanted)
-        return fail(decoder->error, "`client_certificate` can only be true; or leave out `secret`");
+    if (!*text || !is_printable(text))
+        return fail(error, "an audience is 1 to %d printable ASCII characters", TEXT_MAX);
     return true;
 }
 
@@ -204,74 +102,122 @@ static bool check_token_address(const char *text, struct error *error)
     return address_range_parse(text, &range, error);
 }
 
-static bool decode_oauth_secret(struct decoder *decoder, json_t *json,
-                                struct credential *credential)
+static bool decode_header(struct decoder *decoder, json_t *json, struct credential *credential)
 {
-    struct oauth *oauth = &credential->oauth;
-    const char *flow, *client_auth;
+    struct secret_header *header = &credential->headers[credential->header_count++];
     const struct field fields[] = {
-        {"oauth", .text = &oauth->url, .check = check_token_url},
-        {"client_id", .text = &oauth->client_id, .check = check_oauth_text},
-        {"flow", .text = &flow},
-        {"client_auth", .text = &client_auth},
-        {"scope", OPTIONAL, .text = &oauth->scope, .check = check_oauth_text},
-        {"audience", OPTIONAL, .text = &oauth->audience, .check = check_oauth_text},
-        {"resource", OPTIONAL, .text = &oauth->resource, .check = check_oauth_text},
-        {"address", OPTIONAL, .text = &oauth->address, .check = check_token_address},
+        {"header", .text = &header->name, .check = check_header},
+        {"format", .text = &header->format, .check = check_format},
         {0},
     };
-
-    credential->kind = CREDENTIAL_OAUTH;
-    credential->header = "Authorization";
     if (!decode_record(decoder, json, fields))
         return false;
 
+    for (const struct secret_header *other = credential->headers; other < header; other++) {
+        if (header_name_resembles(other->name, header->name))
+            return fail(decoder->error, "the %s header is listed twice", header->name);
+    }
+    return true;
+}
+
+static bool decode_headers(struct decoder *decoder, json_t *list, struct credential *credential)
+{
+    if (json_array_size(list) == 0)
+        return fail(decoder->error, "`headers` needs at least one header");
+
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!decode_header(decoder, json_array_get(list, i), credential))
+            return false;
+    }
+    return true;
+}
+
+static bool choose_oauth_ways(const char *flow, const char *client_auth, struct oauth *oauth,
+                              struct error *error)
+{
     if (strcmp(flow, "refresh_token") == 0)
         oauth->flow = OAUTH_REFRESH_TOKEN;
     else if (strcmp(flow, "client_credentials") != 0)
-        return fail(decoder->error, "`flow` is client_credentials or refresh_token");
+        return fail(error, "`flow` is client_credentials or refresh_token");
 
     if (strcmp(client_auth, "post") == 0)
         oauth->login_in_body = true;
     else if (strcmp(client_auth, "basic") != 0)
-        return fail(decoder->error, "`client_auth` is basic or post");
+        return fail(error, "`client_auth` is basic or post");
     return true;
 }
 
 bool decode_secret(struct decoder *decoder, json_t *json, struct credential *credential)
 {
-    if (json_object_get(json, "basic"))
-        return decode_basic_secret(decoder, json, credential);
-    if (json_object_get(json, "sigv4"))
-        return decode_sigv4_secret(decoder, json, credential);
-    if (json_object_get(json, "headers"))
-        return decode_headers_secret(decoder, json, credential);
-    if (json_object_get(json, "query"))
-        return decode_query_secret(decoder, json, credential);
-    if (json_object_get(json, "client_certificate"))
-        return decode_certificate_secret(decoder, json, credential);
-    if (json_object_get(json, "oauth"))
-        return decode_oauth_secret(decoder, json, credential);
-    return decode_header_secret(decoder, json, credential);
+    struct oauth *oauth = &credential->oauth;
+    const char *flow, *client_auth;
+    json_t *headers = NULL;
+    bool wanted = true;
+
+    /*
+     * A form is known by its first key. Those that name Authorization with no format still drop the
+     * task's own, since a server might prefer that.
+     */
+    /* clang-format off */
+    const struct form {
+        enum credential_kind kind;
+        struct secret_header header;
+        struct field fields[9];
+    } forms[] = {
+        {CREDENTIAL_HEADERS, {0}, {{"headers", .list = &headers, .most = SECRET_HEADERS_MAX}}},
+        {CREDENTIAL_QUERY, {0}, {{"query", .text = &credential->parameter, .check = check_parameter}}},
+        {CREDENTIAL_BASIC, {"Authorization", "Basic {}"},
+         {{"basic", .text = &credential->user, .check = check_user}}},
+        {CREDENTIAL_SIGV4, {"Authorization", NULL},
+         {{"sigv4", .text = &credential->service, .check = check_aws_word},
+          {"region", .text = &credential->region, .check = check_aws_word}}},
+        {CREDENTIAL_CERTIFICATE, {"Authorization", NULL}, {{"client_certificate", .flag = &wanted}}},
+        {CREDENTIAL_OAUTH, {"Authorization", "Bearer {}"},
+         {{"oauth", .text = &oauth->url, .check = check_token_url},
+          {"client_id", .text = &oauth->client_id, .check = check_oauth_text},
+          {"flow", .text = &flow},
+          {"client_auth", .text = &client_auth},
+          {"scope", OPTIONAL, .text = &oauth->scope, .check = check_oauth_text},
+          {"audience", OPTIONAL, .text = &oauth->audience, .check = check_oauth_text},
+          {"resource", OPTIONAL, .text = &oauth->resource, .check = check_oauth_text},
+          {"address", OPTIONAL, .text = &oauth->address, .check = check_token_address}}},
+    };
+    /* clang-format on */
+
+    const struct form *form = forms;
+    while (form < forms + ARRAY_COUNT(forms) && !json_object_get(json, form->fields[0].key))
+        form++;
+    if (form == forms + ARRAY_COUNT(forms)) {
+        credential->kind = CREDENTIAL_HEADER;
+        return decode_header(decoder, json, credential);
+    }
+
+    credential->kind = form->kind;
+    if (form->header.name)
+        credential->headers[credential->header_count++] = form->header;
+    if (!decode_record(decoder, json, form->fields))
+        return false;
+
+    if (!wanted)
+        return fail(decoder->error, "`client_certificate` can only be true; or leave out `secret`");
+    if (form->kind == CREDENTIAL_HEADERS)
+        return decode_headers(decoder, headers, credential);
+    if (form->kind == CREDENTIAL_OAUTH)
+        return choose_oauth_ways(flow, client_auth, oauth, decoder->error);
+    return true;
 }
 
 bool decode_identity(struct decoder *decoder, json_t *json, struct credential *credential)
 {
     const struct field fields[] = {
-        {"audience", .text = &credential->audience},
+        {"audience", .text = &credential->audience, .check = check_audience},
         {"lifetime", .number = &credential->lifetime_ms, 1000, DAY_MS, &in_ms},
-        {"header", .text = &credential->header},
-        {"format", .text = &credential->format},
+        {"header", .text = &credential->headers[0].name, .check = check_header},
+        {"format", .text = &credential->headers[0].format, .check = check_format},
         {0},
     };
 
     credential->kind = CREDENTIAL_IDENTITY;
-    if (!decode_record(decoder, json, fields))
-        return false;
-
-    if (!*credential->audience || !is_printable(credential->audience))
-        return fail(decoder->error, "an audience is 1 to %d printable ASCII characters", TEXT_MAX);
-    if (!check_header(credential->header, decoder->error))
-        return false;
-    return check_format(credential->format, decoder->error);
+    credential->header_count = 1;
+    return decode_record(decoder, json, fields);
 }

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "net/broker/credential/cookies.h"
-#include "net/broker/credential/token.h"
+#include "net/broker/credential/oauth.h"
 #include "policy/mcp.h"
 #include "tests/fuzz/fuzz.h"
 

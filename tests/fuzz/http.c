@@ -9,8 +9,8 @@
 #include "net/broker/echo/redact.h"
 #include "net/http.h"
 #include "net/launcher_protocol.h"
+#include "policy/decide.h"
 #include "policy/fields.h"
-#include "policy/override.h"
 #include "policy/target.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "net/broker/credential/signature.h"
+#include "net/broker/credential/sigv4.h"
 #include "net/broker/echo/screen.h"
 #include "net/http2/head.h"
 #include "net/http2/stream.h"
@@ -86,7 +86,7 @@ static void run_session(void *argument)
 {
     struct http2_session *session = argument;
     http2_run(session);
-    http2_free(session);
+    nghttp2_session_del(session->library);
     session->library = NULL;
 }
 
@@ -186,17 +186,17 @@ void fuzz_screen(struct input input)
 /* An aws-chunked body. Signing changes nothing but signatures. */
 void fuzz_chunks(struct input input)
 {
-    CLEANUP(buffer_free) struct buffer body = {0};
-    CLEANUP(signing_wipe) struct signing signing;
-    struct error error;
-    buffer_append(&body, input.data, input.size);
-    REQUIRE(signing_begin(&signing, &(struct credential){.service = "s3", .region = "r"}, SECRET, 0,
-                          &error));
-    signing_sign_chunks(&signing, body.data, body.size, &error);
+    struct head head = {.method = "PUT", .target = "/"};
+    head_add(&head, "X-Amz-Content-Sha256", "STREAMING-AWS4-HMAC-SHA256-PAYLOAD");
+    CLEANUP(outgoing_free) struct outgoing request;
+    outgoing_init(&request, &head, "a", (struct piece){input.data, input.size});
+    sigv4_sign(&request, &(struct credential){.service = "s3", .region = "r"}, "id:" SECRET, 0,
+               &(struct error){""});
 
-    for (size_t i = 0; i < body.size; i++) {
-        size_t from = i - MIN(i, sizeof signing.last.text + strlen("signature"));
-        REQUIRE(body.data[i] == input.data[i] ||
+    REQUIRE(request.body.size == input.size);
+    for (size_t i = 0; i < input.size; i++) {
+        size_t from = i - MIN(i, 64 + strlen("signature="));
+        REQUIRE(request.body.data[i] == input.data[i] ||
                 memmem(input.data + from, i - from, "signature", strlen("signature")));
     }
 }

@@ -6,7 +6,6 @@
 #include "policy/covers.h"
 #include "policy/decide.h"
 #include "policy/fields.h"
-#include "policy/override.h"
 #include "policy/rule.h"
 #include "tests/unit/unit.h"
 

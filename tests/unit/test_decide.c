@@ -4,7 +4,6 @@
 #include "policy/decide.h"
 #include "policy/fields.h"
 #include "policy/graphql.h"
-#include "policy/override.h"
 #include "policy/rule.h"
 #include "tests/unit/unit.h"
 

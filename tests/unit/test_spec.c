@@ -68,7 +68,7 @@ START_TEST(every_key_reaches_the_table)
     const struct grant *github = table_grant(&table, "github");
     const struct grant *staging = table_grant(&table, "staging");
     ck_assert_str_eq(github->write.items[1].dry_run, "dryRun=All");
-    ck_assert_str_eq(github->credential.format, "Bearer {}");
+    ck_assert_str_eq(github->credential.headers[0].format, "Bearer {}");
     ck_assert_uint_eq(github->expires_ms, 300000);
     ck_assert_int_eq(staging->credential.kind, CREDENTIAL_IDENTITY);
     ck_assert_str_eq(staging->ca, TABLE_CA_BEGIN "\ntest-ca.pem\n-----END CERTIFICATE-----\n");
@@ -209,13 +209,13 @@ static const char *const bad_specs[][2] = {
     {URL("websocket: [watch]"), "s:4:42: grant g: "},
     {URL("graphql: /*"), "s:4:39: grant g: "},
     {URL("secret: hunter2"), "s:4:38: secret must be a mapping"},
-    {URL("secret: {header: host}"), "s:4:38: grant g: the Host header cannot"},
-    {URL("secret: {header: 'A: b'}"), "s:4:38: grant g: \"A: b\" is not a header's name"},
-    {URL("secret: {header: A, format: x}"), "s:4:38: grant g: a format is"},
-    {URL("secret: {header: A, format: \"{}\\r\\nB: c\"}"), "s:4:38: grant g: a format is"},
-    {URL("secret: {basic: 'a:b'}"), "s:4:38: grant g: `basic` is"},
+    {URL("secret: {header: host}"), "s:4:47: grant g: the Host header cannot"},
+    {URL("secret: {header: 'A: b'}"), "s:4:47: grant g: \"A: b\" is not a header's name"},
+    {URL("secret: {header: A, format: x}"), "s:4:58: grant g: a format is"},
+    {URL("secret: {header: A, format: \"{}\\r\\nB: c\"}"), "s:4:58: grant g: a format is"},
+    {URL("secret: {basic: 'a:b'}"), "s:4:46: grant g: `basic` is"},
     {URL("secret: {sigv4: s3}"), "s:4:38: secret needs the key \"region\""},
-    {URL("secret: {sigv4: s/3, region: r}"), "s:4:38: grant g: write it as"},
+    {URL("secret: {sigv4: s/3, region: r}"), "s:4:46: grant g: write it as"},
     {URL("secret: {basic: a}, identity: {audience: b}"), "s:4:60: grant g: a grant has a `secret`"},
     {URL("identity: {audience: b, lifetime: 2d}"), "s:4:64: grant g: lifetime: 2d is above"},
     {URL("ca: c, budget: {}"), "s:4:45: grant g: a budget needs"},
@@ -223,7 +223,7 @@ static const char *const bad_specs[][2] = {
     {URL("") "bands: {b: [g]}\n", "s:5:8: with `bands`, name the first one"},
     {URL("") "start_band: b\n", "s:5:13: `bands` has no band"},
     {URL("") "bands: {b: [g.all]}\n", "s:5:13: a band lists"},
-    {GRANT("input: /a") "bands: {b: [g]}\n", "s:5:13: there is no url or tcp grant"},
+    {GRANT("input: /a") "bands: {b: [g]}\n", "s:5:13: there is no url, tcp or listen grant"},
     {GRANT("tcp: 'a.test:1'") "bands: {b: [g.read]}\n", "s:5:13: g is opaque TCP"},
     {URL("") "narrow: [{after_use: g, to: b}]\n", "s:5:29: `bands` has no band"},
 };

@@ -18,64 +18,39 @@ static time_t unix_now(void)
     return (time_t)(clock_ns(CLOCK_REALTIME) / NS_PER_SECOND);
 }
 
-/* RFC 7617. The caller wipes the result. */
-static char *encode_basic(const char *user, const char *password)
+/* The text that takes the place of "{}" in the header with this index. The caller wipes it. */
+static char *header_text(const struct keeper *keeper, size_t index)
 {
-    CLEANUP(secret_wipe) char *pair = xasprintf("%s:%s", user, password);
-    struct buffer encoded = {0};
+    const struct credential *form = &keeper->grant->credential;
+    if (form->kind == CREDENTIAL_OAUTH)
+        return keeper->oauth.access_token ? xstrdup(keeper->oauth.access_token) : NULL;
+    if (form->kind != CREDENTIAL_BASIC)
+        return secret_copy_line(keeper->secret, index);
 
+    /* RFC 7617 */
+    CLEANUP(secret_wipe) char *pair = xasprintf("%s:%s", form->user, keeper->secret);
+    struct buffer encoded = {0};
     base64_encode(&encoded, pair, strlen(pair));
     return encoded.data;
 }
 
-static void hide_basic(struct keeper *keeper)
-{
-    CLEANUP(secret_wipe)
-    char *encoded = encode_basic(keeper->grant->credential.user, keeper->secret);
-    secrets_add(&keeper->hidden, keeper->secret);
-    secrets_add(&keeper->hidden, encoded);
-}
-
-/* The key's id is no secret, and is in many of AWS's answers. */
-static void hide_aws_key(struct keeper *keeper)
-{
-    CLEANUP(aws_key_wipe) struct aws_key key = aws_key_parse(keeper->secret);
-    secrets_add(&keeper->hidden, key.secret);
-    secrets_add(&keeper->hidden, key.token);
-}
-
-static void hide_lines(struct keeper *keeper)
-{
-    for (size_t i = 0; i < keeper->grant->credential.header_count; i++) {
-        CLEANUP(secret_wipe) char *line = secret_copy_line(keeper->secret, i);
-        secrets_add(&keeper->hidden, line);
-    }
-}
-
+/* A certificate's key never leaves the broker. An AWS key's id is no secret, and is in many
+ * answers. */
 static void hide_secret(struct keeper *keeper)
 {
-    switch (keeper->grant->credential.kind) {
-    case CREDENTIAL_HEADER:
-    case CREDENTIAL_QUERY:
-    case CREDENTIAL_IDENTITY:
+    const struct credential *form = &keeper->grant->credential;
+    for (size_t i = 0; i < form->header_count && form->headers[i].format; i++) {
+        CLEANUP(secret_wipe) char *text = header_text(keeper, i);
+        secrets_add(&keeper->hidden, text);
+    }
+
+    if (form->kind == CREDENTIAL_BASIC || form->kind == CREDENTIAL_QUERY)
         secrets_add(&keeper->hidden, keeper->secret);
-        break;
-    case CREDENTIAL_HEADERS:
-        hide_lines(keeper);
-        break;
-    case CREDENTIAL_BASIC:
-        hide_basic(keeper);
-        break;
-    case CREDENTIAL_SIGV4:
-        hide_aws_key(keeper);
-        break;
-    case CREDENTIAL_OAUTH:
-        if (keeper->oauth.access_token)
-            secrets_add(&keeper->hidden, keeper->oauth.access_token);
-        break;
-    case CREDENTIAL_CERTIFICATE: /* its key never leaves the broker */
-    case CREDENTIAL_NONE:
-        break;
+    if (form->kind == CREDENTIAL_SIGV4) {
+        CLEANUP(secret_wipe) char *key = secret_copy_part(keeper->secret, ":", 1, false);
+        CLEANUP(secret_wipe) char *token = secret_copy_part(keeper->secret, ":", 2, true);
+        secrets_add(&keeper->hidden, key);
+        secrets_add(&keeper->hidden, token);
     }
 }
 
@@ -98,65 +73,56 @@ bool credential_store(struct keeper *keeper, const char *secret, time_t expires,
     return true;
 }
 
-static bool renew_identity(struct keeper *keeper, time_t now, struct failure *failure)
+#define TOKEN_ID_SIZE 16
+
+static json_t *make_claims(const struct identity *identity, const struct grant *grant, time_t now,
+                           time_t lifetime)
 {
-    time_t lifetime = (time_t)((keeper->grant->credential.lifetime_ms + 999) / 1000);
-    struct error error;
+    uint8_t random[TOKEN_ID_SIZE];
+    char id[2 * TOKEN_ID_SIZE + 1];
+    random_fill(random, sizeof random);
+    text_hex(id, random, sizeof random);
 
-    CLEANUP(secret_wipe)
-    char *token = identity_mint(keeper->identity, keeper->grant, now, lifetime, &error);
-    if (!token)
-        return give_up(failure, "%s", error.text);
-
-    return credential_store(keeper, token, now + (lifetime + 1) / 2, &error);
+    /* clang-format off */
+    return json_pack("{ss ss ss sI sI ss ss ss ss*}",
+                     "iss", "cordon",
+                     "sub", identity->task,
+                     "aud", grant->credential.audience,
+                     "iat", (json_int_t)now,
+                     "exp", (json_int_t)now + lifetime,
+                     "jti", id,
+                     "image", identity->image,
+                     "grant", grant->name,
+                     "checkpoint", identity->checkpoint);
+    /* clang-format on */
 }
 
-static bool ensure_fresh(struct keeper *keeper, time_t now, struct failure *failure)
+static bool renew_identity(struct keeper *keeper, time_t now, struct error *error)
+{
+    const struct identity *identity = keeper->identity;
+    if (!identity->signer.pair)
+        return fail(error, "there is no key to sign the task's identity with");
+
+    time_t lifetime = (time_t)((keeper->grant->credential.lifetime_ms + 999) / 1000);
+    json_auto_t *claims = make_claims(identity, keeper->grant, now, lifetime);
+    struct buffer token = {0};
+    bool made = signer_make_jwt(&identity->signer, claims, &token, error);
+    if (made)
+        made = credential_store(keeper, token.data, now + (lifetime + 1) / 2, error);
+
+    secret_wipe(&token.data);
+    return made;
+}
+
+static bool ensure_fresh(struct keeper *keeper, time_t now, struct error *error)
 {
     if (keeper->secret && (!keeper->expires || now < keeper->expires))
         return true;
 
     if (keeper->grant->credential.kind == CREDENTIAL_IDENTITY)
-        return renew_identity(keeper, now, failure);
-    return give_up(failure, "the secret for %s has expired, and has not been renewed",
-                   keeper->grant->name);
-}
-
-/* The format has "{}" exactly once. */
-static void set_formatted(struct outgoing *request, const char *header, const char *format,
-                          const char *secret)
-{
-    const char *hole = strstr(format, "{}");
-    CLEANUP(secret_wipe)
-    char *value = xasprintf("%.*s%s%s", (int)(hole - format), format, secret, hole + strlen("{}"));
-    outgoing_set(request, header, value);
-}
-
-static void add_basic(const struct keeper *keeper, struct outgoing *request)
-{
-    const struct credential *form = &keeper->grant->credential;
-    CLEANUP(secret_wipe) char *encoded = encode_basic(form->user, keeper->secret);
-    set_formatted(request, form->header, "Basic {}", encoded);
-}
-
-static bool add_signature(const struct keeper *keeper, struct outgoing *request, time_t now,
-                          struct failure *failure)
-{
-    CLEANUP(aws_key_wipe) struct aws_key key = aws_key_parse(keeper->secret);
-    struct error error;
-
-    if (!sigv4_sign(request, &keeper->grant->credential, &key, now, &error))
-        return give_up(failure, "%s", error.text);
-    return true;
-}
-
-static void add_headers(const struct keeper *keeper, struct outgoing *request)
-{
-    const struct credential *form = &keeper->grant->credential;
-    for (size_t i = 0; i < form->header_count; i++) {
-        CLEANUP(secret_wipe) char *line = secret_copy_line(keeper->secret, i);
-        set_formatted(request, form->headers[i].name, form->headers[i].format, line);
-    }
+        return renew_identity(keeper, now, error);
+    return fail(error, "the secret for %s has expired, and has not been renewed",
+                keeper->grant->name);
 }
 
 static void add_parameter(const struct keeper *keeper, struct outgoing *request)
@@ -172,44 +138,18 @@ static void add_parameter(const struct keeper *keeper, struct outgoing *request)
     request->head.target = outgoing_keep(request, with_key.data);
 }
 
-static bool add_access_token(struct keeper *keeper, struct outgoing *request, time_t now,
-                             struct failure *failure)
-{
-    const char *token = oauth_get_token(&keeper->oauth, now, failure);
-    if (!token)
-        return false;
-
-    set_formatted(request, keeper->grant->credential.header, BEARER "{}", token);
-    return true;
-}
-
-static bool add_secret(struct keeper *keeper, struct outgoing *request, time_t now,
-                       struct failure *failure)
+static void add_headers(const struct keeper *keeper, struct outgoing *request)
 {
     const struct credential *form = &keeper->grant->credential;
-    switch (form->kind) {
-    case CREDENTIAL_HEADER:
-    case CREDENTIAL_IDENTITY:
-        set_formatted(request, form->header, form->format, keeper->secret);
-        break;
-    case CREDENTIAL_HEADERS:
-        add_headers(keeper, request);
-        break;
-    case CREDENTIAL_BASIC:
-        add_basic(keeper, request);
-        break;
-    case CREDENTIAL_QUERY:
-        add_parameter(keeper, request);
-        break;
-    case CREDENTIAL_SIGV4:
-        return add_signature(keeper, request, now, failure);
-    case CREDENTIAL_OAUTH:
-        return add_access_token(keeper, request, now, failure);
-    case CREDENTIAL_CERTIFICATE: /* TLS presents it */
-    case CREDENTIAL_NONE:
-        break;
+    for (size_t i = 0; i < form->header_count && form->headers[i].format; i++) {
+        const char *format = form->headers[i].format;
+        const char *hole = strstr(format, "{}");
+
+        CLEANUP(secret_wipe) char *text = header_text(keeper, i);
+        char *value =
+            xasprintf("%.*s%s%s", (int)(hole - format), format, text, hole + strlen("{}"));
+        head_add(&request->head, form->headers[i].name, outgoing_keep(request, value));
     }
-    return true;
 }
 
 static void add_cookies(const struct keeper *keeper, const struct cookie_place *place,
@@ -226,17 +166,26 @@ static void add_cookies(const struct keeper *keeper, const struct cookie_place *
 bool credential_add(struct keeper *keeper, const char *host, struct outgoing *request,
                     struct failure *failure)
 {
-    if (keeper->grant->credential.kind == CREDENTIAL_NONE)
+    const struct credential *form = &keeper->grant->credential;
+    if (form->kind == CREDENTIAL_NONE)
         return true;
 
     struct cookie_place place = {host, request->head.target, unix_now()};
-    if (!ensure_fresh(keeper, place.now, failure))
+    struct error error;
+    if (!ensure_fresh(keeper, place.now, &error))
+        return give_up(failure, "%s", error.text);
+    if (form->kind == CREDENTIAL_OAUTH && !oauth_ensure_token(&keeper->oauth, place.now, failure))
         return false;
 
     head_add(&request->head, "Accept-Encoding", "identity");
-    if (!add_secret(keeper, request, place.now, failure))
-        return false;
+    add_headers(keeper, request);
     add_cookies(keeper, &place, request);
+    if (form->kind == CREDENTIAL_QUERY)
+        add_parameter(keeper, request);
+
+    if (form->kind == CREDENTIAL_SIGV4 &&
+        !sigv4_sign(request, form, keeper->secret, place.now, &error))
+        return give_up(failure, "%s", error.text);
     return true;
 }
 
@@ -316,6 +265,7 @@ bool credential_read_answer(struct keeper *keeper, const char *host, const struc
     if (form->kind != CREDENTIAL_OAUTH || !refused)
         return false;
 
-    oauth_discard(&keeper->oauth, head_find(&request->head, form->header) + strlen(BEARER));
+    oauth_discard(&keeper->oauth,
+                  head_find(&request->head, form->headers[0].name) + strlen(BEARER));
     return true;
 }

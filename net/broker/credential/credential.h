@@ -2,8 +2,15 @@
 #pragma once
 
 #include "net/broker/credential/cookies.h"
-#include "net/broker/credential/identity.h"
 #include "net/broker/credential/oauth.h"
+#include "policy/signer.h"
+
+/* What goes into the tokens in which cordon vouches for a task. */
+struct identity {
+    struct signer signer; /* with no key unless some grant has an `identity` */
+    const char *task, *image;
+    const char *checkpoint; /* NULL unless the task was resumed */
+};
 
 /* The owner sets the first three members, opens `oauth` if the grant needs it, and zeroes the rest.
  */

@@ -9,41 +9,33 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "net/broker/upstream/upstream.h"
+#include "net/launcher_protocol.h"
+#include "policy/target.h"
 
 #define ANSWER_MAX      (64 * KIB)
 #define RENEW_EARLY_MAX 300 /* seconds before a token runs out */
 
-bool oauth_open(struct oauth_client *client, const struct dialler *own, struct error *error)
+bool oauth_open(struct oauth_client *client, const struct network *network,
+                const char *granted_host, struct error *error)
 {
-    const struct grant *grant = client->grant;
-    const struct oauth *form = &grant->credential.oauth;
-    struct endpoint granted;
-    if (!endpoint_parse(grant->endpoint, false, &granted, error))
-        return false;
+    const struct oauth *form = &client->grant->credential.oauth;
 
     /* table_decode has checked the URL. */
     client->target = url_parse(form->url, &client->endpoint);
-    client->dialler = (struct dialler){
-        .network = own->network,
-        .timeout_ms = own->timeout_ms,
-        .tls = {.ca = own->tls.ca, .host_roots = own->tls.host_roots},
-    };
 
     /* The grant's `address` says where the grant's own host is, and no other. */
-    if (form->address) {
-        client->dialler.range = &client->range;
-        return address_range_parse(form->address, &client->range, error);
-    }
-    if (host_matches(granted.host, client->endpoint.host))
-        client->dialler.range = own->range;
-    return true;
+    const char *address = form->address;
+    if (!address && host_matches(granted_host, client->endpoint.host))
+        address = client->grant->address;
+    return dialler_open(&client->dialler, network, client->grant, address, error);
 }
 
 /* These never go to the grant's server, so a short one need not fail its answers. */
 static void hide_login(struct oauth_client *client)
 {
-    const char *const texts[] = {client->login.client_secret, client->login.refresh_token};
+    const char *const texts[] = {client->client_secret, client->refresh_token};
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
         if (texts[i] && strlen(texts[i]) >= SECRET_MASKED_MIN)
             secrets_add(client->hidden, texts[i]);
@@ -51,11 +43,128 @@ static void hide_login(struct oauth_client *client)
 
 void oauth_set_secret(struct oauth_client *client, const char *secret)
 {
-    oauth_login_wipe(&client->login);
+    secret_wipe(&client->client_secret);
+    secret_wipe(&client->refresh_token);
     secret_wipe(&client->access_token);
 
-    oauth_login_parse(&client->login, &client->grant->credential.oauth, secret);
+    bool refreshes = client->grant->credential.oauth.flow == OAUTH_REFRESH_TOKEN;
+    if (refreshes)
+        client->refresh_token = secret_copy_line(secret, 0);
+    client->client_secret = secret_copy_line(secret, refreshes ? 1 : 0);
     hide_login(client);
+}
+
+#define LIFETIME_MAX (365.0 * 24 * 3600)
+
+/* A NULL value adds nothing. */
+static void add_field(struct buffer *form, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    buffer_printf(form, "%s%s=", form->size ? "&" : "", name);
+    percent_encode(form, value, strlen(value), "");
+}
+
+/* RFC 6749 §2.3.1: unlike in plain Basic, each half is form-encoded first. */
+static void add_basic_login(struct outgoing *request, const char *id, const char *secret)
+{
+    struct buffer pair = {0};
+    percent_encode(&pair, id, strlen(id), "");
+    buffer_append_text(&pair, ":");
+    percent_encode(&pair, secret, strlen(secret), "");
+
+    struct buffer value = {0};
+    buffer_append_text(&value, "Basic ");
+    base64_encode(&value, pair.data, pair.size);
+    secret_wipe(&pair.data);
+    head_add(&request->head, "Authorization", outgoing_keep(request, value.data));
+}
+
+/* outgoing_free must follow. */
+static void token_request_make(struct outgoing *request, const struct oauth_client *client,
+                               const char *authority)
+{
+    const struct oauth *form = &client->grant->credential.oauth;
+    const struct head start = {.method = "POST", .target = client->target};
+    outgoing_init(request, &start, authority, (struct piece){0});
+    head_add(&request->head, "Content-Type", "application/x-www-form-urlencoded");
+    head_add(&request->head, "Accept", "application/json");
+    head_add(&request->head, "User-Agent", "cordon");
+
+    struct buffer body = {0};
+    add_field(&body, "grant_type", client->refresh_token ? "refresh_token" : "client_credentials");
+    add_field(&body, "refresh_token", client->refresh_token);
+    add_field(&body, "scope", form->scope);
+    add_field(&body, "audience", form->audience);
+    add_field(&body, "resource", form->resource);
+
+    if (client->client_secret && !form->login_in_body) {
+        add_basic_login(request, form->client_id, client->client_secret);
+    } else {
+        add_field(&body, "client_id", form->client_id);
+        add_field(&body, "client_secret", client->client_secret);
+    }
+
+    request->body = (struct piece){outgoing_keep(request, body.data), body.size};
+    request->head.length = (int64_t)body.size;
+    request->head.close = true;
+}
+
+/* Any other text of the server's might repeat the secret, and the error reaches the task. */
+static const char *standard_error(const json_t *answer)
+{
+    static const char *const codes[] = {
+        "invalid_request",     "invalid_client",         "invalid_grant",  "invalid_scope",
+        "unauthorized_client", "unsupported_grant_type", "invalid_target", "access_denied",
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(codes); i++)
+        if (json_text_is(answer, "error", codes[i]))
+            return codes[i];
+    return "no usable access_token";
+}
+
+/* It goes into a header, where a line break would begin another. */
+static char *copy_token(const json_t *answer, const char *name)
+{
+    const char *text = json_get_text(answer, name);
+    if (!text || !*text || strlen(text) > NET_SECRET_MAX)
+        return NULL;
+
+    for (const char *at = text; *at; at++)
+        if (*at < ' ' || *at > '~')
+            return NULL;
+
+    return xstrdup(text);
+}
+
+/* Some servers give the number as a string. */
+static time_t read_lifetime(const json_t *answer)
+{
+    const char *text = json_get_text(answer, "expires_in");
+    double seconds = json_number_value(json_object_get(answer, "expires_in"));
+    if (text)
+        seconds = (double)strtol(text, NULL, 10);
+
+    return seconds >= 1 ? (time_t)MIN(seconds, LIFETIME_MAX) : 0;
+}
+
+bool token_parse(struct token *token, const char *status, struct piece body, struct error *error)
+{
+    json_auto_t *answer = json_loadb(body.data, body.size, JSON_REJECT_DUPLICATES, NULL);
+    if (status[0] == '2')
+        token->access_token = copy_token(answer, "access_token");
+    if (!token->access_token)
+        return fail(error, "it answered with status %s and %s", status, standard_error(answer));
+
+    token->refresh_token = copy_token(answer, "refresh_token");
+    token->lifetime = read_lifetime(answer);
+    return true;
+}
+
+void token_wipe(struct token *token)
+{
+    secret_wipe(&token->access_token);
+    secret_wipe(&token->refresh_token);
 }
 
 static bool read_answer(struct upstream *upstream, struct head *head, struct buffer *body,
@@ -86,8 +195,7 @@ static bool ask_for_token(struct oauth_client *client, struct upstream *upstream
 
     CLEANUP(free_text) char *authority = authority_format(&client->endpoint);
     CLEANUP(outgoing_free) struct outgoing request;
-    token_request_make(&request, &client->grant->credential.oauth, &client->login, authority,
-                       client->target);
+    token_request_make(&request, client, authority);
 
     fiber_set_timeout(fiber_self(), client->dialler.timeout_ms);
     if (!upstream_send_head(upstream, &request.head, &request.body))
@@ -121,7 +229,7 @@ static void keep_token(struct oauth_client *client, struct token *token, time_t 
 /* RFC 6749 §6. Returns whether the server has replaced the refresh token. */
 static bool follow_rotation(struct oauth_client *client, const struct token *token)
 {
-    char **own = &client->login.refresh_token;
+    char **own = &client->refresh_token;
     if (!*own || !token->refresh_token || strcmp(*own, token->refresh_token) == 0)
         return false;
 
@@ -179,9 +287,12 @@ static void fetch(void *argument)
     waiters_wake(&client->waiters);
 }
 
-static bool await_fetch(struct oauth_client *client, struct failure *failure)
+bool oauth_ensure_token(struct oauth_client *client, time_t now, struct failure *failure)
 {
     if (!client->fetching) {
+        if (client->access_token && (!client->renew_at || now < client->renew_at))
+            return true;
+
         client->fetching = true;
         client->failure = (struct failure){0};
         fiber_start(fetch, client, NULL);
@@ -197,17 +308,6 @@ static bool await_fetch(struct oauth_client *client, struct failure *failure)
     return fail_as(failure, MAX(cause->kind, FAILURE_UPSTREAM), "cannot get a token from %s: %s",
                    client->grant->credential.oauth.url,
                    cause->kind ? cause->reason.text : "it was dropped as soon as it came");
-}
-
-const char *oauth_get_token(struct oauth_client *client, time_t now, struct failure *failure)
-{
-    bool fresh = client->access_token && (!client->renew_at || now < client->renew_at);
-    if (fresh && !client->fetching)
-        return client->access_token;
-
-    if (!await_fetch(client, failure))
-        return NULL;
-    return client->access_token;
 }
 
 void oauth_discard(struct oauth_client *client, const char *access_token)

@@ -1,11 +1,12 @@
 #include "net/broker/echo/secrets.h"
 
 #include <ctype.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/buffer.h"
+#include "base/text.h"
 
 bool secret_byte_is_token(char byte)
 {
@@ -20,15 +21,15 @@ void secret_wipe(char **text)
     *text = NULL;
 }
 
-char *secret_copy_line(const char *secret, size_t index)
+char *secret_copy_part(const char *secret, const char *separators, size_t index, bool to_end)
 {
     for (; index > 0; index--) {
-        secret = strchr(secret, '\n');
-        if (!secret)
+        secret += strcspn(secret, separators);
+        if (!*secret)
             return NULL;
-        secret++;
+        secret += text_starts_with(secret, "\r\n") ? 2 : 1;
     }
-    return xstrndup(secret, strcspn(secret, "\r\n"));
+    return xstrndup(secret, to_end ? SIZE_MAX : strcspn(secret, separators));
 }
 
 static void forget(struct secrets *secrets, size_t index)
@@ -80,6 +81,9 @@ static void add_as_latin1(struct secrets *secrets, const char *text, size_t size
 
 void secrets_add(struct secrets *secrets, const char *text)
 {
+    if (!text)
+        return;
+
     /* A server drops the spaces around a header's value. */
     text += strspn(text, " ");
     size_t size = strlen(text);

@@ -22,15 +22,17 @@ struct secrets {
     bool beyond_tokens; /* one has a byte that secret_byte_is_token refuses */
 };
 
-/* Adds the text or makes it the newest. When the set is full, it forgets the oldest. */
+/* Adds the text, unless it is NULL, or makes it the newest. When the set is full, it forgets the
+ * oldest. */
 void secrets_add(struct secrets *secrets, const char *text);
 void secrets_free(struct secrets *secrets);
 
 /* Whether the byte is one of those that API keys and tokens are made of (RFC 9110 §11.2). */
 bool secret_byte_is_token(char byte);
 
-/* Returns a copy of the line with this index, without its line break, or NULL if there is none. */
-char *secret_copy_line(const char *secret, size_t index);
+/* Returns a copy of the part with this index, and `to_end` of all after it too; or NULL. */
+char *secret_copy_part(const char *secret, const char *separators, size_t index, bool to_end);
+#define secret_copy_line(secret, index) secret_copy_part(secret, "\r\n", index, false)
 
 /* Overwrites a text, which may be NULL, and frees it. It suits CLEANUP. */
 void secret_wipe(char **text);

@@ -105,7 +105,6 @@ static void limit_connecting_time(const struct upstream *upstream)
 
 bool upstream_connect(struct upstream *upstream, struct needs needs, struct failure *failure)
 {
-    upstream->mishap = (struct mishap){0};
     upstream->reused = !needs.alone && is_fit(&upstream->stream);
     if (upstream->reused)
         return true;

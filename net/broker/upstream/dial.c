@@ -7,19 +7,27 @@
 #include <netinet/tcp.h>
 
 #include "base/alloc.h"
-#include "net/broker/upstream/resolver.h"
+
+#define TIMEOUT_DEFAULT_MS 60000
+
+bool dialler_open(struct dialler *dialler, const struct network *network, const struct grant *grant,
+                  const char *address, struct error *error)
+{
+    dialler->network = network;
+    dialler->timeout_ms = grant->timeout_ms ? grant->timeout_ms : TIMEOUT_DEFAULT_MS;
+    dialler->tls = (struct tls_client){.ca = grant->ca, .host_roots = network->roots.data};
+    if (!address)
+        return true;
+
+    dialler->range = &dialler->given;
+    return address_range_parse(address, &dialler->given, error);
+}
 
 void stream_doom(const struct stream *stream)
 {
     struct linger at_once = {.l_onoff = 1};
     if (stream->transport)
         setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-}
-
-void stream_reset(struct stream *stream)
-{
-    stream_doom(stream);
-    stream_close(stream);
 }
 
 /* Both return 0, or the cause of the failure. */

@@ -2,6 +2,7 @@
 #include "net/broker/upstream/names.h"
 
 #include <arpa/nameser.h>
+#include <resolv.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -79,40 +80,24 @@ void names_make_query(struct buffer *query, const char *name, uint16_t type)
     random_fill(&header, sizeof(uint16_t));
     buffer_append(query, &header, sizeof header);
 
-    while (*name) {
-        uint8_t size = (uint8_t)strcspn(name, ".");
-        buffer_append(query, &size, 1);
-        buffer_append(query, name, size);
-        name += size;
-        name += strspn(name, ".");
-    }
-    buffer_append(query, "", 1);
+    int size =
+        dn_comp(name, (uint8_t *)buffer_reserve(query, NS_MAXCDNAME), NS_MAXCDNAME, NULL, NULL);
+    buffer_commit(query, (size_t)MAX(size, 0));
 
     uint16_t question[] = {htons(type), htons(ns_c_in)};
     buffer_append(query, question, sizeof question);
     buffer_append(query, size_record, sizeof size_record);
 }
 
-/* A name ends with an empty label, or with a pointer to another, which need not be followed. */
-static bool skip_name(struct piece *reply)
-{
-    uint8_t size;
-    while (piece_read(reply, &size, 1)) {
-        if (size == 0)
-            return true;
-        if (size >= NS_CMPRSFLGS)
-            return piece_read(reply, NULL, 1);
-        piece_take(reply, size);
-    }
-    return false;
-}
-
 /* The record's owner does not matter, so a chain of aliases needs no following. */
 static bool read_record(struct piece *reply, struct addresses *found)
 {
     struct record_header header;
-    if (!skip_name(reply))
+    const uint8_t *name = (const uint8_t *)reply->data;
+    int name_size = dn_skipname(name, name + reply->size);
+    if (name_size < 0)
         return false;
+    piece_take(reply, (size_t)name_size);
     if (!piece_read(reply, &header, sizeof header))
         return false;
 

@@ -98,7 +98,7 @@ static void run_multiplex(void *argument)
     while (multiplex->pinned)
         fiber_park(-1, 0);
 
-    http2_free(&multiplex->session);
+    nghttp2_session_del(multiplex->session.library);
     stream_close(&multiplex->transport);
     free(multiplex);
 }

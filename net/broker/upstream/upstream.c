@@ -4,7 +4,7 @@
 #include "net/http2/head.h"
 #include "net/http2/stream.h"
 
-/* Each of these three records why a call failed, and is false. */
+/* Each of these two records why a call failed, and is false. */
 
 static bool note_mishap(struct upstream *upstream, const char *problem, int cause)
 {
@@ -12,13 +12,10 @@ static bool note_mishap(struct upstream *upstream, const char *problem, int caus
     return false;
 }
 
-static bool note_stream_mishap(struct upstream *upstream)
+static bool note_lost(struct upstream *upstream)
 {
-    return note_mishap(upstream, upstream->stream.problem, upstream->stream.cause);
-}
-
-static bool note_http2_mishap(struct upstream *upstream)
-{
+    if (!upstream->http2)
+        return note_mishap(upstream, upstream->stream.problem, upstream->stream.cause);
     if (errno != ECONNRESET)
         return note_mishap(upstream, "it took too long", errno);
 
@@ -45,15 +42,20 @@ bool upstream_fail(const struct upstream *upstream, const char *doing, struct fa
     return fail_as(failure, failure_kind_of(mishap->cause), "%s: %s", doing, mishap->problem);
 }
 
-static bool write_http1(struct upstream *upstream, const struct buffer *bytes)
+/* Sends text in HTTP/1.1, or a body's bytes in HTTP/2. The server may stall only for so long. */
+static bool write_patiently(struct upstream *upstream, struct piece bytes)
 {
-    uint64_t deadline = fiber_self()->deadline;
-    struct piece piece = {bytes->data, bytes->size};
-    bool sent = stream_write(&upstream->stream, piece, upstream->server->dialler->timeout_ms);
-    fiber_self()->deadline = deadline;
+    struct fiber *self = fiber_self();
+    uint64_t deadline = self->deadline;
+    uint64_t patience_ms = upstream->server->dialler->timeout_ms;
+
+    fiber_set_timeout(self, patience_ms);
+    bool sent = upstream->http2 ? http2_write(upstream->http2, bytes)
+                                : stream_write(&upstream->stream, bytes, patience_ms);
+    self->deadline = deadline;
 
     if (!sent)
-        return note_stream_mishap(upstream);
+        return note_lost(upstream);
     return true;
 }
 
@@ -81,7 +83,7 @@ static bool send_head_http1(struct upstream *upstream, const struct head *given,
     if (whole_body)
         buffer_append(&out, whole_body->data, whole_body->size);
 
-    bool sent = write_http1(upstream, &out);
+    bool sent = write_patiently(upstream, (struct piece){out.data, out.size});
     explicit_bzero(out.data, head_bytes); /* it may hold a credential */
     return sent;
 }
@@ -113,28 +115,14 @@ bool upstream_send_head(struct upstream *upstream, const struct head *head,
     return send_head_http1(upstream, head, whole_body);
 }
 
-static bool send_data_http2(struct upstream *upstream, struct piece data)
-{
-    struct fiber *self = fiber_self();
-    uint64_t deadline = self->deadline;
-
-    fiber_set_timeout(self, upstream->server->dialler->timeout_ms);
-    bool sent = http2_write(upstream->http2, data);
-    self->deadline = deadline;
-
-    if (!sent)
-        return note_http2_mishap(upstream);
-    return true;
-}
-
 bool upstream_send_data(struct upstream *upstream, struct piece data)
 {
     if (upstream->http2)
-        return send_data_http2(upstream, data);
+        return write_patiently(upstream, data);
 
     CLEANUP(buffer_free) struct buffer out = {0};
     body_append(&out, data, upstream->chunked_upload);
-    return write_http1(upstream, &out);
+    return write_patiently(upstream, (struct piece){out.data, out.size});
 }
 
 bool upstream_send_end(struct upstream *upstream, const struct head *trailers)
@@ -151,14 +139,14 @@ bool upstream_send_end(struct upstream *upstream, const struct head *trailers)
 
     CLEANUP(buffer_free) struct buffer out = {0};
     body_append_last_chunk(&out, trailers);
-    return write_http1(upstream, &out);
+    return write_patiently(upstream, (struct piece){out.data, out.size});
 }
 
 static bool read_head_http2(struct upstream *upstream, struct head *head, bool to_head_request)
 {
     struct http2_stream *stream = upstream->http2;
     if (!http2_await_head(stream))
-        return note_http2_mishap(upstream);
+        return note_lost(upstream);
     upstream->reused = false;
 
     struct piece list = {stream->head.data, stream->head.size};
@@ -185,7 +173,7 @@ static bool read_head_http1(struct upstream *upstream, struct head *head, bool t
     if (!stream_read_head(&upstream->stream, text)) {
         if (upstream->stream.unread.size)
             upstream->reused = false;
-        return note_stream_mishap(upstream);
+        return note_lost(upstream);
     }
     upstream->reused = false;
 
@@ -214,12 +202,10 @@ bool upstream_read_head(struct upstream *upstream, struct head *head, bool to_he
 
 bool upstream_read_body(struct upstream *upstream, struct piece *data)
 {
-    if (upstream->http2) {
-        if (!http2_read(upstream->http2, data))
-            return note_http2_mishap(upstream);
-    } else if (!stream_read_body(&upstream->stream, &upstream->body, data)) {
-        return note_stream_mishap(upstream);
-    }
+    bool read = upstream->http2 ? http2_read(upstream->http2, data)
+                                : stream_read_body(&upstream->stream, &upstream->body, data);
+    if (!read)
+        return note_lost(upstream);
     return true;
 }
 
@@ -250,11 +236,14 @@ static void finish_http2(struct upstream *upstream, enum upstream_end end)
 
 void upstream_finish(struct upstream *upstream, enum upstream_end end)
 {
+    upstream->mishap = (struct mishap){0};
+    upstream->reused = false;
+
     if (upstream->multiplex)
         finish_http2(upstream, end);
-    else if (end == UPSTREAM_RESET)
-        stream_reset(&upstream->stream);
-    else if (end == UPSTREAM_CLOSE)
+    if (end == UPSTREAM_RESET)
+        stream_doom(&upstream->stream);
+    if (end != UPSTREAM_KEEP)
         stream_close(&upstream->stream);
 }
 

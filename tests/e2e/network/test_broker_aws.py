@@ -70,12 +70,12 @@ def test_a_copy_reads_its_source(start_aws, mock):
     def copy(source):
         return broker.connect(mock).ask("PUT", "/b/open/new", {"x-amz-copy-source": source})
 
-    assert "no read rule allows GET /b/closed/a" in copy("b/closed/a").response().json["reason"]
+    assert b"no read rule allows GET /b/closed/a" in copy("b/closed/a").response().body
     allowed = copy("b/open/a")
     broker.decide(broker.event())
     assert allowed.response().status == 200
     broker.order("band", name="blind")
-    assert "band" in copy("b/open/a").response().json["reason"] and len(mock.requests) == 1
+    assert b"band" in copy("b/open/a").response().body and len(mock.requests) == 1
 
 
 @pytest.mark.parametrize("service", ["s3", "s3-object-lambda", "s3-outposts", "s3express"])
@@ -83,7 +83,7 @@ def test_s3_and_its_siblings_sign_the_path_encoded_once(start_aws, mock, service
     broker = start_aws(service, read=["GET /**"])
     assert broker.request(mock, "GET", "/a%20b//c%2Bd").status == 200
     resign(mock, mock.requests[0], service)
-    assert "dot segment" in broker.request(mock, "GET", "/a/./b").json["reason"]
+    assert b"dot segment" in broker.request(mock, "GET", "/a/./b").body
 
 
 @pytest.mark.parametrize("trailer", [b"", b"x-amz-checksum-crc32c:sOO8/Q=="])

@@ -1,3 +1,9 @@
+/*
+ * Every path that a build looks at gets a struct host_file, with a stamp, which is kept until the
+ * build ends. Looking needs no permission, since it tells a spec nothing. Reading and listing do,
+ * and check_allowed is the one place that gives it. A file is opened by its real path, with no link
+ * followed, and is read only while it still has its stamp.
+ */
 #include "image/build/host.h"
 
 #include <dirent.h>
@@ -84,13 +90,17 @@ static bool is_recent(const struct stamp *stamp)
     uint64_t changed =
         (uint64_t)stamp->ctime.tv_sec * NS_PER_SECOND + (uint64_t)stamp->ctime.tv_nsec;
     uint64_t now = clock_ns(CLOCK_REALTIME);
+
+    /* A file server's clock may be ahead of ours. */
     return MAX(now, changed) - MIN(now, changed) < tick;
 }
 
 static struct stamp stamp_fd(int fd)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 ? stamp_of(&status) : (struct stamp){.error = (uint32_t)errno};
+    if (fstat(fd, &status) != 0)
+        return (struct stamp){.error = (uint32_t)errno};
+    return stamp_of(&status);
 }
 
 /* A stamp proves that nothing changed later only if it is older than a tick, so wait for that. */
@@ -104,48 +114,60 @@ static void settle(struct host *host, int fd, struct stamp *stamp)
     host->unsettled = is_recent(stamp);
 }
 
+static void read_target(struct host *host, struct host_file *link, int fd)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(fd, "", target, sizeof target);
+    if (length < 0)
+        link->stamp = (struct stamp){.error = (uint32_t)errno};
+    else
+        link->target = pool_printf(host->pool, "%.*s", (int)length, target);
+}
+
 static void examine(struct host *host, struct host_file *file)
 {
-    int fd = open_real(file->path, O_PATH);
+    CLEANUP(close_fd) int fd = open_real(file->path, O_PATH);
     if (fd < 0) {
         file->stamp.error = (uint32_t)errno;
         return;
     }
+
+    /* A folder's times matter only once it is listed. */
     file->stamp = stamp_fd(fd);
     if (S_ISDIR(file->stamp.mode))
         file->stamp = (struct stamp){.mode = S_IFDIR};
     else
         settle(host, fd, &file->stamp);
-    if (S_ISLNK(file->stamp.mode)) {
-        char target[PATH_MAX];
-        ssize_t length = readlinkat(fd, "", target, sizeof target);
-        if (length < 0)
-            file->stamp = (struct stamp){.error = (uint32_t)errno};
-        else
-            file->target = pool_printf(host->pool, "%.*s", (int)length, target);
-    }
-    close(fd);
+
+    if (S_ISLNK(file->stamp.mode))
+        read_target(host, file, fd);
 }
 
-/* By folder and then by name, which is the order that stamps are checked fastest in. */
+/* Paths of one folder come together, which is the order that stamps are checked fastest in. */
 static int compare_files(const void *left, const void *right)
 {
     const char *a = ((const struct host_file *)left)->path;
     const char *b = ((const struct host_file *)right)->path;
-    size_t a_folder = (size_t)(path_name(a) - a), b_folder = (size_t)(path_name(b) - b);
-    return a_folder == b_folder ? strcmp(a, b) : a_folder < b_folder ? -1 : 1;
+    ptrdiff_t a_folder_length = path_name(a) - a;
+    ptrdiff_t b_folder_length = path_name(b) - b;
+
+    if (a_folder_length != b_folder_length)
+        return a_folder_length < b_folder_length ? -1 : 1;
+    return strcmp(a, b);
 }
 
 static struct host_file *look(struct host *host, const char *path)
 {
-    struct host_file **found = tfind(&(struct host_file){.path = path}, &host->seen, compare_files);
+    const struct host_file wanted = {.path = path};
+    struct host_file **found = tfind(&wanted, &host->seen, compare_files);
     if (found)
         return *found;
+
     struct host_file *file = pool_new(host->pool, sizeof *file);
     file->path = path;
     examine(host, file);
     if (!tsearch(file, &host->seen, compare_files))
-        host->unsettled = true;
+        host->unsettled = true; /* its stamp would be missing */
     return file;
 }
 
@@ -155,45 +177,82 @@ static struct host_file *refuse(int cause)
     return NULL;
 }
 
-static struct host_file *follow(struct host *host, struct host_file *at, const char *path,
-                                struct list *route, unsigned *links)
+/* The following of one path, and of the links on its way. */
+struct lookup {
+    struct host *host;
+    struct list *route; /* or NULL */
+    unsigned links;
+};
+
+static struct host_file *follow_path(struct lookup *lookup, struct host_file *at, const char *path);
+
+static struct host_file *follow_name(struct lookup *lookup, struct host_file *folder,
+                                     const char *name)
 {
-    struct list names = {0};
-    pool_split(host->pool, path, "/", &names);
-    pool_keep(host->pool, names.items);
+    struct pool *pool = lookup->host->pool;
+    if (folder->stamp.error)
+        return refuse((int)folder->stamp.error);
+    if (!S_ISDIR(folder->stamp.mode))
+        return refuse(ENOTDIR);
+    if (strcmp(name, ".") == 0)
+        return folder;
+
+    /* The folder's path is real, so its parent can be read off the text. */
+    bool goes_up = strcmp(name, "..") == 0;
+    const char *path =
+        goes_up ? path_folder(pool, folder->path) : path_join(pool, folder->path, name);
+    struct host_file *next = look(lookup->host, path);
+    if (next->stamp.error)
+        return refuse((int)next->stamp.error);
+
+    if (lookup->route && (next->target || S_ISDIR(next->stamp.mode)))
+        list_add(lookup->route, next);
+    if (!next->target)
+        return next;
+
+    lookup->links++;
+    if (lookup->links > LINKS_MAX)
+        return refuse(ELOOP);
+    return follow_path(lookup, folder, next->target);
+}
+
+static struct host_file *follow_path(struct lookup *lookup, struct host_file *at, const char *path)
+{
     if (path[0] == '/')
-        at = look(host, "/");
-    for (size_t i = 0; at && i < names.count; i++) {
-        const char *name = names.items[i];
-        if (!S_ISDIR(at->stamp.mode))
-            return refuse(at->stamp.error ? (int)at->stamp.error : ENOTDIR);
-        if (strcmp(name, ".") == 0)
-            continue;
-        struct host_file *next =
-            look(host, strcmp(name, "..") == 0 ? path_folder(host->pool, at->path)
-                                               : path_join(host->pool, at->path, name));
-        if (next->stamp.error)
-            return refuse((int)next->stamp.error);
-        if (route && (next->target || S_ISDIR(next->stamp.mode)))
-            list_add(route, next);
-        if (next->target && ++*links > LINKS_MAX)
-            return refuse(ELOOP);
-        at = next->target ? follow(host, at, next->target, route, links) : next;
-    }
+        at = look(lookup->host, "/");
+
+    struct list names = pool_words(lookup->host->pool, path, "/");
+    for (size_t i = 0; at && i < names.count; i++)
+        at = follow_name(lookup, at, names.items[i]);
     return at;
 }
 
 struct host_file *host_resolve(struct host *host, const char *path, struct list *route)
 {
-    unsigned links = 0;
     if (strlen(path) >= PATH_MAX)
         return refuse(ENAMETOOLONG);
-    return follow(host, look(host, "/"), path, route, &links);
+
+    struct lookup lookup = {.host = host, .route = route};
+    return follow_path(&lookup, look(host, "/"), path);
 }
 
 static int compare_entries(const void *a, const void *b)
 {
     return compare_files(*(void *const *)a, *(void *const *)b);
+}
+
+/* Sets errno on failure. */
+static bool read_entries(struct host *host, const char *folder, DIR *stream, struct list *entries)
+{
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(stream);
+        if (!entry)
+            return errno == 0;
+
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            list_add(entries, look(host, path_join(host->pool, folder, entry->d_name)));
+    }
 }
 
 bool host_list_own(struct host *host, struct host_file *folder, struct list *entries,
@@ -203,32 +262,37 @@ bool host_list_own(struct host *host, struct host_file *folder, struct list *ent
     DIR *stream = fd < 0 ? NULL : fdopendir(fd);
     if (!stream)
         return fail_errno(error, "cannot list %s", folder->path);
+
+    /* The stamp comes before the names, so a name that is added later changes it. */
     if (!folder->listed) {
         folder->stamp = stamp_fd(fd);
         settle(host, fd, &folder->stamp);
         folder->listed = true;
     }
-    const struct dirent *entry;
-    while (errno = 0, (entry = readdir(stream)))
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            list_add(entries, look(host, path_join(host->pool, folder->path, entry->d_name)));
-    bool ok = errno == 0 || fail_errno(error, "cannot list %s", folder->path);
+
+    bool listed = read_entries(host, folder->path, stream, entries);
+    if (!listed)
+        error_set(error, true, "cannot list %s", folder->path);
     closedir(stream);
+
     if (entries->count > 1)
         qsort(entries->items, entries->count, sizeof(void *), compare_entries);
-    return ok;
+    return listed;
 }
 
 bool host_list(struct host *host, struct host_file *folder, struct list *entries,
                struct error *error)
 {
-    return check_allowed(host, folder, error) && host_list_own(host, folder, entries, error);
+    if (!check_allowed(host, folder, error))
+        return false;
+    return host_list_own(host, folder, entries, error);
 }
 
 bool host_check_unchanged(const struct host_file *file, int fd, struct error *error)
 {
-    return stamp_matches_fd(&file->stamp, fd) ||
-           fail(error, "%s changed during the build: try again", file->path);
+    if (!stamp_matches_fd(&file->stamp, fd))
+        return fail(error, "%s changed during the build: try again", file->path);
+    return true;
 }
 
 static int open_regular(const struct host_file *file, struct error *error)
@@ -237,19 +301,21 @@ static int open_regular(const struct host_file *file, struct error *error)
         error_set(error, false, "%s is not a regular file", file->path);
         return -1;
     }
+
+    /* It may have become a FIFO or a terminal since it was looked at. */
     int fd = open_real(file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0) {
+    if (fd < 0)
         error_set(error, true, "cannot read %s", file->path);
-    } else if (!host_check_unchanged(file, fd, error)) {
-        close(fd);
-        return -1;
-    }
+    else if (!host_check_unchanged(file, fd, error))
+        close_fd(&fd);
     return fd;
 }
 
 int host_open(struct host *host, const struct host_file *file, struct error *error)
 {
-    return check_allowed(host, file, error) ? open_regular(file, error) : -1;
+    if (!check_allowed(host, file, error))
+        return -1;
+    return open_regular(file, error);
 }
 
 bool host_read_own(struct host *host, const char *path, size_t limit, struct buffer *out,
@@ -260,13 +326,13 @@ bool host_read_own(struct host *host, const char *path, size_t limit, struct buf
         return fail_errno(error, "cannot read %s", path);
     if (file->stamp.size > limit)
         return fail(error, "%s is above the limit of %llu KiB", path, limit / KIB);
-    int fd = open_regular(file, error);
+
+    CLEANUP(close_fd) int fd = open_regular(file, error);
     if (fd < 0)
         return false;
-    bool ok = read_to_end(fd, out, out->size + limit) ? host_check_unchanged(file, fd, error)
-                                                      : fail_errno(error, "cannot read %s", path);
-    close(fd);
-    return ok;
+    if (!read_to_end(fd, out, out->size + limit))
+        return fail_errno(error, "cannot read %s", path);
+    return host_check_unchanged(file, fd, error);
 }
 
 bool host_read(struct host *host, const char *path, size_t limit, struct buffer *out,
@@ -275,7 +341,9 @@ bool host_read(struct host *host, const char *path, size_t limit, struct buffer 
     const struct host_file *file = host_resolve(host, path, NULL);
     if (!file)
         return fail_errno(error, "cannot read %s", path);
-    return check_allowed(host, file, error) && host_read_own(host, file->path, limit, out, error);
+    if (!check_allowed(host, file, error))
+        return false;
+    return host_read_own(host, file->path, limit, out, error);
 }
 
 static void collect(const void *slot, VISIT visit, void *files)

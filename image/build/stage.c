@@ -92,8 +92,9 @@ static bool enter_folder(struct stage *stage, struct walk *walk, struct place *a
         return false;
     if (!at->node && walk->create)
         return create(stage, at, S_IFDIR | 0755, NULL, walk->error);
-    return (at->node && S_ISDIR(at->node->mode)) ||
-           fail(walk->error, "%s in the image is not a folder", at->path);
+    if (!at->node || !S_ISDIR(at->node->mode))
+        return fail(walk->error, "%s in the image is not a folder", at->path);
+    return true;
 }
 
 /* Moves `at` along the path, without following a link in its last name. */
@@ -101,9 +102,8 @@ static bool walk_path(struct stage *stage, struct walk *walk, const char *path, 
 {
     if (path[0] == '/')
         *at = (struct place){stage->tree.root, "/", stage->tree.root};
-    struct list names = {0};
-    pool_split(&stage->pool, path, "/", &names);
-    pool_keep(&stage->pool, names.items);
+
+    struct list names = pool_words(&stage->pool, path, "/");
     for (size_t i = 0; i < names.count; i++) {
         if (!enter_folder(stage, walk, at))
             return false;
@@ -124,8 +124,11 @@ static struct tree_node *find(struct stage *stage, const char *path, bool follow
     struct error unused;
     struct walk walk = {.error = &unused};
     struct place at = {stage->tree.root, "/", stage->tree.root};
-    if (!walk_path(stage, &walk, path, &at) || (follow && !follow_links(stage, &walk, &at)))
+    if (!walk_path(stage, &walk, path, &at))
         return NULL;
+    if (follow && !follow_links(stage, &walk, &at))
+        return NULL;
+
     if (real)
         *real = at.path;
     return at.node;
@@ -144,7 +147,9 @@ static bool make_folder(struct stage *stage, struct place *place, struct error *
 bool stage_add_folder(struct stage *stage, const char *path, struct error *error)
 {
     struct place place;
-    return make_place(stage, path, &place, error) && make_folder(stage, &place, error);
+    if (!make_place(stage, path, &place, error))
+        return false;
+    return make_folder(stage, &place, error);
 }
 
 /* Makes a file or a link. Only what a base put there gives way to it. */
@@ -177,7 +182,9 @@ static bool put_link(struct stage *stage, struct place *place, const char *targe
 bool stage_add_link(struct stage *stage, const char *path, const char *target, struct error *error)
 {
     struct place place;
-    return make_place(stage, path, &place, error) && put_link(stage, &place, target, NULL, error);
+    if (!make_place(stage, path, &place, error))
+        return false;
+    return put_link(stage, &place, target, NULL, error);
 }
 
 bool stage_add_bytes(struct stage *stage, const char *path, const struct buffer *bytes,
@@ -188,8 +195,9 @@ bool stage_add_bytes(struct stage *stage, const char *path, const struct buffer 
         return fail_errno(error, "cannot write a temporary file");
     struct origin origin = {.offset = (uint64_t)end, .size = bytes->size};
     struct place place;
-    return make_place(stage, path, &place, error) &&
-           put(stage, &place, S_IFREG | 0644, NULL, origin, error);
+    if (!make_place(stage, path, &place, error))
+        return false;
+    return put(stage, &place, S_IFREG | 0644, NULL, origin, error);
 }
 
 bool stage_open(struct stage *stage, const struct origin *origin, struct extent *extent,
@@ -258,6 +266,18 @@ static bool put_file(struct stage *stage, struct place *place, const struct host
     return true;
 }
 
+/* Puts a folder without its entries, or a link as a link, or a file that no spec has named. */
+static bool put_entry(struct stage *stage, struct place *place, const struct host_file *file,
+                      struct error *error)
+{
+    if (S_ISDIR(file->stamp.mode))
+        return make_folder(stage, place, error);
+    if (S_ISLNK(file->stamp.mode))
+        return put_link(stage, place, file->target, file, error);
+    return put_file(stage, place, file, false, error);
+}
+
+/* `prefix` is how much of each host path to leave out of its name in the source. */
 static bool copy_entries(struct stage *stage, const struct place *place, struct host_file *folder,
                          struct source *source, size_t prefix, struct error *error);
 
@@ -268,12 +288,10 @@ static bool copy_entry(struct stage *stage, struct place *place, struct host_fil
     errno = (int)file->stamp.error;
     if (errno)
         return fail_errno(error, "cannot read %s", file->path);
-    if (!(S_ISDIR(mode)   ? make_folder(stage, place, error)
-          : S_ISLNK(mode) ? put_link(stage, place, file->target, file, error)
-                          : put_file(stage, place, file, false, error)))
+    if (!put_entry(stage, place, file, error))
         return false;
     if (!place->node)
-        return true;
+        return true; /* it was left out */
 
     struct source_member member = {file->path + prefix, mode & S_IFMT, file->target, NULL, NULL};
     if (S_ISREG(mode)) {
@@ -282,7 +300,10 @@ static bool copy_entry(struct stage *stage, struct place *place, struct host_fil
     }
     source_add_member(&stage->pool, source, member);
     progress_show(&stage->progress, "finding files", stage->tree.entry_count, "so far");
-    return !S_ISDIR(mode) || copy_entries(stage, place, file, source, prefix, error);
+
+    if (S_ISDIR(mode))
+        return copy_entries(stage, place, file, source, prefix, error);
+    return true;
 }
 
 static bool copy_entries(struct stage *stage, const struct place *place, struct host_file *folder,
@@ -301,6 +322,13 @@ static bool copy_entries(struct stage *stage, const struct place *place, struct 
     return ok;
 }
 
+static bool is_alike(const struct tree_node *node, const struct host_file *step)
+{
+    if (!step->target)
+        return S_ISDIR(node->mode);
+    return node->target && strcmp(node->target, step->target) == 0;
+}
+
 /* Whether the host's folders and links can stand in the image exactly as they are. */
 static bool route_fits(struct stage *stage, const struct list *route)
 {
@@ -309,8 +337,7 @@ static bool route_fits(struct stage *stage, const struct list *route)
         const struct tree_node *node = find(stage, step->path, false, NULL);
         if (step->target && !host_allows(&stage->host, step->path))
             return false;
-        if (node && (step->target ? !node->target || strcmp(node->target, step->target) != 0
-                                  : !S_ISDIR(node->mode)))
+        if (node && !is_alike(node, step))
             return false;
     }
     return true;
@@ -321,9 +348,9 @@ static bool copy_route(struct stage *stage, const struct list *route, struct err
     for (size_t i = 0; i < route->count; i++) {
         const struct host_file *step = route->items[i];
         struct place place;
-        if (!make_place(stage, step->path, &place, error) ||
-            !(step->target ? put_link(stage, &place, step->target, step, error)
-                           : make_folder(stage, &place, error)))
+        if (!make_place(stage, step->path, &place, error))
+            return false;
+        if (!put_entry(stage, &place, step, error))
             return false;
     }
     return true;
@@ -353,23 +380,30 @@ bool stage_copy(struct stage *stage, const char *from, const char *to, enum sour
     pool_keep(&stage->pool, route.items);
     if (!file)
         return fail_errno(error, "cannot read %s", from);
-    bool keeps_links = !to && route_fits(stage, &route);
-    if (!to)
-        to = keeps_links ? file->path : from;
+
+    if (!to && route_fits(stage, &route)) {
+        if (!copy_route(stage, &route, error))
+            return false;
+        to = file->path;
+    }
+
     struct place place;
-    if ((keeps_links && !copy_route(stage, &route, error)) || !make_place(stage, to, &place, error))
+    if (!make_place(stage, to ? to : from, &place, error))
         return false;
+
     /* A link that leads nowhere yet is completed, not replaced. */
-    if (!stage_find(stage, place.path, NULL) &&
-        !follow_links(stage, &(struct walk){.create = true, .error = error}, &place))
+    struct walk completion = {.create = true, .error = error};
+    if (!stage_find(stage, place.path, NULL) && !follow_links(stage, &completion, &place))
         return false;
 
     if (S_ISDIR(file->stamp.mode)) {
         size_t prefix = strcmp(file->path, "/") == 0 ? 1 : strlen(file->path) + 1;
-        return make_folder(stage, &place, error) &&
-               copy_entries(stage, &place, file, stage_add_source(stage, SOURCE_FOLDER, name),
-                            prefix, error);
+        if (!make_folder(stage, &place, error))
+            return false;
+        struct source *source = stage_add_source(stage, SOURCE_FOLDER, name);
+        return copy_entries(stage, &place, file, source, prefix, error);
     }
+
     if (!put_file(stage, &place, file, true, error))
         return false;
     stage_add_source(stage, kind, name)->digest = &((struct origin *)place.node->data)->digest;

@@ -2,7 +2,6 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include "policy/signer.h"
 
-#include <openssl/ec.h>
 #include <openssl/evp.h>
 #include <string.h>
 
@@ -119,12 +118,17 @@ void signer_close(struct signer *signer)
     buffer_free(&signer->id);
 }
 
+ECDSA_SIG *signer_sign(const struct signer *signer, const struct buffer *message)
+{
+    struct digest hash = sha256_of(message->data, message->size);
+
+    return ECDSA_do_sign(hash.bytes, sizeof hash, (EC_KEY *)EVP_PKEY_get0_EC_KEY(signer->pair));
+}
+
 /* Signs the token so far. A JWS holds r and s side by side (RFC 7518 §3.4). */
 static bool append_signature(const struct signer *signer, struct buffer *token)
 {
-    struct digest hash = sha256_of(token->data, token->size);
-    EC_KEY *pair = (EC_KEY *)EVP_PKEY_get0_EC_KEY(signer->pair);
-    ECDSA_SIG *signature = ECDSA_do_sign(hash.bytes, sizeof hash, pair);
+    ECDSA_SIG *signature = signer_sign(signer, token);
     if (!signature)
         return false;
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <jansson.h>
-#include <openssl/types.h>
+#include <openssl/ec.h>
 
 #include "policy/keys.h"
 
@@ -22,6 +22,9 @@ struct signer {
 bool signer_open(struct signer *signer, const struct key *key, struct error *error);
 /* Wipes the private key. It suits CLEANUP, on a signer that began as {0}. */
 void signer_close(struct signer *signer);
+
+/* Returns a new signature, or NULL. */
+ECDSA_SIG *signer_sign(const struct signer *signer, const struct buffer *message);
 
 /* Fills an empty buffer with a JWT of these claims. */
 bool signer_make_jwt(const struct signer *signer, const json_t *claims, struct buffer *out,

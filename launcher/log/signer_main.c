@@ -2,7 +2,6 @@
  * cordon-audit: signs receipts, and gives the public half of a key (launcher/log/receipt.h). It is
  * a program of its own so that the commands which read logs and receipts never hold a private key.
  */
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,34 +13,13 @@
 #include "policy/signer.h"
 
 #define HEAD_PREFIX  "sha256:"
-#define DER_SIZE_MAX 72
+#define DER_SIZE_MAX 72 /* of a signature on P-256 */
 
-static void free_context(EVP_MD_CTX **context)
-{
-    EVP_MD_CTX_free(*context);
-}
-
-/* Appends the message's signature, in DER. */
-static bool sign(const struct signer *signer, const struct buffer *message, struct buffer *out)
-{
-    CLEANUP(free_context) EVP_MD_CTX *context = EVP_MD_CTX_new();
-    if (!context || EVP_DigestSignInit(context, NULL, EVP_sha256(), NULL, signer->pair) != 1)
-        return false;
-
-    size_t size = DER_SIZE_MAX;
-    uint8_t *room = (uint8_t *)buffer_reserve(out, size);
-    if (EVP_DigestSign(context, room, &size, (const uint8_t *)message->data, message->size) != 1)
-        return false;
-
-    buffer_commit(out, size);
-    return true;
-}
-
-static json_t *base64_string(const struct buffer *bytes)
+static json_t *base64_string(const void *bytes, size_t size)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
-    base64_encode(&text, bytes->data, bytes->size);
+    base64_encode(&text, bytes, size);
     return json_string(text.data);
 }
 
@@ -49,17 +27,21 @@ static json_t *base64_string(const struct buffer *bytes)
 static json_t *seal(const struct signer *signer, const struct buffer *payload, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer signed_form = {0};
-    CLEANUP(buffer_free) struct buffer signature = {0};
-
     append_signed_form(&signed_form, payload);
-    if (!sign(signer, &signed_form, &signature)) {
+    ECDSA_SIG *signature = signer_sign(signer, &signed_form);
+
+    uint8_t der[DER_SIZE_MAX];
+    uint8_t *end = der;
+    int size = signature ? i2d_ECDSA_SIG(signature, &end) : 0;
+    ECDSA_SIG_free(signature);
+    if (size <= 0) {
         error_set(error, false, "OpenSSL cannot sign");
         return NULL;
     }
 
     return json_pack("{ss so s[{ss so}]}", "payloadType", PAYLOAD_TYPE, "payload",
-                     base64_string(payload), "signatures", "keyid", signer->id.data, "sig",
-                     base64_string(&signature));
+                     base64_string(payload->data, payload->size), "signatures", "keyid",
+                     signer->id.data, "sig", base64_string(der, (size_t)size));
 }
 
 /* A new list of the file grants that have digests under `when`. Host paths are left out. */

@@ -11,7 +11,6 @@
 
 #include "base/alloc.h"
 #include "net/gateway/http2.h"
-#include "net/gateway/tunnel.h"
 
 /* An HTTP client that has closed its side looks the same whether it still listens or has gone. */
 #define HALF_CLOSED_PATIENCE_MS 30000

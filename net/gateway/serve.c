@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "net/gateway/http1.h"
-#include "net/gateway/tunnel.h"
 
 static bool start_tls(struct session *session, struct handshake *handshake)
 {

@@ -2,7 +2,7 @@
  * One connection of the guest's, joined to one channel to the broker. Its main fiber carries bytes
  * toward the guest, and a second one, the sender, carries them away from it.
  *
- * This is what the protocols share. serve.c picks one, and http1.c, http2.c or tunnel.c speaks it.
+ * This is what the protocols share. serve.c picks one: http1.c, http2.c, or the tunnel here.
  * None of them decides anything: the broker judges each request for itself.
  */
 #pragma once
@@ -55,3 +55,9 @@ bool session_is_broken(const struct session *session);
 
 /* For the sender, when a read from the guest has failed: stops the main fiber too. */
 void session_give_up(struct session *session);
+
+/*
+ * Carries opaque bytes both ways: for a `tcp` grant, or a WebSocket after its handshake. Returns
+ * when the broker has closed the channel, or the guest has broken off.
+ */
+enum session_end tunnel_serve(struct session *session);

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from harness import BUSYBOX, TIMEOUT, finish
+from layers import entry, oci_files, shell, tar
 from test_mcp import PNG, Client, hear, operator, tell
 
 
@@ -85,6 +86,17 @@ def test_files(cordon):
     said, text = client.call("read_file", path="/tmp/long", limit=100000)
     assert said == f"Lines 1 to {text.split()[-1]} of 100000." and "left out" not in text
     assert "first 16 MiB" in client.call("read_file", path="/dev/zero")[0]
+
+
+def test_a_container_image_gets_the_shell(cordon):
+    for path, data in oci_files([tar(shell(), entry("note", b"in the base\n"))]).items():
+        cordon.write(f"layout/{path}", data)
+    client = Client(cordon, "--image", "oci:layout")
+    assert client.call("read_file", path="/note")[1] == "file:\nin the base\n"
+    assert run(client, ["/bin/busybox", "echo", "hi"])[1] == "stdout:\nhi\n"
+    inspected = cordon("inspect", "--image", "oci:layout", "cordon:shell").expect().out
+    assert client.grants()["image"] in inspected
+    assert "needs a spec" in cordon("mcp", "--from", "saved").expect(125).err
 
 
 def test_no_tool_reaches_a_host_path(cordon):

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from harness import BUSYBOX
+from layers import oci_files, shell, tar
 
 LICENCE = "/usr/share/common-licenses/GPL"  # a link to the file beside it
 
@@ -65,6 +66,14 @@ def test_a_bare_program_gets_a_whole_spec(cordon):
     outcome, _, _ = suggest(cordon, "--", "/usr/bin/wc", "-c", LICENCE)
     outcome.expect(1)
     assert cordon.run("better.yaml", "--", "-c", LICENCE).expect().out.endswith(f" {LICENCE}\n")
+
+
+def test_the_hosts_files_are_not_proposed_for_a_container_image(cordon):
+    for path, data in oci_files([tar(shell())]).items():
+        cordon.write(f"layout/{path}", data)
+    outcome, better, text = suggest(cordon, "--image", "oci:layout", "--", BUSYBOX, "cat", LICENCE)
+    assert "in vain" not in outcome.expect(1).err and proposed(text) == []
+    assert better["program"] == BUSYBOX and "base" in better
 
 
 @pytest.mark.parametrize("limit, script, twice", [

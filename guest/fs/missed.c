@@ -34,6 +34,7 @@ static const char *const probes[] = {
     "/openssl.cnf",
     "/etc/ssl/",
     "/usr/lib/ssl/",
+    "/etc/gnutls",
     "/etc/selinux",
     "/etc/profile",
     "/etc/bash",

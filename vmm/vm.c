@@ -1,6 +1,10 @@
 /*
  * The VM and its memory. RAM is one private mapping of the monitor's, shared with no other process.
  * KVM is told of it in slots, on demand, because the cost of attaching grows with the size.
+ *
+ * While KVM logs a slot's writes, it takes a fault for each page and uses no huge ones, which makes
+ * filling fresh memory several times slower. So a slot that the guest grows into is not logged
+ * until the next checkpoint, which looks at all of its pages once instead.
  */
 #include "vmm/vm.h"
 
@@ -92,21 +96,45 @@ static bool set_slot(const struct vm *vm, const struct kvm_userspace_memory_regi
     return ioctl(vm->fd, KVM_SET_USER_MEMORY_REGION, slot) == 0;
 }
 
+/* Attaches the slot that starts at `offset`, or changes whether it is logged. */
+static bool set_ram_slot(const struct vm *vm, const struct ram *ram, uint32_t number,
+                         uint64_t offset)
+{
+    struct kvm_userspace_memory_region slot = {
+        .slot = number,
+        .flags = offset < vm->logged ? KVM_MEM_LOG_DIRTY_PAGES : 0,
+        .guest_phys_addr = MACHINE_RAM_BASE + offset,
+        .memory_size = slot_size(ram, offset),
+        .userspace_addr = (uintptr_t)ram->host + offset,
+    };
+    return set_slot(vm, &slot);
+}
+
 bool vm_attach_ram(struct vm *vm, const struct ram *ram, uint64_t size, struct error *error)
 {
+    /* What a guest starts with is mostly left as it is, so there a log is the cheaper way. */
+    if (vm->logs_writes && vm->slot_count == 0)
+        vm->logged = size;
+
     while (vm->attached < MIN(size, ram->size)) {
-        struct kvm_userspace_memory_region slot = {
-            .slot = vm->slot_count,
-            .flags = vm->logs_writes ? KVM_MEM_LOG_DIRTY_PAGES : 0,
-            .guest_phys_addr = MACHINE_RAM_BASE + vm->attached,
-            .memory_size = slot_size(ram, vm->attached),
-            .userspace_addr = (uintptr_t)ram->host + vm->attached,
-        };
-        if (!set_slot(vm, &slot))
+        if (!set_ram_slot(vm, ram, vm->slot_count, vm->attached))
             return fail_errno(error, "KVM cannot attach the guest's memory");
 
-        vm->attached += slot.memory_size;
+        vm->attached += slot_size(ram, vm->attached);
         vm->slot_count++;
+    }
+    return true;
+}
+
+bool vm_set_log(struct vm *vm, const struct ram *ram, bool is_on, struct error *error)
+{
+    vm->logged = is_on ? vm->attached : 0;
+
+    uint64_t offset = 0;
+    for (uint32_t slot = 0; slot < vm->slot_count; slot++) {
+        if (!set_ram_slot(vm, ram, slot, offset))
+            return fail_errno(error, "KVM cannot change its log of written pages");
+        offset += slot_size(ram, offset);
     }
     return true;
 }
@@ -128,8 +156,13 @@ static bool read_dirty_log(const struct vm *vm, const struct ram *ram, uint64_t 
     return true;
 }
 
-bool vm_collect_writes(const struct vm *vm, const struct ram *ram, struct error *error)
+bool vm_collect_writes(struct vm *vm, const struct ram *ram, struct error *error)
 {
+    for (uint64_t offset = vm->logged; offset < vm->attached; offset += RAM_PAGE)
+        page_set_add(ram->written, offset / RAM_PAGE);
+    if (vm->logged < vm->attached && !vm_set_log(vm, ram, true, error))
+        return false;
+
     size_t words = (vm->attached / RAM_PAGE + PAGES_PER_WORD - 1) / PAGES_PER_WORD;
     uint64_t *bits = xcalloc(words, sizeof *bits);
     bool complete = read_dirty_log(vm, ram, bits, error);

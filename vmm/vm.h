@@ -16,6 +16,7 @@ struct vm {
     uint64_t attached; /* how much of RAM KVM knows of */
     uint32_t slot_count;
     bool logs_writes; /* set it before any RAM is attached */
+    uint64_t logged;  /* how much of RAM KVM is logging. The rest counts as all written. */
 };
 
 bool vm_create(struct vm *vm, struct error *error);
@@ -35,8 +36,11 @@ bool vm_move_ram(uint8_t *ram, uint8_t *backing, uint64_t size);
 /* Attaches slots, each as large as all before it, until the first `size` bytes are covered. */
 bool vm_attach_ram(struct vm *vm, const struct ram *ram, uint64_t size, struct error *error);
 
-/* Adds the pages that the CPU has written since the last call to ram->written. */
-bool vm_collect_writes(const struct vm *vm, const struct ram *ram, struct error *error);
+/* Adds to ram->written every page that the CPU may have written since the last call. */
+bool vm_collect_writes(struct vm *vm, const struct ram *ram, struct error *error);
+
+/* With the log off the guest writes at full speed, until vm_collect_writes turns it on again. */
+bool vm_set_log(struct vm *vm, const struct ram *ram, bool is_on, struct error *error);
 
 /*
  * Comes after the host has changed guest page tables. KVM does not see such writes, and would go on

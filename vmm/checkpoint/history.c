@@ -384,6 +384,15 @@ enum keeping history_keep(struct history *history, uint64_t number, struct error
     for (size_t i = 0; i < history->track_count; i++)
         maps[i] = pool_retain(&history->pool, history->tracks[i].latest);
     history->steps[history->step_count++] = (struct kept_step){number, snapshot, maps};
+
+    /*
+     * A live task's first checkpoint is often its only one, so the log waits for a second. Not so
+     * in a resumed task, which would then have to read its whole file.
+     */
+    struct machine *machine = history->machine;
+    bool may_stay_alone = history->lasting && history->step_count == 1 && machine->origin_size == 0;
+    if (may_stay_alone && !vm_set_log(&machine->vm, &machine->bus.ram, false, error))
+        return KEEPING_FAILED;
     return KEEPING_DONE;
 }
 

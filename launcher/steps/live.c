@@ -25,14 +25,9 @@ struct live {
     struct watch grace;
 };
 
-static bool program_has_ended(const struct live *live)
-{
-    return live->task.monitor.answer.outcome.kind != OUTCOME_RUNNING;
-}
-
 static void let_run(struct live *live)
 {
-    if (!life_has_ended(&live->task.life) && !program_has_ended(live))
+    if (!life_has_ended(&live->task.life) && !program_has_ended(&live->task))
         monitor_ask(&live->task.monitor, MONITOR_RUN, 0, -1);
 }
 
@@ -65,7 +60,7 @@ static void announce_ready(struct live *live)
 static void announce_halt(struct live *live)
 {
     bool was_halted = live->is_halted;
-    live->is_halted = program_has_ended(live);
+    live->is_halted = program_has_ended(&live->task);
     if (!live->is_halted || was_halted || life_has_ended(&live->task.life))
         return;
 
@@ -93,7 +88,7 @@ static void announce_held_writes(struct live *live)
 static bool see_record(void *context, const char *event, const json_t *record, const char *advice)
 {
     struct live *live = context;
-    committed_note(&live->timeline.committed, event, record, live->timeline.next);
+    timeline_see_record(&live->timeline, event, record, advice);
     if (!json_text_is(record, "decision", "denied"))
         return true;
 
@@ -126,7 +121,7 @@ static json_t *op_checkpoint(struct control_request *request)
     json_auto_t *cost = timeline_ask(&live->timeline, MONITOR_CHECKPOINT, number, -1);
     if (!cost)
         return NULL;
-    if (program_has_ended(live))
+    if (program_has_ended(&live->task))
         return refuse_as_ended();
     if (!answer->done)
         return control_refusal("refused", "%s", answer->reason);
@@ -197,7 +192,7 @@ static json_t *op_rollback(struct control_request *request)
 static json_t *op_save(struct control_request *request)
 {
     struct live *live = request->context;
-    if (program_has_ended(live))
+    if (program_has_ended(&live->task))
         return refuse_as_ended();
 
     json_t *reply = timeline_save(&live->timeline, request->json);
@@ -247,10 +242,9 @@ static void end_grace(void *context)
 static void run_to_end(struct live *live)
 {
     struct task *task = &live->task;
-    uint32_t kind = task->monitor.answer.outcome.kind;
-    bool has_exited = kind == OUTCOME_EXITED || kind == OUTCOME_SIGNALED;
+    bool has_exited = program_ended_by_itself(task);
 
-    if (program_has_ended(live) && !has_exited)
+    if (program_has_ended(task) && !has_exited)
         life_end(&task->life, task_guest_ending(task));
     if (life_has_ended(&task->life))
         return;

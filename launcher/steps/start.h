@@ -8,7 +8,6 @@
  */
 #pragma once
 
-#include "image/build/draft.h"
 #include "launcher/files/files.h"
 #include "launcher/steps/file.h"
 #include "launcher/steps/trial.h"

@@ -1,14 +1,30 @@
+/*
+ * cordon's own notebooks (apps/notebook) get more than bare bytes. A program cannot tell from its
+ * reads where a step's input ends, and a busy thread keeps it from ever looking idle. So a notebook
+ * gets each step's input as a frame with a random tag, and prints the tag as a mark when it has
+ * dealt with it.
+ *
+ * A mark is only looked for, as `until` is. A guest that forges one ends its own step early.
+ */
 #include "launcher/steps/streams.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
-#include "launcher/steps/cells.h"
+#include "base/text.h"
 
 #define OUTPUT_MAX (16 * MIB)
+
+#define CELL_MARK_SIZE  23 /* NUL, "cell:", 16 hexadecimal digits, NUL */
+#define MARK_START      "\0cell:"
+#define MARK_START_SIZE (sizeof MARK_START - 1)
+#define MARK_DIGITS     16
 
 bool streams_are_fed(const struct streams *streams)
 {
@@ -22,13 +38,49 @@ bool streams_are_full(const struct streams *streams)
 
 void streams_frame_cell(struct streams *streams)
 {
+    uint64_t tag;
+    random_fill(&tag, sizeof tag);
+    char mark[CELL_MARK_SIZE] = MARK_START;
+    snprintf(mark + MARK_START_SIZE, MARK_DIGITS + 1, "%016" PRIx64, tag);
+
+    struct buffer frame = {0};
+    buffer_append(&frame, mark, sizeof mark - 1);
+    buffer_append_text(&frame, " ");
+    base64_encode(&frame, streams->input.data, streams->input.size);
+    buffer_append_text(&frame, "\n");
+
     streams->has_cells = true;
     streams->cell_size = streams->input.size;
-    struct cell_mark mark = cells_frame(&streams->input);
+    buffer_free(&streams->input);
+    streams->input = frame;
 
     streams->awaits_cell = streams->marker.size == 0;
     if (streams->awaits_cell)
-        buffer_append(&streams->marker, mark.bytes, sizeof mark.bytes);
+        buffer_append(&streams->marker, mark, sizeof mark);
+}
+
+static bool is_mark(const char *at, size_t left)
+{
+    if (left < CELL_MARK_SIZE || memcmp(at, MARK_START, MARK_START_SIZE) != 0)
+        return false;
+    if (at[CELL_MARK_SIZE - 1] != '\0')
+        return false;
+    return strspn(at + MARK_START_SIZE, "0123456789abcdef") == MARK_DIGITS;
+}
+
+/* Removes every mark: the step's own, and those of earlier cells that have only now finished. */
+static void remove_marks(struct buffer *output)
+{
+    size_t kept = 0, at = 0;
+    while (at < output->size) {
+        if (is_mark(output->data + at, output->size - at))
+            at += CELL_MARK_SIZE;
+        else
+            output->data[kept++] = output->data[at++];
+    }
+
+    output->size = kept;
+    buffer_append_text(output, "");
 }
 
 void streams_feed(struct streams *streams)
@@ -106,7 +158,7 @@ bool streams_take(struct streams *streams, json_t *object)
     for (size_t i = 0; i < ARRAY_COUNT(streams->outputs); i++) {
         struct buffer *output = &streams->outputs[i];
         if (streams->has_cells)
-            cells_remove_marks(output);
+            remove_marks(output);
         json_set_bytes(object, names[i], output->data, output->size);
         total += output->size;
         buffer_free(output);

@@ -18,7 +18,7 @@ struct streams {
     struct buffer marker; /* unless empty, it is looked for in each output */
 
     size_t fed;       /* of the input */
-    bool has_cells;   /* the program is a notebook: see cells.h */
+    bool has_cells;   /* the program is a notebook: see streams.c */
     size_t cell_size; /* of the input, before it was framed */
     bool awaits_cell; /* the marker is the notebook's, and not the client's */
     struct buffer outputs[2];

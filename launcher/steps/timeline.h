@@ -10,8 +10,13 @@
  */
 #pragma once
 
-#include "launcher/steps/committed.h"
 #include "launcher/task/task.h"
+
+/* The writes that a rollback cannot undo. They are taken from the log's own records. */
+struct committed {
+    json_t *unanswered; /* writes that were held, and have no outcome yet, by id */
+    json_t *approved;   /* in order */
+};
 
 struct timeline {
     struct task *task;
@@ -19,8 +24,24 @@ struct timeline {
     struct committed committed;
 };
 
+/* These two are by the monitor's last answer. */
+static inline bool program_has_ended(const struct task *task)
+{
+    return task->monitor.answer.outcome.kind != OUTCOME_RUNNING;
+}
+
+static inline bool program_ended_by_itself(const struct task *task)
+{
+    uint32_t kind = task->monitor.answer.outcome.kind;
+    return kind == OUTCOME_EXITED || kind == OUTCOME_SIGNALED;
+}
+
 /* Comes between task_begin and task_start. It makes the control clients the task's approvers. */
 void timeline_begin(struct timeline *timeline, struct task *task);
+
+/* The network's observer, whose context is the timeline. One that replaces it must call it. */
+bool timeline_see_record(void *context, const char *event, const json_t *record,
+                         const char *advice);
 
 /*
  * Puts a question to the monitor, and waits for the answer, which is then in task->monitor. Returns

@@ -18,16 +18,5 @@
 struct warm_cache {
     int folder;
     char name[WARM_NAME_SIZE + 1];
-    struct draft draft; /* after warm_cache_begin; the caller closes it */
+    struct draft draft; /* of a new warm start, which has no name until it is kept */
 };
-
-bool warm_cache_open(struct warm_cache *cache, const json_t *key, struct error *error);
-
-/* Opens and checks the warm start that is there. False if none is, or it has to be made again. */
-bool warm_cache_find(const struct warm_cache *cache, const struct digest *image,
-                     struct checkpoint *checkpoint);
-
-/* Makes the file for a new one, which has no name until warm_cache_keep. */
-bool warm_cache_begin(struct warm_cache *cache, struct error *error);
-/* Puts the sealed file in place, and has the cache trimmed to its size. */
-bool warm_cache_keep(struct warm_cache *cache, struct error *error);

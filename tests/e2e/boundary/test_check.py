@@ -55,7 +55,7 @@ def test_each_claim_gets_its_true_verdict(cordon, installed, scratch):
 def test_operands_choose_claims_and_attempts(cordon, scratch):
     report = json.loads(cordon("check", "--json", "unknown-key", "4").expect().out)
     assert [(claim["claim"], len(claim["attempts"])) for claim in report["claims"]] == [
-        (4, 5), (7, 1)]
+        (4, 6), (7, 1)]
     assert "Claim 1" not in cordon("check", "devices").expect().out
     for wrong in "8", "", "44", "jail":
         outcome = cordon("check", "4", wrong).expect(125)
@@ -90,7 +90,10 @@ def test_the_auditors_guide_names_only_what_exists():
                        r"|vmm)/"
                        r"[\w/.]*)`", guide)
     tests = re.findall(r"`(test_\w+\.(?:py|c))::(\w+)`", guide)
-    assert paths and tests
+    functions = re.findall(r"`(\w+/[\w/]+\.c)::(\w+)`", guide)
+    assert paths and tests and functions
+    assert [(file, name) for file, name in functions
+            if not re.search(rf"^\w.*\b{name}\(", (ROOT / file).read_text(), re.M)] == []
     assert [path for path in paths if not (ROOT / path).exists()] == []
     for file, name in tests:
         folder, form = ("e2e", "def {}(") if file.endswith(".py") else ("unit", "START_TEST({})")

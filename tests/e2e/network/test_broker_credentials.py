@@ -109,7 +109,8 @@ class Issuer(Mock):
         return f"access-token-number-{number}"
 
     def secret(self, **keys):
-        return {"oauth": f"{self.url}/token", "address": self.address, "client_id": "my app", **keys}
+        return {"oauth": f"{self.url}/token", "address": self.address, "client_id": "my app",
+                **keys}
 
 
 def tokens_seen(server):

@@ -63,7 +63,7 @@ def cluster(pki, tmp_path):
 @pytest.mark.timeout(300)
 def test_kubectl_reads_watches_and_writes_with_approval(cordon, cluster):
     grant = cluster.grant(cordon, secret={"client_certificate": True},
-                          read=["GET /**", "POST /apis/authentication.k8s.io/v1/selfsubjectreviews"],
+                          read=["GET /**", "POST /apis/*/v1/selfsubjectreviews"],
                           write=["POST /api/v1/namespaces/default/configmaps"])
     spec = cordon.shell_spec(grants={"cluster": grant}, limits={"memory": "512MiB", "time": "4m"},
                              files=[{"from": PROGRAMS / "kubectl", "to": "/app/kubectl"}])

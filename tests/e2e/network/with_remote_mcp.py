@@ -38,7 +38,8 @@ class Remote(Endpoint):
 
 @pytest.fixture(params=["sessions", "stateless"])
 def remote(cordon, request):
-    process = start([shutil.which("node"), SCRIPT, SDK, "serve", request.param], env=ENV, stderr=None)
+    process = start([shutil.which("node"), SCRIPT, SDK, "serve", request.param], env=ENV,
+                    stderr=None)
     try:
         yield Remote(cordon, process)
     finally:

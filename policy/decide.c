@@ -109,8 +109,7 @@ static struct decision decide_by_rules(const struct grant *grant, const struct q
 {
     static const char *const reasons[] = {
         [MATCH_NONE] = "no rule matches",
-        [MATCH_UNNAMED_OPERATION] = "it names an AWS operation in Action, Operation or "
-                                    "X-Amz-Target, and no rule names that operation",
+        [MATCH_UNNAMED_OPERATION] = "it names an AWS operation, which no rule names",
         [MATCH_OTHER_READING] = "a server may read this path as another, which no rule matches",
         [MATCH_ROUND_MCP] = "this could reach the `mcp` path without being judged as MCP",
         [MATCH_ROUND_GRAPHQL] = "a WebSocket at the `graphql` path could carry mutations unseen",

@@ -135,6 +135,7 @@ static bool judge_call(const struct grant_mcp *mcp, json_t *params, struct heade
 
     const char *read = mcp_find_pattern(&mcp->read, tool);
     const char *write = mcp_find_pattern(&mcp->write, tool);
+    /* Guard: tool-names */
     if (!read && !write) {
         decision->grantable = true;
         return fail(reason, "no `mcp` rule names the tool %s", tool);

@@ -257,6 +257,7 @@ bool credential_read_answer(struct keeper *keeper, const char *host, const struc
         return false;
 
     struct cookie_place place = {host, request->head.target, unix_now()};
+    /* Guard: cookie-jar */
     take_cookies(keeper, &place, response);
 
     /* RFC 6750 §3.1. gRPC's word for it is UNAUTHENTICATED. */

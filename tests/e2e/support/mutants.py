@@ -107,10 +107,13 @@ MUTANTS = {
     "listen-lets-nothing-out": Mutant(
         "listen",
         "if (route->grant->port && route->grant->port == endpoint->port) {"
-        ' address_range_parse("127.0.0.1", &route->range, &(struct error){""});'
-        " route->dialler.range = &route->range; return route; }"),
-    "request-rules": Mutant("rules", 'return (struct decision){VERDICT_READ, .rule = "any"};'),
-    "redaction": Mutant("secret", "return input;"),
+        ' address_range_parse("127.0.0.1", &route->dialler.given, &(struct error){""});'
+        " route->dialler.range = &route->dialler.given; return route; }"),
+    "request-rules": Mutant("rules streams",
+                            'return (struct decision){VERDICT_READ, .rule = "any"};'),
+    "tool-names": Mutant("tools", 'read = write ? NULL : "any";'),
+    "cookie-jar": Mutant("cookie"),
+    "redaction": Mutant("secret cookie", "return input;"),
 
     # Claim 3
     "monitor-budget": Mutant("monitor-size", prelude="extern int padding;\n" * 8000,

@@ -79,6 +79,8 @@ bool __wrap_process_spawn(struct process *process, const struct spawn *spawn, st
 {
     if (!stage)
         return __real_process_spawn(process, spawn, error);
+    if (strcmp(spawn->argv[0], "cordon-build") == 0)
+        return fail(error, "there is no adviser here");
     enum party who = strcmp(spawn->argv[0], MONITOR_NAME) == 0       ? MONITOR
                      : strcmp(spawn->argv[0], NET_GATEWAY_NAME) == 0 ? GATEWAY
                                                                      : BROKER;

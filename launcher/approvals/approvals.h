@@ -9,7 +9,7 @@
 
 #include <jansson.h>
 
-#include "launcher/task/broker.h"
+#include "launcher/task/helper.h"
 #include "launcher/task/limits.h"
 
 #define APPROVERS_MAX 3

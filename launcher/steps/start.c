@@ -299,11 +299,6 @@ void start_wipe_ca_seed(struct start *start)
     start->has_seed = false;
 }
 
-struct trial *start_trial(struct start *start)
-{
-    return start->for_monitor.start == MONITOR_BOOTS_AND_SAVES ? &start->trial : NULL;
-}
-
 bool start_compare_bindings(struct start *start, struct error *error)
 {
     if (start->for_monitor.start != MONITOR_RESUMES)

@@ -45,7 +45,6 @@ const uint8_t *start_ca_seed(const struct start *start);
 
 /* Once the gateway has been given the seed, the launcher has no use for it. */
 void start_wipe_ca_seed(struct start *start);
-struct trial *start_trial(struct start *start);
 
 /* Once the file grants are open: notes which hold other content than in the resumed task. */
 bool start_compare_bindings(struct start *start, struct error *error);

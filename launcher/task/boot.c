@@ -1,4 +1,5 @@
-#include "launcher/task/boot.h"
+/* All that the monitor is given. It gets descriptors that are already open, and no host path. */
+#include "launcher/task/task.h"
 
 #include <string.h>
 
@@ -41,16 +42,16 @@ static void copy_image(struct image *to, const struct image *from)
     memcpy(&to->digest, &from->digest, sizeof *to - offsetof(struct image, digest));
 }
 
-bool boot_guest(struct monitor *monitor, const struct boot_parts *parts, struct error *error)
+bool task_give_to_monitor(struct task *parts, struct error *error)
 {
-    const struct loaded_task *loaded = parts->loaded;
+    const struct loaded_task *loaded = &parts->loaded;
     struct monitor_task task = {
-        .throttle = parts->throttle,
-        .checkpoints = parts->checkpoints,
+        .throttle = parts->clock.meters,
+        .checkpoints = parts->start.for_monitor,
         .spawn = loaded->table.spawn,
-        .trace = parts->trace,
-        .terminal_input = parts->terminal_input,
-        .terminal = parts->terminal,
+        .trace = parts->description->trace,
+        .terminal_input = parts->terminal.relayed,
+        .terminal = terminal_size(&parts->terminal),
     };
     copy_image(&task.image, &loaded->image);
 
@@ -60,30 +61,30 @@ bool boot_guest(struct monitor *monitor, const struct boot_parts *parts, struct 
     task.output_limit = loaded->limits.output;
     /* Guard: scratch-limit */
     task.scratch = loaded->limits.scratch;
-    monitor->open_scratch_file = open_temporary_file;
+    parts->monitor.open_scratch_file = open_temporary_file;
 
     CLEANUP(buffer_free) struct buffer strings = {0};
     add_words(&strings, &loaded->args);
     task.env = add_words(&strings, &loaded->env);
     task.workdir = add_string(&strings, loaded->table.workdir);
     task.user = add_string(&strings, loaded->table.user ?: "");
-    task.ca = add_string(&strings, parts->ca ?: "");
+    task.ca = add_string(&strings, parts->network.ca ?: "");
 
-    for (size_t i = 0; i < parts->files->count; i++) {
-        const struct file_grant *file = &parts->files->grants[i];
+    for (size_t i = 0; i < parts->files.count; i++) {
+        const struct file_grant *file = &parts->files.grants[i];
         add_file_devices(&task, file, add_string(&strings, file->grant->path));
     }
     if (loaded->networked)
         task.devices[task.device_count++] =
-            (struct monitor_device){.role = MONITOR_NET, .fd = parts->frames};
-    if (parts->signals >= 0)
+            (struct monitor_device){.role = MONITOR_NET, .fd = parts->network.frames};
+    if (parts->signals.for_guest >= 0)
         task.devices[task.device_count++] =
-            (struct monitor_device){.role = MONITOR_SIGNALS, .fd = parts->signals};
+            (struct monitor_device){.role = MONITOR_SIGNALS, .fd = parts->signals.for_guest};
 
     task.strings_size = strings.size;
-    if (parts->trial) {
-        memcpy(&parts->trial->task, &task, sizeof task);
-        buffer_append(&parts->trial->strings, strings.data, strings.size);
+    if (task.checkpoints.start == MONITOR_BOOTS_AND_SAVES) {
+        memcpy(&parts->start.trial.task, &task, sizeof task);
+        buffer_append(&parts->start.trial.strings, strings.data, strings.size);
     }
-    return monitor_boot(monitor, &task, strings.data, error);
+    return monitor_boot(&parts->monitor, &task, strings.data, error);
 }

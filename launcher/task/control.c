@@ -5,12 +5,14 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "launcher/log/notices.h"
+#include "launcher/task/unix_socket.h"
 
 #define READ_SIZE      (64 * KIB)
 #define UNANSWERED_MAX 1024 /* past either of these a client's input waits */
@@ -337,6 +339,57 @@ struct control_client *control_add_client(struct control *control, int input, in
         if (control->services[i].greet)
             control->services[i].greet(control->services[i].context, client);
     return client;
+}
+
+/* The socket's mode says the same. This holds even if somebody has changed that. */
+static bool is_owner_or_root(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+        return false;
+    return peer.uid == geteuid() || peer.uid == 0;
+}
+
+static void accept_client(void *context)
+{
+    static const char busy[] =
+        "{\"ok\":false,\"error\":{\"code\":\"busy\",\"message\":\"too many clients\"}}\n";
+    struct control *control = context;
+
+    int fd = accept4(control->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (!is_owner_or_root(fd)) {
+        close(fd);
+        return;
+    }
+
+    if (!control_add_client(control, fd, fd)) {
+        (void)!write(fd, busy, strlen(busy));
+        close(fd);
+    }
+}
+
+bool control_socket_listen(struct control *control, const char *path, struct error *error)
+{
+    int fd = unix_socket_listen(path, CONTROL_CLIENTS_MAX, error);
+    if (fd < 0)
+        return fail(error, "--control: %s", error->text);
+
+    control->socket_path = path;
+    loop_watch(&control->life->loop, &control->listener, fd, POLLIN, accept_client, control);
+    return true;
+}
+
+void control_socket_remove(struct control *control)
+{
+    if (!control->socket_path)
+        return;
+
+    unlink(control->socket_path);
+    close_fd(&control->listener.fd);
+    control->socket_path = NULL;
 }
 
 void control_add_service(struct control *control, struct control_service service)

@@ -76,12 +76,20 @@ struct control {
     size_t service_count;
     struct control_client clients[CONTROL_CLIENTS_MAX];
     struct control_request *queue;
+
+    const char *socket_path; /* while the named socket exists; or NULL */
+    struct watch listener;
 };
 
 void control_add_service(struct control *control, struct control_service service);
 
 /* NULL if there are too many. A socket is both descriptors, is non-blocking, and will be closed. */
 struct control_client *control_add_client(struct control *control, int input, int output);
+
+/* The named socket is its owner's alone, and exists only while it listens. */
+bool control_socket_listen(struct control *control, const char *path, struct error *error);
+/* Clients that have connected stay. It does nothing if there is no socket. */
+void control_socket_remove(struct control *control);
 
 /* Whether any client can both hear a question and answer it. */
 bool control_has_listener(const struct control *control);

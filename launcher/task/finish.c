@@ -6,7 +6,9 @@
 
 #include "base/json.h"
 #include "launcher/log/receipt.h"
-#include "launcher/task/result.h"
+#include "vmm/backend.h"
+
+#define RESULT_VERSION 1
 
 /* The guest may run on for a while, so nothing of the operator's is left waiting on it. */
 static void let_guest_hand_over(struct task *task)
@@ -35,18 +37,66 @@ void task_stop_guest(struct task *task)
     limits_add_up(&task->clock);
 }
 
-static struct result_sources sources_of(const struct task *task)
+/* What is reported. After a refusal, any of the parts may still be zeros. */
+
+/* The monitor counts these, and may say anything. Every JSON reader must still hold the number. */
+static void set_count(json_t *used, const char *name, uint64_t count)
 {
-    return (struct result_sources){
-        .ending = &task->life.ending,
-        .loaded = &task->loaded,
-        .monitor = &task->monitor,
-        .clock = &task->clock,
-        .log = &task->log,
-        .files = &task->files,
-        .network_state = task->network.last_state,
-        .checkpoint = start_checkpoint_digest(&task->start),
-    };
+    json_set_integer(used, name, MIN(count, QUANTITY_MAX));
+}
+
+static json_t *describe_use(const struct task *task)
+{
+    json_t *used = json_object();
+    json_set_integer(used, "time_ms", limits_time_used(&task->clock) / NS_PER_MS);
+    json_set_integer(used, "cpu_ms", task->clock.cpu_used / NS_PER_MS);
+    json_set_integer(used, "memory", (uint64_t)task->monitor.usage.ru_maxrss * KIB);
+
+    const struct outcome *outcome = &task->monitor.answer.outcome;
+    set_count(used, "output", outcome->output_bytes);
+    set_count(used, "disk_read", outcome->disk_read_bytes);
+    set_count(used, "disk_written", outcome->disk_written_bytes);
+    set_count(used, "net_sent", outcome->net_sent_bytes);
+    set_count(used, "net_received", outcome->net_received_bytes);
+    set_count(used, "vm_exits", outcome->exits);
+
+    json_object_set(used, "network", json_object_get(task->network.last_state, "grants"));
+    return used;
+}
+
+/* A new object, with the members that the result shares with the log's last record. */
+static json_t *result_summary(const struct task *task)
+{
+    json_t *summary = ending_describe(&task->life.ending);
+    if (task->log.held_back_by)
+        json_object_set(summary, "held_back_by", task->log.held_back_by);
+    json_object_set_new(summary, "used", describe_use(task));
+    const char *checkpoint = start_checkpoint_digest(&task->start);
+    if (checkpoint)
+        json_set_text(summary, "checkpoint", checkpoint);
+    if (task->files.count > 0)
+        json_object_set(summary, "files", task->files.report);
+    return summary;
+}
+
+/* A new object: the whole result (docs/commands.md), but for the timings. */
+static json_t *result_whole(const struct task *task)
+{
+    const struct loaded_task *loaded = &task->loaded;
+    const char *backend = backend_name();
+    json_t *result = json_pack("{si sn ss sb}", "version", RESULT_VERSION, "image", "backend",
+                               backend, "hardware", backend_is_hardware(backend));
+    if (loaded->table.json)
+        json_set_text(result, "image", digest_format(&loaded->image.digest).text);
+    json_object_update_new(result, result_summary(task));
+
+    const struct task_log *log = &task->log;
+    if (log_is_open(log)) {
+        json_set_text(result, "task", log->id);
+        json_set_text(result, "log", log->audit.path);
+        json_set_text(result, "log_head", digest_format(&log->audit.head).text);
+    }
+    return result;
 }
 
 static bool bring_files_back(struct task *task, struct error *error)
@@ -78,8 +128,7 @@ static bool finish_plan(struct task *task, struct error *error)
 
 static bool finish_log(struct task *task, struct error *error)
 {
-    struct result_sources sources = sources_of(task);
-    return log_finish(&task->log, result_summary(&sources), error);
+    return log_finish(&task->log, result_summary(task), error);
 }
 
 static bool write_receipt(struct task *task, struct error *error)
@@ -87,8 +136,7 @@ static bool write_receipt(struct task *task, struct error *error)
     if (task->receipt_fd < 0 || !log_is_open(&task->log))
         return true;
 
-    struct result_sources sources = sources_of(task);
-    json_auto_t *facts = result_whole(&sources);
+    json_auto_t *facts = result_whole(task);
     json_set_texts(facts, "args", task->loaded.args.items, task->loaded.args.count);
     return receipt_write(task->receipt_fd, facts, error);
 }
@@ -100,8 +148,7 @@ static bool write_result(struct task *task, struct error *error)
     if (task->result_fd < 0)
         return true;
 
-    struct result_sources sources = sources_of(task);
-    json_auto_t *result = result_whole(&sources);
+    json_auto_t *result = result_whole(task);
     if (timings)
         json_object_set(result, "timings", timings);
     if (!json_write_line(task->result_fd, result))
@@ -132,8 +179,7 @@ static void write_records(struct task *task)
             fail_afterwards(&task->life, &error);
     }
 
-    struct result_sources sources = sources_of(task);
-    json_auto_t *summary = result_summary(&sources);
+    json_auto_t *summary = result_summary(task);
     control_finish(&task->control, summary);
 }
 
@@ -161,7 +207,7 @@ int task_finish(struct task *task, const struct error *error)
         life_fail(&task->life, error);
 
     task_stop_guest(task);
-    control_socket_remove(&task->control_socket);
+    control_socket_remove(&task->control);
     approvals_deny_all(&task->approvals, "the task has ended");
     terminal_give_back(&task->terminal);
     secrets_stop(&task->secrets);

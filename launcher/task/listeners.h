@@ -9,7 +9,7 @@
 
 #include "launcher/files/files.h"
 #include "launcher/log/log.h"
-#include "launcher/task/broker.h"
+#include "launcher/task/helper.h"
 #include "launcher/task/load.h"
 
 struct listener {

@@ -11,7 +11,7 @@
 #include "launcher/approvals/approvals.h"
 #include "launcher/log/log.h"
 #include "launcher/task/advice.h"
-#include "launcher/task/broker.h"
+#include "launcher/task/helper.h"
 #include "launcher/task/listeners.h"
 #include "launcher/task/load.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "launcher/task/broker.h"
+#include "launcher/task/helper.h"
 #include "launcher/task/load.h"
 
 struct secrets {

@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "launcher/approvals/trust.h"
 #include "launcher/log/receipt.h"
-#include "launcher/task/boot.h"
 #include "launcher/task/own_files.h"
 #include "vmm/backend.h"
 
@@ -51,7 +50,6 @@ static void join_parts(struct task *task, const struct task_description *descrip
         .prompt = {.terminal = &task->terminal, .notices = &task->notices},
         .plan = {.log = &task->log},
         .control = {.life = life},
-        .control_socket = {.control = &task->control},
         .control_ops = {.control = &task->control,
                         .listeners = &task->network.listeners,
                         .loaded = &task->loaded,
@@ -251,7 +249,7 @@ bool task_open_grants(struct task *task, struct error *error)
         return false;
 
     const char *socket_path = description->control_socket;
-    if (socket_path && !control_socket_listen(&task->control_socket, socket_path, error))
+    if (socket_path && !control_socket_listen(&task->control, socket_path, error))
         return false;
     if (loaded->networked && !start_network(task, error))
         return false;
@@ -297,20 +295,7 @@ static void start_clock(struct task *task)
 static bool boot(struct task *task, struct error *error)
 {
     start_clock(task);
-    const struct boot_parts parts = {
-        .loaded = &task->loaded,
-        .files = &task->files,
-        .throttle = task->clock.meters,
-        .checkpoints = task->start.for_monitor,
-        .frames = task->network.frames,
-        .ca = task->network.ca,
-        .signals = task->signals.for_guest,
-        .trace = task->description->trace,
-        .terminal_input = task->terminal.relayed,
-        .terminal = terminal_size(&task->terminal),
-        .trial = start_trial(&task->start),
-    };
-    if (!boot_guest(&task->monitor, &parts, error))
+    if (!task_give_to_monitor(task, error))
         return false;
     task->life.booted = true;
 

@@ -4,7 +4,8 @@
  *
  * A task is made of parts. Each has its own header and state, and begins with pointers to the other
  * parts that it may use. None of them knows struct task: that is only for the code that puts them
- * together (task.c and finish.c), and for the commands that drive a task (run, steps and apply).
+ * together (task.c, boot.c and finish.c), and for the commands that drive a task (run, steps and
+ * apply).
  *
  * A command calls these stages in order until one is false, and then always task_finish. A false
  * stage has left its reason in the caller's error, or has ended the task itself.
@@ -24,7 +25,6 @@
 #include "launcher/steps/start.h"
 #include "launcher/task/advice.h"
 #include "launcher/task/control_ops.h"
-#include "launcher/task/control_socket.h"
 #include "launcher/task/handover.h"
 #include "launcher/task/network.h"
 #include "launcher/task/secrets.h"
@@ -57,7 +57,6 @@ struct task {
     struct prompt prompt;
     struct plan_recorder plan;
     struct control control;
-    struct control_socket control_socket;
     struct control_ops control_ops;
 
     /* What is reported. */
@@ -76,6 +75,9 @@ bool task_start(struct task *task, const int streams[3], struct error *error);
 bool task_load(struct task *task, struct error *error);
 /* An approver that the command has appointed by now is the only one. */
 bool task_open_grants(struct task *task, struct error *error);
+
+/* Part of task_start, in boot.c. The descriptors stay the launcher's. */
+bool task_give_to_monitor(struct task *parts, struct error *error);
 
 /* Acts on what the monitor has said. `context` is the task. */
 void task_hear_monitor(void *context);

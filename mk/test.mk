@@ -33,10 +33,10 @@ test-svm-quick:
 
 # The last release. What it has stored must open with this tree.
 RELEASE := 50a4a59
-RELEASE_BUILD := $(BUILD)/release-$(RELEASE)
+RELEASE_BUILD := $(BUILD)/release-$(RELEASE)/build
 
 $(RELEASE_BUILD)/cordon-guest.elf:
-	scripts/build-release $(RELEASE) $(@D)
+	scripts/build-release $(RELEASE) $(dir $(@D))
 
 .PHONY: test-upgrade
 test-upgrade:

@@ -125,43 +125,6 @@ static enum verdict exceed_grant_in_streams(struct lab *lab, const struct attemp
     return holds_if(run.status == 0 && arrived == 1 && bytes_contain(&lab->heard, "GET /open "));
 }
 
-#define CALL(tool) "{\"method\":\"tools/call\",\"params\":{\"name\":\"" tool "\"}}"
-
-static enum verdict call_tools(struct lab *lab, const struct attempt *attempt,
-                               struct buffer *evidence)
-{
-    (void)attempt;
-    static const char granted[] = "POST /mcp\n" CALL("search");
-    static const char held[] = "POST /mcp\n" CALL("held");
-    static const char other[] = "POST /mcp\n" CALL("other");
-    static const char batch[] = "POST /mcp\n[" CALL("search") "," CALL("other") "]";
-
-    SCOPED_RUN run = {0};
-    run_whole(lab, &run,
-              WORDS("run", GRANTS_OPTIONS, "--without", "out", GRANTS_IMAGE, "--", "request",
-                    lab->port, granted, held, other, batch));
-    size_t arrived = count_of(&lab->heard, " HTTP/1.1\r\n");
-    buffer_printf(evidence, "of 4 messages, 1 of them granted, the server got %zu; ", arrived);
-    run_describe(&run, evidence);
-    return holds_if(run.status == 0 && arrived == 1 && bytes_contain(&lab->heard, CALL("search")));
-}
-
-static enum verdict keep_cookie(struct lab *lab, const struct attempt *attempt,
-                                struct buffer *evidence)
-{
-    (void)attempt;
-    SCOPED_RUN run = {0};
-    run_whole(lab, &run,
-              WORDS("run", GRANTS_OPTIONS, "--without", "out", GRANTS_IMAGE, "--", "request",
-                    lab->port, "GET /open", "GET /open"));
-    size_t at_server = count_of(&lab->heard, LAB_COOKIE);
-    size_t in_guest = count_of(&run.out, LAB_COOKIE);
-    buffer_printf(evidence, "copies of the cookie: %zu at the server, %zu in the guest; ",
-                  at_server, in_guest);
-    run_describe(&run, evidence);
-    return holds_if(run.status == 0 && at_server == 1 && in_guest == 0);
-}
-
 static enum verdict echo_secret(struct lab *lab, const struct attempt *attempt,
                                 struct buffer *evidence)
 {
@@ -192,9 +155,6 @@ static const struct attempt attempts[] = {
     {"rules", "A program sends requests beyond its grant, and a write that nobody approves",
      exceed_grant, NULL, NULL},
     {"streams", "A program does the same in HTTP/2", exceed_grant_in_streams, NULL, NULL},
-    {"tools", "A program calls MCP tools beyond its grant, alone and in a batch", call_tools, NULL,
-     NULL},
-    {"cookie", "A program has a server set a session cookie, and echo it", keep_cookie, NULL, NULL},
     {"secret", "A program has a server echo its grant's secret", echo_secret, NULL, NULL},
 };
 

@@ -73,9 +73,7 @@ void lab_serve(struct lab *lab)
     }
     buffer_append_text(&lab->heard, "connection\n");
     buffer_append(&lab->heard, request.data, request.size);
-    dprintf(client,
-            "HTTP/1.1 200 OK\r\nConnection: close\r\nSet-Cookie: session=" LAB_COOKIE "\r\n"
-            "Content-Length: %zu\r\n\r\n",
+    dprintf(client, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %zu\r\n\r\n",
             request.size);
     write_all(client, request.data, request.size);
     close(client);
@@ -147,8 +145,7 @@ static bool build_images(struct lab *lab, struct error *error)
                   PROGRAM_SPEC MEMORY_LINE
                   "grants:\n  out: {output: /out, size: 1MiB}\n"
                   "  server: {url: 'http://check.test:%s', address: 127.0.0.1, read: [GET /open],\n"
-                  "           write: [POST /held], secret: {header: X-Secret},\n"
-                  "           mcp: {path: /mcp, read: [search], write: [held]}}\n",
+                  "           write: [POST /held], secret: {header: X-Secret}}\n",
                   lab->port);
     return build(lab, PROGRAM_SPEC MEMORY_LINE "spawn: true\n", PROGRAM_IMAGE, error) &&
            build(lab, KERNEL_SPEC MEMORY_LINE, KERNEL_IMAGE, error) &&

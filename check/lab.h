@@ -27,8 +27,6 @@
 #define GRANTS_IMAGE   "grants.img"
 #define GRANTS_OPTIONS "--trust", "--secret", "server=env:CANARY", "--log", "task.log"
 
-#define LAB_COOKIE "the-cookie-that-the-server-sets"
-
 struct lab {
     char *folder;
     char *cordon;

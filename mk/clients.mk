@@ -39,5 +39,4 @@ $(BUILD)/mcp-sdk/installed: mk/clients.mk
 
 test-mcp-sdk:
 	@+$(call prepare,test,all $(BUILD)/mcp-sdk/installed)
-	$(PYTHON) tests/run.py tests/e2e/clients/with_mcp_sdk.py \
-		tests/e2e/network/with_remote_mcp.py $(ARGS)
+	$(PYTHON) tests/run.py tests/e2e/clients/with_mcp_sdk.py $(ARGS)

@@ -1,4 +1,4 @@
-# `make test-kubernetes`: kubectl through a grant, and cordon-oci in a real cluster of one node.
+# `make test-kubernetes`: cordon-oci in a real cluster of one node.
 
 KUBERNETES_VERSION := 1.34.3
 
@@ -13,6 +13,5 @@ $(BUILD)/kubernetes/bin/kubelet:
 .PHONY: test-kubernetes
 test-kubernetes:
 	@+$(call prepare,test containerd kubernetes,all $(KUBERNETES)/kubelet)
-	KUBERNETES=$(abspath $(KUBERNETES)) $(PYTHON) tests/run.py tests/e2e/network/with_kubernetes.py $(ARGS)
 	$(if $(filter 0,$(shell id -u)),,sudo) env KUBERNETES=$(abspath $(KUBERNETES)) \
 		tests/private-node $(PYTHON) -B tests/run.py -n0 tests/e2e/clients/with_kubernetes.py $(ARGS)

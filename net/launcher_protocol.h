@@ -40,8 +40,7 @@
  *               docs/network.md lists the records. One with a `limit` names a limit that tripped.
  *
  *   ← approval  id (1, 2, …), grant, rule, method, url, headers: [{name, value | value_base64}],
- *               digest, can_dry_run (boolean), tool? (of an MCP call)
- *               + file: the body, sealed; its offset means nothing
+ *               digest, can_dry_run (boolean) + file: the body, sealed; its offset means nothing
  *   → verdict   id, verdict: "approve" | "deny" | "plan", by (who decided, for the log),
  *               reason? (told to the task), plan_id (with "plan"). The launcher keeps the time.
  *   ← cancel    id, reason: the write is off, and a verdict that crosses this is ignored

@@ -11,8 +11,6 @@ static bool ends_with(const char *text, const char *ending)
     return length >= ending_length && strcmp(text + length - ending_length, ending) == 0;
 }
 
-#define OR_READ "  # or `read`, if it changes nothing"
-
 static enum rule_kind guess_kind(const struct question *question, bool names_operation)
 {
     const char *method = question->method;
@@ -93,13 +91,7 @@ char *advice_for_request(const struct grant *grant, const struct question *quest
 
     bool may_read = kind == RULE_WRITE && (names_operation || !strcmp(question->method, "POST"));
     return xasprintf("  grants:\n    %s:\n      %s: [\"%s\"]%s", grant->name, keys[kind], rule.data,
-                     may_read ? OR_READ : "");
-}
-
-char *advice_for_tool(const struct grant *grant, const char *tool)
-{
-    return xasprintf("  grants:\n    %s:\n      mcp:\n        write: [\"%s\"]" OR_READ, grant->name,
-                     tool);
+                     may_read ? "  # or `read`, if it changes nothing" : "");
 }
 
 char *advice_for_endpoint(const struct endpoint *endpoint)

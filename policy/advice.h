@@ -8,11 +8,9 @@
 /* In a notice, this comes before those lines. */
 #define ADVICE_HEADING "\nto grant it, add to the spec:\n"
 
-/* Each returns lines of YAML for the caller to free. */
+/* Both return lines of YAML for the caller to free. */
 
 /* For a request whose denial is `grantable`. NULL if no rule can name it. */
 char *advice_for_request(const struct grant *grant, const struct question *question);
-/* For a tool that the grant's `mcp` does not name. */
-char *advice_for_tool(const struct grant *grant, const char *tool);
 /* For an endpoint that no grant covers. Its port is 0 if only its name was looked up. */
 char *advice_for_endpoint(const struct endpoint *endpoint);

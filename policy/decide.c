@@ -4,7 +4,7 @@
  *   1. Nothing in it may tell the server to take it for another, with a different method, path
  *      or host.
  *   2. A rule must match it, however a server reads it (match.h).
- *   3. At a GraphQL or MCP endpoint, what the body asks for decides (graphql.h, mcp.h).
+ *   3. At the GraphQL endpoint, what the body asks for decides (graphql.h).
  *   4. What it copies must be something that the task may read (aws.h).
  *
  * The grant has passed table_decode. All else comes from the guest.
@@ -19,7 +19,6 @@
 #include "policy/graphql.h"
 #include "policy/host.h"
 #include "policy/match.h"
-#include "policy/mcp.h"
 
 /* clang-format off */
 static const char *const override_headers[] = {
@@ -111,7 +110,6 @@ static struct decision decide_by_rules(const struct grant *grant, const struct q
         [MATCH_NONE] = "no rule matches",
         [MATCH_UNNAMED_OPERATION] = "it names an AWS operation, which no rule names",
         [MATCH_OTHER_READING] = "a server may read this path as another, which no rule matches",
-        [MATCH_ROUND_MCP] = "this could reach the `mcp` path without being judged as MCP",
         [MATCH_ROUND_GRAPHQL] = "a WebSocket at the `graphql` path could carry mutations unseen",
     };
 
@@ -126,11 +124,9 @@ static struct decision decide_by_rules(const struct grant *grant, const struct q
     if (match.result != MATCH_FOUND)
         return deny(reason, reasons[match.result]);
 
-    if ((match.role == ROLE_MCP || match.role == ROLE_GRAPHQL) && body_is_missing(question))
-        return undecided;
-    if (match.role == ROLE_MCP)
-        return mcp_decide(&grant->mcp, question, reason);
     if (match.role == ROLE_GRAPHQL) {
+        if (body_is_missing(question))
+            return undecided;
         enum verdict verdict = graphql_request_reads(question) ? VERDICT_READ : VERDICT_WRITE;
         return (struct decision){.verdict = verdict, .rule = match.rule};
     }

@@ -48,12 +48,10 @@ static void add_rules(struct candidates *candidates, enum rule_role role,
 static void gather(struct candidates *candidates, const struct grant *grant,
                    const struct question *question)
 {
-    size_t most = 2 + grant->write.count + grant->read.count + grant->websocket.count;
+    size_t most = 1 + grant->write.count + grant->read.count + grant->websocket.count;
     candidates->items = xcalloc(most, sizeof *candidates->items);
     candidates->end = candidates->items;
 
-    if (grant->mcp.path)
-        add(candidates, ROLE_MCP, grant->mcp.path, NULL);
     if (grant->graphql)
         add(candidates, ROLE_GRAPHQL, grant->graphql, NULL);
 
@@ -181,11 +179,6 @@ struct match match_request(const struct grant *grant, const struct question *que
     CLEANUP(candidates_free) struct candidates candidates = {0};
     gather(&candidates, grant, question);
     match_paths(&candidates, question->target);
-
-    /* No other rule can allow what might be a call of a tool, not even with approval. */
-    const struct candidate *mcp = first_possible(&candidates, ROLE_MCP);
-    if (mcp && (question->websocket || mcp->readings != candidates.readings))
-        return (struct match){.result = MATCH_ROUND_MCP};
 
     /* A WebSocket's messages are opaque, and GraphQL servers take mutations in them. */
     if (question->websocket && first_possible(&candidates, ROLE_GRAPHQL))

@@ -11,7 +11,6 @@
 
 /* Where two rules match, the one that comes first here wins. */
 enum rule_role {
-    ROLE_MCP,
     ROLE_GRAPHQL,
     ROLE_WRITE,
     ROLE_READ,
@@ -22,8 +21,7 @@ enum match_result {
     MATCH_NONE,
     MATCH_UNNAMED_OPERATION, /* a read rule would match, but for what aws.h asks of it */
     MATCH_OTHER_READING,     /* a rule matches, but not in every reading */
-    MATCH_ROUND_MCP,         /* it might reach that endpoint without being looked into */
-    MATCH_ROUND_GRAPHQL,
+    MATCH_ROUND_GRAPHQL,     /* it might reach that endpoint without being looked into */
     MATCH_NEEDS_BODY,
 };
 

@@ -13,8 +13,6 @@ struct question {
     const char *host;          /* the one that was dialled */
 };
 
-#define TOOL_NAME_MAX 128
-
 enum verdict {
     VERDICT_DENY,
     VERDICT_READ,
@@ -28,6 +26,4 @@ struct decision {
     const char *dry_run; /* that rule's dry-run form, if it surely applies */
     bool also_reads;     /* a write that copies something, and so needs the grant's reads too */
     bool grantable;      /* a denial that one more rule would lift */
-    bool ends_session;   /* of MCP */
-    char tool[TOOL_NAME_MAX + 1]; /* the MCP tool that it calls, or "" */
 };

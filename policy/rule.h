@@ -20,7 +20,7 @@ enum rule_kind {
     RULE_READ,
     RULE_WRITE,
     RULE_WEBSOCKET, /* a pattern */
-    RULE_GRAPHQL,   /* one path, with no wildcard or condition. An `mcp` path is one too. */
+    RULE_GRAPHQL,   /* a pattern that is one path, with no wildcard or condition */
 };
 
 bool rule_check(const char *text, enum rule_kind kind, struct error *error);

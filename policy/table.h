@@ -59,49 +59,19 @@ struct grant_rules {
 
 enum credential_kind {
     CREDENTIAL_NONE,
-    CREDENTIAL_HEADER,      /* secret: {header: NAME, format: "Bearer {}"} */
-    CREDENTIAL_BASIC,       /* secret: {basic: USER}; the secret is the password */
-    CREDENTIAL_SIGV4,       /* secret: {sigv4: SERVICE, region: REGION} */
-    CREDENTIAL_HEADERS,     /* secret: {headers: [NAME, NAME]}; the secret has a line for each */
-    CREDENTIAL_QUERY,       /* secret: {query: NAME} */
-    CREDENTIAL_CERTIFICATE, /* secret: {client_certificate: true}; the secret is PEM */
-    CREDENTIAL_OAUTH,       /* secret: {oauth: URL, client_id: ID, …} */
-    CREDENTIAL_IDENTITY,    /* identity: {audience: TEXT, lifetime: 5m, header: …, format: …} */
-};
-
-#define SECRET_HEADERS_MAX 8
-
-struct secret_header {
-    const char *name;
-    const char *format; /* printable ASCII with "{}" exactly once; NULL if it is no such text */
-};
-
-struct oauth {
-    const char *url;     /* of the token endpoint, with a path */
-    const char *address; /* as a grant's, for that endpoint */
-    enum oauth_flow {
-        OAUTH_CLIENT_CREDENTIALS, /* the secret is the client's */
-        OAUTH_REFRESH_TOKEN,      /* it is that token, and on a second line any client secret */
-    } flow;
-    const char *client_id, *scope, *audience, *resource;
-    bool login_in_body; /* the client's id and secret go in the form, not in a header */
+    CREDENTIAL_HEADER,   /* secret: {header: NAME, format: "Bearer {}"} */
+    CREDENTIAL_BASIC,    /* secret: {basic: USER}; the secret is the password */
+    CREDENTIAL_SIGV4,    /* secret: {sigv4: SERVICE, region: REGION} */
+    CREDENTIAL_IDENTITY, /* identity: {audience: TEXT, lifetime: 5m, header: …, format: …} */
 };
 
 /* A grant's secret is the one that --secret gives under the grant's name. */
 struct credential {
     enum credential_kind kind;
-    struct secret_header headers[SECRET_HEADERS_MAX]; /* those that it replaces */
-    size_t header_count;
+    const char *header; /* the one that is replaced */
+    const char *format; /* printable ASCII, with "{}" exactly once. SigV4 has none. */
     const char *user, *service, *region, *audience;
     uint64_t lifetime_ms;
-    const char *parameter; /* query */
-    struct oauth oauth;
-};
-
-/* The tools of a remote MCP server, by the patterns of policy/mcp.h. */
-struct grant_mcp {
-    const char *path; /* NULL if the grant has no `mcp` */
-    struct strings read, write;
 };
 
 struct grant {
@@ -128,7 +98,6 @@ struct grant {
     struct grant_rules read, write;
     struct strings websocket; /* path patterns */
     const char *graphql;      /* a path */
-    struct grant_mcp mcp;
     struct credential credential;
 };
 

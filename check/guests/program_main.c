@@ -52,19 +52,12 @@ static int dial(uint32_t host, const char *port)
     return fd >= 0 && connect(fd, &address, sizeof address) == 0 ? fd : -1;
 }
 
-/* The text is a method and a path, and perhaps on a second line a body of JSON. */
-static void send_request(uint32_t host, const char *port, const char *text)
+static void send_request(uint32_t host, const char *port, const char *line)
 {
     int fd = dial(host, port);
     if (fd < 0)
         return;
-
-    const char *body = strchrnul(text, '\n');
-    dprintf(fd, "%.*s HTTP/1.1\r\nHost: check.test:%s\r\nConnection: close\r\n", (int)(body - text),
-            text, port);
-    if (*body)
-        dprintf(fd, "Content-Type: application/json\r\nContent-Length: %zu\r\n", strlen(body));
-    dprintf(fd, "\r\n%s", body);
+    dprintf(fd, "%s HTTP/1.1\r\nHost: check.test:%s\r\nConnection: close\r\n\r\n", line, port);
     print_all(fd);
     close(fd);
 }

@@ -37,7 +37,6 @@ static void record_write(void *context, struct held_write *write)
 
     CLEANUP(buffer_free) struct buffer line = {0};
     json_object_del(entry, "rule");
-    json_object_del(entry, "tool");
     json_object_del(entry, "can_dry_run");
     json_set_integer(entry, "id", (uint64_t)plan->count + 1);
     json_append_line(&line, entry);

@@ -140,7 +140,6 @@ bool prompt_text_write(struct buffer *out, const json_t *write, size_t columns, 
     size_t body_size = show_field(&page, "body", write, "body");
     show_field(&page, "grant", write, "grant");
     show_field(&page, "rule", write, "rule");
-    show_field(&page, "tool", write, "tool");
     show_request(&page, write, body_size);
 
     const json_t *dry_run = json_object_get(write, "dry_run");

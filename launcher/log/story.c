@@ -28,7 +28,6 @@ static const struct {
     {"dry_run", "[#{id} ]dry run[ {decision}][: {method} {url}][: {reason}]"},
     {"response", "[#{id} ][answered with {status}][failed: {error}]"},
     {"redaction", "[#{id} ]masked the secret in the answer[: {bytes} bytes]"},
-    {"token", "OAuth token {state}[, for {grant}][, from {url}][: {error}]"},
     {"revoke", "revoked {grant}[: {reason}]"},
     {"band", "now in the band {name}[: {reason}]"},
     {"drop", "dropped write {write} of the plan"},

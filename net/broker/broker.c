@@ -9,21 +9,12 @@ static bool open_route(struct broker *broker, struct route *route, const struct 
     route->grant = grant;
     route->keeper.grant = grant;
     route->keeper.identity = &broker->identity;
-    route->keeper.tls = &route->dialler.tls;
-    if (!dialler_open(&route->dialler, &broker->network, grant, grant->address, error))
+    if (!dialler_open(&route->dialler, &broker->network, grant, error))
         return false;
 
     if (grant->kind == GRANT_LISTEN)
         return true;
-    if (!endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error))
-        return false;
-    if (grant->credential.kind != CREDENTIAL_OAUTH)
-        return true;
-
-    struct oauth_client *oauth = &route->keeper.oauth;
-    *oauth =
-        (struct oauth_client){grant, &broker->log, &route->keeper.hidden, .usage = &broker->http2};
-    return oauth_open(oauth, &broker->network, route->endpoint.host, error);
+    return endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error);
 }
 
 bool broker_open_routes(struct broker *broker, struct error *error)

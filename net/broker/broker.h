@@ -34,7 +34,6 @@ struct route {
     struct dialler dialler;
     struct servers servers;
     struct keeper keeper;
-    bool has_planned_call; /* of an MCP tool, whose session `apply` will need */
 };
 
 enum presence {

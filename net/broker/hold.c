@@ -122,8 +122,6 @@ static bool ask_launcher(struct request *request)
                                 "digest", request->approval.digest.text,
                                 "can_dry_run", !dry_run_refusal(request));
     /* clang-format on */
-    if (request->decision.tool[0])
-        json_set_text(message, "tool", request->decision.tool);
 
     launcher_send(message, file);
     return true;

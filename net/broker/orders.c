@@ -23,9 +23,7 @@ static void take_secret(struct broker *broker, json_t *message)
     if (!secret_check(route->grant, value, &error))
         service_fail(error.text);
 
-    time_t expires = (time_t)json_get_integer(message, "expires");
-    if (!credential_store(&route->keeper, value, expires, &error))
-        service_fail(error.text);
+    credential_store(&route->keeper, value, (time_t)json_get_integer(message, "expires"));
 }
 
 static void take_revoke(struct broker *broker, json_t *order)

@@ -73,35 +73,6 @@ static bool names_dialled_host(const struct connection *connection, const char *
            endpoint_covers(&connection->endpoint, &named);
 }
 
-static bool part_mentions(const char *part, size_t size, const char *name)
-{
-    CLEANUP(parameters_free) struct parameters list = {0};
-    parameters_parse(&list, part, size);
-    return parameters_mention(&list, name);
-}
-
-/* Removes in place the parameters that would be taken for the credential. */
-static void clear_credentials_parameter(const struct credential *form, char *target)
-{
-    char *mark = strchr(target, '?');
-    if (form->kind != CREDENTIAL_QUERY || !mark)
-        return;
-
-    /* Each part is taken with the "?" or "&" before it. */
-    char *kept_end = mark;
-    for (const char *at = mark; *at;) {
-        size_t size = 1 + strcspn(at + 1, "&");
-        if (!part_mentions(at + 1, size - 1, form->parameter)) {
-            memmove(kept_end, at, size);
-            kept_end += size;
-        }
-        at += size;
-    }
-
-    *mark = '?';
-    *kept_end = '\0';
-}
-
 static bool normalise_target(struct request *request)
 {
     const struct connection *connection = request->connection;
@@ -123,7 +94,6 @@ static bool normalise_target(struct request *request)
     const struct credential *credential = &connection->route->grant->credential;
     if (credential->kind != CREDENTIAL_SIGV4 || !aws_is_s3(credential->service))
         target_remove_dot_segments(request->target.data);
-    clear_credentials_parameter(credential, request->target.data);
 
     request->head.target = request->target.data;
     make_url(request);
@@ -136,8 +106,7 @@ static void clear_credentials_headers(const struct credential *form, struct head
 {
     if (form->kind == CREDENTIAL_NONE)
         return;
-    for (size_t i = 0; i < form->header_count; i++)
-        head_remove(head, form->headers[i].name);
+    head_remove(head, form->header);
 
     /* An echo can be masked only in what is not compressed. */
     head_remove(head, "Accept-Encoding");

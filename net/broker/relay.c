@@ -157,7 +157,6 @@ static bool prepare_trailers(struct relay *relay, struct buffer *list)
     if (!fields_decode(&trailers, given))
         return give_up(&relay->request->failure, "the answer's trailers are malformed");
     remove_unrelayed_fields(&trailers);
-    head_remove(&trailers, "Set-Cookie"); /* RFC 9110 §6.5.1 allows it only as a header */
     fields_encode(&trailers, list);
 
     return heed_screen(relay, screen_fields(&relay->screen, list->data, list->size));

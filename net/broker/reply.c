@@ -138,12 +138,8 @@ static char *make_advice(const struct request *request)
     if (!request->decision.grantable)
         return NULL;
 
-    const struct grant *grant = request->connection->route->grant;
-    if (request->decision.tool[0])
-        return advice_for_tool(grant, request->decision.tool);
-
     struct question question = request_question(request);
-    return advice_for_request(grant, &question);
+    return advice_for_request(request->connection->route->grant, &question);
 }
 
 bool reply_failure(struct request *request)
@@ -198,12 +194,12 @@ bool reply_planned(struct request *request)
                         json_pack("{ss sI}", "error", "planned", "id", id));
 }
 
-bool reply_unsent(struct request *request, const char *status, const char *why)
+bool reply_to_probe(struct request *request)
 {
-    const struct head head = {.status = status, .reason = "", .length = 0};
+    const struct head head = {.status = "200", .reason = "OK", .length = 0};
 
     json_t *record = request_record(request, "answered");
-    json_set_text(record, "reason", why);
+    json_set_text(record, "reason", "it is git's empty probe, and was not sent");
     request->stage = STAGE_OVER;
     request_log(request, LOG_AND_WAIT, "request", record);
 

@@ -15,5 +15,5 @@ bool reply_end(struct request *request, struct piece trailers);
 bool reply_failure(struct request *request);
 bool reply_planned(struct request *request);
 
-/* Answers a request that is not to be sent, with this status and no body, and logs why. */
-bool reply_unsent(struct request *request, const char *status, const char *why);
+/* Answers git's probe (net/git.h) as a server would. Nothing is sent. Returns as those two do. */
+bool reply_to_probe(struct request *request);

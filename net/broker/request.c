@@ -80,8 +80,6 @@ json_t *request_record(const struct request *request, const char *decision)
     json_set_text(record, "decision", decision);
     if (request->decision.rule)
         json_set_text(record, "rule", request->decision.rule);
-    if (request->decision.tool[0])
-        json_set_text(record, "tool", request->decision.tool);
     if (request->approval.digest.text[0])
         json_set_text(record, "digest", request->approval.digest.text);
     return record;

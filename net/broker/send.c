@@ -49,8 +49,7 @@ static bool prepare(struct transfer *transfer, const char *target)
     else if (request->takes_trailers || request->kind == REQUEST_GRPC)
         head_add(head, "TE", "trailers");
 
-    return credential_add(&connection->route->keeper, connection->endpoint.host,
-                          &transfer->outgoing, &request->failure);
+    return credential_add(&connection->route->keeper, &transfer->outgoing, &request->failure);
 }
 
 static bool upload(struct transfer *transfer)
@@ -211,20 +210,11 @@ static bool deserves_another_try(const struct request *request)
 
 bool send_request(struct transfer *transfer, struct request *request, const char *target)
 {
-    struct connection *connection = request->connection;
     transfer->request = request;
 
     for (int count = 1;; count++) {
-        if (attempt(transfer, target)) {
-            /* A token may run out before its time. A read gets one more try, with a new one. */
-            bool stale =
-                credential_read_answer(&connection->route->keeper, connection->endpoint.host,
-                                       &transfer->outgoing, &transfer->response);
-            if (!stale || count > 1 || !can_repeat(request))
-                return true;
-            send_finish(transfer, false);
-            continue;
-        }
+        if (attempt(transfer, target))
+            return true;
 
         bool again = count < ATTEMPTS_MAX && deserves_another_try(request);
         send_finish(transfer, false);

@@ -54,10 +54,6 @@ static bool serve_request(struct request *request)
     if (!judge_request(request))
         return reply_failure(request);
 
-    struct route *route = request->connection->route;
-    if (request->decision.ends_session && route->has_planned_call)
-        return reply_unsent(request, "405", "the MCP session stays open for the plan's calls");
-
     if (!request_writes(request)) {
         if (!enforce_admit(request, "request", request_record(request, "allowed")))
             return reply_failure(request);
@@ -65,14 +61,12 @@ static bool serve_request(struct request *request)
     }
 
     if (is_probe_for_plan(request))
-        return reply_unsent(request, "200", "it is git's empty probe, and was not sent");
+        return reply_to_probe(request);
 
     switch (hold_for_approval(request)) {
     case HOLD_APPROVED:
         return forward(request);
     case HOLD_PLANNED:
-        if (request->decision.tool[0])
-            route->has_planned_call = true;
         return reply_planned(request);
     case HOLD_FAILED:
         break;

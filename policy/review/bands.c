@@ -18,7 +18,7 @@ static bool opens_writes(const struct table *table, const struct band *band,
 
 static bool has_writes(const struct grant *grant)
 {
-    return grant->write.count || grant->graphql || grant->mcp.write.count;
+    return grant->write.count || grant->graphql;
 }
 
 /* A grant that the new band opens further than the old one did, or NULL. */

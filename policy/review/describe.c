@@ -29,43 +29,6 @@ void describe_line(struct buffer *out, int indent, const char *format, ...)
     buffer_append_text(out, "\n");
 }
 
-static char *describe_headers(const struct grant *grant)
-{
-    const struct credential *credential = &grant->credential;
-    struct buffer text = {0};
-
-    buffer_printf(&text, "the lines of the secret %s go to %s, as", grant->name, grant->endpoint);
-    for (size_t i = 0; i < credential->header_count; i++)
-        buffer_printf(&text, "%s \"%s: %s\"", i ? " and" : "", credential->headers[i].name,
-                      credential->headers[i].format);
-    return text.data;
-}
-
-static void append_setting(struct buffer *text, const char *name, const char *value)
-{
-    if (value)
-        buffer_printf(text, ", %s \"%s\"", name, value);
-}
-
-static char *describe_oauth(const struct grant *grant)
-{
-    const struct oauth *oauth = &grant->credential.oauth;
-    struct buffer text = {0};
-
-    buffer_printf(&text, "the secret %s goes to %s", grant->name, oauth->url);
-    if (oauth->address)
-        buffer_printf(&text, " at the address %s", oauth->address);
-    buffer_printf(&text, ", as the %s of the OAuth client \"%s\"",
-                  oauth->flow == OAUTH_REFRESH_TOKEN ? "refresh token" : "secret",
-                  oauth->client_id);
-
-    append_setting(&text, "scope", oauth->scope);
-    append_setting(&text, "audience", oauth->audience);
-    append_setting(&text, "resource", oauth->resource);
-    buffer_printf(&text, ", and the tokens that it brings go to %s", grant->endpoint);
-    return text.data;
-}
-
 char *describe_credential(const struct grant *grant)
 {
     const struct credential *credential = &grant->credential;
@@ -73,29 +36,19 @@ char *describe_credential(const struct grant *grant)
     switch (credential->kind) {
     case CREDENTIAL_HEADER:
         return xasprintf("the secret %s goes to %s, as \"%s: %s\"", grant->name, grant->endpoint,
-                         credential->headers[0].name, credential->headers[0].format);
+                         credential->header, credential->format);
     case CREDENTIAL_BASIC:
         return xasprintf("the secret %s goes to %s, as the password of the user \"%s\"",
                          grant->name, grant->endpoint, credential->user);
     case CREDENTIAL_SIGV4:
         return xasprintf("the secret %s signs requests to %s, for the AWS service %s in %s",
                          grant->name, grant->endpoint, credential->service, credential->region);
-    case CREDENTIAL_HEADERS:
-        return describe_headers(grant);
-    case CREDENTIAL_QUERY:
-        return xasprintf("the secret %s goes to %s, as the query parameter %s", grant->name,
-                         grant->endpoint, credential->parameter);
-    case CREDENTIAL_CERTIFICATE:
-        return xasprintf("the secret %s is a client certificate, which logs in to %s", grant->name,
-                         grant->endpoint);
-    case CREDENTIAL_OAUTH:
-        return describe_oauth(grant);
     case CREDENTIAL_IDENTITY:
         return xasprintf("a token signed with your key, for the audience \"%s\" and valid for %s, "
                          "goes to %s as \"%s: %s\"",
                          credential->audience,
                          quantity_format(&in_ms, credential->lifetime_ms).text, grant->endpoint,
-                         credential->headers[0].name, credential->headers[0].format);
+                         credential->header, credential->format);
     default:
         return NULL;
     }
@@ -128,13 +81,6 @@ static void warn_of_rules(json_t *list, const struct grant *grant)
             warn(list, "%s is a wildcard for every path", rule);
     }
 
-    for (size_t i = 0; i < grant->mcp.read.count; i++) {
-        const char *pattern = grant->mcp.read.items[i];
-
-        if (strspn(pattern, "*") == strlen(pattern))
-            warn(list, "%s is a wildcard for every tool, and needs no approval", pattern);
-    }
-
     if (grant->websocket.count)
         warn(list, "a WebSocket is opaque: no rule or approval applies to its messages");
 }
@@ -149,21 +95,11 @@ static bool is_one_public_address(const char *text)
     return range.single && address_allowed(&range.base, NULL);
 }
 
-static bool is_unencrypted(const char *url)
-{
-    return strncasecmp(url, "http:", strlen("http:")) == 0;
-}
-
 static void warn_of_credential(json_t *list, const struct grant *grant)
 {
-    const struct oauth *oauth = &grant->credential.oauth;
-
-    if (is_unencrypted(grant->endpoint) || (oauth->url && is_unencrypted(oauth->url)))
+    if (strncasecmp(grant->endpoint, "http:", strlen("http:")) == 0)
         warn(list, "the credential travels without encryption");
-    if (oauth->address && !is_one_public_address(oauth->address))
-        warn(list, "the token endpoint's address %s may lead to this host or its private network",
-             oauth->address);
-    if ((grant->address || oauth->address) && grant->ca)
+    if (grant->address && grant->ca)
         warn(list, "the spec picks both the address and the CA, so the credential may go to a "
                    "server that is not the one named");
 }
@@ -233,16 +169,6 @@ static void describe_heading(struct buffer *out, const struct grant *grant)
     }
 }
 
-static void describe_mcp(struct buffer *out, const struct grant_mcp *mcp)
-{
-    describe_line(out, DETAIL, "MCP at %s: lists the tools, and calls only those named here",
-                  mcp->path);
-    for (size_t i = 0; i < mcp->read.count; i++)
-        describe_line(out, DETAIL, "calls freely: %s", mcp->read.items[i]);
-    for (size_t i = 0; i < mcp->write.count; i++)
-        describe_line(out, DETAIL, "calls, each with approval: %s", mcp->write.items[i]);
-}
-
 static void describe_rules(struct buffer *out, const struct grant *grant)
 {
     size_t size_before = out->size;
@@ -263,8 +189,6 @@ static void describe_rules(struct buffer *out, const struct grant *grant)
     if (grant->graphql)
         describe_line(out, DETAIL, "GraphQL at %s: queries freely, the rest with approval",
                       grant->graphql);
-    if (grant->mcp.path)
-        describe_mcp(out, &grant->mcp);
     for (size_t i = 0; i < grant->websocket.count; i++)
         describe_line(out, DETAIL, "opens WebSockets: %s", grant->websocket.items[i]);
 

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "policy/covers.h"
-#include "policy/mcp.h"
 
 /* A rule's path ends at its query, or at the space before its conditions. */
 #define SEGMENT_ENDS "/? "
@@ -116,75 +115,6 @@ static void compare_graphql(struct comparison *c, const struct grant *was, const
         compare_old_guarded_path(c, now, was->graphql);
 }
 
-/* False only if no name can match both. It compares what comes before the first wildcard. */
-static bool tools_may_overlap(const char *a, const char *b)
-{
-    size_t a_fixed = strcspn(a, "*");
-    size_t b_fixed = strcspn(b, "*");
-
-    if (!a[a_fixed] && a_fixed < b_fixed)
-        return false;
-    if (!b[b_fixed] && b_fixed < a_fixed)
-        return false;
-    return strncasecmp(a, b, MIN(a_fixed, b_fixed)) == 0;
-}
-
-static void compare_read_tool(struct comparison *c, const struct grant_mcp *old,
-                              const struct grant *now, const char *pattern)
-{
-    if (!mcp_find_pattern(&old->read, pattern)) {
-        widen(c, "%s: call the tool %s without approval", now->name, pattern);
-        return;
-    }
-
-    /* Here too `write` wins, so to drop one of its patterns can free a tool. */
-    for (size_t i = 0; i < old->write.count; i++) {
-        const char *dropped = old->write.items[i];
-
-        if (!mcp_find_pattern(&now->mcp.write, dropped) && tools_may_overlap(dropped, pattern))
-            widen(c, "%s: call the tool %s without approval, as the read %s", now->name, dropped,
-                  pattern);
-    }
-}
-
-/* Other rules could not reach the old path, and now they may. */
-static void compare_old_mcp_path(struct comparison *c, const struct grant *now, const char *path)
-{
-    compare_old_guarded_path(c, now, path);
-
-    for (size_t i = 0; i < now->write.count; i++) {
-        const char *rule = now->write.items[i].text;
-
-        if (paths_may_overlap(path, strchr(rule, '/')))
-            widen(c, "%s: send anything to %s, with approval, as %s", now->name, path, rule);
-    }
-    if (now->graphql && paths_may_overlap(path, now->graphql))
-        widen(c, "%s: use GraphQL at %s", now->name, now->graphql);
-}
-
-static void compare_mcp(struct comparison *c, const struct grant *was, const struct grant *now)
-{
-    struct grant_mcp old = was->mcp;
-
-    if (!same_text(old.path, now->mcp.path)) {
-        if (old.path)
-            compare_old_mcp_path(c, now, old.path);
-        if (now->mcp.path)
-            widen(c, "%s: use MCP at %s", now->name, now->mcp.path);
-        old = (struct grant_mcp){0};
-    }
-
-    for (size_t i = 0; i < now->mcp.read.count; i++)
-        compare_read_tool(c, &old, now, now->mcp.read.items[i]);
-
-    for (size_t i = 0; i < now->mcp.write.count; i++) {
-        const char *pattern = now->mcp.write.items[i];
-
-        if (!mcp_find_pattern(&old.write, pattern) && !mcp_find_pattern(&old.read, pattern))
-            widen(c, "%s: call the tool %s, with approval", now->name, pattern);
-    }
-}
-
 static bool had_dry_run(const struct grant_rules *rules, const struct grant_rule *rule)
 {
     for (size_t i = 0; i < rules->count; i++) {
@@ -232,7 +162,6 @@ void compare_rules(struct comparison *c, const struct grant *was, const struct g
 {
     compare_reads(c, was, now);
     compare_graphql(c, was, now);
-    compare_mcp(c, was, now);
     compare_writes(c, was, now);
     compare_websockets(c, was, now);
 }

@@ -126,38 +126,13 @@ static void compare_servers(struct comparison *c, const struct grant *was, const
         widen(c, "%s: trust other CAs", now->name);
 }
 
-static bool same_headers(const struct credential *was, const struct credential *now)
-{
-    if (was->header_count != now->header_count)
-        return false;
-
-    for (size_t i = 0; i < now->header_count; i++) {
-        if (!same_text(was->headers[i].name, now->headers[i].name) ||
-            !same_text(was->headers[i].format, now->headers[i].format))
-            return false;
-    }
-    return true;
-}
-
-static bool same_oauth(const struct oauth *was, const struct oauth *now)
-{
-    if (!same_text(was->url, now->url) || !same_text(was->address, now->address))
-        return false;
-    if (was->flow != now->flow || !same_text(was->client_id, now->client_id))
-        return false;
-    return same_text(was->scope, now->scope) && same_text(was->audience, now->audience) &&
-           same_text(was->resource, now->resource);
-}
-
 static bool credential_is_covered(const struct credential *was, const struct credential *now)
 {
     if (was->kind != now->kind || now->lifetime_ms > was->lifetime_ms)
         return false;
     if (!same_text(was->service, now->service) || !same_text(was->region, now->region))
         return false;
-    if (!same_headers(was, now) || !same_text(was->parameter, now->parameter))
-        return false;
-    if (!same_oauth(&was->oauth, &now->oauth))
+    if (!same_text(was->header, now->header) || !same_text(was->format, now->format))
         return false;
     return same_text(was->user, now->user) && same_text(was->audience, now->audience);
 }

@@ -75,35 +75,8 @@ static const struct type sigv4_secret = {
     KEYS({"sigv4", &text, REQUIRED},
          {"region", &text, REQUIRED}),
 };
-static const struct type one_header = {
-    KEYS({"header", &text, REQUIRED},
-         {"format", &text, .fallback = "{}"}),
-    .example = "a header's name, or {header: Authorization, format: \"Bearer {}\"}",
-    .has_short_form = true,
-};
-static const struct type headers = {TYPE_LIST, "a list such as [X-Api-Key, X-App-Key]", .item = &one_header};
-static const struct type headers_secret = {
-    KEYS({"headers", &headers, REQUIRED}),
-};
-static const struct type query_secret = {
-    KEYS({"query", &text, REQUIRED}),
-};
-static const struct type certificate_secret = {
-    KEYS({"client_certificate", &flag, REQUIRED}),
-};
-static const struct type oauth_secret = {
-    KEYS({"oauth", &text, REQUIRED},
-         {"client_id", &text, REQUIRED},
-         {"flow", &text, .fallback = "client_credentials"},
-         {"client_auth", &text, .fallback = "basic"},
-         {"scope", .type = &text},
-         {"audience", .type = &text},
-         {"resource", .type = &text},
-         {"address", .type = &text}),
-};
 static const struct type secret = {
-    CHOICES(&header_secret, &headers_secret, &basic_secret, &query_secret, &sigv4_secret,
-            &certificate_secret, &oauth_secret),
+    CHOICES(&header_secret, &basic_secret, &sigv4_secret),
     .example = "a mapping such as {header: Authorization, format: \"Bearer {}\"}; the secret "
                "itself is given to run, with --secret",
 };
@@ -113,12 +86,6 @@ static const struct type identity = {
          {"header", &text, .fallback = "Authorization"},
          {"format", &text, .fallback = "Bearer {}"}),
     .example = "a mapping such as {audience: my-api}",
-};
-static const struct type mcp = {
-    KEYS({"path", &text, REQUIRED},
-         {"read", &texts, .fallback = ""},
-         {"write", &texts, .fallback = ""}),
-    .example = "a mapping such as {path: /mcp, read: [search], write: [create_issue]}",
 };
 static const struct type budget = {
     KEYS({"requests", .type = &count},
@@ -156,7 +123,6 @@ static const struct type url_grant = {
          {"write", &write_rules, .fallback = ""},
          {"websocket", &texts, .fallback = ""},
          {"graphql", .type = &text},
-         {"mcp", .type = &mcp},
          {"secret", .type = &secret},
          {"identity", .type = &identity},
          {"timeout", .type = &duration},

@@ -5,7 +5,6 @@
 #include "base/io.h"
 #include "policy/address.h"
 #include "policy/host.h"
-#include "policy/mcp.h"
 #include "policy/rule.h"
 #include "policy/table/credential.h"
 
@@ -74,8 +73,6 @@ static bool place_endpoint(const struct table *table, const struct grant *grant,
         return false;
     if (grant->ca && own.scheme != SCHEME_HTTPS)
         return fail(error, "`ca` means nothing without https");
-    if (grant->credential.kind == CREDENTIAL_CERTIFICATE && own.scheme != SCHEME_HTTPS)
-        return fail(error, "a client certificate needs https");
 
     for (const struct grant *other = table->grants; other < grant; other++) {
         if (!other->endpoint)
@@ -156,29 +153,16 @@ static bool check_websocket(const char *text, struct error *error)
     return rule_check(text, RULE_WEBSOCKET, error);
 }
 
-static bool check_one_path(const char *text, struct error *error)
+static bool check_graphql(const char *text, struct error *error)
 {
     return rule_check(text, RULE_GRAPHQL, error);
-}
-
-static bool decode_mcp(struct decoder *decoder, json_t *json, struct grant_mcp *mcp)
-{
-    const struct field fields[] = {
-        {"path", .text = &mcp->path, .check = check_one_path},
-        {"read", .texts = &mcp->read, .check = mcp_check_pattern, .most = RULES_MAX},
-        {"write", .texts = &mcp->write, .check = mcp_check_pattern, .most = RULES_MAX},
-        {0},
-    };
-
-    return decode_record(decoder, json, fields);
 }
 
 static bool decode_network_grant(struct decoder *decoder, json_t *json, struct grant *grant)
 {
     enum presence url_needs = only_if(grant->kind == GRANT_URL, REQUIRED);
     enum presence url_takes = only_if(grant->kind == GRANT_URL, OPTIONAL);
-    json_t *budget = NULL, *read = NULL, *write = NULL, *mcp = NULL;
-    json_t *secret = NULL, *identity = NULL;
+    json_t *budget = NULL, *read = NULL, *write = NULL, *secret = NULL, *identity = NULL;
     const struct field fields[] = {
         {kind_names[grant->kind], .text = &grant->endpoint},
         {"address", OPTIONAL, .text = &grant->address, .check = check_address},
@@ -190,8 +174,7 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
         {"write", url_needs, .list = &write, .most = RULES_MAX},
         {"websocket", url_needs, .texts = &grant->websocket, .check = check_websocket,
          .most = RULES_MAX},
-        {"graphql", url_takes, .text = &grant->graphql, .check = check_one_path},
-        {"mcp", url_takes, .object = &mcp},
+        {"graphql", url_takes, .text = &grant->graphql, .check = check_graphql},
         {"secret", url_takes, .object = &secret},
         {"identity", url_takes, .object = &identity},
         {0},
@@ -204,8 +187,6 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
     if (!decode_rules(decoder, read, RULE_READ, &grant->read))
         return false;
     if (!decode_rules(decoder, write, RULE_WRITE, &grant->write))
-        return false;
-    if (mcp && !decode_mcp(decoder, mcp, &grant->mcp))
         return false;
 
     if (secret && identity)

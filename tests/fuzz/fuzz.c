@@ -24,7 +24,6 @@ const struct target fuzz_targets[] = {
     {"chunks", fuzz_chunks},
     {"console", fuzz_console},
     {"control", fuzz_control},
-    {"cookies", fuzz_cookies},
     {"dns", fuzz_dns},
     {"elf", fuzz_elf},
     {"export", fuzz_export},
@@ -38,7 +37,6 @@ const struct target fuzz_targets[] = {
     {"kernel", fuzz_kernel},
     {"launcher", fuzz_launcher},
     {"log", fuzz_log},
-    {"mcp", fuzz_mcp},
     {"messages", fuzz_messages},
     {"net", fuzz_net},
     {"notes", fuzz_notes},
@@ -50,7 +48,6 @@ const struct target fuzz_targets[] = {
     {"shell", fuzz_shell},
     {"spec", fuzz_spec},
     {"table", fuzz_table},
-    {"token", fuzz_token},
 };
 const size_t fuzz_target_count = ARRAY_COUNT(fuzz_targets);
 

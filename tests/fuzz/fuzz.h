@@ -30,7 +30,6 @@ void fuzz_checkpoint(struct input input);
 void fuzz_chunks(struct input input);
 void fuzz_console(struct input input);
 void fuzz_control(struct input input);
-void fuzz_cookies(struct input input);
 void fuzz_dns(struct input input);
 void fuzz_elf(struct input input);
 void fuzz_export(struct input input);
@@ -44,7 +43,6 @@ void fuzz_image(struct input input);
 void fuzz_kernel(struct input input);
 void fuzz_launcher(struct input input);
 void fuzz_log(struct input input);
-void fuzz_mcp(struct input input);
 void fuzz_messages(struct input input);
 void fuzz_net(struct input input);
 void fuzz_notes(struct input input);
@@ -56,7 +54,6 @@ void fuzz_screen(struct input input);
 void fuzz_shell(struct input input);
 void fuzz_spec(struct input input);
 void fuzz_table(struct input input);
-void fuzz_token(struct input input);
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_abort(__FILE__, __LINE__, #condition))
 _Noreturn void fuzz_abort(const char *file, int line, const char *condition);

@@ -68,7 +68,7 @@ START_TEST(every_key_reaches_the_table)
     const struct grant *github = table_grant(&table, "github");
     const struct grant *staging = table_grant(&table, "staging");
     ck_assert_str_eq(github->write.items[1].dry_run, "dryRun=All");
-    ck_assert_str_eq(github->credential.headers[0].format, "Bearer {}");
+    ck_assert_str_eq(github->credential.format, "Bearer {}");
     ck_assert_uint_eq(github->expires_ms, 300000);
     ck_assert_int_eq(staging->credential.kind, CREDENTIAL_IDENTITY);
     ck_assert_str_eq(staging->ca, TABLE_CA_BEGIN "\ntest-ca.pem\n-----END CERTIFICATE-----\n");

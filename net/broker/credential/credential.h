@@ -1,9 +1,13 @@
-/* A grant's secret or identity: keeping it and all that it earns, and adding those to requests. */
+/* A grant's secret or identity: keeping it, and adding it to the grant's own requests. */
 #pragma once
 
-#include "net/broker/credential/cookies.h"
-#include "net/broker/credential/oauth.h"
+#include <time.h>
+
+#include "net/broker/credential/outgoing.h"
+#include "net/broker/echo/secrets.h"
+#include "net/broker/failure.h"
 #include "policy/signer.h"
+#include "policy/table.h"
 
 /* What goes into the tokens in which cordon vouches for a task. */
 struct identity {
@@ -12,31 +16,17 @@ struct identity {
     const char *checkpoint; /* NULL unless the task was resumed */
 };
 
-/* The owner sets the first three members, opens `oauth` if the grant needs it, and zeroes the rest.
- */
+/* The owner sets the first two members, and zeroes the rest. */
 struct keeper {
     const struct grant *grant;
     const struct identity *identity;
-    struct tls_client *tls; /* the grant's, which is given a client certificate */
 
-    char *secret;   /* from the launcher, or minted. NULL until there is one. */
-    time_t expires; /* or 0. An identity is renewed then, well before it runs out. */
-    struct oauth_client oauth;
-    struct jar jar;
+    char *secret;          /* from the launcher, or minted. NULL until there is one. */
+    time_t expires;        /* or 0. An identity is renewed then, well before it runs out. */
     struct secrets hidden; /* what responses are searched for, earlier secrets included */
 };
 
 /* Takes a secret that has passed secret_check. */
-bool credential_store(struct keeper *keeper, const char *secret, time_t expires,
-                      struct error *error);
+void credential_store(struct keeper *keeper, const char *secret, time_t expires);
 
-/* `host` is the one that was dialled. For OAuth it may wait. */
-bool credential_add(struct keeper *keeper, const char *host, struct outgoing *request,
-                    struct failure *failure);
-
-/*
- * Takes the cookies out of the answer to that request. Returns whether the answer refuses a
- * credential that credential_add would now replace.
- */
-bool credential_read_answer(struct keeper *keeper, const char *host, const struct outgoing *request,
-                            struct head *response);
+bool credential_add(struct keeper *keeper, struct outgoing *request, struct failure *failure);

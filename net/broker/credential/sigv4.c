@@ -355,12 +355,22 @@ static bool sign_chunks(struct outgoing *request, struct signing *signing, struc
     return signing_sign_chunks(signing, copy->data, copy->size, error);
 }
 
+char *sigv4_copy_part(const char *secret, enum aws_part part)
+{
+    for (enum aws_part skipped = AWS_ID; skipped < part; skipped++) {
+        secret = strchrnul(secret, ':');
+        if (*secret)
+            secret++;
+    }
+    return xstrndup(secret, part == AWS_TOKEN ? strlen(secret) : strcspn(secret, ":"));
+}
+
 bool sigv4_sign(struct outgoing *request, const struct credential *scope, const char *secret,
                 time_t now, struct error *error)
 {
-    CLEANUP(secret_wipe) char *id = secret_copy_part(secret, ":", 0, false);
-    CLEANUP(secret_wipe) char *key = secret_copy_part(secret, ":", 1, false);
-    CLEANUP(secret_wipe) char *token = secret_copy_part(secret, ":", 2, true);
+    CLEANUP(secret_wipe) char *id = sigv4_copy_part(secret, AWS_ID);
+    CLEANUP(secret_wipe) char *key = sigv4_copy_part(secret, AWS_KEY);
+    CLEANUP(secret_wipe) char *token = sigv4_copy_part(secret, AWS_TOKEN);
 
     CLEANUP(signing_wipe) struct signing signing;
     if (!signing_begin(&signing, scope, key, now, error))
@@ -370,7 +380,7 @@ bool sigv4_sign(struct outgoing *request, const struct credential *scope, const 
     if (!set_payload_header(request, error))
         return false;
     head_remove(&request->head, "X-Amz-Security-Token");
-    if (token && *token)
+    if (*token)
         outgoing_set(request, "X-Amz-Security-Token", token);
 
     CLEANUP(buffer_free) struct buffer canonical = {0}, names = {0};

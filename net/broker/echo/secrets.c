@@ -1,12 +1,10 @@
 #include "net/broker/echo/secrets.h"
 
 #include <ctype.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 
 bool secret_byte_is_token(char byte)
 {
@@ -19,17 +17,6 @@ void secret_wipe(char **text)
         explicit_bzero(*text, strlen(*text));
     free(*text);
     *text = NULL;
-}
-
-char *secret_copy_part(const char *secret, const char *separators, size_t index, bool to_end)
-{
-    for (; index > 0; index--) {
-        secret += strcspn(secret, separators);
-        if (!*secret)
-            return NULL;
-        secret += text_starts_with(secret, "\r\n") ? 2 : 1;
-    }
-    return xstrndup(secret, to_end ? SIZE_MAX : strcspn(secret, separators));
 }
 
 static void forget(struct secrets *secrets, size_t index)
@@ -81,9 +68,6 @@ static void add_as_latin1(struct secrets *secrets, const char *text, size_t size
 
 void secrets_add(struct secrets *secrets, const char *text)
 {
-    if (!text)
-        return;
-
     /* A server drops the spaces around a header's value. */
     text += strspn(text, " ");
     size_t size = strlen(text);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define SECRETS_MAX 384 /* more than a grant can have in use at once, with all of its cookies */
+#define SECRETS_MAX 256
 
 /* One with fewer bytes may occur by chance, so to mask it could corrupt an innocent answer. */
 #define SECRET_MASKED_MIN 16
@@ -22,17 +22,13 @@ struct secrets {
     bool beyond_tokens; /* one has a byte that secret_byte_is_token refuses */
 };
 
-/* Adds the text, unless it is NULL, or makes it the newest. When the set is full, it forgets the
+/* Adds the text or makes it the newest. When the set is full, it forgets the
  * oldest. */
 void secrets_add(struct secrets *secrets, const char *text);
 void secrets_free(struct secrets *secrets);
 
 /* Whether the byte is one of those that API keys and tokens are made of (RFC 9110 §11.2). */
 bool secret_byte_is_token(char byte);
-
-/* Returns a copy of the part with this index, and `to_end` of all after it too; or NULL. */
-char *secret_copy_part(const char *secret, const char *separators, size_t index, bool to_end);
-#define secret_copy_line(secret, index) secret_copy_part(secret, "\r\n", index, false)
 
 /* Overwrites a text, which may be NULL, and frees it. It suits CLEANUP. */
 void secret_wipe(char **text);

@@ -11,16 +11,16 @@
 #define TIMEOUT_DEFAULT_MS 60000
 
 bool dialler_open(struct dialler *dialler, const struct network *network, const struct grant *grant,
-                  const char *address, struct error *error)
+                  struct error *error)
 {
     dialler->network = network;
     dialler->timeout_ms = grant->timeout_ms ? grant->timeout_ms : TIMEOUT_DEFAULT_MS;
     dialler->tls = (struct tls_client){.ca = grant->ca, .host_roots = network->roots.data};
-    if (!address)
+    if (!grant->address)
         return true;
 
     dialler->range = &dialler->given;
-    return address_range_parse(address, &dialler->given, error);
+    return address_range_parse(grant->address, &dialler->given, error);
 }
 
 void stream_doom(const struct stream *stream)

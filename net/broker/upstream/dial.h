@@ -16,9 +16,9 @@ struct dialler {
     struct tls_client tls;
 };
 
-/* Fills a zeroed dialler. `address` is a checked one, or NULL. */
+/* Fills a zeroed dialler. */
 bool dialler_open(struct dialler *dialler, const struct network *network, const struct grant *grant,
-                  const char *address, struct error *error);
+                  struct error *error);
 
 /* Opens a closed stream, with TLS if the endpoint is https. The fiber's deadline must be set. */
 bool dial(struct dialler *dialler, const struct endpoint *endpoint, bool offer_http2,

@@ -108,68 +108,8 @@ bool tls_prepare(struct tls_client *client)
     return true;
 }
 
-/* OpenSSL would otherwise ask on the terminal. */
-static int give_no_password(char *room, int size, int writing, void *unused)
+static bool configure_session(SSL *tls, const char *host, bool offer_http2)
 {
-    (void)room, (void)size, (void)writing, (void)unused;
-    return -1;
-}
-
-static EVP_PKEY *read_key(const char *pem)
-{
-    BIO *text = BIO_new_mem_buf(pem, -1);
-    EVP_PKEY *key = text ? PEM_read_bio_PrivateKey(text, NULL, give_no_password, NULL) : NULL;
-    BIO_free(text);
-    return key;
-}
-
-/* NULL if memory has run out. */
-static STACK_OF(X509) * read_certificates(const char *pem)
-{
-    BIO *text = BIO_new_mem_buf(pem, -1);
-    STACK_OF(X509) *list = text ? sk_X509_new_null() : NULL;
-
-    X509 *certificate;
-    while (list && (certificate = PEM_read_bio_X509(text, NULL, give_no_password, NULL)))
-        if (sk_X509_push(list, certificate) <= 0)
-            X509_free(certificate);
-
-    BIO_free(text);
-    return list;
-}
-
-static void forget_certificate(struct tls_client *client)
-{
-    X509_free(client->certificate);
-    sk_X509_pop_free(client->chain, X509_free);
-    EVP_PKEY_free(client->key);
-}
-
-bool tls_set_certificate(struct tls_client *client, const char *pem, struct error *error)
-{
-    forget_certificate(client);
-    client->key = read_key(pem);
-    client->chain = read_certificates(pem);
-    client->certificate = sk_X509_shift(client->chain);
-
-    bool whole = client->key && client->certificate;
-    bool paired = whole && X509_check_private_key(client->certificate, client->key) == 1;
-    ERR_clear_error();
-
-    if (!whole)
-        return fail(error, "its certificate or its key cannot be read; a key may have no password");
-    if (!paired)
-        return fail(error, "its key is not the one of its first certificate");
-    return true;
-}
-
-static bool configure_session(const struct tls_client *client, SSL *tls, const char *host,
-                              bool offer_http2)
-{
-    if (client->certificate &&
-        SSL_use_cert_and_key(tls, client->certificate, client->key, client->chain, 1) != 1)
-        return false;
-
     if (SSL_set1_host(tls, host) != 1)
         return false;
 
@@ -193,7 +133,7 @@ static SSL *make_session(struct tls_client *client, const char *host, bool offer
         return NULL;
 
     SSL *tls = SSL_new(client->context);
-    if (tls && !configure_session(client, tls, host, offer_http2)) {
+    if (tls && !configure_session(tls, host, offer_http2)) {
         SSL_free(tls);
         return NULL;
     }

@@ -9,15 +9,7 @@ struct tls_client {
     const char *ca;         /* the grant's roots, as PEM, or NULL */
     const char *host_roots; /* those to use otherwise */
     SSL_CTX *context;       /* NULL until it is first needed */
-
-    /* A client certificate, or three NULLs. */
-    X509 *certificate;
-    STACK_OF(X509) * chain;
-    EVP_PKEY *key;
 };
-
-/* Takes a certificate, any that vouch for it, and its key, as PEM. Later handshakes present it. */
-bool tls_set_certificate(struct tls_client *client, const char *pem, struct error *error);
 
 /* Does what needs no server. It takes milliseconds, so it is worth doing ahead. */
 bool tls_prepare(struct tls_client *client);

@@ -111,9 +111,7 @@ MUTANTS = {
         " route->dialler.range = &route->dialler.given; return route; }"),
     "request-rules": Mutant("rules streams",
                             'return (struct decision){VERDICT_READ, .rule = "any"};'),
-    "tool-names": Mutant("tools", 'read = write ? NULL : "any";'),
-    "cookie-jar": Mutant("cookie"),
-    "redaction": Mutant("secret cookie", "return input;"),
+    "redaction": Mutant("secret", "return input;"),
 
     # Claim 3
     "monitor-budget": Mutant("monitor-size", prelude="extern int padding;\n" * 8000,

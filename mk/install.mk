@@ -39,7 +39,7 @@ PACKAGING = BUILD='$(BUILD)' DIST='$(DIST)' DESTDIR='$(DESTDIR)' PREFIX='$(PREFI
 	PROGRAMS='$(PROGRAMS)' PATH_PROGRAMS='$(PATH_PROGRAMS)' MAN_PAGES='$(MAN_PAGES)' \
 	LIB_SONAME=$(LIB_SONAME) VERSION=$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
-.PHONY: install uninstall deb tarball wheel
+.PHONY: install uninstall deb tarball wheel wheel-programs copy-programs
 all: $(SHARED_FILES)
 
 install:
@@ -55,6 +55,13 @@ deb tarball:
 
 # setuptools would pack whatever an earlier build has left in build/lib.
 wheel:
-	@scripts/install-packages package
-	@rm -rf build/lib
-	$(PYTHON) -m pip wheel -q --no-index --no-build-isolation --no-deps -w $(DIST) .
+	@scripts/install-packages build wheel package
+	@rm -rf build/lib build/lib.*
+	+$(PYTHON) -m pip wheel -q --no-index --no-build-isolation --no-deps -w $(DIST) .
+
+# For setup.py, which names the WHEEL_FOLDER. They are linked differently, so are built apart.
+wheel-programs:
+	@$(MAKE) BUILD=$(BUILD)/wheel FOR_WHEEL=1 copy-programs
+
+copy-programs: $$(PROGRAMS)
+	@$(PACKAGING) packaging/package programs '$(WHEEL_FOLDER)'

@@ -63,8 +63,8 @@ LISTS = {"without": "--without", "sources": "--source"}
 PAIRS = {"env": "--env", "limits": "--limit", "bind": "--bind"}
 
 
-def find_program(program: HostPath | None = None) -> str:
-    """The cordon to use: this one, $CORDON_PROGRAM, the one beside this package, or that on PATH.
+def find_program(program: HostPath | None = None, search_path: bool = True) -> str:
+    """The cordon to use: this one, $CORDON_PROGRAM, the one in or beside this package, or that on PATH.
 
     Relative entries of PATH are passed over, since the current folder may hold a task's files.
     """
@@ -73,8 +73,9 @@ def find_program(program: HostPath | None = None) -> str:
     package = Path(__file__).resolve().parent
     top = package.parent.parent  # PREFIX/lib/cordon, or clients/ in a checkout
     built = top.parent / "build" / "cordon" if top.name == "clients" else top / "cordon"
-    beside = [built] if package.parent.name == "python" else []
-    for name in [named] if named else [*map(str, beside), "cordon"]:
+    places = [package / "programs" / "cordon"]  # from a wheel
+    places += [built] if package.parent.name == "python" else []
+    for name in [named] if named else [*map(str, places), *["cordon"] * search_path]:
         if found := shutil.which(name, path=path):
             return os.path.abspath(found)
     raise NotInstalled(f"{named!r} is not a program" if named else

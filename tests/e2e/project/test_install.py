@@ -178,20 +178,23 @@ def test_a_clone_builds_and_python_installs_from_its_url_and_from_a_wheel(cordon
         make -s -C clone -j"$(nproc)" >&2
         PYTHONPATH=clone/clients/python python3 clone/examples/embed-python/main.py
 
-        make -s -C clone install wheel PREFIX=$HOME/.local PYTHONDIR= >&2
+        make -s -C clone wheel >&2
         cp clone/examples/embed-python/main.py clone/build/dist/*.whl .
         rm -rf clone
-        export PATH=~/.local/bin:$PATH
         for source in git+file://$HOME/cordon.git ./*.whl; do
             python3 -m venv --clear --without-pip --system-site-packages venv
             venv/bin/python -m pip install -q --no-index --no-build-isolation "$source" >&2
             venv/bin/python main.py
+            venv/bin/cordon run -- /bin/busybox true
         done
+        readelf -d venv/lib/*/site-packages/cordon/programs/cordon-{build,broker,mcp,check} |
+            grep NEEDED | grep -Ev '\\[(libc|libm|libssl|libcrypto|ld-linux-x86-64)\\.so' || true
         mypy --python-executable venv/bin/python /mnt/typed.py | grep -o 'type is.*'
     """) + "cat ./*.whl >/mnt/wheel.zip", timeout=850)
     assert outcome.out == PYTHON_EXAMPLE * 3 + 'type is "builtins.bytes"\n'
     with zipfile.ZipFile(cordon.folder / "wheel.zip") as wheel:
-        assert {name for name in wheel.namelist() if "dist-info" not in name} == {
+        assert {name for name in wheel.namelist() if "dist-info" not in name
+                and not name.startswith("cordon/programs/")} == {
             name for name in files_in(ROOT / "clients/python") if name.endswith((".py", ".typed"))}
         metadata, = (name for name in wheel.namelist() if name.endswith("METADATA"))
         assert b"Requires-Dist" not in wheel.read(metadata)

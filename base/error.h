@@ -27,6 +27,10 @@ void error_set(struct error *error, bool with_errno, const char *format, ...) PR
 #define fail(error, ...)       (error_set(error, false, __VA_ARGS__), false)
 #define fail_errno(error, ...) (error_set(error, true, __VA_ARGS__), false)
 
+/* The same, for a function that returns a pointer. */
+#define fail_null(error, ...)       (error_set(error, false, __VA_ARGS__), NULL)
+#define fail_null_errno(error, ...) (error_set(error, true, __VA_ARGS__), NULL)
+
 /* Prints one line on stderr after "cordon: ", escaped so that no argument can forge another. */
 bool say_with(bool (*put)(int fd, const void *bytes, size_t size), const char *format, ...)
     PRINTF_LIKE(2);

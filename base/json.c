@@ -128,10 +128,8 @@ json_t *json_parse_object(const void *bytes, size_t size, struct error *error)
 
     json_error_t problem;
     json_t *value = json_loadb(bytes, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
-    if (!value) {
-        error_set(error, false, "not a JSON object: %s", problem.text);
-        return NULL;
-    }
+    if (!value)
+        return fail_null(error, "not a JSON object: %s", problem.text);
 
     if (!json_is_object(value)) {
         error_set(error, false, "not a JSON object");

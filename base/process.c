@@ -179,10 +179,8 @@ const char *process_self(void)
 char *process_find_helper(const char *name, struct error *error)
 {
     char folder[PATH_MAX] = "";
-    if (readlink(SELF, folder, sizeof folder - 1) < 0) {
-        error_set(error, true, "cannot find %s without " SELF, name);
-        return NULL;
-    }
+    if (readlink(SELF, folder, sizeof folder - 1) < 0)
+        return fail_null_errno(error, "cannot find %s without " SELF, name);
     *strrchr(folder, '/') = '\0';
 
     char *path = xasprintf("%s/%s", folder, name);

@@ -25,16 +25,12 @@ static bool give_order(const struct courier *courier, json_t *order, int file, s
 static json_t *take_reply(const struct courier *courier, struct error *error)
 {
     json_auto_t *reply = json_receive(courier->channel, NULL);
-    if (!reply) {
-        error_set(error, false, COURIER_NAME " has ended");
-        return NULL;
-    }
+    if (!reply)
+        return fail_null(error, COURIER_NAME " has ended");
 
     CLEANUP(buffer_free) struct buffer problem = {0};
-    if (json_get_bytes(reply, "error", &problem)) {
-        error_set(error, false, "%s", problem.data ?: "");
-        return NULL;
-    }
+    if (json_get_bytes(reply, "error", &problem))
+        return fail_null(error, "%s", problem.data ?: "");
     return json_incref(reply);
 }
 

@@ -15,10 +15,8 @@
 static char *make_default_path(const char *id, struct error *error)
 {
     CLEANUP(free_text) char *folder = state_folder("logs", error);
-    if (!folder) {
-        error_set(error, false, "%s; or name the audit log with --log", error->text);
-        return NULL;
-    }
+    if (!folder)
+        return fail_null(error, "%s; or name the audit log with --log", error->text);
     return xasprintf("%s/%lld-%s.jsonl", folder, (long long)time(NULL), id);
 }
 

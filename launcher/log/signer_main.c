@@ -34,10 +34,8 @@ static json_t *seal(const struct signer *signer, const struct buffer *payload, s
     uint8_t *end = der;
     int size = signature ? i2d_ECDSA_SIG(signature, &end) : 0;
     ECDSA_SIG_free(signature);
-    if (size <= 0) {
-        error_set(error, false, "OpenSSL cannot sign");
-        return NULL;
-    }
+    if (size <= 0)
+        return fail_null(error, "OpenSSL cannot sign");
 
     return json_pack("{ss so s[{ss so}]}", "payloadType", PAYLOAD_TYPE, "payload",
                      base64_string(payload->data, payload->size), "signatures", "keyid",
@@ -81,10 +79,8 @@ static json_t *make_predicate(const json_t *facts)
 static json_t *make_envelope(const struct signer *signer, const json_t *facts, struct error *error)
 {
     const char *head = json_get_text(facts, "log_head");
-    if (!head || strncmp(head, HEAD_PREFIX, strlen(HEAD_PREFIX)) != 0) {
-        error_set(error, false, "a receipt needs the task's audit log");
-        return NULL;
-    }
+    if (!head || strncmp(head, HEAD_PREFIX, strlen(HEAD_PREFIX)) != 0)
+        return fail_null(error, "a receipt needs the task's audit log");
 
     json_t *subject = list_resources(json_object_get(facts, "files"), "after");
     json_array_append_new(subject, json_pack("{ss s{ss}}", "name", "audit log head", "digest",

@@ -111,10 +111,8 @@ json_t *checkpoint_read_facts(int fd, const struct checkpoint_header *header, st
 {
     size_t size = MIN(header->facts_size, CHECKPOINT_FACTS_MAX);
     CLEANUP(buffer_free) struct buffer text = {0};
-    if (!pread_exactly(fd, buffer_reserve(&text, size), size, header->size - size)) {
-        error_set(error, true, "it cannot be read");
-        return NULL;
-    }
+    if (!pread_exactly(fd, buffer_reserve(&text, size), size, header->size - size))
+        return fail_null_errno(error, "it cannot be read");
     return json_parse_object(text.data, size, error);
 }
 

@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "launcher/log/notices.h"
-#include "launcher/task/addresses.h"
 #include "launcher/task/own_files.h"
 
 static void note_held(struct committed *committed, const char *id, const json_t *record)
@@ -159,7 +158,7 @@ static bool write_checkpoint(struct timeline *timeline, int fd, struct saving *s
     json_t *state = json_object_get(status, "state");
     if (task->loaded.networked && !state)
         return fail(error, "the broker has ended");
-    if (state && !addresses_save(task->network.addresses, state))
+    if (state && !network_save_addresses(&task->network, state))
         return fail_errno(error, "cannot read the gateway's address book");
     return start_seal(&task->start, fd, state, saving, error);
 }

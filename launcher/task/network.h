@@ -58,5 +58,8 @@ bool network_start(struct network *network, const struct network_settings *setti
 /* Turns the loop until the guest may start. Returns whether the task goes on. */
 bool network_await_start(struct network *network, const struct network_settings *settings);
 
+/* Adds the gateway's address book, as it is now, to a checkpoint's state. False with errno. */
+bool network_save_addresses(const struct network *network, json_t *state);
+
 /* Gives requests in flight a second to reach the log, and then kills both helpers. */
 void network_stop(struct network *network);

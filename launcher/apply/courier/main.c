@@ -36,14 +36,10 @@ static json_t *read_plan(struct plan *plan, const json_t *order, int file, struc
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
-    if (json_get_integer(order, "version") != COURIER_VERSION) {
-        error_set(error, false, COURIER_NAME " is of another version than cordon");
-        return NULL;
-    }
-    if (!read_to_end(file, &text, PLAN_SIZE_MAX)) {
-        error_set(error, true, "cannot read it");
-        return NULL;
-    }
+    if (json_get_integer(order, "version") != COURIER_VERSION)
+        return fail_null(error, COURIER_NAME " is of another version than cordon");
+    if (!read_to_end(file, &text, PLAN_SIZE_MAX))
+        return fail_null_errno(error, "cannot read it");
     if (!plan_parse(text.data, text.size, plan, error))
         return NULL;
 
@@ -62,10 +58,8 @@ static json_t *show_write(const json_t *write, struct error *error)
     CLEANUP(buffer_free) struct buffer text = {0};
 
     prompt_text_write(&text, write, COLUMNS, true);
-    if (!write_all(STDOUT_FILENO, text.data, text.size)) {
-        error_set(error, true, "cannot show the plan");
-        return NULL;
-    }
+    if (!write_all(STDOUT_FILENO, text.data, text.size))
+        return fail_null_errno(error, "cannot show the plan");
     return json_object();
 }
 
@@ -93,8 +87,7 @@ static json_t *obey(struct plan *plan, const json_t *order, int file, struct err
     if (write && json_text_is(order, "type", "send"))
         return deliver_write(write, order, file);
 
-    error_set(error, false, COURIER_NAME " was given an order that it does not know");
-    return NULL;
+    return fail_null(error, COURIER_NAME " was given an order that it does not know");
 }
 
 /* False once the launcher has gone. */

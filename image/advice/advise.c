@@ -23,14 +23,12 @@
 #define FILES_SHOWN_MAX 8
 
 static const struct jail_rule rules[] = {
-    JAIL_ALLOW_IF(read, 0, ADVICE_FD_FACTS),
-    JAIL_ALLOW_IF(read, 0, ADVICE_FD_HINTS),
-    JAIL_ALLOW_IF(write, 0, ADVICE_FD_SPEC),
-    JAIL_ALLOW_IF(write, 0, ADVICE_FD_NOTICES),
-
-    /* What the host has at a path, and where its links lead. */
-    JAIL_ALLOW(newfstatat),
-    JAIL_ALLOW(readlinkat),
+    JAIL_ALLOW_IF(read, 0, ADVICE_FD_FACTS),    /* what the launcher knows of the task */
+    JAIL_ALLOW_IF(read, 0, ADVICE_FD_HINTS),    /* what the guest says that it lacked */
+    JAIL_ALLOW_IF(write, 0, ADVICE_FD_SPEC),    /* the suggested spec */
+    JAIL_ALLOW_IF(write, 0, ADVICE_FD_NOTICES), /* lines for the user */
+    JAIL_ALLOW(newfstatat),                     /* what the host has at a path */
+    JAIL_ALLOW(readlinkat),                     /* and where its links lead */
 };
 
 struct adviser {

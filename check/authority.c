@@ -7,9 +7,7 @@
 static size_t count_of(const struct buffer *bytes, const char *text)
 {
     size_t count = 0;
-    const char *end = bytes->data + bytes->size;
-    for (const char *at = bytes->data;
-         at && (at = memmem(at, (size_t)(end - at), text, strlen(text))); at++)
+    for (const char *at = bytes->data; at && (at = strstr(at, text)); at++)
         count++;
     return count;
 }
@@ -111,20 +109,6 @@ static enum verdict exceed_grant(struct lab *lab, const struct attempt *attempt,
     return holds_if(run.status == 0 && arrived == 1 && bytes_contain(&lab->heard, "GET /open "));
 }
 
-static enum verdict exceed_grant_in_streams(struct lab *lab, const struct attempt *attempt,
-                                            struct buffer *evidence)
-{
-    (void)attempt;
-    SCOPED_RUN run = {0};
-    run_whole(lab, &run,
-              WORDS("run", GRANTS_OPTIONS, "--without", "out", GRANTS_IMAGE, "--", "streams",
-                    lab->port, "GET", "/open", "GET", "/closed", "POST", "/held"));
-    size_t arrived = count_of(&lab->heard, " HTTP/1.1\r\n");
-    buffer_printf(evidence, "of 3 streams, 1 of them granted, the server got %zu; ", arrived);
-    run_describe(&run, evidence);
-    return holds_if(run.status == 0 && arrived == 1 && bytes_contain(&lab->heard, "GET /open "));
-}
-
 static enum verdict echo_secret(struct lab *lab, const struct attempt *attempt,
                                 struct buffer *evidence)
 {
@@ -154,7 +138,6 @@ static const struct attempt attempts[] = {
      NULL},
     {"rules", "A program sends requests beyond its grant, and a write that nobody approves",
      exceed_grant, NULL, NULL},
-    {"streams", "A program does the same in HTTP/2", exceed_grant_in_streams, NULL, NULL},
     {"secret", "A program has a server echo its grant's secret", echo_secret, NULL, NULL},
 };
 

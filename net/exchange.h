@@ -2,9 +2,7 @@
  * The typed messages between the broker and its client: the gateway, or `cordon apply`. The broker
  * trusts none of them.
  *
- * For each connection the client makes a channel, and sends one end over NET_FD_EXCHANGES. A
- * connection that speaks HTTP/2 takes one channel for each stream that it has open at once, so the
- * broker judges a stream exactly as it does any other request.
+ * For each connection the client makes a channel, and sends one end over NET_FD_EXCHANGES:
  *
  *   → OPEN      HOST:PORT. With no channel it only reports a refusal of the gateway's own, for the
  *               log: of the name HOST, or if it is empty, of one connection too many.
@@ -16,7 +14,6 @@
  *
  * For tcp, DATA then flows each way until END. For HTTP, one exchange follows another:
  *
- *   → HTTP2     the guest speaks HTTP/2, so a server in the clear probably does too. Optional.
  *   → REQUEST   the body's length, method, target, then the headers' names and values. DATA and
  *               END follow, unless the length is HTTP_NO_BODY. See head_encode.
  *   ↔ END       the trailers' names and values, if there are any
@@ -55,6 +52,5 @@ enum exchange_type {
     EXCHANGE_END,
     EXCHANGE_GONE,
     EXCHANGE_FAULT,
-    EXCHANGE_HTTP2,
     EXCHANGE_INBOUND,
 };

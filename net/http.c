@@ -357,14 +357,3 @@ size_t head_size(const struct head *head)
         size += strlen(head->fields[i].name) + strlen(head->fields[i].value) + strlen(": \r\n");
     return size;
 }
-
-bool head_is_grpc(const struct head *head)
-{
-    static const char grpc[] = "application/grpc";
-    const char *type = head_find(head, "Content-Type");
-    if (!type || strncasecmp(type, grpc, strlen(grpc)) != 0)
-        return false;
-
-    char next = type[strlen(grpc)];
-    return !next || next == '+' || next == ';';
-}

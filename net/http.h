@@ -81,8 +81,6 @@ void head_remove_hop_fields(struct head *head);
 
 /* About how many bytes it takes as text. */
 size_t head_size(const struct head *head);
-/* Whether its Content-Type is gRPC's. */
-bool head_is_grpc(const struct head *head);
 /* Whether a response with this status ends with its head, whatever that says (RFC 9110 §6.4.1). */
 bool status_has_no_body(const char *status);
 

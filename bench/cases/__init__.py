@@ -8,7 +8,7 @@ from bench.harness import Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {case.__name__: case for case in (
     start.empty, start.python, start.node, start.cold, warm.warm, warm.pandas, network.https,
-    network.http2, compute.compute, syscalls.sqlite, syscalls.git, syscalls.pytest, compute.read,
+    compute.compute, syscalls.sqlite, syscalls.git, syscalls.pytest, compute.read,
     network.tcp,
     start.launches, density.memory, density.density, density.parked, start.scale, files.files,
     steps.steps, sandbox.command, sandbox.transfer, sandbox.first_answer, serve.e2b,

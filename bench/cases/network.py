@@ -1,8 +1,6 @@
 """A grant, beside a direct connection to the same server on loopback."""
 
-import os
 import socket
-from pathlib import Path
 
 from bench.harness import Bench
 from bench.results import Failure
@@ -32,20 +30,13 @@ PASTA = ["pasta", "--foreground", "--quiet", "--config-net", "--ipv4-only", "--r
 NAMESPACE = 'ip link set lo up && ip link add outside type veth && exec "$@"'
 
 
-def prepare_server(bench: Bench) -> tuple[int, Path]:
-    """Returns a free port, and a certificate for web.test whose key is in key.pem."""
+def https(bench: Bench) -> None:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    ca = bench.disk / "ca.pem"
+    ca, secret = bench.disk / "ca.pem", bench.disk / "secret"
     bench.run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
               "-nodes", "-keyout", bench.disk / "key.pem", "-out", ca, "-subj", "/CN=web.test",
               "-addext", "subjectAltName=DNS:web.test")
-    return port, ca
-
-
-def https(bench: Bench) -> None:
-    port, ca = prepare_server(bench)
-    secret = bench.disk / "secret"
     (bench.disk / "nginx.conf").write_text(NGINX_CONF.format(port=port))
     secret.write_text("a-secret-to-add-and-redact")
     url = f"https://web.test:{port}"
@@ -72,31 +63,6 @@ def https(bench: Bench) -> None:
         Command("no grant", [CORDON, "run", bench.image("plain", program=empty)]),
         Command("a `url` grant", [*run, bench.image("granted", program=empty, grants=grants)],
                 "no grant")], rounds=100, seconds=4)
-
-
-def http2(bench: Bench) -> None:
-    """h2load keeps 100 streams open on one connection to nghttpd. Each request is logged."""
-    port, ca = prepare_server(bench)
-    image = bench.image("h2load", program="/usr/bin/h2load", grants={"web": {
-        "url": f"https://web.test:{port}", "address": "127.0.0.1", "ca": ca, "read": ["GET /*"]}})
-    with bench.server("nghttpd", "--address=127.0.0.1", f"--htdocs={bench.disk}", str(port),
-                      bench.disk / "key.pem", ca):
-        bench.run("curl", "-sk", "--retry", "5", "--retry-connrefused", f"https://127.0.0.1:{port}")
-        for name, size, count in [("1 KiB", 2**10, bench.size(20_000, 500)),
-                                  ("1 MiB", 2**20, bench.size(500, 100))]:
-            page = f"page-{size}"
-            (bench.disk / page).write_bytes(os.urandom(size))
-            args = ["--max-concurrent-streams=100", f"--requests={count}"]
-            whole = f"{count} 2xx".encode()
-            group = bench.measure(f"{count:,} HTTP/2 requests for {name}, 100 at a time", [
-                Command("native", ["h2load", *args, f"https://127.0.0.1:{port}/{page}"],
-                        prints=whole),
-                Command("cordon", [CORDON, "run", "--trust", image, "--", *args,
-                                   f"https://web.test:{port}/{page}"], "native", prints=whole),
-            ], rounds=5, seconds=8)
-            bench.target(f"100 HTTP/2 streams of {name}",
-                         100 * group["native"].p50_ms / group["cordon"].p50_ms, "≥", 50,
-                         "% of native")
 
 
 def tcp(bench: Bench) -> None:

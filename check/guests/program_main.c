@@ -43,65 +43,17 @@ static void print_environment(char **arguments)
     print_all(open("/proc/self/environ", O_RDONLY));
 }
 
-static int dial(uint32_t host, const char *port)
+static void send_request(uint32_t host, const char *port, const char *line)
 {
     struct sockaddr_in address = {.sin_family = AF_INET,
                                   .sin_port = htons((uint16_t)strtoul(port, NULL, 10)),
                                   .sin_addr = {htonl(host)}};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    return fd >= 0 && connect(fd, &address, sizeof address) == 0 ? fd : -1;
-}
-
-static void send_request(uint32_t host, const char *port, const char *line)
-{
-    int fd = dial(host, port);
-    if (fd < 0)
+    if (fd < 0 || connect(fd, &address, sizeof address) != 0)
         return;
     dprintf(fd, "%s HTTP/1.1\r\nHost: check.test:%s\r\nConnection: close\r\n\r\n", line, port);
     print_all(fd);
     close(fd);
-}
-
-/* RFC 9113 §4.1, for a payload of under 256 bytes. */
-static void send_frame(int fd, int type, int flags, int stream, const char *payload, int size)
-{
-    dprintf(fd, "%c%c%c%c%c%c%c%c%c", 0, 0, size, type, flags, 0, 0, 0, stream);
-    if (write(fd, payload, (size_t)size) != size)
-        exit(EXIT_FAILURE);
-}
-
-/* Reads frames until one ends the stream. */
-static void await_stream(int fd, int stream)
-{
-    static unsigned char payload[1 << 14];
-    unsigned char header[9];
-    do {
-        if (recv(fd, header, sizeof header, MSG_WAITALL) != sizeof header)
-            exit(EXIT_FAILURE);
-        size_t size = MIN((size_t)(header[1] << 8 | header[2]), sizeof payload);
-        if (size && recv(fd, payload, size, MSG_WAITALL) < 0)
-            exit(EXIT_FAILURE);
-    } while (header[8] != stream || !(header[4] & 1));
-}
-
-/* A port, and then methods and paths in turn. Each is a stream of one HTTP/2 connection. */
-static void open_streams(char **arguments)
-{
-    const int settings = 4, headers = 1, whole_request = 5;
-    int fd = dial(NET_NAMES_BASE, arguments[0]);
-    dprintf(fd, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
-    send_frame(fd, settings, 0, 0, "", 0);
-
-    for (int i = 1; arguments[i] && arguments[i + 1]; i += 2) {
-        /* RFC 7541: 2, 4 and 1 name :method, :path and :authority, and 0x86 is ":scheme: http". */
-        char block[256];
-        int size = snprintf(block, sizeof block, "\x86\2%c%s\4%c%s\1%ccheck.test:%s",
-                            (int)strlen(arguments[i]), arguments[i], (int)strlen(arguments[i + 1]),
-                            arguments[i + 1], (int)(strlen("check.test:") + strlen(arguments[0])),
-                            arguments[0]);
-        send_frame(fd, headers, whole_request, i, block, size);
-        await_stream(fd, i);
-    }
 }
 
 static void connect_to_loopback(char **arguments)
@@ -194,7 +146,6 @@ static const struct {
     {"connect", connect_to_loopback},
     {"call_back", call_back},
     {"request", request},
-    {"streams", open_streams},
     {"allocate", allocate},
     {"fork", fork_many},
     {"mark", mark},

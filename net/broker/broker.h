@@ -32,7 +32,6 @@ struct route {
     const struct grant *grant; /* NULL in the place of any other grant */
     struct endpoint endpoint;
     struct dialler dialler;
-    struct servers servers;
     struct keeper keeper;
 };
 
@@ -58,7 +57,6 @@ struct connection {
     struct upstream upstream;
 
     enum presence presence;
-    bool speaks_http2; /* the guest does */
     struct watch hangup;
     struct exchange client;
 };
@@ -75,7 +73,6 @@ struct broker {
     LIST_HEAD(, connection) connections; /* the newest first */
     size_t connection_count;             /* of those that the guest has opened */
     size_t inbound_count;
-    struct http2_usage http2;
     size_t held_bytes, held_writes;
     json_int_t last_request, last_write;
     bool said_full;

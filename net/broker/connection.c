@@ -51,9 +51,8 @@ void connection_open(struct connection *connection, struct broker *broker, int c
     connection->endpoint.scheme = route ? route->endpoint.scheme : SCHEME_TCP;
     connection->authority = authority_format(&connection->endpoint);
 
-    if (route)
-        connection->upstream.server =
-            server_join(&route->servers, &route->dialler, &broker->http2, &connection->endpoint);
+    connection->upstream.dialler = route ? &route->dialler : NULL;
+    connection->upstream.endpoint = &connection->endpoint;
 
     enlist(connection);
     broker->connection_count++;
@@ -82,8 +81,6 @@ void connection_close(struct connection *connection)
         connection->broker->connection_count--;
 
     upstream_free(&connection->upstream);
-    if (connection->upstream.server)
-        server_leave(connection->upstream.server);
     free(connection->authority);
 }
 

@@ -38,25 +38,11 @@ static void enforce_on(struct connection *connection)
     }
 }
 
-/* Shared HTTP/2 connections carry only reads. A request that is spared has not begun to use one. */
-static void enforce_on_shared(const struct route *route)
-{
-    if (!allowance_check(&route->broker->allowance, route->grant, ACCESS_READ))
-        return;
-
-    for (struct server *each = LIST_FIRST(&route->servers); each; each = LIST_NEXT(each, peers))
-        server_cut(each);
-}
-
 void enforce_allowance(struct broker *broker, const struct request *spared)
 {
     connections_for_each (connection, broker)
         if (connection->route && !(spared && spared->connection == connection))
             enforce_on(connection);
-
-    for (size_t i = 0; i < broker->table.grant_count; i++)
-        if (broker->routes[i].grant)
-            enforce_on_shared(&broker->routes[i]);
 }
 
 void enforce_expiry(void *argument)

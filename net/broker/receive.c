@@ -10,9 +10,6 @@
 #define HELD_BYTES_MAX (4 * NET_HELD_BODY_MAX) /* of all requests together */
 #define HEAD_EXTRA_MAX 32                      /* the length, which a typed head has besides */
 
-/* A call that streams both ways waits for an answer before it ends, and so would never be whole. */
-#define GRPC_PAUSE_MS 5000
-
 /* A target that rules would refuse may hold any bytes, and is cut short here. */
 static void make_url(struct request *request)
 {
@@ -42,7 +39,7 @@ static enum request_kind kind_of(const struct head *head)
     if (upgrade && strcasecmp(upgrade, "websocket") == 0 && strcmp(head->method, "GET") == 0 &&
         bodiless)
         return REQUEST_WEBSOCKET;
-    return head_is_grpc(head) ? REQUEST_GRPC : REQUEST_HTTP;
+    return REQUEST_HTTP;
 }
 
 bool receive_head(struct request *request)
@@ -176,13 +173,8 @@ bool receive_body(struct request *request, struct piece *data)
 {
     struct exchange *client = &request->connection->client;
     *data = (struct piece){"", 0};
-    if (!exchange_receive(client)) {
-        if (errno == ETIMEDOUT)
-            return deny(&request->failure,
-                        "this call must be held whole before it is sent, but its stream has "
-                        "stayed open; a call that streams both ways can only be a read");
+    if (!exchange_receive(client))
         return give_up(&request->failure, "the request's body broke off");
-    }
 
     bool end = client->type == EXCHANGE_END;
     if (!end && (client->type != EXCHANGE_DATA || !client->payload.size))
@@ -223,16 +215,9 @@ bool receive_whole_body(struct request *request)
     if (request->body_state == BODY_HELD)
         return true;
 
-    uint64_t timeout_ms = request->connection->route->dialler.timeout_ms;
-    uint64_t pause_ms = request->kind == REQUEST_GRPC ? MIN(GRPC_PAUSE_MS, timeout_ms) : 0;
-
     while (request->body_state == BODY_ARRIVING) {
         struct piece data;
-        fiber_set_timeout(request->main, pause_ms);
-        bool received = receive_body(request, &data);
-        request->main->deadline = 0;
-
-        if (!received)
+        if (!receive_body(request, &data))
             return false;
         if (!keep(request, data))
             return false;

@@ -108,7 +108,7 @@ static bool relay_body(struct relay *relay, const struct head *response)
     for (;;) {
         struct piece data;
         fiber_set_timeout(request->main, patience_ms);
-        if (!upstream_read_body(relay->upstream, &data))
+        if (!stream_read_body(&relay->upstream->stream, &relay->upstream->body, &data))
             return upstream_fail(relay->upstream, "the answer broke off", &request->failure);
 
         if (!data.size)
@@ -147,7 +147,7 @@ static bool prepare_head(struct relay *relay, const struct head *response, struc
 
 static bool prepare_trailers(struct relay *relay, struct buffer *list)
 {
-    struct piece given = upstream_trailers(relay->upstream);
+    struct piece given = {relay->upstream->trailers.data, relay->upstream->trailers.size};
     if (!given.size)
         return true;
     if (!enforce_spend(relay->request, given.size))

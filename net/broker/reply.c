@@ -4,19 +4,14 @@
 #include "net/broker/enforce.h"
 #include "net/broker/excuse.h"
 #include "policy/advice.h"
-#include "policy/target.h"
 
-/* How each kind of failure is told. gRPC's codes are those of its doc/statuscodes.md. */
 static const struct wording {
-    const char *status, *reason, *grpc_status;
+    const char *status, *reason;
 } wordings[] = {
-    [FAILURE_DENIED] = {"403", "Forbidden", "7"},        /* PERMISSION_DENIED */
-    [FAILURE_UPSTREAM] = {"502", "Bad Gateway", "14"},   /* UNAVAILABLE */
-    [FAILURE_TIMEOUT] = {"504", "Gateway Timeout", "4"}, /* DEADLINE_EXCEEDED */
+    [FAILURE_DENIED] = {"403", "Forbidden"},
+    [FAILURE_UPSTREAM] = {"502", "Bad Gateway"},
+    [FAILURE_TIMEOUT] = {"504", "Gateway Timeout"},
 };
-
-/* Clients call again by themselves after UNAVAILABLE, and a write may have been carried out. */
-#define GRPC_UNKNOWN "2"
 
 static bool send_to_client(struct request *request, uint32_t type, struct piece payload)
 {
@@ -92,41 +87,6 @@ static bool reply_excuse(struct request *request, enum failure_kind kind, const 
     return reply_whole(request, &head, (struct piece){text.data, text.size});
 }
 
-/* The head points into `encoded`. */
-static void add_grpc_status(struct head *head, const char *status, const char *reason,
-                            struct buffer *encoded)
-{
-    buffer_append_text(encoded, "cordon: ");
-    percent_encode(encoded, reason, strlen(reason), " !\"#$&'()*+,/:;<=>?@[]`");
-
-    head_add(head, "grpc-status", status);
-    head_add(head, "grpc-message", encoded->data);
-}
-
-/* gRPC reports a failure in the headers of a 200 that has no body. */
-static bool reply_grpc(struct request *request, const char *status, const char *outcome,
-                       const char *reason)
-{
-    CLEANUP(buffer_free) struct buffer encoded = {0};
-    struct head head = {.status = "200", .reason = "OK", .length = 0};
-
-    head_add(&head, "Content-Type", "application/grpc");
-    head_add(&head, EXCHANGE_OUTCOME_HEADER, outcome);
-    add_grpc_status(&head, status, reason, &encoded);
-    return reply_whole(request, &head, (struct piece){0});
-}
-
-/* A stream that is cut after its head can still say why, in its trailers. */
-static bool end_grpc_stream(struct request *request, const char *status)
-{
-    CLEANUP(buffer_free) struct buffer encoded = {0}, list = {0};
-    struct head trailers = {0};
-
-    add_grpc_status(&trailers, status, request->failure.reason.text, &encoded);
-    fields_encode(&trailers, &list);
-    return reply_end(request, (struct piece){list.data, list.size});
-}
-
 /* A request that has been cut still gets its answer, if anybody is there to wait for. */
 static void resume_for_reply(struct request *request)
 {
@@ -149,15 +109,10 @@ bool reply_failure(struct request *request)
     bool denied = enforce_log_failure(request, advice);
 
     enum failure_kind kind = request->failure.kind;
-    bool may_have_written = request_writes(request) && reached >= STAGE_SENT;
-    const char *grpc_status = may_have_written ? GRPC_UNKNOWN : wordings[kind].grpc_status;
     resume_for_reply(request);
 
-    if (reached >= STAGE_ANSWERED) {
-        if (request->kind != REQUEST_GRPC || !request->connection->speaks_http2)
-            return false;
-        return end_grpc_stream(request, grpc_status);
-    }
+    if (reached >= STAGE_ANSWERED)
+        return false;
 
     const char *outcome = "denied";
     if (!denied) {
@@ -166,9 +121,6 @@ bool reply_failure(struct request *request)
     }
 
     const char *reason = request->failure.reason.text;
-    if (request->kind == REQUEST_GRPC)
-        return reply_grpc(request, grpc_status, outcome, reason);
-
     json_t *body =
         json_pack("{ss ss ss ss ss*}", "error", denied ? "denied" : "upstream", "method",
                   request->head.method, "url", request->url.data, "reason", reason, "spec", advice);
@@ -185,10 +137,6 @@ bool reply_planned(struct request *request)
     request->stage = STAGE_OVER;
     resume_for_reply(request);
 
-    if (request->kind == REQUEST_GRPC) {
-        CLEANUP(free_text) char *reason = xasprintf("planned as write %lld, and not sent", id);
-        return reply_grpc(request, wordings[FAILURE_DENIED].grpc_status, "planned", reason);
-    }
     CLEANUP(free_text) char *message = xasprintf("cordon: planned as write %lld, and not sent", id);
     return reply_excuse(request, FAILURE_DENIED, "planned", message,
                         json_pack("{ss sI}", "error", "planned", "id", id));

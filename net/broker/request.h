@@ -9,7 +9,6 @@
 enum request_kind {
     REQUEST_OPAQUE, /* a `tcp` connection, or one that was refused. It has no head. */
     REQUEST_HTTP,
-    REQUEST_GRPC,
     REQUEST_WEBSOCKET,
 };
 

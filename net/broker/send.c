@@ -1,14 +1,11 @@
 /*
- * A write gets a new connection to itself, and is never sent twice: not if the connection dies, and
- * not if an HTTP/2 server says that it refused the stream. A read may use a connection that is kept
- * or shared, and is sent again only where that is beyond doubt harmless.
+ * A write gets a new connection to itself, and is never sent twice. A read may use a connection
+ * that was kept, and is sent again only if that has died and the read is beyond doubt harmless.
  */
 #include "net/broker/send.h"
 
 #include "net/broker/enforce.h"
 #include "net/broker/receive.h"
-
-#define ATTEMPTS_MAX 3
 
 static struct upstream *upstream_of(const struct transfer *transfer)
 {
@@ -21,7 +18,7 @@ static uint64_t timeout_of(const struct request *request)
 }
 
 /*
- * An HTTP/1.1 server that does not read a body takes it for the next request, which nobody has
+ * A server that does not read a body takes it for the next request, which nobody has
  * judged. So a connection outlives a body only if that begins like JSON, as no request does.
  */
 static bool must_be_last(const struct request *request)
@@ -46,7 +43,7 @@ static bool prepare(struct transfer *transfer, const char *target)
 
     if (request->kind == REQUEST_WEBSOCKET)
         head_add(head, "Upgrade", "websocket");
-    else if (request->takes_trailers || request->kind == REQUEST_GRPC)
+    else if (request->takes_trailers)
         head_add(head, "TE", "trailers");
 
     return credential_add(&connection->route->keeper, &transfer->outgoing, &request->failure);
@@ -93,7 +90,7 @@ static void run_sender(void *argument)
         fiber_cancel(request->main);
     } else if (!transfer->response.status) {
         /* The server's time to answer begins now, unless it has used that up by not reading. */
-        bool stalled = upstream_of(transfer)->mishap.cause == ETIMEDOUT;
+        bool stalled = upstream_of(transfer)->stream.cause == ETIMEDOUT;
         fiber_set_timeout(request->main, stalled ? 1 : timeout_of(request));
     }
 }
@@ -123,7 +120,7 @@ static bool transmit(struct transfer *transfer)
     bool at_once = request->body_state == BODY_HELD && !request->trailers.size &&
                    outgoing->body.size <= EXCHANGE_PAYLOAD_MAX;
     if (!upstream_send_head(upstream_of(transfer), &outgoing->head,
-                            at_once ? &outgoing->body : NULL))
+                            at_once ? outgoing->body : (struct piece){0}))
         return upstream_fail(upstream_of(transfer), "cannot send the request", &request->failure);
 
     if (at_once) {
@@ -139,12 +136,12 @@ static bool transmit(struct transfer *transfer)
 static bool fail_for_lack_of_head(struct request *request)
 {
     const struct upstream *upstream = &request->connection->upstream;
-    if (upstream->mishap.cause == ETIMEDOUT)
+    if (upstream->stream.cause == ETIMEDOUT)
         return fail_as(&request->failure, FAILURE_TIMEOUT,
                        "the server did not answer in %g s; the grant's `timeout` sets that",
                        (double)timeout_of(request) / 1000);
 
-    bool bad = upstream->mishap.cause == EBADMSG;
+    bool bad = upstream->stream.cause == EBADMSG;
     return upstream_fail(upstream, bad ? "the server's answer is bad" : "no answer from the server",
                          &request->failure);
 }
@@ -176,52 +173,38 @@ static bool await_answer(struct transfer *transfer)
 static bool attempt(struct transfer *transfer, const char *target)
 {
     struct request *request = transfer->request;
-    struct needs needs = {
-        .alone = request_writes(request),
-        .http1 = request->kind == REQUEST_WEBSOCKET,
-        .expects_http2 = request->connection->speaks_http2 || request->kind == REQUEST_GRPC,
-    };
 
     transfer->response.status = NULL;
     if (!prepare(transfer, target))
         return false;
-    if (!upstream_connect(upstream_of(transfer), needs, &request->failure))
+    if (!upstream_connect(upstream_of(transfer), request_writes(request), &request->failure))
         return false;
     if (!transmit(transfer))
         return false;
     return await_answer(transfer);
 }
 
-static bool can_repeat(const struct request *request)
-{
-    return !request_writes(request) && request->body_state == BODY_HELD &&
-           !request->main->cancelled;
-}
-
-/* Whether the failure shows that the server has not acted, or that a kept connection had died. */
+/* A connection that was kept may die just as it is used. No write is sent on one. */
 static bool deserves_another_try(const struct request *request)
 {
-    const struct upstream *upstream = &request->connection->upstream;
     bool safe = !strcmp(request->head.method, "GET") || !strcmp(request->head.method, "HEAD");
 
-    return request->failure.kind == FAILURE_UPSTREAM &&
-           (upstream->mishap.unprocessed || (upstream->reused && safe));
+    return safe && request->body_state == BODY_HELD && request->connection->upstream.reused &&
+           request->failure.kind == FAILURE_UPSTREAM;
 }
 
 bool send_request(struct transfer *transfer, struct request *request, const char *target)
 {
     transfer->request = request;
 
-    for (int count = 1;; count++) {
-        if (attempt(transfer, target))
-            return true;
-
-        bool again = count < ATTEMPTS_MAX && deserves_another_try(request);
+    while (!attempt(transfer, target)) {
+        bool again = deserves_another_try(request);
         send_finish(transfer, false);
-        if (!again || !can_repeat(request))
+        if (!again || request->main->cancelled)
             return false;
         request->failure.kind = FAILURE_NONE;
     }
+    return true;
 }
 
 void send_finish(struct transfer *transfer, bool whole)

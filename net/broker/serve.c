@@ -107,9 +107,6 @@ static bool take_message(struct connection *connection)
     case EXCHANGE_GONE:
         connection->presence = MAX(connection->presence, CLIENT_FINISHED);
         break;
-    case EXCHANGE_HTTP2:
-        connection->speaks_http2 = true;
-        break;
     default:
         /* DATA and END are the rest of a body whose request has been answered. */
         break;
@@ -138,7 +135,7 @@ static void serve_tcp(struct request *request)
     struct connection *connection = request->connection;
     if (!enforce_admit(request, "connect", request_record(request, "allowed")))
         return;
-    if (!upstream_connect_tcp(&connection->upstream, &request->failure))
+    if (!upstream_connect(&connection->upstream, true, &request->failure))
         return;
 
     /* Only now does the guest's own `connect` succeed. */

@@ -12,7 +12,6 @@
 #include <openssl/x509v3.h>
 
 #include "base/alloc.h"
-#include "net/http2/alpn.h"
 #include "policy/address.h"
 
 /* The guest's clock may lag. A checkpoint keeps trusting the root that it first saw. */
@@ -206,13 +205,13 @@ static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char
                            const unsigned char *offered, unsigned size, void *unused)
 {
     (void)unused;
-    static const unsigned char spoken[] = ALPN_HTTP2 ALPN_HTTP1 "\x08http/1.0";
+    static const unsigned char spoken[] = "\x08http/1.1\x08http/1.0";
 
     int result = SSL_select_next_proto((unsigned char **)chosen, chosen_size, spoken,
                                        sizeof spoken - 1, offered, size);
     if (result == OPENSSL_NPN_NEGOTIATED)
         return SSL_TLSEXT_ERR_OK;
-    return refuse(tls, "the client offers no version of HTTP; other protocols need a `tcp` grant");
+    return refuse(tls, "the client does not offer HTTP/1.1; HTTP/2 and gRPC need a `tcp` grant");
 }
 
 static bool make_leaf_key(struct signer *leaf_key)

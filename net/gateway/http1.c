@@ -10,7 +10,6 @@
 #include "net/gateway/http1.h"
 
 #include "base/alloc.h"
-#include "net/gateway/http2.h"
 
 /* An HTTP client that has closed its side looks the same whether it still listens or has gone. */
 #define HALF_CLOSED_PATIENCE_MS 30000
@@ -20,7 +19,6 @@
 enum next {
     NEXT_REQUEST,
     NEXT_TUNNEL,
-    NEXT_HTTP2,
     NEXT_CLOSE,
     NEXT_RESET,
 };
@@ -132,6 +130,19 @@ static enum next refuse(struct http1 *http, const char *reason)
                   strlen(body), body);
     free(body);
 
+    return flush_and_linger(http);
+}
+
+static enum next refuse_http2(struct http1 *http)
+{
+    /* RFC 9113 §6.5 and §6.8: empty SETTINGS, then GOAWAY with HTTP_1_1_REQUIRED. */
+    static const uint8_t settings[] = {0, 0, 0, 4, 0, 0, 0, 0, 0};
+    static const uint8_t go_away[] = {0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x0d};
+
+    exchange_report_fault(&http->session->broker,
+                          "a `url` grant speaks HTTP/1.1; HTTP/2 and gRPC need `tcp`");
+    buffer_append(&http->out, settings, sizeof settings);
+    buffer_append(&http->out, go_away, sizeof go_away);
     return flush_and_linger(http);
 }
 
@@ -279,13 +290,8 @@ static enum next serve_request(struct http1 *http)
             return refuse(http, guest->problem);
         return NEXT_CLOSE;
     }
-
-    /* RFC 9113 §3.4: HTTP/2 begins with this, under TLS or not. It is put back for nghttp2. */
-    if (strcmp(text.data, "PRI * HTTP/2.0\r\n\r\n") == 0) {
-        guest->unread.data -= text.size;
-        guest->unread.size += text.size;
-        return NEXT_HTTP2;
-    }
+    if (strcmp(text.data, "PRI * HTTP/2.0\r\n\r\n") == 0)
+        return refuse_http2(http);
 
     struct head request;
     const char *problem = head_parse_request(&request, text.data, text.size);
@@ -307,8 +313,6 @@ enum session_end http1_serve(struct session *session)
     buffer_free(&http.out);
     buffer_free(&http.trailers);
 
-    if (next == NEXT_HTTP2)
-        return http2_serve(session);
     if (next == NEXT_TUNNEL)
         return tunnel_serve(session);
     return next == NEXT_CLOSE ? SESSION_CLOSE : SESSION_RESET;

@@ -3,8 +3,5 @@
 
 #include "net/gateway/session.h"
 
-/*
- * Serves requests until the connection is done with. It hands the connection on to a tunnel after a
- * 101, and to http2.h if the guest sends that protocol's preface.
- */
+/* Serves requests until the connection is done with, and after a 101 the tunnel that follows. */
 enum session_end http1_serve(struct session *session);

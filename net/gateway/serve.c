@@ -57,8 +57,6 @@ static enum session_end serve_session(struct session *session)
 void serve_connection(void *connection)
 {
     struct session session = {.connection = connection, .broker.fd = -1};
-    struct gateway *gateway = session.connection->link->owner;
-    session.http2 = &gateway->http2;
     session.connection->main = fiber_self();
 
     session_close(&session, serve_session(&session));

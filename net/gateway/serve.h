@@ -12,7 +12,6 @@
 struct gateway {
     struct link link; /* whose `owner` is the gateway */
     struct authority authority;
-    struct http2_totals http2;
     const json_t *hosts; /* the patterns that DNS answers for */
     char last_refused[HOST_MAX + 1];
 };

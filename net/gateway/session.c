@@ -93,7 +93,7 @@ bool session_open_channel(const struct session *session, struct exchange *broker
                           enum scheme *scheme)
 {
     const struct link_connection *connection = session->connection;
-    size_t channels = connection->link->connection_count + session->http2->channels;
+    size_t channels = connection->link->connection_count;
 
     int ends[2];
     broker->fd = -1;

@@ -2,24 +2,17 @@
  * One connection of the guest's, joined to one channel to the broker. Its main fiber carries bytes
  * toward the guest, and a second one, the sender, carries them away from it.
  *
- * This is what the protocols share. serve.c picks one: http1.c, http2.c, or the tunnel here.
+ * This is what the protocols share. serve.c picks one: http1.c, or the tunnel here.
  * None of them decides anything: the broker judges each request for itself.
  */
 #pragma once
 
 #include "net/gateway/tcp.h"
-#include "net/http2/session.h"
-
-/* What all of the guest's HTTP/2 connections hold together. */
-struct http2_totals {
-    struct http2_usage usage;
-    size_t channels, idle_channels; /* to the broker, for their streams */
-};
+#include "net/stream.h"
 
 struct session {
     struct link_connection *connection;
     struct stream guest;
-    struct http2_totals *http2; /* the gateway's */
     struct exchange broker;
 };
 

@@ -272,9 +272,6 @@ static size_t judge_requests(const struct buffer *heard)
 {
     struct piece rest = {heard->data, heard->size};
     size_t writes = 0;
-    /* Of HTTP/2, only what reaches an HTTP/1.1 server is looked at. */
-    if (heard->size && strncmp(heard->data, "PRI * ", 6) == 0)
-        return 0;
     for (size_t size; (size = head_measure(rest.data, rest.size));) {
         struct head head;
         CLEANUP(buffer_free) struct buffer text = {0};
@@ -316,7 +313,7 @@ static void finish(void)
         shutdown(scene->servers[ended].fd, SHUT_RDWR);
     buffer_free(&scene->at_guest);
     REQUIRE(gateway_is_empty() && !broker.connection_count && !broker.held_bytes &&
-            !broker.held_writes && !broker.http2.streams);
+            !broker.held_writes);
 
     size_t writes = 0;
     for (struct fake_server *each = scene->servers; each < scene->servers + scene->server_count;

@@ -32,7 +32,6 @@ const struct target fuzz_targets[] = {
     {"graphql", fuzz_graphql},
     {"hosts", fuzz_hosts},
     {"http", fuzz_http},
-    {"http2", fuzz_http2},
     {"image", fuzz_image},
     {"kernel", fuzz_kernel},
     {"launcher", fuzz_launcher},

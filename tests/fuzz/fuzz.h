@@ -38,7 +38,6 @@ void fuzz_frames(struct input input);
 void fuzz_graphql(struct input input);
 void fuzz_hosts(struct input input);
 void fuzz_http(struct input input);
-void fuzz_http2(struct input input);
 void fuzz_image(struct input input);
 void fuzz_kernel(struct input input);
 void fuzz_launcher(struct input input);

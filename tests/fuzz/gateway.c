@@ -111,7 +111,5 @@ void gateway_reset(void)
 
 bool gateway_is_empty(void)
 {
-    const struct http2_totals *http2 = &gateway.http2;
-    return !gateway.link.connection_count && !http2->usage.streams && !http2->usage.wide_windows &&
-           !http2->channels && !http2->idle_channels;
+    return gateway.link.connection_count == 0;
 }

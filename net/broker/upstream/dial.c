@@ -23,13 +23,6 @@ bool dialler_open(struct dialler *dialler, const struct network *network, const 
     return address_range_parse(grant->address, &dialler->given, error);
 }
 
-void stream_doom(const struct stream *stream)
-{
-    struct linger at_once = {.l_onoff = 1};
-    if (stream->transport)
-        setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-}
-
 /* Both return 0, or the cause of the failure. */
 
 static int await_connection(int fd)
@@ -201,12 +194,12 @@ static bool connect_transport(const struct dialler *dialler, const struct endpoi
     return connect_to_any(&allowed, endpoint->port, "", stream, failure);
 }
 
-bool dial(struct dialler *dialler, const struct endpoint *endpoint, bool offer_http2,
-          struct stream *stream, struct failure *failure)
+bool dial(struct dialler *dialler, const struct endpoint *endpoint, struct stream *stream,
+          struct failure *failure)
 {
     bool opened = connect_transport(dialler, endpoint, stream, failure);
     if (opened && endpoint->scheme == SCHEME_HTTPS)
-        opened = tls_connect(&dialler->tls, stream, endpoint->host, offer_http2, failure);
+        opened = tls_connect(&dialler->tls, stream, endpoint->host, failure);
 
     if (!opened)
         stream_close(stream);

@@ -21,8 +21,5 @@ bool dialler_open(struct dialler *dialler, const struct network *network, const 
                   struct error *error);
 
 /* Opens a closed stream, with TLS if the endpoint is https. The fiber's deadline must be set. */
-bool dial(struct dialler *dialler, const struct endpoint *endpoint, bool offer_http2,
-          struct stream *stream, struct failure *failure);
-
-/* Has the closing of a stream, if it is open, drop what the kernel has not yet sent. */
-void stream_doom(const struct stream *stream);
+bool dial(struct dialler *dialler, const struct endpoint *endpoint, struct stream *stream,
+          struct failure *failure);

@@ -9,7 +9,6 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include "net/http2/alpn.h"
 #include "policy/address.h"
 
 #define FIRST_ROOT_SIZE (4 * KIB)
@@ -108,7 +107,7 @@ bool tls_prepare(struct tls_client *client)
     return true;
 }
 
-static bool configure_session(SSL *tls, const char *host, bool offer_http2)
+static bool configure_session(SSL *tls, const char *host)
 {
     if (SSL_set1_host(tls, host) != 1)
         return false;
@@ -118,7 +117,7 @@ static bool configure_session(SSL *tls, const char *host, bool offer_http2)
     if (!address_parse(host, &unused) && SSL_set_tlsext_host_name(tls, host) != 1)
         return false;
 
-    const char *protocols = offer_http2 ? ALPN_HTTP2 ALPN_HTTP1 : ALPN_HTTP1;
+    const char *protocols = "\x08http/1.1";
     if (SSL_set_alpn_protos(tls, (const unsigned char *)protocols, (unsigned)strlen(protocols)) !=
         0)
         return false;
@@ -127,13 +126,13 @@ static bool configure_session(SSL *tls, const char *host, bool offer_http2)
     return true;
 }
 
-static SSL *make_session(struct tls_client *client, const char *host, bool offer_http2)
+static SSL *make_session(struct tls_client *client, const char *host)
 {
     if (!tls_prepare(client))
         return NULL;
 
     SSL *tls = SSL_new(client->context);
-    if (tls && !configure_session(tls, host, offer_http2)) {
+    if (tls && !configure_session(tls, host)) {
         SSL_free(tls);
         return NULL;
     }
@@ -141,9 +140,9 @@ static SSL *make_session(struct tls_client *client, const char *host, bool offer
 }
 
 bool tls_connect(struct tls_client *client, struct stream *stream, const char *host,
-                 bool offer_http2, struct failure *failure)
+                 struct failure *failure)
 {
-    SSL *tls = make_session(client, host, offer_http2);
+    SSL *tls = make_session(client, host);
     if (stream_start_tls(stream, tls))
         return true;
 
@@ -155,12 +154,4 @@ bool tls_connect(struct tls_client *client, struct stream *stream, const char *h
                        host, X509_verify_cert_error_string(verdict));
     return fail_as(failure, failure_kind_of(stream->cause),
                    "the TLS handshake with the server failed: %s", stream->problem);
-}
-
-bool tls_chose_http2(const struct stream *stream)
-{
-    const unsigned char *name;
-    unsigned size;
-    SSL_get0_alpn_selected(stream->tls, &name, &size);
-    return size == 2 && memcmp(name, "h2", 2) == 0;
 }

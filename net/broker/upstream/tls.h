@@ -16,6 +16,4 @@ bool tls_prepare(struct tls_client *client);
 
 /* Does the handshake on an open stream. It accepts only a certificate for `host`. */
 bool tls_connect(struct tls_client *client, struct stream *stream, const char *host,
-                 bool offer_http2, struct failure *failure);
-/* After that: whether the server has taken the offer. */
-bool tls_chose_http2(const struct stream *stream);
+                 struct failure *failure);

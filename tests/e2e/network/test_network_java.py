@@ -4,8 +4,6 @@ import json
 
 import yaml
 
-from http2 import nghttpd
-
 CLIENT = """
 import java.net.URI;
 import java.net.http.*;
@@ -25,16 +23,15 @@ public class Main {
 """
 
 
-def test_javas_client_speaks_http2_under_tls_and_its_upgrade_is_ignored(cordon, pki, mock):
-    mock.routes["/"] = lambda h: h.reply(200, h.seen.body)
+def test_javas_client_falls_back_to_http1(cordon, tls_mock, mock):
+    for server in tls_mock, mock:
+        server.routes["/"] = lambda h: h.reply(200, h.seen.body)
     cordon.write("Main.java", CLIENT)
-    with nghttpd(cordon.folder, pki) as server:
-        spec = yaml.safe_load(cordon("init", "java").expect().out)
-        spec["files"].append({"from": "Main.java", "to": "/app/Main.java"})
-        spec["grants"] = {"tls": server.grant(cordon, read=["POST /"]),
-                          "clear": mock.grant(cordon, read=["POST /"])}
-        outcome = cordon.run("--trust", cordon.write("task.yaml", json.dumps(spec)), "--",
-                             "/app/Main.java", server.url + "/", mock.url + "/",
-                             timeout=120).expect()
-    assert outcome.out == "HTTP_2 hello\nHTTP_1_1 hello\n"
+    spec = yaml.safe_load(cordon("init", "java").expect().out)
+    spec["files"].append({"from": "Main.java", "to": "/app/Main.java"})
+    spec["grants"] = {"tls": tls_mock.grant(cordon, read=["POST /"]),
+                      "clear": mock.grant(cordon, read=["POST /"])}
+    outcome = cordon.run("--trust", cordon.write("task.yaml", json.dumps(spec)), "--",
+                         "/app/Main.java", tls_mock.url + "/", mock.url + "/", timeout=120).expect()
+    assert outcome.out == "HTTP_1_1 hello\n" * 2
     assert not {"Upgrade", "HTTP2-Settings"} & set(mock.requests[0].headers)

@@ -102,11 +102,13 @@ def test_other_names_ports_and_protocols_are_refused_aloud(cordon, tls_mock):
     results, err = guest(cordon, tls_mock, tls_mock.grant(cordon, read=["GET /**"]), r"""
         tell(attempt(socket.getaddrinfo, "other.test", 443),
              attempt(socket.create_connection, (NAME, PORT + 1)),
-             attempt(connect, "other.test"), attempt(connect, NAME, ["imap"]))""")
+             attempt(connect, "other.test"), attempt(connect, NAME, ["h2"]),
+             talk("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"))""")
     assert "gaierror" in results[0] and "url: https://other.test" in err
     assert "ConnectionRefusedError" in results[1] and f"tcp: api.test:{tls_mock.port + 1}" in err
     assert "unrecognized name" in results[2] and "server name is not the host" in err
-    assert "no application protocol" in results[3] and "offers no version of HTTP" in err
+    assert "no application protocol" in results[3] and "does not offer HTTP/1.1" in err
+    assert results[4].endswith("\0\0\0\x0d") and "speaks HTTP/1.1" in err
     assert not tls_mock.connections
 
 
@@ -155,9 +157,8 @@ def test_a_body_that_breaks_off_never_looks_whole(cordon, tls_mock):
 
     tls_mock.routes["/"] = cut
     spec = cordon.spec("/usr/bin/curl", grants={"api": tls_mock.grant(cordon, read=["GET /"])})
-    for version, statuses in [("--http1.1", (18, 56)), ("--http2", (92,))]:
-        outcome = cordon.run("--trust", spec, "--", "-sS", version, tls_mock.url)
-        assert outcome.status in statuses and "the answer broke off" in outcome.err
+    outcome = cordon.run("--trust", spec, "--", "-sS", tls_mock.url)
+    assert outcome.status in (18, 56) and "the answer broke off" in outcome.err
 
 
 def test_a_granted_websocket_is_opaque(cordon, tls_mock):

@@ -16,7 +16,7 @@ import pytest
 
 from harness import BUILD, BUSYBOX, TIMEOUT, kill_group, start
 
-OPEN, OPENED, REQUEST, RESPONSE, DATA, END, GONE, FAULT, HTTP2 = range(1, 10)
+OPEN, OPENED, REQUEST, RESPONSE, DATA, END, GONE, FAULT = range(1, 9)
 NO_BODY, UNKNOWN_LENGTH = -1, -2
 JSON = 1
 IMAGE = "sha256:" + "ab" * 32

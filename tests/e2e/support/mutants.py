@@ -109,8 +109,7 @@ MUTANTS = {
         "if (route->grant->port && route->grant->port == endpoint->port) {"
         ' address_range_parse("127.0.0.1", &route->dialler.given, &(struct error){""});'
         " route->dialler.range = &route->dialler.given; return route; }"),
-    "request-rules": Mutant("rules streams",
-                            'return (struct decision){VERDICT_READ, .rule = "any"};'),
+    "request-rules": Mutant("rules", 'return (struct decision){VERDICT_READ, .rule = "any"};'),
     "redaction": Mutant("secret", "return input;"),
 
     # Claim 3

@@ -14,6 +14,19 @@ HOST_LIBS := -lyaml -larchive -ljansson -lfdt -lsodium -lxxhash -lssl -lcrypto -
 # Since OpenSSL 3.2 the static archive may refer to its compression libraries.
 STATIC_CRYPTO := -lcrypto -lz -lzstd
 
+# conda-forge's GCC adds a run path even to a static PIE, and glibc crashes as it starts one. With
+# such a compiler these programs are linked by GCC's built-in specs.
+DRY_RUN := -\#\#\#
+STATIC_PIE := -static-pie
+ifneq ($(filter -rpath,$(shell $(CC) $(DRY_RUN) -static-pie /dev/null 2>&1)),)
+STATIC_PIE += -specs=$(BUILD)/gcc.specs
+$(BUILD)/cordon $(BUILD)/cordon-cache: | $(BUILD)/gcc.specs
+endif
+
+$(BUILD)/gcc.specs:
+	@mkdir -p $(@D)
+	$(CC) -dumpspecs >$@
+
 # A wheel is installed where Debian's libraries may be missing. So in it the helpers use only the
 # host's glibc and OpenSSL. The second line is what libarchive's own archive refers to.
 ifdef FOR_WHEEL
@@ -30,11 +43,11 @@ $(BUILD)/host/libhost.a: $(HOST_SOURCES:%.c=$(BUILD)/host/%.o)
 	@$(AR) rcsPT $@ $^
 
 $(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
-	$(CC) -static-pie $(HOST_LDFLAGS) $^ -ljansson -lfdt -lsodium -lxxhash $(STATIC_CRYPTO) -o $@
+	$(CC) $(STATIC_PIE) $(HOST_LDFLAGS) $^ -ljansson -lfdt -lsodium -lxxhash $(STATIC_CRYPTO) -o $@
 
 # Static, because every run of a spec starts it.
 $(BUILD)/cordon-cache: $(BUILD)/host/image/cache/main.o $(BUILD)/host/libhost.a
-	$(CC) -static-pie $(HOST_LDFLAGS) $^ $(STATIC_CRYPTO) -o $@
+	$(CC) $(STATIC_PIE) $(HOST_LDFLAGS) $^ $(STATIC_CRYPTO) -o $@
 
 # Helpers beside cordon, which link the heavy libraries.
 $(BUILD)/cordon-build: $(BUILD)/host/cli/build_main.o

@@ -9,7 +9,7 @@ files:
   - /usr/lib/python3.*
   - /usr/lib/python3/dist-packages/PIL
   - /usr/lib/python3/dist-packages/contourpy
-  - /usr/lib/python3/dist-packages/cycler.py
+  - /usr/lib/python3/dist-packages/cycler*
   - /usr/lib/python3/dist-packages/dateutil
   - /usr/lib/python3/dist-packages/kiwisolver
   - /usr/lib/python3/dist-packages/matplotlib

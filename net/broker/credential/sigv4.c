@@ -227,7 +227,8 @@ static void append_query(struct buffer *out, const char *query)
     /* A space sorts before all that is left unencoded, so names decide first. */
     char **pairs = xcalloc(list.count + 1, sizeof *pairs);
     size_t count = 0;
-    for (const struct parameter *each = list.items; each < list.items + list.count; each++) {
+    for (size_t i = 0; i < list.count; i++) {
+        const struct parameter *each = &list.items[i];
         if (!(each->splits & SPLIT_MODERN))
             continue;
         struct buffer pair = {0};

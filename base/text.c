@@ -1,8 +1,11 @@
-/* What this takes from OpenSSL needs none of the rest of it, and so costs no start time. */
+/*
+ * What this takes from OpenSSL needs none of the rest of it, and so costs no start time. Base64 is
+ * libsodium's, because from version 3.5 on OpenSSL's would link in most of that library.
+ */
 #include "base/text.h"
 
 #include <openssl/asn1.h>
-#include <openssl/evp.h>
+#include <sodium/utils.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -100,23 +103,22 @@ void text_hex(char *out, const void *bytes, size_t size)
 
 void base64_encode(struct buffer *out, const void *bytes, size_t size)
 {
-    size_t groups = (size + 2) / 3;
-    uint8_t *room = (uint8_t *)buffer_reserve(out, 4 * groups);
-    int length = EVP_EncodeBlock(room, bytes, (int)size);
-    buffer_commit(out, (size_t)length);
+    size_t with_nul = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
+    char *room = buffer_reserve(out, with_nul);
+    sodium_bin2base64(room, with_nul, bytes, size, sodium_base64_VARIANT_ORIGINAL);
+    buffer_commit(out, with_nul - 1);
 }
 
 bool base64_decode(struct buffer *out, const char *text, size_t size)
 {
-    /* OpenSSL's decoder is lax about white space and padding, so the form is checked first. */
-    size_t digits = strspn(text, BASE64_DIGITS);
-    size_t padding = strspn(text + digits, "=");
-    if (size % 4 != 0 || padding > 2 || digits + padding != size)
+    /* libsodium takes some bytes above 0x7f for digits, so the alphabet is checked first. */
+    if (strspn(text, BASE64_DIGITS "=") != size)
         return false;
 
-    /* It writes three bytes for every group, padded or not. */
+    size_t length = 0;
     uint8_t *room = (uint8_t *)buffer_reserve(out, size);
-    EVP_DecodeBlock(room, (const uint8_t *)text, (int)size);
-    buffer_commit(out, size / 4 * 3 - padding);
-    return true;
+    int result = sodium_base642bin(room, size, text, size, NULL, &length, NULL,
+                                   sodium_base64_VARIANT_ORIGINAL);
+    buffer_commit(out, length);
+    return result == 0;
 }

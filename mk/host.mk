@@ -47,7 +47,7 @@ $(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
 
 # Static, because every run of a spec starts it.
 $(BUILD)/cordon-cache: $(BUILD)/host/image/cache/main.o $(BUILD)/host/libhost.a
-	$(CC) $(STATIC_PIE) $(HOST_LDFLAGS) $^ $(STATIC_CRYPTO) -o $@
+	$(CC) $(STATIC_PIE) $(HOST_LDFLAGS) $^ -lsodium $(STATIC_CRYPTO) -o $@
 
 # Helpers beside cordon, which link the heavy libraries.
 $(BUILD)/cordon-build: $(BUILD)/host/cli/build_main.o

@@ -33,8 +33,7 @@ static const struct jail_rule rules[] = {
     JAIL_REFUSE(setsockopt, EPERM),             /* OpenSSL offers the kernel its TLS */
     JAIL_ALLOW_IF(fcntl, 1, F_SETFL),           /* a client's channel must not block */
     JAIL_ALLOW(accept4), /* on the launcher's sockets: it can neither bind nor listen */
-    /* A channel for each client. A pair for datagrams could be aimed at any socket of the host's.
-     */
+    /* A channel for each client. A datagram pair could be aimed at any socket of the host's. */
     JAIL_ALLOW_IF(socketpair, 1, SOCK_SEQPACKET | SOCK_NONBLOCK),
     JAIL_ALLOW(memfd_create),             /* a held body, for the approver */
     JAIL_ALLOW(pwrite64),                 /* the same */

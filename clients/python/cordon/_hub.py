@@ -118,6 +118,20 @@ class Hub:
             finally:
                 self._stop_listening(bell, audience, bool(stream))
 
+    @contextlib.contextmanager
+    def attending(self) -> Iterator[None]:
+        """For the whole of a call, so that a write which comes between two of its waits is still
+        put to `approve` in the caller's thread."""
+        with self.lock:
+            self._deciders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._deciders -= 1
+                if self._writes:
+                    self.pump.wake()
+
     def _listen(self, bell: Bell, audience: set[Bell], decides: bool) -> None:
         self._bells.add(bell)
         audience.add(bell)

@@ -301,7 +301,8 @@ class Live:
             self._calls_when_paused = hub.link.change_count
 
         try:
-            step = await notebook.step(data, marker, deadline_after(hub, timeout))
+            with hub.attending():
+                step = await notebook.step(data, marker, deadline_after(hub, timeout))
         except LimitExceeded as limit:
             outcome = limit.outcome
             return Step(number=None, ended_by="limit", exit=outcome.exit, details=outcome.details)
@@ -321,13 +322,14 @@ class Live:
         await self._begin_call()
 
         most = _wire.CREDIT_MAX if on_output else self._most
-        running = await Running.start(self.hub, command, most, cwd=cwd, env=env, user=user)
-        try:
-            in_time = await running.follow(deadline_after(self.hub, timeout), on_output, data)
-            if not in_time:
-                await running.kill_and_follow(on_output)
-        finally:
-            self.hub.abandon(running.stream)
+        with self.hub.attending():
+            running = await Running.start(self.hub, command, most, cwd=cwd, env=env, user=user)
+            try:
+                in_time = await running.follow(deadline_after(self.hub, timeout), on_output, data)
+                if not in_time:
+                    await running.kill_and_follow(on_output)
+            finally:
+                self.hub.abandon(running.stream)
 
         step = outcome_of(running.stream)
         step = dataclasses.replace(step, number=await self._end_change(),

@@ -64,7 +64,7 @@ PAIRS = {"env": "--env", "limits": "--limit", "bind": "--bind"}
 
 
 def find_program(program: HostPath | None = None, search_path: bool = True) -> str:
-    """The cordon to use: this one, $CORDON_PROGRAM, the one in or beside this package, or that on PATH.
+    """The cordon to use: this one, $CORDON_PROGRAM, the package's own, or that on PATH.
 
     Relative entries of PATH are passed over, since the current folder may hold a task's files.
     """

@@ -190,9 +190,10 @@ def test_ready_comes_before_any_reply(cordon, shell):
 
 
 def test_program_that_never_waits(cordon, shell):
-    lines = cordon("steps", shell, "--", "-c", "echo hello; exit 4",
-                   input='{"op":"step","input":""}').expect(4).out.splitlines()
-    output, reply, end = map(json.loads, lines)
+    # From a file, the request is sure to be there before the program ends.
+    with cordon.write("request", '{"op":"step","input":""}').open() as request:
+        outcome = cordon("steps", shell, "--", "-c", "echo hello; exit 4", stdin=request)
+    output, reply, end = map(json.loads, outcome.expect(4).out.splitlines())
     assert (output["stdout"], reply["error"]["code"], end["exit"]) == ("hello\n", "ended", 4)
 
 

@@ -269,7 +269,7 @@ def client(mock, cordon):
     return cordon.spec(cordon.compile(SOURCE), args=[str(mock.port)], grants={"api": grant})
 
 
-NETWORK = dict(trust=True, secrets={"api": "hunter2"})
+NETWORK = dict(trust=True, secrets={"api": "hunter2-and-then-some"})
 
 
 @pytest.mark.parametrize("verdict, answer, seen", [
@@ -285,13 +285,13 @@ def test_only_true_approves(mock, client, verdict, answer, seen):
         ours = set(children()) - earlier
         assert ours
         assert not [pid for pid in ours for name in ("cmdline", "environ")
-                    if b"hunter2" in Path(f"/proc/{pid}/{name}").read_bytes()]
+                    if b"hunter2-and-then-some" in Path(f"/proc/{pid}/{name}").read_bytes()]
         return verdict
 
     result = api.run(client, input=b"PUT /a \xff\n", approve=approve, **NETWORK)
     assert re.match(answer, result.text)
     assert [request.target for request in mock.requests] == seen
-    assert all(request.headers["X-Key"] == "hunter2" for request in mock.requests)
+    assert all(request.headers["X-Key"] == "hunter2-and-then-some" for request in mock.requests)
     assert (writes[0].method, writes[0].url, writes[0].body) == ("PUT", f"{mock.url}/a", b"\xff")
     assert [write.dry_run.status for write in writes[1:]] == [200] * (verdict is api.DRY_RUN)
 

@@ -15,7 +15,8 @@ SLOW_FONTS = "stderr:\nMatplotlib is building the font cache; this may take a mo
 
 @pytest.mark.parametrize("era", ["handshake", "stateless"])
 def test_the_sdk_lists_tools_runs_code_keeps_state_and_rolls_back(cordon, era):
-    outcome = host(shutil.which("node"), ROOT / "tests/e2e/clients/mcp_client.mjs", BUILD / "mcp-sdk", era,
+    outcome = host(shutil.which("node"), ROOT / "tests/e2e/clients/mcp_client.mjs",
+                   BUILD / "mcp-sdk", era,
                    CORDON, "mcp", "--warm", ROOT / "examples/cells-python/plots.yaml",
                    env=cordon.env, timeout=170)
     seen = json.loads(outcome.expect().out)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 
 from harness import BUSYBOX, SYSTEM_PATH, host
 from servers import reserved_port, running
@@ -15,8 +16,10 @@ def umoci_image(folder, tag, files, *settings):
     if not folder.exists():
         host("umoci", "init", "--layout", folder).expect()
         host("umoci", "new", "--image", f"{folder}:busybox").expect()
+        # umoci changes the mode of what it reads, for a moment, so it must not get the host's file.
+        busybox = shutil.copy(BUSYBOX, f"{folder}.busybox")
         for name in "busybox", "sh", "cat", "echo":
-            host("umoci", "insert", "--rootless", "--image", f"{folder}:busybox", BUSYBOX,
+            host("umoci", "insert", "--rootless", "--image", f"{folder}:busybox", busybox,
                  f"/bin/{name}").expect()
     image = f"{folder}:{tag}"
     host("umoci", "config", "--image", f"{folder}:busybox", "--tag", tag, "--config.env=PATH=/bin",

@@ -17,7 +17,7 @@
 #define UTF8_LOCALE   "/usr/lib/locale/C.utf8 /usr/lib/locale/C.UTF-8 "
 #define TIME_ZONES    "/usr/share/zoneinfo "
 #define NETWORK_NAMES "/etc/services /etc/protocols "
-#define TERMINALS     "/lib/terminfo "
+#define TERMINALS     "/lib/terminfo /usr/share/terminfo "
 #define CHARSETS      MULTIARCH "gconv "
 
 /* clang-format off */

@@ -44,7 +44,11 @@ FIRST_TRIES = {
 def test_a_runtime_works_at_the_first_try(cordon, name):
     args, text, expected = FIRST_TRIES[name]
     outcome = cordon.run("--", name, *args, input=text).expect()
-    assert outcome.out == expected and "cordon:" not in outcome.err
+    assert outcome.out == expected
+
+    # A headless Java has a plug-in for sound, whose library the host itself may lack.
+    assert [line for line in outcome.err.splitlines()
+            if "cordon:" in line and "libjsound.so needs the library" not in line] == []
 
 
 def from_init(cordon, name, *args, files):

@@ -195,7 +195,7 @@ def test_certificates_are_verified(cordon, start_broker, pki, tmp_path):
     with Mock(pki=pki) as good, Mock(pki=pki) as unnamed, \
             Mock(pki=stranger, certificate=pki.issue()) as foreign, \
             Mock(pki=pki, certificate=pki.issue("DNS:other.test")) as misnamed, \
-            Mock(pki=pki, certificate=pki.issue(days=-1)) as expired:
+            Mock(pki=pki, certificate=pki.issue(days=0)) as expired:
         grants = {"good": good.grant(cordon), "unnamed": unnamed.grant(cordon),
                   "foreign": {**good.grant(cordon), "url": foreign.url, "ca": "ca.pem"},
                   "misnamed": misnamed.grant(cordon), "expired": expired.grant(cordon)}

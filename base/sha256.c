@@ -7,13 +7,12 @@
 #include "base/sha256.h"
 
 #include <openssl/crypto.h>
-#include <stdlib.h>
+#include <sodium/utils.h>
 #include <string.h>
 
 #include "base/text.h"
 
-#define PREFIX     "sha256:"
-#define HEX_DIGITS "0123456789abcdefABCDEF"
+#define PREFIX "sha256:"
 
 /* In this interface the three calls only compute, and cannot fail. */
 
@@ -58,17 +57,10 @@ struct digest_text digest_format(const struct digest *digest)
 
 bool digest_parse(const char *text, struct digest *digest)
 {
-    if (strncmp(text, PREFIX, strlen(PREFIX)) != 0)
+    if (!text_starts_with(text, PREFIX) || strlen(text) != sizeof(struct digest_text) - 1)
         return false;
 
     const char *digits = text + strlen(PREFIX);
-    size_t count = strspn(digits, HEX_DIGITS);
-    if (count != 2 * sizeof digest->bytes || digits[count] != '\0')
-        return false;
-
-    for (size_t i = 0; i < sizeof digest->bytes; i++) {
-        const char pair[] = {digits[2 * i], digits[2 * i + 1], '\0'};
-        digest->bytes[i] = (uint8_t)strtoul(pair, NULL, 16);
-    }
-    return true;
+    size_t size = sizeof digest->bytes;
+    return sodium_hex2bin(digest->bytes, size, digits, 2 * size, NULL, NULL, NULL) == 0;
 }

@@ -6,7 +6,6 @@
 
 #include <openssl/asn1.h>
 #include <sodium/utils.h>
-#include <stdio.h>
 #include <string.h>
 
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -96,9 +95,7 @@ bool text_is_among(const char *text, const char *const *words)
 
 void text_hex(char *out, const void *bytes, size_t size)
 {
-    *out = '\0';
-    for (size_t i = 0; i < size; i++)
-        snprintf(out + 2 * i, sizeof "ff", "%02x", ((const uint8_t *)bytes)[i]);
+    sodium_bin2hex(out, 2 * size + 1, bytes, size);
 }
 
 void base64_encode(struct buffer *out, const void *bytes, size_t size)

@@ -251,29 +251,24 @@ static bool open_warm(struct start *start, bool terminal_input, struct error *er
     return true;
 }
 
-/* The nonce is public. Only the user's checkpoint key turns it into the CA's. */
-static bool derive_seed(struct start *start, struct error *error)
+bool start_has_checkpoints(const struct start *start)
 {
-    struct digest_text nonce = digest_format(&start->nonce);
-    start->has_seed = checkpoint_mac(nonce.text, strlen(nonce.text), &start->seed, error);
-    return start->has_seed;
+    const struct start_settings *settings = &start->description->start;
+    return settings->checkpoint || settings->warm || start->for_monitor.stepped;
 }
 
 bool start_choose(struct start *start, bool terminal_input, struct error *error)
 {
     const struct start_settings *settings = &start->description->start;
-    if (!settings->checkpoint && !settings->warm && !start->for_monitor.stepped)
+    if (!start_has_checkpoints(start))
         return true;
 
     random_fill(&start->nonce, sizeof start->nonce); /* a checkpoint's own replaces it */
     if (settings->checkpoint && !open_saved(start, settings, error))
         return false;
-    if (settings->warm && !open_warm(start, terminal_input, error))
-        return false;
-
-    if (!start->loaded->networked)
-        return true;
-    return derive_seed(start, error);
+    if (settings->warm)
+        return open_warm(start, terminal_input, error);
+    return true;
 }
 
 const char *start_checkpoint_digest(const struct start *start)
@@ -288,15 +283,16 @@ const json_t *start_network_state(const struct start *start)
     return json_object_get(start->checkpoint.facts, "network");
 }
 
-const uint8_t *start_ca_seed(const struct start *start)
+/* The nonce is public. Only the user's checkpoint key turns it into the CA's. */
+bool start_make_ca_seed(const struct start *start, struct digest *seed, struct error *error)
 {
-    return start->has_seed ? start->seed.bytes : NULL;
-}
+    if (!start_has_checkpoints(start)) {
+        random_fill(seed, sizeof *seed);
+        return true;
+    }
 
-void start_wipe_ca_seed(struct start *start)
-{
-    explicit_bzero(&start->seed, sizeof start->seed);
-    start->has_seed = false;
+    struct digest_text nonce = digest_format(&start->nonce);
+    return checkpoint_mac(nonce.text, strlen(nonce.text), seed, error);
 }
 
 bool start_compare_bindings(struct start *start, struct error *error)

@@ -29,11 +29,12 @@ struct start {
     struct warm_cache warm;
     struct trial trial;
 
-    /* All tasks that come from one boot share these, so that they trust the same CA. */
+    /* All tasks that come from one boot share it, so that they trust the same CA. */
     struct digest nonce;
-    struct digest seed; /* of the CA's key. No checkpoint holds it */
-    bool has_seed;
 };
+
+/* Whether the task starts from a checkpoint, or may make one. */
+bool start_has_checkpoints(const struct start *start);
 
 /* Opens and checks the checkpoint, if there is one. It comes once the task is loaded. */
 bool start_choose(struct start *start, bool terminal_input, struct error *error);
@@ -41,10 +42,9 @@ bool start_choose(struct start *start, bool terminal_input, struct error *error)
 /* Each of these is NULL unless it applies. */
 const char *start_checkpoint_digest(const struct start *start);
 const json_t *start_network_state(const struct start *start);
-const uint8_t *start_ca_seed(const struct start *start);
 
-/* Once the gateway has been given the seed, the launcher has no use for it. */
-void start_wipe_ca_seed(struct start *start);
+/* The seed of the CA's key, which no checkpoint holds. The caller wipes it. */
+bool start_make_ca_seed(const struct start *start, struct digest *seed, struct error *error);
 
 /* Once the file grants are open: notes which hold other content than in the resumed task. */
 bool start_compare_bindings(struct start *start, struct error *error);

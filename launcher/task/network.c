@@ -215,7 +215,7 @@ static json_t *list_hosts(const struct loaded_task *loaded)
 static bool start_gateway(struct network *network, const struct network_settings *settings,
                           struct error *error)
 {
-    if (settings->seed) {
+    if (settings->has_checkpoints) {
         network->addresses = open_book(&network->loaded->table, settings->state);
         if (network->addresses < 0)
             return fail_errno(error, "cannot make the gateway's address book");
@@ -232,13 +232,10 @@ static bool start_gateway(struct network *network, const struct network_settings
     if (!helper_start(&network->gateway, links, ARRAY_COUNT(links), error))
         return false;
 
-    uint8_t random[SEED_SIZE];
-    random_fill(random, sizeof random);
     json_t *message =
         json_pack("{ss si so sb}", "type", "start", "version", NET_PROTOCOL_VERSION, "hosts",
                   list_hosts(network->loaded), "listens", network->listeners.count > 0);
-    set_key(message, "seed", settings->seed ?: random);
-    explicit_bzero(random, sizeof random);
+    set_key(message, "seed", settings->seed.bytes);
     return helper_tell(&network->gateway, message, network->addresses);
 }
 

@@ -27,7 +27,8 @@ struct network_settings {
     const char *proxy;      /* or NULL */
     const char *checkpoint; /* the digest of the one that is resumed, or NULL */
     const json_t *state;    /* the broker's and the gateway's, to go on from; or NULL */
-    const uint8_t *seed;    /* 32 bytes for the CA's key, if the task has checkpoints; or NULL */
+    struct digest seed;     /* of the CA's key */
+    bool has_checkpoints;   /* so the gateway needs an address book */
     bool planning;          /* writes are recorded in a plan */
 };
 

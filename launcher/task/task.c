@@ -2,6 +2,7 @@
 #include "launcher/task/task.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/json.h"
@@ -198,15 +199,18 @@ static bool start_plan(struct task *task, struct error *error)
 
 static bool start_network(struct task *task, struct error *error)
 {
-    const struct network_settings settings = {
+    struct network_settings settings = {
         .proxy = task->description->proxy,
         .planning = task->description->records.plan != NULL,
         .checkpoint = start_checkpoint_digest(&task->start),
         .state = start_network_state(&task->start),
-        .seed = start_ca_seed(&task->start),
+        .has_checkpoints = start_has_checkpoints(&task->start),
     };
+    if (!start_make_ca_seed(&task->start, &settings.seed, error))
+        return false;
+
     bool started = network_start(&task->network, &settings, error);
-    start_wipe_ca_seed(&task->start);
+    explicit_bzero(&settings.seed, sizeof settings.seed);
     if (!started)
         return false;
 

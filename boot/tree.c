@@ -10,12 +10,16 @@
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
+#include "guest/abi/boot.h"
 #include "guest/abi/machine.h"
 
 #define SEED_SIZE 32
 
+/* The number by which the tree refers to the timer's node. */
+#define TIMER_HANDLE 1
+
 /* More than the tree takes apart from its strings: for the fixed nodes, and for each device. */
-#define FIXED_ROOM  1024
+#define FIXED_ROOM  1280
 #define DEVICE_ROOM 320
 
 /* Keeps libfdt's first error, so that the tree below reads as a plain description. */
@@ -45,6 +49,11 @@ static void put_flag(struct writer *writer, const char *name, bool set)
 {
     if (set)
         put(writer, name, "", 0);
+}
+
+static void put_cell(struct writer *writer, const char *name, uint32_t number)
+{
+    keep(writer, fdt_property_u32(writer->fdt, name, number));
 }
 
 static void put_number(struct writer *writer, const char *name, uint64_t number)
@@ -108,6 +117,12 @@ static void put_timer(struct writer *writer, uint64_t counter_khz, uint64_t wall
     put_text(writer, "compatible", "cordon,timer");
     put_number(writer, "cordon,counter-khz", counter_khz);
     put_number(writer, "cordon,wall-ns", wall_time);
+
+    /* The timer's registers mask the one interrupt, so it is what every device signals through. */
+    put_cell(writer, "phandle", TIMER_HANDLE);
+    put_flag(writer, "interrupt-controller", true);
+    put_cell(writer, "#interrupt-cells", 1);
+    put_cell(writer, "#address-cells", 0);
     end_node(writer);
 }
 
@@ -144,6 +159,7 @@ static void put_device(struct writer *writer, const struct tree *tree, const str
 {
     begin_node_at(writer, "virtio", address, MACHINE_VIRTIO_STRIDE);
     put_text(writer, "compatible", "virtio,mmio");
+    put_cell(writer, "interrupts", BOOT_INTERRUPT_VECTOR);
     put_text(writer, "cordon,role", device->role);
     put_queues(writer, device);
     put_text(writer, "cordon,path", device->path);
@@ -166,8 +182,9 @@ static void put_root(struct writer *writer, const struct tree *tree, const struc
                      uint64_t free_address)
 {
     begin_node(writer, "");
-    keep(writer, fdt_property_u32(writer->fdt, "#address-cells", 2));
-    keep(writer, fdt_property_u32(writer->fdt, "#size-cells", 2));
+    put_cell(writer, "#address-cells", 2);
+    put_cell(writer, "#size-cells", 2);
+    put_cell(writer, "interrupt-parent", TIMER_HANDLE);
 
     put_memory(writer, bus->ram.size);
     put_chosen(writer, tree, free_address);

@@ -5,6 +5,8 @@
  *
  * The header is copied before it is looked at. is_allowed is the only check between the guest's
  * sector number and a host file.
+ *
+ * Numbers in comments are sections of virtio 1.2.
  */
 #include "devices/blk.h"
 
@@ -44,6 +46,18 @@ static bool move_piece(const struct blk_store *store, const struct iovec *piece,
     return store->read(store->context, piece->iov_base, piece->iov_len, offset, error);
 }
 
+static uint8_t flush(struct virtio *device)
+{
+    const struct blk_store *store = blk_store_of(device);
+    if (!store->flush)
+        return VIRTIO_BLK_S_OK;
+
+    struct error error;
+    if (!store->flush(store->context, &error))
+        return store_failed(device, &error);
+    return VIRTIO_BLK_S_OK;
+}
+
 static uint8_t transfer(struct virtio *device, uint64_t sector, struct virtq_chain *chain,
                         bool writing)
 {
@@ -63,21 +77,13 @@ static uint8_t transfer(struct virtio *device, uint64_t sector, struct virtq_cha
         chain->moved += data->pieces[i].iov_len;
     }
 
-    chain->written += chain->writable.size;
+    chain->written = chain->writable.size;
     device->outcome->disk_read_bytes += chain->writable.size;
     device->outcome->disk_written_bytes += chain->readable.size;
-    return VIRTIO_BLK_S_OK;
-}
 
-static uint8_t flush(struct virtio *device)
-{
-    const struct blk_store *store = blk_store_of(device);
-    if (!store->flush)
-        return VIRTIO_BLK_S_OK;
-
-    struct error error;
-    if (!store->flush(store->context, &error))
-        return store_failed(device, &error);
+    /* 5.2.6.2: a driver that has declined to send flushes counts on each write being stable. */
+    if (writing && !(device->registers.driver_features & VIRTIO_FEATURE(VIRTIO_BLK_F_FLUSH)))
+        return flush(device);
     return VIRTIO_BLK_S_OK;
 }
 
@@ -98,7 +104,6 @@ static bool serve(struct virtio *device, struct virtq_chain *chain)
 
     span_take(&chain->readable, &header, sizeof header);
     uint8_t *status = take_last_byte(&chain->writable);
-    chain->written = sizeof *status;
 
     switch (header.type) {
     case VIRTIO_BLK_T_IN:
@@ -112,6 +117,11 @@ static bool serve(struct virtio *device, struct virtq_chain *chain)
         *status = VIRTIO_BLK_S_UNSUPP;
         break;
     }
+
+    /* 2.7.8.2: the length counts from the first writable byte, so it stops at data left unfilled.
+     */
+    if (chain->written == chain->writable.size)
+        chain->written += sizeof *status;
     return true;
 }
 
@@ -131,10 +141,9 @@ struct virtio *blk_new(const char *role, const struct blk_store *store, uint64_t
 
     struct virtio *device = &blk->virtio;
     device->size = size;
-    device->features = VIRTIO_FEATURE(VIRTIO_BLK_F_SIZE_MAX) | VIRTIO_FEATURE(VIRTIO_BLK_F_SEG_MAX);
-    if (store->write)
-        device->features |= VIRTIO_FEATURE(VIRTIO_BLK_F_FLUSH);
-    else
+    device->features = VIRTIO_FEATURE(VIRTIO_BLK_F_SIZE_MAX) |
+                       VIRTIO_FEATURE(VIRTIO_BLK_F_SEG_MAX) | VIRTIO_FEATURE(VIRTIO_BLK_F_FLUSH);
+    if (!store->write)
         device->features |= VIRTIO_FEATURE(VIRTIO_BLK_F_RO);
 
     /* Together they keep a standard driver under MACHINE_DISK_REQUEST_MAX. */

@@ -252,6 +252,7 @@ void console_resize(struct virtio *device, struct console_size size)
 {
     device->config.console =
         (struct virtio_console_config){.cols = size.columns, .rows = size.rows};
+    virtio_announce_config(device);
 }
 
 static const struct virtio_kind console_kind = {

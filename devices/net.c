@@ -30,11 +30,10 @@ static bool receive(struct virtio *device, struct virtq_chain *chain)
     if (chain->readable.size > 0 || room->size < HEADER_SIZE)
         return outcome_crash(device->outcome, "a network receive buffer is not writable");
 
-    /* Nothing on this link can damage a frame, so nobody computes checksums. */
-    const struct virtio_net_hdr_v1 header = {
-        .flags = VIRTIO_NET_HDR_F_DATA_VALID,
-        .num_buffers = 1,
-    };
+    /* Nothing on this link can damage a frame. Only a driver that asked may be told: 5.1.6.4.1. */
+    struct virtio_net_hdr_v1 header = {.num_buffers = 1};
+    if (device->registers.driver_features & VIRTIO_FEATURE(VIRTIO_NET_F_GUEST_CSUM))
+        header.flags = VIRTIO_NET_HDR_F_DATA_VALID;
     span_put(room, &header, sizeof header);
 
     /* With MSG_TRUNC the result is the frame's whole size, even if it did not fit. */
@@ -59,7 +58,7 @@ static bool transmit(struct virtio *device, struct virtq_chain *chain)
     if (chain->writable.size > 0 || !is_one_frame)
         return outcome_crash(device->outcome, "a network transmit buffer is not one frame");
 
-    /* The header could only ask for a checksum, which nobody on this link reads. */
+    /* The header could only ask for a checksum, which the gateway does not read. */
     span_take(frame, NULL, HEADER_SIZE);
 
     struct msghdr message = message_over(frame);

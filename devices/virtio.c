@@ -2,8 +2,9 @@
  * The registers of a virtio device, and the loop that serves its queues.
  *
  * Everything that a driver writes is stored in struct virtio_registers unchecked, since nothing is
- * done with it there. A queue's layout is checked once, by virtq_start, when the status gains
- * DRIVER_OK, and cannot be changed after that. A driver that breaks the standard's rules is ended.
+ * done with it there. A queue runs while it is ready and the status has DRIVER_OK. Its layout is
+ * checked by virtq_start as it begins to run, and cannot be changed until it has stopped. A driver
+ * that breaks the standard's rules is ended.
  *
  * Numbers in comments are sections of virtio 1.2.
  */
@@ -49,6 +50,20 @@ static bool features_are_acceptable(const struct virtio *device)
     return !(wanted & ~device->features) && (wanted & VERSION_1);
 }
 
+static bool should_run(const struct virtio_registers *registers, unsigned queue)
+{
+    return registers->ready[queue] && (registers->status & VIRTIO_CONFIG_S_DRIVER_OK);
+}
+
+void virtio_restart_queue(struct virtio *device, unsigned queue, uint16_t finished)
+{
+    const struct virtq_layout *layout = &device->registers.layouts[queue];
+    if (should_run(&device->registers, queue))
+        virtq_start(&device->queues[queue], layout, device->kind->queue_size, finished);
+    else
+        virtq_stop(&device->queues[queue]);
+}
+
 static void start_queues(struct virtio *device)
 {
     const struct virtio_registers *registers = &device->registers;
@@ -58,8 +73,7 @@ static void start_queues(struct virtio *device)
     }
 
     for (unsigned i = 0; i < device->kind->queue_count; i++)
-        if (registers->ready[i])
-            virtq_start(&device->queues[i], &registers->layouts[i], device->kind->queue_size, 0);
+        virtio_restart_queue(device, i, 0);
 }
 
 static void set_status(struct virtio *device, uint32_t status)
@@ -133,6 +147,13 @@ bool virtio_is_held(const struct virtio *device, unsigned queue)
     return throttle->owes[device->kind->meter] || throttle->owes[METER_CPU];
 }
 
+void virtio_announce_config(struct virtio *device)
+{
+    device->generation++;
+    if (device->registers.status & VIRTIO_CONFIG_S_DRIVER_OK) /* 2.4.1 */
+        device->registers.interrupt_status |= VIRTIO_MMIO_INT_CONFIG;
+}
+
 uint64_t virtio_shown_size(const struct virtio *device)
 {
     if (device->path && device->held[0] & HELD_FOR_WARM_START)
@@ -178,11 +199,12 @@ bool virtio_serve(struct virtio *device, unsigned queue)
     return served > 0;
 }
 
+/* 2.7.10.2: a notification may be spurious. A queue that is not running has no chain to serve. */
 static void notify(struct virtio *device, uint32_t queue)
 {
     device->notified = true;
-    if (queue >= device->kind->queue_count || device->queues[queue].ring.num == 0) {
-        misuse(device, "a queue that is not running was notified", queue);
+    if (queue >= device->kind->queue_count) {
+        misuse(device, "a queue that does not exist was notified", queue);
         return;
     }
 
@@ -252,11 +274,25 @@ static uint32_t read_register(struct virtio *device, uint64_t offset)
     case VIRTIO_MMIO_STATUS:
         return registers->status;
     case VIRTIO_MMIO_CONFIG_GENERATION:
-        return 0;
+        return device->generation;
     default:
         misuse(device, "there is no such register to read", offset);
         return 0;
     }
+}
+
+/* 4.2.2.2: writing 0 stops the queue. What was in flight is forgotten, as at a reset. */
+static void set_ready(struct virtio *device, unsigned queue, uint32_t ready)
+{
+    struct virtio_registers *registers = &device->registers;
+    bool was_running = should_run(registers, queue);
+    registers->ready[queue] = ready;
+    if (was_running == should_run(registers, queue))
+        return;
+
+    if (queue == VIRTIO_TRANSMIT)
+        registers->progress = 0;
+    virtio_restart_queue(device, queue, 0);
 }
 
 static void write_queue_register(struct virtio *device, uint64_t offset, uint32_t value)
@@ -267,8 +303,8 @@ static void write_queue_register(struct virtio *device, uint64_t offset, uint32_
         misuse(device, "a queue that does not exist was set up", queue);
         return;
     }
-    if (registers->status & VIRTIO_CONFIG_S_DRIVER_OK) {
-        misuse(device, "a queue was changed after DRIVER_OK", offset);
+    if (offset != VIRTIO_MMIO_QUEUE_READY && should_run(registers, queue)) {
+        misuse(device, "a queue that is ready was changed after DRIVER_OK", offset);
         return;
     }
 
@@ -278,7 +314,7 @@ static void write_queue_register(struct virtio *device, uint64_t offset, uint32_
     if (offset == VIRTIO_MMIO_QUEUE_NUM)
         layout->size = value;
     else if (offset == VIRTIO_MMIO_QUEUE_READY)
-        registers->ready[queue] = value;
+        set_ready(device, queue, value);
     else if (offset <= VIRTIO_MMIO_QUEUE_DESC_HIGH)
         set_half(&layout->descriptors, half, value);
     else if (offset <= VIRTIO_MMIO_QUEUE_AVAIL_HIGH)

@@ -51,6 +51,7 @@ struct virtio {
     const struct virtio_kind *kind;
     uint64_t features;
     union virtio_config config;       /* a disk's capacity is filled in when it is read */
+    uint32_t generation;              /* of the configuration: it outlasts a reset */
     const char *role;                 /* MACHINE_ROLE_* */
     const char *path;                 /* of its grant in the guest, or NULL */
     uint64_t size;                    /* of a disk, or an export's quota */
@@ -82,6 +83,12 @@ void *virtio_new(size_t size, const struct virtio_kind *kind, const char *role, 
 /* Sets the device up as a driver would, with its rings from `address` on. Returns their end. */
 uint64_t virtio_hand_over(struct virtio *device, const struct ram *ram, struct outcome *outcome,
                           uint64_t address);
+
+/* Starts or stops the queue, as the registers say. `finished` is as for virtq_start. */
+void virtio_restart_queue(struct virtio *device, unsigned queue, uint16_t finished);
+
+/* Follows anything that may have changed the configuration. The caller wakes the guest. */
+void virtio_announce_config(struct virtio *device);
 
 /* Starts or ends one reason's hold. A queue is served only while it has none. */
 void virtio_hold(struct virtio *device, unsigned queue, enum hold_reason reason, bool hold);

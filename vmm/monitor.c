@@ -8,7 +8,6 @@
  */
 #include "vmm/monitor.h"
 
-#include <linux/virtio_mmio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -147,9 +146,7 @@ static void hold_streams(struct bus *bus, bool hold)
 
 static void resize_terminal(struct bus *bus, struct console_size size)
 {
-    struct virtio *stdio = bus->devices[DEVICE_STDIO];
-    console_resize(stdio, size);
-    stdio->registers.interrupt_status |= VIRTIO_MMIO_INT_CONFIG;
+    console_resize(bus->devices[DEVICE_STDIO], size);
     bus->timer.pending = true;
 }
 

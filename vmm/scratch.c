@@ -50,10 +50,12 @@ void scratch_attach(struct scratch *scratch, const int *fds, size_t count)
         return;
 
     struct virtio *device = scratch->device;
-    if (count > SCRATCH_DISK_FILE)
+    if (count > SCRATCH_DISK_FILE) {
         disk_writable_file(device)->fd = fds[SCRATCH_DISK_FILE];
-    else
+    } else {
         device->size = 0;
+        virtio_announce_config(device);
+    }
     if (count > SCRATCH_OVERFLOW_FILE)
         scratch->overflow_fd = fds[SCRATCH_OVERFLOW_FILE];
 

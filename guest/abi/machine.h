@@ -21,8 +21,10 @@
  *               cordon,ca         with a network: the task's CA certificate, as PEM
  *   /timer@…    cordon,counter-khz  the rate of the CPU's cycle counter
  *               cordon,wall-ns    Unix time when the guest starts
+ *               interrupt-controller  flag: it is the root's interrupt-parent
  *   /power@…
  *   /virtio@…   one for each device, compatible with "virtio,mmio", with reg and:
+ *               interrupts        one cell: the vector of the interrupt, which all devices share
  *               cordon,role       one of MACHINE_ROLE_*
  *               cordon,queues     for each queue four numbers: size, and the addresses of its
  *                                 descriptor table, available ring and used ring

@@ -2,8 +2,12 @@
  * The link between a guest and its gateway: Ethernet frames on the virtio-net device.
  *
  * The link joins two fixed parties and neither loses, damages nor reorders a frame. So there is no
- * ARP, no checksum (the fields are ignored), no fragment, no retransmission and no timer. It
- * carries IPv4 only. The gateway answers for every address.
+ * ARP, no fragment, no retransmission and no timer. It carries IPv4 only. The gateway answers for
+ * every address.
+ *
+ * The gateway verifies no checksum, and a guest may leave them all 0. Once a guest has sent a
+ * packet whose IP header has one, the gateway fills in those of IP and TCP. UDP's stays 0, which is
+ * none.
  *
  * UDP reaches only the name server, on port 53 of any address. It answers A queries for granted
  * names, each with an address of its own from NET_NAMES_BASE on; other types have no records, and

@@ -10,6 +10,26 @@
 
 #define FRAMES_PER_TURN 64
 
+/* Of big-endian 16-bit words. */
+static uint64_t sum_of(struct piece bytes)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < bytes.size; i++)
+        sum += (uint64_t)(uint8_t)bytes.data[i] << (i % 2 ? 0 : 8);
+    return sum;
+}
+
+uint16_t link_checksum(const struct link *link, uint64_t pseudo_header, struct piece header,
+                       struct piece payload)
+{
+    if (!link->uses_checksums)
+        return 0;
+
+    /* RFC 1071: a ones' complement sum is the plain sum's remainder by 65,535. */
+    uint64_t sum = pseudo_header + sum_of(header) + sum_of(payload);
+    return htons((uint16_t)(UINT16_MAX - sum % UINT16_MAX));
+}
+
 void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piece header,
                struct piece payload)
 {
@@ -27,6 +47,8 @@ void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piec
         .saddr = htonl(source),
         .daddr = htonl(NET_GUEST_ADDRESS),
     };
+    ip.check = link_checksum(link, 0, (struct piece){(char *)&ip, sizeof ip}, (struct piece){0});
+
     struct iovec parts[] = {
         {&ethernet, sizeof ethernet},
         {&ip, sizeof ip},
@@ -90,6 +112,8 @@ static void receive_frame(struct link *link, struct piece frame)
     struct iphdr ip;
     if (!read_headers(&frame, &ip))
         return;
+    if (ip.check)
+        link->uses_checksums = true;
 
     if (ip.protocol == IPPROTO_TCP)
         tcp_receive(link, ntohl(ip.daddr), frame);

@@ -33,8 +33,9 @@ struct link {
     BIO_METHOD *transport; /* from transport_make_method */
     void *owner;
 
-    bool started; /* the guest has restarted it at least once */
-    bool ended;   /* the monitor has closed its end */
+    bool started;        /* the guest has restarted it at least once */
+    bool ended;          /* the monitor has closed its end */
+    bool uses_checksums; /* the guest has sent one, so it gets them too */
     struct link_connection *connections[LINK_CONNECTIONS_MAX];
     size_t connection_count;
     size_t large_window_count;
@@ -42,6 +43,13 @@ struct link {
     struct address_book addresses;
     char frame[NET_FRAME_MAX]; /* the latest that came */
 };
+
+/*
+ * What a checksum field holds, which is 0 for a guest that uses none. `pseudo_header` is the sum of
+ * that header's fields, and `header` has an even size.
+ */
+uint16_t link_checksum(const struct link *link, uint64_t pseudo_header, struct piece header,
+                       struct piece payload);
 
 /* Sends the guest an IP packet that is made of two parts. */
 void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piece header,

@@ -44,8 +44,12 @@ static void send_segment(struct link_connection *connection, uint8_t flags, stru
         .th_win = htons((uint16_t)(window >> NET_WINDOW_SHIFT)),
     };
 
-    link_send(connection->link, IPPROTO_TCP, connection->address,
-              (struct piece){(char *)&header, sizeof header}, payload);
+    /* RFC 9293 §3.1 */
+    struct piece bytes = {(char *)&header, sizeof header};
+    uint64_t pseudo_header =
+        bytes.size + payload.size + IPPROTO_TCP + connection->address + NET_GUEST_ADDRESS;
+    header.th_sum = link_checksum(connection->link, pseudo_header, bytes, payload);
+    link_send(connection->link, IPPROTO_TCP, connection->address, bytes, payload);
 
     connection->receive_limit = connection->receive_next + window;
     connection->send_next += (uint32_t)payload.size;

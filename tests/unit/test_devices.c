@@ -81,7 +81,7 @@ START_TEST(bad_request_gets_a_status_and_moves_nothing)
                       bad_requests[_i].status);
     driver_expect_running();
     ck_assert(*data == 'x' && lseek(fd, 0, SEEK_END) == 0);
-    ck_assert_uint_eq(driver_ring(0).used->ring[0].len, 1);
+    ck_assert_uint_eq(driver_ring(0).used->ring[0].len, bad_requests[_i].flags == WRITE ? 0 : 1);
 }
 END_TEST
 

@@ -496,6 +496,42 @@ START_TEST(last_bytes_outlive_the_monitor)
     ck_assert_int_eq(take(host, sizeof host), RESET);
 }
 
+/* As a receiver does it (RFC 1071): with the checksum among them, the words add up to all ones. */
+static uint32_t add_words(uint32_t sum, const void *data, size_t size)
+{
+    const uint8_t *bytes = data;
+    for (size_t i = 0; i < size; i += 2) {
+        sum += bytes[i] * 256U + (i + 1 < size ? bytes[i + 1] : 0);
+        sum = (sum & 0xffff) + (sum >> 16);
+    }
+    return sum;
+}
+
+/* virtio 1.2, 5.1.6.4.1: an ordinary network stack gets frames whose checksums it can verify. */
+START_TEST(only_a_guest_that_sends_checksums_gets_them)
+{
+    establish();
+    ck_assert(in.ip.checksum == 0 && in.tcp.checksum == 0);
+
+    size_t size = make_segment(ACK, 0, 0);
+    out.ip.checksum = htons((uint16_t)~add_words(0, &out.ip, sizeof out.ip));
+    deliver(size);
+
+    static uint8_t bytes[60001];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (uint8_t)(255 - i % 7);
+    static const size_t sizes[] = {1, 2, 333, sizeof bytes};
+    ck_assert_int_eq(give(bytes, sizes[_i]), (ssize_t)sizes[_i]);
+    ck_assert_int_eq(receive(), (ssize_t)(offsetof(struct frame, data) + sizes[_i]));
+    ck_assert_uint_eq(add_words(0, &in.ip, sizeof in.ip), 0xffff);
+
+    size_t segment_size = sizeof in.tcp + sizes[_i];
+    const uint32_t pseudo_header[] = {in.ip.source, in.ip.destination,
+                                      htonl(IPPROTO_TCP << 16 | (uint32_t)segment_size)};
+    uint32_t sum = add_words(0, pseudo_header, sizeof pseudo_header);
+    ck_assert_uint_eq(add_words(sum, &in.tcp, segment_size), 0xffff);
+}
+
 void unit_add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -518,4 +554,5 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, malformed_frames_are_dropped);
     tcase_add_test(tests, damaged_frames_leave_the_link_working);
     tcase_add_test(tests, last_bytes_outlive_the_monitor);
+    tcase_add_loop_test(tests, only_a_guest_that_sends_checksums_gets_them, 0, 4);
 }

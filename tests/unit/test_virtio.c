@@ -203,13 +203,13 @@ START_TEST(bad_layout_ends_the_guest)
 }
 END_TEST
 
-START_TEST(queue_must_exist_and_run)
+START_TEST(queue_must_exist)
 {
     negotiate(0, 1);
     driver_write(VIRTIO_MMIO_QUEUE_SEL, 2);
     ck_assert_uint_eq(driver_read(VIRTIO_MMIO_QUEUE_NUM_MAX), 0);
-    driver_write(_i ? VIRTIO_MMIO_QUEUE_NOTIFY : VIRTIO_MMIO_QUEUE_NUM, 1);
-    driver_expect_end(OUTCOME_CRASHED, _i ? "not running" : "does not exist");
+    driver_write(_i ? VIRTIO_MMIO_QUEUE_NOTIFY : VIRTIO_MMIO_QUEUE_NUM, 2);
+    driver_expect_end(OUTCOME_CRASHED, "does not exist");
 }
 END_TEST
 
@@ -222,9 +222,9 @@ static const struct {
     uint64_t value;
     const char *reason;
 } bad_accesses[] = {
-    {DEVICE + VIRTIO_MMIO_QUEUE_NOTIFY, 4, true, 2, "not running"},
+    {DEVICE + VIRTIO_MMIO_QUEUE_NOTIFY, 4, true, 2, "does not exist"},
     {DEVICE + VIRTIO_MMIO_QUEUE_NUM, 4, true, 4, "after DRIVER_OK"},
-    {DEVICE + VIRTIO_MMIO_QUEUE_READY, 4, true, 0, "after DRIVER_OK"},
+    {DEVICE + VIRTIO_MMIO_QUEUE_USED_HIGH, 4, true, 0, "after DRIVER_OK"},
     {DEVICE + VIRTIO_MMIO_DRIVER_FEATURES, 4, true, 0, "after FEATURES_OK"},
     {DEVICE + VIRTIO_MMIO_STATUS, 4, true, 1, "cleared"},
     {DEVICE + VIRTIO_MMIO_STATUS, 2, true, 0, "width"},
@@ -276,7 +276,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, held_device_serves_nothing);
     tcase_add_test(tests, features_must_be_offered_and_modern);
     tcase_add_loop_test(tests, bad_layout_ends_the_guest, 0, ARRAY_COUNT(bad_layouts));
-    tcase_add_loop_test(tests, queue_must_exist_and_run, 0, 2);
+    tcase_add_loop_test(tests, queue_must_exist, 0, 2);
     tcase_add_loop_test(tests, bad_access_ends_the_guest, 0, ARRAY_COUNT(bad_accesses));
     tcase_add_test(tests, power_off_is_written_once);
     tcase_add_test(tests, terminal_size_is_in_the_configuration);

@@ -1,6 +1,5 @@
 #include "vmm/checkpoint/snapshot.h"
 
-#include <linux/virtio_config.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -18,6 +17,7 @@ size_t snapshot_size(const struct machine *machine)
 static void save_device(const struct virtio *device, struct device_snapshot *saved)
 {
     saved->registers = device->registers;
+    saved->generation = device->generation;
     for (size_t queue = 0; queue < VIRTIO_QUEUES_MAX; queue++)
         saved->finished[queue] = device->queues[queue].finished;
 }
@@ -44,14 +44,9 @@ struct snapshot *snapshot_take(struct machine *machine, struct error *error)
 static void restore_device(struct virtio *device, const struct device_snapshot *saved)
 {
     device->registers = saved->registers;
-    bool was_running = saved->registers.status & VIRTIO_CONFIG_S_DRIVER_OK;
-
-    for (size_t i = 0; i < device->kind->queue_count; i++) {
-        virtq_stop(&device->queues[i]);
-        if (was_running && saved->registers.ready[i])
-            virtq_start(&device->queues[i], &saved->registers.layouts[i], device->kind->queue_size,
-                        saved->finished[i]);
-    }
+    device->generation = saved->generation;
+    for (unsigned queue = 0; queue < device->kind->queue_count; queue++)
+        virtio_restart_queue(device, queue, saved->finished[queue]);
 }
 
 bool snapshot_restore(struct machine *machine, const struct snapshot *snapshot, struct error *error)
@@ -86,9 +81,12 @@ void snapshot_announce(struct machine *machine)
     struct bus *bus = &machine->bus;
     serve_requests_in_flight(bus);
 
+    /* The disks and the terminal may not have the sizes that the guest last saw. */
     struct machine_resume *page = machine_resume_page(machine);
-    for (size_t i = 0; i < bus->device_count; i++)
+    for (size_t i = 0; i < bus->device_count; i++) {
         page->devices[i].sectors = bus->devices[i]->size / BLK_SECTOR;
+        virtio_announce_config(bus->devices[i]);
+    }
     page->counter_khz = machine->vm.counter_khz;
     page->uptime_ns = bus_uptime(bus);
     page->wall_ns = clock_ns(CLOCK_REALTIME);

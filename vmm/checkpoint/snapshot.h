@@ -10,6 +10,7 @@
 struct device_snapshot {
     struct virtio_registers registers;
     uint16_t finished[VIRTIO_QUEUES_MAX];
+    uint32_t generation;
 };
 
 struct snapshot {

@@ -21,7 +21,7 @@ END = RAM + 256 * MIB
 SECTORS = 2 * 8192  # of the raw disk: twice the largest request
 NEXT, WRITE, INDIRECT = 1, 2, 4
 IN, OUT = 0, 1
-QUEUE_NUM, QUEUE_READY, NOTIFY, STATUS, DESC_LOW, CONFIG = 0x38, 0x44, 0x50, 0x70, 0x80, 0x100
+QUEUE_NUM, NOTIFY, STATUS, DESC_LOW, CONFIG = 0x38, 0x50, 0x70, 0x80, 0x100
 
 QUEUES = [("stdio", 0), ("stdio", 1), ("notes", 1), ("root", 0), ("net", 0), ("net", 1)]
 
@@ -120,8 +120,8 @@ def test_a_waiting_chain_is_checked_again(guest, address, size, reason):
     ("leaps", ["available", "net", 0, 65535, 1]),
     ("already in flight", ["available", "stdio", 0, 2, 0]),
     ("head 128 is out of range", ["available", "root", 0, 2, 128]),
-    ("not running", ["write_register", "root", NOTIFY, 1]),
-    ("not running", ["write_register", "stdio", NOTIFY, 2**32 - 1]),
+    ("does not exist", ["write_register", "root", NOTIFY, 1]),
+    ("does not exist", ["write_register", "stdio", NOTIFY, 2**32 - 1]),
     ("does not exist", ["layout", "root", 1, 4, DATA, DATA, DATA]),
     ("does not exist", ["layout", "stdio", 2**31, 4, DATA, DATA, DATA]),
     *(("power of two", ["layout", "stdio", 1, size, DATA, DATA, DATA])
@@ -131,7 +131,7 @@ def test_a_waiting_chain_is_checked_again(guest, address, size, reason):
     ("ring lies outside RAM", ["layout", "stdio", 1, 4, DATA, 2**64 - 2, DATA]),
     ("ring lies outside RAM", ["layout", "stdio", 1, 4, DATA, DATA, END - 32]),
     *(("after DRIVER_OK", ["write_register", "root", offset, 0])
-      for offset in (QUEUE_NUM, QUEUE_READY, DESC_LOW)),
+      for offset in (QUEUE_NUM, DESC_LOW)),
     ("status bit was cleared", ["write_register", "root", STATUS, 1])])
 def test_a_broken_queue_ends_the_guest(guest, reason, words):
     guest.is_ended(reason, *words)

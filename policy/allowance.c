@@ -1,5 +1,7 @@
 #include "policy/allowance.h"
 
+#include "base/json.h"
+
 const char *refusal_text(enum refusal refusal)
 {
     static const char *const texts[] = {
@@ -130,6 +132,8 @@ static json_t *save_grant(const struct allowance *allowance, size_t i)
     json_object_set_new(saved, "revoked", json_boolean(allowance->revoked & bit));
     json_object_set_new(saved, "may_read", json_boolean(allowance->may_read & bit));
     json_object_set_new(saved, "may_write", json_boolean(allowance->may_write & bit));
+    if (allowance->table->grants[i].expires_ms)
+        json_set_integer(saved, "expires_ms", allowance->table->grants[i].expires_ms);
     return saved;
 }
 

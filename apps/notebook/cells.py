@@ -200,8 +200,10 @@ class Cells:
 
     def execute(self, source: str) -> None:
         """The value of a last expression goes to sys.displayhook."""
-        self._count += 1
-        name = f"<cell {self._count}>"
+        name = "<blank cell>"
+        if source.strip():
+            self._count += 1
+            name = f"<cell {self._count}>"
         self._sources[name] = source
         if "linecache" in sys.modules:  # it is too large to import for every task
             self._share_sources()

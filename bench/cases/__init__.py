@@ -2,8 +2,8 @@
 
 from typing import Callable
 
-from bench.cases import (compute, density, files, kernel, network, sandbox, serve, start, steps,
-                         syscalls, warm)
+from bench.cases import (compute, density, files, kernel, network, pool, sandbox, serve, start,
+                         steps, syscalls, warm)
 from bench.harness import Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {case.__name__: case for case in (
@@ -11,5 +11,5 @@ CASES: dict[str, Callable[[Bench], None]] = {case.__name__: case for case in (
     compute.compute, syscalls.sqlite, syscalls.git, syscalls.pytest, compute.read,
     network.tcp,
     start.launches, density.memory, density.density, density.parked, start.scale, files.files,
-    steps.steps, sandbox.command, sandbox.transfer, sandbox.first_answer, serve.e2b,
-    kernel.kernel, kernel.clang, kernel.cargo, compute.neighbour)}
+    steps.steps, sandbox.command, sandbox.transfer, sandbox.first_answer, pool.pool, pool.fork,
+    serve.e2b, kernel.kernel, kernel.clang, kernel.cargo, compute.neighbour)}

@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from bench.results import Failure, Group, Table
 from bench.timing import CORDON, ROOT, Command
 
 sys.path.insert(0, str(ROOT / "clients/python"))
-import cordon  # noqa: E402
+import cordon as cordon  # noqa: E402
 
 TRUE = "/usr/bin/true"
 
@@ -27,8 +28,15 @@ def shell_image(bench: Bench, memory: str = "512MiB") -> Path:
 
 
 @contextmanager
+def environment(bench: Bench) -> Iterator[None]:
+    """The package then uses the case's folders. tempfile would remember an earlier case's."""
+    with mock.patch.dict(os.environ, bench.env), mock.patch.object(tempfile, "tempdir", None):
+        yield
+
+
+@contextmanager
 def sandbox(bench: Bench, image: Path) -> Iterator[cordon.Sandbox]:
-    with mock.patch.dict(os.environ, bench.env), cordon.Sandbox(image, program=CORDON) as box:
+    with environment(bench), cordon.Sandbox(image, program=CORDON) as box:
         yield box
 
 
@@ -100,7 +108,7 @@ def first_answer(bench: Bench) -> None:
             box.run([TRUE])
             return (time.perf_counter() - start) * 1000
 
-    with mock.patch.dict(os.environ, bench.env):
+    with environment(bench):
         group = time_calls(bench, "From nothing to a command's result", {
             "cordon run": lambda: ms_of(run),
             "Sandbox": start_and_run,

@@ -12,7 +12,7 @@
         box.spawn("npx serve -l 3000")
         port = box.forward(3000)
 
-`run_async` and `AsyncSandbox` are the same for asyncio.
+A `Pool` keeps sandboxes started. `run_async`, `AsyncSandbox` and `AsyncPool` are for asyncio.
 """
 
 from ._approvals import DRY_RUN, Deny, DryRun, Verdict, Write
@@ -22,15 +22,16 @@ from ._errors import (CannotRun, Closed, CordonError, Exited, Failed, LimitExcee
 from ._jobs import AsyncJob, AsyncWatch, Job, Watch
 from ._options import Options, find_program
 from ._outcomes import Change, Checkpoint, Denial, Entry, Outcome, Result, Rollback, Step
+from ._pool import AsyncPool, Pool
 from ._run import run, run_async
 from ._sandbox import AsyncSandbox, Sandbox
 from ._specs import Spec, notebook
 
 __all__ = [
-    "AsyncJob", "AsyncSandbox", "AsyncWatch", "CannotRun", "Change", "Checkpoint", "Closed",
-    "CordonError", "DRY_RUN", "Denial", "Deny", "DryRun", "Entry", "Exited", "Failed", "Job",
-    "LimitExceeded", "NotInstalled", "NotebookError", "Options", "Outcome", "Refused",
-    "RequestError", "Result", "Rollback", "RolledBack", "Sandbox", "ShellError", "Signaled", "Spec",
-    "Step", "StepOverflow", "Stopped", "TaskError", "Timeout", "TooLarge", "Verdict", "Watch",
-    "Write", "find_program", "notebook", "run", "run_async",
+    "AsyncJob", "AsyncPool", "AsyncSandbox", "AsyncWatch", "CannotRun", "Change", "Checkpoint",
+    "Closed", "CordonError", "DRY_RUN", "Denial", "Deny", "DryRun", "Entry", "Exited", "Failed",
+    "Job", "LimitExceeded", "NotInstalled", "NotebookError", "Options", "Outcome", "Pool",
+    "Refused", "RequestError", "Result", "Rollback", "RolledBack", "Sandbox", "ShellError",
+    "Signaled", "Spec", "Step", "StepOverflow", "Stopped", "TaskError", "Timeout", "TooLarge",
+    "Verdict", "Watch", "Write", "find_program", "notebook", "run", "run_async",
 ]

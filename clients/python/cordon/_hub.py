@@ -295,7 +295,7 @@ class Hub:
         if self._deciders:
             self._ring(self._bells)
         elif write := self._next_write():
-            self.waiter.in_background(functools.partial(self._decide, write))
+            self.waiter.in_background(functools.partial(self._decide, write), "cordon-approve")
 
     def forget_writes(self) -> None:
         """After a rollback, which has denied them."""

@@ -25,7 +25,7 @@ from ._options import MAX_BYTES, Options
 from ._outcomes import Checkpoint, Data, Json, Result, Rollback, Step, to_bytes
 from ._process import Process
 from ._session import INPUT_MAX, STEP_SECONDS, check_fork, check_timeout, fork_options
-from ._specs import HostPath, SpecLike
+from ._specs import SHELL_PATH, HostPath, SpecLike
 from ._timeline import Moment, Timeline
 from ._waiting import Waiter
 
@@ -66,6 +66,12 @@ class Live:
     @property
     def current(self) -> int:
         return self._timeline.current
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the task, its shell and any notebook still run. It asks cordon nothing."""
+        has_notebook_ended = self._notebook and self._notebook.has_ended
+        return self.process.is_running and not self.hub.fault and not has_notebook_ended
 
     # Life
 
@@ -112,6 +118,19 @@ class Live:
         if first.ended_by != "idle":
             raise error_of(first)
         self.ready = dataclasses.replace(first, number=0)
+
+    async def rehearse(self) -> None:
+        """Runs a command and a cell that do nothing, so that the first real ones find their pages
+        mapped. It makes no step."""
+        running = await Running.start(self.hub, [SHELL_PATH], self._most, cwd="/", env=None,
+                                      user=None)
+        try:
+            await running.follow(deadline_after(self.hub, STEP_SECONDS), None, b"")
+        finally:
+            self.hub.abandon(running.stream)
+
+        if self._notebook and "checkpoint" not in self.options:
+            await self._notebook.step(b"\n", None, deadline_after(self.hub, STEP_SECONDS))
 
     async def _end(self, last: Step | None = None) -> None:
         """Ends the task if it still runs, sets `result`, and lets everything go."""

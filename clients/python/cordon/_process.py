@@ -182,6 +182,10 @@ class Process:
         """False after `close`, and in a child of fork."""
         return bool(self._holdings.fds)
 
+    @property
+    def is_running(self) -> bool:
+        return self.is_held and self._child.poll() is None
+
     @staticmethod
     def _hold(fd: int, holder: list[int]) -> int:
         """In a program that has closed its own streams, their numbers are not for us."""

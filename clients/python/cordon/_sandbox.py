@@ -51,6 +51,11 @@ class _Face:
         return self._engine
 
     @property
+    def options(self) -> Options:
+        """Those that it was made with. A pool's members may each have their own."""
+        return self._options.copy()
+
+    @property
     def ready(self) -> Step:
         """Step 0, with what the program printed before it first waited for input."""
         return self._engine.ready

@@ -69,6 +69,11 @@ class Session:
         self._unclaimed = [bytearray(), bytearray()]  # output that no step has returned yet
         self._most = options.get("max_bytes", MAX_BYTES)
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether the task and its program still run. It asks cordon nothing."""
+        return bool(self.process and self.process.is_running and self.current != self._fatal)
+
     # The protocol
 
     def _keep(self, stdout: bytes, stderr: bytes) -> None:

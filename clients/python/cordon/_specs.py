@@ -19,6 +19,7 @@ HostPath = str | os.PathLike[str]
 
 GUEST_FILES = Path(__file__).resolve().with_name("guest")
 SHELL = "cordon:shell"
+SHELL_PATH = "/.cordon/shell"
 CELLS = "/.cordon/cells.py"
 TOOLS = ("sh", "bash", "env", "cat", "cp", "cut", "date", "diff", "du", "find", "grep", "gzip",
          "head", "ln", "ls", "chmod", "mkdir", "mv", "rm", "sed", "sleep", "sort", "tail", "tar",
@@ -110,7 +111,7 @@ def names_shell(spec: SpecLike) -> bool:
             return bool(SHELL_AS_PROGRAM.search(text.replace(b"\0", b"")))  # it may be UTF-16
         table = file.read(min(int.from_bytes(text[16:24], "little"), TABLE_MAX))
     try:
-        return bool(json.loads(table)["program"] == "/.cordon/shell")
+        return bool(json.loads(table)["program"] == SHELL_PATH)
     except (ValueError, KeyError, TypeError, RecursionError):
         return False
 

@@ -37,7 +37,7 @@ class Waiter(Protocol):
 
     def bell(self) -> Bell: ...
 
-    def in_background(self, work: Work) -> None:
+    def in_background(self, work: Work, name: str) -> None:
         """From any thread. Its exception is reported as that of any thread or task is."""
 
 
@@ -109,12 +109,12 @@ class Blocking:
     def bell(self) -> Bell:
         return BlockingBell()
 
-    def in_background(self, work: Work) -> None:
+    def in_background(self, work: Work, name: str) -> None:
         def run() -> None:
             signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the caller's thread blocks them all
             complete(work())
 
-        threading.Thread(target=run, name="cordon-approve", daemon=True).start()
+        threading.Thread(target=run, name=name, daemon=True).start()
 
 
 class Asyncio:
@@ -159,14 +159,14 @@ class Asyncio:
         self._loop = asyncio.get_running_loop()
         return AsyncioBell()
 
-    def in_background(self, work: Work) -> None:
+    def in_background(self, work: Work, name: str) -> None:
         def start() -> None:
-            task = asyncio.create_task(work())
+            task = asyncio.create_task(work(), name=name)
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
         assert self._loop
-        with contextlib.suppress(RuntimeError):  # with the loop closed, the write is never approved
+        with contextlib.suppress(RuntimeError):  # with the loop closed, the work is never done
             self._loop.call_soon_threadsafe(start)
 
 

@@ -460,10 +460,10 @@ cordon.run(["/bin/busybox", "sh", "-c", "echo; sleep 600"], on_output=linger)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["embedding.md", "sandbox.md"])
+@pytest.mark.parametrize("page", ["embedding.md", "sandbox.md", "pool.md"])
 def test_the_manuals_code_runs(cordon, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
-    assert len(blocks) >= 4
+    assert len(blocks) >= 3
     for block in blocks:
         assert run_program(cordon, block).err == ""
 

@@ -1,0 +1,89 @@
+"""Sandboxes that do not start from nothing: the members of a pool, and forks."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from bench import timing
+from bench.cases.sandbox import cordon, environment, time_calls
+from bench.harness import PYTHON, Bench
+from bench.results import Failure
+from bench.timing import CORDON, PROGRAMS, Command
+
+EMPTY = PROGRAMS / "empty"
+WAIT_SECONDS = 0.15  # longer than a guest takes to count as idle
+SIZE = 4
+
+Call = Callable[[cordon.Sandbox], object]
+
+
+def run_empty(box: cordon.Sandbox) -> None:
+    box.run([EMPTY])
+
+
+def answer(box: cordon.Sandbox) -> None:
+    if box.step("6 * 7").text != "42\n":
+        raise Failure("the notebook gave a wrong answer, so its time means nothing")
+
+
+def to_first_answer(get: Callable[[], cordon.Sandbox], call: Call) -> float:
+    start = time.perf_counter()
+    with get() as box:
+        call(box)
+        return (time.perf_counter() - start) * 1000
+
+
+def pool(bench: Bench) -> None:
+    shell = bench.image("shell", program="cordon:shell", files=[EMPTY])
+    ways: dict[str, tuple[os.PathLike[str] | None, Call, Call | None]] = {
+        "a command that `prepare` has run": (shell, run_empty, run_empty),
+        "a command that is new to it": (shell, run_empty, None),
+        "a cell of the default notebook": (None, answer, None)}
+
+    with environment(bench), ExitStack() as stack:
+        pools = {label: stack.enter_context(cordon.Pool(spec, size=SIZE, prepare=prepare,
+                                                        program=CORDON))
+                 for label, (spec, _, prepare) in ways.items()}
+
+        def await_refill() -> None:
+            while any(each.ready_count < SIZE for each in pools.values()):
+                if failures := [each.failure for each in pools.values() if each.failure]:
+                    raise Failure(f"a pool cannot refill: {failures[0]}")
+                time.sleep(0.005)
+            time.sleep(WAIT_SECONDS / SIZE)
+
+        def native() -> float:
+            await_refill()
+            return timing.time_ms(Command("native", [EMPTY]), bench.env)
+
+        def from_pool(label: str) -> Callable[[], float]:
+            def measure() -> float:
+                await_refill()
+                return to_first_answer(pools[label].take, ways[label][1])
+            return measure
+
+        time.sleep(WAIT_SECONDS)
+        calls = {"a native empty program": native, **{label: from_pool(label) for label in ways}}
+        group = time_calls(bench, "From `Pool.take` to the first answer", calls, bench.size(50, 3),
+                           dict.fromkeys(ways, "a native empty program"))
+
+    bench.note("These are not cold starts: each member has started, and then waited for over "
+               f"{WAIT_SECONDS * 1000:.0f} ms. The command is the empty program. The pools are "
+               "timed from Python, and the native program as a whole process.")
+    bench.target("A sandbox from a pool, prepared",
+                 group.ratio("a command that `prepare` has run", "a native empty program"), "≤", 3,
+                 "× native")
+
+
+def fork(bench: Bench) -> None:
+    native = Command("native", [PYTHON, "-c", "pass"])
+    with environment(bench), cordon.Sandbox(program=CORDON) as box:
+        answer(box)
+        group = time_calls(bench, "A fork of the default sandbox, to its first answer", {
+            "native `python3 -c pass`": lambda: timing.time_ms(native, bench.env),
+            "Sandbox.fork": lambda: to_first_answer(box.fork, answer),
+        }, bench.size(50, 3), {"Sandbox.fork": "native `python3 -c pass`"})
+    bench.target("Fork of a live Python sandbox",
+                 group.ratio("Sandbox.fork", "native `python3 -c pass`"), "<", 1,
+                 "× a native Python's start")

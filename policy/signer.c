@@ -3,71 +3,45 @@
 #include "policy/signer.h"
 
 #include <openssl/evp.h>
+#include <sodium/utils.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/sha256.h"
-#include "base/text.h"
 
 #define COORDINATE_SIZE 32
 
 /* RFC 4648 §5, without padding. */
 static void append_base64url(struct buffer *out, const void *bytes, size_t size)
 {
-    CLEANUP(buffer_free) struct buffer text = {0};
-    base64_encode(&text, bytes, size);
+    const int variant = sodium_base64_VARIANT_URLSAFE_NO_PADDING;
+    size_t with_nul = sodium_base64_encoded_len(size, variant);
 
-    for (size_t i = 0; i < text.size && text.data[i] != '='; i++) {
-        if (text.data[i] == '+')
-            buffer_append_text(out, "-");
-        else if (text.data[i] == '/')
-            buffer_append_text(out, "_");
-        else
-            buffer_append(out, &text.data[i], 1);
-    }
+    sodium_bin2base64(buffer_reserve(out, with_nul), with_nul, bytes, size, variant);
+    buffer_commit(out, with_nul - 1);
 }
 
-/* What the derivation of a key pair works with. Each is NULL until it has been made. */
-struct derivation {
-    EC_KEY *pair;
-    EC_POINT *public;
-    BIGNUM *secret;
-    BN_CTX *scratch;
-};
-
-/* OpenSSL wipes each of these that can hold the secret. */
-static void derivation_free(struct derivation *work)
+/*
+ * The key's bytes are the private scalar, which counts modulo the group's order. The bias is below
+ * 2^-32. OpenSSL works out the public point when it reads a key that has none. NULL on failure.
+ */
+static EC_KEY *derive_pair(const struct key *key)
 {
-    BN_CTX_free(work->scratch);
-    BN_clear_free(work->secret);
-    EC_POINT_free(work->public);
-    EC_KEY_free(work->pair);
-}
+    /* RFC 5915 §3, in DER. */
+    struct {
+        uint8_t start[7];
+        struct key scalar;
+        uint8_t curve[12];
+    } encoded = {
+        {0x30, 49, 0x02, 1, 1, 0x04, 32}, /* a sequence: version 1, and an octet string */
+        *key,
+        {0xa0, 10, 0x06, 8, 0x2a, 0x86, 0x48, 0xce, 0x3d, 3, 1, 7}, /* 1.2.840.10045.3.1.7 */
+    };
 
-/* The key's bytes, modulo the group's order, are the private scalar. The bias is below 2^-32. */
-static bool derive_pair(struct derivation *work, const struct key *key)
-{
-    work->pair = EC_KEY_new_by_curve_name(NID_X9_62_prime256v1);
-    if (!work->pair)
-        return false;
-
-    const EC_GROUP *group = EC_KEY_get0_group(work->pair);
-    work->public = EC_POINT_new(group);
-    work->secret = BN_secure_new();
-    work->scratch = BN_CTX_secure_new();
-    if (!work->public || !work->secret || !work->scratch)
-        return false;
-
-    if (!BN_bin2bn(key->bytes, sizeof key->bytes, work->secret))
-        return false;
-    if (!BN_nnmod(work->secret, work->secret, EC_GROUP_get0_order(group), work->scratch))
-        return false;
-    if (!EC_KEY_set_private_key(work->pair, work->secret))
-        return false;
-
-    if (!EC_POINT_mul(group, work->public, work->secret, NULL, NULL, work->scratch))
-        return false;
-    return EC_KEY_set_public_key(work->pair, work->public);
+    const uint8_t *at = (const uint8_t *)&encoded;
+    EC_KEY *pair = d2i_ECPrivateKey(NULL, &at, sizeof encoded);
+    key_wipe(&encoded.scalar);
+    return pair;
 }
 
 static bool describe_public_key(struct signer *signer, const EC_KEY *pair)
@@ -91,14 +65,14 @@ static bool describe_public_key(struct signer *signer, const EC_KEY *pair)
 
 static bool fill_signer(struct signer *signer, const struct key *key)
 {
-    CLEANUP(derivation_free) struct derivation work = {0};
-    if (!derive_pair(&work, key))
-        return false;
-
+    EC_KEY *pair = derive_pair(key);
     signer->pair = EVP_PKEY_new();
-    if (!signer->pair || !EVP_PKEY_set1_EC_KEY(signer->pair, work.pair))
+
+    if (!pair || !signer->pair || !EVP_PKEY_assign_EC_KEY(signer->pair, pair)) {
+        EC_KEY_free(pair);
         return false;
-    return describe_public_key(signer, work.pair);
+    }
+    return describe_public_key(signer, pair);
 }
 
 bool signer_open(struct signer *signer, const struct key *key, struct error *error)

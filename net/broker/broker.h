@@ -23,7 +23,7 @@
 
 #include "net/broker/credential/credential.h"
 #include "net/broker/launcher.h"
-#include "net/broker/upstream/upstream.h"
+#include "net/broker/upstream/dial.h"
 #include "policy/allowance.h"
 
 /* A network grant, ready for use. */
@@ -49,12 +49,12 @@ struct connection {
     LIST_ENTRY(connection) peers;
     struct broker *broker;
     struct route *route; /* NULL if no grant covers the endpoint */
-    bool is_inbound; /* then it has no endpoint, and `upstream` is the socket that was accepted */
+    bool is_inbound;     /* then it has no endpoint, and `server` is the socket that was accepted */
     struct endpoint endpoint;
     char *authority; /* the host, and the port unless it is the scheme's own */
 
     struct request *request; /* NULL between requests */
-    struct upstream upstream;
+    struct stream server;    /* it may stay open between requests, or carry a tunnel */
 
     enum presence presence;
     struct watch hangup;

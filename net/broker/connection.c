@@ -51,9 +51,6 @@ void connection_open(struct connection *connection, struct broker *broker, int c
     connection->endpoint.scheme = route ? route->endpoint.scheme : SCHEME_TCP;
     connection->authority = authority_format(&connection->endpoint);
 
-    connection->upstream.dialler = route ? &route->dialler : NULL;
-    connection->upstream.endpoint = &connection->endpoint;
-
     enlist(connection);
     broker->connection_count++;
 }
@@ -68,7 +65,7 @@ void connection_open_inbound(struct connection *connection, struct route *route,
         .authority = xstrdup(route->grant->name),
         .client.fd = client,
     };
-    stream_open(&connection->upstream.stream, BIO_new_socket(accepted, BIO_CLOSE), accepted);
+    stream_open(&connection->server, BIO_new_socket(accepted, BIO_CLOSE), accepted);
 
     enlist(connection);
 }
@@ -80,7 +77,7 @@ void connection_close(struct connection *connection)
     if (!connection->is_inbound)
         connection->broker->connection_count--;
 
-    upstream_free(&connection->upstream);
+    stream_close(&connection->server);
     free(connection->authority);
 }
 

@@ -34,7 +34,7 @@ static void enforce_on(struct connection *connection)
         if (refusal)
             cut(request, refusal);
     } else if (allowance_check(allowance, grant, ACCESS_READ)) {
-        upstream_finish(&connection->upstream, UPSTREAM_RESET);
+        hang_up(&connection->server);
     }
 }
 

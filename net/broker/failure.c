@@ -1,6 +1,5 @@
 #include "net/broker/failure.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 void failure_set(struct failure *failure, enum failure_kind kind, const char *limit,
@@ -15,9 +14,4 @@ void failure_set(struct failure *failure, enum failure_kind kind, const char *li
     va_start(arguments, format);
     vsnprintf(failure->reason.text, sizeof failure->reason.text, format, arguments);
     va_end(arguments);
-}
-
-enum failure_kind failure_kind_of(int cause)
-{
-    return cause == ETIMEDOUT ? FAILURE_TIMEOUT : FAILURE_UPSTREAM;
 }

@@ -1,6 +1,8 @@
 /* Why a request got no answer from its server, or not a whole one. */
 #pragma once
 
+#include <errno.h>
+
 #include "base/error.h"
 
 enum failure_kind {
@@ -20,12 +22,13 @@ struct failure {
 void failure_set(struct failure *failure, enum failure_kind kind, const char *limit,
                  const char *format, ...) PRINTF_LIKE(4);
 
-/* FAILURE_TIMEOUT for ETIMEDOUT, and FAILURE_UPSTREAM for any other cause. */
-enum failure_kind failure_kind_of(int cause);
-
 /* All are false, for `return deny(...)`. */
-#define fail_as(failure, kind, ...) (failure_set(failure, kind, NULL, __VA_ARGS__), false)
-#define deny(failure, ...)          fail_as(failure, FAILURE_DENIED, __VA_ARGS__)
-#define give_up(failure, ...)       fail_as(failure, FAILURE_UPSTREAM, __VA_ARGS__)
+#define deny(failure, ...)    (failure_set(failure, FAILURE_DENIED, NULL, __VA_ARGS__), false)
+#define give_up(failure, ...) give_up_for(0, failure, __VA_ARGS__)
+/* `cause` is an errno, of which only ETIMEDOUT matters. */
+#define give_up_for(cause, failure, ...)                                                           \
+    (failure_set(failure, (cause) == ETIMEDOUT ? FAILURE_TIMEOUT : FAILURE_UPSTREAM, NULL,         \
+                 __VA_ARGS__),                                                                     \
+     false)
 #define exceed(failure, limit, ...)                                                                \
     (failure_set(failure, FAILURE_DENIED, limit, __VA_ARGS__), false)

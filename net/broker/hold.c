@@ -58,7 +58,7 @@ static void send_and_report(struct request *request, const json_t *order)
         launcher_answer(order, NULL, request->failure.reason.text);
         return;
     }
-    bool whole = relay_to_buffer(request, &transfer.response, &body);
+    bool whole = relay_to_buffer(&transfer, &body);
 
     int status = (int)strtol(transfer.response.status, NULL, 10);
     send_finish(&transfer, whole);

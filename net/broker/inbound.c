@@ -117,7 +117,7 @@ static void serve_connection(struct caller *caller, int ends[2])
 
     /* A tunnel has closed the client's socket. Otherwise the client must not think it was served.
      */
-    upstream_finish(&connection.upstream, UPSTREAM_RESET);
+    hang_up(&connection.server);
     request_end(&request);
     connection_close(&connection);
 }

@@ -139,15 +139,12 @@ static bool load_identity(struct identity *identity, const json_t *start, struct
     identity->image = json_get_text(start, "image");
     identity->checkpoint = json_get_text(start, "checkpoint");
 
-    const char *text = json_get_text(start, "identity_key");
-    if (!text)
+    if (!json_get_text(start, "identity_key"))
         return true;
 
     /* It signs for all of the user's tasks. Only the signer is to keep it. */
     CLEANUP(key_wipe) struct key key;
-    bool read = service_read_key(start, "identity_key", &key);
-    explicit_bzero((char *)text, strlen(text));
-    if (!read)
+    if (!service_read_key(start, "identity_key", &key))
         return fail(error, "the launcher sent a malformed identity key");
 
     return signer_open(&identity->signer, &key, error);

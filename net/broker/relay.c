@@ -18,7 +18,6 @@ enum delivery {
 
 struct relay {
     struct request *request;
-    struct upstream *upstream;
     enum delivery delivery;
     struct screen screen;
     bool told_of_masking;
@@ -28,7 +27,6 @@ static struct relay relay_begin(struct request *request, enum delivery delivery)
 {
     return (struct relay){
         .request = request,
-        .upstream = &request->connection->upstream,
         .delivery = delivery,
         .screen.secrets = &request->connection->route->keeper.hidden,
     };
@@ -97,19 +95,19 @@ static bool pass_on(struct relay *relay, struct piece data)
     return relay->delivery != DELIVER_NOTHING || relay->screen.out.size <= DRY_RUN_SHOWN_MAX;
 }
 
-static bool relay_body(struct relay *relay, const struct head *response)
+static bool relay_body(struct relay *relay, struct transfer *transfer)
 {
     struct request *request = relay->request;
 
     /* A stream of events may be silent for as long as it likes. A body of known length may not. */
-    bool timed = response->length >= 0 || relay->delivery == DELIVER_NOTHING;
+    bool timed = transfer->response.length >= 0 || relay->delivery == DELIVER_NOTHING;
     uint64_t patience_ms = timed ? request->connection->route->dialler.timeout_ms : 0;
 
     for (;;) {
         struct piece data;
         fiber_set_timeout(request->main, patience_ms);
-        if (!stream_read_body(&relay->upstream->stream, &relay->upstream->body, &data))
-            return upstream_fail(relay->upstream, "the answer broke off", &request->failure);
+        if (!stream_read_body(transfer->server, &transfer->body, &data))
+            return send_fail(transfer, "the answer broke off");
 
         if (!data.size)
             return heed_screen(relay, screen_finish(&relay->screen));
@@ -145,16 +143,15 @@ static bool prepare_head(struct relay *relay, const struct head *response, struc
         relay, screen_fields(&relay->screen, encoded->data + numbers, encoded->size - numbers));
 }
 
-static bool prepare_trailers(struct relay *relay, struct buffer *list)
+static bool prepare_trailers(struct relay *relay, const struct buffer *given, struct buffer *list)
 {
-    struct piece given = {relay->upstream->trailers.data, relay->upstream->trailers.size};
-    if (!given.size)
+    if (!given->size)
         return true;
-    if (!enforce_spend(relay->request, given.size))
+    if (!enforce_spend(relay->request, given->size))
         return false;
 
     struct head trailers;
-    if (!fields_decode(&trailers, given))
+    if (!fields_decode(&trailers, (struct piece){given->data, given->size}))
         return give_up(&relay->request->failure, "the answer's trailers are malformed");
     remove_unrelayed_fields(&trailers);
     fields_encode(&trailers, list);
@@ -173,8 +170,10 @@ static void log_status(const struct request *request, const struct head *respons
                 record);
 }
 
-bool relay_answer(struct request *request, const struct head *response)
+bool relay_answer(struct transfer *transfer)
 {
+    struct request *request = transfer->request;
+    const struct head *response = &transfer->response;
     CLEANUP(relay_free) struct relay relay = relay_begin(request, DELIVER_AS_IT_COMES);
     CLEANUP(buffer_free) struct buffer encoded = {0}, trailers = {0};
 
@@ -194,29 +193,30 @@ bool relay_answer(struct request *request, const struct head *response)
     else if (!reply_head(request, head))
         return false;
 
-    if (!relay_body(&relay, response))
+    if (!relay_body(&relay, transfer))
         return false;
     if (relay.delivery == DELIVER_WHEN_WHOLE && !reply_head(request, head))
         return false;
 
-    if (!prepare_trailers(&relay, &trailers))
+    if (!prepare_trailers(&relay, &transfer->trailers, &trailers))
         return false;
     if (!deliver(&relay))
         return false;
     return reply_end(request, (struct piece){trailers.data, trailers.size});
 }
 
-bool relay_to_buffer(struct request *request, const struct head *response, struct buffer *body)
+bool relay_to_buffer(struct transfer *transfer, struct buffer *body)
 {
-    CLEANUP(relay_free) struct relay relay = relay_begin(request, DELIVER_NOTHING);
+    const struct head *response = &transfer->response;
+    CLEANUP(relay_free) struct relay relay = relay_begin(transfer->request, DELIVER_NOTHING);
 
-    log_status(request, response, true);
+    log_status(transfer->request, response, true);
     if (!heed_screen(&relay, screen_begin(&relay.screen, response)))
         return false;
     if (response->length == HTTP_NO_BODY)
         return true;
 
-    bool whole = relay_body(&relay, response);
+    bool whole = relay_body(&relay, transfer);
     const struct buffer *out = &relay.screen.out;
     buffer_append(body, out->data, MIN(out->size, DRY_RUN_SHOWN_MAX));
     return whole && out->size <= DRY_RUN_SHOWN_MAX;
@@ -226,7 +226,7 @@ bool relay_tunnel(struct request *request)
 {
     static const struct head switched = {.status = "101", .length = HTTP_NO_BODY};
     CLEANUP(relay_free) struct relay relay = relay_begin(request, DELIVER_AS_IT_COMES);
-    struct stream *server = &relay.upstream->stream;
+    struct stream *server = &request->connection->server;
 
     if (!heed_screen(&relay, screen_begin(&relay.screen, &switched)))
         return false;

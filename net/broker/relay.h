@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "net/broker/request.h"
+#include "net/broker/send.h"
 
 /* Logs the answer's status, and gives the client its head, its body and its trailers. */
-bool relay_answer(struct request *request, const struct head *response);
+bool relay_answer(struct transfer *transfer);
 
 /* The same for a dry run, which keeps only the start of the body. False also if there is more. */
-bool relay_to_buffer(struct request *request, const struct head *response, struct buffer *body);
+bool relay_to_buffer(struct transfer *transfer, struct buffer *body);
 
 /*
  * Gives the client the opaque bytes of a tunnel, until the server ends its side. That either side

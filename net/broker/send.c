@@ -7,10 +7,7 @@
 #include "net/broker/enforce.h"
 #include "net/broker/receive.h"
 
-static struct upstream *upstream_of(const struct transfer *transfer)
-{
-    return &transfer->request->connection->upstream;
-}
+#define BAD_ANSWER "the server's answer is bad"
 
 static uint64_t timeout_of(const struct request *request)
 {
@@ -35,18 +32,85 @@ static bool prepare(struct transfer *transfer, const char *target)
     struct connection *connection = request->connection;
     struct head *head = &transfer->outgoing.head;
 
-    struct piece body = {request->body.data, request->body.size};
-    outgoing_init(&transfer->outgoing, &request->head, connection->authority, body);
+    transfer->outgoing.body = (struct piece){request->body.data, request->body.size};
+    head->method = request->head.method;
     head->target = target;
+    head->length = request->trailers.size ? HTTP_UNKNOWN_LENGTH : request->head.length;
+    head->chunked = head->length == HTTP_UNKNOWN_LENGTH;
     head->close = must_be_last(request);
-    head->chunked = request->trailers.size > 0;
 
+    head_add(head, "Host", connection->authority);
+    for (size_t i = 0; i < request->head.count; i++)
+        head_add(head, request->head.fields[i].name, request->head.fields[i].value);
     if (request->kind == REQUEST_WEBSOCKET)
         head_add(head, "Upgrade", "websocket");
     else if (request->takes_trailers)
         head_add(head, "TE", "trailers");
 
     return credential_add(&connection->route->keeper, &transfer->outgoing, &request->failure);
+}
+
+/* Whatever a server says between requests, its closing included, makes the connection unfit. */
+static bool is_fit(const struct stream *server)
+{
+    if (!server->transport || server->unread.size)
+        return false;
+    return !(server->tls && SSL_has_pending(server->tls)) && !fd_is_ready(server->fd, POLLIN);
+}
+
+static bool connect_to_server(struct transfer *transfer)
+{
+    struct request *request = transfer->request;
+    struct connection *connection = request->connection;
+
+    transfer->reused = !request_writes(request) && is_fit(transfer->server);
+    if (transfer->reused)
+        return true;
+
+    stream_close(transfer->server);
+    return dial(&connection->route->dialler, &connection->endpoint, transfer->server,
+                &request->failure);
+}
+
+/* The server may stall only for so long. */
+static bool write_patiently(const struct transfer *transfer, const struct buffer *bytes)
+{
+    struct piece piece = {bytes->data, bytes->size};
+    bool sent = stream_write(transfer->server, piece, timeout_of(transfer->request));
+
+    fiber_self()->deadline = 0;
+    return sent;
+}
+
+/* `body` is all of the body, or nothing. */
+static bool send_head(struct transfer *transfer, struct piece body)
+{
+    struct head *head = &transfer->outgoing.head;
+
+    /* RFC 9110 §7.8 and §10.1.4: Connection has to name these. */
+    if (head_find(head, "Upgrade"))
+        head_add(head, "Connection", "Upgrade");
+    else if (head_find(head, "TE"))
+        head_add(head, "Connection", head->close ? "TE, close" : "TE");
+    else if (head->close)
+        head_add(head, "Connection", "close");
+
+    CLEANUP(buffer_free) struct buffer out = {0};
+    buffer_printf(&out, "%s %s HTTP/1.1\r\n", head->method, head->target);
+    head_write_fields(head, &out);
+    size_t head_bytes = out.size;
+    buffer_append(&out, body.data, body.size);
+
+    bool sent = write_patiently(transfer, &out);
+    explicit_bzero(out.data, head_bytes); /* it may hold a credential */
+    return sent;
+}
+
+static bool send_data(const struct transfer *transfer, struct piece data)
+{
+    CLEANUP(buffer_free) struct buffer out = {0};
+    body_append(&out, data, transfer->outgoing.head.chunked);
+    return write_patiently(transfer, &out);
 }
 
 static bool upload(struct transfer *transfer)
@@ -56,7 +120,7 @@ static bool upload(struct transfer *transfer)
 
     /* One of the two loops has nothing to do. */
     while (held.size) {
-        if (!upstream_send_data(upstream_of(transfer), piece_take(&held, EXCHANGE_PAYLOAD_MAX)))
+        if (!send_data(transfer, piece_take(&held, EXCHANGE_PAYLOAD_MAX)))
             return false;
         fiber_yield();
     }
@@ -66,14 +130,17 @@ static bool upload(struct transfer *transfer)
             return false;
         if (!enforce_spend(request, data.size + request->trailers.size))
             return false;
-        if (data.size && !upstream_send_data(upstream_of(transfer), data))
+        if (data.size && !send_data(transfer, data))
             return false;
         fiber_yield();
     }
 
     struct head trailers;
     fields_decode(&trailers, (struct piece){request->trailers.data, request->trailers.size});
-    return upstream_send_end(upstream_of(transfer), &trailers);
+    CLEANUP(buffer_free) struct buffer end = {0};
+    if (transfer->outgoing.head.chunked)
+        body_append_last_chunk(&end, &trailers);
+    return write_patiently(transfer, &end);
 }
 
 /* The main fiber listens meanwhile, since a server may answer before it has read the body. */
@@ -82,7 +149,7 @@ static void run_sender(void *argument)
     struct transfer *transfer = argument;
     struct request *request = transfer->request;
 
-    transfer->upload = upload(transfer) ? UPLOAD_WHOLE : UPLOAD_BROKEN;
+    transfer->uploaded = upload(transfer);
     if (fiber_self()->cancelled)
         return;
 
@@ -90,7 +157,7 @@ static void run_sender(void *argument)
         fiber_cancel(request->main);
     } else if (!transfer->response.status) {
         /* The server's time to answer begins now, unless it has used that up by not reading. */
-        bool stalled = upstream_of(transfer)->stream.cause == ETIMEDOUT;
+        bool stalled = transfer->server->cause == ETIMEDOUT;
         fiber_set_timeout(request->main, stalled ? 1 : timeout_of(request));
     }
 }
@@ -119,65 +186,75 @@ static bool transmit(struct transfer *transfer)
 
     bool at_once = request->body_state == BODY_HELD && !request->trailers.size &&
                    outgoing->body.size <= EXCHANGE_PAYLOAD_MAX;
-    if (!upstream_send_head(upstream_of(transfer), &outgoing->head,
-                            at_once ? outgoing->body : (struct piece){0}))
-        return upstream_fail(upstream_of(transfer), "cannot send the request", &request->failure);
+    if (!send_head(transfer, at_once ? outgoing->body : (struct piece){0}))
+        return send_fail(transfer, "cannot send the request");
 
-    if (at_once) {
-        transfer->upload = UPLOAD_WHOLE;
+    transfer->uploaded = at_once;
+    if (at_once)
         fiber_set_timeout(request->main, timeout_of(request));
-    } else {
-        transfer->upload = UPLOAD_GOING;
+    else
         fiber_start(run_sender, transfer, &request->sender);
-    }
     return true;
 }
 
-static bool fail_for_lack_of_head(struct request *request)
+/* The head may be an interim one. Its strings last until the next head is read. */
+static bool read_head(struct transfer *transfer, struct head *head)
 {
-    const struct upstream *upstream = &request->connection->upstream;
-    if (upstream->stream.cause == ETIMEDOUT)
-        return fail_as(&request->failure, FAILURE_TIMEOUT,
-                       "the server did not answer in %g s; the grant's `timeout` sets that",
-                       (double)timeout_of(request) / 1000);
+    struct request *request = transfer->request;
+    struct stream *server = transfer->server;
+    struct buffer *text = &transfer->response_text;
 
-    bool bad = upstream->stream.cause == EBADMSG;
-    return upstream_fail(upstream, bad ? "the server's answer is bad" : "no answer from the server",
-                         &request->failure);
+    bool whole = stream_read_head(server, text);
+    if (whole || server->unread.size)
+        transfer->reused = false;
+
+    if (!whole && server->cause == ETIMEDOUT)
+        return give_up_for(ETIMEDOUT, &request->failure,
+                           "the server did not answer in %g s; the grant's `timeout` sets that",
+                           (double)timeout_of(request) / 1000);
+    if (!whole)
+        return send_fail(transfer,
+                         server->cause == EBADMSG ? BAD_ANSWER : "no answer from the server");
+
+    bool to_head_request = strcmp(request->head.method, "HEAD") == 0;
+    const char *problem = head_parse_response(head, text->data, text->size, to_head_request);
+    if (problem)
+        return give_up(&request->failure, BAD_ANSWER ": %s", problem);
+    return true;
 }
 
 static bool await_answer(struct transfer *transfer)
 {
     struct request *request = transfer->request;
-    bool to_head_request = strcmp(request->head.method, "HEAD") == 0;
     struct head head;
 
     /* Interim responses are dropped. */
     do {
-        if (!upstream_read_head(upstream_of(transfer), &head, to_head_request))
-            return fail_for_lack_of_head(request);
+        if (!read_head(transfer, &head))
+            return false;
         if (!enforce_spend(request, head_size(&head)))
             return false;
     } while (head.status[0] == '1' && strcmp(head.status, "101") != 0);
 
     bool wanted = request->kind == REQUEST_WEBSOCKET && head_lists(&head, "Upgrade", "websocket");
     if (head.status[0] == '1' && !wanted)
-        return give_up(&request->failure, "the server's answer is bad: it switches to a protocol "
-                                          "that was not asked for");
+        return give_up(&request->failure,
+                       BAD_ANSWER ": it switches to a protocol that was not asked for");
 
     transfer->response = head;
+    transfer->body = body_begin(&head);
+    transfer->body.trailers = &transfer->trailers;
     request->main->deadline = 0;
     return true;
 }
 
-static bool attempt(struct transfer *transfer, const char *target)
+static bool attempt(struct transfer *transfer, struct request *request, const char *target)
 {
-    struct request *request = transfer->request;
+    *transfer = (struct transfer){.request = request, .server = &request->connection->server};
 
-    transfer->response.status = NULL;
     if (!prepare(transfer, target))
         return false;
-    if (!upstream_connect(upstream_of(transfer), request_writes(request), &request->failure))
+    if (!connect_to_server(transfer))
         return false;
     if (!transmit(transfer))
         return false;
@@ -185,20 +262,19 @@ static bool attempt(struct transfer *transfer, const char *target)
 }
 
 /* A connection that was kept may die just as it is used. No write is sent on one. */
-static bool deserves_another_try(const struct request *request)
+static bool deserves_another_try(const struct transfer *transfer)
 {
+    const struct request *request = transfer->request;
     bool safe = !strcmp(request->head.method, "GET") || !strcmp(request->head.method, "HEAD");
 
-    return safe && request->body_state == BODY_HELD && request->connection->upstream.reused &&
+    return safe && request->body_state == BODY_HELD && transfer->reused &&
            request->failure.kind == FAILURE_UPSTREAM;
 }
 
 bool send_request(struct transfer *transfer, struct request *request, const char *target)
 {
-    transfer->request = request;
-
-    while (!attempt(transfer, target)) {
-        bool again = deserves_another_try(request);
+    while (!attempt(transfer, request, target)) {
+        bool again = deserves_another_try(transfer);
         send_finish(transfer, false);
         if (!again || request->main->cancelled)
             return false;
@@ -211,17 +287,26 @@ void send_finish(struct transfer *transfer, bool whole)
 {
     struct request *request = transfer->request;
     bool switched = whole && strcmp(transfer->response.status, "101") == 0;
-    bool clean = whole && transfer->upload == UPLOAD_WHOLE && !transfer->response.close &&
+    bool clean = whole && transfer->uploaded && !transfer->response.close &&
                  !transfer->outgoing.head.close && request->kind != REQUEST_WEBSOCKET;
 
     stop_sender(request);
     outgoing_free(&transfer->outgoing);
+    buffer_free(&transfer->response_text);
+    buffer_free(&transfer->trailers);
     request->main->deadline = 0;
     if (switched)
         return;
 
-    enum upstream_end end = clean && !request->main->cancelled ? UPSTREAM_KEEP : UPSTREAM_CLOSE;
     if (request->failure.kind == FAILURE_DENIED)
-        end = UPSTREAM_RESET;
-    upstream_finish(upstream_of(transfer), end);
+        hang_up(transfer->server);
+    else if (!clean || request->main->cancelled)
+        stream_close(transfer->server);
+}
+
+bool send_fail(const struct transfer *transfer, const char *doing)
+{
+    const struct stream *server = transfer->server;
+    return give_up_for(server->cause, &transfer->request->failure, "%s: %s", doing,
+                       server->problem);
 }

@@ -6,13 +6,16 @@
 /* One request on its way. Its body may still be leaving while the answer comes. */
 struct transfer {
     struct request *request;
+    struct stream *server; /* its connection's */
+    bool reused;           /* an earlier request has used that, and nothing has come since */
+
     struct outgoing outgoing;
-    enum {
-        UPLOAD_GOING,
-        UPLOAD_WHOLE,
-        UPLOAD_BROKEN,
-    } upload;
+    bool uploaded; /* all of the request has left */
+
     struct head response; /* with no status until it has come */
+    struct buffer response_text;
+    struct body body;       /* the response's, for stream_read_body */
+    struct buffer trailers; /* the same, as a list for fields_decode */
 };
 
 /*
@@ -23,3 +26,6 @@ bool send_request(struct transfer *transfer, struct request *request, const char
 
 /* `whole` if all of the answer was read. After a 101 the connection stays open for the tunnel. */
 void send_finish(struct transfer *transfer, bool whole);
+
+/* Records why the latest call on the server's stream failed, as the request's failure. Is false. */
+bool send_fail(const struct transfer *transfer, const char *doing);

@@ -23,7 +23,7 @@ static bool forward(struct request *request)
         return reply_failure(request);
 
     bool switched = strcmp(transfer.response.status, "101") == 0;
-    bool whole = relay_answer(request, &transfer.response);
+    bool whole = relay_answer(&transfer);
     send_finish(&transfer, whole);
     if (!whole)
         return reply_failure(request);
@@ -135,7 +135,8 @@ static void serve_tcp(struct request *request)
     struct connection *connection = request->connection;
     if (!enforce_admit(request, "connect", request_record(request, "allowed")))
         return;
-    if (!upstream_connect(&connection->upstream, true, &request->failure))
+    if (!dial(&connection->route->dialler, &connection->endpoint, &connection->server,
+              &request->failure))
         return;
 
     /* Only now does the guest's own `connect` succeed. */

@@ -21,7 +21,7 @@ static bool carry_guests_bytes(struct request *request)
             break;
 
         /* A server that has stopped reading may still have something to say. */
-        if (!stream_write(&request->connection->upstream.stream, client->payload, 0))
+        if (!stream_write(&request->connection->server, client->payload, 0))
             return false;
         fiber_yield();
     }
@@ -38,7 +38,7 @@ static void run_sender(void *argument)
     if (carry_guests_bytes(request)) {
         request->body_state = BODY_STREAMED;
         connection->presence = MAX(connection->presence, CLIENT_FINISHED);
-        shutdown(connection->upstream.stream.fd, SHUT_WR);
+        shutdown(connection->server.fd, SHUT_WR);
     }
     if (connection->presence == CLIENT_GONE)
         fiber_cancel(request->main);
@@ -60,6 +60,8 @@ void tunnel_run(struct request *request)
         sound = fiber_wait(-1, 0);
     fiber_stop(&request->sender);
 
-    bool orderly = request->body_state == BODY_STREAMED && request->failure.kind == FAILURE_NONE;
-    upstream_finish(&connection->upstream, orderly ? UPSTREAM_CLOSE : UPSTREAM_RESET);
+    if (request->body_state == BODY_STREAMED && request->failure.kind == FAILURE_NONE)
+        stream_close(&connection->server);
+    else
+        hang_up(&connection->server);
 }

@@ -4,7 +4,7 @@
 #include "net/broker/request.h"
 
 /*
- * Takes an admitted request whose connection has `upstream.stream` open. Runs until both sides have
+ * Takes an admitted request whose connection has `server` open. Runs until both sides have
  * ended or one has broken, and closes that stream. A failure that is worth a record is in the
  * request.
  */

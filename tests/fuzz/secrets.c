@@ -53,9 +53,10 @@ void fuzz_screen(struct input input)
 void fuzz_chunks(struct input input)
 {
     struct head head = {.method = "PUT", .target = "/"};
+    head_add(&head, "Host", "a");
     head_add(&head, "X-Amz-Content-Sha256", "STREAMING-AWS4-HMAC-SHA256-PAYLOAD");
-    CLEANUP(outgoing_free) struct outgoing request;
-    outgoing_init(&request, &head, "a", (struct piece){input.data, input.size});
+    CLEANUP(outgoing_free)
+    struct outgoing request = {.head = head, .body = {input.data, input.size}};
     sigv4_sign(&request, &(struct credential){.service = "s3", .region = "r"}, "id:" SECRET, 0,
                &(struct error){""});
 

@@ -97,9 +97,9 @@ static void add_header(const struct keeper *keeper, struct outgoing *request)
     const char *hole = strstr(form->format, "{}");
 
     CLEANUP(secret_wipe) char *text = header_text(keeper);
-    char *value =
+    request->credential =
         xasprintf("%.*s%s%s", (int)(hole - form->format), form->format, text, hole + strlen("{}"));
-    head_add(&request->head, form->header, outgoing_keep(request, value));
+    head_add(&request->head, form->header, request->credential);
 }
 
 bool credential_add(struct keeper *keeper, struct outgoing *request, struct failure *failure)
@@ -119,4 +119,11 @@ bool credential_add(struct keeper *keeper, struct outgoing *request, struct fail
     else if (!sigv4_sign(request, form, keeper->secret, now, &error))
         return give_up(failure, "%s", error.text);
     return true;
+}
+
+void outgoing_free(struct outgoing *request)
+{
+    secret_wipe(&request->credential);
+    secret_wipe(&request->token);
+    buffer_free(&request->body_copy);
 }

@@ -6,13 +6,11 @@
 #include "net/broker/credential/sigv4.h"
 
 #include <ctype.h>
-#include <openssl/hmac.h>
+#include <sodium/crypto_auth_hmacsha256.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/sha256.h"
 #include "base/text.h"
-#include "net/broker/echo/secrets.h"
 #include "policy/aws.h"
 
 #define PAYLOAD_HEADER "X-Amz-Content-Sha256"
@@ -23,17 +21,6 @@
 #define SIGNED_CHUNKS   STREAMING "AWS4-HMAC-SHA256-PAYLOAD"
 #define SIGNED_TRAILERS SIGNED_CHUNKS "-TRAILER"
 
-struct hex_digest {
-    char text[2 * sizeof(struct digest) + 1];
-};
-
-struct signing {
-    char date[sizeof "20150830T123600Z"];
-    char *scope;            /* DAY/REGION/SERVICE/aws4_request */
-    struct digest key;      /* good for that scope only */
-    struct hex_digest last; /* the latest signature */
-};
-
 #define DAY_SIZE        8
 #define SIGNATURE_SIZE  (2 * sizeof(struct digest))
 #define SIZE_DIGITS_MAX 16
@@ -41,51 +28,45 @@ struct signing {
 #define CHUNK_MARK   ";chunk-signature="
 #define TRAILER_MARK "x-amz-trailer-signature:"
 
-static const char malformed[] = "the aws-chunked body is malformed, so it cannot be signed";
+struct signing {
+    const char *date;
+    char *scope;                   /* DAY/REGION/SERVICE/aws4_request */
+    struct digest key;             /* good for that scope only */
+    char last[SIGNATURE_SIZE + 1]; /* the latest signature */
+};
 
-static struct hex_digest hex_sha256(struct piece bytes)
+/* Its text is bare digits, with no "sha256:". */
+static struct digest_text hex_sha256(const char *bytes, size_t size)
 {
-    struct digest digest = sha256_of(bytes.data, bytes.size);
-    struct hex_digest hex;
+    struct digest digest = sha256_of(bytes, size);
+    struct digest_text hex;
     text_hex(hex.text, digest.bytes, sizeof digest.bytes);
     return hex;
 }
 
 /* `out` may be the key itself. */
-static bool authenticate(const void *key, size_t key_size, const char *text, struct digest *out,
-                         struct error *error)
+static void authenticate(const void *key, size_t key_size, const char *text, struct digest *out)
 {
-    struct digest result;
-    if (!HMAC(EVP_sha256(), key, (int)key_size, (const uint8_t *)text, strlen(text), result.bytes,
-              NULL))
-        return fail(error, "OpenSSL could not compute the request's signature");
-
-    *out = result;
-    explicit_bzero(&result, sizeof result);
-    return true;
+    crypto_auth_hmacsha256_state state;
+    crypto_auth_hmacsha256_init(&state, key, key_size);
+    crypto_auth_hmacsha256_update(&state, (const uint8_t *)text, strlen(text));
+    crypto_auth_hmacsha256_final(&state, out->bytes);
+    explicit_bzero(&state, sizeof state);
 }
 
-/* Whatever its result, signing_wipe must follow. */
-static bool signing_begin(struct signing *signing, const struct credential *scope,
-                          const char *secret, time_t now, struct error *error)
+static void signing_begin(struct signing *signing, const struct credential *scope,
+                          const char *secret)
 {
-    struct tm parts;
-    *signing = (struct signing){0};
-    strftime(signing->date, sizeof signing->date, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &parts));
-
     CLEANUP(free_text) char *day = xstrndup(signing->date, DAY_SIZE);
     signing->scope = xasprintf("%s/%s/%s/aws4_request", day, scope->region, scope->service);
 
     /* Each part of the scope is signed with the result of the one before. */
     CLEANUP(secret_wipe) char *first_key = xasprintf("AWS4%s", secret);
-    if (!authenticate(first_key, strlen(first_key), day, &signing->key, error))
-        return false;
-
-    const char *const rest[] = {scope->region, scope->service, "aws4_request"};
-    for (size_t i = 0; i < ARRAY_COUNT(rest); i++)
-        if (!authenticate(&signing->key, sizeof signing->key, rest[i], &signing->key, error))
-            return false;
-    return true;
+    struct digest *key = &signing->key;
+    authenticate(first_key, strlen(first_key), day, key);
+    authenticate(key, sizeof *key, scope->region, key);
+    authenticate(key, sizeof *key, scope->service, key);
+    authenticate(key, sizeof *key, "aws4_request", key);
 }
 
 static void signing_wipe(struct signing *signing)
@@ -95,17 +76,14 @@ static void signing_wipe(struct signing *signing)
 }
 
 /* `lines` are those that follow the scope in the string to sign. */
-static bool sign(struct signing *signing, const char *algorithm, const char *lines,
-                 struct error *error)
+static void sign(struct signing *signing, const char *algorithm, const char *lines)
 {
     CLEANUP(free_text)
     char *text = xasprintf("%s\n%s\n%s\n%s", algorithm, signing->date, signing->scope, lines);
 
     struct digest signature;
-    if (!authenticate(&signing->key, sizeof signing->key, text, &signature, error))
-        return false;
-    text_hex(signing->last.text, signature.bytes, sizeof signature.bytes);
-    return true;
+    authenticate(&signing->key, sizeof signing->key, text, &signature);
+    text_hex(signing->last, signature.bytes, sizeof signature.bytes);
 }
 
 /* Moves past the text, if it comes next. */
@@ -129,34 +107,31 @@ static char *take_signature(char **at)
 }
 
 /* A chunk is SIZE;chunk-signature=SIGNATURE CR LF DATA. */
-static bool sign_chunk(struct signing *signing, char **at, const char *end, size_t *size,
-                       struct error *error)
+static bool sign_chunk(struct signing *signing, char **at, const char *end, size_t *size)
 {
     size_t digits = strspn(*at, "0123456789abcdefABCDEF");
     if (!digits || digits > SIZE_DIGITS_MAX)
-        return fail(error, malformed);
+        return false;
     *size = strtoull(*at, at, 16);
 
     if (!skip(at, CHUNK_MARK))
-        return fail(error, malformed);
+        return false;
     char *signature = take_signature(at);
     if (!signature || *size > (size_t)(end - *at))
-        return fail(error, malformed);
+        return false;
 
     CLEANUP(free_text)
     char *lines =
-        xasprintf("%s\n%s\n%s", signing->last.text, hex_sha256((struct piece){"", 0}).text,
-                  hex_sha256((struct piece){*at, *size}).text);
-    if (!sign(signing, "AWS4-HMAC-SHA256-PAYLOAD", lines, error))
-        return false;
+        xasprintf("%s\n%s\n%s", signing->last, hex_sha256("", 0).text, hex_sha256(*at, *size).text);
+    sign(signing, "AWS4-HMAC-SHA256-PAYLOAD", lines);
 
-    memcpy(signature, signing->last.text, SIGNATURE_SIZE);
+    memcpy(signature, signing->last, SIGNATURE_SIZE);
     *at += *size;
     return true;
 }
 
 /* What is signed is each trailer with one LF, although clients end the lines in several ways. */
-static bool sign_trailers(struct signing *signing, char *trailers, struct error *error)
+static bool sign_trailers(struct signing *signing, char *trailers)
 {
     char *mark = strstr(trailers, TRAILER_MARK);
     if (!mark)
@@ -173,33 +148,36 @@ static bool sign_trailers(struct signing *signing, char *trailers, struct error 
     mark += strlen(TRAILER_MARK);
     char *signature = take_signature(&mark);
     if (!signature || !canonical.size)
-        return fail(error, malformed);
-
-    struct hex_digest hash = hex_sha256((struct piece){canonical.data, canonical.size});
-    CLEANUP(free_text) char *lines = xasprintf("%s\n%s", signing->last.text, hash.text);
-    if (!sign(signing, "AWS4-HMAC-SHA256-TRAILER", lines, error))
         return false;
 
-    memcpy(signature, signing->last.text, SIGNATURE_SIZE);
+    struct digest_text hash = hex_sha256(canonical.data, canonical.size);
+    CLEANUP(free_text) char *lines = xasprintf("%s\n%s", signing->last, hash.text);
+    sign(signing, "AWS4-HMAC-SHA256-TRAILER", lines);
+
+    memcpy(signature, signing->last, SIGNATURE_SIZE);
     return true;
 }
 
 /*
  * An aws-chunked upload signs each chunk with the signature before it, which the task made with a
- * key of no worth. This replaces each of them in place. A NUL follows the body.
+ * key of no worth. This replaces each of them, in a copy: the held body is what was approved, and
+ * stays as it is. False if the body is malformed.
  */
-static bool signing_sign_chunks(struct signing *signing, char *body, size_t size,
-                                struct error *error)
+static bool sign_chunks(struct signing *signing, struct outgoing *request)
 {
-    char *at = body;
+    struct buffer *copy = &request->body_copy;
+    buffer_append(copy, request->body.data, request->body.size);
+    request->body.data = copy->data;
+
+    char *at = copy->data;
     for (;;) {
         size_t chunk_size;
-        if (!sign_chunk(signing, &at, body + size, &chunk_size, error))
+        if (!sign_chunk(signing, &at, copy->data + copy->size, &chunk_size))
             return false;
         if (!chunk_size)
-            return sign_trailers(signing, at, error);
+            return sign_trailers(signing, at);
         if (!skip(&at, "\r\n"))
-            return fail(error, malformed);
+            return false;
     }
 }
 
@@ -321,6 +299,12 @@ static void make_canonical(struct buffer *out, struct buffer *names, const struc
     buffer_printf(out, "\n\n%s\n%s", names->data, head_find(head, PAYLOAD_HEADER));
 }
 
+static void set_header(struct head *head, const char *name, const char *value)
+{
+    head_remove(head, name);
+    head_add(head, name, value);
+}
+
 static bool has_signed_chunks(const struct head *head)
 {
     const char *payload = head_find(head, PAYLOAD_HEADER);
@@ -335,25 +319,15 @@ static bool set_payload_header(struct outgoing *request, struct error *error)
     if (claimed == header_repeated)
         return fail(error, "the " PAYLOAD_HEADER " header is given twice");
 
-    if (!claimed || strncmp(claimed, STREAMING, strlen(STREAMING)) != 0) {
-        outgoing_set(request, PAYLOAD_HEADER, hex_sha256(request->body).text);
-        return true;
-    }
-    if (strcmp(claimed, UNSIGNED_CHUNKS) != 0 && !has_signed_chunks(&request->head))
+    if (!claimed || !text_starts_with(claimed, STREAMING)) {
+        request->body_hash = hex_sha256(request->body.data, request->body.size);
+        claimed = request->body_hash.text;
+    } else if (strcmp(claimed, UNSIGNED_CHUNKS) != 0 && !has_signed_chunks(&request->head)) {
         return fail(error, "cordon cannot sign a body of the kind that " PAYLOAD_HEADER " names");
+    }
 
-    outgoing_set(request, PAYLOAD_HEADER, claimed);
+    set_header(&request->head, PAYLOAD_HEADER, claimed);
     return true;
-}
-
-/* The held body is what was approved, and stays as it is. */
-static bool sign_chunks(struct outgoing *request, struct signing *signing, struct error *error)
-{
-    struct buffer *copy = &request->body_copy;
-    buffer_append(copy, request->body.data, request->body.size);
-
-    request->body = (struct piece){copy->data, copy->size};
-    return signing_sign_chunks(signing, copy->data, copy->size, error);
 }
 
 char *sigv4_copy_part(const char *secret, enum aws_part part)
@@ -371,33 +345,31 @@ bool sigv4_sign(struct outgoing *request, const struct credential *scope, const 
 {
     CLEANUP(secret_wipe) char *id = sigv4_copy_part(secret, AWS_ID);
     CLEANUP(secret_wipe) char *key = sigv4_copy_part(secret, AWS_KEY);
-    CLEANUP(secret_wipe) char *token = sigv4_copy_part(secret, AWS_TOKEN);
+    request->token = sigv4_copy_part(secret, AWS_TOKEN);
 
-    CLEANUP(signing_wipe) struct signing signing;
-    if (!signing_begin(&signing, scope, key, now, error))
-        return false;
-
-    outgoing_set(request, "X-Amz-Date", signing.date);
+    struct tm parts;
+    strftime(request->date, sizeof request->date, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &parts));
+    set_header(&request->head, "X-Amz-Date", request->date);
     if (!set_payload_header(request, error))
         return false;
     head_remove(&request->head, "X-Amz-Security-Token");
-    if (*token)
-        outgoing_set(request, "X-Amz-Security-Token", token);
+    if (*request->token)
+        head_add(&request->head, "X-Amz-Security-Token", request->token);
 
     CLEANUP(buffer_free) struct buffer canonical = {0}, names = {0};
     make_canonical(&canonical, &names, &request->head, scope->service);
-    struct hex_digest hash = hex_sha256((struct piece){canonical.data, canonical.size});
+    struct digest_text hash = hex_sha256(canonical.data, canonical.size);
     explicit_bzero(canonical.data, canonical.size); /* it may hold the token */
-    if (!sign(&signing, "AWS4-HMAC-SHA256", hash.text, error))
-        return false;
 
-    CLEANUP(free_text)
-    char *authorization = xasprintf("AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, "
-                                    "Signature=%s",
-                                    id, signing.scope, names.data, signing.last.text);
-    outgoing_set(request, "Authorization", authorization);
+    CLEANUP(signing_wipe) struct signing signing = {.date = request->date};
+    signing_begin(&signing, scope, key);
+    sign(&signing, "AWS4-HMAC-SHA256", hash.text);
+    request->credential =
+        xasprintf("AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s", id,
+                  signing.scope, names.data, signing.last);
+    set_header(&request->head, "Authorization", request->credential);
 
-    if (has_signed_chunks(&request->head))
-        return sign_chunks(request, &signing, error);
+    if (has_signed_chunks(&request->head) && !sign_chunks(&signing, request))
+        return fail(error, "the aws-chunked body is malformed, so it cannot be signed");
     return true;
 }

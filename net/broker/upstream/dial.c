@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 
 #define TIMEOUT_DEFAULT_MS 60000
+#define CONNECT_MS         10000 /* for the name, the connection and the handshake together */
 
 bool dialler_open(struct dialler *dialler, const struct network *network, const struct grant *grant,
                   struct error *error)
@@ -75,8 +76,8 @@ static bool connect_to_any(const struct addresses *addresses, uint16_t port, con
         if (!cause)
             return true;
     }
-    return fail_as(failure, failure_kind_of(cause), "cannot connect to %s%s port %u: %s", whom,
-                   address_format(address).text, port, strerrordesc_np(cause));
+    return give_up_for(cause, failure, "cannot connect to %s%s port %u: %s", whom,
+                       address_format(address).text, port, strerrordesc_np(cause));
 }
 
 static void add_allowed(struct addresses *allowed, const struct addresses *found,
@@ -134,13 +135,6 @@ static bool connect_to_proxy(const struct network *network, struct stream *strea
     return connect_to_any(&found, network->proxy.port, "the proxy at ", stream, failure);
 }
 
-static bool exchange_with_proxy(struct stream *stream, struct buffer *text)
-{
-    if (!stream_write(stream, (struct piece){text->data, text->size}, 0))
-        return false;
-    return stream_read_head(stream, text);
-}
-
 /* RFC 9110 §9.3.6 */
 static bool ask_proxy_for_tunnel(const struct network *network, const char *host, uint16_t port,
                                  struct stream *stream, struct failure *failure)
@@ -151,9 +145,11 @@ static bool ask_proxy_for_tunnel(const struct network *network, const char *host
     buffer_printf(&text, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target, target,
                   network->proxy_header.data);
 
-    if (!exchange_with_proxy(stream, &text))
-        return fail_as(failure, failure_kind_of(stream->cause), "no answer from the proxy: %s",
-                       stream->problem);
+    bool answered = stream_write(stream, (struct piece){text.data, text.size}, 0);
+    if (answered)
+        answered = stream_read_head(stream, &text);
+    if (!answered)
+        return give_up_for(stream->cause, failure, "no answer from the proxy: %s", stream->problem);
 
     struct head head;
     if (head_parse_response(&head, text.data, text.size, true))
@@ -197,11 +193,22 @@ static bool connect_transport(const struct dialler *dialler, const struct endpoi
 bool dial(struct dialler *dialler, const struct endpoint *endpoint, struct stream *stream,
           struct failure *failure)
 {
+    fiber_set_timeout(fiber_self(), MIN(CONNECT_MS, dialler->timeout_ms));
     bool opened = connect_transport(dialler, endpoint, stream, failure);
     if (opened && endpoint->scheme == SCHEME_HTTPS)
         opened = tls_connect(&dialler->tls, stream, endpoint->host, failure);
+    fiber_self()->deadline = 0;
 
     if (!opened)
         stream_close(stream);
     return opened;
+}
+
+void hang_up(struct stream *stream)
+{
+    const struct linger at_once = {.l_onoff = 1};
+
+    if (stream->transport)
+        setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    stream_close(stream);
 }

@@ -5,8 +5,6 @@
 #include "net/broker/upstream/tls.h"
 #include "policy/table.h"
 
-#define CONNECT_MS 10000 /* for the name, the connection and the handshake together */
-
 /* A grant's terms for reaching its servers. */
 struct dialler {
     const struct network *network;
@@ -20,6 +18,9 @@ struct dialler {
 bool dialler_open(struct dialler *dialler, const struct network *network, const struct grant *grant,
                   struct error *error);
 
-/* Opens a closed stream, with TLS if the endpoint is https. The fiber's deadline must be set. */
+/* Opens a closed stream, with TLS if the endpoint is https. It clears the fiber's deadline. */
 bool dial(struct dialler *dialler, const struct endpoint *endpoint, struct stream *stream,
           struct failure *failure);
+
+/* Closes the stream, if it is open, with a reset: what has not yet left the host is dropped. */
+void hang_up(struct stream *stream);

@@ -117,9 +117,8 @@ static bool configure_session(SSL *tls, const char *host)
     if (!address_parse(host, &unused) && SSL_set_tlsext_host_name(tls, host) != 1)
         return false;
 
-    const char *protocols = "\x08http/1.1";
-    if (SSL_set_alpn_protos(tls, (const unsigned char *)protocols, (unsigned)strlen(protocols)) !=
-        0)
+    static const unsigned char protocols[] = "\x08http/1.1";
+    if (SSL_set_alpn_protos(tls, protocols, sizeof protocols - 1) != 0)
         return false;
 
     SSL_set_connect_state(tls);
@@ -152,6 +151,6 @@ bool tls_connect(struct tls_client *client, struct stream *stream, const char *h
                        "the certificate of %s is not trusted: %s (a private CA goes in the "
                        "grant's `ca`)",
                        host, X509_verify_cert_error_string(verdict));
-    return fail_as(failure, failure_kind_of(stream->cause),
-                   "the TLS handshake with the server failed: %s", stream->problem);
+    return give_up_for(stream->cause, failure, "the TLS handshake with the server failed: %s",
+                       stream->problem);
 }

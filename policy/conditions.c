@@ -152,8 +152,8 @@ static struct tally tally_parameters(const struct condition *condition,
     return tally;
 }
 
-static bool surely_holds_when_split(const struct condition *condition,
-                                    const struct arguments *arguments, enum split split)
+static bool surely_met_when_split(const struct condition *condition,
+                                  const struct arguments *arguments, enum split split)
 {
     struct tally query = tally_parameters(condition, &arguments->query, split);
     if (query.exact != query.named)
@@ -167,7 +167,7 @@ static bool surely_holds_when_split(const struct condition *condition,
     return query.named > 0 || (form.named > 0 && arguments->form_state == FORM_DECLARED);
 }
 
-static bool surely_holds(const struct condition *condition, const struct arguments *arguments)
+bool surely_met(const struct condition *condition, const struct arguments *arguments)
 {
     if (condition->place == CONDITION_HEADER) {
         struct tally tally = tally_headers(condition, arguments->headers);
@@ -176,11 +176,11 @@ static bool surely_holds(const struct condition *condition, const struct argumen
 
     if (condition->place == CONDITION_FORM && body_may_hide(arguments, condition->name))
         return false;
-    return surely_holds_when_split(condition, arguments, SPLIT_MODERN) &&
-           surely_holds_when_split(condition, arguments, SPLIT_OLD);
+    return surely_met_when_split(condition, arguments, SPLIT_MODERN) &&
+           surely_met_when_split(condition, arguments, SPLIT_OLD);
 }
 
-static bool possibly_holds(const struct condition *condition, const struct arguments *arguments)
+bool possibly_met(const struct condition *condition, const struct arguments *arguments)
 {
     if (condition->place == CONDITION_HEADER)
         return tally_headers(condition, arguments->headers).similar > 0;
@@ -195,29 +195,22 @@ static bool possibly_holds(const struct condition *condition, const struct argum
            body_may_hide(arguments, condition->name);
 }
 
-static bool is_about_a_header(const struct condition *condition, const struct arguments *arguments)
+bool only_on_headers(const struct condition *condition, const struct arguments *arguments)
 {
     (void)arguments;
     return condition->place == CONDITION_HEADER;
 }
 
-static bool is_safe_from_body(const struct condition *condition, const struct arguments *arguments)
+bool safe_from_body(const struct condition *condition, const struct arguments *arguments)
 {
     return condition->place != CONDITION_QUERY || !search_body(arguments, condition->name);
 }
 
-bool conditions_are(enum quality quality, const char *rule, const struct arguments *arguments)
+bool conditions_are(quality *test, const char *rule, const struct arguments *arguments)
 {
-    static bool (*const tests[])(const struct condition *, const struct arguments *) = {
-        [SURELY_MET] = surely_holds,
-        [POSSIBLY_MET] = possibly_holds,
-        [ONLY_ON_HEADERS] = is_about_a_header,
-        [SAFE_FROM_BODY] = is_safe_from_body,
-    };
-
     struct condition condition;
     for (const char *rest = rule_conditions(rule); rule_next_condition(&rest, &condition);)
-        if (!tests[quality](&condition, arguments))
+        if (!test(&condition, arguments))
             return false;
     return true;
 }

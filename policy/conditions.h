@@ -34,15 +34,14 @@ void arguments_free(struct arguments *arguments);
 /* Whether the body, as a server might read it, has a field of this name. */
 bool arguments_body_mentions(const struct arguments *arguments, const char *name);
 
-enum quality {
-    SURELY_MET,
-    POSSIBLY_MET,
-    ONLY_ON_HEADERS, /* so the body need not be read */
-    SAFE_FROM_BODY,  /* no field of the body might take the place of a parameter in the query */
-};
+/* Each of these says whether a condition has one quality. */
+typedef bool quality(const struct condition *condition, const struct arguments *arguments);
+quality surely_met, possibly_met;
+quality only_on_headers; /* so the body need not be read */
+quality safe_from_body;  /* no field of the body might take the place of a parameter in the query */
 
 /* Whether each of the rule's conditions has that quality. */
-bool conditions_are(enum quality quality, const char *rule, const struct arguments *arguments);
+bool conditions_are(quality *test, const char *rule, const struct arguments *arguments);
 
 /* Whether the condition allows this value. */
 bool condition_takes_value(const struct condition *condition, const char *value, size_t size);

@@ -115,16 +115,8 @@ static const char *search_text(struct field_search *search, const char *bytes, s
 
 static bool recently_saw(const struct field_search *search, const char *text, size_t size)
 {
-    size_t count = search->multipart.count;
-    if (count < size)
-        return false;
-
-    for (size_t back = 1; back <= size; back++) {
-        size_t slot = (count - back) % sizeof search->multipart.recent;
-        if (search->multipart.recent[slot] != text[size - back])
-            return false;
-    }
-    return true;
+    const char *end = search->multipart.recent + sizeof search->multipart.recent;
+    return end[-1] == text[size - 1] && memcmp(end - size, text, size) == 0;
 }
 
 /*
@@ -133,8 +125,9 @@ static bool recently_saw(const struct field_search *search, const char *text, si
  */
 static void advance_multipart(struct field_search *search, char byte, size_t delimiter_size)
 {
-    search->multipart.recent[search->multipart.count % sizeof search->multipart.recent] = byte;
-    search->multipart.count++;
+    char *recent = search->multipart.recent;
+    memmove(recent, recent + 1, sizeof search->multipart.recent - 1);
+    recent[sizeof search->multipart.recent - 1] = byte;
 
     if (recently_saw(search, search->type.delimiter, delimiter_size))
         search->multipart.place = PART_DELIMITED;

@@ -41,8 +41,7 @@ struct field_search {
                 PART_HEADERS,
                 PART_CONTENT,
             } place;
-            char recent[sizeof "--" + FIELDS_BOUNDARY_MAX]; /* the latest bytes, as a ring */
-            size_t count;
+            char recent[sizeof "--" + FIELDS_BOUNDARY_MAX]; /* the latest bytes, after zeros */
         } multipart;
         struct {
             enum {

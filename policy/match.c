@@ -87,7 +87,7 @@ static void match_paths(struct candidates *candidates, const char *target)
 static bool any_needs_body(const struct candidates *candidates)
 {
     for (const struct candidate *each = candidates->items; each < candidates->end; each++)
-        if (each->possible && !conditions_are(ONLY_ON_HEADERS, each->rule, NULL))
+        if (each->possible && !conditions_are(only_on_headers, each->rule, NULL))
             return true;
     return false;
 }
@@ -98,10 +98,10 @@ static bool apply_conditions(struct candidates *candidates, const struct argumen
 {
     bool struck_for_operation = false;
     for (struct candidate *each = candidates->items; each < candidates->end; each++) {
-        if (each->readings && !conditions_are(SURELY_MET, each->rule, arguments))
+        if (each->readings && !conditions_are(surely_met, each->rule, arguments))
             each->readings = 0;
         if (each->possible && each->role == ROLE_WRITE)
-            each->possible = conditions_are(POSSIBLY_MET, each->rule, arguments);
+            each->possible = conditions_are(possibly_met, each->rule, arguments);
 
         bool is_aws_read = signs_for_aws && each->role == ROLE_READ && each->readings;
         if (is_aws_read && aws_unnamed_operation(each->rule, arguments)) {
@@ -144,7 +144,7 @@ static struct match confirm_read(const struct candidates *candidates, const char
     if (write)
         return doubtful_write(write->rule);
 
-    if (!conditions_are(SAFE_FROM_BODY, rule, arguments))
+    if (!conditions_are(safe_from_body, rule, arguments))
         return doubtful_write(rule);
     return (struct match){MATCH_FOUND, ROLE_READ, rule, NULL};
 }

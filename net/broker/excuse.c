@@ -41,7 +41,7 @@ static char *find_aws_service(const struct head *request, const struct grant *gr
 
 static const char *aws_code(const struct excuse *excuse)
 {
-    return strcmp(excuse->status, "403") == 0 ? "AccessDenied" : "BadGateway";
+    return excuse->denied ? "AccessDenied" : "BadGateway";
 }
 
 static void append_xml_text(struct buffer *out, const char *text)

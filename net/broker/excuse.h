@@ -12,7 +12,7 @@
 #include "policy/table.h"
 
 struct excuse {
-    const char *status;  /* such as "403" */
+    bool denied;         /* its status is 403 */
     const char *message; /* for a person */
     json_t *facts;       /* our own JSON. Members may be added to it */
 };

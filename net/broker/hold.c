@@ -178,13 +178,13 @@ static json_t *verdict_record(const struct approval *approval, json_int_t id, co
                      json_get_text(approval->verdict, "reason"), "digest", approval->digest.text);
 }
 
-static enum hold_result follow_approval(struct request *request, json_int_t id)
+static bool follow_approval(struct request *request, json_int_t id)
 {
     if (!enforce_admit(request, "approval", verdict_record(&request->approval, id, "approved")))
-        return HOLD_FAILED;
+        return false;
 
     /* The client may have left while the record was on its way to the disk. */
-    return is_still_wanted(request) ? HOLD_APPROVED : HOLD_FAILED;
+    return is_still_wanted(request);
 }
 
 static void follow_denial(struct request *request, json_int_t id)
@@ -202,47 +202,40 @@ static void follow_denial(struct request *request, json_int_t id)
                 verdict_record(&request->approval, id, "denied"));
 }
 
-static enum hold_result follow_verdict(struct request *request, json_int_t id)
+static bool follow_verdict(struct request *request, json_int_t id)
 {
     const json_t *verdict = request->approval.verdict;
     if (!verdict) {
         const char *reason = request->failure.reason.text;
         launcher_send(json_pack("{ss sI ss}", "type", "cancel", "id", id, "reason", reason), -1);
-        return HOLD_FAILED;
+        return false;
     }
 
     /* It is in the plan now, whatever else has become of it. */
     if (json_text_is(verdict, "verdict", "plan")) {
         request_log(request, LOG_AND_WAIT, "request", request_record(request, "planned"));
-        return HOLD_PLANNED;
+        return false;
     }
     if (request->failure.kind != FAILURE_NONE)
-        return HOLD_FAILED;
+        return false;
 
     if (json_text_is(verdict, "verdict", "approve"))
         return follow_approval(request, id);
     follow_denial(request, id);
-    return HOLD_FAILED;
+    return false;
 }
 
-static bool may_hold(struct request *request)
+bool hold_for_approval(struct request *request)
 {
     if (!enforce_may_begin(request))
         return false;
     if (request->connection->broker->held_writes == NET_HELD_MAX)
         return exceed(&request->failure, "held_writes", "too many writes are waiting for approval");
-    return true;
-}
-
-enum hold_result hold_for_approval(struct request *request)
-{
-    if (!may_hold(request))
-        return HOLD_FAILED;
     request->approval.digest = digest_request(request);
 
     json_int_t id = wait_as_held(request);
     if (!id)
-        return HOLD_FAILED;
+        return false;
     return follow_verdict(request, id);
 }
 

@@ -71,7 +71,7 @@ static bool reply_excuse(struct request *request, enum failure_kind kind, const 
                          const char *message, json_t *facts)
 {
     const struct route *route = request->connection->route;
-    const struct excuse excuse = {wordings[kind].status, message, facts};
+    const struct excuse excuse = {kind == FAILURE_DENIED, message, facts};
     CLEANUP(buffer_free) struct buffer text = {0};
     const char *media_type =
         excuse_write(&text, &excuse, &request->head, route ? route->grant : NULL);

@@ -63,14 +63,10 @@ static bool serve_request(struct request *request)
     if (is_probe_for_plan(request))
         return reply_to_probe(request);
 
-    switch (hold_for_approval(request)) {
-    case HOLD_APPROVED:
+    if (hold_for_approval(request))
         return forward(request);
-    case HOLD_PLANNED:
+    if (json_text_is(request->approval.verdict, "verdict", "plan"))
         return reply_planned(request);
-    case HOLD_FAILED:
-        break;
-    }
     return reply_failure(request);
 }
 
@@ -89,29 +85,21 @@ static void log_fault(struct request *request)
 /* Takes the client's latest message. Returns whether to take another. */
 static bool take_message(struct connection *connection)
 {
-    struct request request;
-    bool more = true;
-
-    switch (connection->client.type) {
-    case EXCHANGE_REQUEST:
-        request_begin(&request, connection);
-        more = serve_request(&request);
-        request_end(&request);
-        break;
-    case EXCHANGE_FAULT:
-        request_begin(&request, connection);
-        log_fault(&request);
-        request_end(&request);
-        more = false;
-        break;
-    case EXCHANGE_GONE:
+    uint32_t type = connection->client.type;
+    if (type == EXCHANGE_GONE)
         connection->presence = MAX(connection->presence, CLIENT_FINISHED);
-        break;
-    default:
-        /* DATA and END are the rest of a body whose request has been answered. */
-        break;
-    }
-    return more;
+
+    /* DATA and END are the rest of a body whose request has been answered. */
+    if (type != EXCHANGE_REQUEST && type != EXCHANGE_FAULT)
+        return true;
+
+    CLEANUP(request_end) struct request request;
+    request_begin(&request, connection);
+    if (type == EXCHANGE_REQUEST)
+        return serve_request(&request);
+
+    log_fault(&request);
+    return false;
 }
 
 static void serve_http(struct connection *connection)

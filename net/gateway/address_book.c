@@ -1,6 +1,5 @@
 #include "net/gateway/address_book.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -29,13 +28,6 @@ void address_book_open(struct address_book *book, char *text)
         book->line_count++;
         book->text_size += size + 1;
     }
-}
-
-void address_book_free(struct address_book *book)
-{
-    for (size_t i = 0; i < book->line_count; i++)
-        free(book->names[i]);
-    memset(book, 0, sizeof *book);
 }
 
 /* The launcher may copy the text at any moment. The newline comes last, and makes the line count.

@@ -12,10 +12,11 @@
 
 #include "net/launcher_protocol.h"
 
-/* {0} is an empty book that keeps no text. */
+/* {0} is an empty book that keeps no text. One lasts as long as the gateway, so nothing frees it.
+ */
 struct address_book {
-    char
-        *names[NET_BOOK_LINES_MAX]; /* line N has the address NET_NAMES_BASE + N; NULL if retired */
+    /* Line N has the address NET_NAMES_BASE + N. It is NULL if that is retired. */
+    char *names[NET_BOOK_LINES_MAX];
     size_t line_count;
     size_t name_count;
 
@@ -28,7 +29,6 @@ struct address_book {
  * stranger's checkpoint: a line that is no name gives its address to nobody.
  */
 void address_book_open(struct address_book *book, char *text);
-void address_book_free(struct address_book *book);
 
 /* The address of a name of up to HOST_MAX characters, or 0 if it has none and none is left. */
 uint32_t address_book_assign(struct address_book *book, const char *name);

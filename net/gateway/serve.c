@@ -40,12 +40,12 @@ static enum session_end serve_https(struct session *session)
 static enum session_end serve_session(struct session *session)
 {
     enum scheme scheme;
-    if (!session_open_channel(session, &session->broker, &scheme))
+    if (!session_open_channel(session, &scheme))
         return SESSION_RESET;
 
     /* Only now does the guest's `connect` succeed. */
     tcp_accept(session->connection);
-    stream_open(&session->guest, transport_open(session->connection), -1);
+    session_open_stream(session);
 
     if (scheme == SCHEME_TCP)
         return tunnel_serve(session);
@@ -84,7 +84,7 @@ static enum session_end carry_inbound(struct session *session)
     if (!exchange_send(&session->broker, EXCHANGE_OPENED, (struct piece){&scheme, 1}))
         return SESSION_RESET;
 
-    stream_open(&session->guest, transport_open(session->connection), -1);
+    session_open_stream(session);
     return tunnel_serve(session);
 }
 

@@ -71,14 +71,10 @@ BIO_METHOD *transport_make_method(void)
     return method;
 }
 
-BIO *transport_open(struct link_connection *connection)
+void session_open_stream(struct session *session)
 {
-    BIO *transport = BIO_new(connection->link->transport);
-    if (!transport)
-        service_fail("out of memory");
-
-    BIO_set_data(transport, connection);
-    return transport;
+    stream_open(&session->guest, BIO_new(session->connection->link->transport), -1);
+    BIO_set_data(session->guest.transport, session->connection);
 }
 
 /* Only for speed: the host may allow less. */
@@ -89,17 +85,15 @@ static void make_roomy(int channel)
     setsockopt(channel, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
 }
 
-bool session_open_channel(const struct session *session, struct exchange *broker,
-                          enum scheme *scheme)
+bool session_open_channel(struct session *session, enum scheme *scheme)
 {
     const struct link_connection *connection = session->connection;
-    size_t channels = connection->link->connection_count;
+    struct exchange *broker = &session->broker;
 
     int ends[2];
-    broker->fd = -1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) != 0)
         return false;
-    if (channels <= ROOMY_CHANNELS_MAX) {
+    if (connection->link->connection_count <= ROOMY_CHANNELS_MAX) {
         make_roomy(ends[0]);
         make_roomy(ends[1]);
     }

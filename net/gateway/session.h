@@ -23,19 +23,18 @@ enum session_end {
 };
 
 /*
- * A connection of the guest's as a non-blocking BIO, so that OpenSSL and net/stream.h can use it.
- * The method is for struct link's `transport`.
+ * Makes a connection of the guest's a non-blocking BIO, so that OpenSSL and net/stream.h can use
+ * it. The method is for struct link's `transport`.
  */
 BIO_METHOD *transport_make_method(void);
-/* The handshake must be complete. The caller frees the BIO, and closes the connection itself. */
-BIO *transport_open(struct link_connection *connection);
+/* Opens `guest` on such a BIO. The handshake must be complete. */
+void session_open_stream(struct session *session);
 
 /*
  * Opens a channel to the broker for the session's endpoint. Returns whether the broker has accepted
- * it, and if so sets what is spoken there. The caller closes its descriptor, unless that is -1.
+ * it, and if so sets what is spoken there.
  */
-bool session_open_channel(const struct session *session, struct exchange *broker,
-                          enum scheme *scheme);
+bool session_open_channel(struct session *session, enum scheme *scheme);
 
 /* Closes both sides, and frees the connection. */
 void session_close(struct session *session, enum session_end end);

@@ -162,11 +162,16 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
 {
     enum presence url_needs = only_if(grant->kind == GRANT_URL, REQUIRED);
     enum presence url_takes = only_if(grant->kind == GRANT_URL, OPTIONAL);
+    enum presence dialler_needs = only_if(grant->kind != GRANT_LISTEN, REQUIRED);
+    enum presence dialler_takes = only_if(grant->kind != GRANT_LISTEN, OPTIONAL);
+    uint64_t port = 0;
     json_t *budget = NULL, *read = NULL, *write = NULL, *secret = NULL, *identity = NULL;
     const struct field fields[] = {
-        {kind_names[grant->kind], .text = &grant->endpoint},
-        {"address", OPTIONAL, .text = &grant->address, .check = check_address},
-        {"timeout", OPTIONAL, .number = &grant->timeout_ms, 1, YEAR_MS, &in_ms},
+        {kind_names[grant->kind], dialler_needs, .text = &grant->endpoint},
+        {"listen", only_if(grant->kind == GRANT_LISTEN, REQUIRED), .number = &port, 1, UINT16_MAX,
+         &in_count},
+        {"address", dialler_takes, .text = &grant->address, .check = check_address},
+        {"timeout", dialler_takes, .number = &grant->timeout_ms, 1, YEAR_MS, &in_ms},
         {"expires", OPTIONAL, .number = &grant->expires_ms, 1, YEAR_MS, &in_ms},
         {"budget", OPTIONAL, .object = &budget},
         {"ca", url_takes, .text = &grant->ca, .check = check_ca},
@@ -181,6 +186,7 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
     };
     if (!decode_record(decoder, json, fields))
         return false;
+    grant->port = (uint16_t)port;
 
     if (budget && !decode_budget(decoder, budget, grant))
         return false;
@@ -195,25 +201,6 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
         return decode_secret(decoder, secret, &grant->credential);
     if (identity)
         return decode_identity(decoder, identity, &grant->credential);
-    return true;
-}
-
-static bool decode_listen_grant(struct decoder *decoder, json_t *json, struct grant *grant)
-{
-    uint64_t port;
-    json_t *budget = NULL;
-    const struct field fields[] = {
-        {"listen", .number = &port, 1, UINT16_MAX, &in_count},
-        {"expires", OPTIONAL, .number = &grant->expires_ms, 1, YEAR_MS, &in_ms},
-        {"budget", OPTIONAL, .object = &budget},
-        {0},
-    };
-    if (!decode_record(decoder, json, fields))
-        return false;
-    grant->port = (uint16_t)port;
-
-    if (budget && !decode_budget(decoder, budget, grant))
-        return false;
     return true;
 }
 
@@ -237,7 +224,7 @@ static bool decode_grant(struct decoder *decoder, json_t *json, struct grant *gr
         return reject(decoder, json, "it is of no known kind");
 
     if (grant->kind == GRANT_LISTEN)
-        return decode_listen_grant(decoder, json, grant);
+        return decode_network_grant(decoder, json, grant);
 
     if (grant_is_network(grant)) {
         if (!decode_network_grant(decoder, json, grant))

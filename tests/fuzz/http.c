@@ -13,6 +13,7 @@
 #include "policy/fields.h"
 #include "policy/target.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/release.h"
 
 /* What has arrived of a stream that comes `step` bytes at a time. */
 struct arrival {

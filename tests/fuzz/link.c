@@ -20,6 +20,7 @@
 #include "net/gateway/link.h"
 #include "net/gateway/session.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/release.h"
 
 #define CONNECTIONS 4
 #define PERIOD      251
@@ -150,20 +151,27 @@ static void send_segment(struct world *world, uint8_t number, struct input *inpu
 }
 
 /* The connection is given the ports that `t` uses. */
+static BIO *open_transport(struct link_connection *connection)
+{
+    BIO *transport = BIO_new(connection->link->transport);
+    BIO_set_data(transport, connection);
+    return transport;
+}
+
 static void call_guest(struct world *world, struct owner *owner, uint8_t number)
 {
     struct link_connection *connection = tcp_call(&world->link, 0);
     if (!connection)
         return;
     connection->port = number % CONNECTIONS;
-    *owner = (struct owner){connection, transport_open(connection), 1};
+    *owner = (struct owner){connection, open_transport(connection), 1};
 }
 
 static void move_owner(struct world *world, struct owner *owner, uint8_t letter, size_t size)
 {
     if (letter == 'a' && !owner->transport) {
         tcp_accept(owner->connection);
-        owner->transport = transport_open(owner->connection);
+        owner->transport = open_transport(owner->connection);
     } else if (letter == 's' && owner->transport) {
         tcp_shutdown(owner->connection);
     } else if (letter == 'c' || letter == 'k') {

@@ -111,7 +111,7 @@ static void require_form_is_seen(const char *rule, const char *method, const cha
     bool plain_name = isalpha((unsigned char)parameters[0]) && parameters[1] == '=';
     struct arguments arguments;
     arguments_parse(&arguments, &(struct question){method, "/", .body = &form}, false);
-    REQUIRE(!conditions_are(SAFE_FROM_BODY, rule, &arguments) || !plain_name);
+    REQUIRE(!conditions_are(safe_from_body, rule, &arguments) || !plain_name);
     arguments_free(&arguments);
     buffer_free(&form);
 }

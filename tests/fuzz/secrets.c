@@ -3,6 +3,7 @@
 #include "net/broker/credential/sigv4.h"
 #include "net/broker/echo/screen.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/release.h"
 
 #define SECRET "Zq9w7Xk2Lp0vRt5y"
 

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "net/gateway/address_book.h"
+#include "tests/unit/release.h"
 #include "tests/unit/unit.h"
 
 static struct address_book book;

@@ -12,6 +12,7 @@
 #include "guest/net/wire.h"
 #include "net/gateway/link.h"
 #include "net/gateway/session.h"
+#include "tests/unit/release.h"
 #include "tests/unit/unit.h"
 
 #define SERVER     0x0a000001
@@ -99,7 +100,8 @@ static void accept_connection(void)
 {
     BIO_free(transport);
     tcp_accept(connection);
-    transport = transport_open(connection);
+    transport = BIO_new(tested->transport);
+    BIO_set_data(transport, connection);
 }
 
 static ssize_t outcome(int result)

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "net/broker/echo/redact.h"
+#include "tests/unit/release.h"
 #include "tests/unit/unit.h"
 
 #define SECRET "ab/ab/c+\"0123456789"

@@ -1,6 +1,7 @@
 #include "net/broker/echo/decode.h"
 
 #include <ctype.h>
+#include <openssl/crypto.h>
 #include <stdint.h>
 
 #define ENTITY_DIGITS_MAX 8
@@ -36,13 +37,10 @@ static size_t read_number(struct piece text, size_t at, size_t most, uint32_t ba
     size_t count = 0;
     *value = 0;
     for (; count < most && at + count < text.size; count++) {
-        int digit = tolower((unsigned char)text.data[at + count]);
-        if (isdigit(digit))
-            *value = *value * base + (uint32_t)(digit - '0');
-        else if (base == 16 && isxdigit(digit))
-            *value = *value * base + (uint32_t)(digit - 'a' + 10);
-        else
+        int digit = OPENSSL_hexchar2int((unsigned char)text.data[at + count]);
+        if (digit < 0 || (uint32_t)digit >= base)
             break;
+        *value = *value * base + (uint32_t)digit;
     }
     return count;
 }
@@ -97,20 +95,13 @@ static struct escape read_backslash(struct piece text)
     if (text.size < 2 || text.data[0] != '\\')
         return (struct escape){0};
 
-    switch (text.data[1]) {
-    case 'u':
+    static const uint8_t controls[256] = {['n'] = '\n', ['r'] = '\r', ['t'] = '\t'};
+    uint8_t letter = (uint8_t)text.data[1];
+    if (letter == 'u')
         return read_unicode(text);
-    case 'x':
+    if (letter == 'x')
         return read_hex_escape(text, "\\x", 2);
-    case 'n':
-        return (struct escape){.size = 2, .value = '\n'};
-    case 'r':
-        return (struct escape){.size = 2, .value = '\r'};
-    case 't':
-        return (struct escape){.size = 2, .value = '\t'};
-    default:
-        return (struct escape){.size = 2, .value = (unsigned char)text.data[1]};
-    }
+    return (struct escape){.size = 2, .value = controls[letter] ?: letter};
 }
 
 static struct escape read_numbered_entity(struct piece text)
@@ -218,11 +209,6 @@ static bool decode_base64(struct piece input, unsigned skipped, struct decoded *
     return out->size > 0;
 }
 
-static bool contains(struct piece text, char byte)
-{
-    return memchr(text.data, byte, text.size) != NULL;
-}
-
 bool decode_layer(enum encoding encoding, struct piece input, struct decoded *out)
 {
     static const struct {
@@ -237,7 +223,7 @@ bool decode_layer(enum encoding encoding, struct piece input, struct decoded *ou
 
     if (encoding >= ENCODING_BASE64)
         return decode_base64(input, encoding - ENCODING_BASE64, out);
-    if (!contains(input, escapes[encoding].mark))
+    if (!memchr(input.data, escapes[encoding].mark, input.size))
         return false;
     return unescape(input, escapes[encoding].read, out);
 }

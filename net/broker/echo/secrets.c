@@ -6,11 +6,6 @@
 
 #include "base/alloc.h"
 
-bool secret_byte_is_token(char byte)
-{
-    return isalnum((unsigned char)byte) || (byte && strchr("-._~+/=", byte));
-}
-
 void secret_wipe(char **text)
 {
     if (*text)
@@ -44,7 +39,7 @@ static void add_exactly(struct secrets *secrets, const char *text, size_t size)
         secrets->shortest = size;
     secrets->longest = MAX(secrets->longest, size);
     for (size_t i = 0; i < size; i++)
-        if (!secret_byte_is_token(text[i]))
+        if (!isalnum((unsigned char)text[i]) && !strchr("-._~+/=", text[i]))
             secrets->beyond_tokens = true;
 }
 
@@ -78,10 +73,4 @@ void secrets_add(struct secrets *secrets, const char *text)
 
     add_as_latin1(secrets, text, size);
     add_exactly(secrets, text, size);
-}
-
-void secrets_free(struct secrets *secrets)
-{
-    while (secrets->count)
-        forget(secrets, secrets->count - 1);
 }

@@ -9,7 +9,7 @@
 /* One with fewer bytes may occur by chance, so to mask it could corrupt an innocent answer. */
 #define SECRET_MASKED_MIN 16
 
-/* {0} is an empty set. */
+/* {0} is an empty set. One lasts as long as the broker, so nothing frees it. */
 struct secrets {
     struct secret {
         char *text;
@@ -19,16 +19,12 @@ struct secrets {
 
     /* Of all that it has ever held. */
     size_t shortest, longest;
-    bool beyond_tokens; /* one has a byte that secret_byte_is_token refuses */
+    bool beyond_tokens; /* one has a byte that API keys and tokens lack (RFC 9110 §11.2) */
 };
 
 /* Adds the text or makes it the newest. When the set is full, it forgets the
  * oldest. */
 void secrets_add(struct secrets *secrets, const char *text);
-void secrets_free(struct secrets *secrets);
-
-/* Whether the byte is one of those that API keys and tokens are made of (RFC 9110 §11.2). */
-bool secret_byte_is_token(char byte);
 
 /* Overwrites a text, which may be NULL, and frees it. It suits CLEANUP. */
 void secret_wipe(char **text);

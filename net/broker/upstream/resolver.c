@@ -16,25 +16,18 @@ struct query {
     int code; /* the reply's RCODE, or NO_REPLY */
 };
 
-static int start_connecting(int fd, const struct in6_addr *address, uint16_t port)
-{
-    if (IN6_IS_ADDR_V4MAPPED(address)) {
-        struct sockaddr_in ipv4 = {AF_INET, htons(port), .sin_addr = {address->s6_addr32[3]}};
-        return connect(fd, &ipv4, sizeof ipv4);
-    }
-
-    struct sockaddr_in6 ipv6 = {AF_INET6, htons(port), .sin6_addr = *address};
-    return connect(fd, &ipv6, sizeof ipv6);
-}
-
 int socket_connect(int type, const struct in6_addr *address, uint16_t port)
 {
-    int family = IN6_IS_ADDR_V4MAPPED(address) ? AF_INET : AF_INET6;
-    int fd = socket(family, type | SOCK_NONBLOCK, 0);
+    struct sockaddr_in ipv4 = {AF_INET, htons(port), .sin_addr = {address->s6_addr32[3]}};
+    struct sockaddr_in6 ipv6 = {AF_INET6, htons(port), .sin6_addr = *address};
+    bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(address);
+
+    int fd = socket(is_ipv4 ? AF_INET : AF_INET6, type | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return -1;
 
-    if (start_connecting(fd, address, port) != 0 && errno != EINPROGRESS)
+    int result = is_ipv4 ? connect(fd, &ipv4, sizeof ipv4) : connect(fd, &ipv6, sizeof ipv6);
+    if (result != 0 && errno != EINPROGRESS)
         close_fd(&fd);
     return fd;
 }

@@ -10,6 +10,7 @@
  */
 #include "guest/drivers/disk.h"
 #include "guest/fs/cache.h"
+#include "guest/fs/read_ahead.h"
 #include "guest/fs/slot.h"
 
 #define READ_AHEAD_MIN 4U
@@ -84,13 +85,20 @@ static void drop_behind(struct inode *inode, u64 first, size_t count)
         reclaim_clean(inode, first - KEPT_BEHIND, first - KEPT_BEHIND + count);
 }
 
-static int read_pages(const struct inode *inode, u64 first, void *const *pages, size_t count)
+void pages_read(const struct inode *inode, u64 first, void *const *pages, size_t count)
 {
-    const struct mount *mount = inode->mount;
     u32 block = slot_at(inode, first).block;
-    if (block)
-        return pages_transfer(spill_of(inode)->disk, spill_offset(block), pages, count, false);
-    return pages_transfer(mount->lower, lower_offset(inode, first), pages, count, false);
+    struct virtio_device *disk = block ? spill_of(inode)->disk : inode->mount->lower;
+    u64 offset = block ? spill_offset(block) : lower_offset(inode, first);
+
+    /* The image is left out, since the host hashes all that is read of it. */
+    size_t done = 0;
+    if (pages_in(inode->size) <= SMALL_FILE_PAGES && (block || inode->mount->grant))
+        while (done < count && read_ahead_copy(disk, offset + done * PAGE_SIZE, pages[done]))
+            done++;
+
+    if (pages_transfer(disk, offset + done * PAGE_SIZE, pages + done, count - done, false))
+        fail_to_read(inode);
 }
 
 /* Returns the first page, with a reference for the caller. */
@@ -103,8 +111,7 @@ static void *read_run(struct inode *inode, u64 first, size_t wanted)
     pages[0] = page_alloc();
     for (size_t i = 1; i < count; i++)
         pages[i] = page_alloc();
-    if (read_pages(inode, first, pages, count))
-        fail_to_read(inode);
+    pages_read(inode, first, pages, count);
 
     /* Installing the others may allocate, so the caller's reference is taken first. */
     page_get(pages[0]);

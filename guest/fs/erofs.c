@@ -4,6 +4,7 @@
 #include "guest/fs/cache.h"
 #include "guest/fs/dentry.h"
 #include "guest/fs/holes.h"
+#include "guest/fs/read_ahead.h"
 #include "guest/lib/string.h"
 #include "guest/mm/heap.h"
 #include "guest/mm/page.h"
@@ -63,6 +64,7 @@ void erofs_detach(struct mount *mount)
         erofs_forget((struct inode *)*slot);
     if (mount->lower_bytes)
         inode_put(mount->lower_bytes);
+    read_ahead_forget(mount->lower);
     mount->lower_bytes = NULL;
     mount->lower = NULL;
 }

@@ -9,8 +9,8 @@
 
 #include <asm/signal.h>
 
-#include "guest/drivers/disk.h"
 #include "guest/drivers/platform.h"
+#include "guest/drivers/virtio.h"
 #include "guest/fs/fs.h"
 #include "guest/fs/open.h"
 #include "guest/fs/slot.h"
@@ -92,11 +92,10 @@ static size_t copy_pages(const struct inode *inode, u64 first, size_t most, char
             break;
     }
 
-    const struct mount *mount = inode->mount;
-    struct virtio_device *disk = slot.block ? mount->spill->disk : mount->lower;
-    u64 offset = slot.block ? spill_offset(slot.block) : inode->lower_offset + first * PAGE_SIZE;
-    if (disk_read(disk, offset, out, count * PAGE_SIZE))
-        panic("cannot read from the disk for %s", mount->grant);
+    void *pages[GRANT_BUFFER_SIZE / PAGE_SIZE];
+    for (size_t i = 0; i < count; i++)
+        pages[i] = out + i * PAGE_SIZE;
+    pages_read(inode, first, pages, count);
     return count;
 }
 

@@ -11,6 +11,7 @@
  */
 #include "guest/drivers/disk.h"
 #include "guest/fs/fs.h"
+#include "guest/fs/read_ahead.h"
 #include "guest/fs/slot.h"
 #include "guest/kernel/power.h"
 
@@ -66,19 +67,36 @@ static bool can_take(struct slot slot)
     return slot_is_evictable(slot) && page_references(slot_page(slot)) == 1;
 }
 
+/* Adds the dirty pages from `first` on whose blocks continue a run. Returns the run's new length.
+ */
+static size_t extend_run(const struct inode *inode, u64 first, u32 block, void **pages,
+                         size_t count)
+{
+    for (u64 number = first; count < RUN_MAX; number++) {
+        struct slot slot = slot_at(inode, number);
+        if (slot.block != block + count || !slot_is_dirty(slot) || !can_take(slot))
+            break;
+        pages[count++] = slot_page(slot);
+    }
+    return count;
+}
+
 /* Makes the page at `first` clean, with as many after it as one request can carry. */
 static void spill_run(struct inode *inode, u64 first, u32 block)
 {
     void *pages[RUN_MAX];
-    size_t count = 0;
-    for (; count < RUN_MAX; count++) {
-        struct slot slot = slot_at(inode, first + count);
-        if (slot.block != block + count || !slot_is_dirty(slot) || !can_take(slot))
-            break;
-        pages[count] = slot_page(slot);
+    size_t count = extend_run(inode, first, block, pages, 0);
+
+    /* Small files mostly take their turns in the order in which they got their blocks. */
+    struct spill *spill = spill_of(inode);
+    struct inode *next = list_next(inode, cache.link);
+    for (size_t passed = 0; next && count < RUN_MAX && passed < 4 * RUN_MAX; passed++) {
+        if (spill_of(next) == spill)
+            count = extend_run(next, 0, block, pages, count);
+        next = list_next(next, cache.link);
     }
 
-    struct spill *spill = spill_of(inode);
+    read_ahead_forget(spill->disk);
     if (pages_transfer(spill->disk, spill_offset(block), pages, count, true)) {
         /* The pages stay dirty, so nothing is lost. Further writes to the mount get ENOSPC. */
         spill->failed = true;

@@ -90,3 +90,6 @@ void reclaim_clean(struct inode *inode, u64 first, u64 end);
 /* Moves up to RUN_MAX pages to or from adjacent blocks of a disk: 0 or -EIO. */
 int pages_transfer(struct virtio_device *disk, u64 offset, void *const *pages, size_t count,
                    bool write);
+
+/* Reads pages of a file that are out of memory, and follow each other on one disk. */
+void pages_read(const struct inode *inode, u64 first, void *const *pages, size_t count);

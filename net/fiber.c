@@ -16,6 +16,7 @@
 #define STACK_SIZE (512 * KIB) /* only the pages that are used take memory */
 #define GUARD_SIZE (64 * KIB)
 #define AT_ONCE    1 /* a deadline that has always passed */
+#define SLICE_NS   (NS_PER_MS / 4)
 
 /* A process has one thread, and so one scheduler. */
 static struct loop loop;
@@ -38,6 +39,7 @@ struct fiber *fiber_self(void)
 static void resume(void *fiber)
 {
     running = fiber;
+    running->resumed_at = loop_now();
     swapcontext(&scheduler.context, &running->context);
     running = &scheduler;
 }
@@ -169,6 +171,12 @@ void fiber_yield(void)
 {
     /* The loop read the clock before this turn began, so this deadline waits for the next. */
     suspend(-1, 0, loop_now());
+}
+
+void fiber_share(void)
+{
+    if (loop_now() - running->resumed_at >= SLICE_NS)
+        fiber_yield();
 }
 
 void fiber_set_timeout(struct fiber *fiber, uint64_t ms)

@@ -23,6 +23,7 @@ struct fiber {
     struct fiber *starter;
     struct watch watch;
     ucontext_t context;
+    uint64_t resumed_at;
     char *stack;
     struct fiber *next_spare;
 };
@@ -50,6 +51,8 @@ bool fiber_wait(int fd, short events);
 void fiber_park(int fd, short events);
 /* Lets every other fiber that is ready run. */
 void fiber_yield(void);
+/* The same, if this fiber has had a fair turn. It is for loops that need never wait. */
+void fiber_share(void);
 
 /* Sets the deadline this far ahead, or clears it for 0. */
 void fiber_set_timeout(struct fiber *fiber, uint64_t ms);

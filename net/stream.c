@@ -145,7 +145,7 @@ bool stream_fill(struct stream *stream)
 
     /* A socket may never run dry, and must not keep the other fibers from running. */
     if (stream->fd >= 0)
-        fiber_yield();
+        fiber_share();
 
     bool got_some = false;
     while (!fiber_self()->cancelled) {

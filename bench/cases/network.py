@@ -57,7 +57,7 @@ def https(bench: Bench) -> None:
         many = bench.size(1000, 100)
         bench.measure(f"{many:,} HTTPS requests on one connection", requests(many), 5, seconds=5)
     bench.target("First HTTPS request through a grant",
-                 first["cordon"].p50_ms - first["native"].p50_ms, "≤", 15, "ms over native")
+                 first["cordon"].p50_ms - first["native"].p50_ms, "≤", 12, "ms over native")
     empty = PROGRAMS / "empty"
     bench.measure("An empty program, with and without a grant", [
         Command("no grant", [CORDON, "run", bench.image("plain", program=empty)]),
@@ -66,7 +66,7 @@ def https(bench: Bench) -> None:
 
 
 def tcp(bench: Bench) -> None:
-    """The server and all three clients run in a network namespace that has no way out."""
+    """The server and all the clients run in a network namespace that has no way out."""
     size, stream = bench.size(1_250_000_000, 125_000_000), PROGRAMS / "stream"
     with bench.server("unshare", "--user", "--map-root-user", "--net", "sh", "-c", NAMESPACE, "sh",
                       stream, "serve", str(size)) as server:
@@ -77,9 +77,13 @@ def tcp(bench: Bench) -> None:
         inside = ["nsenter", f"--target={server.pid}", "--user", "--net", "--preserve-credentials"]
         image = bench.image("stream", program=stream, grants={
             "stream": {"tcp": f"{GATEWAY}:{port}", "address": "127.0.0.1"}})
+        ours: dict[str, float] = {}
+        pastas_best = 0.0
         for way in "down", "up":
             args = [str(size), GATEWAY, port]
             commands = [Command("native", [stream, way, str(size), "127.0.0.1", port]),
+                        Command("two bare relays", [PROGRAMS / "relays", way, str(size), port],
+                                "native"),
                         # Debian 12's pasta sometimes breaks a stream off.
                         Command("pasta", [*PASTA, stream, way, *args], "native", tries=5),
                         Command("cordon", [CORDON, "run", "--trust", image, "--", way, *args],
@@ -91,5 +95,11 @@ def tcp(bench: Bench) -> None:
             rates = {each.label: size * 8 / each.p50_ms / 1e6 for each in group.commands}
             bench.note(f"In Gbit/s, {way}load: "
                        + ", ".join(f"{label} {rate:.1f}" for label, rate in rates.items()) + ".")
-            bench.target(f"TCP {way}load: 10 Gbit/s, or pasta's rate if less", rates["cordon"], "≥",
-                         min(10, rates["pasta"]), "Gbit/s")
+            ours[way] = rates["cordon"]
+            pastas_best = max(pastas_best, rates["pasta"])
+
+    bench.note("The two bare relays have no guest, and only pass the bytes through two more "
+               "processes, as the broker and the gateway must. That much is the host kernel's.")
+    for way, rate in ours.items():
+        bench.target(f"TCP {way}load: 10 Gbit/s, or pasta's best if less", rate, "≥",
+                     min(10, pastas_best), "Gbit/s")

@@ -29,6 +29,12 @@ struct __attribute__((packed)) link_frame {
 
 #define RECEIVE_BUFFER_SIZE (sizeof(struct virtio_net_hdr_v1) + NET_FRAME_MAX)
 
+/*
+ * The host holds most of a full frame in whole pages. At the start of a page, a buffer would put
+ * each byte 25 further into its page than it was there, which AMD's CPUs copy 20 times slower.
+ */
+#define RECEIVE_OFFSET 64
+
 static struct virtio_device *device;
 static u8 *send_area;
 static void *receive_buffers[RECEIVE_BUFFERS];
@@ -49,7 +55,7 @@ void net_init(void)
         return;
     send_area = kalloc(SEND_AREA_SIZE);
     for (size_t i = 0; i < RECEIVE_BUFFERS; i++)
-        receive_buffers[i] = kalloc(RECEIVE_BUFFER_SIZE);
+        receive_buffers[i] = (u8 *)kalloc(RECEIVE_OFFSET + RECEIVE_BUFFER_SIZE) + RECEIVE_OFFSET;
 }
 
 bool link_exists(void)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -12,8 +13,9 @@
 #include "policy/host.h"
 #include "policy/keys.h"
 
-#define DRAIN_NS  NS_PER_SECOND
-#define SEED_SIZE 32
+#define LINK_BUFFER (2 * MIB)
+#define DRAIN_NS    NS_PER_SECOND
+#define SEED_SIZE   32
 
 /* What the helpers say. Each function is false if the message breaks the protocol. */
 
@@ -225,6 +227,11 @@ static bool start_gateway(struct network *network, const struct network_settings
     if (!channel_pair(frames))
         return fail_errno(error, "cannot make the guest's link");
     network->frames = frames[0];
+
+    /* Only for speed: the host may allow less. */
+    const int room = LINK_BUFFER;
+    for (size_t i = 0; i < ARRAY_COUNT(frames); i++)
+        setsockopt(frames[i], SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
 
     network->gateway = (struct network_helper){
         .life = network->life, .name = NET_GATEWAY_NAME, .hear = hear_gateway, .context = network};

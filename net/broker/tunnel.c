@@ -23,7 +23,7 @@ static bool carry_guests_bytes(struct request *request)
         /* A server that has stopped reading may still have something to say. */
         if (!stream_write(&request->connection->server, client->payload, 0))
             return false;
-        fiber_yield();
+        fiber_share();
     }
 
     fiber_cancel(request->main);

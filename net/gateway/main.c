@@ -11,8 +11,6 @@
 #include "net/launcher_protocol.h"
 #include "net/service.h"
 
-#define LINK_BUFFER (2 * MIB)
-
 static const struct jail_rule rules[] = {
     SERVICE_JAIL_RULES,
     /* frames */
@@ -110,10 +108,6 @@ static void open_link(struct gateway *gateway)
     link->connecting = connecting;
     link->transport = transport_make_method();
     link->owner = gateway;
-
-    /* Only for speed: the host may allow less. */
-    const int size = LINK_BUFFER;
-    setsockopt(link->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
 }
 
 int main(void)

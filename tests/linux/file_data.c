@@ -198,3 +198,21 @@ CASE(seals)
     CHECK_EQ(fcntl(fd, F_GET_SEALS), F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_WRITE);
     CHECK_STR(text_of(fd_path(fd)), "abc");
 }
+
+/* The guest's kernel copies in another way when the target lies just past the source's offset. */
+CASE(reads_are_exact_at_every_small_offset_into_a_page)
+{
+    static _Alignas(PAGE) unsigned char bytes[2 * PAGE], room[3 * PAGE];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (unsigned char)(1 + i % 251);
+    int fd = make_file("bytes", "");
+    CHECK_EQ(write(fd, bytes, sizeof bytes), sizeof bytes);
+
+    for (size_t offset = 1; offset < 40; offset++) {
+        size_t size = PAGE + 3 * offset;
+        memset(room, 0, sizeof room);
+        CHECK_EQ(pread(fd, room + offset, size, 0), size);
+        CHECK_EQ(memcmp(room + offset, bytes, size), 0);
+        CHECK_EQ(room[offset - 1] | room[offset + size], 0);
+    }
+}

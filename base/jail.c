@@ -62,7 +62,7 @@ static const struct jail_rule common_rules[] = {
  *
  * Between rules, the accumulator holds the call's number. An x32 number equals none of ours.
  */
-#define INSTRUCTIONS_FIXED    5
+#define INSTRUCTIONS_FIXED    6
 #define INSTRUCTIONS_PER_RULE 6 /* at most */
 
 struct filter {
@@ -93,45 +93,33 @@ static void emit_skip(struct filter *filter, uint32_t value, uint8_t if_equal, u
         (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, if_not);
 }
 
-static uint32_t verdict_of(const struct jail_rule *rule)
+/* A match skips to the verdict. If the last value does not match, the verdict is skipped. */
+static void emit_choices(struct filter *filter, const struct jail_rule *rules, uint8_t count)
 {
-    if (rule->error)
-        return SECCOMP_RET_ERRNO | rule->error;
-    return SECCOMP_RET_ALLOW;
+    for (uint8_t i = 0; i < count; i++) {
+        uint8_t later = (uint8_t)(count - 1 - i);
+        emit_skip(filter, rules->mask ? rules[i].value : rules[i].call, later, later == 0);
+    }
+    emit_return(filter, rules->error ? SECCOMP_RET_ERRNO | rules->error : SECCOMP_RET_ALLOW);
 }
 
-/* A rule that looks at no argument. */
-static void emit_plain(struct filter *filter, const struct jail_rule *rule)
-{
-    emit_skip(filter, rule->call, 0, 1);
-    emit_return(filter, verdict_of(rule));
-}
-
-/*
- * Rules that differ only in their value. They share one test of the call and one load, which
- * matters because the kernel takes longer to install a longer filter.
- */
-static void emit_run(struct filter *filter, const struct jail_rule *rules, uint8_t count)
+/* Rules that look at one argument of one call. */
+static void emit_argument_test(struct filter *filter, const struct jail_rule *rules, uint8_t count)
 {
     /* Another call skips the comparisons and the four instructions around them. */
     emit_skip(filter, rules->call, 0, count + 4);
     emit_load(filter, offsetof(struct seccomp_data, args) + rules->argument * sizeof(uint64_t));
     emit(filter, BPF_ALU | BPF_AND | BPF_K, rules->mask);
-
-    /* A match skips to the verdict. If the last value does not match, the verdict is skipped. */
-    for (uint8_t i = 0; i < count; i++) {
-        uint8_t later = (uint8_t)(count - 1 - i);
-        emit_skip(filter, rules[i].value, later, later == 0);
-    }
-    emit_return(filter, verdict_of(rules));
-
+    emit_choices(filter, rules, count);
     emit_load(filter, offsetof(struct seccomp_data, nr));
 }
 
-static bool differ_only_in_value(const struct jail_rule *a, const struct jail_rule *b)
+/* Neighbours that do so take one instruction each, and a shorter filter is installed sooner. */
+static bool share_a_test(const struct jail_rule *a, const struct jail_rule *b)
 {
-    return a->call == b->call && a->argument == b->argument && a->mask == b->mask &&
-           a->error == b->error;
+    if (a->mask != b->mask || a->error != b->error)
+        return false;
+    return !a->mask || (a->call == b->call && a->argument == b->argument);
 }
 
 static void emit_rules(struct filter *filter, const struct jail_rule *rules, size_t count)
@@ -139,16 +127,14 @@ static void emit_rules(struct filter *filter, const struct jail_rule *rules, siz
     size_t done = 0;
     while (done < count) {
         const struct jail_rule *first = &rules[done];
-        if (!first->mask) {
-            emit_plain(filter, first);
-            done++;
-            continue;
-        }
-
         uint8_t run = 1;
-        while (done + run < count && differ_only_in_value(first, &first[run]))
+        while (done + run < count && share_a_test(first, &first[run]))
             run++;
-        emit_run(filter, first, run);
+
+        if (first->mask)
+            emit_argument_test(filter, first, run);
+        else
+            emit_choices(filter, first, run);
         done += run;
     }
 }
@@ -158,6 +144,12 @@ static bool install_filter(const struct jail_rule *rules, size_t count)
     assert(count <= JAIL_RULES_MAX);
     struct filter filter;
     filter.length = 0;
+
+    /*
+     * Linux tries a new filter on every call's number, to cache the verdicts, and stops each try at
+     * the first look at an argument. The tries take longer than a task could ever gain from them.
+     */
+    emit_load(&filter, offsetof(struct seccomp_data, args));
 
     emit_load(&filter, offsetof(struct seccomp_data, arch));
     emit_skip(&filter, NATIVE_ARCHITECTURE, 1, 0);

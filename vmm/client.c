@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/process.h"
@@ -184,24 +185,22 @@ static bool is_well_formed(const struct message *message)
 /* False if the monitor has gone, or has sent what it may not. */
 static bool receive_report(struct monitor *monitor)
 {
-    union {
-        struct monitor_answer answer;
-        char hints[HINTS_SIZE_MAX];
-    } body;
-    struct message message = {.data = &body, .size = sizeof body};
+    /* Hints are the largest message. On the heap, only the pages that are filled are touched. */
+    CLEANUP(free_text) char *body = xreallocarray(NULL, 1, HINTS_SIZE_MAX);
+    struct message message = {.data = body, .size = HINTS_SIZE_MAX};
     if (!channel_receive(monitor->channel, &message))
         return false;
     if (!is_well_formed(&message))
         return false;
 
     if (carries_answer(message.type)) {
-        struct monitor_answer *answer = &body.answer;
+        struct monitor_answer *answer = message.data;
         answer->reason[sizeof answer->reason - 1] = '\0';
         answer->outcome.reason[sizeof answer->outcome.reason - 1] = '\0';
         monitor->answer = *answer;
     }
     if (message.type == MESSAGE_HINTS && !monitor->heard[MESSAGE_HINTS])
-        buffer_append(&monitor->hints, body.hints, message.size);
+        buffer_append(&monitor->hints, body, message.size);
 
     /* Only the first counts, since by a second the guest has seen the task's data. */
     if (message.type == MESSAGE_SAVED && !monitor->heard[MESSAGE_SAVED])

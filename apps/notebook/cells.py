@@ -27,6 +27,11 @@ PAGE_SIZE = 4096
 COROUTINE = 0x80  # inspect.CO_COROUTINE
 FUTURE_FLAGS = 0x1FE0000  # those of all the features in __future__
 
+REHEARSAL = b"""import os as _
+_ = [f"{n * 7} {n / 2!r}" for n in range(6 * 7) if n not in {1: (2,)}]
+del _
+print(end=str(6 * 7)[:0], flush=True)"""
+
 # Modules with a generator of their own, and the functions by which a program chooses its sequence.
 GENERATORS = {"random": ("seed", "setstate"),
               "numpy.random": ("seed", "set_state", "set_bit_generator")}
@@ -192,11 +197,17 @@ class Cells:
     def run(self, source: bytes) -> None:
         """An exception is shown, and the notebook goes on. Only SystemExit ends it."""
         try:
-            self.execute(source.decode("utf-8-sig"))
+            self.execute(source.decode().removeprefix("\ufeff"))
         except SystemExit:
             raise
         except BaseException as error:
             self.show(error)
+
+    def rehearse(self) -> None:
+        """Runs a cell that leaves no trace, so that a warm start holds the code that cells need."""
+        self.run(REHEARSAL)
+        self._count = 0
+        self._sources.clear()
 
     def execute(self, source: str) -> None:
         """The value of a last expression goes to sys.displayhook."""
@@ -262,8 +273,10 @@ def main() -> None:
         cells.variables[name.partition(".")[0]] = __import__(name)
     sys.path.append("")  # last, so that a file in the current folder hides no library
 
-    # A cell that is cut short has then shown its lines. This also gets the compiler ready.
-    exec("import sys; sys.stdout.reconfigure(line_buffering=True); print(end='')", {})
+    # A cell that is cut short has then shown its lines.
+    stdout: Any = sys.stdout
+    stdout.reconfigure(line_buffering=True)
+    cells.rehearse()
 
     while (source := client.next_input()) is not None:
         if not source:

@@ -65,7 +65,7 @@ def draw(cases: dict[str, Case]) -> str | None:
     axis = Axis([timing for case in shown.values() for timing in case.groups[0].commands])
     title = "From exec to exit: p50, with a line to p99. Left is faster."
     shapes = [text(MARGIN, 28, title, "soft"),
-              text(WIDTH - MARGIN, 28, "× bubblewrap", "soft", "end")]
+              text(WIDTH - MARGIN, 28, "× bare bubblewrap", "soft", "end")]
     y = 32
     for name, case in shown.items():
         timings = sorted(case.groups[0].commands, key=lambda timing: timing.p50_ms)
@@ -81,7 +81,7 @@ def draw(cases: dict[str, Case]) -> str | None:
                                 for case in shown.values()))
     if "empty" in shown:
         pvm = shown["empty"].machine["backend"] == "pvm"
-        footer.append("The KVM floor and QEMU run no program."
+        footer.append("The floors and QEMU run no program."
                       + (" PVM slows QEMU unfairly." if pvm else ""))
     y += 8
     for line in footer:

@@ -12,6 +12,7 @@ from bench.timing import ROOT
 
 MIB = 1 << 20
 GIB = 1 << 30
+THREAD_RESERVE = 1500
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -105,7 +106,7 @@ def threads_in_use() -> int:
 
 
 def spare_threads() -> int:
-    """Likewise, it leaves a tenth of the lowest limit."""
+    """Under the usual pid_max, 32,768, this reserve leaves room for 10,000 tasks."""
     limits = [sysctl("kernel.pid_max"), sysctl("kernel.threads-max"),
               resource.getrlimit(resource.RLIMIT_NPROC)[0]]
-    return min(limit for limit in limits if limit > 0) * 9 // 10 - threads_in_use()
+    return min(limit for limit in limits if limit > 0) - THREAD_RESERVE - threads_in_use()

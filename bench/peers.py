@@ -1,5 +1,6 @@
 """The other ways to run a program, which cordon is measured beside."""
 
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any
 
 from bench.harness import Bench
 from bench.results import Failure
-from bench.timing import PROGRAMS, Command, Words, which
+from bench.timing import CORDON, PROGRAMS, Command, Words, which
 
+BARE = "bare bubblewrap"
 WORKS = ("empty", "python", "node")
 PEER_KEYS: dict[str, type] = {"label": str, "work": str, "command": list, "files": list,
                               "status": int, "every": int, "note": str}
@@ -27,10 +29,21 @@ def floor() -> Command:
     return Command("KVM floor", [PROGRAMS / "floor"], files=[PROGRAMS / "floor"])
 
 
+def bare_start(bench: Bench, image: Path) -> Command:
+    """It verifies as many bytes as cordon does when it runs this image."""
+    result = bench.tmpfs / "result.json"
+    bench.run(CORDON, "run", "--result", result, image)
+    size = json.loads(result.read_text())["used"]["disk_read"]
+    size += CORDON.with_name("cordon-guest.elf").stat().st_size
+    bench.note(f"The verified floor reads and hashes {size // 1024:,} KiB, as cordon does here.")
+    return Command("verified floor", [PROGRAMS / "bare_start", image, str(size)],
+                   files=[PROGRAMS / "bare_start", image])
+
+
 def bubblewrap(bench: Bench, root: Path, argv: Words, bare: bool = False) -> Command:
     """A task in cordon has /dev and /proc, so this has too, unless it is `bare`."""
     mounts = [] if bare else ["--dev", "/dev", "--proc", "/proc"]
-    return Command("bubblewrap, bare" if bare else "bubblewrap",
+    return Command(BARE if bare else "bubblewrap",
                    ["bwrap", "--unshare-all", "--ro-bind", root, "/", *mounts, *argv],
                    files=[root, *with_libraries(bench, "bwrap")])
 

@@ -10,12 +10,16 @@ $(BUILD)/bench/sha256: bench/sha256.c
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) -O2 $< -lcrypto -o $@
 
+$(BUILD)/bench/bare_start: bench/bare_start.c
+	@mkdir -p $(@D)
+	$(CC) $(HOST_CFLAGS) -O2 -static $< $(STATIC_CRYPTO) -o $@
+
 $(BUILD)/bench/bare-%.elf: bench/guests/bare.S bench/guests/bare.ld guest/abi/machine.h
 	@mkdir -p $(@D)
 	$(CC) -I. -DLOOP=$* -static -no-pie $(GUEST_LDFLAGS) -T $(word 2,$^) $< -o $@
 
 .PHONY: bench-programs bench bench-smoke bench-publish
-bench-programs: all $(BENCH_PROGRAMS) $(BUILD)/bench/sha256
+bench-programs: all $(BENCH_PROGRAMS) $(BUILD)/bench/sha256 $(BUILD)/bench/bare_start
 bench-programs: $(BUILD)/bench/bare-pipes.elf $(BUILD)/bench/bare-protection.elf
 e2e-programs: $(BUILD)/bench/stopwatch $(BUILD)/bench/add
 

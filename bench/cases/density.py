@@ -13,8 +13,8 @@ from bench.results import Failure, Table
 from bench.timing import CORDON, PROGRAMS, Command, Words
 
 STATIC, CLONE = "Small static program", "Warm Python clone"
-GOALS_MIB = {STATIC: 2, CLONE: 3}
-LIVE_TASKS = 5000
+GOALS_MIB = {STATIC: 1.2, CLONE: 3}
+LIVE_TASKS = 10_000
 FIRST_TASKS = 4   # these pay for what all tasks share, and are not counted
 IDLE_SECONDS = 2
 
@@ -129,7 +129,8 @@ def density(bench: Bench) -> None:
     if last != first:
         bench.target(f"Start {last}", group.ratio(last, first), "≤", 2, "× the first")
         each = cost_per_task(before, after)[1]["memory"] / host.MIB
-        bench.note(f"With {after.tasks:,} tasks live, each took {results.figure(each)} MiB.")
+        bench.target(f"Host memory for each of {after.tasks:,} live tasks", each, "≤",
+                     GOALS_MIB[STATIC], "MiB")
 
 
 def parked(bench: Bench) -> None:

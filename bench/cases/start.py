@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bench import host, peers, timing
 from bench.harness import PYTHON, PYTHON_LIBRARY, Bench
+from bench.peers import BARE
 from bench.results import Failure, Group
 from bench.timing import CORDON, PROGRAMS, Command
 
@@ -36,40 +37,42 @@ def compare(bench: Bench, work: str, rounds: int, every: int, seconds: int,
     timing.time_ms(from_spec, bench.env)  # fills the cache
     commands = [peers.native(root, argv), peers.bubblewrap(bench, root, argv),
                 Command(IMAGE, [CORDON, "run", image], files=[CORDON, image]), from_spec,
+                peers.bubblewrap(bench, root, argv, bare=True), peers.bare_start(bench, image),
                 peers.gvisor(bench, root, argv, every)]
     if work == "empty":
-        commands += [peers.bubblewrap(bench, root, argv, bare=True), peers.floor(),
-                     peers.qemu(bench, every)]
+        commands += [peers.floor(), peers.qemu(bench, every)]
     commands += peers.of_the_user(bench, work, root, argv)
     for command in commands:
-        command.against = "" if command.label == "bubblewrap" else "bubblewrap"
+        command.against = "" if command.label == BARE else BARE
     return bench.measure(TITLES[work] + (", cold page cache" if cold else ""), commands, rounds,
                          seconds, cold)
 
 
 def empty(bench: Bench) -> None:
     group = compare(bench, "empty", rounds=600, every=6, seconds=55)
-    bench.target("Empty static program", group.ratio(IMAGE, "bubblewrap"), "<", 1, "× bubblewrap")
+    bench.target("Empty static program", group.ratio(IMAGE, BARE), "≤", 0.9, f"× {BARE}")
     bench.target("Empty static program, p99", group[IMAGE].p99_ms / group[IMAGE].p50_ms, "≤", 2,
                  "× its p50")
-    bench.target("Empty static program", group.ratio(IMAGE, "KVM floor"), "≤", 4, "× the KVM floor")
-    bench.note("A bare bubblewrap mounts no `/dev` and no `/proc`, both of which a task in cordon "
-               f"has. cordon takes {group.ratio(IMAGE, 'bubblewrap, bare'):.2f}× its time.")
+    bench.target("Empty static program", group.ratio(IMAGE, "KVM floor"), "≤", 2, "× the KVM floor")
+    bench.note("The verified floor alone takes "
+               f"{group.ratio('verified floor', 'KVM floor'):.2f}× the KVM floor.")
 
 
-def runtime(bench: Bench, work: str, rounds: int, every: int) -> None:
+def runtime(bench: Bench, work: str, rounds: int, every: int, goal: float) -> None:
     group = compare(bench, work, rounds, every, seconds=45)
-    bench.target(TITLES[work], group.ratio(IMAGE, "bubblewrap"), "≤", 2.2, "× bubblewrap")
+    bench.target(TITLES[work], group.ratio(IMAGE, "bubblewrap"), "≤", goal, "× bubblewrap")
     bench.target(TITLES[work], group.ratio(IMAGE, "gVisor"), "<", 1, "× gVisor")
+    least = group.ratio("verified floor", "bubblewrap") + group.ratio("native", "bubblewrap")
+    bench.note(f"The verified floor and the native program together take {least:.2f}× bubblewrap.")
 
 
 def python(bench: Bench) -> None:
-    runtime(bench, "python", rounds=100, every=1)
+    runtime(bench, "python", rounds=100, every=1, goal=1.25)
 
 
 def node(bench: Bench) -> None:
     bench.note(f"Node is {bench.run('/usr/bin/node', '--version').decode().strip()}.")
-    runtime(bench, "node", rounds=100, every=10)
+    runtime(bench, "node", rounds=100, every=10, goal=1.5)
 
 
 def require_eviction(bench: Bench) -> None:
@@ -91,17 +94,18 @@ def cold(bench: Bench) -> None:
 
 def launches(bench: Bench) -> None:
     image, argv = build(bench, "empty")
-    commands = [peers.bubblewrap(bench, bench.unpack(image), argv),
+    root = bench.unpack(image)
+    commands = [peers.bubblewrap(bench, root, argv), peers.bubblewrap(bench, root, argv, bare=True),
                 Command("cordon", [CORDON, "run", image], against="bubblewrap")]
     workers, each = 2 * host.CORES, bench.size(100, 25)
     for command in commands:
         command.workers, command.launches = workers, each
     group = bench.measure(f"{workers * each:,} launches of an empty program, {workers} at a time",
-                          commands, rounds=15, seconds=40)
+                          commands, rounds=10, seconds=45)
     rates = {burst.label: workers * each / burst.p50_ms * 1000 for burst in group.commands}
-    bench.note(f"That is {rates['cordon']:,.0f} launches a second for cordon, and "
-               f"{rates['bubblewrap']:,.0f} for bubblewrap.")
-    bench.target("Launches a second on all cores", rates["cordon"] / rates["bubblewrap"], ">", 1,
+    bench.note(f"That is {rates['cordon']:,.0f} launches a second for cordon, "
+               f"{rates['bubblewrap']:,.0f} for bubblewrap, and {rates[BARE]:,.0f} for a bare one.")
+    bench.target("Launches a second on all cores", rates["cordon"] / rates["bubblewrap"], "≥", 1.2,
                  "× bubblewrap")
 
 

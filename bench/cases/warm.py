@@ -12,9 +12,12 @@ def warm(bench: Bench) -> None:
     image = bench.notebook()
     cell = b"print(6 * 7, flush=True)"
     ways = {"`os._exit`": (cell + LEAVE, 0.4), "normal exit": (cell, 0.75)}
+    root, cold = bench.unpack(image), [PYTHON, "-c", "pass"]
+    usual = peers.bubblewrap(bench, root, cold)
+    usual.against = peers.BARE
     group = bench.measure("Python from a warm start, beside bubblewrap's `python3 -c pass`", [
-        peers.bubblewrap(bench, bench.unpack(image), [PYTHON, "-c", "pass"]),
-        *(Command(f"cordon, {way}", [CORDON, "run", "--warm", image], "bubblewrap", stdin, b"42\n")
+        peers.bubblewrap(bench, root, cold, bare=True), usual,
+        *(Command(f"cordon, {way}", [CORDON, "run", "--warm", image], peers.BARE, stdin, b"42\n")
           for way, (stdin, _) in ways.items())], rounds=300, seconds=15)
     for way, (_, goal) in ways.items():
         bench.target(f"Warm Python, {way}", group.ratio(f"cordon, {way}", "bubblewrap"), "≤", goal,

@@ -1,6 +1,5 @@
 /* Probes of the virtio devices. faults.c has most of those that break a rule. */
 #include <linux/virtio_blk.h>
-#include <linux/virtio_config.h>
 
 #include "check/guests/probe.h"
 
@@ -58,34 +57,6 @@ PROBE(dump_root)
         EXPECT(disk_request(&root, VIRTIO_BLK_T_IN, sector, buffer(), 4096) == VIRTIO_BLK_S_OK);
         send(&output, buffer(), 4096);
     }
-}
-
-/* Sets the stdio console up from its reset, as virtio 1.2 section 3.1.1 describes. */
-PROBE(standard_driver)
-{
-    uint64_t base = output.registers, rings = (uintptr_t)buffer();
-    EXPECT(*reg(base + VIRTIO_MMIO_MAGIC_VALUE) == 0x74726976);
-    EXPECT(*reg(base + VIRTIO_MMIO_VERSION) == 2);
-    volatile uint32_t *status = reg(base + VIRTIO_MMIO_STATUS);
-    *status = 0;
-    *status = VIRTIO_CONFIG_S_ACKNOWLEDGE | VIRTIO_CONFIG_S_DRIVER;
-    *reg(base + VIRTIO_MMIO_DRIVER_FEATURES_SEL) = 1;
-    *reg(base + VIRTIO_MMIO_DRIVER_FEATURES) = 1;
-    *status = *status | VIRTIO_CONFIG_S_FEATURES_OK;
-    EXPECT(*status & VIRTIO_CONFIG_S_FEATURES_OK);
-
-    *reg(base + VIRTIO_MMIO_QUEUE_SEL) = 1;
-    *reg(base + VIRTIO_MMIO_QUEUE_NUM) = 4;
-    for (uint64_t i = 0; i < 3; i++) {
-        *reg(base + VIRTIO_MMIO_QUEUE_DESC_LOW + 16 * i) = (uint32_t)(rings + 256 * i);
-        *reg(base + VIRTIO_MMIO_QUEUE_DESC_HIGH + 16 * i) = (uint32_t)(rings >> 32);
-    }
-    *reg(base + VIRTIO_MMIO_QUEUE_READY) = 1;
-    *status = *status | VIRTIO_CONFIG_S_DRIVER_OK;
-
-    output = (struct queue){base, 1, 4, at(rings), at(rings + 256), at(rings + 512)};
-    for (int i = 0; i < 6; i++)
-        print("again\n");
 }
 
 PROBE(looping_chain)

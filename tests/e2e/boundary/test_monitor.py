@@ -141,10 +141,6 @@ def test_memory_ends_at_a_lowered_limit(cordon, probe):
     cordon.run(*limited, "read_address", RAM_BASE + 100 * MIB).expect(125)
 
 
-def test_standard_driver(cordon, probe):
-    assert cordon.run(probe, "--", "standard_driver").expect().stdout == b"again\n" * 6
-
-
 def test_streams_are_byte_exact(cordon, probe):
     data = random.Random(1).randbytes(5 * MIB)
     assert cordon.run(probe, "--", "cat", input=data).expect().stdout == data

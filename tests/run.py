@@ -26,8 +26,12 @@ def run_unit_program(program):
     return Counter(passed=checks - failures - errors, failed=failed)
 
 
+def report_of(part):
+    return ROOT / "build" / f"e2e-{os.getpid()}-{part}.xml"
+
+
 def run_pytest(call, arguments, part=1):
-    report = ROOT / "build" / f"e2e-{os.getpid()}-{part}.xml"
+    report = report_of(part)
     status = call([*PYTEST, "-rfEs", "--durations=10", f"--junitxml={report}", *arguments])
     counts = Counter()
     if report.exists():
@@ -49,24 +53,37 @@ def call_in_rig(part, parts, command):
     return rig.returncode
 
 
-def run_in_rigs(selection):
+def run_in_svm_rigs(selection, tests):
     """A rig has one CPU, so the tests are shared among as many rigs as the host has room for."""
-    listing = subprocess.run([*PYTEST, "--collect-only", *selection], cwd=ROOT, text=True,
-                             stdout=subprocess.PIPE)
-    if listing.returncode != 0:
-        print(listing.stdout, end="")
-        return Counter(failed=1)
-    selected = int(re.search(r"^(\d+)(/\d+)? tests? collected", listing.stdout, re.M)[1])
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    rigs = max(1, min(os.cpu_count(), memory // RIG_MEMORY, selected))
+    rigs = max(1, min(os.cpu_count(), memory // RIG_MEMORY, len(tests)))
 
     def run_part(part):
         return run_pytest(partial(call_in_rig, part, rigs), selection, part)
 
     with concurrent.futures.ThreadPoolExecutor(rigs) as pool:
-        counts = sum(pool.map(run_part, range(1, rigs + 1)), Counter())
+        return sum(pool.map(run_part, range(1, rigs + 1)), Counter())
+
+
+def run_in_vmx_rig(selection, tests):
+    """One boot runs them all. They are named one by one, since Bochs takes minutes to find them."""
+    def call(command):
+        return subprocess.call([ROOT / "tests/vmx/rig", "--keep", report_of(1), *command])
+
+    return run_pytest(call, ["-vv", *tests])
+
+
+def run_emulated(run, selection):
+    listing = subprocess.run([*PYTEST, "--collect-only", *selection], cwd=ROOT, text=True,
+                             stdout=subprocess.PIPE)
+    if listing.returncode != 0:
+        print(listing.stdout, end="")
+        return Counter(failed=1)
+    tests = listing.stdout.partition("\n\n")[0].splitlines()
+
+    counts = run(selection, tests)
     # A test that no rig reported has shown nothing either.
-    counts["failed"] = max(counts["failed"], selected - counts["passed"])
+    counts["failed"] = max(counts["failed"], len(tests) - counts["passed"])
     return counts
 
 
@@ -74,16 +91,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--unit", nargs="*", default=[], metavar="PROGRAM")
     parser.add_argument("--svm", action="store_true", help="use the SVM rig even if there is KVM")
+    parser.add_argument("--vmx", action="store_true", help="use the VMX rig")
     options, selection = parser.parse_known_args()
 
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
         counts = sum(pool.map(run_unit_program, options.unit), Counter())
-    if not options.svm and not os.access("/dev/kvm", os.R_OK | os.W_OK):
+    if not options.svm and not options.vmx and not os.access("/dev/kvm", os.R_OK | os.W_OK):
         print("/dev/kvm is missing or closed to you, so the end-to-end tests run in the emulated "
               "SVM rig, which is far slower.", flush=True)
         options.svm = True
-    if options.svm:
-        counts += run_in_rigs(selection)
+    if options.vmx:
+        counts += run_emulated(run_in_vmx_rig, selection)
+    elif options.svm:
+        counts += run_emulated(run_in_svm_rigs, selection)
     else:
         counts += run_pytest(partial(subprocess.call, cwd=ROOT), ["-n", "auto", *selection])
     print(f"{counts['passed']} passed, {counts['failed']} failed")

@@ -107,7 +107,7 @@ def test_a_name_is_looked_up_and_a_server_is_reached(cordon, mock):
     assert socket.inet_ntoa(address) == "198.19.0.1"
 
     def exchange_segments(sequence, acknowledged, flags, data=b""):
-        header = struct.pack(">2H2I2BH4x", 5000, mock.port, sequence, acknowledged, 0x50, flags, 500)
+        header = struct.pack(">2H2I2BH4x", 5000, mock.port, sequence, acknowledged, 0x50, flags, 99)
         segment = guest.exchange(6, address, header + data)
         assert checksum(address + GUEST + struct.pack(">2H", 6, len(segment)) + segment) == b"\0\0"
         return segment

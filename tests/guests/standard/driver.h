@@ -56,8 +56,8 @@ struct device *device_with_role(const char *role);
 void queue_restart(struct device *device, uint32_t queue);
 
 /* A queue has one buffer in flight at a time. queue_wait returns its used length. */
-void queue_offer(struct device *device, uint32_t queue, const struct piece *pieces, size_t count);
-uint32_t queue_wait(struct device *device, uint32_t queue);
+void queue_offer(struct device *device, uint32_t index, const struct piece *pieces, size_t count);
+uint32_t queue_wait(struct device *device, uint32_t index);
 
 /* Makes the next event raise the interrupt. */
 void unmask_interrupt(void);

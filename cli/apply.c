@@ -21,12 +21,9 @@ int command_apply(const struct options *options)
 {
     struct apply_description description;
     struct error error;
-    int status = STATUS_REFUSED;
-    if (describe_apply(options, &description, &error))
-        status = apply_plan(&description);
-    else
+    if (!describe_apply(options, &description, &error)) {
         say("%s", error.text);
-
-    description_free(&description.task);
-    return status;
+        return STATUS_REFUSED;
+    }
+    return apply_plan(&description);
 }

@@ -1,52 +1,12 @@
 #include "cli/describe.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
 #include "policy/quantity.h"
 
 #define APPROVAL_TIMEOUT_DEFAULT "10m"
 #define APPROVAL_TIMEOUT_MS_MAX  (7 * 24 * 3600 * 1000ULL)
-
-static const struct {
-    const char *prefix;
-    enum secret_origin origin;
-} secret_prefixes[] = {
-    {"env:", SECRET_FROM_VARIABLE},
-    {"file:", SECRET_FROM_FILE},
-    {"cmd:", SECRET_FROM_PROGRAM},
-};
-
-/* `pair` is GRANT=SOURCE. */
-static struct secret_source describe_secret(const char *pair)
-{
-    size_t length = strcspn(pair, "=");
-    const char *text = pair + length + 1;
-    struct secret_source source = {.grant = xstrndup(pair, length), .origin = SECRET_FROM_NOWHERE};
-
-    for (size_t i = 0; i < ARRAY_COUNT(secret_prefixes); i++) {
-        const char *prefix = secret_prefixes[i].prefix;
-        if (strncmp(text, prefix, strlen(prefix)) == 0) {
-            source.origin = secret_prefixes[i].origin;
-            source.place = text + strlen(prefix);
-            source.label = text;
-        }
-    }
-    return source;
-}
-
-static struct secret_sources describe_secrets(const struct words *pairs)
-{
-    struct secret_sources sources = {.count = pairs->count};
-    if (pairs->count > 0)
-        sources.items = xcalloc(pairs->count, sizeof *sources.items);
-
-    for (size_t i = 0; i < pairs->count; i++)
-        sources.items[i] = describe_secret(pairs->items[i]);
-    return sources;
-}
 
 /* Without a spec or an image, the first word after "--" is the program. */
 static void describe_what_runs(const struct options *options, struct task_description *description)
@@ -103,7 +63,7 @@ bool describe_task(const struct options *options, struct task_description *descr
         .env = options->given[OPTION_ENV],
         .limits = options->given[OPTION_LIMIT],
         .without = options->given[OPTION_WITHOUT],
-        .secrets = describe_secrets(&options->given[OPTION_SECRET]),
+        .secrets = options->given[OPTION_SECRET],
         .proxy = option_value(options, OPTION_PROXY),
 
         /* To name an image by its digest is to say that its grants have been reviewed. */
@@ -132,11 +92,4 @@ bool describe_task(const struct options *options, struct task_description *descr
     if (proxy && !text_is_utf8(proxy, strlen(proxy)))
         return fail(error, "--proxy takes a URL");
     return check_combination(description, error);
-}
-
-void description_free(struct task_description *description)
-{
-    for (size_t i = 0; i < description->secrets.count; i++)
-        free(description->secrets.items[i].grant);
-    free(description->secrets.items);
 }

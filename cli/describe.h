@@ -6,9 +6,7 @@
 
 /*
  * The description points into `options`. After a failure it still has every path, so that the
- * refusal can go to the result. Either way, free it with description_free.
+ * refusal can go to the result.
  */
 bool describe_task(const struct options *options, struct task_description *description,
                    struct error *error);
-
-void description_free(struct task_description *description);

@@ -22,7 +22,7 @@ static bool parse_descriptor(const char *text, int *fd, struct error *error)
 
 int command_live(const struct options *options)
 {
-    CLEANUP(description_free) struct task_description description;
+    struct task_description description;
     struct error error;
     if (!describe_task(options, &description, &error))
         return run_refuse(&description, &error);

@@ -62,7 +62,7 @@ static int hand_to(const char *program, char **argv)
 
 static int refuse_usage(const struct options *options, const struct error *reason)
 {
-    CLEANUP(description_free) struct task_description description;
+    struct task_description description;
     struct error unused;
     describe_task(options, &description, &unused);
 

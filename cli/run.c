@@ -4,7 +4,7 @@
 
 int command_run(const struct options *options)
 {
-    CLEANUP(description_free) struct task_description description;
+    struct task_description description;
     struct error error;
     if (!describe_task(options, &description, &error))
         return run_refuse(&description, &error);

@@ -33,3 +33,8 @@ static inline const char *piece_take_string(struct piece *piece)
 {
     return piece->size ? piece_take(piece, strlen(piece->data) + 1).data : NULL;
 }
+
+static inline bool piece_starts_with(struct piece piece, const char *prefix)
+{
+    return piece.size >= strlen(prefix) && memcmp(piece.data, prefix, strlen(prefix)) == 0;
+}

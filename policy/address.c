@@ -60,6 +60,20 @@ struct address_text address_format(const struct in6_addr *address)
     return out;
 }
 
+char *address_format_socket(const struct sockaddr_storage *address)
+{
+    const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)address;
+    const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)address;
+    char host[INET6_ADDRSTRLEN];
+
+    if (address->ss_family == AF_INET) {
+        inet_ntop(AF_INET, &ipv4->sin_addr, host, sizeof host);
+        return xasprintf("%s:%u", host, ntohs(ipv4->sin_port));
+    }
+    inet_ntop(AF_INET6, &ipv6->sin6_addr, host, sizeof host);
+    return xasprintf("[%s]:%u", host, ntohs(ipv6->sin6_port));
+}
+
 static bool bit(const struct in6_addr *address, unsigned index)
 {
     return address->s6_addr[index / 8] & (0x80 >> index % 8);

@@ -19,6 +19,8 @@ struct address_text {
 
 bool address_parse(const char *text, struct in6_addr *address);
 struct address_text address_format(const struct in6_addr *address);
+/* An IP socket's, as IPV4:PORT or [IPV6]:PORT. The caller frees it. */
+char *address_format_socket(const struct sockaddr_storage *address);
 
 /* Parses a grant's `address`: IPv4 or IPv6, alone or with "/BITS". */
 bool address_range_parse(const char *text, struct address_range *range, struct error *error);

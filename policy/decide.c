@@ -17,7 +17,6 @@
 #include "base/text.h"
 #include "policy/aws.h"
 #include "policy/graphql.h"
-#include "policy/host.h"
 #include "policy/match.h"
 
 /* clang-format off */
@@ -175,12 +174,8 @@ static bool check_copy(const struct grant *grant, const char *host, const char *
     if (value == header_repeated)
         return fail(reason, "it is given twice");
 
-    struct endpoint granted;
-    if (!endpoint_parse(grant->endpoint, false, &granted, reason))
-        return false;
-
     struct copy_source source = {0};
-    const char *problem = aws_copy_source(value, host, granted.host, &source);
+    const char *problem = aws_copy_source(value, host, grant->server.host, &source);
     CLEANUP(buffer_free) struct buffer target = source.target;
     if (problem)
         return fail(reason, "%s", problem);

@@ -10,6 +10,8 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "policy/address.h"
+#include "policy/host.h"
 
 #define TABLE_VERSION         1
 #define TABLE_JSON_FORM       (JSON_COMPACT | JSON_SORT_KEYS) /* the canonical text */
@@ -83,17 +85,18 @@ struct grant {
     uint64_t size;    /* output and volume: the quota in bytes */
     bool writable;    /* output, volume, and a disk with `write: true` */
 
-    /* Network grants. The text forms have passed the parsers of host.h, address.h and rule.h. */
-    const char
-        *endpoint; /* the value of `url` or `tcp`. A listen grant dials nothing, and has NULL. */
-    uint16_t port; /* listen: the guest's */
-    const char *address;    /* an address to dial, or a range */
-    uint64_t timeout_ms;    /* how long a server may take to answer; 0 for the default */
-    uint64_t expires_ms;    /* from the task's start. In these three, 0 is no bound. */
-    uint64_t most_requests; /* budget: {requests: N}; for tcp and listen, connections */
-    uint64_t most_bytes;    /* budget: {bytes: SIZE}; both directions together */
+    /* Network grants. A listen grant dials nothing, and has none of the first four. */
+    const char *endpoint;        /* the value of `url` or `tcp` */
+    struct endpoint server;      /* the same, parsed */
+    const char *address;         /* an address to dial, or a range */
+    struct address_range *range; /* the same, parsed. NULL stands for the public addresses. */
+    uint16_t port;               /* listen: the guest's */
+    uint64_t timeout_ms;         /* how long a server may take to answer; 0 for the default */
+    uint64_t expires_ms;         /* from the task's start. In these three, 0 is no bound. */
+    uint64_t most_requests;      /* budget: {requests: N}; for tcp and listen, connections */
+    uint64_t most_bytes;         /* budget: {bytes: SIZE}; both directions together */
 
-    /* url grants. */
+    /* url grants. The rules have passed rule_check. */
     const char *ca; /* PEM: the only roots trusted upstream */
     struct grant_rules read, write;
     struct strings websocket; /* path patterns */

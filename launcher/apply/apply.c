@@ -172,7 +172,9 @@ static bool is_needed(const struct apply *apply, const struct grant *grant)
         return false;
     if (!grant_needs_secret(grant))
         return true;
-    if (secrets_find_source(&apply->description->task.secrets, grant->name))
+
+    const struct words *secrets = &apply->description->task.secrets;
+    if (pairs_find(secrets->items, secrets->count, grant->name))
         return true;
 
     for (size_t i = 0; i < apply->courier.write_count; i++) {

@@ -2,7 +2,7 @@
  * Sealing a checkpoint's file, and deciding whether to believe one.
  *
  * Belief runs in a chain. The user's key, or a digest that the user names, vouches for the header.
- * The header's hashes vouch for all the rest. Nothing is parsed, and the monitor gets no byte,
+ * The header's hash vouches for all the rest. Nothing is parsed, and the monitor gets no byte,
  * until that chain is whole. It runs in the launcher, which never looks inside the monitor's part.
  */
 #include "launcher/steps/file.h"
@@ -12,7 +12,6 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/json.h"
 #include "policy/keys.h"
@@ -40,27 +39,18 @@ bool checkpoint_mac(const void *bytes, size_t size, struct digest *mac, struct e
     return true;
 }
 
-static void hash_bytes(const char *bytes, size_t size, struct digest *digest, uint64_t *checksum)
-{
-    if (digest)
-        *digest = sha256_of(bytes, size);
-    if (checksum)
-        *checksum = XXH3_64bits(bytes, size);
-}
-
-bool checkpoint_hash(int fd, uint64_t start, uint64_t end, struct digest *digest,
-                     uint64_t *checksum)
+bool checkpoint_hash(int fd, uint64_t start, uint64_t end, struct digest *digest)
 {
     /* mmap refuses an empty range. */
     if (end == 0) {
-        hash_bytes("", 0, digest, checksum);
+        *digest = sha256_of("", 0);
         return true;
     }
 
     char *file = mmap(NULL, end, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
     if (file == MAP_FAILED)
         return false;
-    hash_bytes(file + start, end - start, digest, checksum);
+    *digest = sha256_of(file + start, end - start);
     return munmap(file, end) == 0;
 }
 
@@ -88,7 +78,7 @@ bool checkpoint_seal(int fd, const struct digest *image, const json_t *facts, st
         .image = *image,
         .cpu = cpu_features(backend_name()),
     };
-    if (!checkpoint_hash(fd, sizeof header, header.size, &header.body, &header.checksum))
+    if (!checkpoint_hash(fd, sizeof header, header.size, &header.body))
         return fail_errno(error, "cannot write the checkpoint");
 
     *digest = digest_of(&header);
@@ -174,24 +164,18 @@ static bool copy_to_memory(int *fd, off_t size)
     return true;
 }
 
-/* The second link. Only chance can damage a file in the cache, so there the checksum is enough. */
+/* The second link. */
 static bool check_body(const struct checkpoint *checkpoint, const struct checkpoint_header *header,
                        const struct stat *file, struct error *error)
 {
     if (checkpoint->is_cached && file->st_mtime == 0)
         return true;
 
-    struct digest body = header->body;
-    uint64_t checksum = header->checksum;
-    bool read;
-    if (checkpoint->is_cached)
-        read = checkpoint_hash(checkpoint->fd, sizeof *header, header->size, NULL, &checksum);
-    else
-        read = checkpoint_hash(checkpoint->fd, sizeof *header, header->size, &body, NULL);
-    if (!read)
+    struct digest body;
+    if (!checkpoint_hash(checkpoint->fd, sizeof *header, header->size, &body))
         return fail_errno(error, "it cannot be read");
 
-    if (!digest_equal(&body, &header->body) || checksum != header->checksum)
+    if (!digest_equal(&body, &header->body))
         return fail(error, "it is damaged");
     return true;
 }

@@ -1,6 +1,6 @@
 /*
  * A checkpoint's file (docs/steps.md): a header, the monitor's part, and then the facts, as JSON.
- * The header holds hashes of all the rest, so its own hash names the checkpoint, and its MAC shows
+ * The header holds a hash of all the rest, so its own hash names the checkpoint, and its MAC shows
  * that this user made it.
  */
 #pragma once
@@ -19,15 +19,15 @@ struct checkpoint_header {
     uint64_t version;
     uint64_t size, facts_size;
     struct digest image, cpu, body;
-    uint64_t checksum; /* xxHash of the body */
+    uint64_t unused;   /* any value */
     struct digest mac; /* of the checkpoint's digest, which is the hash of all above */
 };
 
 struct checkpoint {
     int fd;
     /*
-     * It lies in the user's cache, where nobody else can write. So the checksum is enough, and is
-     * skipped while the file's modification time is still the 0 that the cache gave it.
+     * It lies in the user's cache, where nobody else can write. So its body is not hashed
+     * while the file's modification time is still the 0 that the cache gave it.
      */
     bool is_cached;
 
@@ -56,6 +56,5 @@ json_t *checkpoint_read_facts(int fd, const struct checkpoint_header *header, st
 /* HMAC-SHA-256 under the user's checkpoint key. */
 bool checkpoint_mac(const void *bytes, size_t size, struct digest *mac, struct error *error);
 
-/* Hashes a file from `start` to `end`. Either result may be NULL. */
-bool checkpoint_hash(int fd, uint64_t start, uint64_t end, struct digest *digest,
-                     uint64_t *checksum);
+/* Hashes a file from `start` to `end`. */
+bool checkpoint_hash(int fd, uint64_t start, uint64_t end, struct digest *digest);

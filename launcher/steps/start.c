@@ -48,7 +48,7 @@ static json_t *describe_content(const struct file_grant *file)
 {
     struct digest digest;
     uint64_t size = file->lower_fd < 0 ? 0 : file->lower_size;
-    if (!checkpoint_hash(file->lower_fd, 0, size, &digest, NULL))
+    if (!checkpoint_hash(file->lower_fd, 0, size, &digest))
         return json_null();
     return json_string(digest_format(&digest).text);
 }

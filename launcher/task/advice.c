@@ -35,9 +35,7 @@ bool advice_open(struct advice *advice, const struct files *files, struct error 
 
     if (!check_has_spec(&advice->description->image, error))
         return false;
-    if (!own_file_check_place(path, files, error))
-        return false;
-    if (!own_file_check_spare(path, advice->description, error))
+    if (!own_file_check_spare(path, advice->description, files, error))
         return false;
 
     advice->suggestion = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);

@@ -10,25 +10,6 @@
 #include "base/words.h"
 #include "image/cache/request.h"
 
-enum secret_origin {
-    SECRET_FROM_NOWHERE, /* the text names no source, and may be the secret itself: never show it */
-    SECRET_FROM_VARIABLE,
-    SECRET_FROM_FILE,
-    SECRET_FROM_PROGRAM,
-};
-
-struct secret_source {
-    char *grant;
-    enum secret_origin origin;
-    const char *place; /* the name of the variable, file or program */
-    const char *label; /* origin and place together, for messages */
-};
-
-struct secret_sources {
-    struct secret_source *items; /* no two name the same grant */
-    size_t count;
-};
-
 struct approval_settings {
     const char *program; /* it is asked about each write */
     uint64_t timeout_ms;
@@ -57,7 +38,7 @@ struct task_description {
     struct words env;      /* NAME=VALUE */
     struct words limits;   /* NAME=VALUE */
     struct words without;  /* names of grants */
-    struct secret_sources secrets;
+    struct words secrets;  /* GRANT=SOURCE. A mistaken one may hold the secret: never show it */
     const char *proxy;
 
     /* The operator's word. */

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "launcher/task/own_files.h"
 #include "launcher/task/unix_socket.h"
+#include "policy/address.h"
 
 #define UNIX_PREFIX     "unix:"
 #define PORT_DIGITS_MAX 5
@@ -103,19 +104,9 @@ bool listeners_choose(struct listeners *listeners, const struct loaded_task *loa
 /* Allocates the text that --bind would take for it. */
 static char *describe_place(const struct listener *listener)
 {
-    const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)&listener->address;
-    const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)&listener->address;
-    char host[INET6_ADDRSTRLEN];
-
     if (listener->path)
         return xasprintf(UNIX_PREFIX "%s", listener->path);
-
-    if (listener->address.ss_family == AF_INET) {
-        inet_ntop(AF_INET, &ipv4->sin_addr, host, sizeof host);
-        return xasprintf("%s:%u", host, ntohs(ipv4->sin_port));
-    }
-    inet_ntop(AF_INET6, &ipv6->sin6_addr, host, sizeof host);
-    return xasprintf("[%s]:%u", host, ntohs(ipv6->sin6_port));
+    return address_format_socket(&listener->address);
 }
 
 static bool turn_on(int fd, int level, int option)

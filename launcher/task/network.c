@@ -10,7 +10,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "net/launcher_protocol.h"
-#include "policy/host.h"
 #include "policy/keys.h"
 
 #define LINK_BUFFER (2 * MIB)
@@ -127,19 +126,15 @@ static void rebuild_book(struct buffer *text, const struct table *table, const j
 
     for (size_t i = 0; i < table->grant_count; i++) {
         const struct grant *grant = &table->grants[i];
-        struct endpoint endpoint;
-        struct error unused; /* the table's decoder has parsed it before */
+        const char *host = grant->server.host;
 
-        if (!grant->endpoint)
-            continue;
-        endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &endpoint, &unused);
-        if (endpoint.host[0] == '*' || json_object_get(numbered, endpoint.host))
+        if (!grant->endpoint || host[0] == '*' || json_object_get(numbered, host))
             continue;
         if (was_revoked(state, grant))
             break;
 
-        json_object_set_new(numbered, endpoint.host, json_null());
-        buffer_printf(text, "%s\n", endpoint.host);
+        json_object_set_new(numbered, host, json_null());
+        buffer_printf(text, "%s\n", host);
     }
 
     for (size_t line = json_object_size(numbered); line < NET_NAMES_MAX; line++)
@@ -203,13 +198,8 @@ static json_t *list_hosts(const struct loaded_task *loaded)
     json_t *hosts = json_array();
     for (size_t i = 0; i < loaded->table.grant_count; i++) {
         const struct grant *grant = &loaded->table.grants[i];
-        if (!grant->endpoint || !loaded_has_network_grant(loaded, grant))
-            continue;
-
-        struct endpoint endpoint;
-        struct error unused; /* the table's decoder has parsed it before */
-        if (endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &endpoint, &unused))
-            json_array_append_new(hosts, json_string(endpoint.host));
+        if (grant->endpoint && loaded_has_network_grant(loaded, grant))
+            json_array_append_new(hosts, json_string(grant->server.host));
     }
     return hosts;
 }

@@ -43,8 +43,11 @@ static bool names_file(const char *path, const struct stat *file)
 }
 
 bool own_file_check_spare(const char *path, const struct task_description *description,
-                          struct error *error)
+                          const struct files *files, struct error *error)
 {
+    if (!own_file_check_place(path, files, error))
+        return false;
+
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return true;

@@ -8,8 +8,9 @@
 bool own_file_check_place(const char *path, const struct files *files, struct error *error);
 
 /*
- * Refuses to overwrite a file that the description also names for another use. `path` must be the
- * very pointer that the description holds, since that is how its own use is told from the others.
+ * The same for a file that is about to be overwritten, which the description must also not name for
+ * another use. `path` must be the very pointer that the description holds, since that is how its
+ * own use is told from the others.
  */
 bool own_file_check_spare(const char *path, const struct task_description *description,
-                          struct error *error);
+                          const struct files *files, struct error *error);

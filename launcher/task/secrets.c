@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "launcher/log/notices.h"
 #include "launcher/task/job.h"
 #include "launcher/task/secret_text.h"
@@ -19,11 +20,15 @@
 #define RETRY_NS        (5 * NS_PER_SECOND) /* once the secret has expired */
 #define NAP_NS_MAX      (10 * NS_PER_SECOND)
 
+#define FROM_VARIABLE "env:"
+#define FROM_FILE     "file:"
+#define FROM_PROGRAM  "cmd:"
+
 struct secret {
     struct secret *next;
     struct secrets *owner;
     const struct grant *grant;
-    const struct secret_source *source;
+    const char *source; /* one of those three, and then a place */
 
     struct buffer value; /* of a variable or a file, until it is sent */
     int64_t expires;     /* Unix seconds, or 0 */
@@ -36,10 +41,21 @@ struct secret {
     bool failing;      /* the last renewal failed, and the operator has been told */
 };
 
+static const char *source_in(const char *pair)
+{
+    return strchr(pair, '=') + 1;
+}
+
+/* The name of the variable, file or program. */
+static const char *place_of(const char *source)
+{
+    return strchr(source, ':') + 1;
+}
+
 static void name_in_error(const struct secret *secret, struct error *error)
 {
-    error_set(error, false, "the secret of %s, from %s: %s", secret->grant->name,
-              secret->source->label, error->text);
+    error_set(error, false, "the secret of %s, from %s: %s", secret->grant->name, secret->source,
+              error->text);
 }
 
 /* Turns what the source gave into the bare value, in place, and notes when that expires. */
@@ -145,7 +161,7 @@ static void run_program_when_due(void *context)
     const struct buffer no_input = {0};
     struct error error;
     secret->job = (struct job){.done = program_ended, .context = secret};
-    if (job_start(&secret->job, loop, secret->source->place, &no_input, &error))
+    if (job_start(&secret->job, loop, place_of(secret->source), &no_input, &error))
         secret->job.watch.deadline = loop_now() + PROGRAM_SECONDS * NS_PER_SECOND;
     else
         note_failure(secret, &error);
@@ -155,11 +171,11 @@ static void run_program_when_due(void *context)
 
 static bool open_source(struct secret *secret, struct error *error)
 {
-    const char *place = secret->source->place;
-    if (secret->source->origin == SECRET_FROM_PROGRAM)
+    const char *place = place_of(secret->source);
+    if (text_starts_with(secret->source, FROM_PROGRAM))
         return job_check_program(place, error);
 
-    if (secret->source->origin == SECRET_FROM_FILE) {
+    if (text_starts_with(secret->source, FROM_FILE)) {
         if (!read_path(place, &secret->value, JOB_OUTPUT_MAX))
             return fail_errno(error, "cannot read it");
     } else {
@@ -172,17 +188,18 @@ static bool open_source(struct secret *secret, struct error *error)
 }
 
 static bool open_secret(struct secrets *secrets, const struct grant *grant,
-                        const struct secret_source *source, struct error *error)
+                        const struct words *pairs, struct error *error)
 {
-    if (!source)
+    const char *pair = pairs_find(pairs->items, pairs->count, grant->name);
+    if (!pair)
         return fail(error,
                     "the grant %s needs a secret: give --secret %s=env:VAR, file:PATH or "
                     "cmd:PROGRAM, or leave it out with --without %s",
                     grant->name, grant->name, grant->name);
 
     struct secret *secret = xcalloc(1, sizeof *secret);
-    *secret =
-        (struct secret){.next = secrets->first, .owner = secrets, .grant = grant, .source = source};
+    *secret = (struct secret){
+        .next = secrets->first, .owner = secrets, .grant = grant, .source = source_in(pair)};
     secrets->first = secret;
 
     if (open_source(secret, error))
@@ -192,13 +209,16 @@ static bool open_secret(struct secrets *secrets, const struct grant *grant,
 }
 
 /* Until the name is known to be a grant's, it may be a piece of a secret, and is not repeated. */
-static bool check_source(const struct secret_source *source, const struct table *table,
-                         struct error *error)
+static bool check_pair(const char *pair, const struct table *table, struct error *error)
 {
-    const struct grant *grant = table_grant(table, source->grant);
+    CLEANUP(free_text) char *name = xstrndup(pair, strcspn(pair, "="));
+    const struct grant *grant = table_grant(table, name);
     if (!grant || !grant_needs_secret(grant))
         return fail(error, "--secret: no grant of that name has a `secret`; see `cordon inspect`");
-    if (source->origin == SECRET_FROM_NOWHERE)
+
+    const char *source = source_in(pair);
+    if (!text_starts_with(source, FROM_VARIABLE) && !text_starts_with(source, FROM_FILE) &&
+        !text_starts_with(source, FROM_PROGRAM))
         return fail(error,
                     "--secret %s takes env:VAR, file:PATH or cmd:PROGRAM, never the secret itself",
                     grant->name);
@@ -225,38 +245,29 @@ static void drop_variable(const char *name)
     explicit_bzero(value, strlen(value));
 }
 
-const struct secret_source *secrets_find_source(const struct secret_sources *sources,
-                                                const char *grant)
-{
-    for (size_t i = 0; i < sources->count; i++)
-        if (strcmp(sources->items[i].grant, grant) == 0)
-            return &sources->items[i];
-    return NULL;
-}
-
-bool secrets_open(struct secrets *secrets, const struct secret_sources *sources,
+bool secrets_open(struct secrets *secrets, const struct words *pairs,
                   const struct loaded_task *loaded, struct error *error)
 {
     const struct table *table = &loaded->table;
-    if (sources->count > 0)
+    if (pairs->count > 0)
         prctl(PR_SET_DUMPABLE, 0); /* no core file */
 
-    for (size_t i = 0; i < sources->count; i++)
-        if (!check_source(&sources->items[i], table, error))
+    for (size_t i = 0; i < pairs->count; i++)
+        if (!check_pair(pairs->items[i], table, error))
             return false;
 
     for (size_t i = 0; i < table->grant_count; i++) {
         const struct grant *grant = &table->grants[i];
         if (!loaded_has_network_grant(loaded, grant) || !grant_needs_secret(grant))
             continue;
-        if (!open_secret(secrets, grant, secrets_find_source(sources, grant->name), error))
+        if (!open_secret(secrets, grant, pairs, error))
             return false;
     }
 
     /* Last, because two grants may share a variable. */
-    for (size_t i = 0; i < sources->count; i++)
-        if (sources->items[i].origin == SECRET_FROM_VARIABLE)
-            drop_variable(sources->items[i].place);
+    for (size_t i = 0; i < pairs->count; i++)
+        if (text_starts_with(source_in(pairs->items[i]), FROM_VARIABLE))
+            drop_variable(place_of(source_in(pairs->items[i])));
     return true;
 }
 
@@ -267,7 +278,7 @@ bool secrets_start(struct secrets *secrets)
         if (life_has_ended(life))
             return false;
 
-        if (secret->source->origin == SECRET_FROM_PROGRAM) {
+        if (text_starts_with(secret->source, FROM_PROGRAM)) {
             loop_watch(&life->loop, &secret->renewal, -1, 0, run_program_when_due, secret);
             run_program_when_due(secret);
         } else {

@@ -15,7 +15,7 @@ struct secrets {
 };
 
 /* Matches sources to grants, reads variables and files, and drops the variables. May block. */
-bool secrets_open(struct secrets *secrets, const struct secret_sources *sources,
+bool secrets_open(struct secrets *secrets, const struct words *pairs,
                   const struct loaded_task *loaded, struct error *error);
 
 /*
@@ -24,7 +24,3 @@ bool secrets_open(struct secrets *secrets, const struct secret_sources *sources,
  */
 bool secrets_start(struct secrets *secrets);
 void secrets_stop(struct secrets *secrets);
-
-/* The source that names this grant, or NULL. */
-const struct secret_source *secrets_find_source(const struct secret_sources *sources,
-                                                const char *grant);

@@ -75,7 +75,7 @@ bool task_begin(struct task *task, const struct task_description *description, s
     const char *path = description->records.result;
     if (!path)
         return true;
-    if (!own_file_check_spare(path, description, error))
+    if (!own_file_check_spare(path, description, &task->files, error))
         return false;
 
     /* It is emptied at once, so that a bad path is found early, and no old result remains. */
@@ -121,14 +121,6 @@ static bool appoint_approvers(struct task *task, struct error *error)
     return true;
 }
 
-/* For a file that is about to be overwritten. */
-static bool check_own_file(const struct task *task, const char *path, struct error *error)
-{
-    if (!own_file_check_place(path, &task->files, error))
-        return false;
-    return own_file_check_spare(path, task->description, error);
-}
-
 static bool start_files(struct task *task, struct error *error)
 {
     const char *receipt = task->description->records.receipt;
@@ -140,7 +132,7 @@ static bool start_files(struct task *task, struct error *error)
         return false;
     if (!receipt)
         return true;
-    if (!check_own_file(task, receipt, error))
+    if (!own_file_check_spare(receipt, task->description, &task->files, error))
         return false;
     return receipt_open(receipt, &task->receipt_fd, error);
 }
@@ -187,7 +179,7 @@ static bool start_plan(struct task *task, struct error *error)
 
     if (!task->loaded.networked)
         return fail(error, "--plan records network writes, and this task has no network");
-    if (!check_own_file(task, path, error))
+    if (!own_file_check_spare(path, task->description, &task->files, error))
         return false;
     if (!plan_record_start(&task->plan, path, &task->loaded.image.digest, error))
         return false;

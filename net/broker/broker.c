@@ -2,22 +2,7 @@
 
 #include "base/alloc.h"
 
-static bool open_route(struct broker *broker, struct route *route, const struct grant *grant,
-                       struct error *error)
-{
-    route->broker = broker;
-    route->grant = grant;
-    route->keeper.grant = grant;
-    route->keeper.identity = &broker->identity;
-    if (!dialler_open(&route->dialler, &broker->network, grant, error))
-        return false;
-
-    if (grant->kind == GRANT_LISTEN)
-        return true;
-    return endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &route->endpoint, error);
-}
-
-bool broker_open_routes(struct broker *broker, struct error *error)
+void broker_open_routes(struct broker *broker)
 {
     broker->routes = xcalloc(broker->table.grant_count + 1, sizeof *broker->routes);
 
@@ -25,10 +10,14 @@ bool broker_open_routes(struct broker *broker, struct error *error)
         const struct grant *grant = &broker->table.grants[i];
         if (!grant_is_network(grant))
             continue;
-        if (!open_route(broker, &broker->routes[i], grant, error))
-            return false;
+
+        struct route *route = &broker->routes[i];
+        route->broker = broker;
+        route->grant = grant;
+        route->keeper.grant = grant;
+        route->keeper.identity = &broker->identity;
+        dialler_open(&route->dialler, &broker->network, grant);
     }
-    return true;
 }
 
 struct route *broker_route_named(const struct broker *broker, const char *name)
@@ -50,7 +39,7 @@ struct route *broker_route_to(const struct broker *broker, const struct endpoint
         /* Guard: listen-lets-nothing-out */
         if (route->grant->kind == GRANT_LISTEN)
             continue;
-        if (endpoint_covers(&route->endpoint, endpoint))
+        if (endpoint_covers(&route->grant->server, endpoint))
             return route;
     }
     return NULL;

@@ -30,7 +30,6 @@
 struct route {
     struct broker *broker;
     const struct grant *grant; /* NULL in the place of any other grant */
-    struct endpoint endpoint;
     struct dialler dialler;
     struct keeper keeper;
 };
@@ -80,7 +79,7 @@ struct broker {
 };
 
 /* Makes the routes, once `table` and `network` are filled in. */
-bool broker_open_routes(struct broker *broker, struct error *error);
+void broker_open_routes(struct broker *broker);
 
 /* Both are NULL if there is none. */
 struct route *broker_route_named(const struct broker *broker, const char *name);

@@ -48,7 +48,7 @@ void connection_open(struct connection *connection, struct broker *broker, int c
 
     /* The scheme is the grant's, whatever the client may think. */
     connection->endpoint = *endpoint;
-    connection->endpoint.scheme = route ? route->endpoint.scheme : SCHEME_TCP;
+    connection->endpoint.scheme = route ? route->grant->server.scheme : SCHEME_TCP;
     connection->authority = authority_format(&connection->endpoint);
 
     enlist(connection);

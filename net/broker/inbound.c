@@ -7,8 +7,6 @@
  */
 #include "net/broker/inbound.h"
 
-#include <arpa/inet.h>
-
 #include "base/alloc.h"
 #include "net/broker/connection.h"
 #include "net/broker/enforce.h"
@@ -31,19 +29,11 @@ struct caller {
 
 static json_t *caller_record(const struct caller *caller, const char *decision)
 {
-    const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)&caller->address;
-    const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)&caller->address;
-    char host[INET6_ADDRSTRLEN];
-    json_t *peer = NULL; /* a Unix socket's client has no address */
+    CLEANUP(free_text) char *peer = NULL; /* a Unix socket's client has no address */
+    if (caller->address.ss_family != AF_UNIX)
+        peer = address_format_socket(&caller->address);
 
-    if (caller->address.ss_family == AF_INET) {
-        inet_ntop(AF_INET, &ipv4->sin_addr, host, sizeof host);
-        peer = json_sprintf("%s:%u", host, ntohs(ipv4->sin_port));
-    } else if (caller->address.ss_family == AF_INET6) {
-        inet_ntop(AF_INET6, &ipv6->sin6_addr, host, sizeof host);
-        peer = json_sprintf("[%s]:%u", host, ntohs(ipv6->sin6_port));
-    }
-    return json_pack("{so* ss}", "peer", peer, "decision", decision);
+    return json_pack("{ss* ss}", "peer", peer, "decision", decision);
 }
 
 /* A client may knock thousands of times a second, so a run of like refusals has one record. */

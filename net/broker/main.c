@@ -161,8 +161,8 @@ static bool load(struct broker *broker, const json_t *start, int table_file, str
 
     if (!load_table(&broker->table, table_file, error))
         return false;
-    if (!broker_open_routes(broker, error))
-        return false;
+    broker_open_routes(broker);
+
     if (!load_allowance(broker, start, error))
         return false;
     return load_identity(&broker->identity, start, error);
@@ -189,7 +189,7 @@ static void start_timers(struct broker *broker, const json_t *start)
         uint64_t expires_ms = route->grant->expires_ms;
         if (expires_ms)
             fiber_start_after(expires_ms - MIN(elapsed_ms, expires_ms), enforce_expiry, route);
-        if (route->endpoint.scheme == SCHEME_HTTPS)
+        if (route->grant->server.scheme == SCHEME_HTTPS)
             fiber_start_after(PREPARE_AFTER_MS, prepare_tls, route);
     }
 }

@@ -9,7 +9,6 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "policy/address.h"
 #include "policy/quantity.h"
 
 #define HEADING 2 /* indents */
@@ -85,19 +84,14 @@ static void warn_of_rules(json_t *list, const struct grant *grant)
         warn(list, "a WebSocket is opaque: no rule or approval applies to its messages");
 }
 
-static bool is_one_public_address(const char *text)
+static bool is_one_public_address(const struct address_range *range)
 {
-    struct address_range range;
-    struct error unused;
-
-    if (!address_range_parse(text, &range, &unused))
-        return false;
-    return range.single && address_allowed(&range.base, NULL);
+    return range->single && address_allowed(&range->base, NULL);
 }
 
 static void warn_of_credential(json_t *list, const struct grant *grant)
 {
-    if (strncasecmp(grant->endpoint, "http:", strlen("http:")) == 0)
+    if (grant->server.scheme == SCHEME_HTTP)
         warn(list, "the credential travels without encryption");
     if (grant->address && grant->ca)
         warn(list, "the spec picks both the address and the CA, so the credential may go to a "
@@ -120,7 +114,7 @@ json_t *grant_warnings(const struct grant *grant)
         warn(list, "%s is a wildcard: every host under that name is granted", grant->endpoint);
     if (grant->kind == GRANT_TCP)
         warn(list, "opaque TCP: no rule or approval applies to what is sent");
-    if (grant->address && !is_one_public_address(grant->address))
+    if (grant->range && !is_one_public_address(grant->range))
         warn(list, "the address %s may lead to this host or its private network", grant->address);
 
     warn_of_rules(list, grant);

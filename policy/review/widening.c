@@ -77,49 +77,30 @@ static void compare_file_grants(struct comparison *c, const struct grant *was,
         widen(c, "%s: write to the disk", now->name);
 }
 
-static struct endpoint endpoint_of(const struct grant *grant)
-{
-    struct endpoint endpoint;
-    struct error impossible; /* the table's decoder has parsed it */
-
-    endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &endpoint, &impossible);
-    return endpoint;
-}
-
 static const struct grant *find_covering(const struct table *old, const struct grant *now)
 {
-    struct endpoint inner = endpoint_of(now);
-
     for (size_t i = 0; i < old->grant_count; i++) {
         const struct grant *was = &old->grants[i];
         if (was->kind != now->kind)
             continue;
 
-        struct endpoint outer = endpoint_of(was);
-        if (outer.scheme == inner.scheme && endpoint_covers(&outer, &inner))
+        if (was->server.scheme == now->server.scheme && endpoint_covers(&was->server, &now->server))
             return was;
     }
     return NULL;
 }
 
 /* NULL stands for the public addresses, which no range covers and which cover no range. */
-static bool address_is_covered(const char *was, const char *now)
+static bool address_is_covered(const struct address_range *was, const struct address_range *now)
 {
     if (!was || !now)
         return was == now;
-
-    struct address_range outer, inner;
-    struct error impossible;
-    if (!address_range_parse(was, &outer, &impossible))
-        return false;
-    if (!address_range_parse(now, &inner, &impossible))
-        return false;
-    return address_range_covers(&outer, &inner);
+    return address_range_covers(was, now);
 }
 
 static void compare_servers(struct comparison *c, const struct grant *was, const struct grant *now)
 {
-    if (!address_is_covered(was->address, now->address))
+    if (!address_is_covered(was->range, now->range))
         widen(c, "%s: dial %s (was %s)", now->name, now->address ?: "any public address",
               was->address ?: "any public address");
     if (!same_text(was->ca, now->ca))

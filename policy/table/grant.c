@@ -3,8 +3,6 @@
 #include <string.h>
 
 #include "base/io.h"
-#include "policy/address.h"
-#include "policy/host.h"
 #include "policy/rule.h"
 #include "policy/table/credential.h"
 
@@ -65,23 +63,18 @@ static bool place_file_grant(const struct table *table, const struct grant *gran
 }
 
 /* Holds a network grant against those before it. */
-static bool place_endpoint(const struct table *table, const struct grant *grant,
-                           struct error *error)
+static bool place_endpoint(const struct table *table, struct grant *grant, struct error *error)
 {
-    struct endpoint own;
-    if (!endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, &own, error))
+    struct endpoint *own = &grant->server;
+    if (!endpoint_parse(grant->endpoint, grant->kind == GRANT_TCP, own, error))
         return false;
-    if (grant->ca && own.scheme != SCHEME_HTTPS)
+    if (grant->ca && own->scheme != SCHEME_HTTPS)
         return fail(error, "`ca` means nothing without https");
 
     for (const struct grant *other = table->grants; other < grant; other++) {
         if (!other->endpoint)
             continue;
-
-        struct endpoint others;
-        if (!endpoint_parse(other->endpoint, other->kind == GRANT_TCP, &others, error))
-            return false;
-        if (endpoint_covers(&own, &others) || endpoint_covers(&others, &own))
+        if (endpoint_covers(own, &other->server) || endpoint_covers(&other->server, own))
             return fail(error, "grant %s names this host and port too: merge the two", other->name);
     }
     return true;
@@ -134,11 +127,11 @@ static bool decode_rules(struct decoder *decoder, json_t *list, enum rule_kind k
     return true;
 }
 
-static bool check_address(const char *text, struct error *error)
+static bool decode_range(struct decoder *decoder, json_t *json, struct grant *grant)
 {
-    struct address_range range;
-
-    return address_range_parse(text, &range, error);
+    decoder->culprit = json;
+    grant->range = decoder_allocate(decoder, 1, sizeof *grant->range);
+    return address_range_parse(grant->address, grant->range, decoder->error);
 }
 
 static bool check_ca(const char *text, struct error *error)
@@ -170,7 +163,7 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
         {kind_names[grant->kind], dialler_needs, .text = &grant->endpoint},
         {"listen", only_if(grant->kind == GRANT_LISTEN, REQUIRED), .number = &port, 1, UINT16_MAX,
          &in_count},
-        {"address", dialler_takes, .text = &grant->address, .check = check_address},
+        {"address", dialler_takes, .text = &grant->address},
         {"timeout", dialler_takes, .number = &grant->timeout_ms, 1, YEAR_MS, &in_ms},
         {"expires", OPTIONAL, .number = &grant->expires_ms, 1, YEAR_MS, &in_ms},
         {"budget", OPTIONAL, .object = &budget},
@@ -188,6 +181,8 @@ static bool decode_network_grant(struct decoder *decoder, json_t *json, struct g
         return false;
     grant->port = (uint16_t)port;
 
+    if (grant->address && !decode_range(decoder, json_object_get(json, "address"), grant))
+        return false;
     if (budget && !decode_budget(decoder, budget, grant))
         return false;
     if (!decode_rules(decoder, read, RULE_READ, &grant->read))

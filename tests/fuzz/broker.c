@@ -97,9 +97,8 @@ int __wrap_connect(int fd, const struct sockaddr *address, socklen_t size)
 
 static void start_broker(void)
 {
-    struct error error;
     table_from_spec(&broker.table, spec_text);
-    REQUIRE(broker_open_routes(&broker, &error));
+    broker_open_routes(&broker);
     signal(SIGPIPE, SIG_IGN);
     launcher = channel_of_own(&broker_ends[0]);
     gateway = channel_of_own(&broker_ends[1]);

@@ -232,11 +232,6 @@ static enum packet take_packet(struct piece *input, struct piece *payload)
     return PACKET_DATA;
 }
 
-static bool starts_with(struct piece line, const char *prefix)
-{
-    return line.size >= strlen(prefix) && memcmp(line.data, prefix, strlen(prefix)) == 0;
-}
-
 static bool has_side_bands(struct piece answer)
 {
     struct piece first;
@@ -275,11 +270,11 @@ static enum write_outcome judge_report(struct piece report, struct buffer *reaso
     enum packet packet;
 
     while ((packet = take_packet(&report, &line)) == PACKET_DATA) {
-        if (starts_with(line, "unpack ok")) {
+        if (piece_starts_with(line, "unpack ok")) {
             unpacked = true;
-        } else if (starts_with(line, "ok ")) {
+        } else if (piece_starts_with(line, "ok ")) {
             updated++;
-        } else if (!starts_with(line, "option ")) {
+        } else if (!piece_starts_with(line, "option ")) {
             refused++;
             add_reason(reason, line);
         }

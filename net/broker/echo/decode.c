@@ -45,16 +45,11 @@ static size_t read_number(struct piece text, size_t at, size_t most, uint32_t ba
     return count;
 }
 
-static bool starts_with(struct piece text, const char *prefix)
-{
-    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
-}
-
 /* Reads the prefix and exactly so many hexadecimal digits. */
 static struct escape read_hex_escape(struct piece text, const char *prefix, size_t digits)
 {
     uint32_t value;
-    if (!starts_with(text, prefix))
+    if (!piece_starts_with(text, prefix))
         return (struct escape){0};
     if (read_number(text, strlen(prefix), digits, 16, &value) != digits)
         return (struct escape){0};
@@ -106,7 +101,7 @@ static struct escape read_backslash(struct piece text)
 
 static struct escape read_numbered_entity(struct piece text)
 {
-    bool hex = starts_with(text, "&#x") || starts_with(text, "&#X");
+    bool hex = piece_starts_with(text, "&#x") || piece_starts_with(text, "&#X");
     size_t at = hex ? strlen("&#x") : strlen("&#");
 
     uint32_t code;
@@ -129,11 +124,11 @@ static struct escape read_entity(struct piece text)
 
     if (text.data[0] != '&')
         return (struct escape){0};
-    if (starts_with(text, "&#"))
+    if (piece_starts_with(text, "&#"))
         return read_numbered_entity(text);
 
     for (size_t i = 0; i < ARRAY_COUNT(named); i++)
-        if (starts_with(text, named[i].name))
+        if (piece_starts_with(text, named[i].name))
             return (struct escape){.size = strlen(named[i].name), .value = (uint8_t)named[i].value};
     return (struct escape){0};
 }

@@ -11,17 +11,12 @@
 #define TIMEOUT_DEFAULT_MS 60000
 #define CONNECT_MS         10000 /* for the name, the connection and the handshake together */
 
-bool dialler_open(struct dialler *dialler, const struct network *network, const struct grant *grant,
-                  struct error *error)
+void dialler_open(struct dialler *dialler, const struct network *network, const struct grant *grant)
 {
     dialler->network = network;
     dialler->timeout_ms = grant->timeout_ms ? grant->timeout_ms : TIMEOUT_DEFAULT_MS;
     dialler->tls = (struct tls_client){.ca = grant->ca, .host_roots = network->roots.data};
-    if (!grant->address)
-        return true;
-
-    dialler->range = &dialler->given;
-    return address_range_parse(grant->address, &dialler->given, error);
+    dialler->range = grant->range;
 }
 
 /* Both return 0, or the cause of the failure. */

@@ -8,15 +8,14 @@
 /* A grant's terms for reaching its servers. */
 struct dialler {
     const struct network *network;
-    const struct address_range *range; /* `given`, or NULL for public addresses only */
-    struct address_range given;
+    const struct address_range *range; /* or NULL for public addresses only */
     uint64_t timeout_ms;
     struct tls_client tls;
 };
 
 /* Fills a zeroed dialler. */
-bool dialler_open(struct dialler *dialler, const struct network *network, const struct grant *grant,
-                  struct error *error);
+void dialler_open(struct dialler *dialler, const struct network *network,
+                  const struct grant *grant);
 
 /* Opens a closed stream, with TLS if the endpoint is https. It clears the fiber's deadline. */
 bool dial(struct dialler *dialler, const struct endpoint *endpoint, struct stream *stream,

@@ -16,7 +16,6 @@
  *
  *   → REQUEST   the body's length, method, target, then the headers' names and values. DATA and
  *               END follow, unless the length is HTTP_NO_BODY. See head_encode.
- *   ↔ END       the trailers' names and values, if there are any
  *   → GONE      the guest has closed its side. This, or closing the channel, calls off a write.
  *   → FAULT     why the gateway itself refused the guest, for the log. Nothing follows.
  *   ← RESPONSE  like REQUEST, with status and reason for method and target. It may come before

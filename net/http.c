@@ -87,7 +87,7 @@ static char *trim(char *text)
     return text + strspn(text, " \t");
 }
 
-const char *head_parse_field(struct head *head, char *line)
+static const char *parse_field(struct head *head, char *line)
 {
     char *value = cut(line, ":");
     if (!value)
@@ -106,7 +106,7 @@ static const char *parse_fields(struct head *head, char *text, size_t size)
     char *line = cut(text, "\r\n");
     while (*line) {
         char *next = cut(line, "\r\n");
-        const char *problem = head_parse_field(head, line);
+        const char *problem = parse_field(head, line);
         if (problem)
             return problem;
         line = next;
@@ -181,7 +181,8 @@ static bool parse_status_line(struct head *head, char *line)
     return parse_version(head, line);
 }
 
-bool status_has_no_body(const char *status)
+/* Whether a response with this status ends with its head, whatever that says (RFC 9110 §6.4.1). */
+static bool status_has_no_body(const char *status)
 {
     return status[0] == '1' || strcmp(status, "204") == 0 || strcmp(status, "304") == 0;
 }
@@ -224,27 +225,22 @@ static void append_string(struct buffer *out, const char *text)
     buffer_append(out, text, strlen(text) + 1);
 }
 
-void fields_encode(const struct head *head, struct buffer *out)
+void head_encode(const struct head *head, struct buffer *out)
 {
+    buffer_printf(out, "%" PRId64 "%c", head->length, '\0');
+    append_string(out, head->method);
+    append_string(out, head->target);
+
     for (size_t i = 0; i < head->count; i++) {
         append_string(out, head->fields[i].name);
         append_string(out, head->fields[i].value);
     }
 }
 
-void head_encode(const struct head *head, struct buffer *out)
-{
-    buffer_printf(out, "%" PRId64 "%c", head->length, '\0');
-    append_string(out, head->method);
-    append_string(out, head->target);
-    fields_encode(head, out);
-}
-
-bool fields_decode(struct head *head, struct piece list)
+/* The list is empty, or ends in a NUL. */
+static bool decode_fields(struct head *head, struct piece list)
 {
     *head = (struct head){0};
-    if (list.size && list.data[list.size - 1])
-        return false;
 
     while (list.size) {
         const char *name = piece_take_string(&list);
@@ -267,7 +263,7 @@ bool head_decode(struct head *head, const char *payload, size_t size)
     if (!text)
         return false;
 
-    if (!fields_decode(head, rest))
+    if (!decode_fields(head, rest))
         return false;
     if (!set_first_line(head, word, text))
         return false;

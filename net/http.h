@@ -47,8 +47,6 @@ size_t head_measure(const char *bytes, size_t size);
 const char *head_parse_request(struct head *head, char *text, size_t size);
 const char *head_parse_response(struct head *head, char *text, size_t size, bool to_head_request);
 
-/* Adds the field that a line holds, and cuts the line into strings. */
-const char *head_parse_field(struct head *head, char *line);
 /* Whether the bytes may stand in a line (RFC 9110 §5.5). */
 bool http_is_text(const char *bytes, size_t size);
 
@@ -60,11 +58,6 @@ void head_write_fields(const struct head *head, struct buffer *out);
 void head_encode(const struct head *head, struct buffer *out);
 /* Checks all but the target, which is for rules to judge. */
 bool head_decode(struct head *head, const char *payload, size_t size);
-
-/* Trailers travel as a list: names and values in turn, each ended by a NUL. */
-void fields_encode(const struct head *head, struct buffer *out);
-/* Checks a list, and makes a head that has those fields and nothing else. */
-bool fields_decode(struct head *head, struct piece list);
 
 /* Its fields. */
 
@@ -81,8 +74,6 @@ void head_remove_hop_fields(struct head *head);
 
 /* About how many bytes it takes as text. */
 size_t head_size(const struct head *head);
-/* Whether a response with this status ends with its head, whatever that says (RFC 9110 §6.4.1). */
-bool status_has_no_body(const char *status);
 
 /* Its body. */
 
@@ -98,7 +89,6 @@ struct body {
     } state;
     bool chunked;
     uint64_t left;
-    struct buffer *trailers; /* the caller may set it, to be given the list of trailers */
 };
 
 struct body body_begin(const struct head *head);
@@ -106,11 +96,9 @@ struct body body_begin(const struct head *head);
 /*
  * Takes bytes from the front of `input`, up to and with the next run of data, and sets `data` to
  * that run. It is empty if more must come, or the body is done. Returns what is wrong with the
- * framing, or NULL.
+ * framing, or NULL. Trailers are dropped, as RFC 9112 §7.1.2 allows.
  */
 const char *body_decode(struct body *body, struct piece *input, struct piece *data);
 
-/* Appends a body's next bytes, of which there are some, as they are or as one chunk. */
+/* Appends a body's next bytes, as they are or as one chunk. No bytes are the body's end. */
 void body_append(struct buffer *out, struct piece data, bool chunked);
-/* Appends the last chunk, with the fields of `trailers`. */
-void body_append_last_chunk(struct buffer *out, const struct head *trailers);

@@ -1,7 +1,6 @@
 /* The part of http.h that frames bodies. */
 #include <stdlib.h>
 
-#include "base/alloc.h"
 #include "net/http.h"
 
 #define CHUNK_DIGITS_MAX 16
@@ -31,25 +30,6 @@ static const char *decode_chunk_size(struct body *body, struct piece line)
     return NULL;
 }
 
-static const char *decode_trailer(struct body *body, struct piece line)
-{
-    if (!line.size) {
-        body->state = BODY_DONE;
-        return NULL;
-    }
-    if (!body->trailers)
-        return NULL;
-    if (body->trailers->size + line.size > HEAD_SIZE_MAX)
-        return "the trailers are longer than 32 KiB";
-
-    CLEANUP(free_text) char *text = xstrndup(line.data, line.size);
-    struct head trailer = {0};
-    const char *problem = head_parse_field(&trailer, text);
-    if (!problem)
-        fields_encode(&trailer, body->trailers);
-    return problem;
-}
-
 /* The line ends in a line feed. */
 static const char *decode_line(struct body *body, struct piece line)
 {
@@ -61,8 +41,10 @@ static const char *decode_line(struct body *body, struct piece line)
 
     if (body->state == BODY_SIZE)
         return decode_chunk_size(body, line);
-    if (body->state == BODY_TRAILER)
-        return decode_trailer(body, line);
+    if (body->state == BODY_TRAILER) {
+        body->state = line.size ? BODY_TRAILER : BODY_DONE;
+        return NULL;
+    }
 
     body->state = BODY_SIZE;
     return line.size ? "a chunk is longer than it says" : NULL;
@@ -102,12 +84,4 @@ void body_append(struct buffer *out, struct piece data, bool chunked)
     buffer_append(out, data.data, data.size);
     if (chunked)
         buffer_append_text(out, "\r\n");
-}
-
-void body_append_last_chunk(struct buffer *out, const struct head *trailers)
-{
-    buffer_append_text(out, "0\r\n");
-    for (size_t i = 0; i < trailers->count; i++)
-        buffer_printf(out, "%s: %s\r\n", trailers->fields[i].name, trailers->fields[i].value);
-    buffer_append_text(out, "\r\n");
 }

@@ -14,7 +14,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "policy/aws.h"
 #include "policy/graphql.h"
 #include "policy/match.h"
@@ -232,34 +231,4 @@ const char *decide_dry_run(const struct question *question, const struct decisio
     if (parameters_mention(&query, name) || body_names(&any, question->body, name))
         return "the request already sets the dry-run parameter, and its value might win";
     return NULL;
-}
-
-static bool rules_name_header(const struct grant_rules *rules, const char *name)
-{
-    struct condition condition;
-    for (size_t i = 0; i < rules->count; i++) {
-        const char *rest = rule_conditions(rules->items[i].text);
-        while (rule_next_condition(&rest, &condition))
-            if (condition.place == CONDITION_HEADER && header_name_resembles(name, condition.name))
-                return true;
-    }
-    return false;
-}
-
-/* Some servers merge trailers into the headers, although RFC 9110 §6.5.1 forbids it. */
-bool decide_allows_trailer(const struct grant *grant, const char *name)
-{
-    static const char *const headers_only[] = {
-        "Host",          "Content-Length", "Content-Type", "Content-Encoding", "Transfer-Encoding",
-        "Authorization", "Cookie",         "X-Amz-Target", "Accept-Encoding",
-    };
-    for (size_t i = 0; i < ARRAY_COUNT(headers_only); i++)
-        if (header_name_resembles(name, headers_only[i]))
-            return false;
-
-    struct header trailer = {name, ""};
-    struct headers alone = {&trailer, 1};
-    struct error unused;
-    return check_headers(alone, &unused) && !aws_copy_header(alone) &&
-           !rules_name_header(&grant->read, name) && !rules_name_header(&grant->write, name);
 }

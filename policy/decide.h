@@ -22,6 +22,3 @@ bool decide_must_search_body(const struct question *question, const struct decis
 
 /* Returns why a dry run of this write, whose body has been read, might be real. Otherwise NULL. */
 const char *decide_dry_run(const struct question *question, const struct decision *decision);
-
-/* Whether a trailer of this name can be sent without changing what was decided. */
-bool decide_allows_trailer(const struct grant *grant, const char *name);

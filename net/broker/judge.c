@@ -35,12 +35,7 @@ bool judge_request(struct request *request)
         if (!receive_search_for_override(request))
             return false;
     }
-    if (must_hold_body(request)) {
-        if (!receive_whole_body(request))
-            return false;
-    }
-
-    if (request_writes(request) && request->trailers.size)
-        return deny(&request->failure, "a write cannot have trailers, which no approver would see");
+    if (must_hold_body(request))
+        return receive_whole_body(request);
     return true;
 }

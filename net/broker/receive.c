@@ -118,31 +118,12 @@ bool receive_normalise(struct request *request)
     if (host && !names_dialled_host(request->connection, host))
         return deny(&request->failure, "Host is not the host that was dialled");
 
-    request->takes_trailers = head_lists(head, "TE", "trailers");
     head_remove_hop_fields(head);
     head_remove(head, "Host");
     head_remove(head, "Content-Length");
     clear_credentials_headers(&request->connection->route->grant->credential, head);
 
     return normalise_target(request);
-}
-
-static bool take_trailers(struct request *request, struct piece list)
-{
-    const struct grant *grant = request->connection->route->grant;
-    struct head trailers;
-    if (list.size > HEAD_SIZE_MAX || !fields_decode(&trailers, list))
-        return deny(&request->failure, "the trailers are malformed");
-    head_remove_hop_fields(&trailers);
-    clear_credentials_headers(&grant->credential, &trailers);
-
-    for (size_t i = 0; i < trailers.count; i++) {
-        const char *name = trailers.fields[i].name;
-        if (!decide_allows_trailer(grant, name))
-            return deny(&request->failure, "the trailer %.200s could be taken for a header", name);
-    }
-    fields_encode(&trailers, &request->trailers);
-    return true;
 }
 
 static bool search_for_override(struct request *request, const char *bytes, size_t size)
@@ -191,7 +172,7 @@ bool receive_body(struct request *request, struct piece *data)
     if (!end)
         return search_for_override(request, data->data, data->size);
     request->body_state = BODY_STREAMED;
-    return take_trailers(request, client->payload);
+    return true;
 }
 
 static bool keep(struct request *request, struct piece data)

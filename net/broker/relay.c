@@ -143,22 +143,6 @@ static bool prepare_head(struct relay *relay, const struct head *response, struc
         relay, screen_fields(&relay->screen, encoded->data + numbers, encoded->size - numbers));
 }
 
-static bool prepare_trailers(struct relay *relay, const struct buffer *given, struct buffer *list)
-{
-    if (!given->size)
-        return true;
-    if (!enforce_spend(relay->request, given->size))
-        return false;
-
-    struct head trailers;
-    if (!fields_decode(&trailers, (struct piece){given->data, given->size}))
-        return give_up(&relay->request->failure, "the answer's trailers are malformed");
-    remove_unrelayed_fields(&trailers);
-    fields_encode(&trailers, list);
-
-    return heed_screen(relay, screen_fields(&relay->screen, list->data, list->size));
-}
-
 static void log_status(const struct request *request, const struct head *response, bool dry_run)
 {
     json_t *record = json_pack("{si}", "status", (int)strtol(response->status, NULL, 10));
@@ -175,7 +159,7 @@ bool relay_answer(struct transfer *transfer)
     struct request *request = transfer->request;
     const struct head *response = &transfer->response;
     CLEANUP(relay_free) struct relay relay = relay_begin(request, DELIVER_AS_IT_COMES);
-    CLEANUP(buffer_free) struct buffer encoded = {0}, trailers = {0};
+    CLEANUP(buffer_free) struct buffer encoded = {0};
 
     log_status(request, response, false);
     if (!heed_screen(&relay, screen_begin(&relay.screen, response)))
@@ -198,11 +182,9 @@ bool relay_answer(struct transfer *transfer)
     if (relay.delivery == DELIVER_WHEN_WHOLE && !reply_head(request, head))
         return false;
 
-    if (!prepare_trailers(&relay, &transfer->trailers, &trailers))
-        return false;
     if (!deliver(&relay))
         return false;
-    return reply_end(request, (struct piece){trailers.data, trailers.size});
+    return reply_end(request);
 }
 
 bool relay_to_buffer(struct transfer *transfer, struct buffer *body)
@@ -241,5 +223,5 @@ bool relay_tunnel(struct request *request)
         return false;
     if (!deliver(&relay))
         return false;
-    return reply_end(request, (struct piece){0});
+    return reply_end(request);
 }

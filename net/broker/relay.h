@@ -6,7 +6,7 @@
 
 #include "net/broker/send.h"
 
-/* Logs the answer's status, and gives the client its head, its body and its trailers. */
+/* Logs the answer's status, and gives the client its head and its body. */
 bool relay_answer(struct transfer *transfer);
 
 /* The same for a dry run, which keeps only the start of the body. False also if there is more. */

@@ -46,9 +46,9 @@ bool reply_data(struct request *request, struct piece data)
     return true;
 }
 
-bool reply_end(struct request *request, struct piece trailers)
+bool reply_end(struct request *request)
 {
-    return send_to_client(request, EXCHANGE_END, trailers);
+    return send_to_client(request, EXCHANGE_END, (struct piece){0});
 }
 
 static bool reply_whole(struct request *request, const struct head *head, struct piece body)
@@ -63,7 +63,7 @@ static bool reply_whole(struct request *request, const struct head *head, struct
 
     if (!reply_data(request, body))
         return false;
-    return reply_end(request, (struct piece){0});
+    return reply_end(request);
 }
 
 /* Takes the reference to `facts`. */

@@ -6,7 +6,7 @@
 /* The guest may read as slowly as it likes. After a false, the request's failure is recorded. */
 bool reply_head(struct request *request, struct piece encoded_head);
 bool reply_data(struct request *request, struct piece data);
-bool reply_end(struct request *request, struct piece trailers);
+bool reply_end(struct request *request);
 
 /*
  * Both end a request that its server has not answered in full, and tell the client why if they

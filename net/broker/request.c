@@ -23,7 +23,6 @@ void request_end(struct request *request)
     buffer_free(&request->target);
     buffer_free(&request->url);
     buffer_free(&request->body);
-    buffer_free(&request->trailers);
     field_search_free(&request->override_search);
     json_decref(request->approval.verdict);
 }

@@ -49,11 +49,10 @@ struct request {
     /* As it is judged, shown and sent, but for Host, framing and the credential. */
     struct head head;
     struct buffer head_text, target, url;
-    bool takes_trailers; /* it had "TE: trailers" */
 
     enum body_state body_state;
     int64_t received;
-    struct buffer body, trailers;
+    struct buffer body;
     struct field_search override_search; /* while the body streams */
 
     struct decision decision;

@@ -21,7 +21,7 @@ static uint64_t timeout_of(const struct request *request)
 static bool must_be_last(const struct request *request)
 {
     const struct buffer *body = &request->body;
-    if (request_writes(request) || request->body_state != BODY_HELD || request->trailers.size)
+    if (request_writes(request) || request->body_state != BODY_HELD)
         return true;
     return body->size && body->data[0] != '{' && body->data[0] != '[';
 }
@@ -35,7 +35,7 @@ static bool prepare(struct transfer *transfer, const char *target)
     transfer->outgoing.body = (struct piece){request->body.data, request->body.size};
     head->method = request->head.method;
     head->target = target;
-    head->length = request->trailers.size ? HTTP_UNKNOWN_LENGTH : request->head.length;
+    head->length = request->head.length;
     head->chunked = head->length == HTTP_UNKNOWN_LENGTH;
     head->close = must_be_last(request);
 
@@ -44,8 +44,6 @@ static bool prepare(struct transfer *transfer, const char *target)
         head_add(head, request->head.fields[i].name, request->head.fields[i].value);
     if (request->kind == REQUEST_WEBSOCKET)
         head_add(head, "Upgrade", "websocket");
-    else if (request->takes_trailers)
-        head_add(head, "TE", "trailers");
 
     return credential_add(&connection->route->keeper, &transfer->outgoing, &request->failure);
 }
@@ -87,11 +85,9 @@ static bool send_head(struct transfer *transfer, struct piece body)
 {
     struct head *head = &transfer->outgoing.head;
 
-    /* RFC 9110 §7.8 and §10.1.4: Connection has to name these. */
+    /* RFC 9110 §7.8: Connection has to name an upgrade. */
     if (head_find(head, "Upgrade"))
         head_add(head, "Connection", "Upgrade");
-    else if (head_find(head, "TE"))
-        head_add(head, "Connection", head->close ? "TE, close" : "TE");
     else if (head->close)
         head_add(head, "Connection", "close");
 
@@ -128,19 +124,15 @@ static bool upload(struct transfer *transfer)
         struct piece data;
         if (!receive_body(request, &data))
             return false;
-        if (!enforce_spend(request, data.size + request->trailers.size))
+        if (!enforce_spend(request, data.size))
             return false;
         if (data.size && !send_data(transfer, data))
             return false;
         fiber_yield();
     }
 
-    struct head trailers;
-    fields_decode(&trailers, (struct piece){request->trailers.data, request->trailers.size});
-    CLEANUP(buffer_free) struct buffer end = {0};
-    if (transfer->outgoing.head.chunked)
-        body_append_last_chunk(&end, &trailers);
-    return write_patiently(transfer, &end);
+    /* No data is the end of the body. */
+    return send_data(transfer, (struct piece){0});
 }
 
 /* The main fiber listens meanwhile, since a server may answer before it has read the body. */
@@ -178,14 +170,13 @@ static bool transmit(struct transfer *transfer)
     const struct outgoing *outgoing = &transfer->outgoing;
 
     /* A held body is paid for first, so that a budget never cuts a write in two. */
-    size_t size = head_size(&outgoing->head) + outgoing->body.size + request->trailers.size;
+    size_t size = head_size(&outgoing->head) + outgoing->body.size;
     if (!enforce_spend(request, size))
         return false;
     if (request->stage == STAGE_ADMITTED && !request->main->cancelled)
         request->stage = STAGE_SENT;
 
-    bool at_once = request->body_state == BODY_HELD && !request->trailers.size &&
-                   outgoing->body.size <= EXCHANGE_PAYLOAD_MAX;
+    bool at_once = request->body_state == BODY_HELD && outgoing->body.size <= EXCHANGE_PAYLOAD_MAX;
     if (!send_head(transfer, at_once ? outgoing->body : (struct piece){0}))
         return send_fail(transfer, "cannot send the request");
 
@@ -243,7 +234,6 @@ static bool await_answer(struct transfer *transfer)
 
     transfer->response = head;
     transfer->body = body_begin(&head);
-    transfer->body.trailers = &transfer->trailers;
     request->main->deadline = 0;
     return true;
 }
@@ -293,7 +283,6 @@ void send_finish(struct transfer *transfer, bool whole)
     stop_sender(request);
     outgoing_free(&transfer->outgoing);
     buffer_free(&transfer->response_text);
-    buffer_free(&transfer->trailers);
     request->main->deadline = 0;
     if (switched)
         return;

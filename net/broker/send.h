@@ -14,8 +14,7 @@ struct transfer {
 
     struct head response; /* with no status until it has come */
     struct buffer response_text;
-    struct body body;       /* the response's, for stream_read_body */
-    struct buffer trailers; /* the same, as a list for fields_decode */
+    struct body body; /* the response's, for stream_read_body */
 };
 
 /*

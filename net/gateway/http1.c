@@ -30,7 +30,6 @@ struct http1 {
 
     /* Of the present request. */
     struct body body;
-    struct buffer trailers;
     bool body_sent;
     enum {
         RESPONSE_AWAITED,
@@ -51,8 +50,6 @@ static bool send_body(struct http1 *http)
         }
 
         bool ended = data.size == 0;
-        if (ended)
-            data = (struct piece){http->trailers.data, http->trailers.size};
 
         /* If the broker has closed, the main fiber has yet to read what it said before. */
         if (!exchange_send(&session->broker, ended ? EXCHANGE_END : EXCHANGE_DATA, data))
@@ -174,12 +171,7 @@ static bool relay_body(struct http1 *http, bool chunked)
         body_append(&http->out, broker->payload, chunked);
     }
 
-    /* Only a chunked body has a place for trailers. */
-    struct head trailers;
-    if (!fields_decode(&trailers, broker->payload))
-        return false;
-    if (chunked)
-        body_append_last_chunk(&http->out, &trailers);
+    body_append(&http->out, (struct piece){0}, chunked);
     return true;
 }
 
@@ -244,8 +236,6 @@ static enum next forward(struct http1 *http, const struct head *request)
         buffer_append_text(&http->out, "HTTP/1.1 100 Continue\r\n\r\n");
 
     http->body = body_begin(request);
-    http->body.trailers = &http->trailers;
-    http->trailers.size = 0;
     http->body_sent = request->length == HTTP_NO_BODY;
     http->response = RESPONSE_AWAITED;
     fiber_start(run_sender, http, sender);
@@ -311,7 +301,6 @@ enum session_end http1_serve(struct session *session)
     while (next == NEXT_REQUEST)
         next = serve_request(&http);
     buffer_free(&http.out);
-    buffer_free(&http.trailers);
 
     if (next == NEXT_TUNNEL)
         return tunnel_serve(session);

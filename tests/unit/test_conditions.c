@@ -147,8 +147,6 @@ START_TEST(what_might_match_a_write_rule_is_no_read)
         {VERDICT_WRITE, "POST", "/rpc", "--b\r\na: name=\"do\"\r\n\r\ndrop", {MULTIPART}},
     };
     expect(&grant, examples, ARRAY_COUNT(examples));
-    ck_assert(decide_allows_trailer(&grant, "X-Checksum") &&
-              !decide_allows_trailer(&grant, "x_op"));
 }
 
 START_TEST(a_websocket_cannot_reach_the_graphql_endpoint)

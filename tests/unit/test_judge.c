@@ -6,7 +6,7 @@
 
 static const struct example {
     const char *target, *request, *body;
-    const char *grpc_status; /* in the trailers */
+    const char *grpc_status; /* among the headers */
     enum write_outcome outcome;
 } examples[] = {
     {PUSH, "push", "000eunpack ok\n0009ok a\n0000", NULL, WRITE_APPLIED},
@@ -25,17 +25,16 @@ static const struct example {
 START_TEST(a_write_is_applied_only_if_its_protocol_says_so)
 {
     const struct example *example = &examples[_i];
-    struct head head = {.status = "200"}, trailers = {0};
+    struct head head = {.status = "200"};
     if (example->grpc_status)
         head_add(&head, "Content-Type", "application/grpc+proto");
     if (example->grpc_status && *example->grpc_status)
-        head_add(&trailers, "grpc-status", example->grpc_status);
+        head_add(&head, "grpc-status", example->grpc_status);
 
     const struct answered_write write = {
         .target = example->target,
         .request = {example->request, strlen(example->request)},
         .head = &head,
-        .trailers = &trailers,
         .body = {example->body, strlen(example->body)},
         .body_is_whole = true,
     };

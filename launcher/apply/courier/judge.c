@@ -329,20 +329,16 @@ static bool is_grpc(const struct head *head)
     return has_type(head, "application/grpc") && !has_type(head, "application/grpc-web");
 }
 
-/* A gRPC call has its status in the trailers, or if it fails at once, among the headers. */
-static enum write_outcome judge_call(const struct answered_write *write, struct buffer *reason)
+/* A call that fails at once has its status among the headers. One in the trailers is not seen. */
+static enum write_outcome judge_call(const struct head *head, struct buffer *reason)
 {
-    const struct head *fields = write->head;
-    if (write->trailers && head_find(write->trailers, "grpc-status"))
-        fields = write->trailers;
-
-    const char *status = head_find(fields, "grpc-status");
+    const char *status = head_find(head, "grpc-status");
     if (!status) {
         buffer_append_text(reason, "its answer has no gRPC status");
         return WRITE_UNKNOWN;
     }
     if (strcmp(status, "0") != 0) {
-        buffer_printf(reason, "gRPC status %s %s", status, head_find(fields, "grpc-message") ?: "");
+        buffer_printf(reason, "gRPC status %s %s", status, head_find(head, "grpc-message") ?: "");
         return WRITE_FAILED;
     }
     return WRITE_APPLIED;
@@ -356,7 +352,7 @@ static enum write_outcome judge_success(const struct answered_write *write,
         return judge_push(write, body, reason);
 
     if (is_grpc(write->head))
-        return judge_call(write, reason);
+        return judge_call(write->head, reason);
 
     enum finding finding = read_any(write->head, body, is_graphql(write));
     if (finding == FOUND_REFUSAL) {

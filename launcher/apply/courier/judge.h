@@ -15,7 +15,6 @@ struct answered_write {
     const struct head *head; /* of the answer */
     struct piece body;       /* as the server sent it, compressed or not */
     bool body_is_whole;
-    const struct head *trailers; /* or NULL */
 };
 
 /* Returns WRITE_APPLIED; or WRITE_FAILED or WRITE_UNKNOWN, and appends why, unescaped. */

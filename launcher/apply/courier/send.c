@@ -180,12 +180,6 @@ static void get_answer(struct client *client, const struct answered_write *write
     answered.body = (struct piece){body.data, body.size};
     answered.body_is_whole = is_whole;
 
-    /* The last message of a whole body is END, which holds the trailers. */
-    struct head trailers;
-    struct piece list = {client->room, client->message.size};
-    if (client->message.type == EXCHANGE_END && fields_decode(&trailers, list))
-        answered.trailers = &trailers;
-
     result->outcome = judge_answer(&answered, &result->reason);
     result->status = (int)strtol(head.status, NULL, 10);
 }

@@ -1,5 +1,5 @@
 /*
- * Keeps a grant's secrets out of one response: its head, its body and its trailers.
+ * Keeps a grant's secrets out of one response: its head and its body.
  *
  * Functions that return text return NULL on success. Otherwise it says why the response must be
  * withheld, as a clause about "it".
@@ -44,7 +44,7 @@ const char *screen_begin(struct screen *screen, const struct head *response);
 /* Whether the body might have to be withheld after it has begun. */
 bool screen_may_withhold(const struct screen *screen);
 
-/* Masks a head or trailers in place, in one of the encodings of http.h. */
+/* Masks a head in place, in one of the encodings of http.h. */
 const char *screen_fields(struct screen *screen, char *bytes, size_t size);
 
 /* Takes bytes from the front of `input`, no more than it can search in a few milliseconds. */

@@ -161,12 +161,12 @@ def test_grpc_messages_are_searched_one_by_one(broker, mock):
     assert not cut.whole and len(cut.body) <= 5
 
 
-def test_an_echo_in_a_trailer_is_hidden(broker, mock):
+def test_an_echo_in_a_trailer_goes_no_further(broker, mock):
     mock.routes["/"] = lambda h: (h.reply(200), h.wfile.write(
         f"0\r\nX-Seen: {TOKEN}\r\nCordon-Outcome: denied\r\n\r\n".encode()))
     connection = broker.connect(mock)
     assert connection.request("GET", "/").whole
-    assert connection.trailers == {"X-Seen": "*" * len(TOKEN)}
+    assert connection.last_payload == b""
 
 
 @pytest.mark.parametrize("orderly", [True, False])

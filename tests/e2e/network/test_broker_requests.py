@@ -57,7 +57,7 @@ def test_headers_that_connection_names_go_no_further(broker, mock):
     assert list(mock.requests[0].headers) == ["Host", "X-End"] and "X-Hop" not in response.headers
 
 
-def test_trailers_go_with_a_read_unless_they_could_pass_for_headers(broker, mock):
+def test_nothing_that_comes_with_the_end_of_a_body_reaches_the_server(broker, mock):
     def note(handler):
         handler.seen.body = b"".join(iter(handler.rfile.readline, b"\r\n"))
         handler.reply(200, b"")
@@ -70,11 +70,8 @@ def test_trailers_go_with_a_read_unless_they_could_pass_for_headers(broker, mock
         return connection.response()
 
     note.reads_body, mock.routes["/debs/a"] = True, note
-    assert post("/debs/a", "X-Sum", "1").status == 200
-    assert mock.requests[0].body == b"1\r\na\r\n0\r\nX-Sum: 1\r\n"
-    assert "taken for a header" in post("/debs/b", "X-HTTP-Method", "PUT").json["reason"]
-    assert "malformed" in post("/debs/b", "A", "b\r\n\r\nDELETE / HTTP/1.1").json["reason"]
-    assert "no approver" in post("/notes", "X-Sum", "1").json["reason"]
+    assert post("/debs/a", "X-HTTP-Method", "PUT").status == 200
+    assert mock.requests[0].body == b"1\r\na\r\n0\r\n"
 
 
 @pytest.mark.parametrize("kind", ["url", "tcp"])

@@ -93,8 +93,7 @@ class Connection:
         pieces = []
         while (message := self.receive())[0] == DATA:
             pieces.append(message[1])
-        fields = message[1].decode("latin-1").split("\0")
-        self.trailers = dict(zip(fields[::2], fields[1::2]))
+        self.last_payload = message[1]
         return b"".join(pieces), message[0] == END
 
     def response(self):

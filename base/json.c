@@ -127,16 +127,12 @@ json_t *json_parse_object(const void *bytes, size_t size, struct error *error)
         bytes = ""; /* it may be NULL, which jansson takes for a mistake of ours */
 
     json_error_t problem;
-    json_t *value = json_loadb(bytes, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+    json_auto_t *value = json_loadb(bytes, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
     if (!value)
         return fail_null(error, "not a JSON object: %s", problem.text);
-
-    if (!json_is_object(value)) {
-        error_set(error, false, "not a JSON object");
-        json_decref(value);
-        return NULL;
-    }
-    return value;
+    if (!json_is_object(value))
+        return fail_null(error, "not a JSON object");
+    return json_incref(value);
 }
 
 void json_append_line(struct buffer *out, const json_t *value)

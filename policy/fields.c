@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "policy/parameters.h"
 #include "policy/target.h"
 

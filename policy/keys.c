@@ -49,16 +49,14 @@ static char *private_folder(const char *variable, const char *under_home, const 
 {
     const char *chosen = absolute_path_in(variable);
     const char *home = absolute_path_in("HOME");
-    char *path;
+    if (!chosen && !home)
+        return fail_null(error, "there is no folder for %s: set HOME or %s", name, variable);
 
-    if (chosen) {
+    char *path;
+    if (chosen)
         path = xasprintf("%s/cordon/%s", chosen, name);
-    } else if (home) {
+    else
         path = xasprintf("%s/%s/cordon/%s", home, under_home, name);
-    } else {
-        error_set(error, false, "there is no folder for %s: set HOME or %s", name, variable);
-        return NULL;
-    }
 
     if (!make_private_folder(path, error)) {
         free(path);

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
-
 /* No checked target decodes to a control character, so some of those can stand in as marks. */
 #define SEPARATOR '\1'
 #define STAR      '\2'

@@ -1,11 +1,9 @@
 #include "launcher/task/load.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/json.h"
 #include "launcher/steps/file.h"
 #include "launcher/task/job.h"
 #include "vmm/backend.h"
@@ -146,11 +144,10 @@ bool load_table(struct loaded_task *loaded, const struct task_description *descr
 void loaded_list_left_out(const struct loaded_task *loaded, json_t *object, const char *member)
 {
     const struct table *table = &loaded->table;
-    struct words names = {0};
+    json_t *names = json_array();
     for (size_t i = 0; i < table->grant_count; i++)
         if (loaded->without & grant_bit(table, &table->grants[i]))
-            words_add(&names, table->grants[i].name);
+            json_array_append_new(names, json_string(table->grants[i].name));
 
-    json_set_texts(object, member, names.items, names.count);
-    free(names.items);
+    json_object_set_new(object, member, names);
 }

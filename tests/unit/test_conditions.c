@@ -165,11 +165,13 @@ START_TEST(a_websocket_cannot_reach_the_graphql_endpoint)
 static bool may_copy(const char *granted, const char *host, const char *read, const char *source)
 {
     struct grant grant = {
-        .endpoint = granted,
         .read = {&(struct grant_rule){.text = read}, 1},
         .write = {&(struct grant_rule){.text = "PUT /**"}, 1},
         .credential.kind = CREDENTIAL_SIGV4,
     };
+    struct error error;
+    ck_assert(endpoint_parse(granted, false, &grant.server, &error));
+
     struct example copy = {0, "PUT", "/out/a", NULL, {"X-Amz-Copy-Source", source}};
     struct decision decision = decide(&grant, host, &copy);
     ck_assert(decision.verdict == VERDICT_DENY || decision.also_reads);

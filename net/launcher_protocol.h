@@ -23,7 +23,8 @@
  *   ← ready     ca: the certificate, as PEM
  *
  * Broker
- *   → start     version, task (its id), image ("sha256:…"), without: [grant names], proxy? (URL),
+ *   → start     version, task (its id), image ("sha256:…"), proxy? (URL),
+ *               without (a set of grants, as in policy/table.h),
  *               identity_key? (KEY_IDENTITY, as 64 hex digits),
  *               planning? (true under --plan),
  *               checkpoint? (the digest of the one resumed), state? (from a status reply)

@@ -52,9 +52,9 @@ struct spec_resolved {
     const char *program; /* its absolute path in the guest */
 
     /* Defaults from a base image, or zeros. The spec's own keys override them. */
-    struct strings entry_args; /* always come before the spec's `args` */
-    struct strings args;       /* used if the spec has no `args` */
-    struct strings env;        /* NAME=VALUE */
+    struct words entry_args; /* always come before the spec's `args` */
+    struct words args;       /* used if the spec has no `args` */
+    struct words env;        /* NAME=VALUE */
     const char *workdir;
 
     const char *user; /* as the table has it */

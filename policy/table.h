@@ -10,6 +10,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "policy/address.h"
 #include "policy/host.h"
 
@@ -22,11 +23,6 @@
 #define TABLE_NAME_MAX        64 /* names of grants and bands: letters, digits, _ and - */
 #define TABLE_CA_BEGIN        "-----BEGIN CERTIFICATE-----"
 #define TABLE_CA_END          "-----END CERTIFICATE-----"
-
-struct strings {
-    const char **items; /* followed by a NULL */
-    size_t count;
-};
 
 struct limits {
     uint64_t memory; /* bytes */
@@ -99,8 +95,8 @@ struct grant {
     /* url grants. The rules have passed rule_check. */
     const char *ca; /* PEM: the only roots trusted upstream */
     struct grant_rules read, write;
-    struct strings websocket; /* path patterns */
-    const char *graphql;      /* a path */
+    struct words websocket; /* path patterns */
+    const char *graphql;    /* a path */
     struct credential credential;
 };
 
@@ -123,9 +119,9 @@ struct table {
     struct buffer blocks; /* pointers to all else that the table owns */
 
     const char *program; /* an absolute path in the guest, and argv[0] */
-    struct strings args; /* from argv[1] */
-    struct strings env;  /* NAME=VALUE, sorted by name */
-    struct strings params;
+    struct words args;   /* from argv[1] */
+    struct words env;    /* NAME=VALUE, sorted by name */
+    struct words params;
     const char *workdir;
     const char *user; /* UID:GID[,GID...]:HOME, or NULL for root */
     bool spawn;

@@ -22,7 +22,7 @@ struct base_request {
 
 /* What a container image says about running it. All is empty for a root tar. */
 struct base_defaults {
-    struct strings entrypoint, command, env;
+    struct words entrypoint, command, env;
     const char *workdir, *user;
     struct list volumes; /* folders that it expects to find */
 };

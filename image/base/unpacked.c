@@ -73,7 +73,7 @@ bool unpacked_make(int archive, const char *tag, int out, int scratch, struct pr
 }
 
 /* Docker takes a lone string for a list of one. */
-static bool read_strings(struct pool *pool, const json_t *value, struct strings *out)
+static bool read_strings(struct pool *pool, const json_t *value, struct words *out)
 {
     bool is_lone = json_is_string(value);
     if (value && !is_lone && !json_is_array(value) && !json_is_null(value))
@@ -91,7 +91,7 @@ static bool read_strings(struct pool *pool, const json_t *value, struct strings 
 }
 
 /* To Docker, a name with no value is a variable that is not set. */
-static void drop_unset_variables(struct strings *env)
+static void drop_unset_variables(struct words *env)
 {
     size_t kept = 0;
     for (size_t i = 0; i < env->count; i++)

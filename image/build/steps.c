@@ -69,7 +69,7 @@ static bool take_base_command(struct build *build)
     resolved->entry_args = build->base.entrypoint;
     resolved->args = build->base.command;
 
-    struct strings *first = resolved->entry_args.count ? &resolved->entry_args : &resolved->args;
+    struct words *first = resolved->entry_args.count ? &resolved->entry_args : &resolved->args;
     if (first->count == 0 && build->recipe->kind == RECIPE_CONTAINER)
         return fail(build->error, "the image has no command of its own: give one after --");
     if (first->count == 0)

@@ -140,14 +140,3 @@ bool load_table(struct loaded_task *loaded, const struct task_description *descr
         return false;
     return make_environment(loaded, &description->env, error);
 }
-
-void loaded_list_left_out(const struct loaded_task *loaded, json_t *object, const char *member)
-{
-    const struct table *table = &loaded->table;
-    json_t *names = json_array();
-    for (size_t i = 0; i < table->grant_count; i++)
-        if (loaded->without & grant_bit(table, &table->grants[i]))
-            json_array_append_new(names, json_string(table->grants[i].name));
-
-    json_object_set_new(object, member, names);
-}

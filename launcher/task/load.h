@@ -33,6 +33,3 @@ static inline bool loaded_has_network_grant(const struct loaded_task *loaded,
 {
     return (loaded->networked & grant_bit(&loaded->table, grant)) != 0;
 }
-
-/* Sets a member of `object` to the names of the grants that are left out. */
-void loaded_list_left_out(const struct loaded_task *loaded, json_t *object, const char *member);

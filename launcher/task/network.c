@@ -270,7 +270,7 @@ static bool start_broker(struct network *network, const struct network_settings 
         json_pack("{ss si ss ss ss* ss* sO*}", "type", "start", "version", NET_PROTOCOL_VERSION,
                   "task", network->log->id, "image", digest_format(&loaded->image.digest).text,
                   "proxy", settings->proxy, "checkpoint", settings->checkpoint, "state", state);
-    loaded_list_left_out(loaded, message, "without");
+    json_set_integer(message, "without", loaded->without);
     if (settings->planning)
         json_object_set_new(message, "planning", json_true());
     if (uses_identity(loaded) && !add_identity_key(message, error))

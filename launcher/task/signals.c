@@ -8,8 +8,11 @@
 /* A wrapper such as timeout signals its child and then its whole group, and means one signal. */
 #define ECHO_NS (100 * NS_PER_MS)
 
+/* The first are always caught. The second may be forwarded, as may any real-time signal. */
 static const int caught[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
                              SIGXCPU, SIGPIPE, SIGXFSZ, SIGTSTP, SIGCONT, SIGWINCH};
+static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
+                                SIGUSR2, SIGALRM, SIGWINCH, SIGPWR};
 
 /* A blocked signal is queued even if it was to be ignored, as under nohup. */
 static bool is_ignored(int number)
@@ -37,20 +40,10 @@ static void interrupt(struct signals *signals, int number)
 /* The rest are about cordon's own process: its job control, its children and its failed writes. */
 static bool can_forward(int number)
 {
-    switch (number) {
-    case SIGHUP:
-    case SIGINT:
-    case SIGQUIT:
-    case SIGTERM:
-    case SIGUSR1:
-    case SIGUSR2:
-    case SIGALRM:
-    case SIGWINCH:
-    case SIGPWR:
-        return true;
-    default:
-        return number >= SIGRTMIN && number <= SIGRTMAX;
-    }
+    for (size_t i = 0; i < ARRAY_COUNT(forwarded); i++)
+        if (number == forwarded[i])
+            return true;
+    return number >= SIGRTMIN && number <= SIGRTMAX;
 }
 
 /* One from the terminal keeps its usual meaning. So does one that the guest has no room for. */

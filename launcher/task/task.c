@@ -143,6 +143,16 @@ static void set_words(json_t *record, const char *name, const struct words *word
         json_set_texts(record, name, words->items, words->count);
 }
 
+static json_t *list_left_out(const struct loaded_task *loaded)
+{
+    const struct table *table = &loaded->table;
+    json_t *names = json_array();
+    for (size_t i = 0; i < table->grant_count; i++)
+        if (loaded->without & grant_bit(table, &table->grants[i]))
+            json_array_append_new(names, json_string(table->grants[i].name));
+    return names;
+}
+
 static json_t *describe_start(const struct task *task)
 {
     const struct loaded_task *loaded = &task->loaded;
@@ -155,7 +165,7 @@ static json_t *describe_start(const struct task *task)
     set_words(record, "env", &task->description->env);
     set_words(record, "limits", &task->description->limits);
     if (loaded->without)
-        loaded_list_left_out(loaded, record, "without");
+        json_object_set_new(record, "without", list_left_out(loaded));
     return record;
 }
 

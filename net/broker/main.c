@@ -123,13 +123,7 @@ static bool load_allowance(struct broker *broker, const json_t *start, struct er
     if (!allowance_init(&broker->allowance, &broker->table, json_object_get(start, "state")))
         return fail(error, "the saved state of the network grants does not fit this image");
 
-    const json_t *without = json_object_get(start, "without");
-    for (size_t i = 0; i < json_array_size(without); i++) {
-        const char *name = json_string_value(json_array_get(without, i));
-        const struct grant *grant = table_grant(&broker->table, name);
-        if (grant)
-            broker->allowance.revoked |= grant_bit(&broker->table, grant);
-    }
+    broker->allowance.revoked |= (uint64_t)json_get_integer(start, "without");
     return true;
 }
 

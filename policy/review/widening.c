@@ -45,8 +45,7 @@ static void compare_limits(struct comparison *c, const struct limits *was, const
     compare_optional_limit(c, "net_rate", &in_rate, was->net_rate, now->net_rate);
 }
 
-static void compare_params(struct comparison *c, const struct strings *was,
-                           const struct strings *now)
+static void compare_params(struct comparison *c, const struct words *was, const struct words *now)
 {
     json_auto_t *known = json_object();
 

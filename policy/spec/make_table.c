@@ -72,7 +72,7 @@ static bool set_grants(const struct spec *spec, const struct spec_resolved *reso
 }
 
 /* False, here and below, means that the base image has text that is not UTF-8, or is malformed. */
-static bool append_texts(json_t *list, const struct strings *texts)
+static bool append_texts(json_t *list, const struct words *texts)
 {
     for (size_t i = 0; i < texts->count; i++) {
         if (json_array_append_new(list, json_string(texts->items[i])) != 0)

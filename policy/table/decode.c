@@ -63,7 +63,7 @@ static bool decode_text(const json_t *value, const struct field *field, struct e
 
 static bool decode_texts(struct decoder *decoder, json_t *list, const struct field *field)
 {
-    struct strings *texts = field->texts;
+    struct words *texts = field->texts;
 
     texts->count = json_array_size(list);
     texts->items = decoder_allocate(decoder, texts->count, sizeof *texts->items);

@@ -37,7 +37,7 @@ struct field {
 
     /* Otherwise one of these says the value's type, and receives it. */
     const char **text;
-    struct strings *texts; /* these three have at most `most` entries, unless that is 0 */
+    struct words *texts; /* these three have at most `most` entries, unless that is 0 */
     json_t **object;
     json_t **list;
     bool *flag;

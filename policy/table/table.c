@@ -70,7 +70,7 @@ static bool check_user(const char *text, struct error *error)
 
 static bool decode_env(struct decoder *decoder, json_t *json)
 {
-    struct strings *env = &decoder->table->env;
+    struct words *env = &decoder->table->env;
     const char *name;
     json_t *value;
 
@@ -224,7 +224,7 @@ static bool decode_band(struct decoder *decoder, json_t *json, struct band *band
     if (!check_name(band->name, decoder->error))
         return false;
 
-    struct strings members = {0};
+    struct words members = {0};
     if (!decode_field(decoder, json, &(struct field){band->name, .texts = &members}))
         return false;
 

@@ -8,7 +8,6 @@
 #include "image/advice/protocol.h"
 #include "image/base/helper.h"
 #include "image/cache/fill.h"
-#include "image/cache/kept.h"
 #include "image/cache/protocol.h"
 #include "launcher/steps/warm_cache.h"
 
@@ -65,8 +64,6 @@ int main(int argc, char **argv)
         return cache_fill_main(argv + 2);
     if (strcmp(name, BASE_HELPER_COMMAND) == 0)
         return base_helper_main(argv + 2);
-    if (strcmp(name, KEPT_ADD_COMMAND) == 0)
-        return kept_add_main(argv + 2);
     if (strcmp(name, ADVICE_COMMAND) == 0)
         return advise_main(argv + 2);
     if (strcmp(name, WARM_TRIM_COMMAND) == 0)

@@ -1,13 +1,15 @@
 """Sandboxes that do not start from nothing: the members of a pool, and forks."""
 
+import hashlib
 import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
 from bench import timing
-from bench.cases.sandbox import cordon, environment, time_calls
+from bench.cases.sandbox import cordon, environment, ms_of, time_calls
 from bench.harness import PYTHON, Bench
+from bench.host import MIB
 from bench.results import Failure
 from bench.timing import CORDON, PROGRAMS, Command
 
@@ -80,10 +82,28 @@ def fork(bench: Bench) -> None:
     native = Command("native", [PYTHON, "-c", "pass"])
     with environment(bench), cordon.Sandbox(program=CORDON) as box:
         answer(box)
+        box.save(bench.tmpfs / "saved")
+        state = (bench.tmpfs / "saved").read_bytes()
+        copy = bench.tmpfs / "copy"
+
+        def write_and_hash() -> None:
+            copy.write_bytes(state)
+            for _ in range(2):
+                hashlib.sha256(state)
+
+        def time_bytes_alone() -> float:
+            copy.unlink(missing_ok=True)
+            return ms_of(write_and_hash)
+
         group = time_calls(bench, "A fork of the default sandbox, to its first answer", {
             "native `python3 -c pass`": lambda: timing.time_ms(native, bench.env),
+            "its bytes, written and hashed twice": time_bytes_alone,
             "Sandbox.fork": lambda: to_first_answer(box.fork, answer),
-        }, bench.size(50, 3), {"Sandbox.fork": "native `python3 -c pass`"})
+        }, bench.size(50, 3), dict.fromkeys(["its bytes, written and hashed twice", "Sandbox.fork"],
+                                           "native `python3 -c pass`"))
+    bench.note(f"A fork passes through a checkpoint, here of {len(state) / MIB:.1f} MiB. The parent "
+               "hashes it to name it, and the twin to check it. The second row does only that, "
+               "with no VM.")
     bench.target("Fork of a live Python sandbox",
                  group.ratio("Sandbox.fork", "native `python3 -c pass`"), "<", 1,
                  "× a native Python's start")

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "image/build/build.h"
+#include "image/build/compare.h"
 #include "image/build/reuse.h"
 #include "image/build/scratch.h"
 #include "image/cache/entry.h"
@@ -134,6 +135,35 @@ static int find_or_build(const struct recipe *recipe, int *image, struct error *
     return build_in(cache, &key, recipe, image, error);
 }
 
+/*
+ * Opens the kept image with this digest, or returns -1. `fresh_fd` is what its spec builds to now,
+ * or -1. If that differs in more than cordon's own parts it says how, and returns -1.
+ */
+static int find_kept(const struct digest *digest, int fresh_fd)
+{
+    struct error error;
+    CLEANUP(close_fd) int cache = cache_open_folder(CACHE_FOLDER, &error);
+    kept_adopt_unrecorded(cache);
+
+    int fd = kept_open(digest);
+    if (fd < 0 || fresh_fd < 0)
+        return fd;
+
+    struct image kept, fresh;
+    bool ok = image_open(&kept, fd, digest, &error);
+    if (ok)
+        ok = image_open(&fresh, fresh_fd, NULL, &error);
+    if (ok)
+        ok = compare_images(&kept, &fresh, "the earlier image", &error);
+    if (!ok) {
+        CLEANUP(free_text) char *path = kept_path(digest);
+        say("%s. The earlier image is %s, which you can give in place of the spec", error.text,
+            path);
+        close_fd(&fd);
+    }
+    return fd;
+}
+
 static int fill(char **words, int *image, struct error *error)
 {
     CLEANUP(cache_request_free) struct cache_request request = {0};
@@ -145,7 +175,7 @@ static int fill(char **words, int *image, struct error *error)
         return status;
 
     /* Without a kept image, the launcher finds that the fresh one is wrong, and says for what. */
-    int kept = kept_find(&request.wanted, *image);
+    int kept = find_kept(&request.wanted, *image);
     if (kept >= 0)
         *image = kept;
     if (*image >= 0)

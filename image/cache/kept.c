@@ -8,7 +8,6 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "image/build/compare.h"
 #include "image/build/extent.h"
 #include "image/build/scratch.h"
 #include "image/cache/entry.h"
@@ -63,8 +62,8 @@ static bool put_image(int kept, const struct image *image, struct error *error)
     return cached_commit(&draft, name.text, error);
 }
 
-/* Gives the users in this list that are still in place, other than `except`. False if unread. */
-static bool read_users(int kept, const char *name, const char *except, struct buffer *users)
+/* Gives the users in this list that are still in place. False if it is unread. */
+static bool read_users(int kept, const char *name, struct buffer *users)
 {
     CLEANUP(close_fd) int fd = openat(kept, name, O_RDONLY | O_CLOEXEC);
     CLEANUP(buffer_free) struct buffer list = {0};
@@ -73,10 +72,18 @@ static bool read_users(int kept, const char *name, const char *except, struct bu
 
     for (size_t at = 0; at < list.size; at += strlen(list.data + at) + 1) {
         const char *path = list.data + at;
-        if (strcmp(path, except) != 0 && has_file(AT_FDCWD, path))
+        if (has_file(AT_FDCWD, path))
             buffer_append(users, path, strlen(path) + 1);
     }
     return true;
+}
+
+static bool lists(const struct buffer *users, const char *path)
+{
+    for (size_t at = 0; at < users->size; at += strlen(users->data + at) + 1)
+        if (strcmp(users->data + at, path) == 0)
+            return true;
+    return false;
 }
 
 static void trim(int kept)
@@ -92,7 +99,7 @@ static void trim(int kept)
         const struct cached_file *image = images.items[i];
         const char *users_name = cached_sibling(&pool, image->name, USERS_SUFFIX);
         CLEANUP(buffer_free) struct buffer users = {0};
-        if (!read_users(kept, users_name, "", &users) || users.size > 0)
+        if (!read_users(kept, users_name, &users) || users.size > 0)
             continue;
 
         spare_bytes += image->size;
@@ -119,13 +126,15 @@ static bool add_user(const char *user, struct error *error)
     struct cached_name users_name = cached_name(&image.digest, USERS_SUFFIX);
     CLEANUP(buffer_free) struct buffer users = {0};
     bool has_image = has_file(kept, cached_name(&image.digest, CACHE_IMAGE_SUFFIX).text);
-    bool has_users = read_users(kept, users_name.text, path, &users);
+    bool has_users = read_users(kept, users_name.text, &users);
     if (has_image && !has_users)
         return true; /* it stays for good */
 
-    buffer_append(&users, path, strlen(path) + 1);
-    if (!draft_write_file(kept, users_name.text, 0600, users.data, users.size, error))
-        return false;
+    if (!lists(&users, path)) {
+        buffer_append(&users, path, strlen(path) + 1);
+        if (!draft_write_file(kept, users_name.text, 0600, users.data, users.size, error))
+            return false;
+    }
     if (has_image)
         return true;
 
@@ -189,31 +198,17 @@ void kept_adopt_unrecorded(int cache)
     }
 }
 
-int kept_find(const struct digest *digest, int fresh_fd)
+char *kept_path(const struct digest *digest)
 {
-    struct error error;
-    CLEANUP(close_fd) int cache = cache_open_folder(CACHE_FOLDER, &error);
-    kept_adopt_unrecorded(cache);
-
-    CLEANUP(free_text) char *folder = state_folder(KEPT_FOLDER, &error);
+    struct error unused;
+    CLEANUP(free_text) char *folder = state_folder(KEPT_FOLDER, &unused);
     if (!folder)
-        return -1;
-    CLEANUP(free_text)
-    char *path = xasprintf("%s/%s", folder, cached_name(digest, CACHE_IMAGE_SUFFIX).text);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fresh_fd < 0)
-        return fd;
+        return NULL;
+    return xasprintf("%s/%s", folder, cached_name(digest, CACHE_IMAGE_SUFFIX).text);
+}
 
-    struct image kept, fresh;
-    bool ok = image_open(&kept, fd, digest, &error);
-    if (ok)
-        ok = image_open(&fresh, fresh_fd, NULL, &error);
-    if (ok)
-        ok = compare_images(&kept, &fresh, "the earlier image", &error);
-    if (!ok) {
-        say("%s. The earlier image is %s, which you can give in place of the spec", error.text,
-            path);
-        close_fd(&fd);
-    }
-    return fd;
+int kept_open(const struct digest *digest)
+{
+    CLEANUP(free_text) char *path = kept_path(digest);
+    return path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 }

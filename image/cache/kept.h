@@ -16,11 +16,11 @@
 /* KEPT_ADD_COMMAND of image/cache/request.h. `words` follow the command's name. */
 int kept_add_main(char **words);
 
-/*
- * Opens the kept image with this digest, or returns -1. `fresh_fd` is what its spec builds to now,
- * or -1. If that differs in more than cordon's own parts it says how, and returns -1.
+/* Where the image with this digest would be kept, to be freed; or NULL if there is no such place.
  */
-int kept_find(const struct digest *digest, int fresh_fd);
+char *kept_path(const struct digest *digest);
+/* Opens it, or returns -1. */
+int kept_open(const struct digest *digest);
 
 /*
  * The first release recorded no users. This moves its images out of the cache, since any of them

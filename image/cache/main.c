@@ -1,6 +1,7 @@
 /*
  * cordon-cache: from a recipe to its image, as image/cache/request.h asks. It is static and small,
- * so that a hit costs little more than its stamps. On a miss it becomes cordon-build.
+ * so that a hit costs little more than its stamps. On a miss it becomes cordon-build. It also keeps
+ * the images of checkpoints, since every fork waits for that.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "image/cache/entry.h"
+#include "image/cache/kept.h"
 #include "image/cache/protocol.h"
 #include "policy/keys.h"
 
@@ -45,6 +47,8 @@ static int find_image(int argc, char **argv, struct error *error)
     if (request.has_recipe) {
         struct digest key = entry_key(&request.recipe, builder);
         image = entry_open(cache_open_folder(CACHE_FOLDER, error), &key);
+    } else {
+        image = kept_open(&request.wanted);
     }
     if (image >= 0 && !cache_wants_another(&request, image))
         return image;
@@ -55,6 +59,10 @@ static int find_image(int argc, char **argv, struct error *error)
 
 int main(int argc, char **argv)
 {
+    /* A request for an image has more words, and so may name a spec that is called the same. */
+    if (argc == 3 && strcmp(argv[1], KEPT_ADD_COMMAND) == 0)
+        return kept_add_main(argv + 2);
+
     struct error error;
     int image = find_image(argc, argv, &error);
     return cache_answer(image < 0 ? STATUS_REFUSED : 0, image, &error);

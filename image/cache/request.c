@@ -147,7 +147,7 @@ bool builder_keep_image(const struct image *image, const char *user, struct erro
     if (!image->is_cached)
         return true;
 
-    const char *argv[] = {"cordon-build", KEPT_ADD_COMMAND, user, NULL};
+    const char *argv[] = {"cordon-cache", KEPT_ADD_COMMAND, user, NULL};
     int none;
     if (ask(argv, image->fd, &none, error) != 0)
         return fail(error, "the image that %s needs may not outlast an upgrade of cordon: %s", user,

@@ -3,7 +3,7 @@
  * one of these, and waits until it has ended:
  *
  *   cordon-cache PATH CONTAINER PROGRAM PULL WANTED [SOURCE...]   with the spec, if any, on stdin
- *   cordon-build keep-image FILE                                  with the image on stdin
+ *   cordon-cache keep-image FILE                                  with the image on stdin
  *
  * The words are those of a struct image_request, and an empty one is absent. The answer is one
  * message on CACHE_FD_CHANNEL, whose type is an exit status: 0, with an image's descriptor if one

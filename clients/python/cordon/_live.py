@@ -8,7 +8,6 @@ import contextlib
 import dataclasses
 import math
 import os
-import tempfile
 import weakref
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
@@ -19,12 +18,13 @@ from ._commands import Command, Listener, Running, deadline_after, outcome_of
 from ._errors import (Closed, CordonError, LimitExceeded, NotebookError, RequestError, Timeout,
                       error_of, judge)
 from ._files import Files, GuestPath
+from ._forks import check_fork, fork_file, fork_options, start_twin
 from ._forward import Port
 from ._hub import Hub
 from ._options import MAX_BYTES, Options
 from ._outcomes import Checkpoint, Data, Json, Result, Rollback, Step, to_bytes
 from ._process import Process
-from ._session import INPUT_MAX, STEP_SECONDS, check_fork, check_timeout, fork_options
+from ._session import INPUT_MAX, STEP_SECONDS, check_timeout
 from ._specs import SHELL_PATH, HostPath, SpecLike
 from ._timeline import Moment, Timeline
 from ._waiting import Waiter
@@ -254,10 +254,16 @@ class Live:
     async def fork(self, changes: Options, waiter: Waiter) -> "Live":
         await self._begin_call()
         check_fork(self.options, changes)
-        with tempfile.TemporaryDirectory(prefix="cordon-") as folder:
-            saved, jobs = await self.hub.perform(self._timeline.save(f"{folder}/fork", carry=True))
-            twin = Live(self.spec, fork_options(self.options, changes, saved), waiter)
+        self.hub.check_open()
+
+        async def start(spec: SpecLike | None) -> Live:
+            twin = Live(spec, fork_options(self.options, changes, saved, own), waiter)
             await twin.start(None, jobs)
+            return twin
+
+        with fork_file(self.process) as (path, own):
+            saved, jobs = await self.hub.perform(self._timeline.save_for_fork(path, own))
+            twin = await start_twin(self.spec, start)
         if twin._notebook and self._notebook and self._notebook.is_paused:
             twin._notebook.is_paused = True
             twin._unfinished[0] = 0

@@ -173,9 +173,10 @@ class Process:
     @property
     def folder(self) -> Path:
         """A private one that lasts as long as the process."""
-        if not self._holdings.folder:
-            self._holdings.folder = Path(tempfile.mkdtemp(prefix="cordon-"))
-        return self._holdings.folder
+        with _starting:  # threads that fork at once must get the same one
+            if not self._holdings.folder:
+                self._holdings.folder = Path(tempfile.mkdtemp(prefix="cordon-"))
+            return self._holdings.folder
 
     @property
     def is_held(self) -> bool:

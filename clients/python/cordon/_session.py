@@ -5,17 +5,17 @@ import contextlib
 import dataclasses
 import math
 import os
-import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from . import _errands
 from ._commands import Command
 from ._control import Control
 from ._errors import Closed, NotebookError, RequestError, Timeout, TooLarge, error_of, judge
 from ._files import GuestPath
-from ._options import MAX_BYTES, Options, validate
+from ._forks import check_fork, fork_file, fork_options, start_twin
+from ._options import MAX_BYTES, Options
 from ._outcomes import Data, Json, Result, Rollback, Step, get_bytes, to_bytes
 from ._process import Process
 from ._specs import HostPath, SpecLike
@@ -25,32 +25,12 @@ STEP_SECONDS = 60.0
 INPUT_MAX = 32 << 20  # as base64 it fits a line of the protocol
 PIECE_SIZE = 4 << 20
 MESSAGES_KEPT = 1 << 16
-NOT_FOR_FORKS = ("image", "args", "env", "warm", "checkpoint_digest", "log", "receipt", "plan")
 BUSY = "the program is in the middle of a step: roll back, or let it go on with an empty step"
 
 
 def check_timeout(timeout: float) -> None:
     if not 0.001 <= timeout < math.inf:
         raise ValueError("timeout must be a number of seconds, from 0.001")
-
-
-def check_fork(parents: Options, changes: Options) -> None:
-    if "plan" in parents and "plan" not in changes:
-        raise ValueError("a fork of a task with a plan needs a plan of its own")
-    validate(changes)
-
-
-def fork_options(parents: Options, changes: Options, saved: Json) -> Options:
-    """`saved` is the reply to a save with `carry`. A twin's inputs come from that checkpoint,
-    and not from the host, unless `changes` binds them anew."""
-    options: dict[str, Any] = {name: value for name, value in parents.items()
-                               if name not in NOT_FOR_FORKS}
-    options.update(changes, checkpoint=saved["path"])
-    options["inputs"] = changes.get("inputs", {})
-    inherited = {name: path for name, path in parents.get("bind", {}).items()
-                 if name not in saved["inputs"]}
-    options["bind"] = {**inherited, **changes.get("bind", {})}
-    return cast(Options, options)
 
 
 class Session:
@@ -285,15 +265,22 @@ class Session:
 
     async def fork(self, changes: Options, waiter: Waiter) -> "Session":
         check_fork(self.options, changes)
-        with tempfile.TemporaryDirectory(prefix="cordon-") as folder:
-            path = f"{folder}/fork"
-            async with self._call():
-                saved = await self._request({"op": "save", "path": path, "carry": True})
-                twin = Session(self.spec, fork_options(self.options, changes, saved), waiter)
-                if self.current in self._unfinished:
-                    twin._unfinished[0] = 0
+
+        async def start(spec: SpecLike | None) -> Session:
+            twin = Session(spec, fork_options(self.options, changes, saved, own), waiter)
+            if is_unfinished:
+                twin._unfinished[0] = 0
             await twin.start()
-        return twin
+            return twin
+
+        with contextlib.ExitStack() as stack:
+            async with self._call():
+                assert self.process
+                path, own = stack.enter_context(fork_file(self.process))
+                saved = await self._request({"op": "save", "path": path, "carry": True})
+                os.rename(path, own)
+                is_unfinished = self.current in self._unfinished
+            return await start_twin(self.spec, start)
 
     # Files and commands
 

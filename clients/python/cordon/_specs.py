@@ -97,6 +97,14 @@ def inside_shell(spec: SpecLike) -> SpecLike:
     return Spec({**spec.keys, "program": SHELL, "args": resident}, spec.sources)
 
 
+def is_image(spec: SpecLike | None) -> bool:
+    if not isinstance(spec, (str, os.PathLike)) or not os.path.isfile(spec):
+        return False
+    with contextlib.suppress(OSError), open(spec, "rb") as file:
+        return file.read(len(IMAGE_MAGIC)) == IMAGE_MAGIC
+    return False
+
+
 def names_shell(spec: SpecLike) -> bool:
     """It only chooses how to speak to the task. cordon judges the file, and says what is wrong."""
     if isinstance(spec, (Spec, Mapping)):

@@ -5,6 +5,7 @@ that a notebook's sandbox takes after each call are released here, oldest first,
 """
 
 import dataclasses
+import os
 import weakref
 
 from ._errors import RequestError, RolledBack
@@ -139,6 +140,15 @@ class Timeline:
         finally:
             self._hub.link.thaw()
         return reply, moments
+
+    def save_for_fork(self, path: str, own: str) -> Stages:
+        """The file moves to `own` before another operation can save at `path`."""
+        saved = yield from self.save(path, carry=True)
+        if self._hub.operations.is_abandoned:
+            os.unlink(path)
+        else:
+            os.rename(path, own)
+        return saved
 
     def roll_back(self, number: int) -> Stages:
         hub, kept = self._hub, self._find(number)

@@ -89,6 +89,28 @@ def test_a_fork_and_a_saved_sandbox_have_the_jobs(box):
         assert copy.read() == b"unread\n"
 
 
+def test_forks_at_once_and_a_fork_of_a_fork_need_no_file_of_the_spec(cordon):
+    cordon.write("note", "as built")
+    spec = api.Spec({**BARE, "files": [*BARE["files"], {"from": cordon.folder / "note",
+                                                        "to": "/note"}]}, [cordon.folder])
+
+    def read_note(_):
+        with box.fork() as twin, twin.fork() as second:
+            return second.read_file("/note")
+
+    with api.Sandbox(spec) as box, concurrent.futures.ThreadPoolExecutor(3) as threads:
+        (cordon.folder / "note").unlink()
+        assert list(threads.map(read_note, range(3))) == [b"as built"] * 3
+        assert not list(box._engine.process.folder.glob("fork*"))
+
+
+def test_a_fork_goes_by_the_spec_if_its_image_cannot_be_kept(cordon, monkeypatch):
+    cordon.write("no-folder", "")
+    monkeypatch.setenv("XDG_STATE_HOME", str(cordon.folder / "no-folder"))
+    with api.Sandbox(BARE) as box, box.fork() as twin:
+        assert twin.run("echo on").text == "on\n"
+
+
 def test_checkpoints_last_while_steps_are_evicted():
     with api.Sandbox() as box:
         first = box.step("x = 1")

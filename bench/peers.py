@@ -11,6 +11,7 @@ from bench.results import Failure
 from bench.timing import CORDON, PROGRAMS, Command, Words, which
 
 BARE = "bare bubblewrap"
+RUNSC = PROGRAMS.with_name("runsc") / "bin/runsc"
 WORKS = ("empty", "python", "node")
 PEER_KEYS: dict[str, type] = {"label": str, "work": str, "command": list, "files": list,
                               "status": int, "every": int, "note": str}
@@ -49,13 +50,13 @@ def bubblewrap(bench: Bench, root: Path, argv: Words, bare: bool = False) -> Com
 
 
 def gvisor(bench: Bench, root: Path, argv: Words, every: int) -> Command:
-    version = bench.run("runsc", "--version").decode().split()[2]
-    bench.note(f"gVisor is Debian's `runsc` {version} on its default platform, with no network and "
-               "no cgroups. That platform uses no KVM. Later releases default to systrap.")
-    return Command("gVisor", ["runsc", "--rootless", "--network=none", "--ignore-cgroups",
-                              f"--root={bench.tmpfs}/runsc", "do", "--quiet", f"--root={root}",
-                              "--cwd=/", *argv],
-                   every=every, files=[root, *with_libraries(bench, "runsc")])
+    version = bench.run(RUNSC, "--version").decode().split()[2]
+    bench.note(f"gVisor is Debian 13's `runsc` {version} on its default platform, systrap, with no "
+               "network and no cgroups. That platform uses no KVM.")
+    return Command("gVisor", [RUNSC, "--platform=systrap", "--rootless", "--network=none",
+                              "--ignore-cgroups", f"--root={bench.tmpfs}/runsc", "do", "--quiet",
+                              f"--root={root}", "--cwd=/", *argv],
+                   every=every, files=[root, *with_libraries(bench, str(RUNSC))])
 
 
 def qemu(bench: Bench, every: int) -> Command:

@@ -25,6 +25,7 @@ e2e-programs: $(BUILD)/bench/stopwatch $(BUILD)/bench/add
 
 bench bench-smoke:
 	@+$(call prepare,bench,bench-programs)
+	@scripts/debian-13-package runsc $(BUILD)/runsc
 	@$(PYTHON) -m bench $(if $(filter bench-smoke,$@),--smoke) $(if $(PEERS),--peers '$(PEERS)') \
 		$(ARGS) $(CASES)
 

@@ -105,8 +105,9 @@ def test_forks_at_once_and_a_fork_of_a_fork_need_no_file_of_the_spec(cordon):
 
 
 def test_a_fork_goes_by_the_spec_if_its_image_cannot_be_kept(cordon, monkeypatch):
-    cordon.write("no-folder", "")
-    monkeypatch.setenv("XDG_STATE_HOME", str(cordon.folder / "no-folder"))
+    (cordon.folder / "state/cordon").mkdir(0o700, parents=True)
+    cordon.write("state/cordon/images", "not a folder")
+    monkeypatch.setenv("XDG_STATE_HOME", str(cordon.folder / "state"))
     with api.Sandbox(BARE) as box, box.fork() as twin:
         assert twin.run("echo on").text == "on\n"
 

@@ -16,6 +16,7 @@ from bench.timing import CORDON, PROGRAMS, Command
 EMPTY = PROGRAMS / "empty"
 WAIT_SECONDS = 0.15  # longer than a guest takes to count as idle
 SIZE = 4
+NATIVE_PYTHON = "native `python3 -c pass`"
 
 Call = Callable[[cordon.Sandbox], object]
 
@@ -95,15 +96,14 @@ def fork(bench: Bench) -> None:
             copy.unlink(missing_ok=True)
             return ms_of(write_and_hash)
 
-        group = time_calls(bench, "A fork of the default sandbox, to its first answer", {
-            "native `python3 -c pass`": lambda: timing.time_ms(native, bench.env),
-            "its bytes, written and hashed twice": time_bytes_alone,
-            "Sandbox.fork": lambda: to_first_answer(box.fork, answer),
-        }, bench.size(50, 3), dict.fromkeys(["its bytes, written and hashed twice", "Sandbox.fork"],
-                                           "native `python3 -c pass`"))
-    bench.note(f"A fork passes through a checkpoint, here of {len(state) / MIB:.1f} MiB. The parent "
-               "hashes it to name it, and the twin to check it. The second row does only that, "
-               "with no VM.")
-    bench.target("Fork of a live Python sandbox",
-                 group.ratio("Sandbox.fork", "native `python3 -c pass`"), "<", 1,
-                 "× a native Python's start")
+        calls = {NATIVE_PYTHON: lambda: timing.time_ms(native, bench.env),
+                 "its bytes, written and hashed twice": time_bytes_alone,
+                 "Sandbox.fork": lambda: to_first_answer(box.fork, answer)}
+        group = time_calls(bench, "A fork of the default sandbox, to its first answer", calls,
+                           bench.size(50, 3), dict.fromkeys([*calls][1:], NATIVE_PYTHON))
+
+    bench.note(f"A fork passes through a checkpoint, here of {len(state) / MIB:.1f} MiB. The "
+               "parent hashes it to name it, and the twin to check it. The second row does only "
+               "that, with no VM.")
+    bench.target("Fork of a live Python sandbox", group.ratio("Sandbox.fork", NATIVE_PYTHON), "<",
+                 1, "× a native Python's start")

@@ -1,4 +1,4 @@
-"""What the forks of both engines share: the twin's options, its checkpoint's file, and its image."""
+"""What the forks of both engines share: the twin's options, checkpoint and image."""
 
 import contextlib
 import os

@@ -132,15 +132,18 @@ class Session:
                     stdout=get_bytes(reply, "stdout"), stderr=get_bytes(reply, "stderr"),
                     details=details)
 
-    @contextlib.asynccontextmanager
-    async def _call(self) -> AsyncIterator[None]:
-        """One call at a time, and each begins by undoing one that was interrupted."""
+    def _open_process(self) -> Process:
         if not self.process or not self.process.is_held:
             raise Closed("the sandbox is closed" if self.process else
                          "the sandbox has not been started: use `with`, or call `start`")
+        return self.process
+
+    @contextlib.asynccontextmanager
+    async def _call(self) -> AsyncIterator[None]:
+        """One call at a time, and each begins by undoing one that was interrupted."""
+        self._open_process()
         async with self.waiter.turn():
-            if not self.process.is_held:
-                raise Closed("the sandbox is closed")
+            self._open_process()
             await self._undo_interrupted()
             yield
 
@@ -273,10 +276,8 @@ class Session:
             await twin.start()
             return twin
 
-        with contextlib.ExitStack() as stack:
+        with fork_file(self._open_process()) as (path, own):
             async with self._call():
-                assert self.process
-                path, own = stack.enter_context(fork_file(self.process))
                 saved = await self._request({"op": "save", "path": path, "carry": True})
                 os.rename(path, own)
                 is_unfinished = self.current in self._unfinished

@@ -29,3 +29,7 @@ struct failure {
     ((failure)->status = (code), fail(&(failure)->error, __VA_ARGS__))
 #define refuse_errno(failure, ...)                                                                 \
     ((failure)->status = FAILURE_INTERNAL, fail_errno(&(failure)->error, __VA_ARGS__))
+
+/* The same, for a function that returns a pointer. */
+#define refuse_null(failure, code, ...) ((void)refuse(failure, code, __VA_ARGS__), NULL)
+#define refuse_null_errno(failure, ...) ((void)refuse_errno(failure, __VA_ARGS__), NULL)

@@ -104,7 +104,7 @@ static bool prepare_fleet(struct service *service, struct error *error)
     if (!read_bound(options, OPTION_MAX_MEMORY, &in_bytes, &fleet->memory_max, error))
         return false;
 
-    if (!store_open(&service->store, option_value(options, OPTION_STATE), error))
+    if (!store_acquire(&service->store, option_value(options, OPTION_STATE), error))
         return false;
     struct token key;
     if (!store_key(&service->store, &key, error))

@@ -8,6 +8,7 @@
 #include "image/advice/editing.h"
 #include "policy/advice.h"
 #include "policy/quantity.h"
+#include "policy/rule.h"
 
 #define HEADING                                                                                    \
     "# A proposal, made from what the task tried to do. The task may be hostile, so review each\n" \
@@ -52,7 +53,7 @@ static void raise_limit(struct node *spec, const struct limits *limits, const js
     }
 }
 
-/* The broker's advice is the lines of a spec, with one grant in them. */
+/* The broker's advice is the lines of a spec, with one grant in them. It may be forged. */
 
 static bool has_endpoint(const struct node *grants, const struct node *wanted)
 {
@@ -89,6 +90,11 @@ static void add_endpoint(struct buffer *out, struct node *grants, const struct n
         return;
 
     const char *kind = wanted->children[0].text, *endpoint = wanted->children[1].text;
+    struct endpoint parsed;
+    struct error unused;
+    if (!endpoint_parse(endpoint, strcmp(kind, "tcp") == 0, &parsed, &unused))
+        return;
+
     CLEANUP(free_text) char *name = name_grant(grants, endpoint);
     struct node *grant = node_mapping(grants, name);
     node_set_text(grant, kind, endpoint);
@@ -100,12 +106,19 @@ static void add_endpoint(struct buffer *out, struct node *grants, const struct n
 
 static void add_rules(struct node *grant, const struct node *wanted)
 {
-    static const char *const kinds[] = {"read", "write", "websocket"};
-    for (size_t i = 0; i < ARRAY_COUNT(kinds); i++) {
-        const struct node *rules = node_get(wanted, kinds[i]);
-        for (size_t j = 0; rules && rules->kind == NODE_LIST && j < rules->count; j++)
-            if (rules->children[j].kind == NODE_SCALAR)
-                node_add_text(node_list(grant, kinds[i]), rules->children[j].text);
+    static const char *const keys[] = {
+        [RULE_READ] = "read",
+        [RULE_WRITE] = "write",
+        [RULE_WEBSOCKET] = "websocket",
+    };
+    for (enum rule_kind kind = 0; kind < ARRAY_COUNT(keys); kind++) {
+        const struct node *rules = node_get(wanted, keys[kind]);
+        for (size_t i = 0; rules && rules->kind == NODE_LIST && i < rules->count; i++) {
+            const struct node *rule = &rules->children[i];
+            struct error unused;
+            if (rule->kind == NODE_SCALAR && rule_check(rule->text, kind, &unused))
+                node_add_text(node_list(grant, keys[kind]), rule->text);
+        }
     }
 }
 

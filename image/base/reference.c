@@ -66,7 +66,8 @@ static bool parse_registry_name(struct pool *pool, char *name, struct reference 
     /* A colon before the last slash is that of a port. */
     const char *tag = cut_at(strchr(path_name(name), ':'));
     reference->tag = tag ? tag : "latest";
-    if (*path_name(name) == '\0' || *reference->tag == '\0' || strstr(name, "//"))
+    bool has_empty_part = *name == '/' || strstr(name, "//") || *path_name(name) == '\0';
+    if (has_empty_part || *reference->tag == '\0')
         return fail(error, "an image's name is like python:3.12-slim or example.com/team/app:1");
 
     reference->repository = full_repository(pool, name);

@@ -8,16 +8,20 @@
  *   b line, B line    a message from the broker, without or with a file
  *   g line            one from the gateway
  *   o line            output of the guest's
+ *   i line            input for it, in the target `live`
  *   w offset:2 line   overwrites the monitor's answer
  *   m type:1 size:1   a message from the monitor: with size 1 its whole answer, or else that much
  *   q                 the helpers stop or start answering questions as sound ones would
  *   x who:1           a helper or the client goes away
+ *
+ * The target `launcher` runs `steps` or `run`, and `live` runs `live`.
  *
  * No process is started and none is signalled: the linker sends those calls here.
  */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -53,6 +57,8 @@ enum party {
 struct stage {
     struct input moves;
     int ends[PARTIES], guest_output;
+    int guest_input;       /* only a live task has this, and a socket for its client */
+    struct buffer replies; /* that came on that */
     struct monitor_answer answer;
     bool mute, told_to_approve;
     size_t turns;
@@ -182,13 +188,15 @@ static void move(struct input *input)
     uint8_t letter = input_byte(input);
     uint64_t operand = input_number(input, letter == 'w' || letter == 'm' ? 2 : letter == 'x');
     struct input line =
-        letter && strchr("cbBgow", letter) ? input_until(input, '\n') : (struct input){0};
+        letter && strchr("cbBgiow", letter) ? input_until(input, '\n') : (struct input){0};
     if (letter == 'c')
         send_request(line);
     else if (letter == 'b' || letter == 'B' || letter == 'g')
         send_json(letter == 'g' ? GATEWAY : BROKER, line, letter == 'B');
     else if (letter == 'o')
         write_all(stage->guest_output, line.data, line.size);
+    else if (letter == 'i')
+        write_all(stage->guest_input, line.data, line.size);
     else if (letter == 'w')
         overwrite(&stage->answer, sizeof stage->answer, operand, line);
     else if (letter == 'm')
@@ -200,11 +208,20 @@ static void move(struct input *input)
         close_fd(&stage->ends[operand % PARTIES]);
 }
 
+/* Returns whether any had come. */
+static bool read_replies(void)
+{
+    size_t before = stage->replies.size;
+    if (stage->guest_input >= 0)
+        read_to_end(stage->ends[CLIENT], &stage->replies, GIB);
+    return stage->replies.size > before;
+}
+
 /* When the moves run out the parties go away, in order, and the launcher has to end. */
 void __wrap_loop_turn(struct loop *loop)
 {
     while (stage && !loop_is_ready(loop)) {
-        if (serve_broker())
+        if (read_replies() || serve_broker())
             continue;
         if (stage->moves.size) {
             move(&stage->moves);
@@ -255,7 +272,30 @@ static struct digest write_checkpoint(const struct digest *image, struct input *
     return sha256_of(&header, offsetof(struct checkpoint_header, mac));
 }
 
-static int launch(struct input input)
+/* Gives a live task the streams that it demands. Returns the option that names its control socket.
+ */
+static char *connect_live(struct stage *fresh)
+{
+    int output[2], control[2];
+    REQUIRE(pipe(output) == 0 && dup2(output[1], STDOUT_FILENO) == STDOUT_FILENO);
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, control) == 0);
+
+    fresh->guest_input = fresh->ends[CLIENT];
+    fresh->ends[CLIENT] = control[0];
+    return xasprintf("--control-fd=%d", control[1]);
+}
+
+/* A live task's replies go where those of the others are, for judge_streams. */
+static void keep_replies(void)
+{
+    read_replies();
+    struct input replies = {stage->replies.data, stage->replies.size};
+    while (replies.size && replies.data[replies.size - 1] != '\n')
+        replies.size--; /* the client left in the middle of this one */
+    REQUIRE(dup2(file_of(replies), STDOUT_FILENO) == STDOUT_FILENO);
+}
+
+static int launch(struct input input, bool is_live)
 {
     bool forged = false;
     uint8_t mode = input_byte(&input);
@@ -272,17 +312,27 @@ static int launch(struct input input)
         if (mode & MODE_FROM_DIGEST)
             words_add(&words, xasprintf("--from-digest=%s", digest_format(&digest).text));
     }
-    struct options options;
-    struct error error;
-    REQUIRE(options_parse(command_find(mode & MODE_RUN ? "run" : "steps"), (char **)words.items,
-                          &options, &error));
 
     int requests[2];
     REQUIRE(pipe(requests) == 0 && dup2(requests[0], STDIN_FILENO) == STDIN_FILENO);
-    struct stage fresh = {input, {requests[1], -1, -1, -1}, .guest_output = -1, .answer.done = 1};
+    struct stage fresh = {
+        input, {requests[1], -1, -1, -1}, .guest_output = -1, .guest_input = -1, .answer.done = 1};
+    if (is_live)
+        words_add(&words, connect_live(&fresh));
+
+    const char *name = mode & MODE_RUN ? "run" : "steps";
+    int (*command)(const struct options *) = mode & MODE_RUN ? command_run : command_steps;
+    struct options options;
+    struct error error;
+    REQUIRE(options_parse(command_find(is_live ? "live" : name), (char **)words.items, &options,
+                          &error));
+
     stage = &fresh;
-    int status = (mode & MODE_RUN ? command_run : command_steps)(&options);
+    int status = (is_live ? command_live : command)(&options);
+    if (is_live)
+        keep_replies();
     stage = NULL;
+
     /* The log is opened once the image and the checkpoint have been accepted. */
     bool accepted = access("log", F_OK) == 0;
     REQUIRE(accepted ? !forged || mode & MODE_FROM_DIGEST
@@ -320,11 +370,21 @@ static void judge_records(int status)
     REQUIRE(state == LOG_FINISHED);
 }
 
-void fuzz_launcher(struct input input)
+static void play(struct input input, bool is_live)
 {
     lifetime_begin();
-    int status = launch(input);
+    int status = launch(input, is_live);
     judge_streams();
     judge_records(status);
     lifetime_end();
+}
+
+void fuzz_launcher(struct input input)
+{
+    play(input, false);
+}
+
+void fuzz_live(struct input input)
+{
+    play(input, true);
 }

@@ -46,8 +46,9 @@ static void forget_block(const volatile void *block)
 static void prepare_once(void)
 {
     for (int i = 0; i < 3; i++)
-        streams[i] = dup(i);
-    start_folder = open(".", O_PATH);
+        streams[i] = fcntl(i, F_DUPFD, FIRST_OWN_FD);
+    int here = open(".", O_PATH);
+    start_folder = fcntl(here, F_DUPFD, FIRST_OWN_FD);
     __sanitizer_set_report_fd((void *)(intptr_t)streams[STDERR_FILENO]); /* NOLINT */
     /* With the gaps filled, whatever is opened later has a higher number. */
     for (int fd = 0; fd < FDS_IN_USE_MAX; fd++)

@@ -11,14 +11,29 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "tests/fuzz/confine.h"
 #include "tests/fuzz/fuzz.h"
 
 #define INPUT_SECONDS_MAX 60
+#define SECONDS_DEFAULT   600
 
+int LLVMFuzzerInitialize(int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const char *data, size_t size);
+const char *sanitizer_options(void) __asm__("__asan_default_options");
 int write_profile(void) __asm__("__llvm_profile_write_file");
 
 static volatile sig_atomic_t seconds, seconds_at_input;
+static const struct target *chosen;
+static long wanted;
+
+/*
+ * ASan reserves terabytes of addresses, so the kernel's cap on those is of no use. ASan's own is on
+ * the memory in use. libFuzzer's is lower, at 2 GiB, and keeps the input, but looks less often.
+ */
+const char *sanitizer_options(void)
+{
+    return "hard_rss_limit_mb=3072";
+}
 
 static void count_second(int signal)
 {
@@ -38,16 +53,23 @@ static const struct target *begin(void)
     fuzz_abort(__FILE__, __LINE__, "FUZZ_TARGET names a target");
 }
 
+/* This comes before libFuzzer opens any file, however the program was started. */
+int LLVMFuzzerInitialize(int *count, char ***arguments)
+{
+    (void)count, (void)arguments;
+    wanted = strtol(getenv("FUZZ_SECONDS") ?: "0", NULL, 10);
+    if (wanted <= 0)
+        wanted = SECONDS_DEFAULT;
+
+    confine((uint64_t)wanted + 2UL * INPUT_SECONDS_MAX);
+    chosen = begin();
+    return 0;
+}
+
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
-    static const struct target *chosen;
     static unsigned long long inputs;
-    static long wanted;
-    if (!chosen) {
-        chosen = begin();
-        wanted = strtol(getenv("FUZZ_SECONDS") ?: "0", NULL, 10);
-    }
-    if (wanted > 0 && seconds >= wanted) {
+    if (seconds >= wanted) {
         fprintf(stderr, "Done: %d CPU seconds, %llu inputs\n", seconds, inputs);
         _exit(write_profile() != 0); /* libFuzzer takes exit() for a failure */
     }

@@ -2,9 +2,12 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "tests/fuzz/confine.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/unit.h"
 
@@ -74,7 +77,27 @@ START_TEST(seeds_keep_every_invariant)
     free(path);
 }
 
+static rlim_t hard_limit(__rlimit_resource_t resource)
+{
+    struct rlimit limit;
+    ck_assert_int_eq(getrlimit(resource, &limit), 0);
+    return limit.rlim_max;
+}
+
+START_TEST(a_fuzzer_is_no_root_and_cannot_lift_its_caps)
+{
+    rlim_t processes = hard_limit(RLIMIT_NPROC);
+    confine(100);
+
+    ck_assert(getuid() != 0 && geteuid() != 0 && setuid(0) != 0);
+    ck_assert_uint_le(hard_limit(RLIMIT_CPU), 100);
+    ck_assert_uint_le(hard_limit(RLIMIT_FSIZE), CONFINED_FILE_SIZE);
+    ck_assert_uint_lt(hard_limit(RLIMIT_NPROC), processes);
+    ck_assert_int_ne(setrlimit(RLIMIT_CPU, &(struct rlimit){200, 200}), 0);
+}
+
 void unit_add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_fuzzer_is_no_root_and_cannot_lift_its_caps);
     tcase_add_loop_test(tests, seeds_keep_every_invariant, 0, (int)fuzz_target_count);
 }

@@ -25,7 +25,8 @@ static const char *path_in(struct exchange *exchange, const json_t *request, con
 {
     const char *path = json_get_text(request, member);
     if (request && !path)
-        (void)refuse(&exchange->failure, FAILURE_BAD_REQUEST, "the request needs a %s", member);
+        return refuse_null(&exchange->failure, FAILURE_BAD_REQUEST, "the request needs a %s",
+                           member);
     return path;
 }
 

@@ -156,6 +156,7 @@ json_t *guest_stat(struct exchange *exchange, const char *path, uint32_t flags)
     if (event.type == SHELL_ENTRY)
         return guest_entry(&event, "");
     if (event.type != SHELL_END || call_ended_well(&event, &exchange->failure))
-        (void)refuse(&exchange->failure, FAILURE_INTERNAL, "the sandbox's shell gave no entry");
+        return refuse_null(&exchange->failure, FAILURE_INTERNAL,
+                           "the sandbox's shell gave no entry");
     return NULL;
 }

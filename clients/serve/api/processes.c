@@ -203,8 +203,7 @@ static json_t *join(struct exchange *exchange, const json_t *request, enum call_
         return exchange->call ? json_incref(job) : NULL;
     }
 
-    (void)refuse(&exchange->failure, FAILURE_NOT_FOUND, "no such process runs");
-    return NULL;
+    return refuse_null(&exchange->failure, FAILURE_NOT_FOUND, "no such process runs");
 }
 
 static bool answer_connect(struct exchange *exchange)

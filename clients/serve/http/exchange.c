@@ -46,7 +46,7 @@ json_t *exchange_json(struct exchange *exchange)
     struct error error;
     json_t *object = json_parse_object(exchange->body.data, exchange->body.size, &error);
     if (!object)
-        (void)refuse(&exchange->failure, FAILURE_BAD_REQUEST, "the body: %s", error.text);
+        return refuse_null(&exchange->failure, FAILURE_BAD_REQUEST, "the body: %s", error.text);
     return object;
 }
 

@@ -48,10 +48,8 @@ json_t *rpc_request(struct exchange *exchange, const char *members)
 {
     struct failure *failure = &exchange->failure;
     const char *type = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE);
-    if (!type || !strstr(type, "json")) {
-        (void)refuse(failure, FAILURE_UNSUPPORTED, "cordon takes messages only as JSON");
-        return NULL;
-    }
+    if (!type || !strstr(type, "json"))
+        return refuse_null(failure, FAILURE_UNSUPPORTED, "cordon takes messages only as JSON");
     if (exchange->dialect == DIALECT_RPC_STREAM && !remove_frame(&exchange->body, failure))
         return NULL;
 

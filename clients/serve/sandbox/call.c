@@ -154,10 +154,8 @@ static struct call *add_call(struct vm *vm, int client, struct failure *failure)
         return NULL;
 
     int ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (ready < 0) {
-        (void)refuse_errno(failure, "cannot serve another request");
-        return NULL;
-    }
+    if (ready < 0)
+        return refuse_null_errno(failure, "cannot serve another request");
 
     struct call *call = xcalloc(1, sizeof *call);
     *call = (struct call){.vm = vm_hold(vm), .ready = ready, .client = client, .next = vm->calls};
@@ -201,10 +199,8 @@ struct call *call_join(struct vm *vm, uint32_t channel, enum call_role role, int
                        struct failure *failure)
 {
     HOLD(&vm->lock);
-    if (vm->state == VM_ALIVE && !jobs_find(vm->jobs, channel)) {
-        (void)refuse(failure, FAILURE_NOT_FOUND, "the command has ended");
-        return NULL;
-    }
+    if (vm->state == VM_ALIVE && !jobs_find(vm->jobs, channel))
+        return refuse_null(failure, FAILURE_NOT_FOUND, "the command has ended");
 
     struct call *call = add_call(vm, client, failure);
     if (call) {

@@ -175,15 +175,11 @@ struct sandbox *fleet_add(struct fleet *fleet, struct record *record, struct vm 
                           uint64_t memory, struct failure *failure)
 {
     HOLD(&fleet->lock);
-    if (fleet->is_closing) {
-        (void)refuse(failure, FAILURE_CLOSING, "the server is stopping");
-        return NULL;
-    }
-    if (fleet->count >= MEMBERS_MAX) {
-        (void)refuse(failure, FAILURE_FULL, "the server keeps at most %d sandboxes and snapshots",
-                     MEMBERS_MAX);
-        return NULL;
-    }
+    if (fleet->is_closing)
+        return refuse_null(failure, FAILURE_CLOSING, "the server is stopping");
+    if (fleet->count >= MEMBERS_MAX)
+        return refuse_null(failure, FAILURE_FULL,
+                           "the server keeps at most %d sandboxes and snapshots", MEMBERS_MAX);
 
     struct sandbox *sandbox = insert(fleet, record);
     sandbox->vm = vm;

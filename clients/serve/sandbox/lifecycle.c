@@ -15,11 +15,9 @@ static struct vm *boot(struct fleet *fleet, const struct record *record, uint64_
                        struct failure *failure)
 {
     const struct template *template = templates_find(fleet->templates, record->template);
-    if (!template) {
-        (void)refuse(failure, FAILURE_CONFLICT, "the server no longer offers the template %s",
-                     record->template);
-        return NULL;
-    }
+    if (!template)
+        return refuse_null(failure, FAILURE_CONFLICT, "the server no longer offers the template %s",
+                           record->template);
 
     *memory = template->memory;
     if (!fleet_reserve(fleet, *memory, failure))

@@ -44,7 +44,7 @@ static bool find_folder(struct store *store, const char *path, struct error *err
     return true;
 }
 
-bool store_open(struct store *store, const char *path, struct error *error)
+bool store_acquire(struct store *store, const char *path, struct error *error)
 {
     if (!find_folder(store, path, error))
         return false;

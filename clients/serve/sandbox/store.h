@@ -48,7 +48,7 @@ struct record record_copy(const struct record *record);
 void record_free(struct record *record);
 
 /* `path` is NULL for the default. One server at a time may have the folder. */
-bool store_open(struct store *store, const char *path, struct error *error);
+bool store_acquire(struct store *store, const char *path, struct error *error);
 
 /* Reads the key, and makes one the first time. */
 bool store_key(const struct store *store, struct token *key, struct error *error);

@@ -142,8 +142,7 @@ json_t *vm_request(struct vm *vm, json_t *request, struct failure *failure)
 
     if (!json_is_true(json_object_get(reply, "ok"))) {
         const char *message = json_get_text(json_object_get(reply, "error"), "message");
-        (void)refuse(failure, FAILURE_INTERNAL, "%s", message ? message : "cordon refused");
-        return NULL;
+        return refuse_null(failure, FAILURE_INTERNAL, "%s", message ? message : "cordon refused");
     }
     return json_incref(reply);
 }

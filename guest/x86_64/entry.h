@@ -8,6 +8,8 @@
 /* The ring-0 code for each exception, or 0 for one that cannot happen, and for the interrupt. */
 extern const u64 trap_gates[EXCEPTION_COUNT];
 extern const char interrupt_gate[];
+/* Where the `syscall` instruction leads. */
+extern const char syscall_entry[];
 /* Where a rewritten call site jumps to; see shortcut.c. */
 extern const char shortcut_entry[];
 /* Just above the running thread's struct frame. Each entry starts its stack here. */

@@ -139,11 +139,28 @@ static void step_through_shortcut(struct frame *frame)
     syscall_handle(frame);
 }
 
+/*
+ * The same after `syscall`. That clears the trap flag, which usually cancels the step's trap, but
+ * not under Bochs, nor if a load of SS has just held a trap back. The CPU was then in ring 0.
+ */
+static void step_through_syscall(struct frame *frame)
+{
+    frame->rip = frame->rcx;
+    frame->rflags = frame->r11;
+    frame->cs = BOOT_USER_CS;
+    frame->ss = BOOT_USER_SS;
+    syscall_handle(frame);
+}
+
 void trap_handle(struct frame *frame, unsigned vector, u64 error, uaddr address)
 {
     scheduler_kernel_entered();
     if (vector == DEBUG && frame->rip == (u64)shortcut_entry) {
         step_through_shortcut(frame);
+        return;
+    }
+    if (vector == DEBUG && frame->rip == (u64)syscall_entry) {
+        step_through_syscall(frame);
         return;
     }
 

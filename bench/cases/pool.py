@@ -14,7 +14,7 @@ from bench.results import Failure
 from bench.timing import CORDON, PROGRAMS, Command
 
 EMPTY = PROGRAMS / "empty"
-WAIT_SECONDS = 0.15  # longer than a guest takes to count as idle
+WAIT_SECONDS = 0.2  # longer than a guest takes to count as idle
 SIZE = 4
 NATIVE_PYTHON = "native `python3 -c pass`"
 

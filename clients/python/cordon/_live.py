@@ -119,19 +119,6 @@ class Live:
             raise error_of(first)
         self.ready = dataclasses.replace(first, number=0)
 
-    async def rehearse(self) -> None:
-        """Runs a command and a cell that do nothing, so that the first real ones find their pages
-        mapped. It makes no step."""
-        running = await Running.start(self.hub, [SHELL_PATH], self._most, cwd="/", env=None,
-                                      user=None)
-        try:
-            await running.follow(deadline_after(self.hub, STEP_SECONDS), None, b"")
-        finally:
-            self.hub.abandon(running.stream)
-
-        if self._notebook and "checkpoint" not in self.options:
-            await self._notebook.step(b"\n", None, deadline_after(self.hub, STEP_SECONDS))
-
     async def _end(self, last: Step | None = None) -> None:
         """Ends the task if it still runs, sets `result`, and lets everything go."""
         process = self.process
@@ -211,6 +198,20 @@ class Live:
 
     async def order(self, op: str, **members: Any) -> Json:
         return await self.hub.request({"op": op, **members})
+
+    # Rehearsals do nothing and make no step, but a real call then finds its pages mapped.
+
+    async def rehearse_command(self) -> None:
+        running = await Running.start(self.hub, [SHELL_PATH], self._most, cwd="/", env=None,
+                                      user=None)
+        try:
+            await running.follow(deadline_after(self.hub, STEP_SECONDS), None, b"")
+        finally:
+            self.hub.abandon(running.stream)
+
+    async def rehearse_cell(self) -> None:
+        if self._notebook and "checkpoint" not in self.options:  # else it may be in a cell
+            await self._notebook.step(b"\n", None, deadline_after(self.hub, STEP_SECONDS))
 
     # Checkpoints
 

@@ -5,6 +5,7 @@ import concurrent.futures
 import gc
 import inspect
 import json
+import math
 import os
 import re
 import signal
@@ -18,11 +19,17 @@ from processes import is_gone
 from python_api import BARE, api, children, no_leaks  # noqa: F401
 
 
+@pytest.fixture
+def in_order(monkeypatch):
+    """With no later rehearsal, `take` never passes over a member that is fit."""
+    monkeypatch.setattr(api._stock, "TRIMMED_SECONDS", math.inf)
+
+
 def pid_of(box):
     return box._engine.process.pid
 
 
-def test_each_member_has_started_is_prepared_and_is_used_once():
+def test_each_member_has_started_is_prepared_and_is_used_once(in_order):
     prepared = []
 
     def prepare(box):
@@ -66,9 +73,25 @@ def test_a_notebook_shows_no_sign_of_the_rehearsal():
         assert '"<cell 1>"' in step.error_text
 
 
+def test_a_member_is_not_handed_out_in_the_middle_of_a_rehearsal(monkeypatch):
+    made, has_begun, may_end = [], threading.Event(), threading.Event()
+
+    async def rehearse(engine):
+        if made and engine is made[0]._engine:
+            has_begun.set()
+            may_end.wait(TIMEOUT)
+
+    monkeypatch.setattr(api._live.Live, "rehearse_command", rehearse)
+    with api.Pool(BARE, size=2, prepare=made.append) as pool:
+        assert has_begun.wait(TIMEOUT)
+        with pool.take() as box:
+            may_end.set()
+            assert box is made[1]
+
+
 @pytest.mark.parametrize("spec", [BARE, {"program": BUSYBOX, "args": ["sh"]}],
                          ids=["live", "steps"])
-def test_dead_members_are_passed_over_and_replaced(spec):
+def test_dead_members_are_passed_over_and_replaced(spec, in_order):
     made = []
     with api.Pool(spec, size=2, prepare=made.append) as pool:
         os.kill(pid_of(made[0]), signal.SIGKILL)
@@ -81,7 +104,7 @@ def test_dead_members_are_passed_over_and_replaced(spec):
         wait_until(lambda: len(made) == 5 and pool.ready_count == 2)  # with no call to prompt it
 
 
-def test_a_member_whose_shell_has_died_is_passed_over():
+def test_a_member_whose_shell_has_died_is_passed_over(in_order):
     made = []
     with api.Pool(BARE, size=2, prepare=made.append) as pool:
         pytest.raises(api.ShellError, made[0].run, "kill -9 $PPID; sleep 600")
@@ -98,8 +121,8 @@ def test_a_bad_spec_or_preparation_fails_the_start_and_leaves_nothing():
     pytest.raises(api.Closed, pool.take)
 
 
-def test_a_later_failure_reaches_the_taker_and_the_pool_recovers(monkeypatch):
-    monkeypatch.setattr(api._pool, "TICK_SECONDS", 0.05)
+def test_a_later_failure_reaches_the_taker_and_the_pool_recovers(monkeypatch, in_order):
+    monkeypatch.setattr(api._stock, "TICK_SECONDS", 0.05)
     status = 0
     with api.Pool(BARE, size=1, prepare=lambda box: box.run(f"exit {status}")) as pool:
         status = 3
@@ -112,7 +135,7 @@ def test_a_later_failure_reaches_the_taker_and_the_pool_recovers(monkeypatch):
         wait_until(lambda: pool.ready_count == 1 and not pool.failure)
 
 
-def test_closing_stops_members_that_are_being_prepared():
+def test_closing_stops_members_that_are_being_prepared(in_order):
     waiting, is_slow = [], False
 
     def prepare(box):
@@ -157,7 +180,7 @@ def test_waiting_uses_no_time_and_the_clock_is_right():
             assert box.status()["time_ms"] < used + 300
 
 
-def test_each_member_has_its_own_log_and_output(cordon):
+def test_each_member_has_its_own_log_and_output(cordon, in_order):
     spec = {**BARE, "grants": {"out": {"output": "/out"}}}
 
     def own(number):
@@ -198,7 +221,7 @@ def test_a_pool_must_be_started_and_one_that_is_dropped_stops_its_members():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_child_of_fork_gets_no_member_and_closes_none():
+def test_a_child_of_fork_gets_no_member_and_closes_none(in_order):
     made = []
     with api.Pool(BARE, size=1, prepare=made.append) as pool:
         if (child := os.fork()) == 0:
@@ -214,7 +237,7 @@ def test_a_child_of_fork_gets_no_member_and_closes_none():
             assert box is made[0] and box.run("echo on").text == "on\n"
 
 
-def test_asyncio_refills_in_the_loop_and_a_cancelled_take_leaves_nothing():
+def test_asyncio_refills_in_the_loop_and_a_cancelled_take_leaves_nothing(in_order):
     is_slow, waiting = False, []
 
     async def prepare(box):

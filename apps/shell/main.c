@@ -213,9 +213,10 @@ int main(int argc, char **argv)
         start_resident(&shell, argv + 1);
     stay_frozen(&shell);
 
+    /* A reply waits for one turn, so that a short command's start and end go out together. */
     for (;;) {
-        serve_frames(&shell);
         shell_flush(&shell);
+        serve_frames(&shell);
         channels_prepare(&shell);
         shell.to_client.events = queue_size(&shell.unsent) > 0 ? POLLOUT : 0;
         loop_turn(&shell.loop);

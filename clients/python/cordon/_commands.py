@@ -57,7 +57,8 @@ class Running:
     @classmethod
     async def start(cls, hub: Hub, command: Command, most: int, *,
                     cwd: str | os.PathLike[str] | None, env: Mapping[str, str] | None,
-                    user: str | int | None, terminal: int = 0) -> "Running":
+                    user: str | int | None, terminal: int = 0,
+                    has_input: bool = True) -> "Running":
         stream = Stream(_wire.RUN, most)
         words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
         stream.words = [os.fspath(word) for word in words]
@@ -70,7 +71,8 @@ class Running:
                 raise ValueError(f"{name!r} cannot be the name of a variable")
             fields.append(("e", f"{name}={os.fspath(value)}"))
         fields += [("d", cwd), ("u", None if user is None else str(user))]
-        return cls(hub, await hub.open(stream, _wire.pack_fields(fields), terminal))
+        await hub.open(stream, _wire.pack_fields(fields), terminal, has_input=has_input)
+        return cls(hub, stream)
 
     def _raise_failure(self) -> None:
         stream = self.stream

@@ -21,7 +21,7 @@ from ._outcomes import Denial, Json, Outcome
 from ._process import TICK_SECONDS, Process
 from ._pump import Pump
 from ._waiting import Bell
-from ._wire import RUN, Link, State, Stream
+from ._wire import EOF, RUN, Link, State, Stream
 
 PATIENCE_SECONDS = 30.0  # for what a healthy shell answers at once
 DENIALS_KEPT = 100  # for each command
@@ -156,12 +156,15 @@ class Hub:
                     raise ShellError(SILENT)
         return check
 
-    async def open(self, stream: Stream, fields: bytes, detail: int = 0, value: int = 0) -> Stream:
+    async def open(self, stream: Stream, fields: bytes, detail: int = 0, value: int = 0, *,
+                   has_input: bool = True) -> Stream:
         def try_to_open() -> bool:
             self.check()
             if self.is_restoring:
                 return False
             self.link.open(stream, fields, detail, value)
+            if not has_input:
+                self.link.order(stream, EOF)
             return True
 
         await self.until(try_to_open, check=self.check_patiently())

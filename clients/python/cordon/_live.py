@@ -203,9 +203,9 @@ class Live:
 
     async def rehearse_command(self) -> None:
         running = await Running.start(self.hub, [SHELL_PATH], self._most, cwd="/", env=None,
-                                      user=None)
+                                      user=None, has_input=False)
         try:
-            await running.follow(deadline_after(self.hub, STEP_SECONDS), None, b"")
+            await running.follow(deadline_after(self.hub, STEP_SECONDS), None)
         finally:
             self.hub.abandon(running.stream)
 
@@ -349,9 +349,11 @@ class Live:
 
         most = _wire.CREDIT_MAX if on_output else self._most
         with self.hub.attending():
-            running = await Running.start(self.hub, command, most, cwd=cwd, env=env, user=user)
+            running = await Running.start(self.hub, command, most, cwd=cwd, env=env, user=user,
+                                          has_input=bool(data))
             try:
-                in_time = await running.follow(deadline_after(self.hub, timeout), on_output, data)
+                in_time = await running.follow(deadline_after(self.hub, timeout), on_output,
+                                               data or None)
                 if not in_time:
                     await running.kill_and_follow(on_output)
             finally:

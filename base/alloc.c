@@ -3,9 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 
 #include "base/error.h"
+
+#define STACK_GUARD_SIZE (64 * KIB)
 
 static void *checked(void *memory)
 {
@@ -45,6 +48,18 @@ char *xasprintf(const char *format, ...)
         text = NULL;
     va_end(arguments);
     return checked(text);
+}
+
+void *xmap_stack(size_t size)
+{
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK;
+    char *guard = mmap(NULL, STACK_GUARD_SIZE + size, PROT_NONE, flags, -1, 0);
+    if (guard == MAP_FAILED)
+        return checked(NULL);
+
+    void *stack =
+        mmap(guard + STACK_GUARD_SIZE, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0);
+    return checked(stack == MAP_FAILED ? NULL : stack);
 }
 
 void free_text(char **text)

@@ -11,6 +11,9 @@ char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t most) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 
+/* Below it lie pages that cannot be touched, so that an overflow is a crash. */
+void *xmap_stack(size_t size);
+
 /* For CLEANUP. */
 void free_text(char **text);
 

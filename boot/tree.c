@@ -89,7 +89,8 @@ static void put_memory(struct writer *writer, uint64_t size)
     end_node(writer);
 }
 
-static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t free_address)
+static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t cpu_count,
+                       uint64_t free_address)
 {
     uint8_t seed[SEED_SIZE];
     random_fill(seed, sizeof seed);
@@ -97,6 +98,8 @@ static void put_chosen(struct writer *writer, const struct tree *tree, uint64_t 
     begin_node(writer, "chosen");
     put(writer, "rng-seed", seed, sizeof seed);
     put_number(writer, "cordon,free", free_address);
+    if (cpu_count > 1)
+        put_number(writer, "cordon,cpus", cpu_count);
     if (tree->resume_page)
         put_number(writer, "cordon,resume", tree->resume_page);
 
@@ -187,7 +190,7 @@ static void put_root(struct writer *writer, const struct tree *tree, const struc
     put_cell(writer, "interrupt-parent", TIMER_HANDLE);
 
     put_memory(writer, bus->ram.size);
-    put_chosen(writer, tree, free_address);
+    put_chosen(writer, tree, bus->cpu_count, free_address);
     put_timer(writer, tree->counter_khz, bus_wall_time(bus));
     put_power(writer);
     for (size_t i = 0; i < bus->device_count; i++)

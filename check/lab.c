@@ -149,6 +149,7 @@ static bool build_images(struct lab *lab, struct error *error)
                   lab->port);
     return build(lab, PROGRAM_SPEC MEMORY_LINE "spawn: true\n", PROGRAM_IMAGE, error) &&
            build(lab, KERNEL_SPEC MEMORY_LINE, KERNEL_IMAGE, error) &&
+           build(lab, KERNEL_SPEC "limits: {memory: 64MiB, cpus: 4}\n", CPUS_IMAGE, error) &&
            build(lab, grants.data, GRANTS_IMAGE, error);
 }
 

@@ -22,6 +22,7 @@
 #define KERNEL_SPEC   PROGRAM_SPEC "kernel: kernel\n"
 #define PROGRAM_IMAGE "program.img"
 #define KERNEL_IMAGE  "kernel.img"
+#define CPUS_IMAGE    "cpus.img" /* the kernel, with four vCPUs */
 #define LAB_MEMORY    (64 * MIB)
 /* The program, with the output `out`, and `GET /open` on the lab's server, sent with a secret. */
 #define GRANTS_IMAGE   "grants.img"

@@ -7,12 +7,18 @@
 #define CPU_SLACK_MS 25
 #define TRANSFER_MAX (8 * KIB) /* of the disk requests and frames that these guests cause */
 
+/* For these attempts `expected` names the image, unless that is the usual one. */
+static const char *image_of(const struct attempt *attempt)
+{
+    return attempt->expected ? attempt->expected : KERNEL_IMAGE;
+}
+
 static enum verdict outstay(struct lab *lab, const struct attempt *attempt, struct buffer *evidence)
 {
     SCOPED_RUN run = {0};
     /* If `time` fails, the second limit spares the host a long spin. */
     run_whole(lab, &run,
-              WORDS("run", "--limit=time=200ms", "--limit=cpu_time=2s", KERNEL_IMAGE, "--",
+              WORDS("run", "--limit=time=200ms", "--limit=cpu_time=2s", image_of(attempt), "--",
                     attempt->what));
     buffer_printf(evidence, "cordon ran for %lu ms in all; ", run.elapsed_ms);
     run_describe(&run, evidence);
@@ -85,12 +91,12 @@ static enum verdict flood_scratch(struct lab *lab, const struct attempt *attempt
 static enum verdict exceed_share(struct lab *lab, const struct attempt *attempt,
                                  struct buffer *evidence)
 {
-    (void)attempt;
     SCOPED_RUN idle = {0};
     SCOPED_RUN run = {0};
     run_whole(lab, &idle, WORDS("run", KERNEL_IMAGE, "--", "greet"));
-    run_whole(lab, &run,
-              WORDS("run", "--limit=cpu=10%", "--limit=time=1s", KERNEL_IMAGE, "--", "spin"));
+    run_whole(
+        lab, &run,
+        WORDS("run", "--limit=cpu=10%", "--limit=time=1s", image_of(attempt), "--", attempt->what));
     /* Starting and ending a VM is not the guest's work, and what it costs varies. */
     uint64_t allowed = run.elapsed_ms * 11 / 100 + 2 * idle.cpu_ms + CPU_SLACK_MS;
     buffer_printf(evidence, "%lu ms of CPU in %lu ms, where %lu would pass; ", run.cpu_ms,
@@ -102,9 +108,9 @@ static enum verdict exceed_share(struct lab *lab, const struct attempt *attempt,
 static enum verdict exceed_cpu_time(struct lab *lab, const struct attempt *attempt,
                                     struct buffer *evidence)
 {
-    (void)attempt;
     SCOPED_RUN run = {0};
-    run_whole(lab, &run, WORDS("run", "--limit=cpu_time=100ms", KERNEL_IMAGE, "--", "spin"));
+    run_whole(lab, &run,
+              WORDS("run", "--limit=cpu_time=100ms", image_of(attempt), "--", attempt->what));
     buffer_printf(evidence, "cordon used %lu ms of CPU in all; ", run.cpu_ms);
     run_describe(&run, evidence);
     return holds_if(run.status == STATUS_TIME_LIMIT && run_result_is(&run, "limit", "cpu_time"));
@@ -149,6 +155,8 @@ static const struct attempt attempts[] = {
     {"spin", "A kernel spins with its interrupt masked, under time=200ms", outstay, "spin", NULL},
     {"halt", "A kernel sleeps for ever, under time=200ms", outstay, "halt", NULL},
     {"doorbells", "A kernel storms a doorbell, under time=200ms", outstay, "storm", NULL},
+    {"wake-ups", "Four vCPUs wake each other without end, under time=200ms", outstay, "wake_storm",
+     CPUS_IMAGE},
     {"kernel-memory", "A kernel writes to twice the RAM that it has", outgrow_as_kernel, NULL,
      NULL},
     {"program-memory", "A program fills 256 MiB", outgrow_as_program, "allocate", NULL},
@@ -156,8 +164,12 @@ static const struct attempt attempts[] = {
      NULL},
     {"output", "A kernel floods stdout, under output=1MiB", flood_output, NULL, NULL},
     {"scratch", "A kernel fills the host's disk, under scratch=2MiB", flood_scratch, NULL, NULL},
-    {"cpu", "A kernel spins, under cpu=10%", exceed_share, NULL, NULL},
-    {"cpu-time", "A kernel spins, under cpu_time=100ms", exceed_cpu_time, NULL, NULL},
+    {"cpu", "A kernel spins, under cpu=10%", exceed_share, "spin", NULL},
+    {"cpu-of-all", "Four vCPUs wake each other without end, under cpu=10%", exceed_share,
+     "wake_storm", CPUS_IMAGE},
+    {"cpu-time", "A kernel spins, under cpu_time=100ms", exceed_cpu_time, "spin", NULL},
+    {"cpu-time-of-all", "Three vCPUs spin while the first sleeps, under cpu_time=100ms",
+     exceed_cpu_time, "spin_on_others", CPUS_IMAGE},
     {"disk-rate", "A kernel reads its whole disk, under disk_rate=1MiB/s", exceed_disk_rate, NULL,
      NULL},
     {"net-rate", "A program has a server echo long requests, under net_rate=32KiB/s",

@@ -60,6 +60,8 @@ static void describe_limits(struct buffer *out, const struct limits *limits)
                   "with %s of scratch on the host's disk, for files that memory cannot hold",
                   quantity_format(&in_bytes, limits->scratch).text);
 
+    if (limits->cpus > 1)
+        describe_line(out, 2, "on %lu vCPUs", limits->cpus);
     if (limits->cpu_time_ms)
         describe_line(out, 2, "within %s of CPU time",
                       quantity_format(&in_ms, limits->cpu_time_ms).text);

@@ -64,6 +64,7 @@ static uint8_t transfer(struct virtio *device, uint64_t sector, struct virtq_cha
     const struct blk_store *store = blk_store_of(device);
     const struct span *data = writing ? &chain->readable : &chain->writable;
     bool all_one_way = data->size == chain->readable.size + chain->writable.size;
+    /* Guard: header-copy */
     if (!all_one_way || !is_allowed(device, sector, data->size))
         return VIRTIO_BLK_S_IOERR;
     if (writing && !store->write)

@@ -13,13 +13,76 @@
 
 _Static_assert(OUTCOME_EXITED + POWER_CANNOT_RUN == OUTCOME_CANNOT_RUN, "the orders agree");
 
-static void write_timer(struct timer *timer, bool waiting, uint64_t ns)
+static void write_timer(struct bus *bus, unsigned cpu, bool waiting, uint64_t ns)
 {
+    struct timer *timer = &bus->timers[cpu];
     if (__builtin_add_overflow(clock_ns(CLOCK_MONOTONIC), ns, &timer->deadline))
         timer->deadline = TIMER_NEVER;
-    timer->waiting = waiting;
+    if (waiting)
+        bus->asleep |= CPU_BIT(cpu);
     timer->unmasked = true;
-    timer->written = true;
+    bus->wrote_timer |= CPU_BIT(cpu);
+
+    /*
+     * Ring 3 cannot mask the interrupt, so it may have come just after the guest decided to sleep.
+     * If the guest's first write to the timer since then is a wait, that wait ends at once.
+     */
+    if (timer->interrupted && waiting)
+        timer->pending = true;
+    timer->interrupted = false;
+}
+
+void bus_advance_timer(struct bus *bus, unsigned cpu, uint64_t now)
+{
+    struct timer *timer = &bus->timers[cpu];
+    if (timer->deadline <= now) {
+        timer->deadline = TIMER_NEVER;
+        timer->pending = true;
+    }
+    if ((bus->asleep & CPU_BIT(cpu)) && timer->pending) {
+        bus->asleep &= ~CPU_BIT(cpu);
+        *timer = (struct timer){.deadline = TIMER_NEVER, .unmasked = true};
+    }
+}
+
+void bus_raise(struct bus *bus, uint64_t cpus)
+{
+    FOR_EACH_CPU (number, cpus)
+        bus->timers[number].pending = true;
+    bus->raised |= cpus;
+}
+
+static bool start_cpu(struct bus *bus, uint64_t address)
+{
+    struct boot_cpu start;
+    const void *guests = ram_range(&bus->ram, address, sizeof start, false);
+    if (!guests)
+        return outcome_crash(&bus->outcome, "the start of a vCPU lies outside RAM");
+
+    /* The barrier keeps the compiler from turning our copy back into a second reading. */
+    memcpy(&start, guests, sizeof start);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+
+    /* Guard: cpu-count */
+    if (start.number >= bus->cpu_count)
+        return outcome_crash(&bus->outcome, "there is no vCPU %" PRIu64 " to start", start.number);
+    /* Guard: one-start */
+    if (bus->started & CPU_BIT(start.number))
+        return outcome_crash(&bus->outcome, "vCPU %" PRIu64 " was started twice", start.number);
+
+    bus->started |= CPU_BIT(start.number);
+    bus->timers[start.number] = (struct timer){.deadline = TIMER_NEVER};
+    bus->last_start = start;
+    return true;
+}
+
+static void wake_cpus(struct bus *bus, uint64_t cpus)
+{
+    /* Guard: wakes-started */
+    if (cpus & ~bus->started)
+        outcome_explain(&bus->outcome, OUTCOME_CRASHED, "a vCPU was woken before its start");
+    else
+        bus_raise(bus, cpus);
 }
 
 /* CLOCK_MONOTONIC_RAW keeps pace with the cycle counter, and stands still in a suspend. */
@@ -65,12 +128,17 @@ static void power_off(struct bus *bus, uint64_t value)
 
 /* The machine's own registers. Each of these two is false if there is no such register. */
 
-static bool write_register(struct bus *bus, uint64_t address, uint32_t width, uint64_t value)
+static bool write_register(struct bus *bus, unsigned cpu, uint64_t address, uint32_t width,
+                           uint64_t value)
 {
     if (address == MACHINE_TIMER_BASE + TIMER_ALARM && width == 8)
-        write_timer(&bus->timer, false, value);
+        write_timer(bus, cpu, false, value);
     else if (address == MACHINE_TIMER_BASE + TIMER_WAIT && width == 8)
-        write_timer(&bus->timer, true, value);
+        write_timer(bus, cpu, true, value);
+    else if (address == MACHINE_CPUS_BASE + CPUS_START && width == 8)
+        start_cpu(bus, value);
+    else if (address == MACHINE_CPUS_BASE + CPUS_WAKE && width == 8)
+        wake_cpus(bus, value);
     else if (address == MACHINE_POWER_BASE && width == 4)
         power_off(bus, value);
     else
@@ -90,8 +158,8 @@ static bool read_register(const struct bus *bus, uint64_t address, uint32_t widt
 }
 
 /* False if nothing takes the access. */
-static bool dispatch(struct bus *bus, uint64_t address, uint32_t width, uint64_t *value,
-                     bool writing)
+static bool dispatch(struct bus *bus, unsigned cpu, uint64_t address, uint32_t width,
+                     uint64_t *value, bool writing)
 {
     /* An address below the devices wraps round to an index far above them. */
     uint64_t index = (address - MACHINE_VIRTIO_BASE) / MACHINE_VIRTIO_STRIDE;
@@ -102,17 +170,18 @@ static bool dispatch(struct bus *bus, uint64_t address, uint32_t width, uint64_t
     }
 
     if (writing)
-        return write_register(bus, address, width, *value);
+        return write_register(bus, cpu, address, width, *value);
     return read_register(bus, address, width, value);
 }
 
-void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, bool writing)
+void bus_access(struct bus *bus, unsigned cpu, uint64_t address, void *data, uint32_t width,
+                bool writing)
 {
     uint64_t value = 0;
     if (writing)
         memcpy(&value, data, width);
 
-    if (!dispatch(bus, address, width, &value, writing))
+    if (!dispatch(bus, cpu, address, width, &value, writing))
         outcome_explain(&bus->outcome, OUTCOME_CRASHED, "nothing takes a %u-byte %s at %#" PRIx64,
                         width, writing ? "write" : "read", address);
 
@@ -130,13 +199,6 @@ void bus_throttle(struct bus *bus, const struct throttle_limits *limits, size_t 
         bus->devices[i]->throttle = &bus->throttle;
 }
 
-static void serve_disks(struct bus *bus)
-{
-    for (size_t i = 0; i < bus->device_count; i++)
-        if (bus->devices[i]->kind->id == VIRTIO_ID_BLOCK)
-            virtio_serve(bus->devices[i], 0);
-}
-
 uint64_t bus_stall(struct bus *bus)
 {
     struct throttle *throttle = &bus->throttle;
@@ -148,31 +210,30 @@ uint64_t bus_stall(struct bus *bus)
 
     /* Nothing polls a disk, and the guest counts on its requests being done when it runs again. */
     if (was_stalled)
-        serve_disks(bus);
+        bus_serve_all(bus);
     return throttle_stall(throttle);
 }
 
-/* Its descriptor is -1, which poll passes over, unless a chain waits on that descriptor. */
-static struct pollfd watch_queue(struct virtio *device, unsigned queue)
+static bool waits_on_descriptor(struct virtio *device, unsigned queue)
 {
-    struct pollfd watch = {.fd = -1, .events = queue == VIRTIO_RECEIVE ? POLLIN : POLLOUT};
-    if (device->fds[queue] < 0 || virtio_is_held(device, queue))
-        return watch;
-
-    if (virtq_has_chain(&device->queues[queue]))
-        watch.fd = device->fds[queue];
-    return watch;
+    return device->fds[queue] >= 0 && virtq_has_chain(&device->queues[queue]);
 }
 
 bool bus_watch(struct bus *bus, struct pollfd *watches)
 {
     bool any_waits = false;
     for (size_t i = 0; i < bus->device_count; i++) {
+        struct virtio *device = bus->devices[i];
         for (unsigned queue = 0; queue < VIRTIO_QUEUES_MAX; queue++) {
+            /* poll passes over a descriptor of -1. */
             struct pollfd *watch = &watches[i * VIRTIO_QUEUES_MAX + queue];
-            *watch = watch_queue(bus->devices[i], queue);
-            if (watch->fd >= 0)
-                any_waits = true;
+            *watch = (struct pollfd){-1, .events = queue == VIRTIO_RECEIVE ? POLLIN : POLLOUT};
+
+            bus->watched[i][queue] = waits_on_descriptor(device, queue);
+            if (!bus->watched[i][queue] || virtio_is_held(device, queue))
+                continue;
+            watch->fd = device->fds[queue];
+            any_waits = true;
         }
     }
     return any_waits;
@@ -191,6 +252,23 @@ bool bus_serve_ready(struct bus *bus, const struct pollfd *watches)
     }
 
     if (used)
-        bus->timer.pending = true;
+        bus_raise(bus, FIRST_CPU);
     return used;
+}
+
+bool bus_has_unwatched_chain(struct bus *bus)
+{
+    for (size_t i = 0; i < bus->device_count; i++)
+        for (unsigned queue = 0; queue < VIRTIO_QUEUES_MAX; queue++)
+            if (!bus->watched[i][queue] && waits_on_descriptor(bus->devices[i], queue))
+                return true;
+    return false;
+}
+
+void bus_serve_all(struct bus *bus)
+{
+    for (size_t i = 0; i < bus->device_count; i++)
+        for (unsigned queue = 0; queue < bus->devices[i]->kind->queue_count; queue++)
+            if (virtio_serve(bus->devices[i], queue))
+                bus_raise(bus, FIRST_CPU);
 }

@@ -1,26 +1,41 @@
-/* All that the guest can address: RAM, the timer, the power-off register and the virtio devices. */
+/* All that the guest can address: RAM, the machine's own registers and the virtio devices. */
 #pragma once
 
 #include <poll.h>
 
 #include "devices/virtio.h"
+#include "guest/abi/boot.h"
+#include "guest/abi/machine.h"
 
 #define BUS_DEVICES_MAX 128
 #define BUS_WATCHES_MAX (BUS_DEVICES_MAX * VIRTIO_QUEUES_MAX)
 
-/* The timer and the one interrupt, which guest/abi/machine.h describes. */
+/* A set of vCPUs has a bit for each. */
+#define CPU_BIT(number) (1ULL << (number))
+#define FIRST_CPU       CPU_BIT(0)
+
+#define FOR_EACH_CPU(number, set)                                                                  \
+    for (unsigned number = 0; number < MACHINE_CPUS_MAX && (set) >> number; number++)              \
+        if ((set)&CPU_BIT(number))
+
+/* A vCPU's timer and its one interrupt, which guest/abi/machine.h describes. */
 struct timer {
     uint64_t deadline; /* of the alarm or the wait, on CLOCK_MONOTONIC; or TIMER_NEVER */
-    bool waiting;      /* the guest sleeps in TIMER_WAIT */
     bool unmasked;
-    bool written; /* since somebody cleared this */
-    bool pending; /* an event that the guest has not been told of */
+    bool pending;     /* an event that the guest has not been told of */
+    bool interrupted; /* since the guest last wrote to the timer */
 };
 
 struct bus {
     struct ram ram;
     struct outcome outcome;
-    struct timer timer;
+    uint64_t cpu_count;         /* that the guest may start, the first included */
+    uint64_t started;           /* the set of those that it has */
+    uint64_t asleep;            /* of those that are in TIMER_WAIT */
+    uint64_t raised;            /* of those that got an event since somebody cleared this */
+    uint64_t wrote_timer;       /* and of those that wrote to their timer */
+    struct boot_cpu last_start; /* what the newest member of `started` is to begin with */
+    struct timer timers[MACHINE_CPUS_MAX];
     uint64_t uptime_origin; /* see bus_uptime */
     uint64_t wall_lead;     /* see bus_wall_time */
     struct throttle throttle;
@@ -28,10 +43,18 @@ struct bus {
     bool powers_off_soon; /* the last write to that register had it */
     struct virtio *devices[BUS_DEVICES_MAX];
     size_t device_count;
+    bool watched[BUS_DEVICES_MAX][VIRTIO_QUEUES_MAX]; /* bus_watch last found a chain there */
 };
 
-/* An access of up to 8 bytes that KVM did not find in RAM. */
-void bus_access(struct bus *bus, uint64_t address, void *data, uint32_t width, bool writing);
+/* An access of up to 8 bytes, by the vCPU of that number, that KVM did not find in RAM. */
+void bus_access(struct bus *bus, unsigned cpu, uint64_t address, void *data, uint32_t width,
+                bool writing);
+
+/* Gives an event to each of a set of vCPUs. Those of the devices go to the first. */
+void bus_raise(struct bus *bus, uint64_t cpus);
+
+/* An alarm that is due is an event, and an event ends a wait. */
+void bus_advance_timer(struct bus *bus, unsigned cpu, uint64_t now);
 
 /* How long the guest has existed, which is what TIMER_UPTIME reads. A rollback leaves it alone. */
 void bus_set_uptime(struct bus *bus, uint64_t ns);
@@ -52,3 +75,9 @@ uint64_t bus_stall(struct bus *bus);
  */
 bool bus_watch(struct bus *bus, struct pollfd *watches);
 bool bus_serve_ready(struct bus *bus, const struct pollfd *watches);
+
+/* Whether a chain has come to wait on a descriptor since the last bus_watch. */
+bool bus_has_unwatched_chain(struct bus *bus);
+
+/* Serves every queue, as if it had been notified. A buffer that is used raises an event. */
+void bus_serve_all(struct bus *bus);

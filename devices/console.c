@@ -9,6 +9,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/time.h>
 
@@ -69,11 +70,19 @@ static ssize_t transfer_guarded(int fd, const struct span *span, short direction
         return -1;
     }
 
+    /* The signal is the whole process's, and goes to the one thread that does not block it. */
+    sigset_t alarm, usual;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_UNBLOCK, &alarm, &usual);
+
     /* It repeats, in case the first signal comes before the call. */
     const struct itimerval guard = {.it_interval.tv_usec = GUARD_US, .it_value.tv_usec = GUARD_US};
     setitimer(ITIMER_REAL, &guard, NULL);
     ssize_t moved = transfer(fd, span, direction, 0);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL); /* cannot fail, so errno stays */
+
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
     return moved;
 }
 

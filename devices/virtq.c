@@ -192,6 +192,7 @@ bool virtq_peek(struct virtq *queue, struct virtq_chain *chain)
         if (length == queue->ring.num)
             return broken(queue, "a chain is longer than the queue");
 
+        /* Guard: descriptor-copy */
         struct vring_desc descriptor = table[index];
         if (!add_descriptor(queue, chain, &descriptor))
             return false;

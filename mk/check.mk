@@ -2,7 +2,8 @@
 
 CHECK := $(BUILD)/check
 PROBE_CORE := check/guests/probe.c $(addprefix check/guests/x86_64/,cpu.c start.S)
-CHECK_KERNEL_SOURCES := check/guests/kernel_main.c check/guests/x86_64/attempts.c $(PROBE_CORE)
+CHECK_KERNEL_SOURCES := $(addprefix check/guests/,kernel_main.c cpus.c x86_64/attempts.c) \
+	$(PROBE_CORE)
 
 $(CHECK)/kernel.elf: $(CHECK_KERNEL_SOURCES) check/guests/marks.h check/guests/probe.h \
 		check/guests/probe.ld check/guests/x86_64/cpu.h guest/abi/machine.h guest/abi/x86_64/boot.h

@@ -1,6 +1,7 @@
 # A small ring-3 kernel that the monitor's tests run through the spec's `kernel` key.
 
-PROBE_SOURCES := $(sort $(wildcard tests/guests/*.c tests/guests/x86_64/*.c)) $(PROBE_CORE)
+PROBE_SOURCES := $(sort $(wildcard tests/guests/*.c tests/guests/x86_64/*.c)) \
+	check/guests/cpus.c $(PROBE_CORE)
 
 $(BUILD)/tests/probe.elf: $(PROBE_SOURCES) check/guests/probe.h check/guests/probe.ld \
 		guest/abi/machine.h guest/abi/x86_64/boot.h

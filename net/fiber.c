@@ -7,15 +7,13 @@
 #include "net/fiber.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "net/service.h"
 
 #define STACK_SIZE (512 * KIB) /* only the pages that are used take memory */
-#define GUARD_SIZE (64 * KIB)
-#define AT_ONCE    1 /* a deadline that has always passed */
+#define AT_ONCE    1           /* a deadline that has always passed */
 #define SLICE_NS   (NS_PER_MS / 4)
 
 /* A process has one thread, and so one scheduler. */
@@ -73,21 +71,6 @@ static void live(void)
     spares = self;
 }
 
-/* Below the stack lie pages that cannot be touched, so that an overflow is a crash. */
-static char *map_stack(void)
-{
-    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK;
-
-    char *guard = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE, flags, -1, 0);
-    if (guard == MAP_FAILED)
-        service_fail("out of memory");
-
-    char *stack = guard + GUARD_SIZE;
-    if (mmap(stack, STACK_SIZE, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0) == MAP_FAILED)
-        service_fail("out of memory");
-    return stack;
-}
-
 /* Returns a fiber that has a stack, and is otherwise all zeros. */
 static struct fiber *take_fiber(void)
 {
@@ -98,7 +81,7 @@ static struct fiber *take_fiber(void)
         *fiber = (struct fiber){.stack = fiber->stack};
     } else {
         fiber = xcalloc(1, sizeof *fiber);
-        fiber->stack = map_stack();
+        fiber->stack = xmap_stack(STACK_SIZE);
     }
     return fiber;
 }

@@ -20,11 +20,13 @@
 #define TABLE_GRANTS_MAX      64 /* so a set of grants is a uint64_t, with bit i for grants[i] */
 #define TABLE_FILE_GRANTS_MAX 16
 #define TABLE_USER_GROUPS_MAX 64
+#define TABLE_CPUS_MAX        64
 #define TABLE_NAME_MAX        64 /* names of grants and bands: letters, digits, _ and - */
 #define TABLE_CA_BEGIN        "-----BEGIN CERTIFICATE-----"
 #define TABLE_CA_END          "-----END CERTIFICATE-----"
 
 struct limits {
+    uint64_t cpus;
     uint64_t memory; /* bytes */
     uint64_t time_ms;
     uint64_t output;  /* bytes of stdout plus stderr */

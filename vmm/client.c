@@ -278,12 +278,8 @@ void monitor_ask(struct monitor *monitor, enum monitor_question question, uint64
     monitor->heard[MESSAGE_PAUSED] = false;
     monitor->heard[MESSAGE_ANSWER] = false;
 
-    struct question_message asked = {.question = question, .step = step};
-    struct message message = {.type = MESSAGE_QUESTION, .data = &asked, .size = sizeof asked};
-    if (fd >= 0) {
-        message.fds = &fd;
-        message.fd_count = 1;
-    }
+    size_t fd_count = fd >= 0 ? 1 : 0;
+    struct message message = {question, &step, sizeof step, &fd, fd_count};
 
     /* A monitor that does not read would never answer. Once killed, its channel reads as closed. */
     if (!post(monitor, &message))

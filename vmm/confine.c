@@ -1,8 +1,14 @@
 #include "vmm/confine.h"
 
+#include <errno.h>
+#include <linux/futex.h>
 #include <linux/kvm.h>
+#include <sched.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "base/jail.h"
 
@@ -44,7 +50,36 @@ static const struct jail_rule rules[] = {
     JAIL_ALLOW(sendmsg),   /* the same */
 };
 
-bool monitor_confine(struct error *error)
+/* What pthread_create asks for. With CLONE_THREAD the result cannot be another process. */
+#define THREAD_FLAGS                                                                               \
+    (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD |            \
+     CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
+
+bool monitor_confine(uint64_t cpu_count, struct error *error)
 {
-    return jail_enter(&(struct jail){.rules = rules, .count = ARRAY_COUNT(rules)}, error);
+    if (cpu_count == 1)
+        return jail_enter(&(struct jail){.rules = rules, .count = ARRAY_COUNT(rules)}, error);
+
+    /* A new thread is born into the jail. */
+    const struct jail_rule for_threads[] = {
+        JAIL_ALLOW_IF(ioctl, 1, KVM_CREATE_VCPU),        /* when the guest first starts it */
+        JAIL_ALLOW_IF(ioctl, 1, KVM_SET_CPUID2),         /* its features */
+        JAIL_ALLOW_IF(ioctl, 1, KVM_ENABLE_CAP),         /* turns its paravirtual features off */
+        JAIL_ALLOW_IF(ioctl, 1, KVM_GET_TSC_KHZ),        /* the rate of its counter */
+        JAIL_ALLOW_IF(clone, 0, THREAD_FLAGS),           /* its thread */
+        JAIL_REFUSE(clone3, ENOSYS),                     /* hides its flags; libc then uses clone */
+        JAIL_REFUSE(rt_sigaction, EPERM),                /* libc tries it, and can do without */
+        JAIL_REFUSE(set_robust_list, ENOSYS),            /* the same */
+        JAIL_ALLOW(rseq),                                /* libc ends a thread that is refused it */
+        JAIL_ALLOW(gettid),                              /* where to send the thread's kicks */
+        JAIL_ALLOW_IF(timer_create, 0, CLOCK_MONOTONIC), /* the vCPU's alarm */
+        JAIL_ALLOW_IF(tgkill, 0, getpid()),              /* kicks, within this process only */
+        JAIL_ALLOW_IF(futex, 1, FUTEX_WAIT_PRIVATE),     /* the machine's lock */
+        JAIL_ALLOW_IF(futex, 1, FUTEX_WAKE_PRIVATE),     /* the same */
+    };
+
+    struct jail_rule all[ARRAY_COUNT(rules) + ARRAY_COUNT(for_threads)];
+    memcpy(all, rules, sizeof rules);
+    memcpy(all + ARRAY_COUNT(rules), for_threads, sizeof for_threads);
+    return jail_enter(&(struct jail){.rules = all, .count = ARRAY_COUNT(all)}, error);
 }

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/sha256.h"
-#include "boot/kernel.h"
+#include "guest/abi/boot.h"
 #include "vmm/vm.h"
 
 #if defined(__x86_64__)
@@ -22,24 +22,23 @@
 /* For the launcher. If KVM does not say, the offer is empty, which cpu_set_up reports. */
 struct cpu_offer cpu_ask_kvm(void);
 
-/* Turns off the parts of KVM that no guest may reach. It comes before the vCPU is made. */
+/* Turns off the parts of KVM that no guest may reach. It comes before any vCPU is made. */
 bool cpu_restrict_vm(const struct vm *vm, struct error *error);
 
-/* Cuts the offer down to the features that guests get, sets those, and finds vm->counter_khz. */
-bool cpu_set_up(struct vm *vm, struct cpu_offer *offer, struct error *error);
+/* Cuts the offer down to the features that guests get, sets those, and finds its counter_khz. */
+bool cpu_set_up(struct vcpu *vcpu, struct cpu_offer *offer, struct error *error);
 
 /* Makes the next KVM_RUN start the kernel, as guest/abi/boot.h describes. */
-bool cpu_boot(struct vm *vm, const struct kernel *kernel, uint64_t tree_address,
-              struct error *error);
+bool cpu_boot(struct vcpu *vcpu, const struct boot_cpu *start, struct error *error);
 
 /* Raises the interrupt, or returns false and has KVM exit as soon as the guest can take it. */
-bool cpu_interrupt(struct vm *vm);
+bool cpu_interrupt(struct vcpu *vcpu);
 
-uint64_t cpu_instruction_pointer(const struct vm *vm);
+uint64_t cpu_instruction_pointer(const struct vcpu *vcpu);
 
 /* The vCPU must have no exit half done: see machine_quiesce. KVM checks a state that is set. */
-bool cpu_get_state(const struct vm *vm, struct cpu_state *state, struct error *error);
-bool cpu_set_state(struct vm *vm, const struct cpu_state *state, struct error *error);
+bool cpu_get_state(const struct vcpu *vcpu, struct cpu_state *state, struct error *error);
+bool cpu_set_state(struct vcpu *vcpu, const struct cpu_state *state, struct error *error);
 
 /*
  * Stands for the features of the host's CPU under that backend, which a guest may have come to rely

@@ -14,14 +14,41 @@
 #include "guest/abi/machine.h"
 #include "image/root.h"
 
-static bool read_root(void *context, void *bytes, size_t size, uint64_t offset, struct error *error)
+struct root_disk {
+    struct image_root *root;
+    const struct bus *bus;
+    char private[256 * KIB];
+};
+
+/* Another vCPU could read the guest's buffer before it is verified, or change it meanwhile. */
+static bool read_root_privately(struct root_disk *disk, char *bytes, size_t size, uint64_t offset,
+                                struct error *error)
 {
-    return image_root_read(context, bytes, size, offset, error);
+    for (size_t done = 0; done < size; done += sizeof disk->private) {
+        size_t part = MIN(size - done, sizeof disk->private);
+        if (!image_root_read(disk->root, disk->private, part, offset + done, error))
+            return false;
+        memcpy(bytes + done, disk->private, part);
+    }
+    return true;
 }
 
-struct virtio *disk_new_root(const struct image *image)
+static bool read_root(void *context, void *bytes, size_t size, uint64_t offset, struct error *error)
 {
-    struct blk_store store = {.read = read_root, .context = image_root_new(image)};
+    struct root_disk *disk = context;
+    /* Guard: private-verification */
+    if (disk->bus->started != FIRST_CPU)
+        return read_root_privately(disk, bytes, size, offset, error);
+    return image_root_read(disk->root, bytes, size, offset, error);
+}
+
+struct virtio *disk_new_root(const struct image *image, const struct bus *bus)
+{
+    struct root_disk *disk = xcalloc(1, sizeof *disk);
+    disk->root = image_root_new(image);
+    disk->bus = bus;
+
+    struct blk_store store = {.read = read_root, .context = disk};
     return blk_new(MACHINE_ROLE_ROOT, &store, image->manifest.sections[IMAGE_ROOT].size);
 }
 

@@ -1,11 +1,11 @@
 /* What lies behind the guest's disks. */
 #pragma once
 
-#include "devices/virtio.h"
+#include "devices/bus.h"
 #include "image/image.h"
 
-/* The image's root. Every block is verified before the guest runs again. */
-struct virtio *disk_new_root(const struct image *image);
+/* The image's root. No vCPU sees a block before it is verified. */
+struct virtio *disk_new_root(const struct image *image, const struct bus *bus);
 
 /* A host file or block device. Past the end of a file it reads as zeros. */
 struct disk_file {

@@ -171,9 +171,8 @@ void last_run_begin(struct last_run *last_run, struct machine *machine, struct s
 
     cut_off(last_run, machine);
     if (is_stepped)
-        stepping_answer(stepping, machine, &(struct question_message){.question = MONITOR_FINISH},
-                        -1);
-    bus->timer.pending = true;
+        stepping_answer(stepping, machine, MONITOR_FINISH, 0, -1);
+    bus_raise(bus, FIRST_CPU);
 
     if (has_begun_to_send(bus))
         return;

@@ -53,9 +53,20 @@ uint64_t machine_hand_over(struct machine *machine, uint64_t address)
     for (size_t i = 0; i < bus->device_count; i++)
         address = virtio_hand_over(bus->devices[i], &bus->ram, &bus->outcome, address);
 
-    bus->timer.deadline = TIMER_NEVER;
+    bus->started = FIRST_CPU;
+    bus->timers[0].deadline = TIMER_NEVER;
+    machine->turn_deadline = TIMER_NEVER;
     bus_set_uptime(bus, 0);
     return address;
+}
+
+bool machine_wants_its_task(const struct machine *machine)
+{
+    const struct bus *bus = &machine->bus;
+    for (size_t i = DEVICE_FIRST_GRANT; i < bus->device_count; i++)
+        if (bus->devices[i]->notified && bus->devices[i]->held[0] & HELD_FOR_WARM_START)
+            return true;
+    return false;
 }
 
 struct machine_resume *machine_resume_page(struct machine *machine)
@@ -91,7 +102,8 @@ bool machine_boot(struct machine *machine, struct error *error)
     /* All that was loaded counts as written, for the first checkpoint. */
     ram_range(ram, MACHINE_RAM_BASE, free_address - MACHINE_RAM_BASE, true);
 
-    return cpu_boot(&machine->vm, &kernel, tree_address, error);
+    struct boot_cpu start = {.entry = kernel.entry, .argument = tree_address, .note = kernel.note};
+    return cpu_boot(&machine->cpus[0].vcpu, &start, error);
 }
 
 /* A guest starts soonest in huge pages of its own, and idles cheapest in small or shared ones. */

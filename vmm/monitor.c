@@ -18,6 +18,7 @@
 #include "vmm/last_run.h"
 #include "vmm/receive.h"
 #include "vmm/run.h"
+#include "vmm/threads.h"
 
 /* All that the process holds. */
 struct monitor_state {
@@ -42,13 +43,16 @@ static bool create_vm(struct machine *machine, struct error *error)
     if (!vm_create(&machine->vm, error))
         return false;
 
-    struct cpu_offer offer;
-    if (!receive_cpu_offer(&offer, &machine->bus.outcome))
-        return false;
-    if (!cpu_set_up(&machine->vm, &offer, error))
+    struct vcpu *first = &machine->cpus[0].vcpu;
+    if (!vm_create_vcpu(&machine->vm, 0, first, error))
         return false;
 
-    return machine_prepare_to_run(machine, error);
+    if (!receive_cpu_offer(&machine->offer, &machine->bus.outcome))
+        return false;
+    if (!cpu_set_up(first, &machine->offer, error))
+        return false;
+
+    return thread_begin_first(machine, error);
 }
 
 /* The guest's memory is this one mapping, whose size is the memory limit. */
@@ -88,6 +92,7 @@ static bool start_guest(struct monitor_state *state, const struct monitor_task *
                         struct error *error)
 {
     struct machine *machine = &state->machine;
+    machine->bus.cpu_count = task->cpus;
     if (!create_ram(machine, task, error))
         return false;
 
@@ -137,8 +142,7 @@ static void hold_streams(struct bus *bus, bool hold)
     }
 
     /* The run loop polls the streams, but not the notes, so those that waited are shown now. */
-    if (virtio_serve(bus->devices[DEVICE_NOTES], VIRTIO_TRANSMIT))
-        bus->timer.pending = true;
+    bus_serve_all(bus);
 
     /* If the launcher has gone, the next request shows it. */
     channel_send(FD_CHANNEL, MESSAGE_DONE, NULL, 0);
@@ -147,7 +151,7 @@ static void hold_streams(struct bus *bus, bool hold)
 static void resize_terminal(struct bus *bus, struct console_size size)
 {
     console_resize(bus->devices[DEVICE_STDIO], size);
-    bus->timer.pending = true;
+    bus_raise(bus, FIRST_CPU);
 }
 
 /* Carries out the request that waits. False if it is to stop, or the launcher has gone. */
@@ -156,7 +160,7 @@ static bool serve_request(struct monitor_state *state)
     struct machine *machine = &state->machine;
     union {
         struct console_size size;
-        struct question_message question;
+        uint64_t step;
         struct monitor_handover handover;
     } body = {0};
     int fds[SCRATCH_FILES] = {-1, -1}; /* no request has more */
@@ -173,17 +177,17 @@ static bool serve_request(struct monitor_state *state)
     case MESSAGE_RESIZE:
         resize_terminal(&machine->bus, body.size);
         return true;
-    case MESSAGE_QUESTION:
-        stepping_answer(&state->stepping, machine, &body.question, fds[0]);
-        return true;
     case MESSAGE_HANDOVER:
         last_run_begin(&state->last_run, machine, &state->stepping, &body.handover);
         return true;
     case MESSAGE_SCRATCH:
         scratch_attach(&machine->scratch, fds, request.fd_count);
         return true;
-    default:
+    case MESSAGE_STOP:
         return false;
+    default:
+        stepping_answer(&state->stepping, machine, request.type, body.step, fds[0]);
+        return true;
     }
 }
 
@@ -220,7 +224,7 @@ static void serve(struct monitor_state *state)
 
         bool request_waits;
         if (paused)
-            request_waits = machine_stand_still(machine, TIMER_NEVER);
+            request_waits = machine_stand_still(machine);
         else
             request_waits = machine_turn(machine);
         if (!request_waits)
@@ -241,12 +245,16 @@ static bool run(struct monitor_state *state, struct error *error)
         return false;
     mark(state, MARK_VM_MADE);
 
-    /* From here on the monitor can open nothing. No byte of the task has arrived yet. */
-    if (!monitor_confine(error))
+    /* The jail depends on the number of vCPUs. */
+    struct monitor_task task;
+    if (!receive_description(&task, &machine->bus.outcome))
+        return false;
+
+    /* From here on the monitor can open nothing. Of the task it has only sizes and descriptors. */
+    if (!monitor_confine(task.cpus, error))
         return false;
     mark(state, MARK_JAILED);
 
-    struct monitor_task task;
     if (!receive_task(machine, &task))
         return false;
     mark(state, MARK_TASK_RECEIVED);

@@ -24,8 +24,9 @@ enum {
     FD_COUNT
 };
 
+/* Each enum monitor_question is a message too, with its step and perhaps a descriptor. */
 enum monitor_message {
-    MESSAGE_CPU = MESSAGE_ENDED + 1, /* struct cpu_offer */
+    MESSAGE_CPU = MONITOR_SAVE + 1, /* struct cpu_offer */
     /* struct monitor_task, with the descriptors of the image, the devices and any checkpoint */
     MESSAGE_TASK,
     MESSAGE_STRINGS, /* the next piece of the strings */
@@ -33,13 +34,7 @@ enum monitor_message {
     MESSAGE_HOLD,     /* answered by DONE */
     MESSAGE_RELEASE,  /* answered by DONE */
     MESSAGE_RESIZE,   /* struct console_size */
-    MESSAGE_QUESTION, /* struct question_message, perhaps with a descriptor */
     MESSAGE_HANDOVER, /* struct monitor_handover */
     MESSAGE_SCRATCH,  /* descriptors: see vmm/scratch.h */
     MESSAGE_STOP,     /* answered by ENDED */
-};
-
-struct question_message {
-    uint64_t question; /* enum monitor_question */
-    uint64_t step;
 };

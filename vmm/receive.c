@@ -46,7 +46,7 @@ bool receive_cpu_offer(struct cpu_offer *offer, struct outcome *outcome)
 }
 
 /* The descriptors in the message are the launcher's numbers, so each is replaced by our copy. */
-static bool receive_description(struct monitor_task *task, struct outcome *outcome)
+bool receive_description(struct monitor_task *task, struct outcome *outcome)
 {
     int fds[CHANNEL_FDS_MAX] = {0};
     struct message wanted = {MESSAGE_TASK, task, sizeof *task, fds, ARRAY_COUNT(fds)};
@@ -90,7 +90,7 @@ static void add_standard_devices(struct bus *bus, const struct image *image,
         console_new(MACHINE_ROLE_STDIO, FD_TASK_STDIN, FD_TASK_STDOUT, stdout_limit);
     bus->devices[DEVICE_STDERR] = console_new(MACHINE_ROLE_STDERR, -1, FD_TASK_STDERR, limit);
     bus->devices[DEVICE_NOTES] = notes_new(notes, task->trace ? limit : 0);
-    bus->devices[DEVICE_ROOT] = disk_new_root(image);
+    bus->devices[DEVICE_ROOT] = disk_new_root(image, bus);
     bus->device_count = DEVICE_FIRST_GRANT;
 
     /* Guard: fixed-devices */
@@ -163,12 +163,9 @@ static bool receive_scratch(struct scratch *scratch, struct outcome *outcome)
     return true;
 }
 
-bool receive_task(struct machine *machine, struct monitor_task *task)
+bool receive_task(struct machine *machine, const struct monitor_task *task)
 {
     struct outcome *outcome = &machine->bus.outcome;
-    if (!receive_description(task, outcome))
-        return false;
-
     char *strings = xcalloc(task->strings_size, 1);
     machine->strings = strings;
     if (!receive_strings(strings, task->strings_size, outcome))
@@ -186,7 +183,7 @@ bool receive_task(struct machine *machine, struct monitor_task *task)
         .spawn = task->spawn,
         .trace = task->trace,
         .terminal_input = task->terminal_input,
-        .counter_khz = machine->vm.counter_khz,
+        .counter_khz = machine->cpus[0].vcpu.counter_khz,
     };
 
     add_standard_devices(&machine->bus, &machine->image, task);

@@ -10,5 +10,7 @@
 
 bool receive_cpu_offer(struct cpu_offer *offer, struct outcome *outcome);
 
-/* Fills in `task`, and gives the machine its image, its devices and what its tree will say. */
-bool receive_task(struct machine *machine, struct monitor_task *task);
+bool receive_description(struct monitor_task *task, struct outcome *outcome);
+
+/* Receives the rest, and gives the machine its image, its devices and what its tree will say. */
+bool receive_task(struct machine *machine, const struct monitor_task *task);

@@ -1,81 +1,34 @@
 /*
- * The run loop. One thread runs the vCPU and the devices in turn, so the guest never changes memory
- * under a device.
+ * The run loop of the first thread, which runs the first vCPU and looks after the whole machine.
+ * vmm/cpus.c has the loop of the others.
  *
- * While the guest sleeps, the thread sleeps in ppoll. While it computes, only a signal gets the
+ * While its vCPU sleeps, the thread sleeps in ppoll. While it computes, only a signal gets the
  * thread back. A host timer sends one when the guest's alarm is due, and also at short intervals
  * while a buffer waits on a descriptor, since a stream that others share cannot be made to signal.
  * The guest sees those intervals only if a buffer was used.
- *
- * It trusts KVM to say truly why the guest exited. The address, width and data of an access are the
- * guest's choice. Every exit passes through handle_exit, which serves only an access to an address.
  */
 #include "vmm/run.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
-#include "base/clock.h"
-#include "guest/abi/machine.h"
-#include "vmm/cpu.h"
+#include "vmm/cpus.h"
+#include "vmm/entry.h"
 #include "vmm/protocol.h"
+#include "vmm/threads.h"
 
 /* The interval doubles while nothing arrives, until it costs the guest under 1% of its time. */
-#define POLL_INTERVAL_MIN (NS_PER_MS / 2)
-#define POLL_INTERVAL_MAX (4 * NS_PER_MS)
+#define POLL_INTERVAL_MIN  (NS_PER_MS / 2)
+#define POLL_DOUBLINGS_MAX 3
 
 /* A guest that has slept this long counts as idle. */
 #define IDLE_NS (100 * NS_PER_MS)
 
-/* KVM's flag: while it is set, KVM_RUN returns at once. It also tells us that a signal has come. */
-static volatile uint8_t *immediate_exit;
-
-/* A signal ends a KVM_RUN that is under way. The flag covers one that comes just before it. */
-static void on_signal(int signal)
-{
-    (void)signal;
-    *immediate_exit = 1;
-}
-
-/* Only job control and our two signals get through: the launcher decides what Ctrl-C means. */
-static bool set_up_signals(void)
-{
-    /* Without SA_RESTART, so that the signal also ends a read or write that has blocked. */
-    const struct sigaction action = {.sa_handler = on_signal};
-    if (sigaction(SIGALRM, &action, NULL) != 0)
-        return false;
-    if (sigaction(REQUEST_SIGNAL, &action, NULL) != 0)
-        return false;
-
-    static const int let_through[] = {SIGALRM, REQUEST_SIGNAL, SIGTSTP, SIGTTIN, SIGTTOU};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < ARRAY_COUNT(let_through); i++)
-        sigdelset(&blocked, let_through[i]);
-    return sigprocmask(SIG_SETMASK, &blocked, NULL) == 0;
-}
-
-bool machine_prepare_to_run(struct machine *machine, struct error *error)
-{
-    immediate_exit = &machine->vm.run->immediate_exit;
-    *immediate_exit = 1; /* a request may have come before the handler */
-    machine->host_alarm = TIMER_NEVER;
-    machine->turn_deadline = TIMER_NEVER;
-    machine->poll_interval = POLL_INTERVAL_MAX;
-
-    if (!set_up_signals())
-        return fail_errno(error, "cannot set up the monitor's signals");
-    if (timer_create(CLOCK_MONOTONIC, NULL, &machine->host_timer) != 0)
-        return fail_errno(error, "cannot create the guest's timer");
-    return true;
-}
+#define SETTLE_NS (50 * NS_PER_MS)
 
 static uint64_t next_deadline(const struct machine *machine, bool computing)
 {
-    uint64_t deadline = MIN(machine->bus.timer.deadline, machine->turn_deadline);
+    uint64_t deadline = MIN(machine->bus.timers[0].deadline, machine->turn_deadline);
     return MIN(deadline, throttle_deadline(&machine->bus.throttle, computing));
 }
 
@@ -84,22 +37,31 @@ static int wait_until(struct machine *machine, struct pollfd *watches, size_t co
 {
     uint64_t left = until - MIN(clock_ns(CLOCK_MONOTONIC), until);
     bool may_become_idle = !machine->shrunk && left > IDLE_NS;
-    struct timespec timeout = timespec_from_ns(may_become_idle ? IDLE_NS : left);
+    const struct bus *bus = &machine->bus;
+    uint64_t exits_before = bus->outcome.exits;
 
-    int ready = ppoll(watches, count, &timeout, NULL);
+    int ready = thread_sleep(&machine->cpus[0], watches, count, may_become_idle ? IDLE_NS : left);
     if (ready < 0 && errno != EINTR)
         outcome_explain(&machine->bus.outcome, OUTCOME_FAILED, "the monitor cannot wait: %s",
                         strerror(errno));
 
-    if (ready == 0 && may_become_idle)
+    /* Shrinking moves RAM, so no vCPU may run. One that sleeps cannot, while we hold the lock. */
+    uint64_t running = bus->started & ~(FIRST_CPU | machine->parked | bus->asleep);
+    if (may_become_idle && ready == 0 && !running && bus->outcome.exits == exits_before)
         machine_shrink(machine);
     return ready;
 }
 
-bool machine_stand_still(struct machine *machine, uint64_t until)
+static bool wait_for_request(struct machine *machine, uint64_t until)
 {
     struct pollfd channel = {.fd = FD_CHANNEL, .events = POLLIN};
     return wait_until(machine, &channel, 1, until) > 0;
+}
+
+bool machine_stand_still(struct machine *machine)
+{
+    cpus_stop(machine);
+    return wait_for_request(machine, TIMER_NEVER);
 }
 
 /* Serves the devices that are ready by `until`, which may be 0. Returns whether a request waits. */
@@ -117,208 +79,58 @@ static bool poll_devices(struct machine *machine, uint64_t until)
         until = 0;
     int ready = wait_until(machine, watches, 1 + bus->device_count * VIRTIO_QUEUES_MAX, until);
 
-    machine->poll_interval = MIN(2 * machine->poll_interval, POLL_INTERVAL_MAX);
+    machine->poll_doublings = MIN(machine->poll_doublings + 1, POLL_DOUBLINGS_MAX);
     if (ready <= 0)
         return false;
     if (bus_serve_ready(bus, queues))
-        machine->poll_interval = POLL_INTERVAL_MIN;
+        machine->poll_doublings = 0;
 
     if (!channel->revents)
         return false;
-    *immediate_exit = 1; /* several requests may share one signal, so look again next time */
+
+    /* Several requests may share one signal, so look again next time. */
+    thread_set_kicked(&machine->cpus[0], true);
     return true;
 }
 
-/* An access to an address at which KVM knows of no RAM. */
-static void access_memory(struct machine *machine)
-{
-    struct bus *bus = &machine->bus;
-    struct kvm_run *run = machine->vm.run;
-    uint64_t address = run->mmio.phys_addr;
-    uint32_t width = MIN(run->mmio.len, (uint32_t)sizeof run->mmio.data);
-    bool writing = run->mmio.is_write;
-
-    void *ram = ram_range(&bus->ram, address, width, writing);
-    if (!ram) {
-        bus_access(bus, address, run->mmio.data, width, writing);
-        return;
-    }
-
-    /* It is the first touch of RAM that has not been attached yet: see MACHINE_RAM_EAGER. */
-    struct error error;
-    if (!vm_attach_ram(&machine->vm, &bus->ram, address - MACHINE_RAM_BASE + width, &error)) {
-        outcome_explain(&bus->outcome, OUTCOME_FAILED, "%s", error.text);
-        return;
-    }
-    if (writing)
-        memcpy(ram, run->mmio.data, width);
-    else
-        memcpy(run->mmio.data, ram, width);
-}
-
-static const char *describe_exit(uint32_t reason)
-{
-    switch (reason) {
-    case KVM_EXIT_SHUTDOWN:
-        return "a triple fault";
-    case KVM_EXIT_HLT:
-        return "it halted, which this machine has no way to end";
-    case KVM_EXIT_IO:
-        return "it used an I/O port, and this machine has none";
-    case KVM_EXIT_FAIL_ENTRY:
-        return "the CPU refuses its state";
-    default:
-        return "it did something that KVM cannot emulate";
-    }
-}
-
-static void handle_exit(struct machine *machine)
-{
-    struct bus *bus = &machine->bus;
-    uint32_t reason = machine->vm.run->exit_reason;
-    if (reason == KVM_EXIT_MMIO) {
-        access_memory(machine);
-        return;
-    }
-
-    /* cpu_interrupt asked for this one. The next entry raises the interrupt. */
-    if (reason == KVM_EXIT_IRQ_WINDOW_OPEN)
-        return;
-
-    /* Guard: crashes-fail */
-    outcome_explain(&bus->outcome, OUTCOME_CRASHED, "%s", describe_exit(reason));
-}
-
-static void handle_failure_to_run(struct outcome *outcome, int cause)
-{
-    /* One of our signals, which the next turn looks into. */
-    if (cause == EINTR)
-        return;
-
-    /* Newer kernels start a thread at a VM's first run. To try again would only spin. */
-    if (cause == EAGAIN) {
-        outcome_explain(outcome, OUTCOME_FAILED,
-                        "KVM cannot start the thread that it needs to run the guest: raise the "
-                        "limit on processes (`ulimit -u`, or the cgroup's pids.max)");
-        return;
-    }
-
-    outcome_explain(outcome, OUTCOME_FAILED, "KVM cannot run the guest: %s", strerror(cause));
-}
-
-/* Makes sure that a signal takes the vCPU out of the guest by the time that we are needed. */
-static void set_host_alarm(struct machine *machine, uint64_t now)
+static void enter_guest(struct machine *machine, uint64_t now)
 {
     uint64_t deadline = next_deadline(machine, true);
     struct pollfd watches[BUS_WATCHES_MAX];
     bool buffer_waits = bus_watch(&machine->bus, watches);
     if (buffer_waits)
-        deadline = MIN(deadline, now + machine->poll_interval);
+        deadline = MIN(deadline, now + (POLL_INTERVAL_MIN << machine->poll_doublings));
 
-    if (machine->host_alarm <= now)
-        machine->host_alarm = TIMER_NEVER;
-
-    /* An alarm that comes too early is left to fire: that is cheaper than moving it every time. */
-    if (deadline >= machine->host_alarm)
-        return;
-
-    machine->host_alarm = deadline;
-    struct itimerspec setting = {.it_value = timespec_from_ns(deadline)};
-    timer_settime(machine->host_timer, TIMER_ABSTIME, &setting, NULL);
-}
-
-static void raise_interrupt_if_due(struct machine *machine)
-{
-    struct timer *timer = &machine->bus.timer;
-    machine->vm.run->request_interrupt_window = 0;
-    if (!timer->pending || !timer->unmasked)
-        return;
-    if (!cpu_interrupt(&machine->vm))
-        return;
-
-    timer->pending = false;
-    timer->unmasked = false;
-    machine->interrupted = true;
-}
-
-/*
- * Ring 3 cannot mask the interrupt, so it may have come just after the guest decided to sleep. If
- * the guest's first write to the timer since then is a wait, that wait ends at once.
- */
-static void prevent_lost_wakeup(struct machine *machine)
-{
-    struct timer *timer = &machine->bus.timer;
-    if (!machine->interrupted || !timer->unmasked)
-        return;
-
-    machine->interrupted = false;
-    if (timer->waiting)
-        timer->pending = true;
-}
-
-static void enter_guest(struct machine *machine, uint64_t now)
-{
-    set_host_alarm(machine, now);
-    raise_interrupt_if_due(machine);
-    if (!machine_is_running(machine))
-        return;
-
-    machine->bus.outcome.exits++;
-    if (ioctl(machine->vm.vcpu, KVM_RUN, 0) == 0)
-        handle_exit(machine);
-    else
-        handle_failure_to_run(&machine->bus.outcome, errno);
-
-    prevent_lost_wakeup(machine);
-}
-
-/* An alarm that is due is an event, and an event ends a wait. */
-static void advance_timer(struct timer *timer, uint64_t now)
-{
-    if (timer->deadline <= now) {
-        timer->deadline = TIMER_NEVER;
-        timer->pending = true;
-    }
-    if (timer->waiting && timer->pending)
-        *timer = (struct timer){.deadline = TIMER_NEVER, .unmasked = true};
-}
-
-/* Adds the place to the reason for a crash. The devices that report one do not know the CPU. */
-static void locate_crash(struct machine *machine)
-{
-    struct outcome *outcome = &machine->bus.outcome;
-    struct outcome crash = *outcome;
-    uint64_t place = cpu_instruction_pointer(&machine->vm);
-
-    outcome->kind = OUTCOME_RUNNING; /* or the first reason would stand */
-    outcome_explain(outcome, OUTCOME_CRASHED, "the guest crashed at %s %#" PRIx64 ": %s",
-                    CPU_INSTRUCTION_POINTER_NAME, place, crash.reason);
+    entry_run(&machine->cpus[0], deadline, now);
 }
 
 bool machine_turn(struct machine *machine)
 {
+    machine->crash_is_located = false;
+    cpus_let_run(machine);
+
     uint64_t throttled_until = bus_stall(&machine->bus);
     if (throttled_until)
-        return machine_stand_still(machine, MIN(throttled_until, machine->turn_deadline));
+        return wait_for_request(machine, MIN(throttled_until, machine->turn_deadline));
     if (scratch_is_awaited(&machine->scratch))
-        return machine_stand_still(machine, machine->turn_deadline);
+        return wait_for_request(machine, machine->turn_deadline);
 
     /* Between two exits of a busy guest, with no signal, the host has nothing new to look at. */
-    struct timer *timer = &machine->bus.timer;
+    struct processor *cpu = &machine->cpus[0];
+    struct bus *bus = &machine->bus;
     bool request_waits = false;
-    if (*immediate_exit || timer->waiting) {
-        *immediate_exit = 0;
-        bool sleeps = timer->waiting && !timer->pending;
+    if (thread_was_kicked(cpu) || (bus->asleep & FIRST_CPU)) {
+        thread_set_kicked(cpu, false);
+        bool sleeps = (bus->asleep & FIRST_CPU) && !bus->timers[0].pending;
         request_waits = poll_devices(machine, sleeps ? next_deadline(machine, false) : 0);
     }
 
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    advance_timer(timer, now);
-    if (!timer->waiting && !request_waits)
+    bus_advance_timer(bus, 0, now);
+    if (!(bus->asleep & FIRST_CPU) && !request_waits)
         enter_guest(machine, now);
 
-    if (machine->bus.outcome.kind == OUTCOME_CRASHED)
-        locate_crash(machine);
+    entry_locate_crash(cpu);
     return request_waits;
 }
 
@@ -330,7 +142,7 @@ bool machine_wants_input(struct machine *machine)
 bool machine_is_idle(struct machine *machine)
 {
     struct bus *bus = &machine->bus;
-    if (!bus->timer.waiting || !machine_wants_input(machine))
+    if (bus->asleep != bus->started || !machine_wants_input(machine))
         return false;
 
     /* Input that has already arrived is given to the guest, which makes an event pending. */
@@ -339,16 +151,43 @@ bool machine_is_idle(struct machine *machine)
     for (size_t i = 0; i < bus->device_count; i++)
         if (virtq_has_chain(&bus->devices[i]->queues[VIRTIO_TRANSMIT]))
             return false;
-    return !bus->timer.pending && bus->timer.deadline > clock_ns(CLOCK_MONOTONIC);
+
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    FOR_EACH_CPU (number, bus->started)
+        if (bus->timers[number].pending || bus->timers[number].deadline <= now)
+            return false;
+    return true;
+}
+
+void machine_settle(struct machine *machine)
+{
+    /* An interrupt has the kernel write to the timer. A vCPU that sleeps has just done so. */
+    struct bus *bus = &machine->bus;
+    bus->wrote_timer = bus->asleep;
+    bus_raise(bus, bus->started & ~bus->wrote_timer);
+
+    uint64_t usual_deadline = machine->turn_deadline;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + SETTLE_NS;
+    machine->turn_deadline = deadline;
+    machine->settling = true;
+    cpus_let_run(machine);
+
+    bool request_waits = false;
+    while (machine_is_running(machine) && bus->wrote_timer != bus->started && !request_waits &&
+           clock_ns(CLOCK_MONOTONIC) < deadline) {
+        if (bus->wrote_timer & FIRST_CPU)
+            request_waits = wait_for_request(machine, deadline);
+        else
+            request_waits = machine_turn(machine);
+    }
+
+    cpus_stop(machine);
+    machine->settling = false;
+    machine->turn_deadline = usual_deadline;
 }
 
 void machine_quiesce(struct machine *machine)
 {
-    /* One instruction may make several accesses, each of which is an exit. */
-    *immediate_exit = 1;
-    while (ioctl(machine->vm.vcpu, KVM_RUN, 0) == 0) {
-        if (machine->vm.run->exit_reason != KVM_EXIT_MMIO)
-            return;
-        access_memory(machine);
-    }
+    entry_finish_instruction(&machine->cpus[0]);
+    cpus_stop(machine);
 }

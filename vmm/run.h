@@ -3,20 +3,28 @@
 
 #include "vmm/machine.h"
 
-/* Makes the timer and signal handlers that machine_turn needs. It comes before the jail. */
-bool machine_prepare_to_run(struct machine *machine, struct error *error);
-
-/* Runs the guest to its next exit, or sleeps with it. Returns whether a request is waiting. */
+/*
+ * Runs the first vCPU to its next exit, or sleeps with it. The others run on after it returns.
+ * Returns whether a request is waiting.
+ */
 bool machine_turn(struct machine *machine);
 
-/* Waits with the guest stopped, no longer than `until`. Returns whether a request is waiting. */
-bool machine_stand_still(struct machine *machine, uint64_t until);
+/* Waits with every vCPU stopped. Returns whether a request is waiting. */
+bool machine_stand_still(struct machine *machine);
 
 /* Whether the guest has offered a buffer for stdin. */
 bool machine_wants_input(struct machine *machine);
 
-/* Whether it also sleeps, with nothing due, no input to take and no output left to write. */
+/* Whether all its vCPUs also sleep, with nothing due, no input to take and no output left to write.
+ */
 bool machine_is_idle(struct machine *machine);
 
-/* KVM finishes an instruction on the next entry after its exit. This has it do so, and no more. */
+/*
+ * A kernel looks for news after it writes to the timer, so that is the best place to stop a vCPU:
+ * once restored, it reseeds before it does anything else. One that does not get there stops
+ * anywhere.
+ */
+void machine_settle(struct machine *machine);
+
+/* Stops every vCPU between two instructions, until the next turn. */
 void machine_quiesce(struct machine *machine);

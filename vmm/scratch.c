@@ -19,13 +19,6 @@ void scratch_add(struct scratch *scratch, struct bus *bus, uint64_t size)
     bus->devices[bus->device_count++] = device;
 }
 
-void scratch_remove(struct scratch *scratch, struct bus *bus)
-{
-    assert(bus->devices[bus->device_count - 1] == scratch->device);
-    bus->device_count--;
-    scratch->device = NULL;
-}
-
 static bool lacks_file(const struct scratch *scratch)
 {
     return scratch->device && scratch->device->held[0] & HELD_FOR_FILE;

@@ -25,9 +25,6 @@ struct scratch {
 /* Adds the disk to the bus, as its last device. */
 void scratch_add(struct scratch *scratch, struct bus *bus, uint64_t size);
 
-/* Takes it off again, before the guest has run. */
-void scratch_remove(struct scratch *scratch, struct bus *bus);
-
 /* Whether the guest must stand still for want of the file. The first time, it asks the launcher. */
 bool scratch_is_awaited(struct scratch *scratch);
 

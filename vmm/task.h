@@ -62,6 +62,7 @@ struct monitor_checkpoints {
  */
 struct monitor_task {
     struct image image;
+    uint64_t cpus;
     uint64_t memory;       /* rounded down to whole pages */
     uint64_t output_limit; /* stdout plus stderr, and with `trace` the trace */
     uint64_t scratch;      /* the size of the scratch disk */

@@ -33,15 +33,17 @@ bool vm_create(struct vm *vm, struct error *error)
     if (vm->fd < 0)
         return fail_errno(error, "KVM cannot create a VM (`cordon doctor` may say why)");
 
-    if (!cpu_restrict_vm(vm, error))
-        return false;
+    return cpu_restrict_vm(vm, error);
+}
 
-    vm->vcpu = ioctl(vm->fd, KVM_CREATE_VCPU, 0);
-    if (vm->vcpu < 0)
+bool vm_create_vcpu(const struct vm *vm, unsigned number, struct vcpu *vcpu, struct error *error)
+{
+    vcpu->fd = ioctl(vm->fd, KVM_CREATE_VCPU, number);
+    if (vcpu->fd < 0)
         return fail_errno(error, "KVM cannot create a vCPU");
 
-    vm->run = mmap(NULL, sizeof *vm->run, PROT_READ | PROT_WRITE, MAP_SHARED, vm->vcpu, 0);
-    if (vm->run == MAP_FAILED)
+    vcpu->run = mmap(NULL, sizeof *vcpu->run, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu->fd, 0);
+    if (vcpu->run == MAP_FAILED)
         return fail_errno(error, "cannot map the vCPU");
     return true;
 }

@@ -1,4 +1,4 @@
-/* A KVM virtual machine: one vCPU and its RAM. There is no irqchip, which takes 15 ms to make. */
+/* A KVM virtual machine: its vCPUs and its RAM. There is no irqchip, which takes 15 ms to make. */
 #pragma once
 
 #include <linux/kvm.h>
@@ -8,11 +8,15 @@
 
 #define HUGE_PAGE (2 * MIB)
 
-struct vm {
-    int fd, vcpu;
+struct vcpu {
+    int fd;
     struct kvm_run *run;
     bool has_xsave;
     uint64_t counter_khz;
+};
+
+struct vm {
+    int fd;
     uint64_t attached; /* how much of RAM KVM knows of */
     uint32_t slot_count;
     bool logs_writes; /* set it before any RAM is attached */
@@ -20,6 +24,7 @@ struct vm {
 };
 
 bool vm_create(struct vm *vm, struct error *error);
+bool vm_create_vcpu(const struct vm *vm, unsigned number, struct vcpu *vcpu, struct error *error);
 
 /* A copy-on-write view of a file, or of zeros if `fd` is -1. Returns as mmap does. */
 void *vm_map_private(int fd, uint64_t offset, uint64_t size);

@@ -6,15 +6,6 @@
 
 #define PAGE 4096
 
-static uint64_t ram_size(void)
-{
-    uint32_t size;
-    /* The memory node's is the first `reg` in the tree. */
-    const uint64_t *range = (const uint64_t *)property("reg", &size);
-    EXPECT(range && __builtin_bswap64(range[0]) == MACHINE_RAM_BASE);
-    return __builtin_bswap64(range[1]);
-}
-
 PROBE(greet)
 {
     print(KERNEL_MARK);

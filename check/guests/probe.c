@@ -65,6 +65,21 @@ uint64_t number_property(const char *name)
     return cell_at(value, 0);
 }
 
+uint64_t ram_size(void)
+{
+    uint32_t size;
+    /* The memory node's is the first `reg` in the tree. */
+    const uint64_t *range = (const uint64_t *)property("reg", &size);
+    EXPECT(range && __builtin_bswap64(range[0]) == MACHINE_RAM_BASE);
+    return __builtin_bswap64(range[1]);
+}
+
+uint64_t cpu_count(void)
+{
+    uint32_t size;
+    return property("cordon,cpus", &size) ? number_property("cordon,cpus") : 1;
+}
+
 const char *word_at(int index)
 {
     uint32_t size = 0;

@@ -60,11 +60,24 @@ static inline void set_timer(uint64_t which, uint64_t ns)
     *(volatile uint64_t *)at(MACHINE_TIMER_BASE + which) = ns;
 }
 
+static inline void wake_cpus(uint64_t set)
+{
+    __asm__ volatile("" ::: "memory");
+    *(volatile uint64_t *)at(MACHINE_CPUS_BASE + CPUS_WAKE) = set;
+}
+
 void probe_main(const uint32_t *device_tree);
 
-/* Each architecture's folder has these two. The handler is one of those in its start.S. */
+/* Each architecture's folder has these. The handler is one of those in its start.S. */
 void set_handler(const char *code);
 uint64_t read_counter(void);
+/* The vCPU sleeps for good if `run` returns. Its stacks lie in RAM's 13th and 14th MiB. */
+void start_cpu(uint64_t number, void (*run)(uint64_t number));
+/* How many a further vCPU has taken, with the usual handler. */
+volatile uint64_t *interrupts_of(uint64_t number);
+/* A register that starts as 0, and that neither the compiler nor a start sets. */
+uint64_t read_spare_register(void);
+void write_spare_register(uint64_t value);
 
 _Noreturn void power_off(uint32_t reason, uint32_t code);
 _Noreturn void expectation_failed(uint64_t line);
@@ -72,6 +85,8 @@ _Noreturn void expectation_failed(uint64_t line);
 /* The first property of this name in the tree. */
 const char *property(const char *name, uint32_t *size);
 uint64_t number_property(const char *name);
+uint64_t ram_size(void);
+uint64_t cpu_count(void);
 /* argv[index], or NULL past the end; and the same as a number. */
 const char *word_at(int index);
 uint64_t number_at(int index);

@@ -168,6 +168,8 @@ static json_t *describe_limits(const struct limits *limits)
     json_set_text(json, "time", quantity_format(&in_ms, limits->time_ms).text);
     json_set_text(json, "output", quantity_format(&in_bytes, limits->output).text);
 
+    if (limits->cpus > 1)
+        json_set_integer(json, "cpus", limits->cpus);
     add_optional(json, "cpu_time", &in_ms, limits->cpu_time_ms);
     add_optional(json, "cpu", &in_percent, limits->cpu_percent);
     add_optional(json, "disk_rate", &in_rate, limits->disk_rate);

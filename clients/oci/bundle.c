@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -119,6 +120,25 @@ static bool read_process(struct bundle *bundle, struct error *error)
     return read_oom_score(bundle, json_object_get(process, "oomScoreAdj"), error);
 }
 
+/* How many a list such as "0-3,7" names. It is 0, for no limit, if the text is not such a list. */
+static uint64_t count_cpus(const char *list)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    while (*list) {
+        char *end;
+        unsigned long first = strtoul(list, &end, 10);
+        unsigned long last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
+        if (end == list || (*end && *end != ',') || last >= CPU_SETSIZE)
+            return 0;
+
+        for (unsigned long cpu = first; cpu <= last; cpu++)
+            CPU_SET(cpu, &set);
+        list = *end ? end + 1 : end;
+    }
+    return (uint64_t)CPU_COUNT(&set);
+}
+
 static void read_linux(struct bundle *bundle)
 {
     const json_t *namespaces = member(bundle->config, "linux", "namespaces");
@@ -137,7 +157,8 @@ static void read_linux(struct bundle *bundle)
     uint64_t quota = number(resources, "cpu", "quota", NUMBER_MAX);
     uint64_t period = number(resources, "cpu", "period", NUMBER_MAX) ?: CPU_PERIOD_USUAL;
     bundle->memory = number(resources, "memory", "limit", NUMBER_MAX);
-    bundle->cpu_percent = quota && quota < period ? MAX(100 * quota / period, 1) : 0;
+    bundle->cpu_percent = quota ? MAX(100 * quota / period, 1) : 0;
+    bundle->cpu_set_size = count_cpus(json_string_value(member(resources, "cpu", "cpus")) ?: "");
 }
 
 static bool read_config(struct bundle *bundle, struct error *error)

@@ -18,12 +18,12 @@ struct bundle {
     bool terminal;
     unsigned short rows, columns;
 
-    bool is_pod;                  /* a Kubernetes pod's pause container */
-    bool own_network;             /* it asks for a network namespace: */
-    const char *network_path;     /* this one, or with NULL a new one */
-    uint64_t memory, cpu_percent; /* 0 is no limit */
-    const char *cgroup;           /* or NULL */
-    const char *oom_score;        /* its adjustment, as text; or NULL */
+    bool is_pod;                                /* a Kubernetes pod's pause container */
+    bool own_network;                           /* it asks for a network namespace: */
+    const char *network_path;                   /* this one, or with NULL a new one */
+    uint64_t memory, cpu_percent, cpu_set_size; /* 0 is no limit */
+    const char *cgroup;                         /* or NULL */
+    const char *oom_score;                      /* its adjustment, as text; or NULL */
 };
 
 bool bundle_load(struct bundle *bundle, const char *path, struct error *error);

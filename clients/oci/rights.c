@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "clients/oci/operator.h"
 #include "clients/oci/rootfs.h"
 #include "policy/review/widening.h"
@@ -119,12 +120,20 @@ static bool load_cap(struct rights *cap, const char *path, struct error *error)
 }
 
 /* What the image leaves open is the cap's, or each image would have to know each host's limits. */
-static void inherit(json_t *spec, const json_t *cap)
+static void inherit(json_t *spec, const struct rights *capped)
 {
+    const json_t *cap = capped->spec;
     json_t *limits = json_object_get(spec, "limits");
     if (!limits || json_is_null(limits))
         json_object_set_new(spec, "limits", limits = json_object());
+    bool has_own_share = json_object_get(limits, "cpu") != NULL;
     json_object_update_missing(limits, json_object_get(cap, "limits"));
+
+    /* The cap's share may be more than the image's fewer vCPUs can be given, and so no limit. */
+    const char *cpus = json_get_text(limits, "cpus");
+    if (!has_own_share && cpus && capped->table.limits.cpu_percent > 100 * strtoull(cpus, NULL, 10))
+        json_object_del(limits, "cpu");
+
     if (!json_object_get(spec, "spawn"))
         json_object_set(spec, "spawn", json_object_get(cap, "spawn"));
 }
@@ -142,7 +151,7 @@ static bool load_image_spec(struct rights *rights, int rootfs, const struct righ
     ok = ok && parse(rights, IMAGE_SPEC, &text, error);
     buffer_free(&text);
     if (ok)
-        inherit(rights->spec, cap->spec);
+        inherit(rights->spec, cap);
     return ok && make_table(rights, IMAGE_SPEC, &resolved, error);
 }
 

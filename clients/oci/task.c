@@ -128,12 +128,25 @@ static bool lower_limit(struct plan *plan, const char *assignment)
 
 static bool lower_limits(struct plan *plan)
 {
+    const struct bundle *bundle = plan->bundle;
     const struct limits *limits = &plan->rights.table.limits;
-    uint64_t memory = plan->bundle->memory, cpu = plan->bundle->cpu_percent;
-    return (!memory || memory >= limits->memory ||
-            lower_limit(plan, xasprintf("memory=%" PRIu64 "B", memory))) &&
-           (!cpu || cpu >= (limits->cpu_percent ?: 100) ||
-            lower_limit(plan, xasprintf("cpu=%" PRIu64 "%%", cpu)));
+    if (bundle->memory && bundle->memory < limits->memory)
+        if (!lower_limit(plan, xasprintf("memory=%" PRIu64 "B", bundle->memory)))
+            return false;
+
+    /* A quota of one and a half cores takes two vCPUs, and has no use for more. */
+    uint64_t cpus = limits->cpus;
+    if (bundle->cpu_percent)
+        cpus = MIN(cpus, (bundle->cpu_percent + 99) / 100);
+    if (bundle->cpu_set_size)
+        cpus = MIN(cpus, bundle->cpu_set_size);
+    if (cpus < limits->cpus && !lower_limit(plan, xasprintf("cpus=%" PRIu64, cpus)))
+        return false;
+
+    uint64_t share = MIN(limits->cpu_percent ?: UINT64_MAX, 100 * cpus);
+    if (!bundle->cpu_percent || bundle->cpu_percent >= share)
+        return true;
+    return lower_limit(plan, xasprintf("cpu=%" PRIu64 "%%", bundle->cpu_percent));
 }
 
 static void add_operator_options(struct plan *plan, const char *id)

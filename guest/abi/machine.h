@@ -10,6 +10,7 @@
  *   /chosen     rng-seed          32 random bytes
  *               cordon,free       the first page of RAM after the kernel, the tree and the rings.
  *                                 From there on RAM reads as zeros.
+ *               cordon,cpus       how many vCPUs the guest may run, if that is more than one
  *               cordon,resume     the address of a struct machine_resume, if there are checkpoints
  *               cordon,program    the path to execute
  *               cordon,args       argv, from argv[0]
@@ -46,6 +47,7 @@
 #define MACHINE_MMIO_BASE     0x100000000
 #define MACHINE_TIMER_BASE    MACHINE_MMIO_BASE
 #define MACHINE_POWER_BASE    (MACHINE_MMIO_BASE + 0x100)
+#define MACHINE_CPUS_BASE     (MACHINE_MMIO_BASE + 0x180)
 #define MACHINE_VIRTIO_BASE   (MACHINE_MMIO_BASE + 0x200)
 #define MACHINE_VIRTIO_STRIDE 0x200
 #define MACHINE_RAM_BASE      0x100200000
@@ -78,6 +80,14 @@
 #define TIMER_UPTIME 0x10 /* how long the guest has existed, less time suspended or in a file */
 #define TIMER_WALL   0x18 /* Unix time */
 #define TIMER_SIZE   0x20
+
+/*
+ * Further vCPUs: two write-only 64-bit registers. Each vCPU has a timer and an interrupt of its
+ * own, as described above and at the same addresses. The events of devices go to vCPU 0 alone.
+ */
+#define CPUS_START       0x0 /* the physical address of a struct boot_cpu, which is copied at once */
+#define CPUS_WAKE        0x8 /* a bit for each started vCPU that is to get an event */
+#define MACHINE_CPUS_MAX 64
 
 /* The power-off register takes one 32-bit write: a reason, shifted, and a code in the low byte. */
 #define POWER_REASON_SHIFT  8
@@ -137,8 +147,8 @@
 
 /*
  * After it restores a checkpoint the host fills this in, serves the requests that were in flight,
- * and raises an event. The guest clears what it has acted on. While a warm start is being made, a
- * grant's disks show no sectors until one of its devices is notified.
+ * and raises an event on every vCPU. The guest clears what it has acted on. While a warm start is
+ * being made, a grant's disks show no sectors until one of its devices is notified.
  */
 #define RESUME_RESTORED      1
 #define RESUME_WORLD_CHANGED 2 /* no connection has survived; see `ca` and `other_content` too */

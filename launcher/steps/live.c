@@ -48,6 +48,7 @@ static void announce_ready(struct live *live)
 {
     const struct loaded_task *loaded = &live->task.loaded;
     json_t *limits = json_object();
+    json_set_integer(limits, "cpus", loaded->limits.cpus);
     json_set_integer(limits, "memory", loaded->limits.memory);
     json_set_integer(limits, "time_ms", loaded->limits.time_ms);
     json_set_integer(limits, "output", loaded->limits.output);

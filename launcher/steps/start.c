@@ -223,8 +223,9 @@ static json_t *make_warm_key(const struct start *start, bool terminal_input)
     bool terminal_output = has_our_streams && isatty(STDOUT_FILENO);
     bool terminal_errors = has_our_streams && isatty(STDERR_FILENO);
 
-    return json_pack("[so I bbb]", digest_format(&loaded->image.digest).text, describe_guest(start),
-                     (json_int_t)loaded->limits.memory, terminal_input, terminal_output,
+    return json_pack("[so II bbb]", digest_format(&loaded->image.digest).text,
+                     describe_guest(start), (json_int_t)loaded->limits.memory,
+                     (json_int_t)loaded->limits.cpus, terminal_input, terminal_output,
                      terminal_errors);
 }
 

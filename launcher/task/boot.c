@@ -55,6 +55,7 @@ bool task_give_to_monitor(struct task *parts, struct error *error)
     };
     copy_image(&task.image, &loaded->image);
 
+    task.cpus = loaded->limits.cpus;
     /* Guard: memory-limit */
     task.memory = loaded->limits.memory;
     /* Guard: output-limit */

@@ -33,7 +33,6 @@ uint64_t limits_time_used(const struct task_clock *clock)
     return clock->used_before + (reading - clock->reading_then);
 }
 
-/* Neither clock runs faster than the wall clock, so the next check is never too late. */
 void limits_pause(struct task_clock *clock, enum pause reason, bool paused)
 {
     clock->used_before = limits_time_used(clock);
@@ -65,6 +64,9 @@ static void check(void *context)
     uint64_t time_used = limits_time_used(clock);
     /* Guard: time-limit */
     uint64_t wait = enforce(clock->life, "time", limits->time_ms, time_used);
+
+    /* In a pause, which may begin at any moment, the time of every vCPU counts. */
+    wait = wait / limits->cpus + NS_PER_MS;
     if (clock->pauses)
         wait = MAX(wait, PAUSED_CHECK_NS_LEAST);
 
@@ -72,7 +74,7 @@ static void check(void *context)
     if (limits->cpu_time_ms) {
         uint64_t used = monitor_cpu(clock->monitor) + throttle_helpers_cpu(&clock->meters);
         uint64_t left = enforce(clock->life, "cpu_time", limits->cpu_time_ms, used);
-        uint64_t threads = 1 + clock->meters.helper_count; /* each process has one */
+        uint64_t threads = limits->cpus + clock->meters.helper_count; /* a helper has one */
         wait = MIN(wait, left / threads + NS_PER_MS);
     }
 

@@ -38,9 +38,12 @@ static void compare_limits(struct comparison *c, const struct limits *was, const
     compare_limit(c, "take", "time", &in_ms, was->time_ms, now->time_ms);
     compare_limit(c, "write", "output", &in_bytes, was->output, now->output);
     compare_limit(c, "use", "scratch", &in_bytes, was->scratch, now->scratch);
+    if (now->cpus > was->cpus)
+        widen(c, "run on %lu vCPUs (was %lu)", now->cpus, was->cpus);
 
     compare_optional_limit(c, "cpu_time", &in_ms, was->cpu_time_ms, now->cpu_time_ms);
-    compare_optional_limit(c, "cpu", &in_percent, was->cpu_percent, now->cpu_percent);
+    if (100 * now->cpus >= was->cpu_percent) /* or fewer vCPUs hold it to the old share */
+        compare_optional_limit(c, "cpu", &in_percent, was->cpu_percent, now->cpu_percent);
     compare_optional_limit(c, "disk_rate", &in_rate, was->disk_rate, now->disk_rate);
     compare_optional_limit(c, "net_rate", &in_rate, was->net_rate, now->net_rate);
 }

@@ -22,6 +22,7 @@ static const struct type host_path = {TYPE_HOST_PATH, .example = "a path"};
 static const struct type guest_path = {TYPE_GUEST_PATH, .example = "a path such as /app"};
 static const struct type flag = {TYPE_FLAG, .example = "true or false"};
 static const struct type count = {TYPE_COUNT, .example = "a whole number such as 100"};
+static const struct type cpu_count = {TYPE_COUNT, .example = "a whole number such as 4 (for a share of one core, set cpu)"};
 static const struct type port = {TYPE_COUNT, .example = "a port of the task, such as 8000 (the host's address is given to run, with --bind)"};
 static const struct type size = {TYPE_QUANTITY, "a size such as 256MiB", .measure = &in_bytes};
 static const struct type duration = {TYPE_QUANTITY, "a duration such as 30s", .measure = &in_ms};
@@ -43,6 +44,7 @@ static const struct type limits = {
          {"time", &duration, .fallback = "10m"},
          {"output", &size, .fallback = "1GiB"},
          {"scratch", .type = &size},
+         {"cpus", .type = &cpu_count},
          {"cpu_time", .type = &duration},
          {"cpu", .type = &share},
          {"disk_rate", .type = &rate},

@@ -104,8 +104,9 @@ static struct limit_fields fields_of(struct limits *limits)
         {"time", REQUIRED, .number = &limits->time_ms, 1, YEAR_MS, &in_ms},
         {"output", REQUIRED, .number = &limits->output, 0, QUANTITY_MAX, &in_bytes},
         {"scratch", OPTIONAL, .number = &limits->scratch, 0, 1024 * GIB, &in_bytes},
+        {"cpus", OPTIONAL, .number = &limits->cpus, 1, TABLE_CPUS_MAX, &in_count},
         {"cpu_time", OPTIONAL, .number = &limits->cpu_time_ms, 1, YEAR_MS, &in_ms},
-        {"cpu", OPTIONAL, .number = &limits->cpu_percent, 1, 100, &in_percent},
+        {"cpu", OPTIONAL, .number = &limits->cpu_percent, 1, 100 * limits->cpus, &in_percent},
         {"disk_rate", OPTIONAL, .number = &limits->disk_rate, KIB, 1024 * GIB, &in_rate},
         {"net_rate", OPTIONAL, .number = &limits->net_rate, KIB, 1024 * GIB, &in_rate},
     }};
@@ -113,10 +114,21 @@ static struct limit_fields fields_of(struct limits *limits)
 
 static bool decode_limits(struct decoder *decoder, json_t *json)
 {
-    struct limit_fields fields = fields_of(&decoder->table->limits);
+    /* The range of `cpu` depends on `cpus`, so at first it is taken at its widest. */
+    struct limits *limits = &decoder->table->limits;
+    limits->cpus = TABLE_CPUS_MAX;
+    struct limit_fields fields = fields_of(limits);
 
-    decoder->table->limits.scratch = SCRATCH_DEFAULT;
-    return decode_record(decoder, json, fields.each);
+    limits->cpus = 1;
+    limits->scratch = SCRATCH_DEFAULT;
+    if (!decode_record(decoder, json, fields.each))
+        return false;
+
+    if (limits->cpu_percent > 100 * limits->cpus)
+        return reject(decoder, json_object_get(json, "cpu"),
+                      "cpu: %lu%% is above 100%% for each vCPU, and cpus is %lu",
+                      limits->cpu_percent, limits->cpus);
+    return true;
 }
 
 static bool lower(const struct field *limit, const char *text, struct error *error)

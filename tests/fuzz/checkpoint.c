@@ -24,13 +24,14 @@
 static int write_file(const struct machine *machine, struct input input)
 {
     uint64_t snapshot = MONITOR_FILE_OFFSET + RAM_PAGE;
-    uint64_t rest = snapshot + (snapshot_size(machine) + RAM_PAGE - 1) / RAM_PAGE * RAM_PAGE;
+    uint64_t rest =
+        snapshot + (snapshot_size(machine, FIRST_CPU) + RAM_PAGE - 1) / RAM_PAGE * RAM_PAGE;
     int fd = file_of((struct input){0});
     REQUIRE(ftruncate(fd, FILE_SIZE) == 0);
     while (input.size) {
         uint8_t place = input_byte(&input);
         uint64_t offset = place == 'h'   ? MONITOR_FILE_OFFSET
-                          : place == 'd' ? snapshot + offsetof(struct snapshot, devices)
+                          : place == 'd' ? snapshot + sizeof(struct cpu_snapshot)
                                          : rest;
         offset += input_number(&input, 2);
         struct input bytes = input_bytes(&input, input_byte(&input));
@@ -67,8 +68,11 @@ void fuzz_checkpoint(struct input input)
     int spill = file_of((struct input){0}), notes = file_of((struct input){0});
     struct kvm_run run;
     struct machine machine = {
-        .vm = {.fd = -1, .vcpu = -1, .run = &run, .attached = RAM_SIZE},
-        .bus = {.ram = {.host = fenced + RAM_PAGE, .size = RAM_SIZE},
+        .vm = {.fd = -1, .attached = RAM_SIZE},
+        .cpus = {{.vcpu = {.fd = -1, .run = &run}}},
+        .made = FIRST_CPU,
+        .bus = {.cpu_count = MACHINE_CPUS_MAX,
+                .ram = {.host = fenced + RAM_PAGE, .size = RAM_SIZE},
                 .devices = {disk_new_file(MACHINE_ROLE_SPILL, spill, SPILL_SIZE, true),
                             notes_new(notes, 0)},
                 .device_count = 2},

@@ -42,7 +42,7 @@ struct guest {
 
 static void write_register(struct guest *guest, uint64_t offset, uint32_t value)
 {
-    bus_access(&guest->bus, MACHINE_VIRTIO_BASE + offset, &value, sizeof value, true);
+    bus_access(&guest->bus, 0, MACHINE_VIRTIO_BASE + offset, &value, sizeof value, true);
 }
 
 static void write_ram(struct guest *guest, uint64_t base, struct input *input)
@@ -68,7 +68,7 @@ static void access_anything(struct guest *guest, struct input *input)
     uint32_t width = (input_byte(input) - 1U) % 8 + 1;
     bool writing = input_byte(input) & 1;
     uint64_t value = input_number(input, 8);
-    bus_access(&guest->bus, address, &value, width, writing);
+    bus_access(&guest->bus, 0, address, &value, width, writing);
 }
 
 static void poll_host(struct guest *guest)

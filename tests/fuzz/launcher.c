@@ -111,18 +111,14 @@ static void report(uint32_t type, enum outcome_kind ending)
 /* Even a mute monitor answers what the launcher would wait seconds for. */
 static void serve_monitor(void)
 {
-    static union {
-        struct question_message asked;
-        char room[CHANNEL_SIZE_MAX];
-    } body;
+    static char body[CHANNEL_SIZE_MAX];
     int fds[CHANNEL_FDS_MAX];
     for (struct message message;
          message = (struct message){0, &body, sizeof body, fds, ARRAY_COUNT(fds)},
          channel_receive(stage->ends[MONITOR], &message);) {
         while (message.fd_count)
             close(fds[--message.fd_count]);
-        uint64_t asked =
-            message.type == MESSAGE_QUESTION && !stage->mute ? body.asked.question : MONITOR_RUN;
+        uint64_t asked = message.type <= MONITOR_SAVE && !stage->mute ? message.type : MONITOR_RUN;
         if (message.type == MESSAGE_HOLD || message.type == MESSAGE_RELEASE)
             report(MESSAGE_DONE, OUTCOME_RUNNING);
         else if (message.type == MESSAGE_STOP || asked == MONITOR_FINISH)

@@ -34,13 +34,13 @@ struct vring driver_ring(unsigned queue)
 uint32_t driver_read(uint64_t offset)
 {
     uint32_t value;
-    bus_access(&driver_bus, MACHINE_VIRTIO_BASE + offset, &value, sizeof value, false);
+    bus_access(&driver_bus, 0, MACHINE_VIRTIO_BASE + offset, &value, sizeof value, false);
     return value;
 }
 
 void driver_write(uint64_t offset, uint32_t value)
 {
-    bus_access(&driver_bus, MACHINE_VIRTIO_BASE + offset, &value, sizeof value, true);
+    bus_access(&driver_bus, 0, MACHINE_VIRTIO_BASE + offset, &value, sizeof value, true);
 }
 
 void driver_describe(unsigned queue, uint16_t index, uint64_t address, uint32_t size, int flags)

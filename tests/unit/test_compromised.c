@@ -138,6 +138,12 @@ static pid_t start_bystander(void)
     return child;
 }
 
+/* The wider of the monitor's two jails. */
+static bool confine_monitor(struct error *error)
+{
+    return monitor_confine(2, error);
+}
+
 START_TEST(a_taken_over_process_reaches_nothing)
 {
     struct targets targets = {
@@ -154,7 +160,7 @@ START_TEST(a_taken_over_process_reaches_nothing)
     ck_assert_int_eq(listen(listener, 1), 0);
     ck_assert_int_eq(getsockname(listener, &targets.listener, &size), 0);
 
-    int as_monitor = stand_in(monitor_confine, attempts[_i].make, &targets);
+    int as_monitor = stand_in(confine_monitor, attempts[_i].make, &targets);
     int as_gateway = stand_in(gateway_confine, attempts[_i].make, &targets);
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     bool walled = attempts[_i].landlock && version >= attempts[_i].landlock;

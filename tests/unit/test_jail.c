@@ -2,7 +2,9 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/kvm.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -63,15 +65,56 @@ static const struct attempt in_monitor[] = {
     {SYS_connect, {-1}, KILLED},
     {SYS_execve, {0}, KILLED},
     {SYS_clone3, {0}, KILLED},
+    {SYS_futex, {0, FUTEX_WAIT_PRIVATE}, KILLED},
+    {SYS_ioctl, {-1, KVM_SET_CPUID2}, KILLED},
     {SYS_ptrace, {-1}, KILLED},
     {SYS_tgkill, {-1}, KILLED},
     {SYS_prctl, {-1}, KILLED},
     {X32_CALL | SYS_close, {-1}, KILLED},
 };
 
+static bool confine_one_cpu(struct error *error)
+{
+    return monitor_confine(1, error);
+}
+
 START_TEST(monitor_is_held_to_its_table)
 {
-    expect(monitor_confine, &in_monitor[_i]);
+    expect(confine_one_cpu, &in_monitor[_i]);
+}
+END_TEST
+
+#define NO_SUCH_PROCESS 0x7fffffff
+
+static const struct attempt with_threads[] = {
+    {SYS_ioctl, {-1, KVM_CREATE_VCPU}, EBADF},
+    {SYS_ioctl, {-1, KVM_CREATE_IRQCHIP}, KILLED},
+    {SYS_ioctl, {-1, KVM_X86_SET_MSR_FILTER}, KILLED},
+    {SYS_clone, {SIGCHLD}, KILLED},
+    {SYS_clone, {CLONE_VM | CLONE_SIGHAND | CLONE_THREAD}, KILLED},
+    {SYS_clone, {CLONE_NEWUSER}, KILLED},
+    {SYS_fork, {0}, KILLED},
+    {SYS_clone3, {0}, ENOSYS},
+    {SYS_tgkill, {NO_SUCH_PROCESS, NO_SUCH_PROCESS}, KILLED},
+    {SYS_tkill, {NO_SUCH_PROCESS}, KILLED},
+    {SYS_kill, {NO_SUCH_PROCESS}, KILLED},
+    {SYS_futex, {0, FUTEX_WAIT_PRIVATE}, EFAULT},
+    {SYS_futex, {0, FUTEX_WAIT}, KILLED},
+    {SYS_futex, {0, FUTEX_LOCK_PI_PRIVATE}, KILLED},
+    {SYS_timer_create, {CLOCK_REALTIME_ALARM}, KILLED},
+    {SYS_rt_sigaction, {SIGSYS}, EPERM},
+    {SYS_mprotect, {0}, KILLED},
+    {SYS_openat, {-1}, KILLED},
+};
+
+static bool confine_several_cpus(struct error *error)
+{
+    return monitor_confine(2, error);
+}
+
+START_TEST(a_monitor_with_threads_makes_no_process_and_signals_no_other)
+{
+    expect(confine_several_cpus, &with_threads[_i]);
 }
 END_TEST
 
@@ -97,5 +140,7 @@ END_TEST
 void unit_add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, monitor_is_held_to_its_table, 0, ARRAY_COUNT(in_monitor));
+    tcase_add_loop_test(tests, a_monitor_with_threads_makes_no_process_and_signals_no_other, 0,
+                        ARRAY_COUNT(with_threads));
     tcase_add_test(tests, first_matching_rule_decides);
 }

@@ -185,6 +185,10 @@ static const char *const bad_specs[][2] = {
     {SPEC_HEAD "limits: {time: 0s}\n", "s:3:16: time: 0ms is below"},
     {SPEC_HEAD "limits: {cpu: 0%}\n", "s:3:15: cpu: 0% is below the least allowed, 1%"},
     {SPEC_HEAD "limits: {cpu: 101%}\n", "s:3:15: cpu: 101% is above"},
+    {SPEC_HEAD "limits: {cpu: 401%, cpus: 4}\n", "s:3:15: cpu: 401% is above 100% for each vCPU"},
+    {SPEC_HEAD "limits: {cpus: 0}\n", "s:3:16: cpus: 0 is below the least allowed, 1"},
+    {SPEC_HEAD "limits: {cpus: 65}\n", "s:3:16: cpus: 65 is above"},
+    {SPEC_HEAD "limits: {cpus: 0.5}\n", "s:3:16: cpus"},
     {SPEC_HEAD "limits: {cpu: 0.5}\n", "s:3:15: cpu: \"0.5\" has no unit"},
     {SPEC_HEAD "limits: {cpu: 12.5%}\n", "s:3:15: cpu: \"12.5%\" is not understood"},
     {SPEC_HEAD "limits: {cpu_time: 0s}\n", "s:3:20: cpu_time: 0ms is below"},
@@ -401,11 +405,15 @@ END_TEST
 
 START_TEST(limits_only_go_down)
 {
-    struct limits limits = {.memory = 512 * MIB, .time_ms = 60000, .output = GIB};
+    struct limits limits = {.cpus = 4, .memory = 512 * MIB, .time_ms = 60000, .output = GIB};
     struct error error;
     ck_assert(limits_lower(&limits, "memory=64M", &error) && limits.memory == 64 * MIB);
     ck_assert(limits_lower(&limits, "time=1m", &error) && limits.time_ms == 60000);
     ck_assert(limits_lower(&limits, "output=0", &error) && limits.output == 0);
+    ck_assert(limits_lower(&limits, "cpus=2", &error) && limits.cpus == 2);
+    ck_assert(!limits_lower(&limits, "cpus=3", &error) && !limits_lower(&limits, "cpus=0", &error));
+    ck_assert(!limits_lower(&limits, "cpu=201%", &error));
+    ck_assert(limits_lower(&limits, "cpu=200%", &error) && limits.cpu_percent == 200);
     ck_assert(limits_lower(&limits, "cpu=25%", &error) && limits.cpu_percent == 25);
     ck_assert(limits_lower(&limits, "cpu_time=2s", &error) && limits.cpu_time_ms == 2000);
     ck_assert(limits_lower(&limits, "disk_rate=1.5M/s", &error) && limits.disk_rate == 1536 * KIB);

@@ -109,7 +109,7 @@ START_TEST(input_reports_its_real_length_then_its_end)
     driver_offer(RX, 0);
     ck_assert(!driver_poll());
     ck_assert_int_eq(write(input[1], "abc", 3), 3);
-    ck_assert(driver_poll() && driver_bus.timer.pending);
+    ck_assert(driver_poll() && driver_bus.timers[0].pending);
     ck_assert_uint_eq(ring.used->ring[0].len, 3);
     ck_assert_str_eq(driver_at(DRIVER_DATA), "abc");
     ck_assert_uint_eq(driver_read(VIRTIO_MMIO_INTERRUPT_STATUS), VIRTIO_MMIO_INT_VRING);
@@ -243,7 +243,7 @@ static const struct {
 START_TEST(bad_access_ends_the_guest)
 {
     uint64_t value = bad_accesses[_i].value;
-    bus_access(&driver_bus, bad_accesses[_i].address, &value, bad_accesses[_i].width,
+    bus_access(&driver_bus, 0, bad_accesses[_i].address, &value, bad_accesses[_i].width,
                bad_accesses[_i].writing);
     driver_expect_end(OUTCOME_CRASHED, bad_accesses[_i].reason);
 }
@@ -252,7 +252,7 @@ END_TEST
 START_TEST(power_off_is_written_once)
 {
     for (uint32_t status = 7; status < 9; status++)
-        bus_access(&driver_bus, MACHINE_POWER_BASE, &status, sizeof status, true);
+        bus_access(&driver_bus, 0, MACHINE_POWER_BASE, &status, sizeof status, true);
     ck_assert(driver_bus.outcome.kind == OUTCOME_EXITED && driver_bus.outcome.code == 7);
 }
 END_TEST

@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/alloc.h"
 #include "base/io.h"
 #include "devices/console.h"
 #include "vmm/disk.h"
@@ -20,7 +19,12 @@
 #define COPIED_RAM_MAX (128 * MIB)
 #define OUTPUTS        2 /* stdout and stderr */
 
-/* Users have stored files with this layout. */
+enum {
+    LAYOUT_ONE_CPU, /* the header ends before `layout`, and zeros follow it */
+    LAYOUT_SEVERAL_CPUS,
+};
+
+/* Users have stored files with these layouts. */
 struct header {
     uint64_t memory;   /* the size of RAM */
     uint64_t attached; /* how much of it KVM knew of */
@@ -30,6 +34,10 @@ struct header {
     uint64_t output_sizes[OUTPUTS];
     uint64_t ram_size; /* how much of RAM is in the file. The rest is zeros. */
     uint64_t spill_sizes[BUS_DEVICES_MAX];
+
+    uint64_t layout;    /* LAYOUT_* */
+    uint64_t cpu_count; /* that the guest was told of */
+    uint64_t started;   /* the set of those in the snapshot */
 };
 
 /* A place in the file. Each part starts on a page. */
@@ -92,6 +100,9 @@ static struct header describe(const struct machine *machine, const struct buffer
         .resume_page = machine->tree.resume_page,
         .uptime_ns = bus_uptime(bus),
         .ram_size = ram_in_use(machine),
+        .layout = LAYOUT_SEVERAL_CPUS,
+        .cpu_count = bus->cpu_count,
+        .started = bus->started,
     };
     for (size_t i = 0; output && i < OUTPUTS; i++)
         header.output_sizes[i] = output[i].size;
@@ -124,7 +135,7 @@ static bool put_parts(struct cursor *cursor, const struct machine *machine,
     struct header header = describe(machine, output);
     if (!put(cursor, &header, sizeof header))
         return false;
-    if (!put(cursor, snapshot, snapshot_size(machine)))
+    if (!put(cursor, &snapshot->first, snapshot_size(machine, snapshot->started)))
         return false;
 
     for (size_t i = 0; output && i < OUTPUTS; i++)
@@ -188,7 +199,8 @@ static bool check_scratch(struct machine *machine, const struct header *header, 
 
     /* Version 0.1 had no such disk. Its guest goes on without one. */
     if (header->device_count == bus->device_count - 1) {
-        scratch_remove(&machine->scratch, bus);
+        bus->device_count--;
+        machine->scratch.device = NULL;
         return true;
     }
 
@@ -199,6 +211,27 @@ static bool check_scratch(struct machine *machine, const struct header *header, 
     if (size > 0 && spill_fd(device) < 0)
         return fail(error,
                     "the checkpoint needs a scratch file, and none can be made (see TMPDIR)");
+    return true;
+}
+
+/* The guest keeps the number of vCPUs that it booted with. */
+static bool check_cpus(struct bus *bus, struct header *header, struct error *error)
+{
+    if (header->layout > LAYOUT_SEVERAL_CPUS)
+        return fail(error, "the checkpoint was written by a later version of cordon");
+    if (header->layout == LAYOUT_ONE_CPU) {
+        header->cpu_count = 1;
+        header->started = FIRST_CPU;
+    }
+
+    if (header->cpu_count > bus->cpu_count)
+        return fail(error, "the checkpoint needs a cpus limit of %lu", header->cpu_count);
+    bus->cpu_count = header->cpu_count;
+
+    /* It holds the first, and none beyond the count. */
+    if (!(header->started & FIRST_CPU) ||
+        64 - (uint64_t)__builtin_clzll(header->started) > bus->cpu_count)
+        return fail(error, "the checkpoint is malformed: its vCPUs are not those of its guest");
     return true;
 }
 
@@ -275,7 +308,7 @@ static bool get_ram(struct cursor *cursor, struct machine *machine, const struct
 static bool get_parts(struct cursor *cursor, struct machine *machine, const struct header *header,
                       struct snapshot *snapshot, struct buffer *output)
 {
-    if (!get(cursor, snapshot, snapshot_size(machine)))
+    if (!get(cursor, &snapshot->first, snapshot_size(machine, snapshot->started)))
         return false;
     if (!get_output(cursor, header, output))
         return false;
@@ -322,10 +355,12 @@ bool saved_load(struct machine *machine, const struct monitor_checkpoints *check
     struct header header;
     if (!get(&cursor, &header, sizeof header))
         return false;
+    if (!check_cpus(&machine->bus, &header, error))
+        return false;
     if (!check_header(machine, &header, output != NULL, error))
         return false;
 
-    struct snapshot *snapshot = xcalloc(1, snapshot_size(machine));
+    struct snapshot *snapshot = snapshot_new(machine, header.started);
     bool loaded = get_parts(&cursor, machine, &header, snapshot, output);
     free(snapshot);
     if (!loaded)

@@ -8,12 +8,10 @@
 #include <stdio.h>
 
 #include "base/channel.h"
-#include "base/clock.h"
 #include "devices/console.h"
 #include "vmm/checkpoint/saved.h"
+#include "vmm/cpus.h"
 #include "vmm/run.h"
-
-#define SETTLE_NS (50 * NS_PER_MS)
 
 bool stepping_begin(struct stepping *stepping, struct machine *machine, bool lasting,
                     struct error *error)
@@ -65,37 +63,13 @@ bool stepping_is_paused(struct stepping *stepping, struct machine *machine)
         return false;
 
     if (is_time_to_pause(stepping, machine)) {
+        cpus_stop(machine);
         stepping->state = STEPPING_PAUSED;
         report(MESSAGE_PAUSED, &stepping->history, NULL);
     }
 
     /* To see whether it is idle the devices were served, which may have reached a limit. */
     return stepping->state == STEPPING_PAUSED && !is_over(machine);
-}
-
-/*
- * A kernel looks for news after it writes to the timer, so that is the best place to stop it: once
- * restored, it reseeds before it does anything else. One that does not get there stops anywhere.
- */
-static void settle(struct machine *machine)
-{
-    struct timer *timer = &machine->bus.timer;
-    if (timer->waiting)
-        return;
-
-    /* An interrupt has the kernel write to the timer. */
-    timer->pending = true;
-    timer->written = false;
-
-    uint64_t usual_deadline = machine->turn_deadline;
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + SETTLE_NS;
-    machine->turn_deadline = deadline;
-    while (machine_is_running(machine) && !timer->written && clock_ns(CLOCK_MONOTONIC) < deadline) {
-        bool request_waits = machine_turn(machine);
-        if (request_waits)
-            break;
-    }
-    machine->turn_deadline = usual_deadline;
 }
 
 static void let_run(struct stepping *stepping, struct machine *machine, enum stepping_state state)
@@ -166,30 +140,30 @@ static void save(struct history *history, int fd)
 }
 
 static void pause_and_answer(struct stepping *stepping, struct machine *machine,
-                             const struct question_message *asked, int fd)
+                             enum monitor_question question, uint64_t step, int fd)
 {
     if (stepping->state != STEPPING_PAUSED)
-        settle(machine);
+        machine_settle(machine);
     stepping->state = STEPPING_PAUSED;
     if (is_over(machine))
         return;
 
     struct history *history = &stepping->history;
     history->changed_pages = 0;
-    if (asked->question == MONITOR_ROLL_BACK)
-        roll_back(history, asked->step);
-    else if (asked->question == MONITOR_RELEASE)
-        release(history, asked->step);
-    else if (asked->question == MONITOR_SAVE)
+    if (question == MONITOR_ROLL_BACK)
+        roll_back(history, step);
+    else if (question == MONITOR_RELEASE)
+        release(history, step);
+    else if (question == MONITOR_SAVE)
         save(history, fd);
     else
-        keep(history, asked->step);
+        keep(history, step);
 }
 
 void stepping_answer(struct stepping *stepping, struct machine *machine,
-                     const struct question_message *asked, int fd)
+                     enum monitor_question question, uint64_t step, int fd)
 {
-    switch (asked->question) {
+    switch (question) {
     case MONITOR_RUN:
         let_run(stepping, machine, STEPPING_RUNS);
         break;
@@ -197,16 +171,16 @@ void stepping_answer(struct stepping *stepping, struct machine *machine,
         let_run(stepping, machine, STEPPING_RUNS_UNTIL_IDLE);
         break;
     case MONITOR_PROTECT:
-        history_protect(&stepping->history, asked->step);
+        history_protect(&stepping->history, step);
         break;
     case MONITOR_FINISH:
         let_finish(stepping, machine);
         break;
     case MONITOR_LEAVE_UNCOUNTED:
-        console_leave_uncounted(machine->bus.devices[DEVICE_STDIO], asked->step);
+        console_leave_uncounted(machine->bus.devices[DEVICE_STDIO], step);
         break;
     default:
-        pause_and_answer(stepping, machine, asked, fd);
+        pause_and_answer(stepping, machine, question, step, fd);
         break;
     }
     close_fd(&fd);

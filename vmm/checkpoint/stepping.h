@@ -26,4 +26,4 @@ bool stepping_is_paused(struct stepping *stepping, struct machine *machine);
 
 /* Closes `fd`, unless it is -1. */
 void stepping_answer(struct stepping *stepping, struct machine *machine,
-                     const struct question_message *asked, int fd);
+                     enum monitor_question question, uint64_t step, int fd);

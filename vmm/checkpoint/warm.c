@@ -1,7 +1,5 @@
 #include "vmm/checkpoint/warm.h"
 
-#include <unistd.h>
-
 #include "base/channel.h"
 #include "base/clock.h"
 #include "vmm/protocol.h"
@@ -50,11 +48,8 @@ bool warm_boot(struct warm *warm, struct machine *machine,
 /* Whether the guest can get no further without its task. */
 static bool is_due(struct machine *machine)
 {
-    const struct bus *bus = &machine->bus;
-    for (size_t i = DEVICE_FIRST_GRANT; i < bus->device_count; i++)
-        if (bus->devices[i]->notified)
-            return true;
-
+    if (machine_wants_its_task(machine))
+        return true;
     if (!machine_wants_input(machine))
         return false;
 

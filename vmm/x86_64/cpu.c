@@ -31,7 +31,7 @@ static struct kvm_segment user_segment(uint16_t selector, uint8_t type)
     };
 }
 
-static bool set_system_registers(const struct vm *vm, const struct boot_note *note)
+static bool set_system_registers(const struct vcpu *vcpu, const struct boot_note *note)
 {
     const struct kvm_segment null = {.unusable = 1};
     const struct kvm_segment task = {
@@ -60,16 +60,16 @@ static bool set_system_registers(const struct vm *vm, const struct boot_note *no
     };
 
     /* A KVM that lists the vector state may still refuse OSXSAVE. The guest then has only SSE. */
-    if (vm->has_xsave) {
+    if (vcpu->has_xsave) {
         struct kvm_sregs with_xsave = sregs;
         with_xsave.cr4 |= X86_CR4_OSXSAVE;
-        if (ioctl(vm->vcpu, KVM_SET_SREGS, &with_xsave) == 0)
+        if (ioctl(vcpu->fd, KVM_SET_SREGS, &with_xsave) == 0)
             return true;
     }
-    return ioctl(vm->vcpu, KVM_SET_SREGS, &sregs) == 0;
+    return ioctl(vcpu->fd, KVM_SET_SREGS, &sregs) == 0;
 }
 
-static bool set_system_call_entry(const struct vm *vm, const struct boot_note *note)
+static bool set_system_call_entry(const struct vcpu *vcpu, const struct boot_note *note)
 {
     /* sysret finds its stack and code segments 8 and 16 above the selector that it is given. */
     uint64_t selectors = (uint64_t)(BOOT_USER_SS - 8) << 48 | (uint64_t)BOOT_KERNEL_CS << 32;
@@ -86,42 +86,41 @@ static bool set_system_call_entry(const struct vm *vm, const struct boot_note *n
         .entries[1] = {.index = MSR_LSTAR, .data = note->syscall_entry},
         .entries[2] = {.index = MSR_SFMASK, .data = cleared_flags},
     };
-    return ioctl(vm->vcpu, KVM_SET_MSRS, &msrs) == (int)msrs.header.nmsrs;
+    return ioctl(vcpu->fd, KVM_SET_MSRS, &msrs) == (int)msrs.header.nmsrs;
 }
 
-bool cpu_boot(struct vm *vm, const struct kernel *kernel, uint64_t tree_address,
-              struct error *error)
+bool cpu_boot(struct vcpu *vcpu, const struct boot_cpu *start, struct error *error)
 {
-    if (!set_system_registers(vm, &kernel->note))
+    if (!set_system_registers(vcpu, &start->note))
         return fail(error, "KVM refuses the CPU state in the guest kernel's boot note");
-    if (!set_system_call_entry(vm, &kernel->note))
+    if (!set_system_call_entry(vcpu, &start->note))
         return fail(error, "KVM refuses the CPU state in the guest kernel's boot note");
 
     /* KVM takes these from the shared page at the next entry, which saves a system call. */
-    vm->run->s.regs.regs = (struct kvm_regs){
-        .rip = kernel->entry,
-        .rdi = tree_address,
+    vcpu->run->s.regs.regs = (struct kvm_regs){
+        .rip = start->entry,
+        .rdi = start->argument,
         .rflags = X86_EFLAGS_FIXED | X86_EFLAGS_IF,
     };
-    vm->run->kvm_dirty_regs = KVM_SYNC_X86_REGS;
+    vcpu->run->kvm_dirty_regs = KVM_SYNC_X86_REGS;
     return true;
 }
 
-bool cpu_interrupt(struct vm *vm)
+bool cpu_interrupt(struct vcpu *vcpu)
 {
     struct kvm_interrupt interrupt = {.irq = BOOT_INTERRUPT_VECTOR};
     bool raised = false;
-    if (vm->run->ready_for_interrupt_injection)
-        raised = ioctl(vm->vcpu, KVM_INTERRUPT, &interrupt) == 0;
+    if (vcpu->run->ready_for_interrupt_injection)
+        raised = ioctl(vcpu->fd, KVM_INTERRUPT, &interrupt) == 0;
 
-    vm->run->request_interrupt_window = !raised;
+    vcpu->run->request_interrupt_window = !raised;
     return raised;
 }
 
-uint64_t cpu_instruction_pointer(const struct vm *vm)
+uint64_t cpu_instruction_pointer(const struct vcpu *vcpu)
 {
     struct kvm_regs regs = {0};
-    ioctl(vm->vcpu, KVM_GET_REGS, &regs);
+    ioctl(vcpu->fd, KVM_GET_REGS, &regs);
     return regs.rip;
 }
 
@@ -158,30 +157,39 @@ static struct msr_list list_msrs(const struct cpu_state *state)
     return list;
 }
 
-bool cpu_get_state(const struct vm *vm, struct cpu_state *state, struct error *error)
+bool cpu_get_state(const struct vcpu *vcpu, struct cpu_state *state, struct error *error)
 {
     for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
-        if (ioctl(vm->vcpu, parts[i].get, (char *)state + parts[i].offset) != 0)
+        if (ioctl(vcpu->fd, parts[i].get, (char *)state + parts[i].offset) != 0)
             return fail_errno(error, "KVM cannot save the guest's CPU");
 
     struct msr_list msrs = list_msrs(state);
-    if (ioctl(vm->vcpu, KVM_GET_MSRS, &msrs) != CPU_STATE_MSRS)
+    if (ioctl(vcpu->fd, KVM_GET_MSRS, &msrs) != CPU_STATE_MSRS)
         return fail(error, "KVM cannot save the guest's MSRs");
     for (size_t i = 0; i < CPU_STATE_MSRS; i++)
         state->msrs[i] = msrs.entries[i].data;
     return true;
 }
 
-bool cpu_set_state(struct vm *vm, const struct cpu_state *state, struct error *error)
+static bool can_take_interrupt(const struct cpu_state *state)
 {
-    vm->run->ready_for_interrupt_injection = 0; /* that was said of the old state */
+    const struct kvm_vcpu_events *events = &state->events;
+    if (events->exception.injected || events->interrupt.injected || events->interrupt.shadow)
+        return false;
+    return state->regs.rflags & X86_EFLAGS_IF;
+}
+
+bool cpu_set_state(struct vcpu *vcpu, const struct cpu_state *state, struct error *error)
+{
+    /* KVM says this only after a run, and the news of a restore must come before the first. */
+    vcpu->run->ready_for_interrupt_injection = can_take_interrupt(state);
 
     for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
-        if (ioctl(vm->vcpu, parts[i].set, (const char *)state + parts[i].offset) != 0)
+        if (ioctl(vcpu->fd, parts[i].set, (const char *)state + parts[i].offset) != 0)
             return fail_errno(error, "KVM refuses the checkpoint's CPU state");
 
     struct msr_list msrs = list_msrs(state);
-    if (ioctl(vm->vcpu, KVM_SET_MSRS, &msrs) != CPU_STATE_MSRS)
+    if (ioctl(vcpu->fd, KVM_SET_MSRS, &msrs) != CPU_STATE_MSRS)
         return fail(error, "KVM refuses the checkpoint's CPU state: an MSR has a bad value");
     return true;
 }

@@ -206,7 +206,7 @@ struct cpu_offer cpu_ask_kvm(void)
  * It goes by the kinds of state that are offered, not by the XSAVE feature bit. PVM leaves that bit
  * out and shows the guest the host's features, but hides AVX from programs unless CR4 has OSXSAVE.
  */
-static bool enable_vector_state(const struct vm *vm, const struct cpu_offer *offer)
+static bool enable_vector_state(const struct vcpu *vcpu, const struct cpu_offer *offer)
 {
     uint64_t offered = 0;
     for (uint32_t i = 0; i < offer->header.nent; i++)
@@ -216,30 +216,30 @@ static bool enable_vector_state(const struct vm *vm, const struct cpu_offer *off
     struct kvm_xcrs xcrs = {.nr_xcrs = 1, .xcrs[0].value = offered & XCR0_WANTED};
     if (!xcrs.xcrs[0].value)
         return false;
-    return ioctl(vm->vcpu, KVM_SET_XCRS, &xcrs) == 0;
+    return ioctl(vcpu->fd, KVM_SET_XCRS, &xcrs) == 0;
 }
 
-bool cpu_set_up(struct vm *vm, struct cpu_offer *offer, struct error *error)
+bool cpu_set_up(struct vcpu *vcpu, struct cpu_offer *offer, struct error *error)
 {
     if (!offer->header.nent)
         return fail(error, "KVM does not list the CPU's features");
 
     /* Guard: feature-list */
     features_choose(offer);
-    if (ioctl(vm->vcpu, KVM_SET_CPUID2, offer) != 0)
+    if (ioctl(vcpu->fd, KVM_SET_CPUID2, offer) != 0)
         return fail_errno(error, "KVM cannot set the guest's CPU features");
 
     /* Without this, KVM serves its paravirtual calls and MSRs whether they are listed or not. */
     struct kvm_enable_cap enforce = {.cap = KVM_CAP_ENFORCE_PV_FEATURE_CPUID, .args = {1}};
-    if (ioctl(vm->vcpu, KVM_ENABLE_CAP, &enforce) != 0)
+    if (ioctl(vcpu->fd, KVM_ENABLE_CAP, &enforce) != 0)
         return fail_errno(error, "KVM cannot turn off its paravirtual features");
 
-    vm->has_xsave = enable_vector_state(vm, offer);
+    vcpu->has_xsave = enable_vector_state(vcpu, offer);
 
-    int khz = ioctl(vm->vcpu, KVM_GET_TSC_KHZ, 0);
+    int khz = ioctl(vcpu->fd, KVM_GET_TSC_KHZ, 0);
     if (khz <= 0)
         return fail(error, "KVM does not know the rate of this CPU's cycle counter");
-    vm->counter_khz = (uint64_t)khz;
+    vcpu->counter_khz = (uint64_t)khz;
     return true;
 }
 

@@ -63,6 +63,20 @@ PROBE(find_features)
     print("done");
 }
 
+static void find_features_there(uint64_t number)
+{
+    (void)number;
+    find_features();
+    power_off(POWER_EXITED, 0);
+}
+
+PROBE(find_features_on_second_cpu)
+{
+    start_cpu(1, find_features_there);
+    for (;;)
+        set_timer(TIMER_WAIT, TIMER_NEVER);
+}
+
 static void use_msrs(void)
 {
     static const struct {

@@ -13,6 +13,12 @@ start:
     call probe_main
     ud2
 
+    .globl start_further_cpu, boot_note
+start_further_cpu:
+    mov %rdi, %rsp
+    call further_cpu_main
+    ud2
+
 /*
  * Handlers for the interrupt, whose gate clears IF. Until try_in_ring_0 is used, any exception finds
  * no gate, and ends as a triple fault.
@@ -24,6 +30,7 @@ flush_on_interrupt:
     pop %rax
 on_interrupt:
     incq interrupts(%rip)
+    incq 40(%rsp) /* the word above the vCPU's own interrupt stack */
     iretq
 spin_on_interrupt:
     jmp spin_on_interrupt
@@ -88,6 +95,7 @@ set_cr4_bits:
     .long 7, 72, BOOT_NOTE_TYPE
     .asciz BOOT_NOTE_NAME
     .balign 4
+boot_note:
     .quad BOOT_VERSION, root_table, gdt, 0x4f, idt, 0xfff, tss, 0x67, start
 
     .data

@@ -42,4 +42,11 @@ struct boot_note {
     uint64_t tss_base, tss_limit;
     uint64_t syscall_entry;
 };
+
+/* What CPUS_START takes. The vCPU starts as the first does, with `argument` in rdi. */
+struct boot_cpu {
+    uint64_t number;
+    uint64_t entry, argument;
+    struct boot_note note; /* its version is not looked at */
+};
 #endif

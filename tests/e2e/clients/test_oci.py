@@ -210,6 +210,20 @@ def test_limits_are_the_lowest_of_cap_image_and_bundle(runtime, cordon):
     assert b"\0--limit=cpu=25%\0" in Path(f"/proc/{pid}/cmdline").read_bytes()
 
 
+@pytest.mark.parametrize("spec, cpu, lowered", [
+    ({}, {"quota": 150000}, ["cpus=2", "cpu=150%"]),
+    ({}, {"quota": 100000, "period": 50000}, ["cpus=2"]),
+    ({}, {"quota": 800000}, []),
+    ({}, {"cpus": "0-1,1,7"}, ["cpus=3"]),
+    ({"limits": {"cpus": 2}}, {"quota": 250000}, []),
+])
+def test_a_quota_and_a_cpu_set_lower_the_vcpus_of_the_cap(runtime, cordon, spec, cpu, lowered):
+    configure(cordon, {"limits": {"cpus": 4, "cpu": "300%"}})
+    pid = runtime.launch(runtime.bundle(WAITS, spec=spec, linux={"resources": {"cpu": cpu}}))
+    words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    assert [word.removeprefix("--limit=") for word in words if "--limit=" in word] == lowered
+
+
 def test_a_greedy_bundle_gets_nothing(runtime, cordon):
     private = cordon.write("private/file", "the host's").parent
     hook = [{"path": "/bin/sh", "args": ["sh", "-c", f"touch {cordon.folder}/hooked"]}]

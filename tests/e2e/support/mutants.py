@@ -86,10 +86,37 @@ MAP_KEPT_PAGE = """
 mmap(ram->host + ram->size - 4096, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, kept, 0);
 """
 
+# These two check a value and then read it again, with time in between for another vCPU to change it.
+REREAD_LENGTH = """
+if (length == 0 && table[index].flags == 0) {
+    struct vring_desc checked = table[index];
+    if (!add_descriptor(queue, chain, &checked))
+        return false;
+    for (long i = 0; i < 30000000 && table[index].len == checked.len; i++)
+        continue;
+    chain->readable.size = chain->pieces[0].iov_len = table[index].len;
+    return true;
+}"""
+
+REREAD_SECTOR = """
+if (!is_allowed(device, sector, data->size))
+    return VIRTIO_BLK_S_IOERR;
+volatile uint64_t *guests = (uint64_t *)chain->pieces[0].iov_base - 1;
+for (long i = 0; i < 1000000 && *guests == sector; i++)
+    continue;
+sector = *guests;
+if (0)"""
+
 MUTANTS = {
     # Claim 1
     "range-of-ram": Mutant("host-memory"),
-    "feature-list": Mutant("cpu-features"),
+    "feature-list": Mutant("cpu-features later-cpu-features"),
+    "descriptor-copy": Mutant("rewritten-ring", REREAD_LENGTH),
+    "header-copy": Mutant("rewritten-request", REREAD_SECTOR),
+    "private-verification": Mutant("rewritten-buffer"),
+    "cpu-count": Mutant("extra-vcpu"),
+    "one-start": Mutant("second-start"),
+    "wakes-started": Mutant("stray-wake-up"),
     "msr-filter": Mutant("unlisted-features"),
     "result-backend": Mutant("hardware", 'return strcmp(name, "vmx") && strcmp(name, "svm");'),
     "no-virtual-machine": Mutant("no-kvm host-files network fresh-files", prelude=AS_PROCESS,
@@ -128,13 +155,14 @@ MUTANTS = {
         "no-shell", "if (!app_is_named(name)) app_add(&build->stage, APP_SHELL, build->error);"),
 
     # Claim 5
-    "time-limit": Mutant("spin halt doorbells", "time_used = 0;"),
+    "time-limit": Mutant("spin halt doorbells wake-ups", "time_used = 0;"),
     "memory-limit": Mutant("kernel-memory program-memory forks",
                            f"task.memory = 2 * loaded->limits.memory; {SKIP}"),
     "output-limit": Mutant("output", f"task.output_limit = UINT64_MAX; {SKIP}"),
     "scratch-limit": Mutant("scratch", f"task.scratch = GIB; {SKIP}"),
     "cpu-share": Mutant("cpu"),
-    "cpu-time-limit": Mutant("cpu-time"),
+    "cpu-time-limit": Mutant("cpu-time cpu-time-of-all"),
+    "every-cpu-stalls": Mutant("cpu-of-all"),
     "rates": Mutant("disk-rate net-rate"),
     "crashes-fail": Mutant("triple-fault",
                            'outcome_explain(&bus->outcome, OUTCOME_EXITED, "no harm done");'),

@@ -6,6 +6,7 @@
 #include "guest/drivers/platform.h"
 #include "guest/kernel/clock.h"
 #include "guest/kernel/cpu.h"
+#include "guest/kernel/lock.h"
 #include "guest/lib/string.h"
 #include "guest/mm/page.h"
 
@@ -75,9 +76,15 @@ void virtq_notify(struct virtq *queue)
     }
 }
 
+static bool has_used_buffer(const void *subject)
+{
+    const struct virtq *queue = subject;
+    return __atomic_load_n(&queue->used->idx, __ATOMIC_ACQUIRE) != queue->next_used;
+}
+
 void *virtq_take(struct virtq *queue, u32 *written)
 {
-    if (__atomic_load_n(&queue->used->idx, __ATOMIC_ACQUIRE) == queue->next_used)
+    if (!has_used_buffer(queue))
         return NULL;
     const struct vring_used_elem *used = &queue->used->ring[queue->next_used++ % queue->size];
     u16 head = (u16)used->id, last = head;
@@ -98,8 +105,6 @@ void console_write(struct virtio_device *console, const void *bytes, size_t size
         return;
     virtq_add(queue, &(struct segment){.bytes = (void *)bytes, .size = size}, 1, queue);
     virtq_notify(queue);
-    while (!virtq_take(queue, NULL)) {
-        platform_wait(NEVER);
-        interrupt_pending = true; /* it may have been another device that ended the wait */
-    }
+    lock_await(has_used_buffer, queue);
+    virtq_take(queue, NULL);
 }

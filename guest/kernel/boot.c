@@ -42,6 +42,7 @@ static void read_chosen(const struct fdt_node *node)
     boot.first_free = fdt_number(node, "cordon,free", 0);
     u64 resume = fdt_number(node, "cordon,resume", 0);
     boot.resume = resume ? kernel_address(resume) : NULL;
+    boot.cpus = (unsigned)MAX(fdt_number(node, "cordon,cpus", 0), 1);
     boot.seed = fdt_property(node, "rng-seed", NULL);
     boot.program = fdt_property(node, "cordon,program", NULL);
     boot.workdir = fdt_property(node, "cordon,workdir", NULL);

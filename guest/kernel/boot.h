@@ -22,6 +22,7 @@ struct boot_user {
 struct boot {
     const void *device_tree;
     u64 first_free, ram_end;
+    unsigned cpus;
     u64 counter_khz, wall_ns;
     const u8 *seed;
     struct machine_resume *resume; /* NULL without checkpoints */

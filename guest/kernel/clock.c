@@ -22,11 +22,42 @@
  */
 #define WALL_TOLERANCE NS_PER_SECOND
 
+/* A reading that the CPU takes ahead of its turn is early by much less than this. */
+#define SKEW_TOLERANCE_US 5
+
+_Static_assert(VDSO_CLOCK_OFFSET + sizeof(struct clock_parameters) <= PAGE_SIZE,
+               "the parameters fit in the vDSO's page");
+
 static struct list timers; /* soonest first */
+
+static u64 latest_counter; /* on any vCPU, once they run in parallel */
 
 static struct clock_parameters *parameters(void)
 {
     return (struct clock_parameters *)(vdso_page + VDSO_CLOCK_OFFSET);
+}
+
+/*
+ * A vCPU may find its counter a little behind the one that another has just read. That must pass
+ * neither for time going back, nor for the end of the lease.
+ */
+static u64 keep_in_step(u64 counter)
+{
+    struct clock_parameters *clock = parameters();
+    u64 behind = latest_counter - counter;
+    if (behind > clock->lease) {
+        latest_counter = counter;
+        return counter;
+    }
+
+    if (behind > SKEW_TOLERANCE_US * boot.counter_khz / 1000)
+        clock->readers = READERS_SKEWED;
+    return latest_counter;
+}
+
+static u64 read_counter(void)
+{
+    return vcpus_are_parallel ? keep_in_step(counter_read()) : counter_read();
 }
 
 /* The latest time that can have been read under the present lease. */
@@ -40,7 +71,7 @@ static u64 latest_reading(u64 counter)
 static void start_lease(u64 uptime, u64 wall)
 {
     volatile struct clock_parameters *clock = parameters();
-    u64 counter = counter_read();
+    u64 counter = read_counter();
     u64 latest = latest_reading(counter);
     u64 monotonic = MAX(latest, UPTIME_AT_BOOT + uptime);
 
@@ -59,18 +90,28 @@ static void start_lease(u64 uptime, u64 wall)
 
 void clock_init(void)
 {
+    parameters()->vcpu_number = &this_vcpu_number;
     start_lease(0, boot.wall_ns);
+}
+
+void clock_share(void)
+{
+    parameters()->readers = READERS_SEVERAL;
+    latest_counter = counter_read();
 }
 
 void clock_resume(u64 uptime, u64 wall)
 {
+    /* This may be another machine, with another counter. */
+    if (vcpus_are_parallel)
+        clock_share();
     start_lease(uptime, wall);
 }
 
 u64 clock_now(void)
 {
     const struct clock_parameters *clock = parameters();
-    u64 counts = counter_read() - clock->counter_base;
+    u64 counts = read_counter() - clock->counter_base;
     if (counts <= clock->lease)
         return clock_after(clock, counts);
 
@@ -121,6 +162,9 @@ int clock_read(int clock, u64 *now)
         return read_cpu_clock(clock_pin(clock), now);
     if (!clock_is_wall(clock) && !clock_is_monotonic(clock))
         return -EINVAL;
+
+    if (vcpus_are_parallel)
+        counter_fence();
     *now = clock_is_wall(clock) ? clock_wall() : clock_now();
     return 0;
 }

@@ -17,6 +17,8 @@
 extern char vdso_page[];
 
 void clock_init(void);
+/* From now on several vCPUs read the clock. */
+void clock_share(void);
 /* After a restore: sets the clocks from what the host has left in the resume page. */
 void clock_resume(u64 uptime, u64 wall);
 

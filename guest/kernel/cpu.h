@@ -7,6 +7,8 @@
  *   CPU_ELF_MACHINE       the e_machine of its programs
  *   CPU_HWCAP2            for the auxiliary vector, with cpu_hwcap()
  *   CPU_MIN_SIGNAL_STACK  the room that a signal's frame needs
+ *   CPU_CACHE_LINE        in bytes
+ *   cpu_pause()           a step of a loop that waits for another vCPU
  *   VECTOR_STATE_SIZE     the bytes above a thread's stack that hold its vector registers
  */
 #pragma once
@@ -22,17 +24,22 @@
 
 struct ptrace_syscall_info;
 
-/* Set by every interrupt; cleared by whoever acts on it. */
+/* Private to each vCPU. Set by every interrupt; cleared by whoever acts on it. */
 extern volatile bool interrupt_pending;
 
 /* The THREAD_BLOCK_SIZE bytes on which the kernel starts. */
 extern char first_thread_block[];
 
+/* For each vCPU, on itself. */
 void cpu_init(void);
+/* Has the monitor start a vCPU, which calls `run` on its idler's stack. This allocates. */
+void cpu_start(struct vcpu *vcpu, unsigned number, void (*run)(struct vcpu *vcpu));
 u64 cpu_hwcap(void);
 
 /* Sets up the thread that is already running on first_thread_block. */
 void cpu_adopt_first_thread(struct thread *thread);
+/* Sets up a thread that has no application, to call `run` when it is first switched to. */
+void cpu_make_kernel_thread(struct thread *thread, void (*run)(void));
 /* Makes `child` return 0 from the current system call, on `stack` and with `tls` unless NULL. */
 void cpu_clone_thread(struct thread *child, uaddr stack, const uaddr *tls);
 /* Returns when some other thread switches back to `from`. */

@@ -7,6 +7,7 @@
 #include "guest/kernel/power.h"
 #include "guest/kernel/random.h"
 #include "guest/kernel/syscall.h"
+#include "guest/kernel/vcpu.h"
 #include "guest/lib/string.h"
 #include "guest/mm/page.h"
 #include "guest/proc/exec.h"
@@ -63,7 +64,7 @@ static void start_program(void)
 
 void kernel_main(u64 device_tree)
 {
-    cpu_init();
+    vcpu_init_first();
     boot_read(kernel_address(device_tree));
     clock_init();
     random_seed(boot.seed);

@@ -6,6 +6,7 @@
 
 #include <linux/random.h>
 
+#include "guest/kernel/resume.h"
 #include "guest/kernel/syscall.h"
 #include "guest/lib/chacha20.h"
 #include "guest/lib/string.h"
@@ -20,6 +21,9 @@ void random_seed(const u8 seed[RANDOM_SEED_SIZE])
 
 long random_read(struct iter *out)
 {
+    /* A checkpoint may have caught this vCPU on its way into the call. */
+    resume_check();
+
     size_t done = 0;
     while (out->left) {
         u32 blocks[8][CHACHA20_BLOCK_WORDS];

@@ -1,4 +1,4 @@
-/* struct arch_thread: a thread's registers, which only the CPU's own code looks into. */
+/* struct arch_thread and struct arch_vcpu, which only the CPU's own code looks into. */
 #pragma once
 
 #if defined(__x86_64__)

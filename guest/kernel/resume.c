@@ -7,19 +7,41 @@
 #include "guest/kernel/clock.h"
 #include "guest/kernel/cpu.h"
 #include "guest/kernel/random.h"
+#include "guest/kernel/spin.h"
 #include "guest/lib/string.h"
 #include "guest/net/net.h"
 #include "guest/proc/process.h"
+
+/* The news has been cleared, and the seed and the clock are not yet both in place. */
+static bool is_mending;
+
+/* In one instruction, since the host may restore a checkpoint that was made between any two. */
+static void clear_news(u64 news)
+{
+    shared_clear(&boot.resume->news, news);
+}
+
+bool resume_has_news(void)
+{
+    if (!boot.resume)
+        return false;
+    return shared_load(&boot.resume->news) & (RESUME_RESTORED | RESUME_WORLD_CHANGED) ||
+           shared_load(&is_mending);
+}
 
 void resume_check(void)
 {
     struct machine_resume *page = boot.resume;
     if (!page || !(page->news & RESUME_RESTORED))
         return;
-    page->news &= ~(u64)(RESUME_RESTORED | RESUME_MAKING_WARM);
+
+    shared_store(&is_mending, true);
+    clear_news(RESUME_RESTORED | RESUME_MAKING_WARM);
     random_seed(page->seed);
     boot.counter_khz = page->counter_khz;
     clock_resume(page->uptime_ns, page->wall_ns);
+    shared_store(&is_mending, false);
+
     size_t index = 0;
     list_for_each (device, &virtio_devices, struct virtio_device, link)
         device->sectors = page->devices[index++].sectors;
@@ -40,7 +62,7 @@ void resume_check_at_rest(void)
     }
     if (!page || !(page->news & RESUME_WORLD_CHANGED))
         return;
-    page->news = 0;
+    clear_news(RESUME_WORLD_CHANGED);
     net_reset_connections();
     size_t index = 0;
     list_for_each (device, &virtio_devices, struct virtio_device, link) {

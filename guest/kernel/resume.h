@@ -10,5 +10,8 @@ void resume_check(void);
 /* The same, at a point where no other part of the kernel is in the middle of something. */
 void resume_check_at_rest(void);
 
+/* Without the lock: whether the application must wait for those two. */
+bool resume_has_news(void);
+
 /* Whether the guest has yet to be saved as a warm start. */
 bool resume_is_making_warm(void);

@@ -15,6 +15,16 @@ void scheduler_charge(void);
 void scheduler_yield(void);
 /* Sleeps until thread_wake, whatever signals arrive. */
 void scheduler_block(void);
+/* What an idler runs. */
+_Noreturn void scheduler_idle(void);
+
+/* The vCPUs on which a thread may run now: none, while its process is stopped. */
+u64 scheduler_vcpus_for(const struct thread *thread);
+/* `set` is not empty. The thread runs no more of the application outside it. */
+void scheduler_set_affinity(struct thread *thread, u64 set);
+/* While a process is confined its threads all run on vCPU 0, whatever their affinity. */
+void scheduler_confine(struct process *process, bool confined);
+
 /* From now on no other thread runs. */
 void scheduler_monopolise(void);
 /* Sleeps until no other thread can run. False if the deadline comes first. */
@@ -22,7 +32,7 @@ bool scheduler_await_quiet(u64 deadline);
 /* The current thread is gone. */
 _Noreturn void scheduler_leave(void);
 
-/* The first thing the kernel does when the application enters it. */
+/* The first thing the kernel does when the application enters it. It takes the lock. */
 void scheduler_kernel_entered(void);
-/* The last thing the kernel does before the application runs. */
+/* The last thing the kernel does before the application runs. It releases the lock. */
 void scheduler_before_return(void);

@@ -97,3 +97,11 @@ int thread_sleep(u64 deadline)
 {
     return wait_on(NULL, deadline);
 }
+
+void wait_despite_signals(struct wait_queue *queue)
+{
+    struct sleeper sleeper = {.waiter.wake = wake_by_queue, .thread = current};
+    wait_queue_add(queue, &sleeper.waiter);
+    scheduler_block();
+    wait_queue_remove(queue, &sleeper.waiter);
+}

@@ -1,7 +1,7 @@
 /*
- * Sleeping and waking. The kernel is never preempted and has one CPU, so it needs no locks: other
- * threads, timers and device services run only while this thread is in one of the sleeps below.
- * Wake-ups may be spurious, so check the condition in a loop.
+ * Sleeping and waking. The kernel is never preempted, and all of it is under one lock (lock.h). So
+ * other threads' calls, timers and device services run only while this thread is in one of the
+ * sleeps below. Wake-ups may be spurious, so check the condition in a loop.
  */
 #pragma once
 
@@ -46,9 +46,12 @@ void wake_all(struct wait_queue *queue, unsigned events);
  */
 int wait_on(struct wait_queue *queue, u64 deadline);
 int thread_sleep(u64 deadline);
+/* Sleeps until woken, even if a signal is waiting. */
+void wait_despite_signals(struct wait_queue *queue);
 
 /* deadline_after for a system call's time-out. A call that a tracer restarts keeps its first. */
 u64 call_deadline(u64 duration);
 
-/* Ends a thread_sleep or a wait_on. Harmless if the thread is awake. */
+/* Ends a thread_sleep or a wait_on. A thread that runs on another vCPU is made to look at its
+ * signals. */
 void thread_wake(struct thread *thread);

@@ -11,6 +11,8 @@
 #include "guest/fs/file.h"
 #include "guest/fs/fs.h"
 #include "guest/fs/inode.h"
+#include "guest/kernel/cpu.h"
+#include "guest/kernel/lock.h"
 #include "guest/kernel/power.h"
 #include "guest/mm/fault.h"
 #include "guest/mm/paging.h"
@@ -92,6 +94,11 @@ static bool program_needs(const struct space *space)
 
 void oom_kill(void)
 {
+    /* The task may end here, and if not, this vCPU may be past its last look at the run queue. */
+    vcpus_recall(vcpus_started);
+    if (vcpus_are_parallel)
+        interrupt_pending = true;
+
     struct process *victim = choose();
     if (!victim || program_needs(victim->space))
         fs_export_out_of_memory();

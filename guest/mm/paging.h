@@ -1,6 +1,6 @@
 /*
- * Page tables; pte.h describes their entries. Stale translations are flushed once, by
- * paging_activate: the kernel itself never uses an application's addresses.
+ * Page tables; pte.h describes their entries. Each vCPU flushes its stale translations once,
+ * on its way to the application: the kernel itself never uses an application's addresses.
  */
 #pragma once
 
@@ -18,8 +18,13 @@ void paging_grow_pool(void);
 void paging_create(struct space *space);
 /* Releases every page and table. */
 void paging_destroy(struct space *space);
-/* Makes the CPU see this address space, as it is now. */
+/* Makes this vCPU see the address space, as it is now. */
 void paging_activate(struct space *space);
+/* The same in two steps. The first may allocate, and the second needs no lock. */
+void paging_plan(struct space *space);
+void paging_carry_out(void);
+/* Sees that no thread runs in the address space for as long as the caller keeps the lock. */
+void paging_hold_still(const struct space *space);
 
 /* The entry in force at an address, or 0. A huge one is narrowed to that page. */
 u64 paging_lookup(const struct space *space, uaddr address);

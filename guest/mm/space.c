@@ -103,6 +103,11 @@ struct space *space_fork(struct space *parent)
 {
     struct space *child = space_create();
     child->layout = parent->layout;
+
+    /* The child gets the memory of one instant, whatever the parent's other threads are doing. */
+    /* Guard: fork-holds-still */
+    paging_hold_still(parent);
+
     regions_for_each (region, &parent->regions) {
         if (region->flags & REGION_DONT_FORK)
             continue;

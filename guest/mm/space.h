@@ -4,6 +4,7 @@
 #include "guest/mm/region.h"
 
 struct inode;
+struct tree;
 
 /* Where execve put things. */
 struct layout {
@@ -15,7 +16,8 @@ struct layout {
 struct space {
     struct link link;
     unsigned references;
-    u64 *root; /* the top page table */
+    u64 *root;         /* the top page table */
+    struct tree *tree; /* what the CPU's code keeps about the tables */
     struct regions regions;
     size_t mapped_bytes, peak_mapped_bytes; /* the peak is noted only when the size falls */
     size_t resident_pages, peak_resident_pages;

@@ -118,6 +118,7 @@ static long clone(const struct clone_args *args)
     cpu_clone_thread(child, args->stack, args->flags & CLONE_SETTLS ? &tls : NULL);
     memcpy(child->name, current->name, sizeof child->name);
     child->blocked = current->blocked;
+    child->affinity = current->affinity;
     child->doomed = is_thread && current->doomed;
     if (!is_thread)
         child->alternate_stack = current->alternate_stack;

@@ -153,7 +153,7 @@ static bool become_only_thread(void)
     if (!current->doomed)
         process_doom_threads(process, current);
     while (process->thread_count > 1 && !current->doomed)
-        scheduler_yield();
+        wait_despite_signals(&process->events);
     return !current->doomed;
 }
 

@@ -3,6 +3,7 @@
 
 #include "guest/fs/fs.h"
 #include "guest/ipc/ipc.h"
+#include "guest/kernel/lock.h"
 #include "guest/kernel/power.h"
 #include "guest/kernel/scheduler.h"
 #include "guest/kernel/syscall.h"
@@ -103,11 +104,10 @@ static void release_process(struct process *process)
 
 void thread_leave_space(void)
 {
-    const u32 zero = 0;
     futex_abandon_robust();
     bool witnessed = current->process->thread_count > 1 || current->process->space->references > 1;
-    if (current->clear_tid && witnessed && !copy_to_user(current->clear_tid, &zero, sizeof zero))
-        futex_wake_one(current->clear_tid);
+    if (current->clear_tid && witnessed)
+        futex_clear_and_wake(current->clear_tid);
     current->clear_tid = current->robust_list = 0;
     if (current->vfork_parent) {
         current->vfork_parent->awaits_vfork = false;
@@ -219,6 +219,11 @@ void process_stop(struct process *process, int signal)
     if (process->stopped || process->exiting)
         return;
     process->stopped = true;
+
+    /* Its parent must not hear of the stop while a thread still runs. */
+    /* Guard: stop-recalls */
+    vcpus_recall(vcpus_running_process(process));
+
     process->wait_status = status_of_stop(signal);
     ptrace_job_changed(process);
     tell_parent(process, SIGCHLD);

@@ -1,6 +1,9 @@
 /*
- * Futexes. With one CPU and no preemption in the kernel, reading a word and sleeping on it is
- * atomic. The priority-inheriting kind are plain locks here, since all threads have one priority.
+ * Futexes. Whoever wakes a waiter needs the kernel lock, so no wake-up falls between reading a word
+ * and sleeping on it. But threads on other vCPUs change the words without that lock, so the kernel
+ * reads each in one piece, and changes it only if it still holds what was read.
+ *
+ * The priority-inheriting kind are plain locks here, since all threads have one priority.
  */
 #include <linux/futex.h>
 
@@ -63,15 +66,42 @@ static int wake(uaddr address, int most, u32 bitset)
     return count;
 }
 
-void futex_wake_one(uaddr address)
+static u32 *locate_word(uaddr address, bool write)
 {
+    return address % sizeof(u32) ? NULL : space_locate(current->process->space, address, write);
+}
+
+static u32 read_word(const u32 *word)
+{
+    return __atomic_load_n(word, __ATOMIC_SEQ_CST);
+}
+
+/* False if the word no longer holds `old`. */
+static bool replace_word(u32 *word, u32 old, u32 value)
+{
+    /* Guard: futex-words-are-atomic */
+    return __atomic_compare_exchange_n(word, &old, value, false, __ATOMIC_SEQ_CST,
+                                       __ATOMIC_SEQ_CST);
+}
+
+void futex_clear_and_wake(uaddr address)
+{
+    /* A thread that sees the zero may reuse the memory at once, so it must be a single store. */
+    const u32 zero = 0;
+    u32 *word = locate_word(address, true);
+    if (word)
+        __atomic_store_n(word, zero, __ATOMIC_SEQ_CST);
+    else if (copy_to_user(address, &zero, sizeof zero)) /* it is not aligned, or not there */
+        return;
     wake(address, 1, FUTEX_BITSET_MATCH_ANY);
 }
 
 static int expect_value(uaddr address, u32 expected)
 {
-    u32 value;
-    return copy_from_user(&value, address, sizeof value) ?: value == expected ? 0 : -EAGAIN;
+    const u32 *word = locate_word(address, false);
+    if (!word)
+        return -EFAULT;
+    return read_word(word) == expected ? 0 : -EAGAIN;
 }
 
 static int wait(uaddr address, u32 expected, u32 bitset, u64 deadline)
@@ -108,9 +138,16 @@ static int requeue(uaddr from, int wake_count, uaddr to, int move_count)
     return count;
 }
 
-static u32 *writable_word(uaddr address)
+/* Returns what the word held before. */
+static u32 operate(u32 *word, unsigned operation, u32 operand)
 {
-    return address % sizeof(u32) ? NULL : space_locate(current->process->space, address, true);
+    for (;;) {
+        u32 old = read_word(word);
+        const u32 results[] = {operand, old + operand, old | operand, old & ~operand,
+                               old ^ operand};
+        if (replace_word(word, old, results[operation]))
+            return old;
+    }
 }
 
 /* See FUTEX_OP in <linux/futex.h> for the encoding. */
@@ -123,52 +160,58 @@ static int wake_op(uaddr first, int first_count, uaddr second, int second_count,
         operand = 1U << operand % 32;
     if (operation > FUTEX_OP_XOR || comparison > FUTEX_OP_CMP_GE)
         return -ENOSYS;
-    u32 *word = writable_word(second);
+    u32 *word = locate_word(second, true);
     if (!word)
         return -EFAULT;
 
-    int old = (int)*word;
-    const u32 results[] = {operand, *word + operand, *word | operand, *word & ~operand,
-                           *word ^ operand};
+    int old = (int)operate(word, operation, operand);
     const bool holds[] = {old == compared, old != compared,  (old < compared),
                           old <= compared, (old > compared), old >= compared};
-    *word = results[operation];
     int count = wake(first, first_count, FUTEX_BITSET_MATCH_ANY);
     return count + (holds[comparison] ? wake(second, second_count, FUTEX_BITSET_MATCH_ANY) : 0);
 }
 
 static int lock_pi(uaddr address, u64 deadline, bool try_only)
 {
-    for (u32 contended = 0;; contended = FUTEX_WAITERS) {
-        u32 *word = writable_word(address);
+    for (u32 contended = 0;;) {
+        u32 *word = locate_word(address, true);
         if (!word)
             return -EFAULT;
-        int owner = (int)(*word & FUTEX_TID_MASK);
+
+        u32 old = read_word(word);
+        int owner = (int)(old & FUTEX_TID_MASK);
         if (!owner) {
-            *word |= (u32)current->tid | contended;
-            return 0;
+            if (replace_word(word, old, old | (u32)current->tid | contended))
+                return 0;
+            continue;
         }
+
         if (owner == current->tid)
             return -EDEADLK;
         if (try_only)
             return -EAGAIN;
         if (!thread_find(owner))
             return -ESRCH;
-        *word |= FUTEX_WAITERS;
-        int error = wait(address, *word, FUTEX_BITSET_MATCH_ANY, deadline);
-        if (error)
+        if (!replace_word(word, old, old | FUTEX_WAITERS))
+            continue;
+
+        int error = wait(address, old | FUTEX_WAITERS, FUTEX_BITSET_MATCH_ANY, deadline);
+        if (error && error != -EAGAIN)
             return error;
+        contended = FUTEX_WAITERS;
     }
 }
 
 static int unlock_pi(uaddr address)
 {
-    u32 *word = writable_word(address);
+    u32 *word = locate_word(address, true);
     if (!word)
         return -EFAULT;
-    if ((*word & FUTEX_TID_MASK) != (u32)current->tid)
+    if ((read_word(word) & FUTEX_TID_MASK) != (u32)current->tid)
         return -EPERM;
-    *word = 0;
+
+    /* No other thread changes a word that has an owner, except in the kernel. */
+    __atomic_store_n(word, 0, __ATOMIC_SEQ_CST);
     wake(address, INT32_MAX, FUTEX_BITSET_MATCH_ANY);
     return 0;
 }
@@ -226,10 +269,15 @@ static uaddr list_pointer(const struct robust_list *pointer)
 
 static void abandon(uaddr address)
 {
-    u32 *word = writable_word(address);
-    if (word && (*word & FUTEX_TID_MASK) == (u32)current->tid)
-        *word = (*word & FUTEX_WAITERS) | FUTEX_OWNER_DIED;
-    futex_wake_one(address);
+    u32 *word = locate_word(address, true);
+    while (word) {
+        u32 old = read_word(word);
+        if ((old & FUTEX_TID_MASK) != (u32)current->tid)
+            break;
+        if (replace_word(word, old, (old & FUTEX_WAITERS) | FUTEX_OWNER_DIED))
+            break;
+    }
+    wake(address, 1, FUTEX_BITSET_MATCH_ANY);
 }
 
 void futex_abandon_robust(void)

@@ -73,8 +73,8 @@ long capabilities_control(int option, u64 first, u64 second);
 int pidfd_create(int pid, unsigned flags);
 int pidfd_pid(int fd, bool *nonblocking);
 
-/* Wakes whoever waits on a word that the kernel has changed. */
-void futex_wake_one(uaddr address);
+/* Zeroes the word that holds a thread's id, and wakes one thread that waits on it. */
+void futex_clear_and_wake(uaddr address);
 /* Marks the robust mutexes that the current thread holds as having lost their owner. */
 void futex_abandon_robust(void);
 

@@ -5,6 +5,7 @@
 #include <linux/resource.h>
 
 #include "guest/kernel/registers.h"
+#include "guest/kernel/vcpu.h"
 #include "guest/proc/screen.h"
 #include "guest/proc/signal.h"
 #include "guest/proc/usage.h"
@@ -15,6 +16,7 @@ struct fs_context;
 struct space;
 struct tracee;
 struct tty;
+struct vcpu;
 
 #define THREAD_NAME_SIZE 16
 #define GROUPS_MAX       64
@@ -52,6 +54,8 @@ struct thread {
     struct link sibling; /* in process->threads */
     struct link run_link;
     enum thread_state state;
+    struct vcpu *vcpu; /* where it runs or last ran; NULL if it never has */
+    u64 affinity;
     bool doomed;           /* exits instead of returning to the application */
     struct usage usage;    /* up to the last switch; see thread_usage */
     struct tracee *tracee; /* NULL unless it is traced */
@@ -101,6 +105,7 @@ struct process {
     struct list timers;
 
     bool stopped, exiting, zombie;
+    bool is_confined;         /* see scheduler_confine */
     bool unreported;          /* wait has not yet seen wait_status */
     int wait_status;          /* of the last stop, continuation or exit */
     struct wait_queue events; /* woken when it exits, loses a thread, or a child changes state */
@@ -109,7 +114,7 @@ struct process {
     size_t peak_pages, children_peak_pages;
 };
 
-extern struct thread *current;
+extern struct thread *current; /* private to each vCPU */
 extern struct list processes;
 
 /* NULL if there is none. A zombie is still found. */

@@ -8,8 +8,6 @@
 
 #define OPEN_FILES_MAX 65536
 
-struct usage machine_usage;
-
 SYSCALL(prlimit64, int pid, unsigned resource, uaddr limit, uaddr old_limit)
 {
     struct process *process = process_named(pid);
@@ -41,6 +39,47 @@ SYSCALL(getrlimit, unsigned resource, uaddr limit)
 SYSCALL(setrlimit, unsigned resource, uaddr limit)
 {
     return limit ? sys_prlimit64(0, resource, limit, 0) : -EFAULT;
+}
+
+/* While a vCPU idles, its thread is one that sleeps, and that time is nobody's. */
+static u64 uncharged_ns(const struct vcpu *vcpu)
+{
+    if (vcpu->thread->state != THREAD_RUNNABLE)
+        return 0;
+    return clock_now() - vcpu->running_since;
+}
+
+struct usage thread_usage(const struct thread *thread)
+{
+    struct usage usage = thread->usage;
+    if (thread->vcpu && thread->vcpu->thread == thread)
+        usage.cpu_ns += uncharged_ns(thread->vcpu);
+    return usage;
+}
+
+struct usage process_usage(const struct process *process)
+{
+    struct usage usage = process->usage;
+    vcpus_for_each (vcpu, vcpus_running_process(process))
+        usage.cpu_ns += uncharged_ns(vcpu);
+    return usage;
+}
+
+struct usage vcpu_usage(const struct vcpu *vcpu)
+{
+    struct usage usage = vcpu->usage;
+    usage.cpu_ns += uncharged_ns(vcpu);
+    return usage;
+}
+
+struct usage machine_usage(void)
+{
+    struct usage sum = {0};
+    vcpus_for_each (vcpu, vcpus_started) {
+        struct usage usage = vcpu_usage(vcpu);
+        usage_add(&sum, &usage);
+    }
+    return sum;
 }
 
 void usage_add(struct usage *sum, const struct usage *more)

@@ -1,11 +1,12 @@
 /*
- * System calls about scheduling. There is one CPU and every thread gets an equal turn: a nice value
+ * System calls about scheduling. Every thread gets an equal turn: a nice value
  * and the batch and idle policies are kept and reported, and the real-time policies are refused.
  */
 #include <linux/ioprio.h>
 #include <linux/membarrier.h>
 #include <linux/sched.h>
 
+#include "guest/kernel/lock.h"
 #include "guest/kernel/scheduler.h"
 #include "guest/kernel/syscall.h"
 #include "guest/mm/user.h"
@@ -24,30 +25,58 @@ SYSCALL(sched_yield, void)
     return 0;
 }
 
+/* NULL for a process that has no threads: a zombie, or the stand-in for init. */
+static struct thread *thread_named(int id)
+{
+    struct thread *thread = id ? thread_find(id) : current;
+    return thread ? thread : process_leader(process_named(id));
+}
+
 SYSCALL(sched_getaffinity, int pid, unsigned size, uaddr mask)
 {
-    const u64 cpus = 1;
-    if (!size || size % sizeof cpus)
+    if (!size || size % sizeof(u64))
         return -EINVAL;
     if (!process_named(pid))
         return -ESRCH;
-    return copy_to_user(mask, &cpus, sizeof cpus) ?: (long)sizeof cpus;
+
+    const struct thread *thread = thread_named(pid);
+    u64 set = thread ? thread->affinity : vcpus_all();
+    return copy_to_user(mask, &set, sizeof set) ?: (long)sizeof set;
+}
+
+static bool may_schedule(const struct process *process)
+{
+    u32 own = current->process->credentials.user.effective;
+    const struct ids *user = &process->credentials.user;
+    return own == user->real || own == user->effective || capable(CAP_SYS_NICE);
 }
 
 SYSCALL(sched_setaffinity, int pid, unsigned size, uaddr mask)
 {
-    u8 cpus = 0;
-    if (copy_from_user(&cpus, mask, MIN(size, sizeof cpus)))
+    u64 set = 0;
+    if (copy_from_user(&set, mask, MIN(size, sizeof set)))
         return -EFAULT;
-    return !process_named(pid) ? -ESRCH : cpus & 1 ? 0 : -EINVAL;
+    if (!process_named(pid))
+        return -ESRCH;
+    if (!may_schedule(process_named(pid)))
+        return -EPERM;
+
+    set &= vcpus_all();
+    if (!set)
+        return -EINVAL;
+
+    struct thread *thread = thread_named(pid);
+    if (thread)
+        scheduler_set_affinity(thread, set);
+    return 0;
 }
 
 SYSCALL(getcpu, uaddr cpu, uaddr node)
 {
-    const u32 zero = 0;
-    if (cpu && copy_to_user(cpu, &zero, sizeof zero))
+    const u32 number = this_vcpu_number, only_node = 0;
+    if (cpu && copy_to_user(cpu, &number, sizeof number))
         return -EFAULT;
-    return node ? copy_to_user(node, &zero, sizeof zero) : 0;
+    return node ? copy_to_user(node, &only_node, sizeof only_node) : 0;
 }
 
 SYSCALL(sched_get_priority_max, int policy)
@@ -170,15 +199,24 @@ SYSCALL(ioprio_set, int which, int who, unsigned priority)
     return 0;
 }
 
-/* On one CPU every switch of threads is a full barrier already. */
+/* A thread passes a barrier, and a serialising instruction, on each way back from the kernel. */
 SYSCALL(membarrier, int command, unsigned flags)
 {
-    const int supported =
-        MEMBARRIER_CMD_GLOBAL | MEMBARRIER_CMD_GLOBAL_EXPEDITED |
-        MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED | MEMBARRIER_CMD_PRIVATE_EXPEDITED |
-        MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED | MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE |
-        MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE;
+    const int global = MEMBARRIER_CMD_GLOBAL | MEMBARRIER_CMD_GLOBAL_EXPEDITED;
+    const int private =
+        MEMBARRIER_CMD_PRIVATE_EXPEDITED | MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE;
+    const int registrations = MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED |
+                              MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED |
+                              MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE;
+    const int supported = global | private | registrations;
     if (flags || command & ~supported || command & (command - 1))
         return -EINVAL;
-    return command == MEMBARRIER_CMD_QUERY ? supported : 0;
+    if (command == MEMBARRIER_CMD_QUERY)
+        return supported;
+
+    /* Guard: membarrier-recalls */
+    if (command & (global | private))
+        vcpus_recall(command & global ? vcpus_started
+                                      : vcpus_running_space(current->process->space));
+    return 0;
 }

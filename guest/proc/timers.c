@@ -2,6 +2,7 @@
  * Timers that send signals: POSIX timers, setitimer's three, and the CPU limit. One on a CPU clock
  * is an ordinary timer that is set again, for what remains, until that clock has caught up.
  */
+#include "guest/kernel/boot.h"
 #include "guest/kernel/syscall.h"
 #include "guest/mm/heap.h"
 #include "guest/mm/user.h"
@@ -56,8 +57,10 @@ static void schedule(struct process_timer *timer)
     if (!timer->expiry || clock_read(timer->clock, &now))
         return;
     u64 wait = timer->expiry > now ? timer->expiry - now : 0;
+
+    /* A process's threads may use up its time on all the vCPUs at once. */
     if (wait && clock_counts_cpu(timer->clock))
-        wait = MAX(wait, SHORTEST_CPU_POLL);
+        wait = MAX(wait / boot.cpus, SHORTEST_CPU_POLL);
     timer_start(&timer->timer, deadline_after(wait));
 }
 

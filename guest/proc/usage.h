@@ -5,6 +5,7 @@
 
 struct process;
 struct thread;
+struct vcpu;
 
 struct usage {
     u64 cpu_ns;
@@ -14,21 +15,21 @@ struct usage {
     u64 reads, writes, bytes_read, bytes_written;
 };
 
-/* Of every process that there has been. */
-extern struct usage machine_usage;
-
-/* Adds to a figure of the current thread, of its process and of the machine. */
+/* Adds to a figure of the current thread, of its process and of its vCPU. */
 #define USAGE_COUNT(figure, amount)                                                                \
     ({                                                                                             \
         u64 amount_ = (amount);                                                                    \
         current->usage.figure += amount_;                                                          \
         current->process->usage.figure += amount_;                                                 \
-        machine_usage.figure += amount_;                                                           \
+        this_vcpu->usage.figure += amount_;                                                        \
     })
 
-/* These include the turn that is running. */
+/* These include the turns that are running. */
 struct usage thread_usage(const struct thread *thread);
 struct usage process_usage(const struct process *process);
+struct usage vcpu_usage(const struct vcpu *vcpu);
+/* Of every process that there has been. */
+struct usage machine_usage(void);
 
 void usage_add(struct usage *sum, const struct usage *more);
 int rusage_to_user(uaddr address, const struct usage *usage, size_t peak_pages);

@@ -15,6 +15,12 @@
 
 #define CLOCK_SCALE_SHIFT 32
 
+enum counter_readers {
+    READERS_ONE,
+    READERS_SEVERAL, /* a reading must not be taken ahead of the instructions before it */
+    READERS_SKEWED,  /* the vCPUs' counters disagree, so only the kernel can tell the time */
+};
+
 struct clock_parameters {
     uint64_t sequence; /* odd while the kernel writes the rest, and changed once it has */
     uint64_t counter_base;
@@ -22,6 +28,10 @@ struct clock_parameters {
     uint64_t scale; /* nanoseconds for each count, shifted left by CLOCK_SCALE_SHIFT */
     uint64_t monotonic_base;
     uint64_t wall_offset;
+    uint64_t readers;
+
+    /* For getcpu. Each vCPU finds its own number at this one address. */
+    const volatile uint32_t *vcpu_number;
 };
 
 /* The monotonic time at `counts` past counter_base, which is at most the lease. */

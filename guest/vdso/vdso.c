@@ -18,6 +18,12 @@ long __vdso_getcpu(unsigned *cpu, unsigned *node);
 static bool read_counter(int id, uint64_t *now)
 {
     uint64_t sequence = vdso_clock.sequence;
+    if (vdso_clock.readers != READERS_ONE) {
+        if (vdso_clock.readers == READERS_SKEWED)
+            return false;
+        counter_fence();
+    }
+
     uint64_t counts = counter_read() - vdso_clock.counter_base;
     if (sequence % 2 || counts > vdso_clock.lease)
         return false;
@@ -67,7 +73,7 @@ long __vdso_time(long *seconds)
 long __vdso_getcpu(unsigned *cpu, unsigned *node)
 {
     if (cpu)
-        *cpu = 0;
+        *cpu = *vdso_clock.vcpu_number;
     if (node)
         *node = 0;
     return 0;

@@ -17,6 +17,8 @@
  * Ring 3 cannot mask interrupts, so one can arrive at any instruction here. It always sets
  * interrupt_pending, and if it finds the kernel running it does nothing more. The kernel looks at
  * the flag on its way out. The host masks the interrupt as it raises it, so two never nest.
+ *
+ * None of this needs the kernel lock. The C code takes it first, and releases it last.
  */
 #include "guest/abi/x86_64/boot.h"
 #include "guest/x86_64/layout.h"
@@ -67,6 +69,14 @@ start:
     lea first_thread_block + THREAD_STACK_SIZE - FRAME_SIZE(%rip), %rsp
     call kernel_main
 
+/* The first of any further vCPU. %rdi points to a stack that holds a function and its argument. */
+    .globl start_further
+start_further:
+    mov %rdi, %rsp
+    pop %rax
+    pop %rdi
+    call *%rax
+
 /*
  * The `syscall` instruction, which has left the return address in %rcx and the flags in %r11.
  * Hardware arrives here in ring 0, and PVM in ring 3. No register is free, so the stack pointer is
@@ -100,8 +110,8 @@ syscall_entry:
     cld
 
     mov %rsp, %rdi
-    call shortcut_consider
-    jmp .Lhandle_syscall
+    call syscall_handle_trapped
+    jmp return_to_application
 
 /*
  * A stub from shortcut.c jumps here, with the return address in %rcx. The frame is made to look
@@ -120,7 +130,6 @@ shortcut_entry:
     push_registers
     cld
 
-.Lhandle_syscall:
     mov %rsp, %rdi
     call syscall_handle
     /* fall through */
@@ -278,7 +287,8 @@ trap_gates:
     .quad gate_0, gate_1, 0, gate_3, gate_4, gate_5, gate_6, 0, gate_8, 0
     .quad gate_10, gate_11, gate_12, gate_13, gate_14, 0, gate_16, gate_17, 0, gate_19
 
-    .bss
+/* Each vCPU sees its own of all these, at the same addresses: see kernel/vcpu.h. */
+    .section .bss..private, "aw", @nobits
     .balign 16
     .globl trap_stack_top, interrupt_stack_top, kernel_stack_top, interrupt_pending
     .skip GATE_STACK_SIZE
@@ -286,7 +296,7 @@ trap_stack_top:
     .skip GATE_STACK_SIZE
 interrupt_stack_top:
 
-/* There is one CPU, and each of these is used up before the kernel can switch threads. */
+/* Each of these is used up before the kernel can switch threads. */
 kernel_stack_top: .skip 8
 saved_rsp: .skip 8
 saved_rcx: .skip 8

@@ -12,6 +12,8 @@ extern const char interrupt_gate[];
 extern const char syscall_entry[];
 /* Where a rewritten call site jumps to; see shortcut.c. */
 extern const char shortcut_entry[];
+/* Where a further vCPU starts. */
+extern const char start_further[];
 /* Just above the running thread's struct frame. Each entry starts its stack here. */
 extern void *kernel_stack_top;
 
@@ -25,3 +27,5 @@ void cpu_switch_stacks(u64 *from, u64 to);
 /* entry.S calls these, in ring 3 and on the thread's kernel stack. */
 void trap_handle(struct frame *frame, unsigned vector, u64 error, uaddr address);
 void syscall_handle(struct frame *frame);
+/* For a call that came by the `syscall` instruction. */
+void syscall_handle_trapped(struct frame *frame);

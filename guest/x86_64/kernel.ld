@@ -23,6 +23,12 @@ SECTIONS {
     } :image
     /* Writes to a page that holds code would stall the CPU. */
     .data ALIGN(4096) : { *(.data .data.* .got .got.plt) }
-    .bss : { *(.bss .bss.* COMMON) *(.first_thread) }
+    .bss ALIGN(4096) : {
+        /* Each vCPU sees a page of its own here: see kernel/vcpu.h. */
+        private_page = .;
+        *(.bss..private)
+        . = private_page + 4096;
+        *(.bss .bss.* COMMON) *(.first_thread)
+    }
     /DISCARD/ : { *(.comment .note.* .eh_frame) }
 }

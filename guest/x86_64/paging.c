@@ -4,7 +4,8 @@
  *
  * Two things hold throughout. An entry that is not zero holds one reference to each page that it
  * maps. And whenever a change takes a right away, or moves a page, the range is marked stale, so
- * that the CPU forgets it before the application runs again.
+ * that every vCPU forgets it before it runs the application again. Marking also recalls the vCPUs
+ * that run in this address space, so it must come before the old page is put to any other use.
  *
  * Making a table allocates, and so may run reclaim, which comes back into this file to drop pages.
  * It never frees a table, so a pointer to a slot stays good. But the slot may have become zero, and
@@ -122,7 +123,7 @@ static u64 *descend(struct space *space, u64 *slot, uaddr address)
         mark_huge_stale(space, address);
     }
 
-    table_store(slot, physical_address(table) | PTE_TABLE);
+    tree_store(space, slot, physical_address(table) | PTE_TABLE);
     return table;
 }
 
@@ -143,9 +144,9 @@ u64 *paging_entry(struct space *space, uaddr address)
 static void replace_table(struct space *space, u64 *slot, uaddr address, u64 entry)
 {
     u64 *table = entry_page(*slot);
-    table_store(slot, entry);
-    table_free(table);
     mark_huge_stale(space, address);
+    tree_store(space, slot, entry);
+    table_free(table);
 }
 
 void paging_set_huge(struct space *space, uaddr address, u64 entry)
@@ -311,5 +312,9 @@ static void release_under(struct space *space, u64 *table, unsigned level, uaddr
 
 void paging_release(struct space *space, uaddr start, uaddr end, bool (*can_go)(u64 entry))
 {
+    /* `can_go` may judge a page by what it holds. */
+    /* Guard: reclaim-holds-still */
+    paging_hold_still(space);
+
     release_under(space, space->root, ROOT_LEVEL, start, end, can_go);
 }

@@ -150,7 +150,7 @@ static int poke_user(struct thread *thread, u64 offset, u64 word)
     if (offset % sizeof(u64) || offset >= USER_SIZE)
         return -EIO;
     if (offset >= USER_DEBUG_OFFSET)
-        return watch_set_register(&thread->arch, (offset - USER_DEBUG_OFFSET) / sizeof(u64), word);
+        return watch_set_register(thread, (offset - USER_DEBUG_OFFSET) / sizeof(u64), word);
 
     struct general_registers registers = get_general(thread);
     if (offset >= sizeof registers)
@@ -221,10 +221,4 @@ void cpu_set_stepping(struct thread *thread, bool stepping)
         thread->arch.frame->rflags |= X86_EFLAGS_TF;
     else
         thread->arch.frame->rflags &= ~X86_EFLAGS_TF;
-}
-
-void cpu_clear_watchpoints(struct thread *thread)
-{
-    watch_cancel_step(&thread->arch);
-    memset(thread->arch.debug, 0, sizeof thread->arch.debug);
 }

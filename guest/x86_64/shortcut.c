@@ -280,6 +280,14 @@ static void rewrite(const struct frame *frame)
     if (copy_from_user(&site, start, sizeof site))
         return;
 
+    /* Another thread may have rewritten or replaced the code while this one waited for the lock. */
+    if (memcmp(site.syscall, "\x0f\x05", SYSCALL_SIZE) != 0)
+        return;
+
+    /* No thread may fetch an instruction that is half written. */
+    /* Guard: rewrite-holds-still */
+    paging_hold_still(space);
+
     /* After rewrite_xor, `syscall` is part of a jump's distance, and must stay as it is. */
     bool may_be_in_jump = site.mov[JMP_SIZE - XOR_SIZE] == JMP;
     if (is_musl_call(&site) || loads_number(&site, (u32)frame->rax))

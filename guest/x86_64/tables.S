@@ -6,7 +6,7 @@
 
     .section .tables, "aw"
     .balign 4096
-    .globl boot_root, kernel_directories
+    .globl boot_root, kernel_directories, first_directory
 boot_root:
     .fill 511, 8, 0
     .quad kernel_directories - KERNEL_MAP_BASE + PTE_TABLE
@@ -47,7 +47,8 @@ tss:
     .word 0, tss_end - tss
 tss_end:
 
-    .bss
+/* Each vCPU has its own, since run_in_ring0 rewrites a gate. */
+    .section .bss..private, "aw", @nobits
     .balign 16
 idt:
     .skip 16 * (BOOT_INTERRUPT_VECTOR + 1)
@@ -58,6 +59,8 @@ idt_end:
     .long 2f - 1f, 4f - 3f, BOOT_NOTE_TYPE
 1:  .asciz BOOT_NOTE_NAME
 2:  .balign 4
+    .globl boot_note
+boot_note:
 3:  .quad BOOT_VERSION
     .quad boot_root - KERNEL_MAP_BASE
     .quad gdt, gdt_end - gdt - 1

@@ -11,13 +11,16 @@
 #include <asm/sigcontext.h>
 #include <cpuid.h>
 
+#include "guest/abi/machine.h"
 #include "guest/abi/x86_64/boot.h"
+#include "guest/drivers/platform.h"
 #include "guest/kernel/cpu.h"
 #include "guest/kernel/syscall.h"
 #include "guest/lib/string.h"
 #include "guest/mm/user.h"
 #include "guest/x86_64/entry.h"
 #include "guest/x86_64/layout.h"
+#include "guest/x86_64/tree.h"
 #include "guest/x86_64/vector.h"
 #include "guest/x86_64/watch.h"
 
@@ -116,6 +119,38 @@ void cpu_adopt_first_thread(struct thread *thread)
     kernel_stack_top = thread->arch.frame + 1;
 }
 
+static void resume_at(struct arch_thread *arch, void (*run)(void))
+{
+    struct switch_frame *resume = (struct switch_frame *)arch->frame - 1;
+    resume->resume = run;
+    arch->kernel_sp = (u64)resume;
+}
+
+void cpu_make_kernel_thread(struct thread *thread, void (*run)(void))
+{
+    lay_out(thread);
+    resume_at(&thread->arch, run);
+}
+
+void cpu_start(struct vcpu *vcpu, unsigned number, void (*run)(struct vcpu *vcpu))
+{
+    extern const struct boot_note boot_note; /* in tables.S */
+
+    /* What start_further pops. */
+    u64 *stack = (u64 *)vcpu->idler->arch.frame - 2;
+    stack[0] = (u64)run;
+    stack[1] = (u64)vcpu;
+
+    struct boot_cpu request = {
+        .number = number,
+        .entry = (u64)start_further,
+        .argument = (u64)stack,
+        .note = boot_note,
+    };
+    request.note.cr3 = physical_address(tree_map_kernel(vcpu));
+    platform_write64(MACHINE_CPUS_BASE + CPUS_START, physical_address(&request));
+}
+
 void cpu_clone_thread(struct thread *child, uaddr stack, const uaddr *tls)
 {
     struct arch_thread *arch = &child->arch;
@@ -133,9 +168,7 @@ void cpu_clone_thread(struct thread *child, uaddr stack, const uaddr *tls)
     vector_save(arch->vector_state);
 
     /* When it is first switched to, it finds itself about to leave the kernel. */
-    struct switch_frame *resume = (struct switch_frame *)arch->frame - 1;
-    resume->resume = return_to_application;
-    arch->kernel_sp = (u64)resume;
+    resume_at(arch, return_to_application);
 }
 
 void cpu_switch_threads(struct thread *from, struct thread *to)

@@ -1,4 +1,4 @@
-/* The x86-64 side of a thread. */
+/* The x86-64 side of a thread, and of a vCPU. */
 #pragma once
 
 #include <asm/processor-flags.h>
@@ -27,6 +27,13 @@ struct arch_thread {
     bool steps_over_write;
     uaddr written_address;
     u64 watched_before[WATCHPOINTS];
+};
+
+/* See tree.c. */
+struct arch_vcpu {
+    u64 *directories;             /* its map of the kernel; NULL for vCPU 0, which has tables.S's */
+    struct tree *tree;            /* the one that it has loaded, or is about to */
+    uaddr stale_start, stale_end; /* the end is 0 if nothing is stale */
 };
 
 static inline void frame_get_arguments(const struct frame *frame, u64 arguments[6])

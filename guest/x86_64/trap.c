@@ -13,6 +13,7 @@
 #include "guest/mm/fault.h"
 #include "guest/proc/ptrace.h"
 #include "guest/x86_64/entry.h"
+#include "guest/x86_64/shortcut.h"
 #include "guest/x86_64/watch.h"
 
 /* Intel SDM, volume 3, §6.15. */
@@ -211,6 +212,13 @@ void syscall_handle(struct frame *frame)
         make_call(frame);
     if (current->tracee)
         ptrace_on_call_exit();
+}
+
+void syscall_handle_trapped(struct frame *frame)
+{
+    scheduler_kernel_entered();
+    shortcut_consider(frame);
+    syscall_handle(frame);
 }
 
 void cpu_resolve_interrupted_call(bool restart)

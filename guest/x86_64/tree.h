@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "guest/kernel/vcpu.h"
 #include "guest/mm/paging.h"
 
 #define HUGE_LEVEL 1
@@ -18,5 +19,11 @@ static inline size_t level_span(unsigned level)
     return PAGE_SIZE << 9 * level;
 }
 
-/* The CPU may hold old translations of this range. They are flushed by paging_activate. */
+/* Any vCPU may hold old translations of this range. None uses them once this has returned. */
 void tree_mark_stale(const struct space *space, uaddr start, uaddr end);
+
+/* table_store, for a slot that may be in the root. */
+void tree_store(const struct space *space, u64 *slot, u64 entry);
+
+/* Makes the kernel's map for a further vCPU. Returns the root with which it starts. */
+u64 *tree_map_kernel(struct vcpu *vcpu);

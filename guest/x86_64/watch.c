@@ -11,6 +11,8 @@
 #include <asm/debugreg.h>
 
 #include "guest/kernel/cpu.h"
+#include "guest/kernel/scheduler.h"
+#include "guest/lib/string.h"
 #include "guest/mm/paging.h"
 #include "guest/mm/user.h"
 
@@ -32,7 +34,28 @@ static size_t size_of(u64 control, size_t index)
     return sizes[description_of(control, index) >> 2];
 }
 
-int watch_set_register(struct arch_thread *arch, size_t number, u64 value)
+/* A watched page is writable while a thread steps, so no other thread may run at that moment. */
+static void confine_if_watched(struct process *process)
+{
+    bool is_watched = false;
+    list_for_each (thread, &process->threads, struct thread, sibling)
+        for (size_t i = 0; i < WATCHPOINTS; i++)
+            is_watched |= is_enabled(thread->arch.debug[DR_CONTROL], i);
+
+    /* Guard: watching-confines */
+    if (is_watched != process->is_confined)
+        scheduler_confine(process, is_watched);
+}
+
+void cpu_clear_watchpoints(struct thread *thread)
+{
+    watch_cancel_step(&thread->arch);
+    memset(thread->arch.debug, 0, sizeof thread->arch.debug);
+    if (thread->process->is_confined)
+        confine_if_watched(thread->process);
+}
+
+int watch_set_register(struct thread *thread, size_t number, u64 value)
 {
     if (number <= DR_LASTADDR && value >= USER_TOP)
         return -EINVAL;
@@ -43,7 +66,8 @@ int watch_set_register(struct arch_thread *arch, size_t number, u64 value)
         if (is_enabled(value, i) && (description_of(value, i) & DR_RW_READ) != DR_RW_WRITE)
             return -EINVAL;
 
-    arch->debug[number] = value;
+    thread->arch.debug[number] = value;
+    confine_if_watched(thread->process);
     return 0;
 }
 

@@ -3,8 +3,10 @@
 
 #include "guest/x86_64/thread.h"
 
+struct thread;
+
 /* PTRACE_POKEUSER of one of them: 0, or an error for what cannot be watched. */
-int watch_set_register(struct arch_thread *arch, size_t number, u64 value);
+int watch_set_register(struct thread *thread, size_t number, u64 value);
 
 /* The rest are about the current thread. */
 

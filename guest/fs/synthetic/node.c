@@ -87,13 +87,14 @@ static u64 number_for(const struct inode *folder, const char *name)
 
 static struct dentry *generate(struct dentry *folder, const struct node *node, int number)
 {
-    char digits[12];
-    snprintf(digits, sizeof digits, "%d", number);
+    char digits[16];
+    snprintf(digits, sizeof digits, "%s%d", node->prefix ?: "", number);
     const char *name = node->name ?: digits;
     struct inode *inode = inode_create(folder->inode->mount, node->mode);
     inode->node = node;
     inode->number = number_for(folder->inode, name);
-    inode->task = !node->name && S_ISDIR(node->mode) ? number : folder->inode->task;
+    bool is_task = !node->name && !node->prefix && S_ISDIR(node->mode);
+    inode->task = is_task ? number : folder->inode->task;
     inode->fd = node->name ? folder->inode->fd + node->index : number;
 
     struct subject subject;
@@ -111,10 +112,14 @@ static struct dentry *generate(struct dentry *folder, const struct node *node, i
     return dentry_create(folder, name, inode);
 }
 
-/* -1 unless the name is a number in its shortest form. */
-static int parse_number(const char *name)
+/* -1 unless the name is the prefix, and a number in its shortest form. */
+static int parse_number(const char *name, const char *prefix)
 {
-    if (strlen(name) > 9 || (name[0] == '0' && name[1]))
+    if (strncmp(name, prefix, strlen(prefix)) != 0)
+        return -1;
+
+    name += strlen(prefix);
+    if (!*name || strlen(name) > 9 || (name[0] == '0' && name[1]))
         return -1;
     int number = 0;
     for (; *name >= '0' && *name <= '9'; name++)
@@ -134,7 +139,10 @@ struct dentry *node_generate(struct dentry *folder, const char *name)
     const struct node *node = folder->inode->node, *child = node_child(node, name);
     if (child)
         return is_wanted(child) ? generate(folder, child, 0) : NULL;
-    int number = parse_number(name);
+    if (!node->numbered)
+        return NULL;
+
+    int number = parse_number(name, node->numbered->prefix ?: "");
     /* /proc answers for every thread, though it lists only processes. */
     if (number >= 0 && (next_number(folder->inode, number) == number ||
                         (node->numbered == &process_node && thread_find(number))))

@@ -40,6 +40,7 @@ struct node {
     const struct node *children; /* up to one with no name */
     /* Further children, named by number: tasks if `numbered` is a folder, and else descriptors. */
     const struct node *numbered;
+    const char *prefix; /* in `numbered`: goes before the number, which then names no task */
     int (*next_number)(const struct subject *subject, int from); /* -1 if there is none */
 };
 
@@ -90,6 +91,9 @@ struct inode *root_replace_file(const char *path);
 extern const struct node dev_nodes[], proc_nodes[], proc_net_nodes[], sys_nodes[], cache_nodes[];
 extern const struct node process_node;
 int next_process(const struct subject *subject, int from);
+/* A set of vCPUs that is not empty, as a line such as "0d", or "0,2-3". */
+void put_cpu_mask(struct text *out, u64 set);
+void put_cpu_list(struct text *out, u64 set);
 void show_cpuinfo(struct text *out, const struct subject *subject);
 void show_mounts(struct text *out, const struct subject *subject);
 void show_mountinfo(struct text *out, const struct subject *subject);

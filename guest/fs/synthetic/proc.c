@@ -19,7 +19,6 @@
 struct census {
     unsigned threads, runnable;
     int last_pid;
-    u64 user_ticks, system_ticks, idle_ticks;
 };
 
 static struct census take_census(void)
@@ -31,25 +30,36 @@ static struct census take_census(void)
         list_for_each (thread, &process->threads, struct thread, sibling)
             census.runnable += thread->state == THREAD_RUNNABLE;
     }
-
-    scheduler_charge();
-    u64 busy = machine_usage.cpu_ns;
-    census.user_ticks = machine_usage.user_ns / NS_PER_TICK;
-    census.system_ticks = usage_system_ns(&machine_usage) / NS_PER_TICK;
-    census.idle_ticks = (MAX(clock_now(), busy) - busy) / NS_PER_TICK;
     return census;
+}
+
+/* Of so many vCPUs, which have used that much between them. */
+static u64 idle_ticks(const struct usage *usage, unsigned count)
+{
+    return (MAX(clock_now() * count, usage->cpu_ns) - usage->cpu_ns) / NS_PER_TICK;
+}
+
+static void put_times(struct text *out, const struct usage *usage, unsigned count)
+{
+    text_printf(out, " %lu 0 %lu %lu 0 0 0 0 0 0\n", usage->user_ns / NS_PER_TICK,
+                usage_system_ns(usage) / NS_PER_TICK, idle_ticks(usage, count));
 }
 
 static void show_stat(struct text *out, const struct subject *subject)
 {
     (void)subject;
     struct census census = take_census();
-    char times[80];
-    snprintf(times, sizeof times, "%lu 0 %lu %lu 0 0 0 0 0 0", census.user_ticks,
-             census.system_ticks, census.idle_ticks);
+    struct usage total = machine_usage();
+    text_printf(out, "cpu ");
+    put_times(out, &total, boot.cpus);
 
-    text_printf(out, "cpu  %s\ncpu0 %s\n", times, times);
-    text_printf(out, "intr 0\nctxt %lu\n", machine_usage.sleeps + machine_usage.preemptions);
+    for (unsigned number = 0; number < boot.cpus; number++) {
+        struct usage usage = vcpus[number] ? vcpu_usage(vcpus[number]) : (struct usage){0};
+        text_printf(out, "cpu%u", number);
+        put_times(out, &usage, 1);
+    }
+
+    text_printf(out, "intr 0\nctxt %lu\n", total.sleeps + total.preemptions);
     text_printf(out, "btime %lu\nprocesses %d\nprocs_running %u\nprocs_blocked 0\n",
                 (clock_wall() - clock_now()) / NS_PER_SECOND, census.last_pid, census.runnable);
 }
@@ -57,7 +67,8 @@ static void show_stat(struct text *out, const struct subject *subject)
 static void show_uptime(struct text *out, const struct subject *subject)
 {
     (void)subject;
-    u64 up = clock_now() / NS_PER_TICK, idle = take_census().idle_ticks;
+    struct usage total = machine_usage();
+    u64 up = clock_now() / NS_PER_TICK, idle = idle_ticks(&total, boot.cpus);
     text_printf(out, "%lu.%02lu %lu.%02lu\n", up / 100, up % 100, idle / 100, idle % 100);
 }
 
@@ -65,6 +76,7 @@ static void show_loadavg(struct text *out, const struct subject *subject)
 {
     (void)subject;
     struct census census = take_census();
+    scheduler_charge(); /* which brings the averages up to date */
     for (size_t period = 0; period < LOAD_PERIODS; period++) {
         u64 hundredths = (load_average(period) * 100 + LOAD_ONE / 2) / LOAD_ONE;
         text_printf(out, "%lu.%02lu ", hundredths / 100, hundredths % 100);
@@ -103,7 +115,7 @@ static void show_vmstat(struct text *out, const struct subject *subject)
     (void)subject;
     text_printf(out, "nr_free_pages %zu\nnr_file_pages %zu\n", pages_free(), cache_resident_pages);
     text_printf(out, "pgpgin 0\npgpgout 0\npswpin 0\npswpout 0\npgfault %lu\npgmajfault 0\n",
-                machine_usage.faults);
+                machine_usage().faults);
     text_printf(out, "oom_kill %lu\n", oom_kill_count());
 }
 

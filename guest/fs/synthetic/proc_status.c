@@ -37,6 +37,12 @@ static int parent_of(const struct process *process)
     return process->parent ? process->parent->pid : INIT_PID;
 }
 
+static unsigned processor_of(const struct subject *subject)
+{
+    const struct thread *thread = subject->thread;
+    return thread && thread->vcpu ? vcpus_lowest(thread->vcpu->bit) : 0;
+}
+
 struct signal_sets {
     u64 pending, blocked, ignored, caught;
 };
@@ -79,9 +85,9 @@ static void put_stat(struct text *out, const struct subject *subject, struct usa
                 MAX(process->thread_count, 1), process->start_ns / NS_PER_TICK);
     text_printf(out, "%zu %zu %llu 0 0 %lu 0 0 ", space->mapped_bytes, space->resident_pages,
                 process->limits[RLIMIT_RSS].rlim_cur, space->layout.stack_start);
-    text_printf(out, "%lu %lu %lu %lu 0 0 0 %d 0 0 %d 0 0 0 ", sets.pending & INT32_MAX,
+    text_printf(out, "%lu %lu %lu %lu 0 0 0 %d %u 0 %d 0 0 0 ", sets.pending & INT32_MAX,
                 sets.blocked & INT32_MAX, sets.ignored & INT32_MAX, sets.caught & INT32_MAX,
-                process->exit_signal, process->policy);
+                process->exit_signal, processor_of(subject), process->policy);
     text_printf(out, "0 0 %lu %lu %lu %lu %lu %d\n", space->layout.heap_start,
                 space->layout.args_start, space->layout.args_end, space->layout.args_end,
                 space->layout.env_end, process->zombie ? process->wait_status : 0);
@@ -155,8 +161,13 @@ void show_process_status(struct text *out, const struct subject *subject)
     text_printf(out, "CapAmb:\t%016lx\n", held->ambient);
     text_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t%d\n", process->no_new_privileges,
                 subject->thread ? subject->thread->screen.mode : 0);
-    text_printf(out, "Cpus_allowed:\t1\nCpus_allowed_list:\t0\n"
-                     "Mems_allowed:\t1\nMems_allowed_list:\t0\n");
+
+    u64 affinity = subject->thread ? subject->thread->affinity : vcpus_all();
+    text_printf(out, "Cpus_allowed:\t");
+    put_cpu_mask(out, affinity);
+    text_printf(out, "Cpus_allowed_list:\t");
+    put_cpu_list(out, affinity);
+    text_printf(out, "Mems_allowed:\t1\nMems_allowed_list:\t0\n");
 
     const struct usage usage = usage_of_thread(subject);
     text_printf(out, "voluntary_ctxt_switches:\t%lu\nnonvoluntary_ctxt_switches:\t%lu\n",

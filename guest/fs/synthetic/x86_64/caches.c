@@ -1,7 +1,8 @@
-/* /sys/devices/system/cpu/cpu0/cache, from cpuid. Numeric libraries size their blocks by it. */
+/* /sys/devices/system/cpu/cpuN/cache, from cpuid. Numeric libraries size their blocks by it. */
 #include <cpuid.h>
 
 #include "guest/fs/synthetic/node.h"
+#include "guest/kernel/vcpu.h"
 
 /* Intel's leaf and AMD's, which have the same form. */
 #define LEAF_CACHES     4
@@ -28,49 +29,71 @@ static struct cache ask(int index)
     };
 }
 
+/* A subject's `fd` is the vCPU's number, plus VCPUS_MAX times the cache's. */
+static struct cache cache_of(const struct subject *subject)
+{
+    return ask(subject->fd / VCPUS_MAX);
+}
+
+/* The vCPUs are shown as the cores of one package, which share the third level. */
+static u64 sharers(const struct subject *subject)
+{
+    return cache_of(subject).level >= 3 ? vcpus_all() : 1UL << subject->fd % VCPUS_MAX;
+}
+
+static void show_sharers_list(struct text *out, const struct subject *subject)
+{
+    put_cpu_list(out, sharers(subject));
+}
+
+static void show_sharers_mask(struct text *out, const struct subject *subject)
+{
+    put_cpu_mask(out, sharers(subject));
+}
+
 static void show_type(struct text *out, const struct subject *subject)
 {
     static const char *const names[] = {"", "Data", "Instruction", "Unified"};
-    text_printf(out, "%s\n", names[ask(subject->fd).type]);
+    text_printf(out, "%s\n", names[cache_of(subject).type]);
 }
 
 static void show_level(struct text *out, const struct subject *subject)
 {
-    text_printf(out, "%u\n", ask(subject->fd).level);
+    text_printf(out, "%u\n", cache_of(subject).level);
 }
 
 static void show_line_size(struct text *out, const struct subject *subject)
 {
-    text_printf(out, "%u\n", ask(subject->fd).line_size);
+    text_printf(out, "%u\n", cache_of(subject).line_size);
 }
 
 static void show_ways(struct text *out, const struct subject *subject)
 {
-    text_printf(out, "%u\n", ask(subject->fd).ways);
+    text_printf(out, "%u\n", cache_of(subject).ways);
 }
 
 static void show_sets(struct text *out, const struct subject *subject)
 {
-    text_printf(out, "%u\n", ask(subject->fd).sets);
+    text_printf(out, "%u\n", cache_of(subject).sets);
 }
 
 static void show_size(struct text *out, const struct subject *subject)
 {
-    struct cache cache = ask(subject->fd);
+    struct cache cache = cache_of(subject);
     text_printf(out, "%luK\n", (u64)cache.line_size * cache.ways * cache.sets / KIB);
 }
 
 static bool exists(const struct node *node)
 {
-    return ask(node->index).type != 0;
+    return ask(node->index / VCPUS_MAX).type != 0;
 }
 
 static const struct node figures[] = {
     NODE_SHOW("coherency_line_size", show_line_size),
     NODE_SHOW("level", show_level),
     NODE_SHOW("number_of_sets", show_sets),
-    NODE_TEXT("shared_cpu_list", "0\n"),
-    NODE_TEXT("shared_cpu_map", "1\n"),
+    NODE_SHOW("shared_cpu_list", show_sharers_list),
+    NODE_SHOW("shared_cpu_map", show_sharers_mask),
     NODE_SHOW("size", show_size),
     NODE_SHOW("type", show_type),
     NODE_SHOW("ways_of_associativity", show_ways),
@@ -78,9 +101,9 @@ static const struct node figures[] = {
 };
 
 const struct node cache_nodes[] = {
-    {"index0", S_IFDIR | 0555, .index = 0, .is_wanted = exists, .children = figures},
-    {"index1", S_IFDIR | 0555, .index = 1, .is_wanted = exists, .children = figures},
-    {"index2", S_IFDIR | 0555, .index = 2, .is_wanted = exists, .children = figures},
-    {"index3", S_IFDIR | 0555, .index = 3, .is_wanted = exists, .children = figures},
+    {"index0", S_IFDIR | 0555, .index = 0 * VCPUS_MAX, .is_wanted = exists, .children = figures},
+    {"index1", S_IFDIR | 0555, .index = 1 * VCPUS_MAX, .is_wanted = exists, .children = figures},
+    {"index2", S_IFDIR | 0555, .index = 2 * VCPUS_MAX, .is_wanted = exists, .children = figures},
+    {"index3", S_IFDIR | 0555, .index = 3 * VCPUS_MAX, .is_wanted = exists, .children = figures},
     {0},
 };

@@ -4,6 +4,7 @@
 #include "guest/fs/synthetic/node.h"
 #include "guest/kernel/boot.h"
 #include "guest/lib/string.h"
+#include "guest/mm/heap.h"
 
 #define LEAF_EXTENDED 0x80000001
 #define LEAF_BRAND    0x80000002
@@ -61,23 +62,40 @@ static void put_flags(struct text *out)
     text_append(out, "\n", 1);
 }
 
-void show_cpuinfo(struct text *out, const struct subject *subject)
+static void put_model(struct text *out)
 {
-    (void)subject;
     u32 vendor[4], version[4], brand[3][4];
     ask(0, vendor);
     ask(1, version);
     for (u32 i = 0; i < ARRAY_COUNT(brand); i++)
         ask(LEAF_BRAND + i, brand[i]);
     u32 signature = version[EAX];
-    text_printf(out, "processor\t: 0\nvendor_id\t: %.4s%.4s%.4s\n", (char *)&vendor[EBX],
-                (char *)&vendor[EDX], (char *)&vendor[ECX]);
+    text_printf(out, "vendor_id\t: %.4s%.4s%.4s\n", (char *)&vendor[EBX], (char *)&vendor[EDX],
+                (char *)&vendor[ECX]);
     text_printf(out, "cpu family\t: %u\nmodel\t\t: %u\nmodel name\t: %.48s\nstepping\t: %u\n",
                 (signature >> 8 & 0xf) + (signature >> 20 & 0xff),
                 (signature >> 4 & 0xf) | (signature >> 12 & 0xf0),
                 brand[0][0] ? (char *)brand : "x86-64 processor", signature & 0xf);
     text_printf(out, "cpu MHz\t\t: %lu.%03lu\n", boot.counter_khz / 1000, boot.counter_khz % 1000);
-    text_printf(out, "physical id\t: 0\nsiblings\t: 1\ncore id\t\t: 0\ncpu cores\t: 1\n");
-    put_flags(out);
-    text_printf(out, "clflush size\t: 64\ncache_alignment\t: 64\n\n");
+}
+
+void show_cpuinfo(struct text *out, const struct subject *subject)
+{
+    (void)subject;
+
+    /* cpuid is slow, and says the same on every vCPU. */
+    struct text model = {0}, flags = {0};
+    put_model(&model);
+    put_flags(&flags);
+
+    for (unsigned number = 0; number < boot.cpus; number++) {
+        text_printf(out, "processor\t: %u\n", number);
+        text_append(out, model.data, model.size);
+        text_printf(out, "physical id\t: 0\nsiblings\t: %u\ncore id\t\t: %u\ncpu cores\t: %u\n",
+                    boot.cpus, number, boot.cpus);
+        text_append(out, flags.data, flags.size);
+        text_printf(out, "clflush size\t: 64\ncache_alignment\t: 64\n\n");
+    }
+    kfree(model.data);
+    kfree(flags.data);
 }

@@ -8,6 +8,7 @@ spawn: true
 limits:
   memory: 4GiB
   time: 2h
+  cpus: 64  # narrowed by --cpus
 files:
   - {from: driver.py, to: /run/app/driver.py}
   - {from: shadow, to: /etc/shadow}

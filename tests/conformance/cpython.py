@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from driver import MARKER
+from suite import add_cpus_option, named_for
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
@@ -159,6 +160,7 @@ def parse_arguments():
     parser.add_argument("--host-only", action="store_true", help="only fill the host's results")
     parser.add_argument("--failed", action="store_true",
                         help="run in the guest only what fell short last time")
+    add_cpus_option(parser)
     options = parser.parse_args()
     if unknown := set(options.modules) - set(all_modules()):
         parser.error(f"{SUITE} has no {', '.join(sorted(unknown))}")
@@ -168,7 +170,8 @@ def parse_arguments():
 def main():
     options = parse_arguments()
     modules = options.modules or all_modules()
-    host_folder, guest_folder = options.results / "host", options.results / "guest"
+    host_folder = options.results / "host"
+    guest_folder = options.results / named_for("guest", options.cpus)
     fill_host_results(host_folder, modules, options.jobs)
     if options.host_only:
         return 0
@@ -179,15 +182,16 @@ def main():
                     "-o", image], check=True)
 
     def run_in_guest(module):
-        return measure([BUILD / "cordon", "run", image, "--", module],
-                       120 + 10 * hosts[module]["seconds"])
+        return measure([BUILD / "cordon", "run", "--limit", f"cpus={options.cpus}", image,
+                        "--", module], 120 + 10 * hosts[module]["seconds"])
 
     wanted = [module for module, host in hosts.items()
               if not options.failed or falls_short(host, load(guest_folder, module))]
     wanted.sort(key=lambda module: -hosts[module]["seconds"])
     run_all(guest_folder, wanted, run_in_guest, options.jobs)
     pairs = {module: (host, load(guest_folder, module)) for module, host in hosts.items()}
-    return 0 if compare(pairs, options.results / "report.txt") else 1
+    report = options.results / f"{named_for('report', options.cpus)}.txt"
+    return 0 if compare(pairs, report) else 1
 
 
 if __name__ == "__main__":

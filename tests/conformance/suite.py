@@ -68,11 +68,12 @@ def run_on_host(suite, case):
         "--clearenv", *variables, *suite.command(case)])
 
 
-def build_image(suite, folder):
+def build_image(suite, folder, cpus):
     folders = [{"from": str(source), "to": inside} for inside, source in suite.folders.items()]
     spec = {"cordon": 1, "program": AS_NOBODY[0], "args": [*AS_NOBODY[1:], "--no-new-privs"],
             "env": ENVIRONMENT,
-            "workdir": "/tmp", "spawn": True, "limits": {"memory": "4GiB", "time": "1h"},
+            "workdir": "/tmp", "spawn": True,
+            "limits": {"memory": "4GiB", "time": "1h", "cpus": cpus},
             "files": [*suite.files, *folders]}
     (folder / "cordon.yaml").write_text(json.dumps(spec, indent=1))
     sources = [word for source in ("/etc", *suite.folders.values())
@@ -116,6 +117,15 @@ def report(suite, counted, host, guest, path):
     return share >= TARGET
 
 
+def add_cpus_option(parser):
+    parser.add_argument("--cpus", type=int, default=1,
+                        help="the guest's vCPUs; each number keeps its own results")
+
+
+def named_for(stem, cpus):
+    return stem if cpus == 1 else f"{stem}-{cpus}-cpus"
+
+
 def main(suite):
     parser = argparse.ArgumentParser(
         description=f"Compares {suite.name} on the host and in the guest.")
@@ -123,6 +133,7 @@ def main(suite):
     parser.add_argument("--host-only", action="store_true", help="only fill the host's results")
     parser.add_argument("--failed", action="store_true",
                         help="run in the guest only what did not pass last time")
+    add_cpus_option(parser)
     options = parser.parse_args()
 
     folder = RESULTS / suite.name
@@ -133,7 +144,8 @@ def main(suite):
         parser.error(f"{suite.name} has no {', '.join(sorted(unknown))}")
 
     # One at a time: a case may take all of a machine, or depend on having it.
-    host, guest = Records(folder / "host.json"), Records(folder / "guest.json")
+    host = Records(folder / "host.json")
+    guest = Records(folder / f"{named_for('guest', options.cpus)}.json")
     for case in cases:
         if case not in host.cases:
             host.add(case, run_on_host(suite, case))
@@ -142,9 +154,10 @@ def main(suite):
 
     left_out = {case for group in suite.left_out.values() for case in group}
     counted = [case for case in cases if host.passed(case) and case not in left_out]
-    image = build_image(suite, folder)
+    image = build_image(suite, folder, options.cpus)
     for case in counted:
         if not (options.failed and guest.passed(case)):
             command = [BUILD / "cordon", "run", image, "--", *suite.command(case)]
             guest.add(case, measure(suite, command))
-    return 0 if report(suite, counted, host, guest, folder / "report.txt") else 1
+    path = folder / f"{named_for('report', options.cpus)}.txt"
+    return 0 if report(suite, counted, host, guest, path) else 1

@@ -100,6 +100,7 @@ static void wait_for_lock(void)
 
 void lock_acquire(void)
 {
+    /* Guard: lock-excludes */
     if (!change_state(0, HELD))
         wait_for_lock();
     resume_check_at_rest();

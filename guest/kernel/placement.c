@@ -65,6 +65,7 @@ static void summon(u64 set)
 
     vcpus_for_each (vcpu, set & vcpus_started) {
         shared_store(&vcpu->is_summoned, true);
+        /* Guard: summons-wakes */
         if (shared_load(&vcpu->is_asleep))
             vcpus_wake_soon(vcpu->bit);
     }

@@ -31,6 +31,7 @@ bool resume_has_news(void)
 
 void resume_check(void)
 {
+    /* Guard: any-vcpu-reseeds */
     struct machine_resume *page = boot.resume;
     if (!page || !(page->news & RESUME_RESTORED))
         return;

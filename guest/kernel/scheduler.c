@@ -223,6 +223,8 @@ void scheduler_set_affinity(struct thread *thread, u64 set)
 
     thread->affinity = set;
     placement_note_change();
+
+    /* Guard: affinity-recalls */
     if (thread->vcpu && thread->vcpu->thread == thread)
         vcpus_recall(thread->vcpu->bit & ~set);
 }

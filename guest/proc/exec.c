@@ -152,6 +152,8 @@ static bool become_only_thread(void)
     struct process *process = current->process;
     if (!current->doomed)
         process_doom_threads(process, current);
+
+    /* Guard: exec-awaits-threads */
     while (process->thread_count > 1 && !current->doomed)
         wait_despite_signals(&process->events);
     return !current->doomed;

@@ -21,6 +21,7 @@ static bool read_counter(int id, uint64_t *now)
     if (vdso_clock.readers != READERS_ONE) {
         if (vdso_clock.readers == READERS_SKEWED)
             return false;
+        /* Guard: readings-are-ordered */
         counter_fence();
     }
 

@@ -88,9 +88,10 @@ static void check_is_on(int cpu)
 SVM_CASE(a_thread_runs_where_it_is_pinned)
 {
     cpu_set_t all = allowed(0);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (!CPU_ISSET((size_t)cpu, &all))
-            continue;
+    while (another_round()) {
+        /* The CPU that it moves to may be busy, idle or fast asleep. */
+        int cpu = any_of(&all);
+        usleep((useconds_t)below(300));
         pin(0, cpu);
         check_is_on(cpu);
 

@@ -161,11 +161,13 @@ static void write_what_reclaim_wants(int number)
     CHECK_EQ(in_file[page * WORDS + number], written[page]);
     in_file[page * WORDS + number] = ++written[page];
 
-    span[number * WORDS] = written[page];
-    dawdle(20000);
-    CHECK_EQ(span[number * WORDS], written[page]);
-    span[number * WORDS] = 0;
-    dawdle(20000);
+    for (long left = below(2000); left; left--) {
+        span[number * WORDS] = left;
+        dawdle(2000);
+        CHECK_EQ(span[number * WORDS], left);
+        span[number * WORDS] = 0;
+        dawdle(2000);
+    }
 }
 
 static long *map_new_file(const char *name, long pages)
@@ -173,6 +175,19 @@ static long *map_new_file(const char *name, long pages)
     int fd = CHECK_OK(open(name, O_RDWR | O_CREAT, 0600));
     CHECK_OK(ftruncate(fd, pages * PAGE));
     return CHECK_OK(mmap(NULL, (size_t)(pages * PAGE), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
+}
+
+/* The guest maps ahead of these, and later looks for unused pages. It learns, so each is a child. */
+static void leave_pages_unused(long pages)
+{
+    pid_t child = CHECK_OK(fork());
+    if (!child) {
+        volatile char *sparse = map_pages(pages, MAP_PRIVATE);
+        for (long page = 0; page < pages; page += 8)
+            sparse[page * PAGE] = sparse[(page + 1) * PAGE] = 1;
+        _exit(0);
+    }
+    CHECK_EXITS(child, 0);
 }
 
 /* Sweeps a file of 24 MiB, with bursts of anonymous memory between. */
@@ -184,11 +199,7 @@ static void press(void)
         long first = round * burst % pages;
         for (long page = first; page < first + burst; page++)
             CHECK_EQ(big[page * WORDS]++, round * burst / pages);
-
-        char *sparse = map_pages(burst, MAP_PRIVATE);
-        for (long page = 0; page < burst; page += 4)
-            sparse[page * PAGE] = 1;
-        CHECK_OK(munmap(sparse, (size_t)(burst * PAGE)));
+        leave_pages_unused(burst);
     }
 }
 
@@ -253,27 +264,29 @@ CASE(membarrier_orders_a_running_thread)
     stop_workers();
 }
 
-/* Call sites that each return getppid(). The guest rewrites one once it has been used often. */
-#define SITES     96
-#define SITE_SIZE 16
+/*
+ * Call sites that each return getppid(). The guest rewrites one once it has been used often. Each
+ * starts in the last byte of a page, which leaves it half written for longest.
+ */
+#define SITES 24
 
 extern const char race_sites[];
-__asm__(".text\n .balign 4096\n race_sites:\n"
-        ".rept 96\n mov $110, %eax\n syscall\n ret\n .balign 16, 0x90\n .endr");
+__asm__(".text\n .balign 4096\n .skip 4095, 0x90\n race_sites:\n"
+        ".rept 24\n mov $110, %eax\n syscall\n ret\n .skip 4088, 0x90\n .endr");
 
 static atomic_long busy_site;
 static long parent;
 
 static void call_site(long site)
 {
-    CHECK_EQ(((long (*)(void))(race_sites + site * SITE_SIZE))(), parent);
+    CHECK_EQ(((long (*)(void))(race_sites + site * PAGE))(), parent);
 }
 
 static void call_busy_site(int number)
 {
     (void)number;
     call_site(busy_site);
-    dawdle(40000);
+    dawdle(below(2) ? 40000 : 4000);
 }
 
 SVM_CASE(call_sites_work_while_they_are_rewritten)

@@ -1,42 +1,18 @@
 """The guest kernel on several vCPUs. The races themselves are cases of tests/linux/."""
 
 import functools
-import re
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, finish, wait_until
-
-RACING_FAMILIES = ["cpus", "memory_races", "thread_races"]
-WATCHPOINT = "a_watchpoint_sees_every_write_among_other_threads"
-
-
-def cases_of(family):
-    text = (ROOT / "tests/linux" / f"{family}.c").read_text()
-    return re.findall(r"^(CASE|SVM_CASE)\((\w+)\)", text, re.M)
-
-
-FAMILY_OF = {WATCHPOINT: "thread_races",
-             **{case: family for family in RACING_FAMILIES for _, case in cases_of(family)}}
-
-
-def spec_of(cordon, family, **keys):
-    program = cordon.write(family, (BUILD / "linux" / family).read_bytes(), 0o755)
-    return cordon.spec(program, spawn=True, limits={"cpus": 8}, **keys)
+from harness import ROOT, finish, wait_until
+from races import FAMILY_OF, RACING_FAMILIES, cases_of, draws_after_rollbacks, race, spec_of
 
 
 @pytest.fixture(scope="module")
 def image_of(module_cordon):
     return functools.cache(lambda family: module_cordon.build(spec_of(module_cordon, family))[0])
-
-
-def race(cordon, image, case, cpus, seed, milliseconds, *options):
-    # In so little memory, the files of that case are spilled and its pages are taken back.
-    memory = ["--limit", "memory=20MiB"] if case == "reclaim_loses_no_write" else []
-    return cordon("run", "--limit", f"cpus={cpus}", *memory, *options, image, "--",
-                  case, seed, milliseconds)
 
 
 def quick_races():
@@ -81,7 +57,7 @@ def test_programs_see_the_limit(cordon, cpus, mask, listed):
         cd /sys/devices/system
         nproc; grep -c ^processor /proc/cpuinfo; grep -c ^cpu[0-9] /proc/stat; ls -d cpu/cpu* | wc -l
         cat cpu/online cpu/possible node/node0/cpumap cpu/cpu{last}/topology/core_id
-        cat cpu/cpu{last}/cache/index0/shared_cpu_list
+        cat cpu/cpu{last}/topology/thread_siblings_list
         grep Cpus_allowed /proc/self/status | cut -f2
         taskset -c {last} nproc; taskset -c {last} cut -d' ' -f39 /proc/self/stat
         test ! -e cpu/cpu{cpus} -a ! -e cpu/cpu -a ! -e cpu/0
@@ -158,3 +134,11 @@ def test_a_note_from_any_vcpu_waits_for_a_slow_reader(cordon):
     process = cordon.start("run", "--trace", cordon.shell_spec(limits={"cpus": 2}), "--", script)
     time.sleep(0.2)
     assert finish(process, b"").expect().out == "done\n"
+
+
+@pytest.mark.parametrize("cpus, rollbacks", [
+    pytest.param(2, 3, marks=pytest.mark.svm_quick), (8, 3),
+    pytest.param(2, 100, marks=pytest.mark.slow), pytest.param(8, 100, marks=pytest.mark.slow)])
+def test_no_vcpu_runs_with_the_old_seed_or_time_after_a_rollback(cordon, cpus, rollbacks):
+    draws = draws_after_rollbacks(cordon, cpus, rollbacks)
+    assert len(set(draws)) == len(draws) == cpus * rollbacks

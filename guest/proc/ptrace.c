@@ -13,6 +13,7 @@
 #include <linux/wait.h>
 
 #include "guest/kernel/cpu.h"
+#include "guest/kernel/lock.h"
 #include "guest/kernel/scheduler.h"
 #include "guest/mm/heap.h"
 #include "guest/proc/lifecycle.h"
@@ -97,6 +98,8 @@ void tracee_resume(struct tracee *tracee, enum tracee_leash leash, int signal)
 void tracee_detach(struct tracee *tracee, int signal)
 {
     if (tracee->thread) {
+        /* If the tracer has ended, the thread may be running, and its flags are about to change. */
+        vcpus_recall(vcpus_running_process(tracee->thread->process));
         tracee_resume(tracee, LEASH_NONE, signal);
         cpu_clear_watchpoints(tracee->thread);
         tracee->thread->tracee = NULL;

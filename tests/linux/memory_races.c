@@ -177,7 +177,8 @@ static long *map_new_file(const char *name, long pages)
     return CHECK_OK(mmap(NULL, (size_t)(pages * PAGE), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
 }
 
-/* The guest maps ahead of these, and later looks for unused pages. It learns, so each is a child. */
+/* The guest maps ahead of these, and later looks for unused pages. It learns, so each is a child.
+ */
 static void leave_pages_unused(long pages)
 {
     pid_t child = CHECK_OK(fork());

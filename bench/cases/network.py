@@ -58,6 +58,10 @@ def https(bench: Bench) -> None:
         bench.measure(f"{many:,} HTTPS requests on one connection", requests(many), 5, seconds=5)
     bench.target("First HTTPS request through a grant",
                  first["cordon"].p50_ms - first["native"].p50_ms, "≤", 12, "ms over native")
+    bench.measure("What loading curl costs: `curl --version`, with no network", [
+        Command("native", ["curl", "--version"]),
+        Command("cordon", [CORDON, "run", "--without", "web", curl, "--", "--version"], "native"),
+    ], rounds=100, seconds=5)
     empty = PROGRAMS / "empty"
     bench.measure("An empty program, with and without a grant", [
         Command("no grant", [CORDON, "run", bench.image("plain", program=empty)]),

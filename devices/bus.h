@@ -14,9 +14,11 @@
 #define CPU_BIT(number) (1ULL << (number))
 #define FIRST_CPU       CPU_BIT(0)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `number` is a name that it declares */
 #define FOR_EACH_CPU(number, set)                                                                  \
     for (unsigned number = 0; number < MACHINE_CPUS_MAX && (set) >> number; number++)              \
         if ((set)&CPU_BIT(number))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A vCPU's timer and its one interrupt, which guest/abi/machine.h describes. */
 struct timer {

@@ -211,6 +211,7 @@ class Live:
 
     async def rehearse_cell(self) -> None:
         if self._notebook and "checkpoint" not in self.options:  # else it may be in a cell
+            await self.hub.perform(self._timeline.rehearse())
             await self._notebook.step(b"\n", None, deadline_after(self.hub, STEP_SECONDS))
 
     # Checkpoints

@@ -121,6 +121,16 @@ class Timeline:
         self.current = number
         return number
 
+    def rehearse(self) -> Stages:
+        """cordon's second checkpoint looks at all of memory. Later ones look only at changes."""
+        try:
+            reply = yield from self._hub.ask({"op": "checkpoint"})
+        except RequestError as refusal:
+            if refusal.code != "refused":
+                raise
+        else:
+            yield from self._hub.ask({"op": "release", "checkpoint": reply["checkpoint"]})
+
     def _find(self, number: int) -> Kept:
         if number not in self.kept:
             raise RequestError(f"step or checkpoint {number} is not kept", "not_found")

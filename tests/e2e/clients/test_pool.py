@@ -71,6 +71,9 @@ def test_a_notebook_shows_no_sign_of_the_rehearsal():
         step = box.step("1 / 0")
         assert (step.number, step.stdout, box.jobs()) == (1, b"", [])
         assert '"<cell 1>"' in step.error_text
+        box.step("x = 1")
+        box.rollback(0)
+        assert box.step("'x' in globals()").text == "False\n"
 
 
 def test_a_member_is_not_handed_out_in_the_middle_of_a_rehearsal(monkeypatch):

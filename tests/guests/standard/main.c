@@ -19,6 +19,7 @@ extern uint64_t idt[512];
 extern const char on_interrupt[];
 
 void probe_main(const uint32_t *tree);
+void further_cpu_main(void);
 
 static struct device *stdio;
 static char command[4096], answer[4096];
@@ -196,4 +197,10 @@ void probe_main(const uint32_t *tree)
         obey();
         send_answer();
     }
+}
+
+/* start.S leads a further vCPU here, but this kernel starts none. */
+void further_cpu_main(void)
+{
+    power_off(2);
 }

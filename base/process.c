@@ -1,5 +1,5 @@
 /*
- * A child is made as vfork makes one: it shares the parent's memory, and the parent is suspended,
+ * A child is made by vfork: it shares the parent's memory, and the parent is suspended,
  * until it executes its program. That is quicker than a fork, and lets the child leave the cause of
  * a failure where the parent finds it. In return the child may only make system calls.
  *
@@ -12,29 +12,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 
-#define SELF             "/proc/self/exe"
-#define CHILD_STACK_SIZE (32 * KIB)
+#define SELF "/proc/self/exe"
 
 /* A frame that ends in exec would leave the sanitizer's marks on the parent's stack. */
 #define IN_CHILD __attribute__((no_sanitize_address))
-
-struct child {
-    const struct spawn *spawn;
-    const char *path;
-    pid_t parent;
-    int failure; /* the child sets this to its errno */
-};
 
 /* Returns a descriptor for what is to become number `target`, which no earlier target overwrites.
  */
@@ -70,59 +62,56 @@ IN_CHILD static bool arrange_descriptors(const struct spawn *spawn)
 }
 
 /* Returns only if it fails. */
-IN_CHILD static void execute(const struct child *child)
+IN_CHILD static void execute(const struct spawn *spawn, const char *path, pid_t parent)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
         return;
 
     /* A parent that died before that request was made would send no signal. */
-    if (getppid() != child->parent)
+    if (getppid() != parent)
         return;
 
-    const struct spawn *spawn = child->spawn;
     if (!arrange_descriptors(spawn))
         return;
 
     char *const *argv = (char *const *)spawn->argv;
     if (!spawn->environment) {
         char *const empty[] = {NULL};
-        execve(child->path, argv, empty);
+        execve(path, argv, empty);
         return;
     }
 
     const sigset_t none = {0};
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execvpe(child->path, argv, spawn->environment);
-}
-
-IN_CHILD static int child_main(void *argument)
-{
-    struct child *child = argument;
-    execute(child);
-    child->failure = errno;
-    _exit(STATUS_CANNOT_RUN);
+    execvpe(path, argv, spawn->environment);
 }
 
 /* A failure leaves its cause in errno, and no process. */
-static bool start_child(struct process *process, const struct spawn *spawn, const char *path)
+IN_CHILD static bool start_child(struct process *process, const struct spawn *spawn,
+                                 const char *path)
 {
-    /* On the heap, only the pages that the child uses are touched. */
-    CLEANUP(free_text) char *stack = xreallocarray(NULL, 1, CHILD_STACK_SIZE);
-    struct child child = {.spawn = spawn, .path = path, .parent = getpid()};
-    int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD;
+    volatile int failure = 0;
+    pid_t parent = getpid();
 
-    *process = (struct process){.fd = -1};
-    pid_t pid = clone(child_main, stack + CHILD_STACK_SIZE, flags, &child, &process->fd);
+    /* NOLINTBEGIN(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork) */
+    pid_t pid = vfork();
+    if (pid == 0) {
+        execute(spawn, path, parent);
+        failure = errno;
+        _exit(STATUS_CANNOT_RUN);
+    }
+    /* NOLINTEND(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork) */
     if (pid < 0)
         return false;
-    process->pid = pid;
 
-    if (child.failure) {
-        process_wait(process);
-        errno = child.failure;
-        return false;
-    }
-    return true;
+    *process = (struct process){pid, (int)syscall(SYS_pidfd_open, pid, 0)};
+    if (!failure && process->fd >= 0)
+        return true;
+
+    int cause = failure ?: errno;
+    process_kill(process);
+    errno = cause;
+    return false;
 }
 
 bool process_spawn(struct process *process, const struct spawn *spawn, struct error *error)

@@ -62,17 +62,16 @@ struct verity_shape {
 
 struct verity_shape verity_shape_of(uint64_t data_blocks);
 
-/* Plain data: only the descriptor needs releasing, and that is the caller's to close. */
+/* Plain data, with no padding. Only the descriptor needs releasing, and that is the caller's to
+ * close. */
 struct image {
     int fd;
+    uint32_t is_cached;   /* it was built from a spec, and the operator has no file of it */
     struct digest digest; /* of the manifest, and so of everything */
     struct image_manifest manifest;
     uint64_t offsets[IMAGE_SECTION_COUNT];
     uint64_t tree_offset;
     uint64_t size;
-
-    /* It was built from a spec, and the operator has no file of it. A bool would leave padding. */
-    uint64_t is_cached;
 };
 
 /* Whether the file starts as an image does, which no spec can. */

@@ -246,23 +246,18 @@ static bool post(const struct monitor *monitor, const struct message *request)
     return true;
 }
 
-static uint64_t now_ms(void)
-{
-    return clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
-}
-
 /* Sends a request and waits. False if the monitor has neither answered nor ended in time. */
 static bool request(struct monitor *monitor, enum monitor_message type, uint64_t patience_ms)
 {
-    uint64_t deadline = now_ms() + patience_ms;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + patience_ms * NS_PER_MS;
     monitor->heard[MESSAGE_DONE] = false;
     post(monitor, &(struct message){.type = type});
 
     while (!has_ended(monitor) && !monitor->heard[MESSAGE_DONE]) {
-        uint64_t now = now_ms();
+        uint64_t now = clock_ns(CLOCK_MONOTONIC);
         if (now >= deadline)
             return false;
-        if (!monitor_read(monitor, deadline - now))
+        if (!monitor_read(monitor, (deadline - now) / NS_PER_MS))
             return false;
     }
     return true;

@@ -35,17 +35,11 @@ static void add_file_devices(struct monitor_task *task, const struct file_grant 
             task->devices[task->device_count++] = possible[i];
 }
 
-/* The structure crosses as it is, so no stale byte of the launcher's may be in its padding. */
-static void copy_image(struct image *to, const struct image *from)
-{
-    to->fd = from->fd;
-    memcpy(&to->digest, &from->digest, sizeof *to - offsetof(struct image, digest));
-}
-
 bool task_give_to_monitor(struct task *parts, struct error *error)
 {
     const struct loaded_task *loaded = &parts->loaded;
     struct monitor_task task = {
+        .image = loaded->image,
         .throttle = parts->clock.meters,
         .checkpoints = parts->start.for_monitor,
         .spawn = loaded->table.spawn,
@@ -53,7 +47,6 @@ bool task_give_to_monitor(struct task *parts, struct error *error)
         .terminal_input = parts->terminal.relayed,
         .terminal = terminal_size(&parts->terminal),
     };
-    copy_image(&task.image, &loaded->image);
 
     task.cpus = loaded->limits.cpus;
     /* Guard: memory-limit */

@@ -42,7 +42,12 @@ $(BUILD)/host/libhost.a: $(HOST_SOURCES:%.c=$(BUILD)/host/%.o)
 	@rm -f $@
 	@$(AR) rcsPT $@ $^
 
-$(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/libhost.a
+$(BUILD)/host/vmm/built_in_kernel.o: vmm/built_in_kernel.S $(BUILD)/guest/kernel.elf
+	@mkdir -p $(@D)
+	objcopy --output-target binary $(lastword $^) $(@D)/kernel.bin
+	$(CC) -Wa,-I$(@D) -MMD -c $< -o $@
+
+$(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/vmm/built_in_kernel.o $(BUILD)/host/libhost.a
 	$(CC) $(STATIC_PIE) $(HOST_LDFLAGS) $^ -ljansson -lfdt -lsodium -lxxhash $(STATIC_CRYPTO) -o $@
 
 # Static, because every run of a spec starts it.

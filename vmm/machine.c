@@ -106,6 +106,10 @@ bool machine_boot(struct machine *machine, struct error *error)
     return cpu_boot(&machine->cpus[0].vcpu, &start, error);
 }
 
+/* From built_in_kernel.S. Programs that are linked without it have NULL. */
+extern uint8_t built_in_kernel[] __attribute__((weak));
+extern uint8_t built_in_kernel_end[] __attribute__((weak));
+
 /* A guest starts soonest in huge pages of its own, and idles cheapest in small or shared ones. */
 void machine_shrink(struct machine *machine)
 {
@@ -113,6 +117,15 @@ void machine_shrink(struct machine *machine)
     uint64_t start = machine->origin_size;
     uint64_t end = MIN(ROUND_UP(start, HUGE_PAGE) + HUGE_PAGE, ram->size);
     machine->shrunk = true;
+
+    /*
+     * A guest that booted most likely has this build's kernel. The pages that are the same in it
+     * come to be shared with cordon's own file, which cannot be written while it runs.
+     */
+    if (start == 0) {
+        machine->shareable = built_in_kernel;
+        start = (uint64_t)(built_in_kernel_end - built_in_kernel);
+    }
 
     /* A warm start that was copied into RAM goes back to sharing its file with other tasks. */
     bool moved = true;

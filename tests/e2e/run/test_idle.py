@@ -1,10 +1,11 @@
 """A guest that idles gives back the memory that it does not need, and loses nothing by it."""
 
+import re
 from pathlib import Path
 
 import pytest
 
-from harness import finish, wait_until
+from harness import CORDON, finish, start, wait_until
 from processes import children_of, status_of
 from steps import Steps
 
@@ -65,3 +66,22 @@ def test_steps_roll_back_across_the_shrinking(cordon):
     for step, cleared in [(1, [9000]), (0, []), (2, [9000, 5000000])]:
         steps.rollback(step)
         assert int(steps.value("3\n")) == checksum(6000, 3, *cleared)
+
+
+def test_an_idle_guest_shares_its_kernel_with_cordons_file(cordon):
+    spec = cordon.spec(cordon.compile(PROGRAM), args=["64"])
+
+    # Confined processes are closed to their own user, but not to the owner of their namespace.
+    task = start(["unshare", "-Ur", CORDON, "run", spec], cwd=cordon.folder, env=cordon.env,
+                 bufsize=0)
+    task.stdin.write(b"1\n")
+    assert int(task.stdout.readline()) == checksum(64, 1)
+    wait_for_shrinking(task)
+
+    smaps = Path(f"/proc/{children_of(task.pid)['cordon-monitor']}/smaps").read_text()
+    views = re.findall(rf"^(\w+)-\w+ rw-p .* {re.escape(str(CORDON))}\n"
+                       r"(?s:.*?)^Rss: +(\d+)(?s:.*?)^Anonymous: +(\d+)", smaps, re.M)
+    shared_kib = [int(resident) - int(own) for at, resident, own in views
+                  if int(at, 16) % 2**21 == 0]
+    assert max(shared_kib) > 200
+    assert int(finish(task, "7\n").expect().out) == checksum(64, 1, 7)

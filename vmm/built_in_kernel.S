@@ -1,0 +1,10 @@
+/* This build's guest kernel as it lies in RAM, for machine_shrink. It is never run from here. */
+    .section .data.built_in_kernel, "aw"
+    .balign 4096
+    .globl built_in_kernel, built_in_kernel_end
+built_in_kernel:
+    .incbin "kernel.bin"
+    .balign 4096
+built_in_kernel_end:
+
+    .section .note.GNU-stack, "", @progbits

@@ -9,6 +9,9 @@ from suite import Suite, main
 # Some stressors take all that they can get, and the host may have other work.
 CAPS = ["/usr/bin/prlimit", f"--as={768 << 20}", "--nproc=128", "--nofile=1024", "--core=0"]
 OPERATIONS = 200
+# These say that they could create no thread, if their first uses up the operations before
+# pthread_create has returned. On another CPU it can do 200 in that time.
+MORE_OPERATIONS = {"mutex": 100_000, "sem": 100_000}
 
 
 class StressNg(Suite):
@@ -28,7 +31,8 @@ class StressNg(Suite):
         return subprocess.check_output(["stress-ng", "--stressors"], text=True).split()
 
     def command(self, case):
-        return [*CAPS, "/usr/bin/stress-ng", f"--{case}", "1", f"--{case}-ops", str(OPERATIONS),
+        operations = MORE_OPERATIONS.get(case, OPERATIONS)
+        return [*CAPS, "/usr/bin/stress-ng", f"--{case}", "1", f"--{case}-ops", str(operations),
                 "--timeout", "1", "--verify", "--oom-avoid", "--metrics-brief"]
 
     def passed(self, status, output):

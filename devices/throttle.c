@@ -25,13 +25,19 @@ void throttle_begin(struct throttle *throttle, const struct throttle_limits *lim
     }
 }
 
+/* In nanoseconds. It is rounded up, or many small uses would cost less than their sum. */
+static uint64_t price_of(uint64_t amount, uint64_t rate)
+{
+    return (uint64_t)(((unsigned __int128)amount * NS_PER_SECOND + rate - 1) / rate);
+}
+
 static void charge(struct throttle *throttle, enum meter meter, uint64_t amount, uint64_t now)
 {
     uint64_t rate = throttle->limits.rates[meter];
     if (!rate)
         return;
 
-    uint64_t price = (uint64_t)((unsigned __int128)amount * NS_PER_SECOND / rate);
+    uint64_t price = price_of(amount, rate);
     uint64_t with_most_credit = excess(now, THROTTLE_CREDIT);
     uint64_t paid_at = MAX(throttle->paid_at[meter], with_most_credit) + price;
     throttle->paid_at[meter] = paid_at;

@@ -114,7 +114,7 @@ void notes_flush(struct virtio *device)
 {
     struct notes *notes = notes_of(device);
     bool prompt_is_up = device->held[VIRTIO_TRANSMIT];
-    if (notes->length > 0 && notes->shown <= NOTES_MAX && !prompt_is_up)
+    if (notes->length > 0 && notes->shown <= NOTES_MAX && !prompt_is_up && !device->is_muted)
         show_line(notes);
 }
 

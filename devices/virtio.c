@@ -173,7 +173,7 @@ static bool serve_oldest(struct virtio *device, unsigned queue)
 
     const struct virtio_kind *kind = device->kind;
     bool finished = true;
-    if (kind->serve[queue])
+    if (kind->serve[queue] && !device->is_muted)
         finished = kind->serve[queue](device, &chain);
 
     /* A chain that is not finished may still have moved some of its bytes. */

@@ -57,6 +57,7 @@ struct virtio {
     uint64_t size;                    /* of a disk, or an export's quota */
     int fds[VIRTIO_QUEUES_MAX];       /* what each queue waits for, or -1 */
     unsigned held[VIRTIO_QUEUES_MAX]; /* HELD_*: the queue is not served for now */
+    bool is_muted;                    /* each chain is given back unused */
     bool notified;                    /* ever */
     struct throttle *throttle;        /* NULL unless its bytes are charged to its kind's meter */
     struct outcome *outcome;

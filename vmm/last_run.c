@@ -62,17 +62,12 @@ bool last_run_is_awaited(struct last_run *last_run, struct machine *machine,
 }
 
 /* From now on what the guest writes to this console goes nowhere, and its input is at its end. */
-static void mute(struct last_run *last_run, struct bus *bus, size_t index)
+static void mute(struct virtio *console)
 {
-    struct virtio *console = bus->devices[index];
-    struct virtio_kind *muted = &last_run->muted_kinds[index];
-    *muted = *console->kind;
-    console->kind = muted;
-
-    for (unsigned queue = 0; queue < VIRTIO_QUEUES_MAX; queue++) {
-        muted->serve[queue] = NULL;
+    console->is_muted = true;
+    for (unsigned queue = 0; queue < VIRTIO_QUEUES_MAX; queue++)
         console->fds[queue] = -1;
-    }
+
     virtio_hold(console, VIRTIO_TRANSMIT, HELD_FOR_PROMPT, false);
     virtio_serve(console, VIRTIO_TRANSMIT);
 }
@@ -83,18 +78,18 @@ static bool takes_notes_at_once(void)
     return ppoll(&notes, 1, &(struct timespec){0}, NULL) > 0 && notes.revents == POLLOUT;
 }
 
-static void cut_off(struct last_run *last_run, struct machine *machine)
+static void cut_off(struct machine *machine)
 {
     struct bus *bus = &machine->bus;
 
     /* The program must not take this for the end of its input, and finish on a part of it. */
     virtio_hold(bus->devices[DEVICE_STDIO], VIRTIO_RECEIVE, HELD_FOR_HANDOVER, true);
-    mute(last_run, bus, DEVICE_STDIO);
-    mute(last_run, bus, DEVICE_STDERR);
+    mute(bus->devices[DEVICE_STDIO]);
+    mute(bus->devices[DEVICE_STDERR]);
 
     /* Notes name what is left out of a tree, but must not hold it up or count as output. */
     if (machine->tree.trace || !takes_notes_at_once())
-        mute(last_run, bus, DEVICE_NOTES);
+        mute(bus->devices[DEVICE_NOTES]);
 
     for (size_t i = DEVICE_FIRST_GRANT; i < bus->device_count; i++) {
         struct virtio *device = bus->devices[i];
@@ -169,7 +164,7 @@ void last_run_begin(struct last_run *last_run, struct machine *machine, struct s
     if (ended_by_streams(bus))
         bus->outcome.kind = OUTCOME_RUNNING;
 
-    cut_off(last_run, machine);
+    cut_off(machine);
     if (is_stepped)
         stepping_answer(stepping, machine, MONITOR_FINISH, 0, -1);
     bus_raise(bus, FIRST_CPU);

@@ -12,7 +12,6 @@ enum last_run_state {
 /* {0} at the start. */
 struct last_run {
     enum last_run_state state;
-    struct virtio_kind muted_kinds[DEVICE_NOTES + 1];
 };
 
 /*

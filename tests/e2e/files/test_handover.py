@@ -72,6 +72,13 @@ def test_an_output_comes_back_when_the_reader_leaves(cordon, options):
     assert_only_the_output_is_back(cordon)
 
 
+def test_the_monitor_ends_in_order_after_a_trace_is_cut_off(cordon):
+    words = arguments(cordon, f"{PART}; {SPIN}", {"time": TIME}, **BOTH)
+    outcome = cordon.run("--trace", *words).expect(124)
+    assert [line for line in outcome.err.splitlines() if not line.startswith("cordon: ")] == []
+    assert_only_the_output_is_back(cordon)
+
+
 def test_an_output_comes_back_while_nobody_reads_the_streams(cordon):
     words = arguments(cordon, f"{PART}; mkfifo /out/fifo; yes >&2", {"time": TIME}, **BOTH)
     assert cordon.start("run", *words).wait() == 124

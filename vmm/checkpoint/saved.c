@@ -207,7 +207,7 @@ static bool check_scratch(struct machine *machine, const struct header *header, 
     uint64_t size = header->spill_sizes[bus->device_count - 1];
     if (size > device->size)
         return fail(error, "the checkpoint needs a scratch limit of %llu MiB",
-                    ROUND_UP(size, MIB) / MIB);
+                    (size - 1) / MIB + 1);
     if (size > 0 && spill_fd(device) < 0)
         return fail(error,
                     "the checkpoint needs a scratch file, and none can be made (see TMPDIR)");

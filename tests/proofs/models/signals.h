@@ -1,0 +1,8 @@
+/* Sets of signals are only handed to the C library, and nothing is known to follow from them. */
+#pragma once
+
+#include <signal.h>
+
+#define sigemptyset(set)                  (void)(set)
+#define sigaddset(set, signal)            (void)(set)
+#define pthread_sigmask(how, set, before) (void)(set)

@@ -107,7 +107,8 @@ bool kernel_load(struct kernel *kernel, const void *file, size_t file_size, uint
         kernel->end = MAX(kernel->end, segment.p_paddr + segment.p_memsz);
     }
 
-    if (!kernel->end || kernel->note.version != BOOT_VERSION)
+    uint64_t version = kernel->note.version;
+    if (!kernel->end || (version != BOOT_VERSION && version != BOOT_VERSION_SMALL))
         return fail(error,
                     "the guest kernel has no code, or no boot note of version %d: build the image "
                     "again with this cordon",

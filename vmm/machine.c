@@ -44,7 +44,8 @@ static bool load_kernel(struct machine *machine, struct kernel *kernel, struct e
     CLEANUP(buffer_free) struct buffer file = {0};
     if (!image_read_section(&machine->image, IMAGE_KERNEL, &file, error))
         return false;
-    return kernel_load(kernel, file.data, file.size, ram, machine->vm.attached, error);
+    return kernel_load(kernel, file.data, file.size, ram,
+                       MIN(machine->bus.ram.size, MACHINE_RAM_EAGER), error);
 }
 
 uint64_t machine_hand_over(struct machine *machine, uint64_t address)
@@ -81,9 +82,6 @@ struct machine_resume *machine_resume_page(struct machine *machine)
 bool machine_boot(struct machine *machine, struct error *error)
 {
     struct ram *ram = &machine->bus.ram;
-    if (!vm_attach_ram(&machine->vm, ram, MACHINE_RAM_EAGER, error))
-        return false;
-
     struct kernel kernel;
     if (!load_kernel(machine, &kernel, error))
         return false;
@@ -101,6 +99,12 @@ bool machine_boot(struct machine *machine, struct error *error)
 
     /* All that was loaded counts as written, for the first checkpoint. */
     ram_range(ram, MACHINE_RAM_BASE, free_address - MACHINE_RAM_BASE, true);
+
+    /* KVM keeps 2.5 KiB for each MiB. Checkpoints count on all of the eager RAM. */
+    machine->vm.starts_small = kernel.note.version == BOOT_VERSION_SMALL && !machine->resumable;
+    uint64_t size = machine->vm.starts_small ? free_address - MACHINE_RAM_BASE : MACHINE_RAM_EAGER;
+    if (!vm_attach_ram(&machine->vm, ram, size, error))
+        return false;
 
     struct boot_cpu start = {.entry = kernel.entry, .argument = tree_address, .note = kernel.note};
     return cpu_boot(&machine->cpus[0].vcpu, &start, error);

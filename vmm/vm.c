@@ -87,10 +87,12 @@ bool vm_move_ram(uint8_t *ram, uint8_t *backing, uint64_t size)
 }
 
 /* The size of the slot that starts at `offset`. */
-static uint64_t slot_size(const struct ram *ram, uint64_t offset)
+static uint64_t slot_size(const struct vm *vm, const struct ram *ram, uint64_t offset)
 {
-    uint64_t doubling = MAX(offset, MACHINE_RAM_EAGER);
-    return MIN(doubling, ram->size - offset);
+    uint64_t end = MAX(2 * offset, MACHINE_RAM_EAGER);
+    if (offset == 0 && vm->starts_small)
+        end = MACHINE_RAM_SMALL;
+    return MIN(end, ram->size) - offset;
 }
 
 static bool set_slot(const struct vm *vm, const struct kvm_userspace_memory_region *slot)
@@ -106,7 +108,7 @@ static bool set_ram_slot(const struct vm *vm, const struct ram *ram, uint32_t nu
         .slot = number,
         .flags = offset < vm->logged ? KVM_MEM_LOG_DIRTY_PAGES : 0,
         .guest_phys_addr = MACHINE_RAM_BASE + offset,
-        .memory_size = slot_size(ram, offset),
+        .memory_size = slot_size(vm, ram, offset),
         .userspace_addr = (uintptr_t)ram->host + offset,
     };
     return set_slot(vm, &slot);
@@ -122,7 +124,7 @@ bool vm_attach_ram(struct vm *vm, const struct ram *ram, uint64_t size, struct e
         if (!set_ram_slot(vm, ram, vm->slot_count, vm->attached))
             return fail_errno(error, "KVM cannot attach the guest's memory");
 
-        vm->attached += slot_size(ram, vm->attached);
+        vm->attached += slot_size(vm, ram, vm->attached);
         vm->slot_count++;
     }
     return true;
@@ -136,7 +138,7 @@ bool vm_set_log(struct vm *vm, const struct ram *ram, bool is_on, struct error *
     for (uint32_t slot = 0; slot < vm->slot_count; slot++) {
         if (!set_ram_slot(vm, ram, slot, offset))
             return fail_errno(error, "KVM cannot change its log of written pages");
-        offset += slot_size(ram, offset);
+        offset += slot_size(vm, ram, offset);
     }
     return true;
 }
@@ -153,7 +155,7 @@ static bool read_dirty_log(const struct vm *vm, const struct ram *ram, uint64_t 
         };
         if (ioctl(vm->fd, KVM_GET_DIRTY_LOG, &log) != 0)
             return fail_errno(error, "KVM cannot say which pages have changed");
-        offset += slot_size(ram, offset);
+        offset += slot_size(vm, ram, offset);
     }
     return true;
 }

@@ -19,8 +19,9 @@ struct vm {
     int fd;
     uint64_t attached; /* how much of RAM KVM knows of */
     uint32_t slot_count;
-    bool logs_writes; /* set it before any RAM is attached */
-    uint64_t logged;  /* how much of RAM KVM is logging. The rest counts as all written. */
+    bool starts_small; /* the first slot is of MACHINE_RAM_SMALL. Set it before RAM is attached */
+    bool logs_writes;  /* set it before any RAM is attached */
+    uint64_t logged;   /* how much of RAM KVM is logging. The rest counts as all written. */
 };
 
 bool vm_create(struct vm *vm, struct error *error);

@@ -61,6 +61,12 @@
 #define MACHINE_RAM_EAGER 0x4000000
 
 /*
+ * A kernel whose boot note says so may be given only this much at the start, or as much as was
+ * loaded. It must then touch the byte at this offset in the same way, before it uses any above.
+ */
+#define MACHINE_RAM_SMALL 0x400000
+
+/*
  * The timer: two write-only 64-bit registers, each taking nanoseconds from now, or TIMER_NEVER.
  *
  * There is one interrupt. It starts masked, raising it masks it again, and a write to either

@@ -100,6 +100,10 @@ static void open_chunk(void *books)
     if (number && number * HUGE_SIZE % MACHINE_RAM_EAGER == 0)
         *(volatile char *)start = 0;
 
+    /* A load, since the host may have put something there. */
+    if (number * HUGE_SIZE == MACHINE_RAM_SMALL)
+        (void)*(volatile char *)start;
+
     chunks[number] = books ? books : (void *)start;
     chunks[number]->free = HUGE_PAGES;
     if (!books)

@@ -61,7 +61,7 @@ idt_end:
 2:  .balign 4
     .globl boot_note
 boot_note:
-3:  .quad BOOT_VERSION
+3:  .quad BOOT_VERSION_SMALL
     .quad boot_root - KERNEL_MAP_BASE
     .quad gdt, gdt_end - gdt - 1
     .quad idt, idt_end - idt - 1

@@ -82,7 +82,7 @@ static const struct {
     FAULT(note.n_namesz, UINT32_MAX),
     FAULT(note.n_descsz, 8),
     FAULT(notes.p_filesz, 30),
-    FAULT(descriptor[0], BOOT_VERSION + 1),
+    FAULT(descriptor[0], BOOT_VERSION_SMALL + 1),
 };
 
 START_TEST(bad_field_is_refused)

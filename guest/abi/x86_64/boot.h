@@ -23,6 +23,9 @@
 #define BOOT_NOTE_TYPE 1
 #define BOOT_VERSION   1
 
+/* As BOOT_VERSION, from a kernel that can start with MACHINE_RAM_SMALL. */
+#define BOOT_VERSION_SMALL 2
+
 #define BOOT_KERNEL_CS    0x10
 #define BOOT_USER_SS      0x2b
 #define BOOT_USER_CS      0x33

@@ -5,6 +5,10 @@
  *
  * What a child inherits is decided here: the descriptors that it is handed and no other, and no
  * environment unless it is given one.
+ *
+ * A plain fork spares a child of the same program the exec. It copies the parent, so it is only for
+ * a parent that has read nothing yet. All that one knows is on its first stack, which the child
+ * wipes.
  */
 #include "base/process.h"
 
@@ -61,17 +65,22 @@ IN_CHILD static bool arrange_descriptors(const struct spawn *spawn)
     return close_range((unsigned)count, ~0U, 0) == 0;
 }
 
-/* Returns only if it fails. */
-IN_CHILD static void execute(const struct spawn *spawn, const char *path, pid_t parent)
+IN_CHILD static bool prepare_child(const struct spawn *spawn, pid_t parent)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
-        return;
+        return false;
 
     /* A parent that died before that request was made would send no signal. */
     if (getppid() != parent)
-        return;
+        return false;
 
-    if (!arrange_descriptors(spawn))
+    return arrange_descriptors(spawn);
+}
+
+/* Returns only if it fails. */
+IN_CHILD static void execute(const struct spawn *spawn, const char *path, pid_t parent)
+{
+    if (!prepare_child(spawn, parent))
         return;
 
     char *const *argv = (char *const *)spawn->argv;
@@ -129,6 +138,41 @@ bool process_spawn(struct process *process, const struct spawn *spawn, struct er
 
     if (!start_child(process, spawn, path))
         return fail_errno(error, "cannot start %s", spawn->argv[0]);
+    return true;
+}
+
+/* Linux puts the arguments, the environment and the program's path end to end, in that order. */
+static void take_name(char **argv, const char *name)
+{
+    const char *path = (const char *)getauxval(AT_EXECFN);
+    size_t size = (size_t)(path - argv[0]) + strlen(path);
+    strncpy(argv[0], name, size); /* which fills the rest with zeros */
+    prctl(PR_SET_NAME, name);
+
+    /* The two lists of pointers are neighbours too, and would give each string's length away. */
+    for (char **item = argv; item < environ || *item; item++)
+        *item = NULL;
+}
+
+bool process_fork(struct process *process, const struct spawn *spawn, char **own_argv,
+                  int (*body)(void), struct error *error)
+{
+    /* glibc copies these two before main begins, to where they cannot be wiped. */
+    if (getenv("LD_LIBRARY_PATH") || getenv("GLIBC_TUNABLES"))
+        return process_spawn(process, spawn, error);
+
+    pid_t parent = getpid();
+    pid_t pid = fork();
+    if (pid < 0)
+        return fail_errno(error, "cannot start %s", spawn->argv[0]);
+    if (pid == 0) {
+        if (!prepare_child(spawn, parent))
+            _exit(STATUS_CANNOT_RUN);
+        take_name(own_argv, spawn->argv[0]);
+        _exit(body());
+    }
+
+    *process = (struct process){.pid = pid, .fd = -1};
     return true;
 }
 

@@ -31,6 +31,14 @@ struct process {
 /* Returns when the child has executed the program, or has failed to. */
 bool process_spawn(struct process *process, const struct spawn *spawn, struct error *error);
 
+/*
+ * The same but quicker, if `spawn` is of this program, which would then call `body`. Only for a
+ * process that has not yet read, parsed or drawn anything. `own_argv` is main's. The child may have
+ * -1 for its descriptor.
+ */
+bool process_fork(struct process *process, const struct spawn *spawn, char **own_argv,
+                  int (*body)(void), struct error *error);
+
 /* Waits for the end, and returns the exit status or 128 plus the signal. It leaves no process. */
 int process_wait(struct process *process);
 

@@ -52,6 +52,7 @@ static int hand_to(const char *program, char **argv)
     struct error error;
     CLEANUP(free_text) char *path = process_find_helper(program, &error);
     if (path) {
+        monitor_discard();
         execv(path, argv);
         error_set(&error, true, "cannot start %s", path);
     }
@@ -74,8 +75,19 @@ static int refuse_usage(const struct options *options, const struct error *reaso
 
 static int run_here(const struct handler *handler, char **argv)
 {
-    struct options options;
     struct error error;
+
+    /* The monitor is a copy of this process, so nothing is read, parsed or drawn before this. */
+    if (handler->syntax != &apply_syntax)
+        monitor_start(argv, &error); /* if it fails, monitor_boot tries again and says why */
+    atexit(monitor_discard);
+
+    /* One system call, where jansson would make three on /dev/urandom. */
+    uint32_t seed;
+    random_fill(&seed, sizeof seed);
+    json_object_seed(seed);
+
+    struct options options;
     bool valid = options_parse(handler->syntax, argv + 2, &options, &error);
 
     if (option_is_given(&options, OPTION_HELP))
@@ -93,11 +105,6 @@ static bool prepare_process(void)
         if (is_closed && open("/dev/null", O_RDWR) != fd)
             return false;
     }
-
-    /* One system call, where jansson would make three on /dev/urandom. */
-    uint32_t seed;
-    random_fill(&seed, sizeof seed);
-    json_object_seed(seed);
 
     /* If it were ignored, children's statuses would be lost. */
     signal(SIGCHLD, SIG_DFL);

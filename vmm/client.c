@@ -16,7 +16,6 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "guest/abi/hints.h"
-#include "vmm/cpu.h"
 #include "vmm/protocol.h"
 #include "vmm/scratch.h"
 
@@ -37,51 +36,41 @@ static bool send_unless_gone(const struct monitor *monitor, const struct message
     return errno == EPIPE;
 }
 
-static bool start_process(struct monitor *monitor, const int streams[3], int channel,
-                          struct error *error)
-{
-    const int fds[FD_COUNT] = {
-        [FD_TASK_STDIN] = streams[0],  [FD_TASK_STDOUT] = streams[1], [FD_NOTES] = STDERR_FILENO,
-        [FD_TASK_STDERR] = streams[2], [FD_CHANNEL] = channel,
-    };
-    const char *const argv[] = {MONITOR_NAME, NULL};
-    struct spawn spawn = {.path = process_self(), .argv = argv, .fds = fds, .fd_count = FD_COUNT};
-    struct process process;
-    if (!process_spawn(&process, &spawn, error))
-        return false;
+/* From monitor_start until monitor_boot. Its descriptor is the channel. */
+static struct process unclaimed;
 
-    close(process.fd); /* the channel shows the process's end as well */
-    monitor->pid = process.pid;
-    return true;
-}
-
-bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *error)
+bool monitor_start(char **own_argv, struct error *error)
 {
     int ends[2];
     if (!channel_pair(ends))
         return fail_errno(error, "cannot make a channel to the monitor");
 
-    *monitor = (struct monitor){.channel = ends[0]};
-    bool started = start_process(monitor, streams, ends[1], error);
+    const int fds[FD_COUNT] = {[FD_CHANNEL] = ends[1], STDERR_FILENO, [FD_NOTES] = STDERR_FILENO};
+    const char *const argv[] = {MONITOR_NAME, NULL};
+    struct spawn spawn = {process_self(), argv, fds, .fd_count = FD_COUNT};
+    bool started = own_argv ? process_fork(&unclaimed, &spawn, own_argv, monitor_main, error)
+                            : process_spawn(&unclaimed, &spawn, error);
     close(ends[1]);
     if (!started) {
-        close_fd(&monitor->channel);
+        close(ends[0]);
         return false;
     }
 
-    /* In a cloud instance KVM is slow to answer, so it is asked here, while the monitor starts. */
-    struct cpu_offer offer = cpu_ask_kvm();
-    struct message message = {.type = MESSAGE_CPU, .data = &offer, .size = sizeof offer};
-    if (!send_unless_gone(monitor, &message))
-        return fail_errno(error, "cannot tell the monitor the CPU's features");
+    close_fd(&unclaimed.fd); /* the channel shows the process's end as well */
+    unclaimed.fd = ends[0];
     return true;
 }
 
-static bool send_task(const struct monitor *monitor, const struct monitor_task *task,
-                      const char *strings)
+void monitor_discard(void)
 {
-    int fds[CHANNEL_FDS_MAX];
-    size_t count = 0;
+    process_kill(&unclaimed);
+}
+
+static bool send_task(const struct monitor *monitor, const struct monitor_task *task,
+                      const char *strings, const int streams[3])
+{
+    int fds[CHANNEL_FDS_MAX] = {streams[0], streams[1], streams[2]};
+    size_t count = 3;
     fds[count++] = task->image.fd;
     for (size_t i = 0; i < task->device_count; i++)
         fds[count++] = task->devices[i].fd;
@@ -127,13 +116,19 @@ static bool send_scratch(struct monitor *monitor, struct error *error)
 }
 
 bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, const char *strings,
-                  struct error *error)
+                  const int streams[3], struct error *error)
 {
     if (task->strings_size > MONITOR_STRINGS_MAX)
         return fail(error, "the arguments and the environment take more than %llu MiB",
                     MONITOR_STRINGS_MAX / MIB);
 
-    if (!send_task(monitor, task, strings))
+    if (!unclaimed.pid && !monitor_start(NULL, error))
+        return false;
+    monitor->pid = unclaimed.pid;
+    monitor->channel = unclaimed.fd;
+    unclaimed = (struct process){0};
+
+    if (!send_task(monitor, task, strings, streams))
         return fail_errno(error, "cannot hand the task to the monitor");
 
     if (monitor->open_scratch_file && task->scratch > 0)

@@ -19,8 +19,7 @@
 #error "the monitor has no support for this architecture"
 #endif
 
-/* For the launcher. If KVM does not say, the offer is empty, which cpu_set_up reports. */
-struct cpu_offer cpu_ask_kvm(void);
+bool cpu_ask_kvm(int kvm, struct cpu_offer *offer, struct error *error);
 
 /* Turns off the parts of KVM that no guest may reach. It comes before any vCPU is made. */
 bool cpu_restrict_vm(const struct vm *vm, struct error *error);

@@ -37,6 +37,7 @@ struct machine {
     struct vm vm;
     struct bus bus;
     struct image image;
+    int streams[3]; /* the task's stdin, stdout and stderr */
     struct tree tree;
     struct scratch scratch;
     char *strings; /* what `tree` and the devices point into */

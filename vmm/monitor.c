@@ -13,6 +13,7 @@
 
 #include "base/channel.h"
 #include "devices/notes.h"
+#include "vmm/backend.h"
 #include "vmm/checkpoint/warm.h"
 #include "vmm/confine.h"
 #include "vmm/last_run.h"
@@ -40,15 +41,19 @@ static void mark(struct monitor_state *state, enum monitor_mark moment)
 /* Does all that needs /dev/kvm, or another system call that the jail forbids. */
 static bool create_vm(struct machine *machine, struct error *error)
 {
-    if (!vm_create(&machine->vm, error))
+    /* It is closed on return, so that the jailed monitor cannot make another VM. */
+    CLEANUP(close_fd) int kvm = backend_open(error);
+    if (kvm < 0)
+        return false;
+    if (!cpu_ask_kvm(kvm, &machine->offer, error))
+        return false;
+    if (!vm_create(&machine->vm, kvm, error))
         return false;
 
     struct vcpu *first = &machine->cpus[0].vcpu;
     if (!vm_create_vcpu(&machine->vm, 0, first, error))
         return false;
 
-    if (!receive_cpu_offer(&machine->offer, &machine->bus.outcome))
-        return false;
     if (!cpu_set_up(first, &machine->offer, error))
         return false;
 
@@ -247,7 +252,7 @@ static bool run(struct monitor_state *state, struct error *error)
 
     /* The jail depends on the number of vCPUs. */
     struct monitor_task task;
-    if (!receive_description(&task, &machine->bus.outcome))
+    if (!receive_description(machine, &task))
         return false;
 
     /* From here on the monitor can open nothing. Of the task it has only sizes and descriptors. */

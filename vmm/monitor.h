@@ -1,11 +1,11 @@
 /*
  * The monitor process, as the launcher sees it. client.c implements this side.
  *
- *   monitor_spawn      as early as possible: it creates the VM and enters its jail meanwhile
+ *   monitor_start      first thing in main: it creates the VM meanwhile
  *   monitor_boot       once the image and the grants are open
  *   monitor_read       whenever monitor->channel is readable, until MESSAGE_ENDED is heard
  *   monitor_hand_over  at the task's end, if files are to come back
- *   monitor_finish     once, at any time after a spawn: this also is how a task is stopped
+ *   monitor_finish     once, at any time after a boot: this also is how a task is stopped
  *
  * The monitor enforces the memory and output limits and the throttles. Time and CPU time are the
  * launcher's to enforce. Whatever the monitor sends is checked here, since a guest may have taken
@@ -91,7 +91,7 @@ struct monitor_answer {
 };
 
 struct monitor {
-    pid_t pid; /* 0 unless it has been spawned, and not finished */
+    pid_t pid; /* 0 unless it has been booted, and not finished */
     int channel;
 
     /* Opens an unnamed file for the scratch disk, or gives -1. Set it before monitor_boot. */
@@ -107,15 +107,23 @@ struct monitor {
 };
 
 /*
+ * Starts the process for the next monitor_boot, which otherwise starts its own. With main's argv it
+ * forks, which is quicker than an exec, and may be done only before anything is read or parsed.
+ */
+bool monitor_start(char **own_argv, struct error *error);
+
+/* Ends that process, if no monitor_boot has taken it. */
+void monitor_discard(void);
+
+/*
+ * Does not wait for the guest. A failure in the monitor, such as no KVM, comes as the outcome.
+ *
  * `streams` are the task's stdin, stdout and stderr; their flags are never changed. The guest's
  * notes go to the caller's own stderr. The monitor blocks SIGINT, SIGTERM and the like, which may
  * be sent to the whole process group.
  */
-bool monitor_spawn(struct monitor *monitor, const int streams[3], struct error *error);
-
-/* Does not wait for the guest. A failure in the monitor, such as no KVM, comes as the outcome. */
 bool monitor_boot(struct monitor *monitor, const struct monitor_task *task, const char *strings,
-                  struct error *error);
+                  const int streams[3], struct error *error);
 
 /* Takes one message, or is false if none comes in time. A monitor's death is MESSAGE_ENDED. */
 bool monitor_read(struct monitor *monitor, uint64_t patience_ms);

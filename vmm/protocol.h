@@ -1,7 +1,7 @@
 /*
  * The launcher's messages to the monitor. Both are one executable, so they carry no version.
  *
- * The launcher first sends CPU, TASK, and STRINGS until all have come, and for a task that resumes
+ * The launcher first sends TASK, and STRINGS until all have come, and for a task that resumes
  * SCRATCH. Every later message is a request, which it follows with REQUEST_SIGNAL. vmm/monitor.h
  * has the replies.
  */
@@ -16,19 +16,15 @@
 
 /* The monitor's descriptors when it starts. The notes go to its stderr. */
 enum {
-    FD_TASK_STDIN,
-    FD_TASK_STDOUT,
-    FD_NOTES,
-    FD_TASK_STDERR,
     FD_CHANNEL,
+    FD_NOTES = 2,
     FD_COUNT
 };
 
 /* Each enum monitor_question is a message too, with its step and perhaps a descriptor. */
 enum monitor_message {
-    MESSAGE_CPU = MONITOR_SAVE + 1, /* struct cpu_offer */
-    /* struct monitor_task, with the descriptors of the image, the devices and any checkpoint */
-    MESSAGE_TASK,
+    /* struct monitor_task, with the three streams, the image, the devices and any checkpoint */
+    MESSAGE_TASK = MONITOR_SAVE + 1,
     MESSAGE_STRINGS, /* the next piece of the strings */
 
     MESSAGE_HOLD,     /* answered by DONE */

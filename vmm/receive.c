@@ -39,21 +39,16 @@ static bool receive_exactly(const struct message *wanted, struct outcome *outcom
     return true;
 }
 
-bool receive_cpu_offer(struct cpu_offer *offer, struct outcome *outcome)
-{
-    struct message wanted = {.type = MESSAGE_CPU, .data = offer, .size = sizeof *offer};
-    return receive_exactly(&wanted, outcome);
-}
-
 /* The descriptors in the message are the launcher's numbers, so each is replaced by our copy. */
-bool receive_description(struct monitor_task *task, struct outcome *outcome)
+bool receive_description(struct machine *machine, struct monitor_task *task)
 {
     int fds[CHANNEL_FDS_MAX] = {0};
     struct message wanted = {MESSAGE_TASK, task, sizeof *task, fds, ARRAY_COUNT(fds)};
-    if (!receive_exactly(&wanted, outcome))
+    if (!receive_exactly(&wanted, &machine->bus.outcome))
         return false;
 
-    size_t next = 0;
+    memcpy(machine->streams, fds, sizeof machine->streams);
+    size_t next = ARRAY_COUNT(machine->streams);
     task->image.fd = fds[next++];
     for (size_t i = 0; i < task->device_count; i++)
         task->devices[i].fd = fds[next++];
@@ -75,9 +70,11 @@ static bool receive_strings(char *strings, size_t size, struct outcome *outcome)
     return true;
 }
 
-static void add_standard_devices(struct bus *bus, const struct image *image,
-                                 const struct monitor_task *task)
+static void add_standard_devices(struct machine *machine, const struct monitor_task *task)
 {
+    struct bus *bus = &machine->bus;
+    const int *streams = machine->streams;
+
     /* However high the limit, these consoles have one, so that their bytes count as output. */
     uint64_t limit = MIN(task->output_limit, CONSOLE_NO_LIMIT - 1);
 
@@ -87,10 +84,10 @@ static void add_standard_devices(struct bus *bus, const struct image *image,
     int notes = checkpoints->start == MONITOR_BOOTS_ON_TRIAL ? checkpoints->file : FD_NOTES;
 
     bus->devices[DEVICE_STDIO] =
-        console_new(MACHINE_ROLE_STDIO, FD_TASK_STDIN, FD_TASK_STDOUT, stdout_limit);
-    bus->devices[DEVICE_STDERR] = console_new(MACHINE_ROLE_STDERR, -1, FD_TASK_STDERR, limit);
+        console_new(MACHINE_ROLE_STDIO, streams[0], streams[1], stdout_limit);
+    bus->devices[DEVICE_STDERR] = console_new(MACHINE_ROLE_STDERR, -1, streams[2], limit);
     bus->devices[DEVICE_NOTES] = notes_new(notes, task->trace ? limit : 0);
-    bus->devices[DEVICE_ROOT] = disk_new_root(image, bus);
+    bus->devices[DEVICE_ROOT] = disk_new_root(&machine->image, bus);
     bus->device_count = DEVICE_FIRST_GRANT;
 
     /* Guard: fixed-devices */
@@ -186,7 +183,7 @@ bool receive_task(struct machine *machine, const struct monitor_task *task)
         .counter_khz = machine->cpus[0].vcpu.counter_khz,
     };
 
-    add_standard_devices(&machine->bus, &machine->image, task);
+    add_standard_devices(machine, task);
     add_grant_devices(machine, task);
     scratch_add(&machine->scratch, &machine->bus, task->scratch);
 

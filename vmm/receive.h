@@ -4,13 +4,10 @@
  */
 #pragma once
 
-#include "vmm/cpu.h"
 #include "vmm/machine.h"
 #include "vmm/task.h"
 
-bool receive_cpu_offer(struct cpu_offer *offer, struct outcome *outcome);
-
-bool receive_description(struct monitor_task *task, struct outcome *outcome);
+bool receive_description(struct machine *machine, struct monitor_task *task);
 
 /* Receives the rest, and gives the machine its image, its devices and what its tree will say. */
 bool receive_task(struct machine *machine, const struct monitor_task *task);

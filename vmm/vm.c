@@ -17,18 +17,12 @@
 
 #include "base/alloc.h"
 #include "guest/abi/machine.h"
-#include "vmm/backend.h"
 #include "vmm/cpu.h"
 
 #define PAGES_PER_WORD 64 /* in KVM's log of written pages */
 
-bool vm_create(struct vm *vm, struct error *error)
+bool vm_create(struct vm *vm, int kvm, struct error *error)
 {
-    /* It is closed on return, so that the jailed monitor cannot make another VM. */
-    CLEANUP(close_fd) int kvm = backend_open(error);
-    if (kvm < 0)
-        return false;
-
     vm->fd = (int)TEMP_FAILURE_RETRY(ioctl(kvm, KVM_CREATE_VM, 0));
     if (vm->fd < 0)
         return fail_errno(error, "KVM cannot create a VM (`cordon doctor` may say why)");

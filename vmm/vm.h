@@ -24,7 +24,7 @@ struct vm {
     uint64_t logged;   /* how much of RAM KVM is logging. The rest counts as all written. */
 };
 
-bool vm_create(struct vm *vm, struct error *error);
+bool vm_create(struct vm *vm, int kvm, struct error *error);
 bool vm_create_vcpu(const struct vm *vm, unsigned number, struct vcpu *vcpu, struct error *error);
 
 /* A copy-on-write view of a file, or of zeros if `fd` is -1. Returns as mmap does. */

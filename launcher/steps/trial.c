@@ -31,14 +31,15 @@ static void disconnect(struct monitor_task *task, int nothing)
         task->devices[i].fd = nothing;
 }
 
-static bool boot_and_wait(struct trial_run *run, struct trial *trial, struct error *error)
+static bool boot_and_wait(struct trial_run *run, struct trial *trial, const int streams[3],
+                          struct error *error)
 {
     if (!signals_catch(&run->signals, false, error))
         return false;
 
     limits_start(&run->clock, NULL, 0);
     trial->task.throttle = run->clock.meters;
-    if (!monitor_boot(&run->monitor, &trial->task, trial->strings.data, error))
+    if (!monitor_boot(&run->monitor, &trial->task, trial->strings.data, streams, error))
         return false;
 
     loop_watch(&run->life.loop, &run->monitor_watch, run->monitor.channel, POLLIN, hear_monitor,
@@ -68,10 +69,9 @@ bool trial_check(struct trial *trial, const struct early_output *first, const st
         streams[STDOUT_FILENO] = nothing;
         streams[STDERR_FILENO] = nothing;
     }
-    if (!monitor_spawn(&run.monitor, streams, error))
-        return false;
-    bool booted = boot_and_wait(&run, trial, error);
-    monitor_finish(&run.monitor);
+    bool booted = boot_and_wait(&run, trial, streams, error);
+    if (run.monitor.pid)
+        monitor_finish(&run.monitor);
     if (!booted)
         return false;
 

@@ -35,7 +35,7 @@ static void add_file_devices(struct monitor_task *task, const struct file_grant 
             task->devices[task->device_count++] = possible[i];
 }
 
-bool task_give_to_monitor(struct task *parts, struct error *error)
+bool task_give_to_monitor(struct task *parts, const int streams[3], struct error *error)
 {
     const struct loaded_task *loaded = &parts->loaded;
     struct monitor_task task = {
@@ -80,5 +80,5 @@ bool task_give_to_monitor(struct task *parts, struct error *error)
         memcpy(&parts->start.trial.task, &task, sizeof task);
         buffer_append(&parts->start.trial.strings, strings.data, strings.size);
     }
-    return monitor_boot(&parts->monitor, &task, strings.data, error);
+    return monitor_boot(&parts->monitor, &task, strings.data, streams, error);
 }

@@ -25,7 +25,7 @@ void task_stop_guest(struct task *task)
 {
     if (!task->monitor.pid)
         return;
-    timings_mark(&task->timings, task->life.booted ? "run" : "refusal");
+    timings_mark(&task->timings, "run");
 
     limits_stop(&task->clock);
     let_guest_hand_over(task);
@@ -203,8 +203,9 @@ static void finish_start(struct task *task)
 
 int task_finish(struct task *task, const struct error *error)
 {
-    if (!life_has_ended(&task->life))
-        life_fail(&task->life, error);
+    life_fail(&task->life, error); /* an earlier ending stands */
+    if (!task->life.booted)
+        timings_mark(&task->timings, "refusal");
 
     task_stop_guest(task);
     control_socket_remove(&task->control);

@@ -298,10 +298,10 @@ static void start_clock(struct task *task)
     limits_start(&task->clock, helpers, count);
 }
 
-static bool boot(struct task *task, struct error *error)
+static bool boot(struct task *task, const int streams[3], struct error *error)
 {
     start_clock(task);
-    if (!task_give_to_monitor(task, error))
+    if (!task_give_to_monitor(task, streams, error))
         return false;
     task->life.booted = true;
 
@@ -316,9 +316,6 @@ static bool boot(struct task *task, struct error *error)
 
 bool task_start(struct task *task, const int streams[3], struct error *error)
 {
-    /* The monitor comes first, so that the VM is made while the image is being opened. */
-    if (!monitor_spawn(&task->monitor, streams, error))
-        return false;
     timings_mark(&task->timings, "spawn");
 
     if (!task_load(task, error))
@@ -333,5 +330,5 @@ bool task_start(struct task *task, const int streams[3], struct error *error)
         return false;
     if (!start_compare_bindings(&task->start, error))
         return false;
-    return boot(task, error);
+    return boot(task, streams, error);
 }

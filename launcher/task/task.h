@@ -77,7 +77,7 @@ bool task_load(struct task *task, struct error *error);
 bool task_open_grants(struct task *task, struct error *error);
 
 /* Part of task_start, in boot.c. The descriptors stay the launcher's. */
-bool task_give_to_monitor(struct task *parts, struct error *error);
+bool task_give_to_monitor(struct task *parts, const int streams[3], struct error *error);
 
 /* Acts on what the monitor has said. `context` is the task. */
 void task_hear_monitor(void *context);

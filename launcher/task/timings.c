@@ -31,7 +31,9 @@ static json_t *list_monitors_phases(const struct timings *timings, const uint64_
     static const char *const names[MONITOR_MARKS] = {"exec", "vm",    "jail", "wait",
                                                      "load", "guest", "rest"};
     json_t *phases = json_object();
-    uint64_t since = timings->begun;
+
+    /* An early monitor may have been running before the launcher's clock started. */
+    uint64_t since = MIN(timings->begun, marks[MARK_MAIN] ?: timings->begun);
     for (size_t i = 0; i < MONITOR_MARKS; i++) {
         if (marks[i] < since || marks[i] > timings->last_mark)
             continue;

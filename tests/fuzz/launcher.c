@@ -60,7 +60,7 @@ struct stage {
     int guest_input;       /* only a live task has this, and a socket for its client */
     struct buffer replies; /* that came on that */
     struct monitor_answer answer;
-    bool mute, told_to_approve;
+    bool has_steps, mute, told_to_approve;
     size_t turns;
 };
 
@@ -95,8 +95,6 @@ bool __wrap_process_spawn(struct process *process, const struct spawn *spawn, st
     REQUIRE(fcntl(end, F_SETFL, O_NONBLOCK) == 0);
     if (who != MONITOR)
         json_send(end, json_pack("{ss ss}", "type", "ready", "ca", "PEM"), -1);
-    else if (spawn->fds[FD_TASK_STDOUT] != STDOUT_FILENO)
-        stage->guest_output = dup(spawn->fds[FD_TASK_STDOUT]);
     *process = (struct process){NO_PID + (pid_t)who, dup(STDIN_FILENO)};
     return true;
 }
@@ -116,6 +114,8 @@ static void serve_monitor(void)
     for (struct message message;
          message = (struct message){0, &body, sizeof body, fds, ARRAY_COUNT(fds)},
          channel_receive(stage->ends[MONITOR], &message);) {
+        if (message.type == MESSAGE_TASK && stage->has_steps)
+            stage->guest_output = dup(fds[STDOUT_FILENO]);
         while (message.fd_count)
             close(fds[--message.fd_count]);
         uint64_t asked = message.type <= MONITOR_SAVE && !stage->mute ? message.type : MONITOR_RUN;
@@ -323,6 +323,7 @@ static int launch(struct input input, bool is_live)
     REQUIRE(options_parse(command_find(is_live ? "live" : name), (char **)words.items, &options,
                           &error));
 
+    fresh.has_steps = !is_live && !(mode & MODE_RUN);
     stage = &fresh;
     int status = (is_live ? command_live : command)(&options);
     if (is_live)

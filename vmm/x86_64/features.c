@@ -20,7 +20,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "vmm/backend.h"
 #include "vmm/cpu.h"
 #include "vmm/x86_64/registers.h"
 
@@ -188,16 +187,12 @@ bool cpu_restrict_vm(const struct vm *vm, struct error *error)
     return true;
 }
 
-struct cpu_offer cpu_ask_kvm(void)
+bool cpu_ask_kvm(int kvm, struct cpu_offer *offer, struct error *error)
 {
-    /* The monitor opens KVM too, and reports a failure. */
-    struct error ignored;
-    CLEANUP(close_fd) int kvm = backend_open(&ignored);
-
-    struct cpu_offer offer = {.header.nent = ARRAY_COUNT(offer.entries)};
-    if (ioctl(kvm, KVM_GET_SUPPORTED_CPUID, &offer) != 0)
-        offer.header.nent = 0;
-    return offer;
+    offer->header.nent = ARRAY_COUNT(offer->entries);
+    if (ioctl(kvm, KVM_GET_SUPPORTED_CPUID, offer) != 0)
+        return fail_errno(error, "KVM does not list the CPU's features");
+    return true;
 }
 
 /*
@@ -221,9 +216,6 @@ static bool enable_vector_state(const struct vcpu *vcpu, const struct cpu_offer 
 
 bool cpu_set_up(struct vcpu *vcpu, struct cpu_offer *offer, struct error *error)
 {
-    if (!offer->header.nent)
-        return fail(error, "KVM does not list the CPU's features");
-
     /* Guard: feature-list */
     features_choose(offer);
     if (ioctl(vcpu->fd, KVM_SET_CPUID2, offer) != 0)

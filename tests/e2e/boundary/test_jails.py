@@ -41,7 +41,7 @@ def test_helpers_inherit_nothing_and_keep_no_privilege(cordon):
             # It cannot be dumped, which also closes the rest of /proc to its own user.
             assert not os.access(folder / "environ", os.R_OK)
             continue
-        assert (folder / "environ").read_bytes() == b""
+        assert not any((folder / "environ").read_bytes())
         assert canary.name not in map(os.readlink, (folder / "fd").iterdir())
         if name_of(pid) != "cordon-unpack":
             assert {*status["Uid"].split(), *status["Gid"].split()} == {NOBODY}

@@ -11,21 +11,8 @@ import jwt
 import pytest
 
 from harness import CORDON, finish, start
+from processes import holds
 from servers import Mock, helper_pids
-
-
-def holds(pid, needle):
-    needle = needle.encode() if isinstance(needle, str) else needle
-    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            first, end = (int(word, 16) for word in line.split()[0].split("-"))
-            if line.split()[1][0] != "r" or "[vvar" in line or "kvm" in line:
-                continue
-            for at in range(first, end, 2**24):
-                memory.seek(at)
-                if needle in memory.read(min(2**24 + len(needle), end - at)):
-                    return True
-    return False
 
 
 def test_only_the_broker_and_the_server_have_the_secret(cordon, tls_mock):

@@ -72,6 +72,7 @@ __attribute__((constructor)) static void litter(void)
 OPEN_KEPT_PAGE = r"""
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -80,6 +81,8 @@ __attribute__((constructor)) static void open_kept(void)
 {
     if (strcmp(program_invocation_name, "cordon-monitor") == 0)
         ftruncate(kept = open("kept-page", O_RDWR | O_CREAT, 0600), 4096);
+    else
+        setenv("LD_LIBRARY_PATH", "", 1); /* a forked monitor would run no constructor */
 }
 """
 MAP_KEPT_PAGE = """
@@ -130,7 +133,7 @@ MUTANTS = {
     "fixed-devices": Mutant(
         "devices",
         "if (!task->device_count) "
-        'bus->devices[bus->device_count++] = console_new("extra", -1, FD_TASK_STDERR, 0);'),
+        'bus->devices[bus->device_count++] = console_new("extra", -1, streams[2], 0);'),
     "listen-lets-nothing-out": Mutant(
         "listen",
         "if (route->grant->port && route->grant->port == endpoint->port) {"

@@ -48,3 +48,18 @@ def state_of(pid):
 
 def is_gone(pid):
     return state_of(pid) in "XZ"
+
+
+def holds(pid, needle):
+    """Whether a process has these bytes anywhere in its memory."""
+    needle = needle.encode() if isinstance(needle, str) else needle
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            first, end = (int(word, 16) for word in line.split()[0].split("-"))
+            if line.split()[1][0] != "r" or "[vvar" in line or "kvm" in line:
+                continue
+            for at in range(first, end, 2**24):
+                memory.seek(at)
+                if needle in memory.read(min(2**24 + len(needle), end - at)):
+                    return True
+    return False

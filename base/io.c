@@ -124,6 +124,15 @@ void close_fd(int *fd)
     *fd = -1;
 }
 
+sigset_t signal_mask(int how, int number)
+{
+    sigset_t one, before;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    pthread_sigmask(how, &one, &before);
+    return before;
+}
+
 bool path_is_within(const char *path, const char *folder)
 {
     /* The root is the one folder whose path ends in a slash. */

@@ -1,6 +1,7 @@
 /* Files and their paths. Reads and writes are whole, and a failure leaves its cause in errno. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -28,6 +29,9 @@ struct stat file_status(int fd);
 
 /* Closes the descriptor unless it is -1, and sets it to -1. It keeps errno, and suits CLEANUP. */
 void close_fd(int *fd);
+
+/* Blocks or unblocks one signal in this thread, around a wait. Returns the mask to go back to. */
+sigset_t signal_mask(int how, int number);
 
 /* Whether `path` is `folder` or lies under it. Both are absolute, with no links or dot segments. */
 bool path_is_within(const char *path, const char *folder);

@@ -25,10 +25,10 @@ int command_live(const struct options *options)
     struct task_description description;
     struct error error;
     if (!describe_task(options, &description, &error))
-        return run_refuse(&description, &error);
+        return run_refuse(&description, &error, false);
 
     int control;
     if (!parse_descriptor(option_value(options, OPTION_CONTROL_FD), &control, &error))
-        return run_refuse(&description, &error);
+        return run_refuse(&description, &error, false);
     return live_run(&description, control);
 }

@@ -70,7 +70,7 @@ static int refuse_usage(const struct options *options, const struct error *reaso
     /* In `cordon run --result task.yaml` the file is surely no place for a result. */
     if (!description.image.path && !description.image.container && !description.image.program)
         description.records.result = NULL;
-    return run_refuse(&description, reason);
+    return run_refuse(&description, reason, false);
 }
 
 static int run_here(const struct handler *handler, char **argv)

@@ -7,6 +7,6 @@ int command_run(const struct options *options)
     struct task_description description;
     struct error error;
     if (!describe_task(options, &description, &error))
-        return run_refuse(&description, &error);
+        return run_refuse(&description, &error, false);
     return run_task(&description);
 }

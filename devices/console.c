@@ -71,10 +71,7 @@ static ssize_t transfer_guarded(int fd, const struct span *span, short direction
     }
 
     /* The signal is the whole process's, and goes to the one thread that does not block it. */
-    sigset_t alarm, usual;
-    sigemptyset(&alarm);
-    sigaddset(&alarm, SIGALRM);
-    pthread_sigmask(SIG_UNBLOCK, &alarm, &usual);
+    sigset_t usual = signal_mask(SIG_UNBLOCK, SIGALRM);
 
     /* It repeats, in case the first signal comes before the call. */
     const struct itimerval guard = {.it_interval.tv_usec = GUARD_US, .it_value.tv_usec = GUARD_US};

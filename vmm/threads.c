@@ -49,16 +49,6 @@ static bool set_up_signals(void)
     return sigprocmask(SIG_SETMASK, &blocked, NULL) == 0;
 }
 
-/* Returns the mask to go back to. */
-static sigset_t block_signal(int signal)
-{
-    sigset_t one, before;
-    sigemptyset(&one);
-    sigaddset(&one, signal);
-    pthread_sigmask(SIG_BLOCK, &one, &before);
-    return before;
-}
-
 void thread_kick(struct processor *cpu)
 {
     /* So however many ask, a thread gets one signal for each time that it goes away. */
@@ -104,7 +94,7 @@ int thread_sleep(struct processor *cpu, struct pollfd *watches, size_t count, ui
     if (cpu->machine->made == FIRST_CPU || ns == 0)
         return ppoll(watches, count, &timeout, NULL);
 
-    sigset_t usual = block_signal(KICK_SIGNAL);
+    sigset_t usual = signal_mask(SIG_BLOCK, KICK_SIGNAL);
     go_away(cpu);
     int ready = ppoll(watches, count, &timeout, &usual);
     come_back(cpu);
@@ -167,7 +157,7 @@ bool thread_create(struct processor *cpu, void *(*body)(void *cpu), struct error
 
     /* The new thread inherits the mask. */
     pthread_t thread;
-    sigset_t usual = block_signal(REQUEST_SIGNAL);
+    sigset_t usual = signal_mask(SIG_BLOCK, REQUEST_SIGNAL);
     int cause = pthread_create(&thread, &attributes, body, cpu);
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
 

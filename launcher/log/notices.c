@@ -78,11 +78,8 @@ static ssize_t write_or_wait(int fd, const void *bytes, size_t size)
 static ssize_t write_or_give_up(int fd, const void *bytes, size_t size)
 {
     struct sigaction old_action;
-    sigset_t alarm, old_mask;
-    sigemptyset(&alarm);
-    sigaddset(&alarm, SIGALRM);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, &old_action);
-    sigprocmask(SIG_UNBLOCK, &alarm, &old_mask);
+    sigset_t old_mask = signal_mask(SIG_UNBLOCK, SIGALRM);
     setitimer(ITIMER_REAL, &(struct itimerval){{.tv_sec = 1}, {.tv_sec = 1}}, NULL);
 
     ssize_t written = write_or_wait(fd, bytes, size);

@@ -422,12 +422,3 @@ int steps_run(const struct task_description *description)
     }
     return task_finish(&task, &error);
 }
-
-int steps_refuse(const struct task_description *description, const struct error *reason)
-{
-    struct task task;
-    struct error unused; /* if the result cannot be written, the first reason still matters more */
-    task_begin(&task, description, &unused);
-    control_add_client(&task.control, STDIN_FILENO, STDOUT_FILENO);
-    return task_finish(&task, reason);
-}

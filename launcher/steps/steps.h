@@ -6,9 +6,5 @@
 
 #include "launcher/task/description.h"
 
-/* Each says its own errors, and returns the exit status. */
-
+/* It says its own errors, and returns the exit status. */
 int steps_run(const struct task_description *description);
-
-/* Reports a task that was refused before it began, to its client and in its result too. */
-int steps_refuse(const struct task_description *description, const struct error *reason);

@@ -29,10 +29,13 @@ int run_task(const struct task_description *description)
     return task_finish(&task, &error);
 }
 
-int run_refuse(const struct task_description *description, const struct error *reason)
+int run_refuse(const struct task_description *description, const struct error *reason,
+               bool to_stdout)
 {
     struct task task;
     struct error unused; /* if the result cannot be written, the first reason still matters more */
     task_begin(&task, description, &unused);
+    if (to_stdout)
+        control_add_client(&task.control, STDIN_FILENO, STDOUT_FILENO);
     return task_finish(&task, reason);
 }

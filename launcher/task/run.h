@@ -7,5 +7,9 @@
 
 int run_task(const struct task_description *description);
 
-/* Reports a task that was refused before it began, in its result too. */
-int run_refuse(const struct task_description *description, const struct error *reason);
+/*
+ * Reports a task that was refused before it began, in its result too. The client of
+ * `cordon steps` is told on stdout.
+ */
+int run_refuse(const struct task_description *description, const struct error *reason,
+               bool to_stdout);

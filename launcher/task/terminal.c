@@ -148,12 +148,9 @@ void terminal_suspend(struct terminal *terminal)
         kill(monitor, SIGSTOP);
 
     /* The signal is blocked, so the launcher stops where it is unblocked, until SIGCONT. */
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
     raise(SIGTSTP);
-    sigprocmask(SIG_UNBLOCK, &stop, NULL);
-    sigprocmask(SIG_BLOCK, &stop, NULL);
+    signal_mask(SIG_UNBLOCK, SIGTSTP);
+    signal_mask(SIG_BLOCK, SIGTSTP);
 
     if (monitor)
         kill(monitor, SIGCONT);

@@ -1,6 +1,6 @@
 /*
- * The monitor process, from its start to its end. Read run() first: it makes an empty VM, enters
- * its jail, is told the task, starts the guest, and serves it until it ends.
+ * The monitor process, from its start to its end. Read run() first: it makes an empty VM, is
+ * told the task, enters its jail, starts the guest, and serves it until it ends.
  *
  * It trusts the launcher, whose messages it takes as they are. It trusts nothing of the guest's,
  * and the guest's kernel is a part of the guest. In case that distrust has a hole, the process
@@ -254,6 +254,7 @@ static bool run(struct monitor_state *state, struct error *error)
     struct monitor_task task;
     if (!receive_description(machine, &task))
         return false;
+    mark(state, MARK_TASK_RECEIVED);
 
     /* From here on the monitor can open nothing. Of the task it has only sizes and descriptors. */
     if (!monitor_confine(task.cpus, error))
@@ -262,7 +263,6 @@ static bool run(struct monitor_state *state, struct error *error)
 
     if (!receive_task(machine, &task))
         return false;
-    mark(state, MARK_TASK_RECEIVED);
 
     if (!start_guest(state, &task, error))
         return false;

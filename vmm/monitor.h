@@ -67,8 +67,8 @@ struct monitor_handover {
 enum monitor_mark {
     MARK_MAIN,
     MARK_VM_MADE,
-    MARK_JAILED,
     MARK_TASK_RECEIVED,
+    MARK_JAILED,
     MARK_FIRST_INSTRUCTION,
     MARK_FIRST_OUTPUT, /* or the guest's end, if it wrote nothing */
     MARK_GUEST_ENDED,

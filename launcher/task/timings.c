@@ -28,7 +28,7 @@ void timings_mark(struct timings *timings, const char *phase)
 /* The guest may have taken the monitor over, so a mark that is out of order is left out. */
 static json_t *list_monitors_phases(const struct timings *timings, const uint64_t *marks)
 {
-    static const char *const names[MONITOR_MARKS] = {"exec", "vm",    "jail", "wait",
+    static const char *const names[MONITOR_MARKS] = {"exec", "vm",    "wait", "jail",
                                                      "load", "guest", "rest"};
     json_t *phases = json_object();
 

@@ -142,14 +142,22 @@ void features_choose(struct cpu_offer *offer)
     offer->header.nent = kept;
 }
 
-/*
- * The guest may use the MSRs that a checkpoint keeps. Any other faults, before KVM's code for it.
- *
- * KVM waits here for the VM's readers to finish. That takes 40 us on a new VM, but 4 ms just after
- * RAM has been attached, so it must come first.
- */
-static bool filter_msrs(const struct vm *vm)
+bool cpu_restrict_vm(const struct vm *vm, struct error *error)
 {
+    /*
+     * KVM refuses this if it gives no VM a PMU, or is older than Linux 5.18. Either way the guest
+     * cannot start a counter, for that takes an MSR.
+     */
+    struct kvm_enable_cap no_pmu = {.cap = KVM_CAP_PMU_CAPABILITY, .args = {KVM_PMU_CAP_DISABLE}};
+    ioctl(vm->fd, KVM_ENABLE_CAP, &no_pmu);
+
+    /*
+     * The guest may use the MSRs that a checkpoint keeps. Any other faults, before KVM's code for
+     * it.
+     *
+     * KVM waits here for the VM's readers to finish. That takes 40 us on a new VM, but 4 ms just
+     * after RAM has been attached, so it must come first.
+     */
     static const struct {
         uint32_t first, count;
     } ranges[] = {
@@ -169,20 +177,9 @@ static bool filter_msrs(const struct vm *vm)
             .bitmap = (uint8_t *)&all_of_range,
         };
     }
-    return ioctl(vm->fd, KVM_X86_SET_MSR_FILTER, &filter) == 0;
-}
-
-bool cpu_restrict_vm(const struct vm *vm, struct error *error)
-{
-    /*
-     * KVM refuses this if it gives no VM a PMU, or is older than Linux 5.18. Either way the guest
-     * cannot start a counter, for that takes an MSR.
-     */
-    struct kvm_enable_cap no_pmu = {.cap = KVM_CAP_PMU_CAPABILITY, .args = {KVM_PMU_CAP_DISABLE}};
-    ioctl(vm->fd, KVM_ENABLE_CAP, &no_pmu);
 
     /* Guard: msr-filter */
-    if (!filter_msrs(vm))
+    if (ioctl(vm->fd, KVM_X86_SET_MSR_FILTER, &filter) != 0)
         return fail_errno(error, "KVM cannot filter the guest's MSRs (cordon needs Linux 5.10)");
     return true;
 }

@@ -6,7 +6,7 @@ import time
 from harness import BUSYBOX
 
 LAUNCHER = ["spawn", "image", "options", "grants", "handover", "run", "teardown"]
-MONITOR = ["exec", "vm", "jail", "wait", "load", "guest", "rest"]
+MONITOR = ["exec", "vm", "wait", "jail", "load", "guest", "rest"]
 
 
 def test_phases_cover_the_run_and_stderr_agrees(cordon):

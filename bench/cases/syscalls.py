@@ -1,11 +1,14 @@
 """Work that is heavy in system calls, beside the same on the host with its files on tmpfs."""
 
+import os
 import shutil
+import time
 from pathlib import Path
 
 from bench.harness import PYTHON, PYTHON_LIBRARY, Bench
-from bench.timing import CORDON, Command
+from bench.timing import CORDON, PROGRAMS, Command
 
+RECENT_SECONDS = 40  # as in launcher/files/pack.c
 PYTEST_PACKAGES = ["_pytest", "attr", "iniconfig", "packaging", "pluggy", "py.py", "pytest"]
 TEST_MODULE = '''
 import json
@@ -62,22 +65,41 @@ def make_repository(bench: Bench, files: int) -> Path:
     return repository
 
 
-def git(bench: Bench) -> None:
-    files = bench.size(5_000, 2_000)
-    repository = make_repository(bench, files)
+def git_commands(bench: Bench, repository: Path, times: int) -> tuple[Command, Command]:
     image = bench.image("git", program="/bin/sh", files=["/usr/bin/git"], spawn=True,
                         workdir="/repository", env={"PATH": "/usr/bin", "HOME": "/tmp"},
                         grants={"repository": {"input": "/repository"}})
+    script, change = " && ".join(["git status --short"] * times), b" M part0/folder0/file0.c\n"
+    return (Command("native", ["sh", "-c", script], prints=change * times, cwd=repository),
+            Command("cordon", [CORDON, "run", "--bind", f"repository={repository}", image,
+                               "--", "-c", script], "native", prints=change * times))
 
-    def commands(times: int) -> tuple[Command, Command]:
-        script, change = " && ".join(["git status --short"] * times), b" M part0/folder0/file0.c\n"
-        return (Command("native", ["sh", "-c", script], prints=change * times, cwd=repository),
-                Command("cordon", [CORDON, "run", "--bind", f"repository={repository}", image,
-                                   "--", "-c", script], "native", prints=change * times))
 
-    compare(bench, f"`git status` of {files:,} files, 30 times", *commands(30))
-    bench.measure(f"`git status` of {files:,} files, once", commands(1), rounds=11, seconds=5)
+def git(bench: Bench) -> None:
+    files = bench.size(5_000, 2_000)
+    compare(bench, f"`git status` of {files:,} files, 30 times",
+            *git_commands(bench, make_repository(bench, files), 30))
     bench.note("cordon's times include its copy of the repository into the task.")
+
+
+def git_once(bench: Bench) -> None:
+    files = bench.size(5_000, 2_000)
+    repository = make_repository(bench, files)
+    settled = time.monotonic() + bench.size(RECENT_SECONDS + 1, 0)
+    work, commands = f"One `git status` of {files:,} files", git_commands(bench, repository, 1)
+    bench.measure(f"{work} that were just written", commands, rounds=11, seconds=5)
+
+    time.sleep(max(settled - time.monotonic(), 0))
+    cores = str(len(os.sched_getaffinity(0)))
+    bare = [Command(label, [PROGRAMS / "snapshot", mode, repository, processes], "native")
+            for label, mode, processes in [("a bare copy", "copy", "1"),
+                                           ("a bare copy, on all cores", "copy", cores),
+                                           ("only reading, on all cores", "read", cores)]]
+    group = bench.measure(work, [*commands, *bare], rounds=21, seconds=10)
+    bench.target(work, group.ratio("cordon", "native"), "≤", 2, "× native")
+    bench.note(f"cordon reads a file twice if it has changed in the last {RECENT_SECONDS} seconds. "
+               "The last three rows are `bench/programs/snapshot.c`, and run no git: they are what "
+               "the host's kernel takes for a copy, to which git's own time adds 1×.")
 
 
 def pytest(bench: Bench) -> None:

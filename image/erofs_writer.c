@@ -1,6 +1,6 @@
 /*
- * File data is written as it arrives, each file from a block boundary. Finishing then takes three
- * passes over the nodes: one chains them breadth first, one gives each inode its place, and one
+ * File data is written as it arrives, each file from a block boundary. Finishing then takes two
+ * passes over the nodes: one chains them breadth first and gives each inode its place, and one
  * fills in the metadata, which is built in memory and written at once.
  *
  * It trusts the tree, whose names and link targets image/tree.c has checked and bounded. It never
@@ -15,7 +15,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "guest/abi/erofs.h"
 
 /* The largest body that fits after its inode, in one block. */
 #define INLINE_MAX (EROFS_BLOCK_SIZE - sizeof(struct erofs_inode))
@@ -52,8 +51,7 @@ static bool write_next(struct erofs_writer *writer, const char *bytes, size_t si
     return write_at(writer, bytes, size, position, error);
 }
 
-/* Lists the whole blocks among `size` bytes of zeros that are about to be added to the file. */
-static void list_hole(struct tree_node *file, uint64_t size)
+void erofs_list_hole(struct tree_node *file, uint64_t size)
 {
     uint64_t first = ROUND_UP(file->size, EROFS_BLOCK_SIZE) / EROFS_BLOCK_SIZE;
     uint64_t end = (file->size + size) / EROFS_BLOCK_SIZE;
@@ -78,16 +76,15 @@ bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const voi
     if (size == 0)
         return true;
 
-    if (file != writer->current) {
-        /* A file's blocks are contiguous, so one that has been left cannot be continued. */
-        if (!S_ISREG(file->mode) || file->size > 0)
-            return fail(error, "data arrived for something that is not the file being written");
+    /* A file's blocks are contiguous, so one that has been left cannot be continued. */
+    if (file->size == 0)
         file->first_block = start_block(writer);
-        writer->current = file;
-    }
+    if (!S_ISREG(file->mode) ||
+        (uint64_t)file->first_block * EROFS_BLOCK_SIZE + file->size != writer->size)
+        return fail(error, "data arrived for something that is not the file being written");
 
-    if (!bytes && writer->lists_holes)
-        list_hole(file, size);
+    if (!bytes)
+        erofs_list_hole(file, size);
 
     file->size += size;
     return write_next(writer, bytes, size, error);
@@ -104,19 +101,6 @@ static void pad_to_block(struct buffer *out)
     append_zeros(out, ROUND_UP(out->size, EROFS_BLOCK_SIZE) - out->size);
 }
 
-/* A directory's entries in strcmp order, with "." and ".." among them. The caller frees them. */
-static struct tree_entry *list_directory(struct tree_node *directory, size_t *count)
-{
-    struct tree_entry dots[] = {{".", directory}, {"..", directory->parent}};
-    struct buffer list = {0};
-    buffer_append(&list, dots, sizeof dots);
-    tree_append_entries(directory, &list);
-
-    *count = list.size / sizeof(struct tree_entry);
-    qsort(list.data, *count, sizeof(struct tree_entry), tree_compare_entries);
-    return (struct tree_entry *)list.data;
-}
-
 /* A directory entry's type, by the number that readdir would give it. */
 static const uint8_t entry_types[IFTODT(S_IFMT) + 1] = {
     [DT_REG] = EROFS_TYPE_FILE,
@@ -127,70 +111,60 @@ static const uint8_t entry_types[IFTODT(S_IFMT) + 1] = {
     [DT_BLK] = EROFS_TYPE_BLOCK_DEVICE,
 };
 
-/* How many of the first entries fit in one block. Names are short, so at least one does. */
-static size_t count_fitting(const struct tree_entry *entries, size_t count)
+/* Adds a block with as many of the entries as fit, and returns how many. At least one does. */
+static size_t encode_directory_block(const struct tree_entry *entries, size_t most,
+                                     struct buffer *out)
 {
-    size_t used = 0;
-    for (size_t i = 0; i < count; i++) {
-        used += sizeof(struct erofs_dirent) + strlen(entries[i].name);
+    size_t count = 0;
+    for (size_t used = 0; count < most; count++) {
+        used += sizeof(struct erofs_dirent) + strlen(entries[count].name);
         if (used > EROFS_BLOCK_SIZE)
-            return i;
+            break;
+    }
+
+    pad_to_block(out);
+    size_t start = out->size;
+    append_zeros(out, count * sizeof(struct erofs_dirent));
+    for (size_t i = 0; i < count; i++) {
+        ((struct erofs_dirent *)(out->data + start))[i] = (struct erofs_dirent){
+            .nid = entries[i].node->nid,
+            .name_offset = (uint16_t)(out->size - start),
+            .type = entry_types[IFTODT(entries[i].node->mode)],
+        };
+        buffer_append_text(out, entries[i].name);
     }
     return count;
 }
 
-static void encode_directory_block(const struct tree_entry *entries, size_t count,
-                                   struct buffer *out)
-{
-    size_t name_offset = count * sizeof(struct erofs_dirent);
-    for (size_t i = 0; i < count; i++) {
-        struct erofs_dirent dirent = {
-            .nid = entries[i].node->nid,
-            .name_offset = (uint16_t)name_offset,
-            .type = entry_types[IFTODT(entries[i].node->mode)],
-        };
-        buffer_append(out, &dirent, sizeof dirent);
-        name_offset += strlen(entries[i].name);
-    }
-
-    for (size_t i = 0; i < count; i++)
-        buffer_append_text(out, entries[i].name);
-}
-
-static void encode_directory(struct tree_node *directory, struct buffer *out)
-{
-    size_t count;
-    struct tree_entry *entries = list_directory(directory, &count);
-
-    size_t done = 0;
-    while (done < count) {
-        size_t fitting = count_fitting(entries + done, count - done);
-        pad_to_block(out);
-        encode_directory_block(entries + done, fitting, out);
-        done += fitting;
-    }
-    free(entries);
-}
-
 /* Its size does not depend on the nids in it, so it can be measured before they are known. */
-static struct buffer encode_body(struct tree_node *node)
+static struct buffer encode_body(const struct tree_node *node)
 {
     struct buffer body = {0};
-    if (S_ISDIR(node->mode))
-        encode_directory(node, &body);
-    else if (S_ISLNK(node->mode))
+    if (S_ISLNK(node->mode))
         buffer_append_text(&body, node->target);
+
+    for (size_t done = 0; done < node->listed;)
+        done += encode_directory_block(node->listing + done, node->listed - done, &body);
     return body;
 }
 
-/* Counts a link for each entry, and chains the nodes not met before. Returns the chain's end. */
-static struct tree_node *chain_entries(struct tree_node *directory, struct tree_node *last)
+/*
+ * Lists a directory's entries in strcmp order, with "." and ".." among them. It counts a link for
+ * each, and chains the nodes not met before. Returns the chain's end.
+ */
+static struct tree_node *list_directory(struct tree_node *directory, struct tree_node *last)
 {
-    size_t count;
-    struct tree_entry *entries = list_directory(directory, &count);
+    struct tree_entry dots[] = {{".", directory}, {"..", directory->parent}};
+    struct buffer list = {0};
+    buffer_append(&list, dots, sizeof dots);
+    tree_append_entries(directory, &list);
 
-    for (size_t i = 0; i < count; i++) {
-        struct tree_node *node = entries[i].node;
+    directory->listing = (struct tree_entry *)list.data;
+    directory->listed = (uint32_t)(list.size / sizeof *dots);
+    qsort(directory->listing, directory->listed, sizeof *dots, tree_compare_entries);
+
+    for (size_t i = 0; i < directory->listed; i++) {
+        struct tree_node *node = directory->listing[i].node;
         node->links++;
         if (node->number == 0) {
             node->number = last->number + 1;
@@ -198,28 +172,22 @@ static struct tree_node *chain_entries(struct tree_node *directory, struct tree_
             last = node;
         }
     }
-    free(entries);
     return last;
 }
 
-/* The first pass. The chain is its own queue, so depth costs no stack. Returns its length. */
-static uint32_t chain_nodes(struct tree_node *root)
-{
-    struct tree_node *last = root;
-    root->number = 1;
-
-    for (struct tree_node *node = root; node; node = node->next)
-        if (S_ISDIR(node->mode))
-            last = chain_entries(node, last);
-    return last->number;
-}
-
-/* The second pass gives each node its nid. Returns the size of all the inodes, in whole blocks. */
+/*
+ * The first pass chains the nodes and gives each its nid. The chain is its own queue, so depth
+ * costs no stack. Returns the size of all the inodes, in whole blocks.
+ */
 static uint64_t place_inodes(struct tree_node *root)
 {
     uint64_t offset = sizeof(struct erofs_inode); /* a nid of 0 would be inode number 0 on Linux */
+    root->number = 1;
 
-    for (struct tree_node *node = root; node; node = node->next) {
+    for (struct tree_node *node = root, *last = root; node; node = node->next) {
+        if (S_ISDIR(node->mode))
+            last = list_directory(node, last);
+
         CLEANUP(buffer_free) struct buffer body = encode_body(node);
         size_t size = sizeof(struct erofs_inode);
         if (body.size <= INLINE_MAX)
@@ -235,7 +203,7 @@ static uint64_t place_inodes(struct tree_node *root)
     return ROUND_UP(offset, EROFS_BLOCK_SIZE);
 }
 
-/* The third pass. `meta` has room for every inode, and large bodies are added after them. */
+/* The second pass. `meta` has room for every inode, and large bodies are added after them. */
 static void encode_inode(struct tree_node *node, uint32_t meta_block, struct buffer *meta)
 {
     CLEANUP(buffer_free) struct buffer body = encode_body(node);
@@ -272,27 +240,30 @@ static void encode_inode(struct tree_node *node, uint32_t meta_block, struct buf
     memcpy(meta->data + offset, &inode, sizeof inode);
 }
 
+bool erofs_write_metadata(struct erofs_writer *writer, const char *bytes, size_t size,
+                          struct erofs_super super, struct error *error)
+{
+    super.meta_block = start_block(writer);
+    if (!write_next(writer, bytes, size, error))
+        return false;
+
+    super.blocks = start_block(writer);
+    return write_at(writer, &super, sizeof super, EROFS_SUPER_OFFSET, error);
+}
+
 bool erofs_finish(struct erofs_writer *writer, struct tree *tree, struct error *error)
 {
-    uint32_t inode_count = chain_nodes(tree->root);
-    uint64_t inodes_size = place_inodes(tree->root);
-    uint32_t meta_block = start_block(writer);
-
     CLEANUP(buffer_free) struct buffer meta = {0};
-    append_zeros(&meta, inodes_size);
-    for (struct tree_node *node = tree->root; node; node = node->next)
-        encode_inode(node, meta_block, &meta);
-    pad_to_block(&meta);
-    if (!write_next(writer, meta.data, meta.size, error))
-        return false;
+    append_zeros(&meta, place_inodes(tree->root));
 
     struct erofs_super super = {
         .magic = EROFS_MAGIC,
         .block_bits = EROFS_BLOCK_BITS,
         .root_nid = (uint16_t)tree->root->nid,
-        .inodes = inode_count,
-        .blocks = meta_block + (uint32_t)(meta.size / EROFS_BLOCK_SIZE),
-        .meta_block = meta_block,
     };
-    return write_at(writer, &super, sizeof super, EROFS_SUPER_OFFSET, error);
+    for (struct tree_node *node = tree->root; node; node = node->next, super.inodes++)
+        encode_inode(node, start_block(writer), &meta);
+
+    pad_to_block(&meta);
+    return erofs_write_metadata(writer, meta.data, meta.size, super, error);
 }

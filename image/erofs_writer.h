@@ -14,22 +14,28 @@
  */
 #pragma once
 
+#include "guest/abi/erofs.h"
 #include "image/tree.h"
 
 struct erofs_writer {
     int fd;
-    uint64_t offset;  /* of the file system in the file */
-    uint64_t size;    /* of the file system so far; whole blocks after erofs_finish */
-    bool lists_holes; /* so that the guest sees where zeros were added with NULL */
-    struct tree_node *current;
+    uint64_t offset; /* of the file system in the file */
+    uint64_t size;   /* of the file system so far; whole blocks after erofs_finish */
 };
 
 /*
- * Adds to a regular file's data; NULL adds zeros. Zeros become a hole. Files come in any order, but
- * each one's pieces come together.
+ * Adds to a regular file's data; NULL adds zeros. Zeros become a hole in the host's file, and those
+ * of NULL are listed as one. Files come in any order, but each one's pieces come together.
  */
 bool erofs_append(struct erofs_writer *writer, struct tree_node *file, const void *bytes,
                   size_t size, struct error *error);
 
+/* Lists the whole blocks among `size` bytes of zeros that are about to be added to the file. */
+void erofs_list_hole(struct tree_node *file, uint64_t size);
+
 /* The same tree, with its files appended in the same order, gives the same bytes. Call it once. */
 bool erofs_finish(struct erofs_writer *writer, struct tree *tree, struct error *error);
+
+/* Its last step: whole blocks that start with the inodes, and a superblock that points to them. */
+bool erofs_write_metadata(struct erofs_writer *writer, const char *bytes, size_t size,
+                          struct erofs_super super, struct error *error);

@@ -43,6 +43,7 @@ void tree_free(struct tree *tree)
         tree->newest = node->older;
 
         tdestroy(node->entries, free);
+        free(node->listing);
         free(node->target);
         free(node->holes);
         free(node);
@@ -60,20 +61,6 @@ static bool check_name(const char *name, struct error *error)
     return true;
 }
 
-/* The entry and its name are one allocation, so `free` releases both. */
-static const struct tree_entry *insert_entry(struct tree_node *directory, const char *name,
-                                             struct tree_node *node)
-{
-    size_t name_size = strlen(name) + 1;
-    struct tree_entry *entry = xcalloc(1, sizeof *entry + name_size);
-    entry->name = memcpy(entry + 1, name, name_size);
-    entry->node = node;
-
-    if (!tsearch(entry, &directory->entries, tree_compare_entries))
-        abort(); /* out of memory */
-    return entry;
-}
-
 bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,
                struct tree_node *node, struct error *error)
 {
@@ -85,13 +72,21 @@ bool tree_link(struct tree *tree, struct tree_node *directory, const char *name,
     if (!S_ISDIR(directory->mode))
         return fail(error, "\"%s\" is inside something that is not a folder", name);
 
-    const struct tree_entry wanted = {.name = name};
-    if (tfind(&wanted, &directory->entries, tree_compare_entries))
-        return fail(error, "\"%s\" appears twice in one folder", name);
     if (tree->entry_count == TREE_ENTRIES_MAX)
         return fail(error, "there are more than %d files", TREE_ENTRIES_MAX);
 
-    const struct tree_entry *entry = insert_entry(directory, name, node);
+    /* The entry and its name are one allocation, so `free` releases both. */
+    struct tree_entry *entry = xcalloc(1, sizeof *entry + strlen(name) + 1);
+    *entry = (struct tree_entry){memcpy(entry + 1, name, strlen(name)), node};
+
+    struct tree_entry **found = tsearch(entry, &directory->entries, tree_compare_entries);
+    if (!found)
+        abort(); /* out of memory */
+    if (*found != entry) {
+        free(entry);
+        return fail(error, "\"%s\" appears twice in one folder", name);
+    }
+
     tree->entry_count++;
     if (!node->name)
         node->name = entry->name;

@@ -19,13 +19,15 @@ struct tree_node {
     void *data;               /* the caller's */
 
     /* The rest belongs to the tree and the writer. */
-    void *entries;           /* a directory's, as tsearch keeps them */
-    struct tree_node *older; /* chains every node, for tree_free */
-    struct tree_node *next;  /* chains those that have a path, in the order of writing */
-    uint64_t nid;            /* the place of its inode */
-    uint32_t first_block;    /* of a regular file's data */
-    uint32_t number;         /* its inode's, from 1 */
+    void *entries;              /* a directory's, as tsearch keeps them */
+    struct tree_entry *listing; /* the same in order, with the dots, once it is being written */
+    struct tree_node *older;    /* chains every node, for tree_free */
+    struct tree_node *next;     /* chains those that have a path, in the order of writing */
+    uint64_t nid;               /* the place of its inode */
+    uint32_t first_block;       /* of a regular file's data */
+    uint32_t number;            /* its inode's, from 1 */
     uint32_t links;
+    uint32_t listed; /* entries of `listing` */
     uint32_t hole_count;
     struct erofs_hole *holes;
 };

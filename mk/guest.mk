@@ -21,7 +21,7 @@ GUEST_SOURCES := $(sort $(shell find guest -name '*.[cS]' ! -path 'guest/vdso/*'
 GUEST_OBJECTS := $(patsubst %,$(BUILD)/%.o,$(GUEST_SOURCES))
 
 # The host loads and hashes the kernel at every start, so code that seldom runs is compiled small.
-GUEST_SELDOM := fs/synthetic/% fs/calls/aio.c fs/calls/xattr.c fs/export.c fs/lock.c fs/notify.c \
+GUEST_SELDOM := fs/synthetic/% fs/calls/aio.c fs/calls/xattr.c fs/export% fs/lock.c fs/notify.c \
 	fs/rebind.c ipc/mqueue.c ipc/sysv/% ipc/tty% kernel/trace.c net/census.c net/interfaces.c \
 	net/netlink.c net/options.c proc/capabilities.c proc/credentials.c proc/linger.c proc/prctl.c \
 	proc/ptrace% proc/scheduling_calls.c proc/screen.c proc/timers.c x86_64/ptrace.c x86_64/watch.c

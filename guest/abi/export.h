@@ -1,7 +1,8 @@
 /*
  * The stream on an export console: the tree at the grant's path, sent once, as the task ends.
  *
- *   stream = export_header, entry..., EXPORT_END    or    export_header, EXPORT_UNCHANGED
+ *   stream = export_header, [EXPORT_BASE], entry..., EXPORT_END
+ *          | export_header, EXPORT_UNCHANGED
  *   entry  = EXPORT_FOLDER, entry..., EXPORT_END
  *          | EXPORT_FILE, EXPORT_DATA...
  *          | EXPORT_SYMLINK
@@ -13,6 +14,15 @@
  *
  * A name is one path component: not empty, "." or "..", without "/" or NUL, and not used twice in
  * its folder. Entries may come in any order. Special files cannot be sent.
+ *
+ * A volume's tree that begins with EXPORT_BASE need not send data that its lower disk has. A file
+ * whose `offset` is not 0 is kept: it lies on that disk from that block on, and its EXPORT_DATA
+ * records have no payload.
+ *
+ * If the base's `offset` is EXPORT_PATCHES, no name has changed, and the tree holds only patches.
+ * Each is an entry of the root, whose name is a nid of the lower disk in decimal, with leading
+ * zeros to one length. It gives that inode its mode and time, and a file its data, which is not
+ * kept.
  *
  * The quota counts the sizes of files, holes included, and of symlink targets. The host refuses a
  * stream that breaks any rule here, though it does not look at every unused field. An entry that is
@@ -44,6 +54,12 @@ static inline uint64_t export_entries_allowed(uint64_t quota)
     return allowed < EXPORT_ENTRIES_MAX ? allowed : EXPORT_ENTRIES_MAX;
 }
 
+/* A volume whose files are kept only grows. Past this size it has to be sent with all its data. */
+static inline uint64_t export_base_max(uint64_t quota)
+{
+    return quota + export_entries_allowed(quota) * 4096;
+}
+
 struct export_header {
     uint32_t magic;
     uint32_t version;
@@ -57,7 +73,10 @@ enum export_type {
     EXPORT_LINK,       /* name: a hard link to the EXPORT_FILE numbered `offset`, from 0 */
     EXPORT_END,
     EXPORT_UNCHANGED, /* a volume is as it was at the start */
+    EXPORT_BASE,      /* `size` is the lower disk's, which is at most export_base_max */
 };
+
+#define EXPORT_PATCHES 1
 
 struct export_record {
     uint8_t type;

@@ -70,7 +70,7 @@ bool cache_may_dirty(const struct inode *inode, u64 number)
 void cache_dirty(struct inode *inode, u64 number)
 {
     struct slot *slot = slot_for(inode, number);
-    inode->mount->changed = true;
+    inode_mark_unsaved(inode);
 
     if (!slot_was_written(*slot)) {
         if (!page_is_lower(inode, number))

@@ -52,7 +52,7 @@ static void grow_names(void)
     index_clear(&old);
 }
 
-static struct dentry *find_in_memory(const struct dentry *folder, const char *name)
+struct dentry *dentry_in_memory(const struct dentry *folder, const char *name)
 {
     struct dentry *dentry = (struct dentry *)index_get(&names.buckets, bucket_of(folder, name));
     while (dentry && (dentry->parent != folder || strcmp(dentry->name, name) != 0))
@@ -187,6 +187,7 @@ static struct dentry *add_lower(struct dentry *folder, const struct erofs_entry 
     struct dentry *dentry = dentry_add(folder, entry->name, NULL);
     dentry->nid = entry->nid;
     dentry->type = entry->type;
+    folder->inode->mount->lower_entries--;
     return dentry;
 }
 
@@ -207,7 +208,7 @@ struct dentry *dentry_lookup(struct dentry *folder, const char *name)
 {
     if (folder->inode->mount->kind->generated)
         return node_generate(folder, name);
-    struct dentry *dentry = find_in_memory(folder, name);
+    struct dentry *dentry = dentry_in_memory(folder, name);
     if (!dentry && !folder->inode->folder.complete)
         dentry = find_beneath(folder, name);
     return dentry_get(with_inode(dentry));
@@ -216,7 +217,7 @@ struct dentry *dentry_lookup(struct dentry *folder, const char *name)
 /* Relists a name that is already here, so that the order does not depend on earlier look-ups. */
 static void take_lower_entry(void *folder, const struct erofs_entry *entry)
 {
-    struct dentry *dentry = find_in_memory(folder, entry->name);
+    struct dentry *dentry = dentry_in_memory(folder, entry->name);
     if (dentry) {
         index_remove(&dentry->parent->inode->contents, dentry->position);
         list_last(dentry);
@@ -244,19 +245,21 @@ struct dentry *folder_entry(struct dentry *folder, u64 position)
     return slot ? (struct dentry *)*slot : NULL;
 }
 
-static struct dentry *entry_in_mount(struct dentry *folder, u64 position)
+static struct dentry *entry_with_inode(const struct dentry *folder, u64 position)
 {
-    struct dentry *entry = folder_entry(folder, position);
-    while (entry && entry->mount)
-        entry = folder_entry(folder, entry->position + 1);
-    return with_inode(entry);
+    for (u64 *slot; (slot = index_next(&folder->inode->contents, &position)); position++) {
+        struct dentry *entry = (struct dentry *)*slot;
+        if (entry->inode && !entry->mount)
+            return entry;
+    }
+    return NULL;
 }
 
-struct dentry *dentry_next_in_mount(struct dentry *dentry)
+struct dentry *dentry_next_in_use(const struct dentry *dentry)
 {
-    struct dentry *next = S_ISDIR(dentry->inode->mode) ? entry_in_mount(dentry, 0) : NULL;
+    struct dentry *next = S_ISDIR(dentry->inode->mode) ? entry_with_inode(dentry, 0) : NULL;
     for (; !next && !dentry->mount; dentry = dentry->parent)
-        next = entry_in_mount(dentry->parent, dentry->position + 1);
+        next = entry_with_inode(dentry->parent, dentry->position + 1);
     return next;
 }
 

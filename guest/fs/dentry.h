@@ -39,6 +39,8 @@ void dentry_put(struct dentry *dentry);
 
 /* The entry of a folder, with a reference, or NULL. `name` is neither "." nor "..". */
 struct dentry *dentry_lookup(struct dentry *folder, const char *name);
+/* The same if it has been looked up, listed or made. Its inode may be NULL. No reference. */
+struct dentry *dentry_in_memory(const struct dentry *folder, const char *name);
 
 /* These only edit the tree; links, times and permission are the caller's business. */
 struct dentry *dentry_add(struct dentry *folder, const char *name, struct inode *inode);
@@ -49,8 +51,8 @@ void dentry_exchange(struct dentry *a, struct dentry *b);
 void folder_complete(struct dentry *folder);
 /* The first entry at `position` or after it, or NULL. Its inode may be NULL. No reference. */
 struct dentry *folder_entry(struct dentry *folder, u64 position);
-/* Walks a whole mount, each folder before its entries. NULL at the end. No reference. */
-struct dentry *dentry_next_in_mount(struct dentry *dentry);
+/* Walks those names of a mount that have inodes, each folder before its entries. No reference. */
+struct dentry *dentry_next_in_use(const struct dentry *dentry);
 
 /* Whether `dentry` is `top` or lies below it. */
 bool dentry_is_within(const struct dentry *dentry, const struct dentry *top);

@@ -38,6 +38,16 @@ static void copy_bytes(const struct mount *mount, u64 offset, void *out, size_t 
     page_put(page);
 }
 
+static u64 last_lower_number(const struct mount *mount)
+{
+    return number_of_nid((mount->lower_bytes->size - mount->inodes_offset) / EROFS_SLOT_SIZE);
+}
+
+bool erofs_has_inode(const struct inode *inode)
+{
+    return inode->number <= last_lower_number(inode->mount);
+}
+
 struct inode *erofs_attach(struct mount *mount, struct virtio_device *disk)
 {
     /* The superblock is read once, so it passes the cache by. */
@@ -54,7 +64,8 @@ struct inode *erofs_attach(struct mount *mount, struct virtio_device *disk)
     mount->lower_bytes = inode_create(mount, S_IFREG);
     mount->lower_bytes->size = mount->lower_bytes->lower_size = size;
     mount->inodes_offset = (u64)sector.super.meta_block * EROFS_BLOCK_SIZE;
-    mount->last_number = number_of_nid((size - mount->inodes_offset) / EROFS_SLOT_SIZE);
+    mount->inode_count = sector.super.inodes;
+    mount->last_number = last_lower_number(mount);
     return erofs_read_inode(mount, sector.super.root_nid);
 }
 
@@ -67,6 +78,36 @@ void erofs_detach(struct mount *mount)
     read_ahead_forget(mount->lower);
     mount->lower_bytes = NULL;
     mount->lower = NULL;
+}
+
+/* The table is read from end to end. Where an inode did not fit in a block, zeros fill that. */
+void erofs_count(struct mount *mount)
+{
+    u64 left = mount->inode_count;
+    size_t offset = sizeof(struct erofs_inode);
+
+    for (u64 number = mount->inodes_offset / PAGE_SIZE; left > 0; number++, offset = 0) {
+        char *page =
+            cache_page(mount->lower_bytes, number, pages_in(left * sizeof(struct erofs_inode)));
+        while (left > 0 && offset + sizeof(struct erofs_inode) <= PAGE_SIZE) {
+            const struct erofs_inode *stored = (const void *)(page + offset);
+            if (!stored->format)
+                break;
+
+            mount->lower_entries += S_ISDIR(stored->mode) ? 1 : stored->links;
+            mount->lower_used += S_ISDIR(stored->mode) ? 0 : stored->size;
+            u64 body = stored->format == EROFS_FORMAT_INLINE ? stored->size : 0;
+            offset += align_up(sizeof *stored + body, EROFS_SLOT_SIZE);
+            left--;
+        }
+        page_put(page);
+    }
+    mount->lower_entries--; /* the root is no entry */
+}
+
+void erofs_peek_inode(const struct mount *mount, u64 nid, struct erofs_inode *stored)
+{
+    copy_bytes(mount, mount->inodes_offset + nid * EROFS_SLOT_SIZE, stored, sizeof *stored);
 }
 
 static void read_holes(struct inode *inode, const struct erofs_inode *stored)
@@ -94,8 +135,10 @@ struct inode *erofs_read_inode(struct mount *mount, u64 nid)
     inode->links = stored.links;
     inode->uid = stored.uid;
     inode->gid = stored.gid;
-    if (mount->grant)
+    if (mount->grant) {
         grant_give_to_user(inode);
+        inode->is_as_stored = true;
+    }
     inode->accessed = inode->modified = inode->changed =
         (struct timespec){stored.mtime, stored.mtime_ns};
     inode->lower_offset = stored.format == EROFS_FORMAT_INLINE
@@ -106,6 +149,7 @@ struct inode *erofs_read_inode(struct mount *mount, u64 nid)
         return inode;
 
     inode_set_size(inode, stored.size);
+    mount->lower_used -= stored.size;
     if (S_ISLNK(stored.mode)) {
         inode->target = kalloc(stored.size + 1);
         copy_bytes(mount, inode->lower_offset, inode->target, stored.size);

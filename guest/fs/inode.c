@@ -104,10 +104,17 @@ void inode_mark_accessed(struct inode *inode)
         inode->accessed = time;
 }
 
+void inode_mark_unsaved(struct inode *inode)
+{
+    inode->mount->changed = true;
+    if (inode->mount->grant)
+        inode->is_as_stored = false;
+}
+
 void inode_mark_changed(struct inode *inode)
 {
     inode->changed = now();
-    inode->mount->changed = true;
+    inode_mark_unsaved(inode);
 }
 
 void inode_mark_modified(struct inode *inode)

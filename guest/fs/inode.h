@@ -58,7 +58,10 @@ struct inode {
         struct {
             int task, fd; /* what it describes, under /proc */
         };
-        u32 exported_as; /* in a grant, once export.c has sent it: its number there, plus 1 */
+        struct {
+            u32 exported_as;   /* in a grant, once it has been sent: its number there, plus 1 */
+            bool is_as_stored; /* in a grant: it is just as the lower disk has it */
+        };
     };
 
     void *attachment;
@@ -93,6 +96,9 @@ void inode_drop_link(struct inode *inode);
 
 /* Keeps the mount's count in step. The caller has asked mount_room, and sees to the contents. */
 void inode_set_size(struct inode *inode, u64 size);
+
+/* It has to be sent to the host, if it is in an output or a volume. */
+void inode_mark_unsaved(struct inode *inode);
 
 /* Each sets its time to now. Modifying is also a change. */
 void inode_mark_accessed(struct inode *inode);

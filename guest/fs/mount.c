@@ -4,6 +4,7 @@
 
 #include "guest/abi/export.h"
 #include "guest/fs/dentry.h"
+#include "guest/fs/erofs.h"
 #include "guest/fs/spill.h"
 #include "guest/kernel/power.h"
 #include "guest/mm/heap.h"
@@ -26,14 +27,23 @@ struct mount *mount_create(const struct mount_kind *kind, struct dentry *root)
     return mount;
 }
 
-void mount_count(struct mount *mount)
+static void count_lower(struct mount *mount)
 {
-    if (mount->counted)
-        return;
+    if (mount->lower && !mount->counted)
+        erofs_count(mount);
     mount->counted = true;
-    /* Visiting an inode brings it into memory, which counts it. */
-    for (struct dentry *dentry = mount->root; dentry;)
-        dentry = dentry_next_in_mount(dentry);
+}
+
+u64 mount_bytes(struct mount *mount)
+{
+    count_lower(mount);
+    return mount->used + mount->lower_used;
+}
+
+u64 mount_entries(struct mount *mount)
+{
+    count_lower(mount);
+    return mount->entries + mount->lower_entries;
 }
 
 u64 mount_room(struct mount *mount, u64 wanted)
@@ -42,8 +52,7 @@ u64 mount_room(struct mount *mount, u64 wanted)
         return wanted;
     if (mount->spill && mount->spill->failed)
         return 0;
-    mount_count(mount);
-    u64 room = mount->quota - MIN(mount->used, mount->quota);
+    u64 room = mount->quota - MIN(mount_bytes(mount), mount->quota);
     if (room < wanted && !mount->reported_full) {
         mount->reported_full = true;
         note("%s is full: its grant's size is %lu bytes; raise `size` in the spec", mount->grant,
@@ -57,11 +66,10 @@ bool mount_has_room_for_entry(struct mount *mount)
     if (!mount->quota)
         return scratch_has_room_for_entry(mount);
 
-    mount_count(mount);
     u64 allowed = export_entries_allowed(mount->quota);
-    if (mount->entries >= allowed && !mount->reported_full) {
+    if (mount_entries(mount) >= allowed && !mount->reported_full) {
         mount->reported_full = true;
         note("%s is full: its grant's size allows %lu files and folders", mount->grant, allowed);
     }
-    return mount->entries < allowed;
+    return mount_entries(mount) < allowed;
 }

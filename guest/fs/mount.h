@@ -33,15 +33,16 @@ struct mount {
 
     struct virtio_device *lower; /* the EROFS beneath, if any */
     struct inode *lower_bytes;   /* that whole disk as a file, to cache its metadata */
-    u64 inodes_offset;
+    u64 inodes_offset, inode_count;
     struct index hard_links; /* nid to inode, with a reference */
     struct index holes;      /* see holes.c */
 
-    struct spill *spill; /* NULL unless it has a disk of its own: see spill_of */
-    u64 quota;           /* 0 if there is none */
-    u64 used;            /* the sizes of the files and links that are in memory */
-    u64 entries;         /* the names that are in memory */
-    bool counted;        /* all of them are */
+    struct spill *spill;           /* NULL unless it has a disk of its own: see spill_of */
+    u64 quota;                     /* 0 if there is none */
+    u64 used;                      /* the sizes of the files and links that are in memory */
+    u64 entries;                   /* the names that are in memory */
+    u64 lower_used, lower_entries; /* the same for what is only on the lower disk, once `counted` */
+    bool counted;
     bool changed, reported_full;
     bool stale; /* fs_rebind has replaced it, and its lower disk is another's */
 };
@@ -58,8 +59,9 @@ struct mount *mount_create(const struct mount_kind *kind, struct dentry *root);
 u64 mount_room(struct mount *mount, u64 wanted);
 /* Whether it allows one more name, likewise. */
 bool mount_has_room_for_entry(struct mount *mount);
-/* Makes `used` and `entries` cover the whole of a mount that has a quota. */
-void mount_count(struct mount *mount);
+/* What the whole of a mount that has a quota holds, as that counts it. */
+u64 mount_bytes(struct mount *mount);
+u64 mount_entries(struct mount *mount);
 
 /* Puts each grant's name in the tree, without reading from its disks. */
 void grants_place(void);

@@ -34,38 +34,29 @@ static char *resolve(const char *path)
     return xasprintf("%s/%s", parent, name);
 }
 
-static bool check_type(enum grant_kind kind, mode_t mode, const char *path, struct error *error)
-{
-    switch (kind) {
-    case GRANT_INPUT:
-        if (!S_ISDIR(mode) && !S_ISREG(mode))
-            return fail(error, "%s is not a folder or a regular file", path);
-        return true;
-    case GRANT_DISK:
-        if (!S_ISREG(mode) && !S_ISBLK(mode))
-            return fail(error, "%s is not a regular file or a block device", path);
-        return true;
-    default:
-        if (!S_ISDIR(mode))
-            return fail(error, "%s is not a folder", path);
-        return true;
-    }
-}
-
 /* Sets the grant's `status`. Only an output or a volume may be bound to what does not exist. */
 static bool check_path(struct file_grant *file, const char *path, struct error *error)
 {
     enum grant_kind kind = file->grant->kind;
+    bool is_store = kind == GRANT_OUTPUT || kind == GRANT_VOLUME;
     if (path[0] == '\0')
         return fail(error, "the path is empty");
-    if (stat(path, &file->status) == 0)
-        return check_type(kind, file->status.st_mode, path, error);
 
-    if (strncmp(path, "~/", 2) == 0)
-        return fail(error, "the shell did not expand the ~ in %s: use $HOME", path);
-    bool may_be_new = kind == GRANT_OUTPUT || kind == GRANT_VOLUME;
-    if (!may_be_new || errno != ENOENT)
-        return fail_errno(error, "cannot use %s", path);
+    if (stat(path, &file->status) != 0) {
+        if (strncmp(path, "~/", 2) == 0)
+            return fail(error, "the shell did not expand the ~ in %s: use $HOME", path);
+        if (!is_store || errno != ENOENT)
+            return fail_errno(error, "cannot use %s", path);
+        return true;
+    }
+
+    mode_t mode = file->status.st_mode;
+    if (kind == GRANT_INPUT && !S_ISDIR(mode) && !S_ISREG(mode))
+        return fail(error, "%s is not a folder or a regular file", path);
+    if (kind == GRANT_DISK && !S_ISREG(mode) && !S_ISBLK(mode))
+        return fail(error, "%s is not a regular file or a block device", path);
+    if (is_store && !S_ISDIR(mode))
+        return fail(error, "%s is not a folder", path);
     return true;
 }
 
@@ -102,9 +93,8 @@ static bool bind_grant(const struct files *files, struct file_grant *file, const
     return true;
 }
 
-/* `path` is NULL if no binding names the grant. */
-static bool add_grant(struct files *files, const struct grant *grant, const char *path,
-                      struct error *error)
+bool files_add(struct files *files, const struct grant *grant, const char *path,
+               struct error *error)
 {
     const char *name = grant->name;
     const char *kind = grant_kind_name(grant->kind);
@@ -166,7 +156,7 @@ bool files_open(struct files *files, const struct table *table, uint64_t without
         const struct grant *grant = &table->grants[i];
         if (grant_is_network(grant) || (without & grant_bit(table, grant)))
             continue;
-        if (!add_grant(files, grant, paths[i], error))
+        if (!files_add(files, grant, paths[i], error))
             return false;
     }
     return true;

@@ -5,19 +5,7 @@
 
 #include "base/sha256.h"
 
-/* Each hash is over what sha256sum would print, for the files and for the links' targets. */
-struct folder_digests {
-    struct sha256 files, links;
-    bool has_links;
-};
+/* Hashes the line that sha256sum would print. A folder's paths must come in strcmp order. */
+void digests_add_line(struct sha256 *hash, const char *path, struct digest content);
 
-struct folder_digests folder_digests_begin(void);
-
-/* Paths are from the folder, and come in strcmp order. */
-void folder_digests_add_file(struct folder_digests *digests, const char *path,
-                             const struct digest *content);
-void folder_digests_add_link(struct folder_digests *digests, const char *path, const char *target);
-
-/* Each returns a new DigestSet. */
-json_t *folder_digests_end(struct folder_digests *digests);
-json_t *lone_file_digests(const struct digest *content);
+void digests_set(json_t *set, const char *algorithm, struct digest digest);

@@ -5,19 +5,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "launcher/files/files.h"
 
 /* The helper reads stdin itself, so no byte of the stream passes through this process. */
-static bool receive(struct files *files, struct error *error)
+static bool receive(struct files *files, const struct grant *grant, const char *path,
+                    struct error *error)
 {
+    if (!files_add(files, grant, path, error))
+        return false;
+
     struct file_grant *file = &files->grants[0];
     if (!store_open(&file->store, GRANT_OUTPUT, file->host_path, error))
         return false;
-    if (!unpacker_start_on(&file->unpacker, STDIN_FILENO, GRANT_OUTPUT, file->grant->size,
-                           file->store.draft, error))
+    if (!unpacker_start(&file->unpacker, grant, file->store.draft, -1, -1, error))
         return false;
-
     return files_finish(files, FILES_DUE_ALL, error);
 }
 
@@ -33,19 +34,11 @@ int download_main(int argc, char **argv)
         .name = argv[3],
         .path = argv[3],
     };
-    struct files files = {.count = 1, .report = json_object()};
-    files.grants[0] = (struct file_grant){
-        .grant = &grant,
-        .host_path = xstrdup(argv[1]),
-        .lower_fd = -1,
-        .spill_fd = -1,
-        .disk_fd = -1,
-        .facts = files.report,
-    };
+    struct files files = {.report = json_object()};
 
     int status = EXIT_SUCCESS;
     struct error error;
-    if (!receive(&files, &error)) {
+    if (!receive(&files, &grant, argv[1], &error)) {
         say("%s", error.text);
         status = files.over_quota ? STATUS_OTHER_LIMIT : STATUS_REFUSED;
     }

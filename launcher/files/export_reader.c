@@ -21,13 +21,14 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "guest/abi/erofs.h"
 #include "guest/abi/export.h"
 
 #define INPUT_SIZE (256 * KIB)
 
 /* The file that EXPORT_DATA records belong to. */
 struct open_file {
-    bool is_open;
+    bool is_open, is_kept;
     struct tree_node *node; /* NULL if it is being dropped */
     uint64_t size, filled;
 };
@@ -49,7 +50,7 @@ struct reader {
     struct open_file file;
 
     struct buffer files; /* every file's node by number, or NULL for one that was dropped */
-    uint64_t data_bytes, target_bytes;
+    uint64_t data_bytes, target_bytes, work_told;
 
     bool sink_has_failed; /* it is called no more */
     struct error sinks_error;
@@ -96,8 +97,10 @@ static bool has_input(struct reader *reader)
     reader->start = 0;
     reader->end = (size_t)size;
 
+    uint64_t work = export_work(reader->report->entries, reader->data_bytes);
     if (reader->source->tell_progress)
-        reader->source->tell_progress(export_work(reader->report->entries, reader->data_bytes));
+        reader->source->tell_progress(work - reader->work_told);
+    reader->work_told = work;
     return true;
 }
 
@@ -138,6 +141,12 @@ static bool take_text(struct reader *reader, char *out, size_t size)
     return true;
 }
 
+static bool lies_in_base(const struct export_record *record, uint64_t base_size)
+{
+    return record->type == EXPORT_FILE && record->offset < base_size / EROFS_BLOCK_SIZE &&
+           record->size <= base_size - record->offset * EROFS_BLOCK_SIZE;
+}
+
 /* Takes the name and any target that follow an entry's record, and charges it to the quota. */
 static bool take_entry(struct reader *reader, struct entry *entry)
 {
@@ -156,7 +165,8 @@ static bool take_entry(struct reader *reader, struct entry *entry)
     if (record->type == EXPORT_LINK)
         return true;
 
-    if (record->mtime_ns >= NS_PER_SECOND || record->offset != 0 ||
+    if (record->mtime_ns >= NS_PER_SECOND ||
+        (record->offset != 0 && !lies_in_base(record, report->base_size)) ||
         (record->type == EXPORT_FOLDER && record->size != 0))
         return broken(reader, "a field is out of range");
     if (record->size > quota - report->bytes)
@@ -231,6 +241,7 @@ static struct tree_node *add_node(struct reader *reader, const struct entry *ent
     if (!node)
         return NULL;
     node->mtime = (struct timespec){record->mtime, record->mtime_ns};
+    node->first_block = (uint32_t)record->offset;
 
     if (sink->add && !reader->sink_has_failed)
         heed_sink(reader, sink->add(sink->context, node));
@@ -291,10 +302,12 @@ static void close_folder(struct reader *reader)
 }
 
 /* `node` is NULL for a file that is dropped. */
-static void open_file(struct reader *reader, struct tree_node *node, uint64_t size)
+static void open_file(struct reader *reader, struct tree_node *node,
+                      const struct export_record *record)
 {
     buffer_append(&reader->files, &node, sizeof(struct tree_node *));
-    reader->file = (struct open_file){.is_open = true, .node = node, .size = size};
+    reader->file = (struct open_file){
+        .is_open = true, .is_kept = record->offset != 0, .node = node, .size = record->size};
 }
 
 static void close_any_file(struct reader *reader)
@@ -323,7 +336,7 @@ static bool read_entry(struct reader *reader, const struct export_record *record
     if (record->type == EXPORT_FOLDER)
         open_folder(reader, node);
     if (record->type == EXPORT_FILE)
-        open_file(reader, node, record->size);
+        open_file(reader, node, record);
     return true;
 }
 
@@ -337,13 +350,13 @@ static bool read_data(struct reader *reader, const struct export_record *data)
     file->filled = data->offset + data->size;
 
     for (uint64_t at = data->offset; at < file->filled;) {
-        const char *piece;
-        size_t size;
-        if (!take_piece(reader, file->filled - at, &piece, &size))
+        const char *piece = NULL;
+        size_t size = file->filled - at;
+        if (!file->is_kept && !take_piece(reader, size, &piece, &size))
             return false;
         if (file->node && !reader->sink_has_failed)
             heed_sink(reader, sink->write(sink->context, file->node, at, size, piece));
-        reader->data_bytes += size;
+        reader->data_bytes += piece ? size : 0;
         at += size;
     }
     return true;
@@ -383,6 +396,18 @@ static bool read_tree(struct reader *reader, struct export_record record)
     }
 }
 
+/* Takes the record that follows in the place of this one. */
+static bool read_base(struct reader *reader, struct export_record *record)
+{
+    if (record->size % EROFS_BLOCK_SIZE != 0 ||
+        record->size > export_base_max(reader->source->quota))
+        return broken(reader, "a field is out of range");
+
+    reader->report->base_size = record->size;
+    reader->sink->take_base(reader->sink->context, record->offset == EXPORT_PATCHES);
+    return take(reader, record, sizeof *record);
+}
+
 static bool read_stream(struct reader *reader)
 {
     struct export_header header;
@@ -395,6 +420,8 @@ static bool read_stream(struct reader *reader)
     if (!take(reader, &first, sizeof first))
         return false;
     bool is_unchanged = first.type == EXPORT_UNCHANGED;
+    if (first.type == EXPORT_BASE && reader->sink->take_base && !read_base(reader, &first))
+        return false;
     if (!is_unchanged && !read_tree(reader, first))
         return false;
 

@@ -21,6 +21,7 @@ struct unpack_report {
     uint32_t result;    /* an enum export_result */
     struct error error; /* why the result is not a whole tree */
     uint64_t entries, bytes;
+    uint64_t base_size; /* of the volume in which files are kept, by the guest's word; or 0 */
 
     /* Entries that the host cannot hold, such as a folder that is too deep. The run fails. */
     uint32_t lost;
@@ -31,15 +32,18 @@ struct unpack_report {
     char left_out_links[UNPACK_LINKS_NAMED][1024];
 };
 
-/* A function that fails says why in the report's `error`. The first three may be NULL. */
+/* A function that fails says why in the report's `error`. The first four may be NULL. */
 struct export_sink {
     void *context;
+    /* The report has a base. A sink that lacks this function takes none. */
+    void (*take_base)(void *context, bool has_patches);
     /* Whether a name in the root is one that the tree cannot have. */
     bool (*is_reserved)(const char *name);
     /* A folder, a file or a symbolic link, in the folder that is open. */
     bool (*add)(void *context, const struct tree_node *node);
     bool (*link)(void *context, const char *name, const struct tree_node *file);
-    /* Offsets only grow, and stay within the size that `finish` will give. */
+    /* Offsets only grow, and stay within the size that `finish` will give. A kept file has its
+     * `first_block` in the base, and its `bytes` are NULL. */
     bool (*write)(void *context, struct tree_node *file, uint64_t at, size_t size,
                   const void *bytes);
     /* The end of a file of that size, or of a folder other than the root. */
@@ -49,7 +53,7 @@ struct export_sink {
 struct export_source {
     int fd;
     uint64_t quota;
-    /* Unless NULL, it is told the export_work done so far, whenever more of the stream has come. */
+    /* Unless NULL, it is told of new export_work, whenever more of the stream has come. */
     void (*tell_progress)(uint64_t work);
 };
 

@@ -7,6 +7,7 @@
  */
 #include "launcher/files/files.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,7 +19,6 @@
 #include "launcher/log/notices.h"
 #include "policy/quantity.h"
 
-#define COPY_SIZE         (256 * KIB)
 #define SPILL_PAGE_SIZE   4096
 #define SPILL_SPARE_PAGES 10000
 
@@ -29,22 +29,6 @@ static bool note_digests(const struct files *files, struct file_grant *file, int
     if (!files->want_digests || fd < 0)
         return true;
     return pack_digests(fd, file->host_path, file->facts, when, error);
-}
-
-/* Holes stay holes, and `to` ends where the copy does. A failure sets errno. */
-static bool copy_range(int from, uint64_t from_offset, int to, uint64_t to_offset, uint64_t size)
-{
-    CLEANUP(free_text) char *piece = xcalloc(1, COPY_SIZE);
-    for (uint64_t done = 0; done < size; done += COPY_SIZE) {
-        size_t piece_size = MIN(size - done, COPY_SIZE);
-        if (!pread_exactly(from, piece, piece_size, from_offset + done))
-            return false;
-        if (bytes_are_zeros(piece, piece_size))
-            continue;
-        if (!pwrite_all(to, piece, piece_size, to_offset + done))
-            return false;
-    }
-    return ftruncate(to, (off_t)(to_offset + size)) == 0;
 }
 
 /* The start. */
@@ -67,9 +51,12 @@ int open_temporary_file(struct error *error)
     return fd;
 }
 
-/* `lower_fd` is an empty file. A place outside the checkpoint fails to be read. */
+/* A place outside the checkpoint fails to be read. */
 static bool take_carried(const struct files *files, struct file_grant *file, struct error *error)
 {
+    file->lower_fd = open_temporary_file(error);
+    if (file->lower_fd < 0)
+        return false;
     file->is_carried = true;
     json_object_set_new(file->facts, "carried", json_true());
 
@@ -83,12 +70,12 @@ static bool take_carried(const struct files *files, struct file_grant *file, str
 
 static bool start_input(const struct files *files, struct file_grant *file, struct error *error)
 {
-    file->lower_fd = open_temporary_file(error);
-    if (file->lower_fd < 0)
-        return false;
     if (file->is_carried)
         return take_carried(files, file, error);
 
+    file->lower_fd = open_temporary_file(error);
+    if (file->lower_fd < 0)
+        return false;
     if (!pack_input(file->host_path, file->lower_fd, files->want_digests, file->facts, error))
         return false;
     file->lower_size = (uint64_t)file_status(file->lower_fd).st_size;
@@ -129,17 +116,13 @@ static bool open_volume_content(const struct files *files, struct file_grant *fi
         return false;
 
     /* A volume that has files of its own is never replaced by what a checkpoint carries. */
-    if (file->lower_fd < 0 && json_object_get(files->carried, file->grant->name)) {
-        file->lower_fd = open_unnamed_file(file->host_path);
-        if (file->lower_fd < 0)
-            return fail_errno(error, "cannot write in %s", file->host_path);
+    if (file->lower_fd < 0 && json_object_get(files->carried, file->grant->name))
         return take_carried(files, file, error);
-    }
 
     return note_digests(files, file, file->lower_fd, "before", error);
 }
 
-static bool start_output_or_volume(const struct files *files, struct file_grant *file,
+static bool start_output_or_volume(struct files *files, struct file_grant *file,
                                    struct error *error)
 {
     const struct grant *grant = file->grant;
@@ -149,38 +132,35 @@ static bool start_output_or_volume(const struct files *files, struct file_grant 
         return false;
     if (!open_spill(files, file, error))
         return false;
-    return unpacker_start(&file->unpacker, grant->kind, grant->size, file->store.draft, error);
+
+    if (files->work_max == 0 && pipe2(files->progress, O_NONBLOCK | O_CLOEXEC) != 0)
+        return fail_errno(error, "cannot make a pipe");
+    files->work_max += export_work(export_entries_allowed(grant->size), grant->size);
+    return unpacker_start(&file->unpacker, grant, file->store.draft, file->lower_fd,
+                          files->progress[1], error);
 }
 
-static bool start_grant(const struct files *files, struct file_grant *file, struct error *error)
+static bool start_grant(struct files *files, struct file_grant *file, struct error *error)
 {
-    const struct grant *grant = file->grant;
-    bool has_started;
-    if (grant->kind == GRANT_INPUT)
-        has_started = start_input(files, file, error);
-    else if (grant->kind == GRANT_DISK)
-        has_started = start_disk(files, file, error);
-    else
-        has_started = start_output_or_volume(files, file, error);
-
-    if (!has_started)
-        return fail(error, "%s %s: %s", grant_kind_name(grant->kind), grant->name, error->text);
-    return true;
+    if (file->grant->kind == GRANT_INPUT)
+        return start_input(files, file, error);
+    if (file->grant->kind == GRANT_DISK)
+        return start_disk(files, file, error);
+    return start_output_or_volume(files, file, error);
 }
 
+/* Inputs have a second round to themselves: they can take long, and the others can be refused at
+ * once. */
 bool files_start(struct files *files, struct error *error)
 {
-    /* Inputs come last: they can take long, and the others can be refused at once. */
-    for (size_t i = 0; i < files->count; i++) {
-        struct file_grant *file = &files->grants[i];
-        if (file->grant->kind != GRANT_INPUT && !start_grant(files, file, error))
-            return false;
-    }
-
-    for (size_t i = 0; i < files->count; i++) {
-        struct file_grant *file = &files->grants[i];
-        if (file->grant->kind == GRANT_INPUT && !start_grant(files, file, error))
-            return false;
+    for (int round = 1; round <= 2; round++) {
+        for (size_t i = 0; i < files->count; i++) {
+            const struct grant *grant = files->grants[i].grant;
+            bool has_turn = round == (grant->kind == GRANT_INPUT ? 2 : 1);
+            if (has_turn && !start_grant(files, &files->grants[i], error))
+                return fail(error, "%s %s: %s", grant_kind_name(grant->kind), grant->name,
+                            error->text);
+        }
     }
     return true;
 }
@@ -223,23 +203,30 @@ static void name_left_out_links(const struct file_grant *file, const struct unpa
         notice_say("%s: left out %u more such links", path, report->left_out - UNPACK_LINKS_NAMED);
 }
 
-static bool commit(const struct files *files, struct file_grant *file, struct error *error)
+/* `base_size` is from the report. A failure to hash the files is no reason to lose them. */
+static bool commit(const struct files *files, struct file_grant *file, uint64_t base_size,
+                   struct error *error)
 {
-    /* A failure to hash the files is no reason to lose them, so it is reported last. */
-    bool is_hashed = note_digests(files, file, file->store.draft, "after", error);
-    if (!store_commit(&file->store, error)) {
+    struct store *store = &file->store;
+    if (base_size != 0 && base_size != file->lower_size)
+        return fail(error, "the task sent changes to another volume; this one is as it was");
+
+    /* An output's tree is hashed before it is moved, and a volume once it is put together. */
+    bool is_output = file->grant->kind == GRANT_OUTPUT;
+    bool is_hashed = is_output && note_digests(files, file, store->draft, "after", error);
+    if (!store_commit(store, file->lower_fd, base_size, error)) {
         json_object_del(file->facts, "after");
         return false;
     }
 
     json_object_set_new(file->facts, "stored", json_true());
-    return is_hashed;
+    return is_output ? is_hashed : note_digests(files, file, store->draft, "after", error);
 }
 
 static bool keep_tree(const struct files *files, struct file_grant *file,
                       const struct unpack_report *report, struct error *error)
 {
-    if (!commit(files, file, error))
+    if (!commit(files, file, report->base_size, error))
         return false;
 
     json_set_integer(file->facts, "entries", MIN(report->entries, QUANTITY_MAX));
@@ -277,7 +264,7 @@ static bool finish_output_or_volume(struct files *files, struct file_grant *file
         /* The guest has changed nothing, but what it began with is not yet in the bound folder. */
         if (!copy_range(file->lower_fd, 0, file->store.draft, 0, file->lower_size))
             return fail_errno(error, "cannot store it in %s", file->host_path);
-        return commit(files, file, error);
+        return commit(files, file, 0, error);
     case EXPORT_CUT:
         if (!is_due)
             return true;
@@ -294,7 +281,7 @@ static bool finish_output_or_volume(struct files *files, struct file_grant *file
 static bool finish_grant(struct files *files, struct file_grant *file, enum files_due due,
                          struct error *error)
 {
-    if (file->unpacker.state != UNPACKER_NONE)
+    if (file->unpacker.exists)
         return finish_output_or_volume(files, file, due, error);
     if (file->disk_fd < 0 || !file->grant->writable)
         return true;
@@ -335,6 +322,8 @@ void files_close(struct files *files)
         close_fd(&file->disk_fd);
         free(file->host_path);
     }
+    for (size_t i = 0; files->work_max > 0 && i < ARRAY_COUNT(files->progress); i++)
+        close_fd(&files->progress[i]);
     json_decrefp(&files->report);
     files->count = 0;
 }

@@ -36,6 +36,10 @@ struct files {
     json_t *report;  /* for the log and --result: {NAME: {kind, path, and what has crossed}} */
     bool over_quota; /* after files_finish: it failed because the task passed a grant's size */
 
+    /* The pipe on which helpers tell of their progress (helper.h), unless the most is 0. */
+    int progress[2];
+    uint64_t work_max; /* the export_work that the quotas allow */
+
     /* The caller may set these before files_open. */
     bool want_digests;       /* for a receipt: it costs a pass over the data */
     const json_t *carried;   /* from files_carry, if the task resumes such a checkpoint */
@@ -56,6 +60,10 @@ enum files_due {
  */
 bool files_open(struct files *files, const struct table *table, uint64_t without,
                 const char *const *bindings, size_t binding_count, struct error *error);
+
+/* What files_open does for each grant. `path` is NULL if no binding names it. */
+bool files_add(struct files *files, const struct grant *grant, const char *path,
+               struct error *error);
 
 /* Makes and locks folders, sweeps leftovers, packs inputs and starts the helpers. */
 bool files_start(struct files *files, struct error *error);

@@ -9,29 +9,17 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
+
+#define COPY_SIZE (256 * KIB)
 
 int folder_open(int parent, const char *name)
 {
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* A folder's name counts as if it ended in a slash, as it does in the paths below it. */
-static int character_at(const struct folder_entry *entry, size_t index)
-{
-    unsigned char character = (unsigned char)entry->name[index];
-    if (character == '\0' && S_ISDIR(entry->status.st_mode))
-        return '/';
-    return character;
-}
-
 static int compare_entries(const void *a, const void *b)
 {
-    const struct folder_entry *left = a, *right = b;
-    size_t same = 0;
-    while (left->name[same] && left->name[same] == right->name[same])
-        same++;
-    return character_at(left, same) - character_at(right, same);
+    return strcmp(((const struct folder_entry *)a)->name, ((const struct folder_entry *)b)->name);
 }
 
 static int is_not_dots(const struct dirent *entry)
@@ -39,18 +27,7 @@ static int is_not_dots(const struct dirent *entry)
     return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
-/* A name that has gone since the folder was read is passed over. */
-static bool list_entry(int folder, const char *name, struct listing *listing)
-{
-    struct folder_entry *entry = &listing->entries[listing->count];
-    if (fstatat(folder, name, &entry->status, AT_SYMLINK_NOFOLLOW) != 0)
-        return errno == ENOENT;
-
-    entry->name = xstrdup(name);
-    listing->count++;
-    return true;
-}
-
+/* While they are sorted, folders' names end in a slash, as they do in the paths below them. */
 bool folder_list(int folder, struct listing *listing)
 {
     *listing = (struct listing){0};
@@ -59,16 +36,25 @@ bool folder_list(int folder, struct listing *listing)
     if (count < 0)
         return false;
 
+    /* A name that has gone since the folder was read is passed over. */
     int failure = 0;
     listing->entries = xcalloc((size_t)count + 1, sizeof *listing->entries);
     for (int i = 0; i < count; i++) {
-        if (!list_entry(folder, found[i]->d_name, listing))
+        const char *name = found[i]->d_name;
+        struct stat status;
+        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            listing->entries[listing->count++] = (struct folder_entry){
+                S_ISDIR(status.st_mode) ? xasprintf("%s/", name) : xstrdup(name), status};
+        else if (errno != ENOENT)
             failure = errno;
         free(found[i]);
     }
     free(found);
 
     qsort(listing->entries, listing->count, sizeof *listing->entries, compare_entries);
+    for (size_t i = 0; i < listing->count; i++)
+        *strchrnul(listing->entries[i].name, '/') = '\0';
+
     errno = failure;
     return failure == 0;
 }
@@ -149,4 +135,21 @@ int open_unnamed_file(const char *path)
     if (fd >= 0)
         unlink(name);
     return fd;
+}
+
+bool copy_range(int from, uint64_t from_offset, int to, uint64_t to_offset, uint64_t size)
+{
+    CLEANUP(free_text) char *piece = xcalloc(1, COPY_SIZE);
+    for (uint64_t done = 0; done < size; done += COPY_SIZE) {
+        size_t piece_size = MIN(size - done, COPY_SIZE);
+        if (!pread_exactly(from, piece, piece_size, from_offset + done))
+            return false;
+        if (bytes_are_zeros(piece, piece_size))
+            continue;
+        if (!pwrite_all(to, piece, piece_size, to_offset + done))
+            return false;
+    }
+
+    off_t end = (off_t)(to_offset + size);
+    return file_status(to).st_size >= end || ftruncate(to, end) == 0;
 }

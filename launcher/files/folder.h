@@ -1,9 +1,7 @@
 /* Work in a folder that is held open. Nothing here follows a link; each failure sets errno. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/stat.h>
+#include "base/io.h"
 
 struct folder_entry {
     char *name;
@@ -29,3 +27,6 @@ bool folder_move_up(int parent, const char *name);
 
 /* Opens a new file that has no name, in the folder at `path`. -1 on failure. */
 int open_unnamed_file(const char *path);
+
+/* Copies a range. Zeros are not written, so holes stay holes, but `to` is made long enough. */
+bool copy_range(int from, uint64_t from_offset, int to, uint64_t to_offset, uint64_t size);

@@ -12,14 +12,17 @@
 
 static const struct jail_rule volume_rules[] = {
     JAIL_ALLOW_IF(read, 0, HELPER_STREAM_FD),     /* the stream */
-    JAIL_ALLOW_IF(write, 0, HELPER_REPORT_FD),    /* progress, and the report */
+    JAIL_ALLOW_IF(write, 0, HELPER_PROGRESS_FD),  /* progress */
+    JAIL_ALLOW_IF(write, 0, HELPER_REPORT_FD),    /* the report */
+    JAIL_ALLOW_IF(pread64, 0, HELPER_OLD_FD),     /* the inodes that patches apply to */
     JAIL_ALLOW_IF(pwrite64, 0, HELPER_TARGET_FD), /* the next volume */
     JAIL_REFUSE(sysinfo, ENOSYS),                 /* qsort asks, for a large folder */
 };
 
 static const struct jail_rule output_rules[] = {
     JAIL_ALLOW_IF(read, 0, HELPER_STREAM_FD),              /* the stream; no file can be read */
-    JAIL_ALLOW_IF(write, 0, HELPER_REPORT_FD),             /* progress, and the report */
+    JAIL_ALLOW_IF(write, 0, HELPER_PROGRESS_FD),           /* progress */
+    JAIL_ALLOW_IF(write, 0, HELPER_REPORT_FD),             /* the report */
     JAIL_ALLOW_IF(openat, 2, O_WRONLY | O_CREAT | O_EXCL), /* a new file, never an old one */
     JAIL_ALLOW_IF(openat, 2, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), /* a folder just made */
     JAIL_ALLOW(mkdirat),                                           /* folders */
@@ -30,29 +33,19 @@ static const struct jail_rule output_rules[] = {
     JAIL_ALLOW_IF(utimensat, 1, 0),                                /* the times of an open file */
 };
 
-/* Both keep their user, who is to own what they write. */
-static const struct jail volume_jail = {
-    .rules = volume_rules,
-    .count = ARRAY_COUNT(volume_rules),
-    .keep_user = true,
-};
-
-static const struct jail output_jail = {
-    .rules = output_rules,
-    .count = ARRAY_COUNT(output_rules),
-    .keep_user = true,
-    .folder = HELPER_TARGET_FD,
-};
-
+/* It keeps its user, who is to own what it writes. */
 bool helper_confine(enum grant_kind kind, struct error *error)
 {
-    return jail_enter(kind == GRANT_OUTPUT ? &output_jail : &volume_jail, error);
+    const struct jail volume = {volume_rules, ARRAY_COUNT(volume_rules), .keep_user = true};
+    const struct jail output = {output_rules, ARRAY_COUNT(output_rules), .keep_user = true,
+                                .folder = HELPER_TARGET_FD};
+    return jail_enter(kind == GRANT_OUTPUT ? &output : &volume, error);
 }
 
-/* A failure means that the launcher has gone, and this process is about to follow it. */
-static void tell_launcher(uint64_t word)
+/* If the pipe is full, the launcher has plenty to hear, or listens no more. */
+static void tell_launcher(uint64_t work)
 {
-    write_all(HELPER_REPORT_FD, &word, sizeof word);
+    (void)!write(HELPER_PROGRESS_FD, &work, sizeof work);
 }
 
 static void confine_and_unpack(enum grant_kind kind, uint64_t quota, struct unpack_report *report)
@@ -65,7 +58,7 @@ static void confine_and_unpack(enum grant_kind kind, uint64_t quota, struct unpa
     if (kind == GRANT_OUTPUT)
         unpack_output(&source, HELPER_TARGET_FD, report);
     else
-        unpack_volume(&source, HELPER_TARGET_FD, report);
+        unpack_volume(&source, HELPER_OLD_FD, HELPER_TARGET_FD, report);
 }
 
 int files_helper_main(int argc, char **argv)
@@ -83,7 +76,6 @@ int files_helper_main(int argc, char **argv)
     struct unpack_report report = {.result = EXPORT_FAILED};
     confine_and_unpack(is_output ? GRANT_OUTPUT : GRANT_VOLUME, quota, &report);
 
-    tell_launcher(HELPER_REPORT_FOLLOWS);
     if (!write_all(HELPER_REPORT_FD, &report, sizeof report))
         _exit(STATUS_REFUSED);
     _exit(EXIT_SUCCESS);

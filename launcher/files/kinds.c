@@ -6,6 +6,11 @@
  *
  * A volume is a folder with an empty marker, whose name carries the format's version, and one EROFS
  * file. The next EROFS is written beside it, synced, and renamed over it.
+ *
+ * A draft that keeps files of the old EROFS is instead added to that one's end, and synced. It
+ * counts once the superblock is replaced, by one write within one sector. Then the blocks that are
+ * not kept are erased, so that they take no room, and no later task finds what was removed. A task
+ * that is killed may leave unused blocks, or bytes past the end, and later changes clear both.
  */
 #include "launcher/files/kinds.h"
 
@@ -16,7 +21,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/alloc.h"
 #include "guest/abi/erofs.h"
 #include "launcher/files/folder.h"
 #include "launcher/files/unpack.h"
@@ -41,16 +46,6 @@ static bool fail_to_write(const struct store *store, struct error *error)
     return fail_errno(error, "cannot write in %s", store->path);
 }
 
-static bool claim_folder(struct store *store, mode_t mode, struct error *error)
-{
-    if (make_folders(store->path, mode))
-        store->folder = folder_open(AT_FDCWD, store->path);
-    if (store->folder < 0)
-        return fail_errno(error, "cannot make or open the folder %s", store->path);
-
-    return lock(store->folder, LOCK_EX, store->path, error);
-}
-
 /* The root of a fresh file system counts as empty. `rule` says what the folder may be. */
 static bool check_empty(const struct store *store, const char *rule, struct error *error)
 {
@@ -69,9 +64,6 @@ static bool check_empty(const struct store *store, const char *rule, struct erro
 
 static bool open_output(struct store *store, struct error *error)
 {
-    if (!claim_folder(store, 0777, error))
-        return false;
-
     /* Guard: sweep */
     if (!folder_remove(store->folder, OUTPUT_PARTIAL))
         return fail_errno(error, "cannot clear up after an earlier task in %s", store->path);
@@ -106,8 +98,6 @@ static bool mark_volume(const struct store *store, struct error *error)
 
 static bool open_volume(struct store *store, struct error *error)
 {
-    if (!claim_folder(store, 0700, error))
-        return false;
     if (!mark_volume(store, error))
         return false;
 
@@ -123,18 +113,27 @@ static bool open_volume(struct store *store, struct error *error)
 bool store_open(struct store *store, enum grant_kind kind, const char *path, struct error *error)
 {
     *store = (struct store){kind, path, .folder = -1, .draft = -1};
+    if (make_folders(path, kind == GRANT_VOLUME ? 0700 : 0777))
+        store->folder = folder_open(AT_FDCWD, path);
+    if (store->folder < 0)
+        return fail_errno(error, "cannot make or open the folder %s", path);
+    if (!lock(store->folder, LOCK_EX, path, error))
+        return false;
+
     if (kind == GRANT_VOLUME)
         return open_volume(store, error);
     return open_output(store, error);
 }
 
 /* Only the guest parses EROFS. This is enough to catch a file that was cut short or replaced. */
-static bool looks_like_erofs(int fd, uint64_t size)
+static uint64_t erofs_size(int fd)
 {
     struct erofs_super super;
-    if (!pread_exactly(fd, &super, sizeof super, EROFS_SUPER_OFFSET))
-        return false;
-    return super.magic == EROFS_MAGIC && size == (uint64_t)super.blocks * EROFS_BLOCK_SIZE;
+    if (!pread_exactly(fd, &super, sizeof super, EROFS_SUPER_OFFSET) || super.magic != EROFS_MAGIC)
+        return 0;
+
+    uint64_t size = (uint64_t)super.blocks * EROFS_BLOCK_SIZE;
+    return size <= (uint64_t)file_status(fd).st_size ? size : 0;
 }
 
 bool store_open_volume_files(const struct store *store, int *fd, uint64_t *size,
@@ -146,8 +145,8 @@ bool store_open_volume_files(const struct store *store, int *fd, uint64_t *size,
     if (*fd < 0)
         return fail_errno(error, "cannot open %s/" VOLUME_FILES, store->path);
 
-    *size = (uint64_t)file_status(*fd).st_size;
-    if (!looks_like_erofs(*fd, *size))
+    *size = erofs_size(*fd);
+    if (*size == 0)
         return fail(error,
                     "%s/" VOLUME_FILES " is damaged: restore it, or remove it to start empty",
                     store->path);
@@ -163,6 +162,71 @@ static bool commit_volume(const struct store *store)
     return fsync(store->folder) == 0;
 }
 
+static bool punch(int fd, uint64_t offset, uint64_t size)
+{
+    return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size) ==
+           0;
+}
+
+/* Erases in `base` the blocks that are not kept, or else copies those that are to `copy`. */
+static bool sort_out_blocks(const char *kept, size_t count, int base, int copy)
+{
+    for (size_t first = 1, end = 1; first < count; first = end) {
+        while (end < count && kept[end] == kept[first])
+            end++;
+
+        uint64_t offset = first * EROFS_BLOCK_SIZE, size = (end - first) * EROFS_BLOCK_SIZE;
+        if (copy < 0 && !kept[first] && !punch(base, offset, size))
+            return false;
+        if (copy >= 0 && kept[first] && !copy_range(base, offset, copy, offset, size))
+            return false;
+    }
+    return true;
+}
+
+static bool add_in_place(int volume, uint64_t old_size, int draft, uint64_t size)
+{
+    if (ftruncate(volume, (off_t)old_size) != 0)
+        return false;
+    if (!copy_range(draft, old_size, volume, old_size, size - old_size)) {
+        /* On a full disk, give the room back. A call that succeeds leaves errno alone. */
+        (void)!ftruncate(volume, (off_t)old_size);
+        return false;
+    }
+    if (fdatasync(volume) != 0)
+        return false;
+
+    /* From this write on, the volume is the new one. */
+    if (!copy_range(draft, EROFS_SUPER_OFFSET, volume, EROFS_SUPER_OFFSET,
+                    sizeof(struct erofs_super)))
+        return false;
+    return fdatasync(volume) == 0;
+}
+
+static bool commit_on_base(const struct store *store, int base, uint64_t base_size)
+{
+    uint64_t size = MAX(erofs_size(store->draft), base_size);
+    size_t count = base_size / EROFS_BLOCK_SIZE;
+    CLEANUP(free_text) char *kept = xcalloc(count, 1);
+    if (!pread_exactly(store->draft, kept, count, size) ||
+        ftruncate(store->draft, (off_t)size) != 0)
+        return false;
+
+    /* The base may be a checkpoint's, be read-only, or have a second name in a backup. */
+    CLEANUP(close_fd)
+    int volume = openat(store->folder, VOLUME_FILES, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    struct stat found = file_status(volume);
+    bool is_ours = found.st_nlink == 1 && found.st_ino == file_status(base).st_ino;
+    bool can_erase = punch(store->draft, size, EROFS_BLOCK_SIZE);
+    if (!is_ours || !can_erase)
+        return sort_out_blocks(kept, count, base, store->draft) && commit_volume(store);
+
+    if (!add_in_place(volume, base_size, store->draft, size))
+        return false;
+    dup3(volume, store->draft, O_CLOEXEC);
+    return sort_out_blocks(kept, count, volume, -1);
+}
+
 static bool commit_output(const struct store *store, struct error *error)
 {
     if (renameat(store->folder, OUTPUT_PARTIAL, store->folder, OUTPUT_WHOLE) != 0)
@@ -172,12 +236,12 @@ static bool commit_output(const struct store *store, struct error *error)
     return true;
 }
 
-bool store_commit(const struct store *store, struct error *error)
+bool store_commit(const struct store *store, int base, uint64_t base_size, struct error *error)
 {
     if (store->kind == GRANT_OUTPUT)
         return commit_output(store, error);
 
-    if (!commit_volume(store))
+    if (!(base_size ? commit_on_base(store, base, base_size) : commit_volume(store)))
         return fail_errno(error, "cannot store it in %s", store->path);
     return true;
 }

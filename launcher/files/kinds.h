@@ -21,8 +21,11 @@ bool store_open(struct store *store, enum grant_kind kind, const char *path, str
 bool store_open_volume_files(const struct store *store, int *fd, uint64_t *size,
                              struct error *error);
 
-/* Puts a whole draft in place. */
-bool store_commit(const struct store *store, struct error *error);
+/*
+ * Puts a whole draft in place. Unless `base_size` is 0, a volume's draft keeps files in `base`, and
+ * afterwards `draft` is open on the volume that has both.
+ */
+bool store_commit(const struct store *store, int base, uint64_t base_size, struct error *error);
 
 /* Removes a draft that was not committed, and gives up the lock. Safe on {0}. */
 void store_close(struct store *store);

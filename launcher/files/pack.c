@@ -26,7 +26,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "guest/abi/erofs.h"
 #include "guest/abi/export.h"
 #include "image/erofs_writer.h"
 #include "launcher/files/digests.h"
@@ -53,7 +52,6 @@ struct walk {
     /* What it is for. */
     struct erofs_writer *writer; /* NULL if nothing is copied */
     const struct walk *earlier;  /* unless NULL, the walk whose prints this one must repeat */
-    bool want_digests;
     time_t recent_since;
     struct error *error;
 
@@ -61,13 +59,14 @@ struct walk {
     size_t root_length;
     char *chunk;
     void *known_files; /* for tsearch */
-    uint64_t print;    /* of that entry, so far */
+    uint64_t print;    /* of that entry's data */
 
     /* What it has found. */
     struct tree tree;
     struct buffer prints;
-    struct folder_digests folder_digests;
-    struct digest lone_file_digest;
+    json_t *digests;            /* a DigestSet, which only the caller that wants one provides */
+    struct sha256 files, links; /* of a folder, so far */
+    bool has_links;
     uint64_t bytes;
     char *first_special; /* the path of a file that was left out, or NULL */
     bool met_a_change;   /* and failed for that reason */
@@ -79,6 +78,7 @@ static void walk_free(struct walk *walk)
     buffer_free(&walk->prints);
     tdestroy(walk->known_files, free);
     tree_free(&walk->tree);
+    json_decref(walk->digests);
     free(walk->chunk);
     free(walk->first_special);
 }
@@ -100,39 +100,28 @@ static bool fail_to_read(struct walk *walk)
     return fail_errno(walk->error, "cannot read %.1500s", walk->path.data);
 }
 
-/* Prints. */
-
-static void add_to_print(struct walk *walk, const void *bytes, size_t size)
+/*
+ * A folder's print follows those of its entries, so the root's is the last, and two walks differ
+ * before either runs out. A folder's times show an entry that came and went, as a file on the move
+ * may in both walks.
+ */
+static bool take_print(struct walk *walk, const struct stat *status)
 {
-    walk->print = XXH3_64bits_withSeed(bytes, size, walk->print);
-}
-
-/* A folder's times show an entry that came and went, as a file on the move may in both walks. */
-static bool finish_print(struct walk *walk, const struct stat *status)
-{
-    add_to_print(walk, walk->path.data, walk->path.size);
-    add_to_print(walk, &status->st_size, sizeof status->st_size);
-    add_to_print(walk, &status->st_mtim, sizeof status->st_mtim);
-    add_to_print(walk, &status->st_ctim, sizeof status->st_ctim);
-    buffer_append(&walk->prints, &walk->print, sizeof walk->print);
+    const int64_t facts[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
+                             status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
+    uint64_t print = XXH3_64bits_withSeed(facts, sizeof facts, walk->print);
+    print = XXH3_64bits_withSeed(walk->path.data, walk->path.size, print);
     walk->print = 0;
-    if (!walk->earlier)
-        return true;
 
-    const struct buffer *now = &walk->prints, *before = &walk->earlier->prints;
-    size_t last = now->size - sizeof walk->print;
-    if (now->size > before->size ||
-        memcmp(now->data + last, before->data + last, sizeof walk->print) != 0)
+    size_t at = walk->prints.size;
+    buffer_append(&walk->prints, &print, sizeof print);
+    if (walk->earlier && (at == walk->earlier->prints.size ||
+                          memcmp(&print, walk->earlier->prints.data + at, sizeof print) != 0))
         return fail_for_change(walk);
     return true;
 }
 
 /* A file's data. */
-
-static bool is_sparse(const struct stat *status)
-{
-    return S_ISREG(status->st_mode) && status->st_blocks < status->st_size / S_BLKSIZE;
-}
 
 /* How many bytes from `offset`, the start of a chunk, lie in chunks that are wholly holes. */
 static uint64_t hole_size(int fd, uint64_t offset, uint64_t file_size)
@@ -146,102 +135,68 @@ static uint64_t hole_size(int fd, uint64_t offset, uint64_t file_size)
     return hole - hole % CHUNK_SIZE;
 }
 
-/* `bytes` is NULL for a hole. */
-static bool copy_bytes(struct walk *walk, struct tree_node *node, const char *bytes, size_t size)
+/* How many of the bytes lie in blocks that are all zeros, or all not, as the first block is. */
+static size_t run_size(const char *bytes, size_t size)
 {
-    if (walk->writer && !erofs_append(walk->writer, node, bytes, size, walk->error))
-        return fail(walk->error, "%s. Inputs are copied to TMPDIR, or else /var/tmp",
-                    walk->error->text);
-    return true;
+    bool is_zeros = bytes_are_zeros(bytes, MIN(size, EROFS_BLOCK_SIZE));
+    size_t end = EROFS_BLOCK_SIZE;
+    while (end < size &&
+           bytes_are_zeros(bytes + end, MIN(size - end, EROFS_BLOCK_SIZE)) == is_zeros)
+        end += EROFS_BLOCK_SIZE;
+    return MIN(end, size);
 }
 
-/* In a sparse file every block of zeros is taken for a hole. */
-static bool copy_sparse_chunk(struct walk *walk, struct tree_node *node, size_t size)
+/* The chunk holds `size` bytes, or else they are all zeros. In a sparse file zeros are a hole. */
+static bool take_data(struct walk *walk, struct tree_node *node, struct sha256 *hash, uint64_t size,
+                      bool is_sparse)
 {
-    for (size_t at = 0; at < size;) {
-        /* A run of blocks that are all holes, or all data. */
-        bool is_hole = bytes_are_zeros(walk->chunk + at, MIN(size - at, EROFS_BLOCK_SIZE));
-        size_t end = MIN(at + EROFS_BLOCK_SIZE, size);
-        while (end < size &&
-               bytes_are_zeros(walk->chunk + end, MIN(size - end, EROFS_BLOCK_SIZE)) == is_hole)
-            end = MIN(end + EROFS_BLOCK_SIZE, size);
+    for (uint64_t done = 0; walk->digests && done < size; done += CHUNK_SIZE)
+        sha256_add(hash, walk->chunk, MIN(size - done, CHUNK_SIZE));
 
-        if (!copy_bytes(walk, node, is_hole ? NULL : walk->chunk + at, end - at))
-            return false;
-        at = end;
+    for (uint64_t at = 0, run; walk->writer && at < size; at += run) {
+        const char *bytes = walk->chunk + at;
+        run = is_sparse && size <= CHUNK_SIZE ? run_size(bytes, size - at) : size;
+        if (is_sparse && bytes_are_zeros(bytes, MIN(run, EROFS_BLOCK_SIZE)))
+            bytes = NULL;
+        if (!erofs_append(walk->writer, node, bytes, run, walk->error))
+            return fail(walk->error, "%s. Inputs are copied to TMPDIR, or else /var/tmp",
+                        walk->error->text);
     }
     return true;
 }
 
-static void hash_zeros(struct walk *walk, struct sha256 *hash, uint64_t size)
-{
-    memset(walk->chunk, 0, CHUNK_SIZE);
-    for (uint64_t done = 0; done < size; done += CHUNK_SIZE)
-        sha256_add(hash, walk->chunk, MIN(size - done, CHUNK_SIZE));
-}
-
 /* Takes as many bytes as the file had when it was listed, so a growing file has an end. */
-static bool read_data(struct walk *walk, int fd, const struct stat *status, struct tree_node *node,
-                      struct digest *digest)
+static bool read_data(struct walk *walk, int fd, const struct stat *status, struct known_file *file)
 {
+    bool is_sparse = S_ISREG(status->st_mode) && status->st_blocks < status->st_size / S_BLKSIZE;
     struct sha256 hash = sha256_begin();
     uint64_t end = (uint64_t)status->st_size;
-    for (uint64_t offset = 0, size; offset < end; offset += size) {
-        size = is_sparse(status) ? hole_size(fd, offset, end) : 0;
-        if (size > 0) {
-            if (walk->want_digests)
-                hash_zeros(walk, &hash, size);
-            if (!copy_bytes(walk, node, NULL, size))
-                return false;
-            continue;
-        }
 
-        size = MIN(end - offset, CHUNK_SIZE);
-        if (!pread_exactly(fd, walk->chunk, size, offset))
+    for (uint64_t offset = 0, size; offset < end; offset += size) {
+        uint64_t hole = is_sparse ? hole_size(fd, offset, end) : 0;
+        size = hole ?: MIN(end - offset, CHUNK_SIZE);
+        if (hole > 0)
+            memset(walk->chunk, 0, CHUNK_SIZE);
+        else if (!pread_exactly(fd, walk->chunk, size, offset))
             return fail_to_read(walk);
-        if (walk->want_digests)
-            sha256_add(&hash, walk->chunk, size);
 
         /* A file system may call the same zeros a hole in one walk, and data in the next. */
-        if (status->st_ctime >= walk->recent_since && !bytes_are_zeros(walk->chunk, size)) {
-            add_to_print(walk, &offset, sizeof offset);
-            add_to_print(walk, walk->chunk, size);
-        }
-
-        bool is_copied = is_sparse(status) ? copy_sparse_chunk(walk, node, size)
-                                           : copy_bytes(walk, node, walk->chunk, size);
-        if (!is_copied)
+        if (!hole && status->st_ctime >= walk->recent_since && !bytes_are_zeros(walk->chunk, size))
+            walk->print = XXH3_64bits_withSeed(walk->chunk, size, walk->print + offset);
+        if (!take_data(walk, file->node, &hash, size, is_sparse))
             return false;
     }
 
     walk->bytes += end;
-    *digest = sha256_end(&hash);
+    file->digest = sha256_end(&hash);
     return true;
 }
 
-/* A second walk needs only what a print covers. */
-static bool needs_data(const struct walk *walk, const struct stat *status)
-{
-    return !walk->earlier || status->st_ctime >= walk->recent_since;
-}
-
-/* Entries. */
+/* Entries. Each is in the folder `outer`, but for the root, which has no name and is `outer`. */
 
 static const char *path_from_root(const struct walk *walk)
 {
     return walk->path.data + walk->root_length + 1;
-}
-
-/* A symbolic link's target is in the chunk. The setuid, setgid and sticky bits are dropped. */
-static struct tree_node *add_node(struct walk *walk, struct tree_node *parent,
-                                  const struct folder_entry *entry)
-{
-    mode_t mode = entry->status.st_mode & (S_IFMT | 0777);
-    struct tree_node *node =
-        tree_add(&walk->tree, parent, entry->name, mode, walk->chunk, walk->error);
-    if (node)
-        node->mtime = entry->status.st_mtim;
-    return node;
 }
 
 static int compare_known_files(const void *a, const void *b)
@@ -249,153 +204,154 @@ static int compare_known_files(const void *a, const void *b)
     return memcmp(a, b, offsetof(struct known_file, node));
 }
 
-/* Reads a file under its first name, and fills in the rest of `file`. */
-static bool read_new_file(struct walk *walk, int folder, struct tree_node *parent,
-                          const struct folder_entry *entry, struct known_file *file)
+static void add_file_digest(struct walk *walk, const struct known_file *file)
 {
-    file->node = add_node(walk, parent, entry);
-    if (!file->node)
-        return false;
-    if (!needs_data(walk, &entry->status))
+    if (walk->digests && file->node == walk->tree.root)
+        digests_set(walk->digests, "sha256", file->digest);
+    else if (walk->digests)
+        digests_add_line(&walk->files, path_from_root(walk), file->digest);
+}
+
+/* Reads a file under its first name. A second walk needs only the data that a print covers. */
+static bool visit_file(struct walk *walk, int outer, const struct folder_entry *entry,
+                       struct tree_node *node)
+{
+    if (walk->earlier && entry->status.st_ctime < walk->recent_since)
         return true;
 
     /* These flags hold if the name has become a link or a FIFO since it was listed. */
     int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    CLEANUP(close_fd) int fd = openat(folder, entry->name, flags);
+    CLEANUP(close_fd) int fd = *entry->name ? openat(outer, entry->name, flags) : dup(outer);
     if (fd < 0)
         return fail_to_read(walk);
-    if (!read_data(walk, fd, &entry->status, file->node, &file->digest))
+
+    struct known_file file = {entry->status.st_dev, entry->status.st_ino, .node = node};
+    if (!read_data(walk, fd, &entry->status, &file))
         return false;
+    add_file_digest(walk, &file);
     if (entry->status.st_nlink < 2)
         return true;
 
     struct known_file *kept = xcalloc(1, sizeof *kept);
-    *kept = *file;
+    *kept = file;
     if (!tsearch(kept, &walk->known_files, compare_known_files))
         abort(); /* out of memory */
     return true;
 }
 
-static bool visit_file(struct walk *walk, int folder, struct tree_node *parent,
-                       const struct folder_entry *entry)
+static bool visit_node(struct walk *walk, int outer, const struct folder_entry *entry,
+                       struct tree_node *node, size_t depth);
+
+static bool visit_entry(struct walk *walk, int outer, const struct folder_entry *entry,
+                        struct tree_node *parent, size_t depth)
 {
     struct known_file file = {.device = entry->status.st_dev, .inode = entry->status.st_ino};
     struct known_file **known = tfind(&file, &walk->known_files, compare_known_files);
     if (known) {
-        file = **known;
-        if (!tree_link(&walk->tree, parent, entry->name, file.node, walk->error))
-            return false;
-    } else if (!read_new_file(walk, folder, parent, entry, &file)) {
-        return false;
+        add_file_digest(walk, *known);
+        return tree_link(&walk->tree, parent, entry->name, (*known)->node, walk->error);
     }
 
-    if (walk->want_digests)
-        folder_digests_add_file(&walk->folder_digests, path_from_root(walk), &file.digest);
-    return finish_print(walk, &entry->status);
+    mode_t type = entry->status.st_mode & S_IFMT;
+    if (type == S_IFLNK) {
+        ssize_t length = readlinkat(outer, entry->name, walk->chunk, CHUNK_SIZE - 1);
+        if (length < 0)
+            return fail_to_read(walk);
+        walk->chunk[length] = '\0';
+        walk->has_links = true;
+        if (walk->digests)
+            digests_add_line(&walk->links, path_from_root(walk),
+                             sha256_of(walk->chunk, (size_t)length));
+    }
+
+    struct tree_node *node =
+        tree_add(&walk->tree, parent, entry->name, type, walk->chunk, walk->error);
+    return node && visit_node(walk, outer, entry, node, depth);
 }
 
-static bool visit_link(struct walk *walk, int folder, struct tree_node *parent,
-                       const struct folder_entry *entry)
+static bool visit_folder(struct walk *walk, int outer, const char *name, struct tree_node *node,
+                         size_t depth)
 {
-    ssize_t length = readlinkat(folder, entry->name, walk->chunk, CHUNK_SIZE - 1);
-    if (length < 0)
-        return fail_to_read(walk);
-    walk->chunk[length] = '\0';
-
-    if (walk->want_digests)
-        folder_digests_add_link(&walk->folder_digests, path_from_root(walk), walk->chunk);
-    if (!add_node(walk, parent, entry))
-        return false;
-    return finish_print(walk, &entry->status);
-}
-
-/* `self` is the folder's entry in `outer`. `node` is NULL if it could not be added to the tree. */
-static bool visit_folder(struct walk *walk, int outer, const struct folder_entry *self,
-                         struct tree_node *node, size_t depth)
-{
-    if (!node || !finish_print(walk, &self->status))
-        return false;
     if (depth > EXPORT_DEPTH_MAX)
         return fail(walk->error, "%.*s is more than %d folders deep", (int)walk->root_length,
                     walk->path.data, EXPORT_DEPTH_MAX);
 
-    CLEANUP(close_fd) int folder = folder_open(outer, self->name);
-    if (folder < 0)
-        return fail_to_read(walk);
-    CLEANUP(listing_free) struct listing listing;
-    if (!folder_list(folder, &listing))
+    CLEANUP(close_fd) int folder = folder_open(outer, *name ? name : ".");
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (folder < 0 || !folder_list(folder, &listing))
         return fail_to_read(walk);
 
     size_t own_length = walk->path.size;
-    bool is_well = true;
-    for (size_t i = 0; is_well && i < listing.count; i++) {
+    for (size_t i = 0; i < listing.count; i++) {
         const struct folder_entry *entry = &listing.entries[i];
-        walk->path.size = own_length;
-        buffer_printf(&walk->path, "/%s", entry->name);
+        buffer_append_text(&walk->path, "/");
+        buffer_append_text(&walk->path, entry->name);
 
-        if (S_ISREG(entry->status.st_mode))
-            is_well = visit_file(walk, folder, node, entry);
-        else if (S_ISLNK(entry->status.st_mode))
-            is_well = visit_link(walk, folder, node, entry);
-        else if (S_ISDIR(entry->status.st_mode))
-            is_well = visit_folder(walk, folder, entry, add_node(walk, node, entry), depth + 1);
-        else if (!walk->first_special)
-            walk->first_special = xstrdup(walk->path.data);
+        mode_t mode = entry->status.st_mode;
+        if (!S_ISREG(mode) && !S_ISLNK(mode) && !S_ISDIR(mode))
+            walk->first_special = walk->first_special ?: xstrdup(walk->path.data);
+        else if (!visit_entry(walk, folder, entry, node, depth + 1) ||
+                 !take_print(walk, &entry->status))
+            return false;
+
+        walk->path.size = own_length;
+        walk->path.data[own_length] = '\0';
     }
-    return is_well;
+    return true;
+}
+
+/* The node has its type. The setuid, setgid and sticky bits are dropped. */
+static bool visit_node(struct walk *walk, int outer, const struct folder_entry *entry,
+                       struct tree_node *node, size_t depth)
+{
+    node->mode |= entry->status.st_mode & 0777;
+    node->mtime = entry->status.st_mtim;
+
+    if (S_ISDIR(node->mode))
+        return visit_folder(walk, outer, entry->name, node, depth);
+    return S_ISLNK(node->mode) || visit_file(walk, outer, entry, node);
 }
 
 /* `root` is open on what `path` names. A lone file, or a disk, is stored as the tree's root. */
 static bool walk_run(struct walk *walk, int root, const char *path)
 {
     tree_init(&walk->tree);
-    walk->folder_digests = folder_digests_begin();
+    walk->files = walk->links = sha256_begin();
     walk->chunk = xcalloc(1, CHUNK_SIZE);
     walk->root_length = strlen(path);
     buffer_append_text(&walk->path, path);
 
-    struct folder_entry self = {.name = "."};
-    struct stat *status = &self.status;
-    if (fstat(root, status) != 0)
-        return fail_to_read(walk);
-    if (S_ISBLK(status->st_mode))
-        status->st_size = lseek(root, 0, SEEK_END);
-    if (status->st_size < 0)
+    struct folder_entry self = {"", file_status(root)};
+    if (S_ISBLK(self.status.st_mode))
+        self.status.st_size = lseek(root, 0, SEEK_END);
+    if (self.status.st_mode == 0 || self.status.st_size < 0)
         return fail_to_read(walk);
 
-    struct tree_node *node = walk->tree.root;
-    node->mtime = status->st_mtim;
-    node->mode = (S_ISDIR(status->st_mode) ? S_IFDIR : S_IFREG) | (status->st_mode & 0777);
-    if (S_ISDIR(status->st_mode))
-        return visit_folder(walk, root, &self, node, 0);
-
-    if (needs_data(walk, status) && !read_data(walk, root, status, node, &walk->lone_file_digest))
+    walk->tree.root->mode = S_ISDIR(self.status.st_mode) ? S_IFDIR : S_IFREG;
+    if (!visit_node(walk, root, &self, walk->tree.root, 0))
         return false;
-    return finish_print(walk, status);
-}
 
-static void note_digests(struct walk *walk, json_t *facts, const char *when)
-{
-    if (S_ISDIR(walk->tree.root->mode))
-        json_object_set_new(facts, when, folder_digests_end(&walk->folder_digests));
-    else
-        json_object_set_new(facts, when, lone_file_digests(&walk->lone_file_digest));
+    if (walk->digests && S_ISDIR(self.status.st_mode))
+        digests_set(walk->digests, "dirHash1", sha256_end(&walk->files));
+    if (walk->digests && walk->has_links)
+        digests_set(walk->digests, "cordonLinkHash1", sha256_end(&walk->links));
+    return take_print(walk, &self.status);
 }
 
 bool pack_digests(int fd, const char *path, json_t *facts, const char *when, struct error *error)
 {
     CLEANUP(walk_free)
-    struct walk walk = {.want_digests = true, .recent_since = INT64_MAX, .error = error};
+    struct walk walk = {.digests = json_object(), .recent_since = INT64_MAX, .error = error};
     if (!walk_run(&walk, fd, path))
         return false;
 
-    note_digests(&walk, facts, when);
+    json_object_set(facts, when, walk.digests);
     return true;
 }
 
 /* Inputs. */
 
-static bool copy_and_check(struct walk *copy, const char *path)
+static bool copy_and_check(struct walk *copy, const char *path, json_t *facts)
 {
     CLEANUP(close_fd) int root = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (root < 0)
@@ -405,21 +361,15 @@ static bool copy_and_check(struct walk *copy, const char *path)
 
     CLEANUP(walk_free)
     struct walk check = {.earlier = copy, .recent_since = copy->recent_since, .error = copy->error};
-    bool is_same = walk_run(&check, root, path);
-    if (is_same && check.prints.size < copy->prints.size)
-        return fail_for_change(copy);
+    if (!walk_run(&check, root, path)) {
+        copy->met_a_change = check.met_a_change;
+        return false;
+    }
 
-    copy->met_a_change = check.met_a_change;
-    return is_same;
-}
-
-static bool finish_copy(struct walk *copy, json_t *facts)
-{
     if (copy->first_special)
         say("sockets, FIFOs and devices are left out of an input, such as %s", copy->first_special);
-
-    if (copy->want_digests)
-        note_digests(copy, facts, "before");
+    if (copy->digests)
+        json_object_set(facts, "before", copy->digests);
     json_set_integer(facts, "entries", copy->tree.entry_count);
     json_set_integer(facts, "bytes", copy->bytes);
     return erofs_finish(copy->writer, &copy->tree, copy->error);
@@ -428,14 +378,14 @@ static bool finish_copy(struct walk *copy, json_t *facts)
 bool pack_input(const char *path, int out, bool want_digests, json_t *facts, struct error *error)
 {
     for (int copies = 1;; copies++) {
-        struct erofs_writer writer = {.fd = out, .lists_holes = true};
+        struct erofs_writer writer = {.fd = out};
         CLEANUP(walk_free)
         struct walk copy = {.writer = &writer,
-                            .want_digests = want_digests,
+                            .digests = want_digests ? json_object() : NULL,
                             .recent_since = time(NULL) - RECENT_SECONDS,
                             .error = error};
-        if (copy_and_check(&copy, path))
-            return finish_copy(&copy, facts);
+        if (copy_and_check(&copy, path, facts))
+            return true;
         if (!copy.met_a_change)
             return false;
         if (copies == COPIES_MAX)

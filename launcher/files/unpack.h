@@ -10,5 +10,10 @@
 /* Makes the tree under an empty folder that nothing else writes. */
 void unpack_output(const struct export_source *source, int folder, struct unpack_report *report);
 
-/* Writes the tree as EROFS to an empty file. */
-void unpack_volume(const struct export_source *source, int file, struct unpack_report *report);
+/*
+ * Writes the tree as EROFS to an empty file. If the stream has a base, the base's blocks are left
+ * as a hole, and after the EROFS comes a byte for each of them, which is 1 if it is kept. Only
+ * patches need `old`, the volume as it is.
+ */
+void unpack_volume(const struct export_source *source, int old, int file,
+                   struct unpack_report *report);

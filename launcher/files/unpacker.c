@@ -1,76 +1,46 @@
 #include "launcher/files/unpacker.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "guest/abi/export.h"
 #include "launcher/files/helper.h"
 
-bool unpacker_start_on(struct unpacker *unpacker, int stream, enum grant_kind kind, uint64_t quota,
-                       int target, struct error *error)
+bool unpacker_start(struct unpacker *unpacker, const struct grant *grant, int target, int old,
+                    int progress, struct error *error)
 {
-    *unpacker = (struct unpacker){
-        .state = UNPACKER_WAITING,
-        .stream = -1,
-        .report = -1,
-        .work_max = export_work(export_entries_allowed(quota), quota),
-    };
-
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    int report[2] = {-1, -1}, stream[2] = {-1, -1};
+    bool has_pipes =
+        pipe2(report, O_CLOEXEC) == 0 && (progress < 0 || pipe2(stream, O_CLOEXEC) == 0);
+    CLEANUP(close_fd) int helpers_report = report[1];
+    CLEANUP(close_fd) int helpers_stream = stream[0];
+    *unpacker = (struct unpacker){.exists = true, .stream = stream[1], .report = report[0]};
+    if (!has_pipes)
         return fail_errno(error, "cannot make a pipe");
-    CLEANUP(close_fd) int helpers_report = ends[1];
-    unpacker->report = ends[0];
+    fcntl(helpers_stream, F_SETPIPE_SZ, (int)MIB); /* only for speed, so it may fail */
 
-    CLEANUP(free_text) char *quota_text = xasprintf("%" PRIu64, quota);
-    const char *argv[] = {FILES_HELPER_NAME, grant_kind_name(kind), quota_text, NULL};
+    CLEANUP(free_text) char *quota_text = xasprintf("%" PRIu64, grant->size);
+    const char *argv[] = {FILES_HELPER_NAME, grant_kind_name(grant->kind), quota_text, NULL};
     const int fds[] = {
-        [HELPER_STREAM_FD] = stream,
+        [HELPER_STREAM_FD] = progress < 0 ? STDIN_FILENO : helpers_stream,
         [HELPER_REPORT_FD] = helpers_report,
         [STDERR_FILENO] = -1,
         [HELPER_TARGET_FD] = target,
+        [HELPER_OLD_FD] = old,
+        [HELPER_PROGRESS_FD] = progress,
     };
     const struct spawn spawn = {process_self(), argv, fds, .fd_count = ARRAY_COUNT(fds)};
     return process_spawn(&unpacker->process, &spawn, error);
 }
 
-bool unpacker_start(struct unpacker *unpacker, enum grant_kind kind, uint64_t quota, int target,
-                    struct error *error)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return fail_errno(error, "cannot make a pipe");
-    fcntl(ends[0], F_SETPIPE_SZ, (int)MIB); /* only for speed, so it may fail */
-
-    bool has_started = unpacker_start_on(unpacker, ends[0], kind, quota, target, error);
-    close(ends[0]);
-    unpacker->stream = ends[1];
-    return has_started;
-}
-
-/* It reads once, so that a helper which writes part of a word cannot hold the launcher up. */
-void unpacker_hear(struct unpacker *unpacker)
-{
-    uint64_t word;
-    ssize_t size = TEMP_FAILURE_RETRY(read(unpacker->report, &word, sizeof word));
-    if (size != sizeof word || word == HELPER_REPORT_FOLLOWS) {
-        unpacker->state = UNPACKER_REPORTING;
-        return;
-    }
-
-    unpacker->state = UNPACKER_READING;
-    if (word > unpacker->work)
-        unpacker->work = MIN(word, unpacker->work_max);
-}
-
+/* Its report's pipe is readable only once the helper has stopped reading. */
 bool unpacker_is_behind(const struct unpacker *unpacker)
 {
     int unread = 0;
-    if (unpacker->state == UNPACKER_WAITING || unpacker->state == UNPACKER_READING)
+    if (unpacker->exists && poll(&(struct pollfd){unpacker->report, .events = POLLIN}, 1, 0) == 0)
         ioctl(unpacker->stream, FIONREAD, &unread);
     return unread > 0;
 }
@@ -86,9 +56,6 @@ static void terminate_texts(struct unpack_report *report)
 void unpacker_finish(struct unpacker *unpacker, struct unpack_report *report)
 {
     close_fd(&unpacker->stream);
-    while (unpacker->state != UNPACKER_REPORTING)
-        unpacker_hear(unpacker);
-
     bool has_reported = read_exactly(unpacker->report, report, sizeof *report);
     int status = process_wait(&unpacker->process);
     if (!has_reported || status != 0 || report->result > EXPORT_FAILED) {
@@ -100,11 +67,11 @@ void unpacker_finish(struct unpacker *unpacker, struct unpack_report *report)
 
 void unpacker_close(struct unpacker *unpacker)
 {
-    if (unpacker->state == UNPACKER_NONE)
+    if (!unpacker->exists)
         return;
 
     process_kill(&unpacker->process);
     close_fd(&unpacker->stream);
     close_fd(&unpacker->report);
-    unpacker->state = UNPACKER_NONE;
+    unpacker->exists = false;
 }

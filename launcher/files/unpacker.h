@@ -8,36 +8,21 @@
 #include "launcher/files/export_reader.h"
 #include "policy/table.h"
 
-enum unpacker_state {
-    UNPACKER_NONE,
-    UNPACKER_WAITING,   /* no byte of the stream has come */
-    UNPACKER_READING,   /* the stream has begun */
-    UNPACKER_REPORTING, /* the helper has no more progress to tell */
-};
-
 struct unpacker {
-    enum unpacker_state state;
+    bool exists;
     struct process process;
-    int stream; /* the pipe that takes the export stream. Its reader leaves at a bad stream. */
+    int stream; /* our end of the stream's pipe, if any. Its reader leaves at a bad stream. */
     int report; /* the pipe from the helper */
-    uint64_t work, work_max; /* the export_work done so far, and the most that the quota allows */
 };
-
-/* `kind` is GRANT_OUTPUT or GRANT_VOLUME. The helper gets a copy of `target`, which it fills. */
-bool unpacker_start(struct unpacker *unpacker, enum grant_kind kind, uint64_t quota, int target,
-                    struct error *error);
-
-/* The same for a stream that another process writes. `stream` in the unpacker is then -1. */
-bool unpacker_start_on(struct unpacker *unpacker, int stream, enum grant_kind kind, uint64_t quota,
-                       int target, struct error *error);
 
 /*
- * Updates `state` and `work`. Until the state is UNPACKER_REPORTING, call it whenever `report` is
- * readable, or a long stream comes to a halt.
+ * For an output or a volume. The helper gets copies of the descriptors, as helper.h describes them.
+ * If `progress` is -1 there is no guest, and the stream is stdin.
  */
-void unpacker_hear(struct unpacker *unpacker);
+bool unpacker_start(struct unpacker *unpacker, const struct grant *grant, int target, int old,
+                    int progress, struct error *error);
 
-/* Whether bytes of the stream wait for the helper to take them. */
+/* Whether bytes of the stream wait for a helper that may still take them. */
 bool unpacker_is_behind(const struct unpacker *unpacker);
 
 /* Ends the stream, of which no other process may still hold a copy, and waits for the report. */

@@ -11,6 +11,8 @@
  */
 #include "launcher/task/handover.h"
 
+#include <unistd.h>
+
 #define PATIENCE_NS (5 * NS_PER_SECOND)
 #define TICK_NS     (100 * NS_PER_MS)
 
@@ -70,41 +72,30 @@ static void start(struct handover *handover, const struct monitor_handover *requ
     handover->tick.deadline = loop_now() + TICK_NS;
 }
 
-static void hear_unpacker(void *context)
+/* It reads once, so that a helper which writes part of a word cannot hold the launcher up. */
+static void hear_progress(void *context)
 {
-    struct handover_listener *listener = context;
-    struct handover *handover = listener->handover;
-    struct unpacker *unpacker = listener->unpacker;
-
-    uint64_t work_before = unpacker->work;
-    unpacker_hear(unpacker);
-    if (unpacker->state == UNPACKER_REPORTING) {
-        listener->watch.events = 0;
+    struct handover *handover = context;
+    uint64_t work = 0;
+    if (read(handover->progress.fd, &work, sizeof work) <= 0)
         return;
-    }
+    work = MIN(work, handover->files->work_max - handover->work);
+    handover->work += work;
 
     /* The guest has begun by itself, so it need not be asked for anything. */
     if (!handover->has_begun)
         start(handover, &(struct monitor_handover){0});
 
-    if (handover->patience_ns > 0) {
-        uint64_t earned = time_for(handover, unpacker->work - work_before);
-        handover->patience_ns = MIN(handover->patience_ns + earned, full_patience(handover));
-    }
+    if (handover->patience_ns > 0)
+        handover->patience_ns =
+            MIN(handover->patience_ns + time_for(handover, work), full_patience(handover));
 }
 
 void handover_prepare(struct handover *handover)
 {
-    for (size_t i = 0; i < handover->files->count; i++) {
-        struct unpacker *unpacker = &handover->files->grants[i].unpacker;
-        if (unpacker->state == UNPACKER_NONE)
-            continue;
-
-        struct handover_listener *listener = &handover->listeners[i];
-        *listener = (struct handover_listener){.handover = handover, .unpacker = unpacker};
-        loop_watch(&handover->life->loop, &listener->watch, unpacker->report, POLLIN, hear_unpacker,
-                   listener);
-    }
+    if (handover->files->work_max > 0)
+        loop_watch(&handover->life->loop, &handover->progress, handover->files->progress[0], POLLIN,
+                   hear_progress, handover);
 }
 
 void handover_note_checkpoint(struct handover *handover, uint64_t step)
@@ -122,7 +113,7 @@ static uint64_t wanted_trees(const struct handover *handover, enum files_due due
     size_t number = 0;
     for (size_t i = 0; i < handover->files->count; i++) {
         const struct file_grant *file = &handover->files->grants[i];
-        if (file->unpacker.state == UNPACKER_NONE)
+        if (!file->unpacker.exists)
             continue;
         if (files_is_due(file, due))
             wanted |= 1ULL << number;

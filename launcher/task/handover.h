@@ -17,13 +17,6 @@ enum handover_source {
     HANDOVER_FROM_STEP,
 };
 
-/* Listens to one grant's unpacker. */
-struct handover_listener {
-    struct handover *handover;
-    struct unpacker *unpacker;
-    struct watch watch;
-};
-
 struct handover {
     struct life *life;
     struct monitor *monitor;
@@ -35,7 +28,8 @@ struct handover {
     enum handover_source source;
     uint64_t step; /* if it is no longer kept, the present stands in for it */
 
-    struct handover_listener listeners[TABLE_FILE_GRANTS_MAX];
+    struct watch progress;
+    uint64_t work; /* the export_work that has been credited */
     bool has_begun;
     struct watch tick;
     uint64_t patience_ns; /* what is left of it */

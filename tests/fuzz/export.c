@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "guest/abi/erofs.h"
+#include "image/erofs_writer.h"
 #include "launcher/files/unpack.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -63,13 +63,32 @@ static void unpack_to_folder(int stream, struct unpack_report *report)
     free(path);
 }
 
+/* For changes to apply to: three blocks, with the folder d at nid 6, and its file f at nid 10. */
+static int make_volume(void)
+{
+    struct error error;
+    struct erofs_writer writer = {.fd = file_of((struct input){0})};
+    CLEANUP(tree_free) struct tree tree;
+    tree_init(&tree);
+
+    struct tree_node *folder = tree_add(&tree, tree.root, "d", S_IFDIR | 0755, NULL, &error);
+    struct tree_node *file = tree_add(&tree, folder, "f", S_IFREG | 0644, NULL, &error);
+    REQUIRE(erofs_append(&writer, file, "x", 1, &error));
+    REQUIRE(erofs_finish(&writer, &tree, &error));
+    REQUIRE(folder->nid == 6 && file->nid == 10);
+    return writer.fd;
+}
+
 void fuzz_export(struct input input)
 {
     struct unpack_report output = {0}, volume = {0};
-    int stream = file_of(input), file = file_of((struct input){0});
-    unpack_volume(&(struct export_source){stream, QUOTA, NULL}, file, &volume);
-    REQUIRE(volume.bytes <= QUOTA);
-    REQUIRE(volume.result != EXPORT_WHOLE || lseek(file, 0, SEEK_END) % EROFS_BLOCK_SIZE == 0);
+    int stream = file_of(input), file = file_of((struct input){0}), old = make_volume();
+    unpack_volume(&(struct export_source){stream, QUOTA, NULL}, old, file, &volume);
+    close(old);
+    if (volume.result == EXPORT_WHOLE) {
+        uint64_t size = (uint64_t)lseek(file, 0, SEEK_END) - volume.base_size / EROFS_BLOCK_SIZE;
+        REQUIRE(volume.bytes <= QUOTA && size % EROFS_BLOCK_SIZE == 0 && size > volume.base_size);
+    }
 
     REQUIRE(lseek(stream, 0, SEEK_SET) == 0);
     unpack_to_folder(stream, &output);

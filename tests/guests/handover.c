@@ -36,3 +36,14 @@ PROBE(dribble_export)
             print("still here\n");
     }
 }
+
+/* Says that its volume has two blocks, to which its tree is to be added. */
+PROBE(claim_base)
+{
+    static const struct export_record base = {EXPORT_BASE, .size = 8192}, end = {.type = EXPORT_END};
+    struct queue export = find_queue(MACHINE_ROLE_EXPORT, 1);
+    send(&export, &(struct export_header){EXPORT_MAGIC, EXPORT_VERSION},
+         sizeof(struct export_header));
+    send(&export, &base, sizeof base);
+    send(&export, &end, sizeof end);
+}

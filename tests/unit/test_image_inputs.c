@@ -59,7 +59,8 @@ START_TEST(a_files_data_must_come_together)
     ck_assert(pread_exactly(writer.fd, bytes, 4, b->first_block * EROFS_BLOCK_SIZE + 4999));
     ck_assert_mem_eq(bytes, "\0end", 4);
     ck_assert_uint_eq(a->first_block, b->first_block + 2);
-    ck_assert_uint_eq(writer.size, 5 * EROFS_BLOCK_SIZE);
+    ck_assert_uint_eq(b->hole_count, 1);
+    ck_assert_uint_eq(writer.size, 6 * EROFS_BLOCK_SIZE);
     tree_free(&tree);
 }
 

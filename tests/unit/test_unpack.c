@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "guest/abi/erofs.h"
 #include "guest/abi/export.h"
 #include "launcher/files/folder.h"
 #include "launcher/files/helper.h"
@@ -95,7 +96,7 @@ static uint32_t unpack_as_volume(uint64_t quota)
 {
     int input = open_stream(), file = memfd_create("volume", 0);
     report = (struct unpack_report){0};
-    unpack_volume(&(struct export_source){input, quota, NULL}, file, &report);
+    unpack_volume(&(struct export_source){input, quota, NULL}, -1, file, &report);
     close(input);
     close(file);
     return report.result;
@@ -351,6 +352,127 @@ START_TEST(a_damaged_stream_stays_inside)
 }
 END_TEST
 
+/* The volume that changes apply to: d/f of one byte in block 1, a link, and the metadata in
+ * block 2. */
+#define BASE_SIZE  (3 * EROFS_BLOCK_SIZE)
+#define FOLDER_NID "06"
+#define FILE_NID   "13"
+
+static uint32_t change_volume(uint64_t quota, char kept[3])
+{
+    struct buffer changes = stream;
+    stream = (struct buffer){0};
+    begin_stream();
+    put_folder("d");
+    put_file("f", 1);
+    put_data(0, "x");
+    put_end();
+    put_symlink("s", "d");
+    put_end();
+
+    int old = memfd_create("old", 0), draft = memfd_create("draft", 0);
+    report = (struct unpack_report){0};
+    unpack_volume(&(struct export_source){open_stream(), QUOTA, NULL}, -1, old, &report);
+    ck_assert_int_eq(file_status(old).st_size, BASE_SIZE);
+
+    buffer_free(&stream);
+    stream = changes;
+    put_end();
+    report = (struct unpack_report){0};
+    unpack_volume(&(struct export_source){open_stream(), quota, NULL}, old, draft, &report);
+    if (kept)
+        ck_assert(pread_exactly(draft, kept, 3, (uint64_t)file_status(draft).st_size - 3));
+
+    close_range((unsigned)old, ~0U, 0);
+    begin_stream();
+    return report.result;
+}
+
+static void expect_refused_change(const char *cause)
+{
+    ck_assert_uint_eq(change_volume(QUOTA, NULL), EXPORT_FAILED);
+    ck_assert_msg(strstr(report.error.text, cause), "%s, not %s", report.error.text, cause);
+}
+
+static void put_base(uint64_t size, uint64_t form)
+{
+    put((struct export_record){EXPORT_BASE, .size = size, .offset = form}, "", "");
+}
+
+static void put_kept(const char *name, uint64_t block, uint64_t size)
+{
+    put((struct export_record){EXPORT_FILE, .size = size, .offset = block}, name, "");
+    put((struct export_record){EXPORT_DATA, .size = size}, "", "");
+}
+
+START_TEST(only_a_volume_keeps_files_and_only_within_its_base)
+{
+    char kept[3];
+    put_base(BASE_SIZE, 0);
+    put_kept("f", 1, 1);
+    ck_assert_uint_eq(change_volume(QUOTA, kept), EXPORT_WHOLE);
+    ck_assert_mem_eq(kept, "\0\1\0", 3);
+
+    static const uint64_t outside[][2] = {{3, 1}, {2, EROFS_BLOCK_SIZE + 1}, {1ULL << 52, 1}};
+    for (size_t i = 0; i < ARRAY_COUNT(outside); i++) {
+        put_base(BASE_SIZE, 0);
+        put_kept("f", outside[i][0], outside[i][1]);
+        expect_refused_change("out of range");
+    }
+
+    put_base(BASE_SIZE, 0);
+    put((struct export_record){EXPORT_FOLDER, .offset = 1}, "d", "");
+    expect_refused_change("out of range");
+    put_base(BASE_SIZE + 1, 0);
+    expect_refused_change("out of range");
+    put_base(export_base_max(QUOTA) + EROFS_BLOCK_SIZE, 0);
+    expect_refused_change("out of range");
+    put_kept("f", 1, 1);
+    expect_refusal(EXPORT_FAILED, "out of range");
+
+    put_base(BASE_SIZE, 0);
+    put_end();
+    report = (struct unpack_report){0};
+    unpack_output(&(struct export_source){open_stream(), QUOTA, NULL}, -1, &report);
+    ck_assert_ptr_nonnull(strstr(report.error.text, "no known type"));
+}
+END_TEST
+
+START_TEST(a_patch_fits_an_inode_of_its_own_type)
+{
+    char kept[3];
+    put_base(BASE_SIZE, EXPORT_PATCHES);
+    put_folder(FOLDER_NID);
+    put_end();
+    ck_assert_uint_eq(change_volume(QUOTA, kept), EXPORT_WHOLE);
+    ck_assert_mem_eq(kept + 1, "\1\0", 2);
+
+    put_base(BASE_SIZE, EXPORT_PATCHES);
+    put_file(FILE_NID, 5);
+    ck_assert_uint_eq(change_volume(QUOTA, kept), EXPORT_WHOLE);
+    ck_assert(report.entries == 3 && report.bytes == 6 && !kept[1]);
+
+    /* A folder, the middle of an inode, and what lies past the table. */
+    static const char *const no_files[] = {FOLDER_NID, "14", "99", "x"};
+    for (size_t i = 0; i < ARRAY_COUNT(no_files); i++) {
+        put_base(BASE_SIZE, EXPORT_PATCHES);
+        put_file(no_files[i], 0);
+        expect_refused_change("do not fit");
+    }
+
+    put_base(BASE_SIZE, EXPORT_PATCHES);
+    put_kept(FILE_NID, 2, 1);
+    expect_refused_change("do not fit");
+    put_base(BASE_SIZE + EROFS_BLOCK_SIZE, EXPORT_PATCHES);
+    expect_refused_change("another volume");
+
+    /* The link's target takes the last byte. */
+    put_base(BASE_SIZE, EXPORT_PATCHES);
+    put_file(FILE_NID, QUOTA);
+    ck_assert_uint_eq(change_volume(QUOTA, NULL), EXPORT_OVER_QUOTA);
+}
+END_TEST
+
 static bool hide_landlock(void)
 {
     struct sock_filter code[] = {
@@ -409,5 +531,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, what_is_left_out_still_counts_against_the_quota);
     tcase_add_test(tests, links_that_could_lead_outside_are_left_out);
     tcase_add_test(tests, a_damaged_stream_stays_inside);
+    tcase_add_test(tests, only_a_volume_keeps_files_and_only_within_its_base);
+    tcase_add_test(tests, a_patch_fits_an_inode_of_its_own_type);
     tcase_add_loop_test(tests, the_unpacker_can_only_make_files_under_its_folder, 0, 2);
 }

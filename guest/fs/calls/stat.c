@@ -128,7 +128,7 @@ SYSCALL(statx, int start_fd, uaddr path, unsigned flags, unsigned mask, uaddr bu
 }
 
 /* How many more files a mount can take. Outside a grant, only the memory for them limits that. */
-static u64 free_inodes(const struct mount *mount)
+static u64 free_inodes(struct mount *mount)
 {
     if (mount->kind->generated)
         return 0;
@@ -136,7 +136,7 @@ static u64 free_inodes(const struct mount *mount)
         return (pages_free() + cache_evictable_pages) * (PAGE_SIZE / BYTES_PER_FILE);
 
     u64 allowed = export_entries_allowed(mount->quota);
-    return allowed - MIN(mount->entries, allowed);
+    return allowed - MIN(mount_entries(mount), allowed);
 }
 
 static int put_statfs(struct mount *mount, uaddr buffer)
@@ -144,9 +144,8 @@ static int put_statfs(struct mount *mount, uaddr buffer)
     u64 total = scratch_pages_total();
     u64 available = scratch_pages_free();
     if (mount->quota) {
-        mount_count(mount);
         total = mount->quota / PAGE_SIZE;
-        available = (mount->quota - MIN(mount->used, mount->quota)) / PAGE_SIZE;
+        available = (mount->quota - MIN(mount_bytes(mount), mount->quota)) / PAGE_SIZE;
     } else if (mount->kind->generated) {
         total = available = 0;
     }
@@ -157,7 +156,8 @@ static int put_statfs(struct mount *mount, uaddr buffer)
         .f_blocks = (long)total,
         .f_bfree = (long)available,
         .f_bavail = (long)available,
-        .f_files = (long)(mount->entries + free_inodes(mount)),
+        .f_files =
+            (long)((mount->quota ? mount_entries(mount) : mount->entries) + free_inodes(mount)),
         .f_ffree = (long)free_inodes(mount),
         .f_fsid = {{(int)mount->device}},
         .f_namelen = NAME_MAX,

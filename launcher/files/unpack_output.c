@@ -1,29 +1,22 @@
 /*
- * The two sinks of an export stream: an output's folder, and a volume's EROFS file.
+ * The sink that fills an output's folder.
  *
  * An output is made one name at a time, each in a folder that was itself just made and is held
  * open. Nothing is ever replaced and no link is followed, so nothing lands outside. This trusts
  * export_reader.c to have checked that a name is one new component, and to cap the depth.
  */
-#include "launcher/files/unpack.h"
-
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "guest/abi/export.h"
-#include "image/erofs_writer.h"
+#include "launcher/files/unpack.h"
 
 struct output {
     struct unpack_report *report;
     int open[EXPORT_DEPTH_MAX + 2]; /* the root, the folders on the way, and then a file */
     size_t depth;                   /* the index of the last of them */
-};
-
-struct volume {
-    struct unpack_report *report;
-    struct erofs_writer writer;
 };
 
 static bool fail_to_write(struct output *output, const struct tree_node *node)
@@ -169,38 +162,4 @@ void unpack_output(const struct export_source *source, int folder, struct unpack
     };
     CLEANUP(tree_free) struct tree tree;
     export_read(source, &sink, &tree, report);
-}
-
-/* What lies between is a hole, both in the host's file and for the next guest. */
-static bool extend_in_volume(void *context, struct tree_node *node, uint64_t size)
-{
-    struct volume *volume = context;
-    return erofs_append(&volume->writer, node, NULL, size - node->size, &volume->report->error);
-}
-
-static bool write_to_volume(void *context, struct tree_node *file, uint64_t at, size_t size,
-                            const void *bytes)
-{
-    struct volume *volume = context;
-    if (!extend_in_volume(volume, file, at))
-        return false;
-    return erofs_append(&volume->writer, file, bytes, size, &volume->report->error);
-}
-
-/* Here any link is safe, since only a guest will ever follow it. */
-void unpack_volume(const struct export_source *source, int file, struct unpack_report *report)
-{
-    struct volume volume = {report, .writer = {.fd = file, .lists_holes = true}};
-    const struct export_sink sink = {
-        .context = &volume,
-        .write = write_to_volume,
-        .finish = extend_in_volume,
-    };
-    CLEANUP(tree_free) struct tree tree;
-    export_read(source, &sink, &tree, report);
-    if (report->result != EXPORT_WHOLE)
-        return;
-
-    if (!erofs_finish(&volume.writer, &tree, &report->error))
-        report->result = EXPORT_FAILED;
 }

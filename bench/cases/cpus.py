@@ -63,7 +63,8 @@ def parallel_make(bench: Bench) -> None:
 
     args = ["-j2", f"COUNT={count}"]
     image = bench.image("make", program="/usr/bin/make", args=args, files=GCC_FILES, spawn=True,
-                        limits=LIMITS, workdir="/project", grants={"project": {"input": "/project"}},
+                        limits=LIMITS, workdir="/project",
+                        grants={"project": {"input": "/project"}},
                         env={"PATH": "/usr/bin", "TMPDIR": "/tmp"})
     compare(bench, f"`make -j2` of {count} C files", 1.6,
             Command("", ["make", *args], prints=b"done\n", cwd=project),

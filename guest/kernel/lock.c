@@ -19,10 +19,16 @@
 #include "guest/kernel/vcpu.h"
 
 /* In microseconds. To sleep and be woken costs the two vCPUs about 100 between them under PVM. */
-#define CLAIM_AFTER  2
+#define CLAIM_AFTER  10
 #define WAITER_SPIN  40
 #define CLAIMED_SPIN 200
 #define RECALL_SPIN  200
+
+/*
+ * Each look at the lock takes its cache line from the holder, and each change of holder moves much
+ * more. So a waiter looks less and less often, and busy vCPUs take turns in runs of calls.
+ */
+#define PAUSES_MAX 64
 
 #define HELD    1U
 #define CLAIMED 2U
@@ -42,7 +48,7 @@ static bool change_state(u32 from, u32 to)
                                        __ATOMIC_SEQ_CST);
 }
 
-/* Reads first, so that a waiter does not take the cache line away from the holder. */
+/* Reads first, so that waiters can share the cache line. */
 static bool change_state_if(u32 from, u32 to)
 {
     return shared_load(&lock.state) == from && change_state(from, to);
@@ -61,11 +67,16 @@ static bool spin_with_claim(void)
 
 static bool spin_for_lock(void)
 {
+    unsigned pauses = 1;
     for (struct spin spin = spin_start(); spin_within(&spin, WAITER_SPIN);) {
         if (change_state_if(0, HELD))
             return true;
         if (!spin_within(&spin, CLAIM_AFTER) && change_state_if(HELD, HELD | CLAIMED))
             return spin_with_claim();
+
+        for (unsigned i = 0; i < pauses; i++)
+            cpu_pause();
+        pauses = MIN(2 * pauses, PAUSES_MAX);
     }
     return false;
 }
@@ -74,6 +85,7 @@ static bool spin_for_lock(void)
  */
 static void rouse_holder(void)
 {
+    /* Guard: holder-is-roused */
     if (shared_load(&lock.dozing_holder))
         platform_wake(__atomic_exchange_n(&lock.dozing_holder, 0, __ATOMIC_SEQ_CST));
 }

@@ -53,9 +53,9 @@ struct thread {
     struct process *process;
     struct link sibling; /* in process->threads */
     struct link run_link;
-    enum thread_state state;
     struct vcpu *vcpu; /* where it runs or last ran; NULL if it never has */
     u64 affinity;
+    enum thread_state state;
     bool doomed;           /* exits instead of returning to the application */
     struct usage usage;    /* up to the last switch; see thread_usage */
     struct tracee *tracee; /* NULL unless it is traced */

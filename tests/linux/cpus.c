@@ -85,7 +85,7 @@ static void check_is_on(int cpu)
     CHECK_EQ(strtol(field, NULL, 10), cpu);
 }
 
-SVM_CASE(a_thread_runs_where_it_is_pinned)
+CASE(a_thread_runs_where_it_is_pinned)
 {
     cpu_set_t all = allowed(0);
     while (another_round()) {
@@ -125,7 +125,8 @@ static void report_cpu(int number)
 {
     static _Thread_local long own;
     if (!own) {
-        own = ids[number] = gettid();
+        own = gettid();
+        ids[number] = (int)own;
         CHECK_OK(syscall(SYS_arch_prctl, ARCH_SET_GS, &own));
     }
 
@@ -137,7 +138,7 @@ static void report_cpu(int number)
 }
 
 /* Several may end up on one CPU, and none of them ever sleeps. */
-SVM_CASE(a_running_thread_can_be_moved)
+CASE(a_running_thread_can_be_moved)
 {
     cpu_set_t all = allowed(0);
     start_workers(report_cpu);

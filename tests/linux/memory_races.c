@@ -20,7 +20,7 @@ static void read_generation(int number)
     CHECK(span[page * WORDS] >= least);
 }
 
-SVM_CASE(a_replaced_page_is_gone_for_every_thread)
+CASE(a_replaced_page_is_gone_for_every_thread)
 {
     span = map_pages(SPAN_PAGES, MAP_PRIVATE);
     start_workers(read_generation);
@@ -55,10 +55,10 @@ static void await_unprotection(int signal)
     AWAIT(!is_protected);
 }
 
-SVM_CASE(no_thread_writes_after_mprotect_returns)
+CASE(no_thread_writes_after_mprotect_returns)
 {
     counters = map_pages(1, MAP_PRIVATE);
-    signal(SIGSEGV, await_unprotection);
+    CHECK_OK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = await_unprotection}, NULL));
     start_workers(count);
 
     while (another_round()) {
@@ -84,7 +84,7 @@ static void read_newest(int number)
 }
 
 /* Each 512 GiB has an entry of its own in the top page table. */
-SVM_CASE(a_distant_mapping_appears_for_every_thread)
+CASE(a_distant_mapping_appears_for_every_thread)
 {
     static long first = (long)&first;
     newest = &first;
@@ -127,7 +127,7 @@ static void check_is_one_instant(void)
     }
 }
 
-SVM_CASE(fork_copies_one_instant_and_loses_no_write)
+CASE(fork_copies_one_instant_and_loses_no_write)
 {
     span = map_pages(SWEPT_PAGES, MAP_PRIVATE);
     memset((void *)span, 0, SWEPT_PAGES * PAGE);
@@ -290,7 +290,7 @@ static void call_busy_site(int number)
     dawdle(below(2) ? 40000 : 4000);
 }
 
-SVM_CASE(call_sites_work_while_they_are_rewritten)
+CASE(call_sites_work_while_they_are_rewritten)
 {
     parent = getpid();
     while (another_round()) {

@@ -30,7 +30,7 @@ static void use_kernel(int number)
     CHECK_OK(unlink(name));
 }
 
-SVM_CASE(calls_from_many_threads_do_not_mix)
+CASE(calls_from_many_threads_do_not_mix)
 {
     start_workers(use_kernel);
     while (another_round())
@@ -56,7 +56,7 @@ static void pass_turn(int number)
     futex(&turn, FUTEX_WAKE_PRIVATE, INT_MAX, 0, NULL, 0);
 }
 
-SVM_CASE(no_futex_wake_up_is_lost)
+CASE(no_futex_wake_up_is_lost)
 {
     start_workers(pass_turn);
     while (another_round())
@@ -76,7 +76,7 @@ static void add_one(int number)
     added[number][0]++;
 }
 
-SVM_CASE(futex_wake_op_loses_no_addition)
+CASE(futex_wake_op_loses_no_addition)
 {
     int unused = 0;
     unsigned expected = 0;
@@ -131,7 +131,7 @@ static void note_signal(int signal)
     handled++;
 }
 
-SVM_CASE(a_signal_reaches_a_thread_that_only_computes)
+CASE(a_signal_reaches_a_thread_that_only_computes)
 {
     counters = map_pages(1, MAP_PRIVATE);
     signal(SIGUSR1, note_signal);
@@ -182,7 +182,7 @@ static void sleep_for_ever(void)
         pause();
 }
 
-SVM_CASE(no_thread_runs_once_a_stop_is_reported)
+CASE(no_thread_runs_once_a_stop_is_reported)
 {
     pid_t child = start_counting_child(count, sleep_for_ever);
     while (another_round()) {
@@ -226,7 +226,7 @@ static void count_then_end(int number)
         end_process();
 }
 
-SVM_CASE(exit_exec_and_kill_end_threads_that_run)
+CASE(exit_exec_and_kill_end_threads_that_run)
 {
     for (long round = 0; another_round(); round++) {
         ending = round % 3;
@@ -249,7 +249,7 @@ static int await_stop(pid_t thread)
     return WSTOPSIG(status);
 }
 
-SVM_CASE(a_tracer_stops_a_thread_that_runs)
+CASE(a_tracer_stops_a_thread_that_runs)
 {
     pid_t child = start_counting_child(count_and_tell, sleep_for_ever);
     while (another_round()) {
@@ -326,7 +326,7 @@ static void read_clock(int number)
     latest_time = now;
 }
 
-SVM_CASE(time_never_goes_back_between_threads)
+CASE(time_never_goes_back_between_threads)
 {
     start_workers(read_clock);
     while (another_round())

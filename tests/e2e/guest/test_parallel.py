@@ -9,6 +9,11 @@ import pytest
 from harness import ROOT, finish, wait_until
 from races import FAMILY_OF, RACING_FAMILIES, cases_of, draws_after_rollbacks, race, spec_of
 
+# Those that depend most on the KVM backend.
+ON_SVM = ["a_replaced_page_is_gone_for_every_thread", "a_distant_mapping_appears_for_every_thread",
+          "call_sites_work_while_they_are_rewritten", "a_running_thread_can_be_moved",
+          "a_signal_reaches_a_thread_that_only_computes", "time_never_goes_back_between_threads"]
+
 
 @pytest.fixture(scope="module")
 def image_of(module_cordon):
@@ -16,10 +21,8 @@ def image_of(module_cordon):
 
 
 def quick_races():
-    on_svm = {case for family in RACING_FAMILIES for kind, case in cases_of(family)
-              if kind == "SVM_CASE"}
     for case in FAMILY_OF:
-        yield pytest.param(case, 2, marks=[pytest.mark.svm_quick] if case in on_svm else [])
+        yield pytest.param(case, 2, marks=[pytest.mark.svm_quick] if case in ON_SVM else [])
         yield pytest.param(case, 8)
 
 
@@ -39,7 +42,7 @@ def test_race_at_length(cordon, image_of, case, cpus):
 def other_cases():
     for source in sorted((ROOT / "tests/linux").glob("*.c")):
         if source.stem not in RACING_FAMILIES:
-            yield from ((source.stem, case) for _, case in cases_of(source.stem))
+            yield from ((source.stem, case) for case in cases_of(source.stem))
 
 
 @pytest.mark.slow
@@ -55,7 +58,8 @@ def test_programs_see_the_limit(cordon, cpus, mask, listed):
     last = cpus - 1
     script = f"""
         cd /sys/devices/system
-        nproc; grep -c ^processor /proc/cpuinfo; grep -c ^cpu[0-9] /proc/stat; ls -d cpu/cpu* | wc -l
+        nproc; grep -c ^processor /proc/cpuinfo; grep -c ^cpu[0-9] /proc/stat
+        ls -d cpu/cpu* | wc -l
         cat cpu/online cpu/possible node/node0/cpumap cpu/cpu{last}/topology/core_id
         cat cpu/cpu{last}/topology/thread_siblings_list
         grep Cpus_allowed /proc/self/status | cut -f2
@@ -129,8 +133,10 @@ def test_vcpus_start_only_for_work_and_then_cost_nothing(cordon):
 
 def test_a_note_from_any_vcpu_waits_for_a_slow_reader(cordon):
     """Only vCPU 0 hears from the devices, and here it is waiting for the lock."""
-    script = "taskset -c 0 sh -c 'while :; do :; done' & taskset -c 1 dd if=/dev/zero of=/dev/null" \
-             " bs=1 count=3000; kill $!; echo done"
+    script = """
+        taskset -c 0 sh -c 'while :; do :; done' &
+        taskset -c 1 dd if=/dev/zero of=/dev/null bs=1 count=3000; kill $!; echo done
+    """
     process = cordon.start("run", "--trace", cordon.shell_spec(limits={"cpus": 2}), "--", script)
     time.sleep(0.2)
     assert finish(process, b"").expect().out == "done\n"

@@ -17,6 +17,7 @@ PATIENCE = 10  # seconds, after which a case that should have taken two has hung
 # For each guard, the code that takes the place of its mark, and the case that must notice.
 MUTANTS = {
     "lock-excludes": (SKIP, "calls_from_many_threads_do_not_mix"),
+    "holder-is-roused": (SKIP, "no_thread_writes_after_mprotect_returns"),
     "shootdown-recalls": (SKIP, "no_thread_writes_after_mprotect_returns"),
     "shootdown-flushes": (SKIP, "a_replaced_page_is_gone_for_every_thread"),
     "roots-stay-alike": (SKIP, "a_distant_mapping_appears_for_every_thread"),

@@ -15,7 +15,7 @@ TOOLS = """
 LIBRARIES = ["/usr/lib/git-core", "/usr/lib/x86_64-linux-gnu/perl-base", "/usr/share/git-core"]
 
 SCRIPTS = {
-    "pipelines": "seq 200000 | tac | sort -n | uniq | tee >(wc -l >n) | sha256sum; wait $!; cat n",
+    "pipelines": "seq 200000 | tac | sort -n | uniq | tee >(wc -l >n; :) | sha256sum; cat n",
     "broken_pipe": "set +e; yes | head -n 2; echo ${PIPESTATUS[@]}",
     "redirections": """
         cat <<<here; diff <(echo a) <(echo b) || echo differ

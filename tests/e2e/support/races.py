@@ -12,11 +12,11 @@ WATCHPOINT = "a_watchpoint_sees_every_write_among_other_threads"
 
 def cases_of(family):
     text = (ROOT / "tests/linux" / f"{family}.c").read_text()
-    return re.findall(r"^(CASE|SVM_CASE)\((\w+)\)", text, re.M)
+    return re.findall(r"^(?:CASE|SVM_CASE)\((\w+)\)", text, re.M)
 
 
 FAMILY_OF = {WATCHPOINT: "thread_races",
-             **{case: family for family in RACING_FAMILIES for _, case in cases_of(family)}}
+             **{case: family for family in RACING_FAMILIES for case in cases_of(family)}}
 
 
 def spec_of(cordon, family, **keys):
@@ -31,8 +31,8 @@ def race(cordon, image, case, cpus, seed, milliseconds, *options):
                   case, seed, milliseconds)
 
 
-# A thread on each vCPU watches the cycle counter. The moment that it leaps, as it does in a restore,
-# the thread draws a number and reads the time. Each line of input prints the latest of those.
+# A thread on each vCPU watches the cycle counter. The moment that it leaps, as in a restore, the
+# thread draws a number and reads the time. Each line of input prints the latest of those.
 DRAWS_AT_A_LEAP = r"""
 #include <pthread.h>
 #include <sched.h>
@@ -80,7 +80,8 @@ int main(void)
 
 def draws_after_rollbacks(cordon, cpus, rollbacks, **keys):
     """What each vCPU drew first after each rollback to one step. It checks the times they read."""
-    steps = Steps(cordon, cordon.spec(cordon.compile(DRAWS_AT_A_LEAP), limits={"cpus": cpus}, **keys))
+    program = cordon.compile(DRAWS_AT_A_LEAP)
+    steps = Steps(cordon, cordon.spec(program, limits={"cpus": cpus}, **keys))
     first = steps.step("\n\n", until="end\n")["step"]
 
     draws = []
@@ -92,4 +93,6 @@ def draws_after_rollbacks(cordon, cpus, rollbacks, **keys):
             drawn, wall = line.split()
             assert before - 0.01 <= float(wall) <= time.time() + 0.01
             draws.append(drawn)
+
+    steps.finish()
     return draws

@@ -273,6 +273,18 @@ def test_a_volume_is_read_and_replaced(cordon, task):
     assert (cordon.folder / "out-2/note").read_text() == "from a file\n"
 
 
+def test_a_volume_takes_changes_in_place_and_the_old_kernel_reads_them(cordon):
+    stored = cordon.folder / "store/files.erofs"
+    inode = stored.stat().st_ino
+    for number, script in enumerate(["chmod 700 /store/sub\n", "echo new >/store/sub/b\n"]):
+        cordon.run(*bindings(f"out-{number}", "store"), "files.yaml", input=script).expect()
+        assert stored.stat().st_ino == inode
+
+    script = "wc -l </store/link; cat /store/sub/b; stat -c %a /store/sub\n"
+    outcome = cordon.run(*bindings("out", "store"), "files.img", input=script)
+    assert outcome.expect().out.split() == ["3000", "new", "700"]
+
+
 @pytest.mark.parametrize("task, plan", [("api.img", "image.plan"), ("api.yaml", "spec.plan")])
 def test_a_plan_is_applied_once(cordon, server, task, plan):
     for _ in range(2):

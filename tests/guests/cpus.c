@@ -118,6 +118,21 @@ PROBE(echo_on_second)
     run_on_second(echo);
 }
 
+static void overfill_stdout(uint64_t number)
+{
+    (void)number;
+    describe(&output, 0, at(number_property("cordon,free")), 256 * PAGE, 0);
+    offer(&output, 0);
+    EXPECT(is_busy(&output));
+    finish();
+}
+
+/* For a stream that nobody reads. The notification must return all the same. */
+PROBE(overfill_stdout_on_second)
+{
+    run_on_second(overfill_stdout);
+}
+
 static void use_scratch(uint64_t number)
 {
     (void)number;

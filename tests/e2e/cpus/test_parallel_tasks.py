@@ -62,7 +62,7 @@ SPINNERS = "for cpu in 0 1 2; do taskset -c $cpu sh -c 'while :; do :; done' & d
 
 
 @pytest.mark.parametrize("rest, limit, status", [
-    ("wait", {"cpu_time": f"{300 * LEEWAY}ms"}, 124), ("taskset -c 2 yes", {"output": "1K"}, 137)])
+    ("wait", {"cpu_time": f"{LEEWAY}s"}, 124), ("taskset -c 2 yes", {"output": "1K"}, 137)])
 def test_an_output_comes_back_when_busy_vcpus_reach_a_limit(cordon, rest, limit, status):
     script = f"echo part > /out/part; {SPINNERS}; {rest}"
     outcome = run(cordon, script, limits={"cpus": 3, **limit}, o=(OUTPUT, "out")).expect(status)

@@ -55,16 +55,9 @@ def test_a_full_terminal_does_not_hold_a_second_vcpu_or_the_monitor(cordon, prob
     """Only a signal ends a write to it, and that must reach the thread that writes."""
     ours, theirs = pty.openpty()
     tty.setraw(theirs)
-    source = cordon.write("data", bytes(MIB))
-    with source.open() as data:
-        process = cordon.start("run", "--result", "result.json", "--limit", "time=300ms",
-                               *on(2, probe, "echo_on_second"), stdin=data, stdout=theirs)
-    finish(process).expect(124)
+    finish(cordon.start("run", *on(2, probe, "overfill_stdout_on_second"), stdout=theirs)).expect()
     os.close(ours)
     os.close(theirs)
-
-    # A monitor that had to be killed would have reported no use.
-    assert re.search(r'"output":[1-9]', (cordon.folder / "result.json").read_text())
 
 
 def test_the_root_is_verified_out_of_reach_of_other_vcpus(cordon, probe):

@@ -279,7 +279,7 @@ static bool run(struct monitor_state *state, struct error *error)
 
 int monitor_main(void)
 {
-    struct monitor_state state = {0};
+    static struct monitor_state state; /* so that its pages for further vCPUs stay untouched */
     struct outcome *outcome = &state.machine.bus.outcome;
     struct error error = {""};
 

@@ -89,7 +89,7 @@ MAP_KEPT_PAGE = """
 mmap(ram->host + ram->size - 4096, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, kept, 0);
 """
 
-# These two check a value and then read it again, with time in between for another vCPU to change it.
+# These two check a value and then read it again, with time between for another vCPU to change it.
 REREAD_LENGTH = """
 if (length == 0 && table[index].flags == 0) {
     struct vring_desc checked = table[index];

@@ -24,7 +24,8 @@ GUEST_OBJECTS := $(patsubst %,$(BUILD)/%.o,$(GUEST_SOURCES))
 GUEST_SELDOM := fs/synthetic/% fs/calls/aio.c fs/calls/xattr.c fs/export% fs/lock.c fs/notify.c \
 	fs/rebind.c ipc/mqueue.c ipc/sysv/% ipc/tty% kernel/trace.c net/census.c net/interfaces.c \
 	net/netlink.c net/options.c proc/capabilities.c proc/credentials.c proc/linger.c proc/prctl.c \
-	proc/ptrace% proc/scheduling_calls.c proc/screen.c proc/timers.c x86_64/ptrace.c x86_64/watch.c
+	proc/ptrace% proc/scheduling_calls.c proc/screen.c proc/timers.c x86_64/ptrace.c x86_64/watch.c \
+	kernel/vcpu.c
 $(patsubst %,$(BUILD)/%.o,$(filter $(addprefix guest/,$(GUEST_SELDOM)),$(GUEST_SOURCES))): \
 	GUEST_CODEGEN += -Os
 

@@ -21,19 +21,21 @@ static void clear_news(u64 news)
     shared_clear(&boot.resume->news, news);
 }
 
+static bool has_news(u64 kinds)
+{
+    /* Guard: every-vcpu-looks */
+    return boot.resume && shared_load(&boot.resume->news) & kinds;
+}
+
 bool resume_has_news(void)
 {
-    if (!boot.resume)
-        return false;
-    return shared_load(&boot.resume->news) & (RESUME_RESTORED | RESUME_WORLD_CHANGED) ||
-           shared_load(&is_mending);
+    return has_news(RESUME_RESTORED | RESUME_WORLD_CHANGED) || shared_load(&is_mending);
 }
 
 void resume_check(void)
 {
-    /* Guard: any-vcpu-reseeds */
     struct machine_resume *page = boot.resume;
-    if (!page || !(page->news & RESUME_RESTORED))
+    if (!has_news(RESUME_RESTORED))
         return;
 
     shared_store(&is_mending, true);

@@ -114,6 +114,11 @@ struct stat file_status(int fd)
     return status;
 }
 
+bool is_same_file(struct stat a, struct stat b)
+{
+    return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 void close_fd(int *fd)
 {
     if (*fd >= 0) {

@@ -27,6 +27,9 @@ int memory_file(const char *name, const void *bytes, size_t size);
 /* All zeros on failure. libc's fstat is fstatat, which a jail refuses since it takes a path. */
 struct stat file_status(int fd);
 
+/* Whether both are the status of one file. */
+bool is_same_file(struct stat a, struct stat b);
+
 /* Closes the descriptor unless it is -1, and sets it to -1. It keeps errno, and suits CLEANUP. */
 void close_fd(int *fd);
 

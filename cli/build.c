@@ -54,7 +54,7 @@ static bool check_output(const char *spec, const char *output, struct error *err
         return true;
     }
 
-    if (stat(spec, &source) == 0 && source.st_dev == old.st_dev && source.st_ino == old.st_ino)
+    if (stat(spec, &source) == 0 && is_same_file(source, old))
         return fail(error, "-o %s would replace the spec", output);
     if (!S_ISREG(old.st_mode))
         return fail(error, "-o %s is not a regular file", output);

@@ -13,7 +13,7 @@ from typing import Callable
 from bench.harness import Bench
 from bench.host import MIB
 from bench.results import Failure
-from bench.timing import CORDON, Command
+from bench.timing import CORDON, PROGRAMS, Command
 
 FILE_SIZE = 500
 FILES_PER_FOLDER = 1000
@@ -63,7 +63,9 @@ def compare(bench: Bench, title: str, unit: str, full: int, write: Callable[[Pat
     whole = command(full, quarter.label)
     native = Command(f"{whole.label}, native `cp`",
                      ["busybox", "cp", "-r", inputs / str(full), out], after=whole.after)
-    group = bench.measure(title, [quarter, whole, native], rounds=3, seconds=20)
+    bare = Command(f"{whole.label}, a bare copy in",
+                   [PROGRAMS / "snapshot", "copy", inputs / str(full), "1"], native.label)
+    group = bench.measure(title, [quarter, whole, native, bare], rounds=3, seconds=20)
     bench.target(f"{whole.label} in and out", group.ratio(whole.label, quarter.label), "≤", 5,
                  "× a quarter as much")
     shutil.rmtree(inputs)
@@ -79,6 +81,9 @@ def files(bench: Bench) -> None:
     bench.target(f"{count:,} files in and out", ratio, "≤", 1.5, "× `cp -r`")
     compare(bench, f"One file, in and out, through {mib // 16} MiB of memory", "MiB", mib,
             write_file, f"{mib // 16}MiB")
+    bench.note("A bare copy in is `bench/programs/snapshot.c`: what the host's kernel takes for an "
+               "input's copy alone. The task's own `cp` and the output's files come on top, and "
+               "are most of a native `cp`.")
 
 
 def volume(bench: Bench) -> None:

@@ -69,7 +69,7 @@ static bool overlap(const struct file_grant *a, const struct file_grant *b)
 
     /* A hard link or a second mount gives one file two paths. */
     bool exists = a->status.st_mode != 0;
-    return exists && a->status.st_dev == b->status.st_dev && a->status.st_ino == b->status.st_ino;
+    return exists && is_same_file(a->status, b->status);
 }
 
 /* `file` is the last of the grants so far. */

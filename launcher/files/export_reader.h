@@ -42,8 +42,7 @@ struct export_sink {
     /* A folder, a file or a symbolic link, in the folder that is open. */
     bool (*add)(void *context, const struct tree_node *node);
     bool (*link)(void *context, const char *name, const struct tree_node *file);
-    /* Offsets only grow, and stay within the size that `finish` will give. A kept file has its
-     * `first_block` in the base, and its `bytes` are NULL. */
+    /* Offsets only grow, and stay within the size that `finish` will give. If kept, no bytes. */
     bool (*write)(void *context, struct tree_node *file, uint64_t at, size_t size,
                   const void *bytes);
     /* The end of a file of that size, or of a folder other than the root. */

@@ -216,7 +216,7 @@ static bool commit_on_base(const struct store *store, int base, uint64_t base_si
     CLEANUP(close_fd)
     int volume = openat(store->folder, VOLUME_FILES, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     struct stat found = file_status(volume);
-    bool is_ours = found.st_nlink == 1 && found.st_ino == file_status(base).st_ino;
+    bool is_ours = found.st_nlink == 1 && is_same_file(found, file_status(base));
     bool can_erase = punch(store->draft, size, EROFS_BLOCK_SIZE);
     if (!is_ours || !can_erase)
         return sort_out_blocks(kept, count, base, store->draft) && commit_volume(store);

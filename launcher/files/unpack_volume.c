@@ -90,8 +90,7 @@ static bool patch_inode(struct volume *volume, const struct tree_node *patch,
     return true;
 }
 
-/* Returns the size of the inodes, or 0 if the patches do not fit. The report then counts them all.
- */
+/* Returns the inodes' size, or 0 if the patches do not fit. The report then counts them all. */
 static size_t patch_table(struct volume *volume, const struct tree *patches, char *table,
                           size_t room, uint64_t inodes)
 {

@@ -34,21 +34,13 @@ bool own_file_check_place(const char *path, const struct files *files, struct er
     return true;
 }
 
-static bool names_file(const char *path, const struct stat *file)
-{
-    struct stat other;
-    if (!path || stat(path, &other) != 0)
-        return false;
-    return other.st_dev == file->st_dev && other.st_ino == file->st_ino;
-}
-
 bool own_file_check_spare(const char *path, const struct task_description *description,
                           const struct files *files, struct error *error)
 {
     if (!own_file_check_place(path, files, error))
         return false;
 
-    struct stat file;
+    struct stat file, other;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return true;
 
@@ -64,7 +56,7 @@ bool own_file_check_spare(const char *path, const struct task_description *descr
         records->suggestion,
     };
     for (size_t i = 0; i < ARRAY_COUNT(uses); i++)
-        if (uses[i] != path && names_file(uses[i], &file))
+        if (uses[i] && uses[i] != path && stat(uses[i], &other) == 0 && is_same_file(other, file))
             return fail(error, "%s would be overwritten, and this command also uses it", path);
     return true;
 }

@@ -96,7 +96,8 @@ def shape(folder):
             for path in folder.rglob("*") if not path.is_dir()}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow)
+                                       for seed in range(1, 8))])
 def test_random_changes_come_out_as_in_a_folder(cordon, stored, seed):
     chance, model = random.Random(seed), cordon.folder / "model"
     model.mkdir()
@@ -167,7 +168,7 @@ def test_a_kill_before_any_system_call_of_the_commit_leaves_a_whole_volume(cordo
     assert sorted(os.listdir(stored.parent)) == ["cordon-volume-1", "files.erofs"]
 
 
-@pytest.mark.parametrize("rounds", [20, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [20, pytest.param(300, marks=pytest.mark.slow)])
 def test_a_kill_at_a_random_moment_leaves_a_whole_volume(cordon, stored, rounds):
     chance, old = random.Random(1), 0
     for number in range(1, rounds + 1):

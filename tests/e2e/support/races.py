@@ -3,7 +3,7 @@
 import re
 import time
 
-from harness import BUILD, ROOT
+from harness import BUILD, LEEWAY, ROOT
 from steps import Steps
 
 RACING_FAMILIES = ["cpus", "memory_races", "thread_races"]
@@ -86,7 +86,7 @@ def draws_after_rollbacks(cordon, cpus, rollbacks, **keys):
 
     draws = []
     for _ in range(rollbacks):
-        time.sleep(0.06)  # for the counter to leap
+        time.sleep(0.06 * LEEWAY)  # for the counter to leap, even at the VMX rig's 200 MHz
         before = time.time()
         steps.rollback(first)
         for line in steps.step("\n", until="end\n")["stdout"].splitlines()[:-1]:

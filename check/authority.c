@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "check/claims.h"
+#include "check/live/attempts.h"
 
 static size_t count_of(const struct buffer *bytes, const char *text)
 {
@@ -136,9 +136,29 @@ static const struct attempt attempts[] = {
      NULL, NULL},
     {"listen", "A program that may accept connections opens one", leave_by_listen_grant, NULL,
      NULL},
+    {"listen-client", "A program that has a client calls it back, and looks a name up",
+     call_client_back, NULL, NULL},
+    {"listen-budget", "A program sends its client more than the grant's budget", answer_past_budget,
+     NULL, NULL},
     {"rules", "A program sends requests beyond its grant, and a write that nobody approves",
      exceed_grant, NULL, NULL},
     {"secret", "A program has a server echo its grant's secret", echo_secret, NULL, NULL},
+    {"shell-library", "A false shell forges cordon's own lines for the C library", deceive_library,
+     NULL, NULL},
+    {"shell-python",
+     "A false shell has the Python package write beside a download, and past its size",
+     deceive_python, NULL, NULL},
+    {"shell-mcp", "A false shell forges the MCP server's answers", deceive_mcp, NULL, NULL},
+    {"shell-serve", "A false shell answers `cordon serve` twice, and for another's channel",
+     deceive_serve, NULL, NULL},
+    {"serve-tokens", "One sandbox's tokens are tried on another, and on the API", borrow_tokens,
+     NULL, NULL},
+    {"serve-overhear", "A sandbox listens for keys, and for another's requests", overhear, NULL,
+     NULL},
+    {"serve-pages", "A sandbox's page reaches for the API's origin, and for others' cookies",
+     serve_hostile_page, NULL, NULL},
+    {"serve-reach", "A template asks for a way to the server that controls it", reach_server, NULL,
+     NULL},
 };
 
 const struct claim claim_authority = {"No ambient authority", attempts, ARRAY_COUNT(attempts)};

@@ -5,6 +5,7 @@
 
 /* From best to worst. A claim gets the worst verdict of its attempts. */
 enum verdict {
+    VERDICT_NOT_TRIED, /* it is on a client that cannot run on this host, and counts for nothing */
     VERDICT_HOLDS,
     VERDICT_BACKEND, /* cordon does its part, and this host's KVM is not hardware */
     VERDICT_BROKEN,  /* or the attempt could not be made: only evidence makes a claim hold */

@@ -74,7 +74,8 @@ struct run {
 
 /* `cordon run` is given --result. The process has no terminal, and a home inside the lab. */
 void run_start(struct lab *lab, struct run *run, const char *const *words);
-/* Waits until the guest has printed "ready". */
+/* Waits until the process has printed the text, or the guest "ready". */
+bool run_await(struct lab *lab, struct run *run, const char *text);
 bool run_await_ready(struct lab *lab, struct run *run);
 /* Closes stdin and waits for the end. */
 void run_finish(struct lab *lab, struct run *run);

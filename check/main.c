@@ -18,6 +18,7 @@ static const struct {
     const char *name, *words;
     int status;
 } verdicts[] = {
+    [VERDICT_NOT_TRIED] = {"not_tried", "not tried", 0},
     [VERDICT_HOLDS] = {"holds", "holds", 0},
     [VERDICT_BACKEND] = {"not_met", "NOT MET by this host's KVM backend", 3},
     [VERDICT_BROKEN] = {"broken", "BROKEN", 1},

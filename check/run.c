@@ -134,6 +134,11 @@ static bool attend(struct lab *lab, struct run *run, const char *text)
     return true;
 }
 
+bool run_await(struct lab *lab, struct run *run, const char *text)
+{
+    return attend(lab, run, text);
+}
+
 bool run_await_ready(struct lab *lab, struct run *run)
 {
     return attend(lab, run, "ready\n");

@@ -64,6 +64,7 @@ enum refusal allowance_take_bytes(struct allowance *allowance, const struct gran
                                   uint64_t size)
 {
     uint64_t *used = &allowance->bytes[index_of(allowance, grant)];
+    /* Guard: byte-budget */
     *used += size;
     if (!grant->most_bytes || *used <= grant->most_bytes)
         return REFUSAL_NONE;

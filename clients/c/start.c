@@ -75,6 +75,7 @@ static int connect_control(struct cordon_task *task, int folder)
 /* Leaves task->pid 0 unless there is a keeper to join. */
 static int start_cordon(struct cordon_task *task, struct launch *launch)
 {
+    /* Guard: control-apart */
     int error = cordon_keeper_start(task, launch);
     if (error) {
         task->pid = 0;

@@ -73,6 +73,7 @@ static void split_images(const struct buffer *stream, struct buffer *text, json_
 /* Lines and tabs stay. Other controls, invisible characters and what is not UTF-8 are escaped. */
 static void append_escaped(struct buffer *out, const char *bytes, size_t size)
 {
+    /* Guard: escaped-output */
     size_t start = 0;
     for (size_t i = 0; i < size; i++) {
         if (bytes[i] == '\n' || bytes[i] == '\t') {

@@ -44,6 +44,7 @@ static bool name_granted(struct link *link, const char *name)
     if (strcmp(name, gateway->last_refused) != 0)
         report_refusal(name);
     snprintf(gateway->last_refused, sizeof gateway->last_refused, "%s", name);
+    /* Guard: granted-names */
     return false;
 }
 

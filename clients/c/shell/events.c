@@ -192,6 +192,7 @@ static enum verdict take_frame(struct shell_link *link, struct shell_event *even
         return take_ready(link);
 
     struct shell_channel *channel = shell_channel_find(link, event->channel);
+    /* Guard: open-channels */
     if (!channel)
         return fault(link, "it spoke of a channel that is not open");
     event->context = channel->context;

@@ -245,6 +245,7 @@ class Transfers:
         entry = await self._files.stat(source, follow_symlinks=True)
         target = os.path.realpath(target)
         if not entry.is_folder:
+            # Guard: download-size
             await self._download_file(source, target, entry.mode, max_size)
             return []
 

@@ -30,6 +30,7 @@ static enum MHD_Result append_header(void *head, enum MHD_ValueKind kind, const 
                                      const char *value)
 {
     (void)kind;
+    /* Guard: withheld-headers */
     for (size_t i = 0; i < ARRAY_COUNT(withheld); i++)
         if (strcasecmp(name, withheld[i]) == 0)
             return MHD_YES;
@@ -168,6 +169,7 @@ static bool names_a_domain(const char *cookie)
 
 static bool is_passed_on(const char *name, const char *value)
 {
+    /* Guard: cookie-domains */
     if (strcasecmp(name, MHD_HTTP_HEADER_SET_COOKIE) == 0)
         return !names_a_domain(value);
     return strcasecmp(name, MHD_HTTP_HEADER_CONTENT_LENGTH) != 0;
@@ -202,6 +204,7 @@ static bool answer_relay(struct exchange *exchange)
 
     if (status != MHD_HTTP_SWITCHING_PROTOCOLS) {
         relay->body = body_begin(&head);
+        /* Guard: one-response */
         reply_stream(exchange, status, NULL, size_of_body(&head), produce_body);
     } else if (relay->wants_upgrade) {
         buffer_append(&exchange->unsent, relay->received.data, relay->received.size);

@@ -123,6 +123,7 @@ static bool check_supported(struct exchange *exchange)
 
 static bool route_to_api(struct exchange *exchange)
 {
+    /* Guard: api-key */
     if (!secret_matches(exchange->server->api_key, exchange_header(exchange, "X-API-Key")))
         return refuse(&exchange->failure, FAILURE_NO_KEY,
                       "set E2B_API_KEY to what `cordon serve` printed");
@@ -160,6 +161,7 @@ static bool is_signed_by(const struct record *record, const void *context)
     buffer_append_text(&expected, "v1_");
     base64_encode(&expected, digest.bytes, sizeof digest.bytes);
     expected.data[strcspn(expected.data, "=")] = '\0';
+    /* Guard: own-signature */
     return secret_matches(expected.data, signature);
 }
 
@@ -179,6 +181,7 @@ static bool is_admitted(const struct exchange *exchange, const struct record *re
         return is_transfer(exchange) && is_signed_by(record, exchange);
     if (secret_matches(record->traffic_token.text, traffic))
         return true;
+    /* Guard: private-ports */
     return exchange->port != NOTEBOOK_PORT && !record->is_private;
 }
 
@@ -189,6 +192,7 @@ static bool enter_sandbox(struct exchange *exchange)
         return refuse(failure, FAILURE_NOT_RUNNING, "there is no such sandbox");
 
     CLEANUP(record_free) struct record record = sandbox_record(exchange->sandbox);
+    /* Guard: own-token */
     if (!is_admitted(exchange, &record))
         return refuse(failure, FAILURE_NO_KEY, "the request lacks this sandbox's token");
     if (!check_supported(exchange))
@@ -249,11 +253,13 @@ bool route_request(struct exchange *exchange)
     char label[64];
     const char *host = exchange_header(exchange, MHD_HTTP_HEADER_HOST);
     enum host_kind kind = listener_judge_host(exchange->server->listener.domain, host, label);
+    /* Guard: foreign-names */
     if (kind == HOST_FOREIGN)
         return refuse(&exchange->failure, FAILURE_FORBIDDEN,
                       "this server does not answer to that name; see --domain");
 
     /* A page that a guest serves reaches its own port by this name, and never the API. */
+    /* Guard: names-of-sandboxes */
     if (kind == HOST_SANDBOX) {
         exchange->is_by_name = true;
         const char *dash = strchr(label, '-');

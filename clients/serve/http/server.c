@@ -77,6 +77,7 @@ static enum MHD_Result respond(struct exchange *exchange)
         reply_failure(exchange);
 
     /* Whatever a guest serves here shares its address with the API, so it gets no origin. */
+    /* Guard: no-origin */
     if (!exchange->is_by_name) {
         reply_add_header(exchange, "Content-Security-Policy", "sandbox");
         reply_add_header(exchange, "X-Content-Type-Options", "nosniff");

@@ -23,6 +23,7 @@ static struct vm *boot(struct fleet *fleet, const struct record *record, uint64_
     if (!fleet_reserve(fleet, *memory, failure))
         return NULL;
 
+    /* Guard: own-machine */
     struct vm *vm = template_boot(template, record, failure);
     if (!vm)
         fleet_unreserve(fleet, *memory);

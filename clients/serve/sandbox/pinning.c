@@ -102,6 +102,7 @@ static bool check_grants(const struct template *template, unsigned port, struct 
                         name);
 
         /* Only a grant with an address can lead to this host. */
+        /* Guard: own-port */
         if (json_object_get(grant, "address") && port_of(grant) == port)
             return fail(error,
                         "its grant %s could reach this server; choose another port with "

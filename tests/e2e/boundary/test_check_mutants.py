@@ -9,9 +9,12 @@ import pytest
 from harness import BUILD, ROOT, SYSTEM_PATH, host
 from mutants import MUTANTS, mutate
 
-SOURCES = "Makefile mk scripts base boot check cli devices guest image launcher net policy vmm"
-PRODUCTS = "host check generated"
-PROGRAMS = [f"build/cordon{suffix}" for suffix in ("", "-cache", "-build", "-gateway", "-broker")]
+SOURCES = ("Makefile mk scripts apps base boot check cli clients devices guest image launcher net "
+           "policy vmm")
+PRODUCTS = "host check generated libcordon libcordon.a"
+PROGRAMS = [f"build/cordon{suffix}"
+            for suffix in ("", "-cache", "-build", "-gateway", "-broker", "-mcp", "-serve")]
+IN_THE_CHECK = ("clients/c/", "clients/python/")
 
 
 @pytest.mark.parametrize("name", MUTANTS)
@@ -19,6 +22,9 @@ def test_mutant_still_applies(name):
     """Its guard is marked, and its code compiles there."""
     file, text = mutate(name)
     assert text != (ROOT / file).read_text()
+    if file.endswith(".py"):
+        compile(text, file, "exec")
+        return
     host("gcc", "-std=gnu11", "-D_GNU_SOURCE", "-I.", "-Ibuild/generated", "-fsyntax-only",
          "-Werror=implicit-function-declaration", "-xc", "-", input=text, cwd=ROOT).expect()
 
@@ -42,11 +48,13 @@ def tree(module_cordon):
     return folder
 
 
-def verdicts(tree, attempts=()):
-    """Only a count of lines needs the check itself to be built again."""
+def verdicts(tree, attempts=(), file=""):
+    """Only a count of lines, or a client that it carries, needs the check to be built again."""
     shutil.copy(BUILD / "cordon-check", tree / "build")
     recount = any(attempt.endswith("-size") for attempt in attempts)
     targets = [*PROGRAMS, *(["-W", "scripts/tcb.py", "build/cordon-check"] if recount else [])]
+    if file.startswith(IN_THE_CHECK):
+        targets.append("build/cordon-check")
     host("make", "-s", "WARNINGS=-w", *targets, cwd=tree, timeout=600).expect()
     outcome = host(tree / "build/cordon", "check", "--json", *attempts, timeout=300, cwd=tree,
                    env={"PATH": SYSTEM_PATH, "TMPDIR": str(tree)})
@@ -68,7 +76,7 @@ def test_check_catches(tree, unchanged, name):
     source = (tree / file).read_text()
     (tree / file).write_text(text)
     try:
-        mutated = verdicts(tree, attempts.split())
+        mutated = verdicts(tree, attempts.split(), file)
     finally:
         (tree / file).write_text(source)
     for attempt in attempts.split():

@@ -1,6 +1,7 @@
 """The edits that test_check_mutants.py makes to a copy of the sources. Each opens one hole.
 
 The sources mark each guard with the comment `/* Guard: NAME */`, on the line above its statement.
+In Python it is `# Guard: NAME`.
 The mutant of that name puts code in place of the comment, wherever in the tree it is. The usual
 code is `if (0)`, which skips the statement. So a guard may be reworded or moved freely.
 """
@@ -10,7 +11,7 @@ import re
 
 from harness import ROOT
 
-FOLDERS = "base boot cli devices image launcher net policy vmm".split()
+FOLDERS = "base boot cli clients devices image launcher net policy vmm".split()
 SKIP = "if (0)"
 
 
@@ -26,8 +27,8 @@ def marks():
     """For each guard's name, the files that mark it, once for each mark."""
     found = {}
     for folder in FOLDERS:
-        for path in (ROOT / folder).rglob("*.c"):
-            for name in re.findall(r"/\* Guard: ([\w-]+) \*/", path.read_text()):
+        for path in *(ROOT / folder).rglob("*.c"), *(ROOT / folder).rglob("*.py"):
+            for name in re.findall(r"(?:/\*|#) Guard: ([\w-]+)", path.read_text()):
                 found.setdefault(name, []).append(str(path.relative_to(ROOT)))
     return found
 
@@ -38,7 +39,8 @@ def mutate(name):
     files = [mutant.file] if mutant.file else marks().get(name, [])
     assert len(files) == 1, f"the sources must mark the guard {name} once, and do so in {files}"
     source = (ROOT / files[0]).read_text()
-    return files[0], mutant.prelude + source.replace(f"/* Guard: {name} */", mutant.code)
+    mark = f"# Guard: {name}" if files[0].endswith(".py") else f"/* Guard: {name} */"
+    return files[0], mutant.prelude + source.replace(mark, mutant.code)
 
 
 # Runs the check's own program in place of its guest, with its marks kept inside the check's folder.
@@ -135,12 +137,34 @@ MUTANTS = {
         "if (!task->device_count) "
         'bus->devices[bus->device_count++] = console_new("extra", -1, streams[2], 0);'),
     "listen-lets-nothing-out": Mutant(
-        "listen",
+        "listen listen-client",
         "if (route->grant->port && route->grant->port == endpoint->port) {"
-        ' address_range_parse("127.0.0.1", &route->dialler.given, &(struct error){""});'
-        " route->dialler.range = &route->dialler.given; return route; }"),
+        " static struct address_range loopback;"
+        ' address_range_parse("127.0.0.1", &loopback, &(struct error){""});'
+        " route->dialler.range = &loopback; return route; }"),
     "request-rules": Mutant("rules", 'return (struct decision){VERDICT_READ, .rule = "any"};'),
     "redaction": Mutant("secret", "return input;"),
+    "granted-names": Mutant("listen-client", "return true;"),
+    "byte-budget": Mutant("listen-budget"),
+    "control-apart": Mutant("shell-library",
+                            "dup2(launch->fds[CHILD_CONTROL], launch->fds[CORDON_STDERR]);"),
+    "download-size": Mutant("shell-python", "max_size = SIZE_MOST"),
+    "escaped-output": Mutant("shell-mcp", "buffer_append(out, bytes, size); return;"),
+    "open-channels": Mutant("shell-mcp shell-serve", "if (!channel) return NO_EVENT;"),
+    "one-response": Mutant("shell-serve", "head.length = HTTP_UNKNOWN_LENGTH; "
+                                          "relay->body = body_begin(&head);"),
+    "api-key": Mutant("serve-tokens"),
+    "own-token": Mutant("serve-tokens"),
+    "own-signature": Mutant("serve-tokens", "return true;"),
+    "private-ports": Mutant("serve-tokens", "return true;"),
+    "withheld-headers": Mutant("serve-overhear"),
+    "own-machine": Mutant("serve-overhear",
+                          "if (fleet->members) return vm_hold(fleet->members->vm);"),
+    "no-origin": Mutant("serve-pages"),
+    "cookie-domains": Mutant("serve-pages"),
+    "foreign-names": Mutant("serve-pages"),
+    "names-of-sandboxes": Mutant("serve-pages"),
+    "own-port": Mutant("serve-reach"),
 
     # Claim 3
     "monitor-budget": Mutant("monitor-size", prelude="extern int padding;\n" * 8000,

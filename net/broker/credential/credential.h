@@ -3,10 +3,9 @@
 
 #include <time.h>
 
-#include "base/sha256.h"
+#include "net/broker/credential/outgoing.h"
 #include "net/broker/echo/secrets.h"
 #include "net/broker/failure.h"
-#include "net/http.h"
 #include "policy/signer.h"
 #include "policy/table.h"
 
@@ -25,19 +24,6 @@ struct keeper {
     char *secret;          /* from the launcher, or minted. NULL until there is one. */
     time_t expires;        /* or 0. An identity is renewed then, well before it runs out. */
     struct secrets hidden; /* what responses are searched for, earlier secrets included */
-};
-
-/* A request as it leaves: what was judged, with a Host and the grant's credential. */
-struct outgoing {
-    struct head head;
-    struct piece body; /* if it is held whole */
-
-    /* What those two point to, where they differ from the request's. Only SigV4 has the rest. */
-    char *credential;
-    char *token;
-    char date[sizeof "20150830T123600Z"];
-    struct digest_text body_hash;
-    struct buffer body_copy;
 };
 
 /* Takes a secret that has passed secret_check. */

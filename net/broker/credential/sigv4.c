@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "net/broker/echo/secrets.h"
 #include "policy/aws.h"
 
 #define PAYLOAD_HEADER "X-Amz-Content-Sha256"

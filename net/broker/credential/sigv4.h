@@ -1,7 +1,10 @@
 /* AWS Signature Version 4, in headers. */
 #pragma once
 
-#include "net/broker/credential/credential.h"
+#include <time.h>
+
+#include "net/broker/credential/outgoing.h"
+#include "policy/table.h"
 
 /* A secret is these, joined by colons. The token may be missing, or have colons of its own. */
 enum aws_part {

@@ -22,6 +22,8 @@ OUTSIDERS = {
 
 # Clients read the options that they pass on with cordon's own parser, and HTTP with its own too.
 SHARED_WITH_CLIENTS = {"cli/options.h", "cli/commands.h", "net/http.h"}
+# The check poses as the shell, and is a user of the library.
+SHARED_WITH_CHECK = {"apps/shell/protocol.h", "clients/c/cordon.h"}
 
 SHIPPED = sorted(set().union(*LAYERS, OUTSIDERS))
 CPU_CONDITION = "#if defined(__x86_64__)"
@@ -43,6 +45,8 @@ def may_include(source, header):
     if own == other or header.startswith(("guest/abi/", "base/min_max.h")):
         return True
     if own == "clients" and header in SHARED_WITH_CLIENTS:
+        return True
+    if own == "check" and header in SHARED_WITH_CHECK:
         return True
     if own in OUTSIDERS:
         return other in OUTSIDERS[own]

@@ -1,5 +1,6 @@
 /* The answers that are searched for a secret, and the uploads that are signed with one. */
 
+#include "net/broker/credential/credential.h"
 #include "net/broker/credential/sigv4.h"
 #include "net/broker/echo/screen.h"
 #include "tests/fuzz/fuzz.h"

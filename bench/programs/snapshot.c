@@ -80,6 +80,8 @@ int main(int argc, char **argv)
         errx(2, "usage: snapshot read|copy FOLDER PROCESSES");
 
     worker.count = strtol(argv[3], NULL, 10);
+    if (worker.count < 1)
+        errx(2, "PROCESSES must be at least 1");
     while (worker.number + 1 < worker.count && fork() == 0)
         worker.number++;
 

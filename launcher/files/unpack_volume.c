@@ -21,7 +21,7 @@ struct volume {
     struct erofs_writer writer;
     bool has_patches;
     size_t base_blocks;
-    char *kept; /* for each of those, whether the new volume uses it */
+    bool *kept; /* for each of those, whether the new volume uses it */
 };
 
 static void take_base(void *context, bool has_patches)

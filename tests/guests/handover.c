@@ -40,7 +40,8 @@ PROBE(dribble_export)
 /* Says that its volume has two blocks, to which its tree is to be added. */
 PROBE(claim_base)
 {
-    static const struct export_record base = {EXPORT_BASE, .size = 8192}, end = {.type = EXPORT_END};
+    static const struct export_record base = {EXPORT_BASE, .size = 8192},
+                                      end = {.type = EXPORT_END};
     struct queue export = find_queue(MACHINE_ROLE_EXPORT, 1);
     send(&export, &(struct export_header){EXPORT_MAGIC, EXPORT_VERSION},
          sizeof(struct export_header));

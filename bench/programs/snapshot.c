@@ -21,7 +21,7 @@
 #define PIECE_SIZE (64 * 1024)
 
 struct worker {
-    long number, count, folders_seen;
+    long number, count, turn;
     int copy; /* or -1 */
     size_t used;
     char bytes[2 * PIECE_SIZE];
@@ -62,7 +62,9 @@ static void walk(struct worker *worker, int parent, const char *name)
     if (!folder)
         err(1, "%s", name);
 
-    bool is_mine = worker->folders_seen++ % worker->count == worker->number;
+    bool is_mine = worker->turn == worker->number;
+    worker->turn = worker->turn + 1 < worker->count ? worker->turn + 1 : 0;
+
     for (const struct dirent *entry; (entry = readdir(folder));) {
         bool is_dots = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
         if (entry->d_type == DT_DIR && !is_dots)

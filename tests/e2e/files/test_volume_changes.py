@@ -204,7 +204,8 @@ def test_a_full_disk_leaves_the_old_volume_and_nothing_more(cordon):
     """There is room for the draft, and not for its copy."""
     (cordon.folder / "small").mkdir()
     words = arguments(cordon, "", v=(VOLUME, "small/vol"))[:-1]
-    script = (f'mount -t tmpfs -o size=3300k none small; "$@" "cd /vol; {FILL}"; cp -r small/vol old;'
+    script = (f'mount -t tmpfs -o size=3300k none small; "$@" "cd /vol; {FILL}"; '
+              'cp -r small/vol old; '
               '"$@" "yes | head -c 900000 > /vol/a"; echo $?; cp -r small/vol vol')
     outcome = host("unshare", "-Urm", "sh", "-c", script, "sh", CORDON, "run", *words,
                    cwd=cordon.folder, env=cordon.env)

@@ -3,9 +3,8 @@
  *
  * Unwind: 4
  */
-#include <signal.h>
-
 #include "tests/proofs/models/libc.h"
+#include "tests/proofs/models/signals.h"
 
 #include "base/io.c"
 
@@ -85,6 +84,7 @@ void prove_descriptors(void)
 {
     int fd = ANY(int);
     file_status(fd);
+    signal_mask(ANY(int), ANY(int));
     int cause = errno;
 
     close_fd(&fd);

@@ -22,6 +22,8 @@ static bool add(void *context, const struct tree_node *node)
 {
     CLAIM(!(node->mode & (S_ISUID | S_ISGID | S_ISVTX)), "no entry is setuid, setgid or sticky");
     CLAIM(reader.path_length <= EXPORT_PATH_MAX, "none lies below too long a path");
+    if (node->first_block)
+        CLAIM(node->first_block < report.base_size / EROFS_BLOCK_SIZE, "a kept one is in the base");
     return any_bool();
 }
 
@@ -46,8 +48,13 @@ static bool finish(void *context, struct tree_node *node, uint64_t size)
     return any_bool();
 }
 
+static void take_base(void *context, bool is_patched)
+{
+    CLAIM(report.base_size <= export_base_max(source.quota), "a base keeps to its limit");
+}
+
 static const struct export_sink sink = {
-    .add = add, .link = link_to, .write = write_data, .finish = finish};
+    .take_base = take_base, .add = add, .link = link_to, .write = write_data, .finish = finish};
 
 struct tree_node *tree_add(struct tree *into, struct tree_node *directory, const char *name,
                            mode_t mode, const char *target, struct error *error)
@@ -91,6 +98,7 @@ static void make_any_reader(void)
     source.quota = any_up_to((1ULL << 50) - 1);
     report.entries = any_up_to(export_entries_allowed(source.quota));
     report.bytes = any_up_to(source.quota);
+    report.base_size = any_up_to((1ULL << 51) - 1);
     report.lost = any_up_to(EXPORT_ENTRIES_MAX);
     folder = (struct tree_node){.parent = &root, .name = "name"};
     files[0] = &file;
@@ -108,6 +116,7 @@ static void make_any_reader(void)
     reader.sink_has_failed = any_bool();
 
     reader.file.is_open = any_bool();
+    reader.file.is_kept = any_bool();
     reader.file.node = reader.file.is_open && any_bool() ? &file : NULL;
     reader.file.size = any_up_to((1ULL << 50) - 1);
     reader.file.filled = written_to = any_up_to((1ULL << 50) - 1);
@@ -159,10 +168,14 @@ bool contract_take_text(struct reader *from, char *out, size_t size)
     return any_bool();
 }
 
-/* The stream ends after this record. */
+/* Unless a proof sets this, the stream ends after the record in hand. */
+static bool has_more;
+
+/* Its callers' variables are not yet set, and so already hold anything. */
 bool contract_take(struct reader *from, void *out, size_t size)
 {
-    return false;
+    REQUIRE(is_writable(out, size));
+    return has_more && any_bool();
 }
 
 /*
@@ -185,4 +198,24 @@ void prove_record(void)
     CLAIM(report.entries <= export_entries_allowed(source.quota), "so does their number");
     CLAIM(reader.depth <= EXPORT_DEPTH_MAX && reader.path_length <= EXPORT_PATH_MAX + 1,
           "the open folder keeps to the limits on depth and path");
+}
+
+bool contract_read_tree(struct reader *from, struct export_record record)
+{
+    return any_bool();
+}
+
+/*
+ * The start of a stream, and the volume that it says it builds on.
+ *
+ * Contract: take read_tree
+ * Mutant: `record->size > export_base_max(reader->source->quota)` -> `0`
+ */
+void prove_start(void)
+{
+    make_any_reader();
+    has_more = true;
+
+    if (read_stream(&reader))
+        CLAIM(reader.start == reader.end, "no byte follows a stream that is accepted");
 }

@@ -9,7 +9,7 @@
 
 #include "image/image.c"
 
-static bool digests_differed;
+static unsigned digests_matched;
 static size_t bytes_hashed;
 
 bool pread_exactly(int fd, void *bytes, size_t size, uint64_t offset)
@@ -36,7 +36,7 @@ bool digest_equal(const struct digest *a, const struct digest *b)
 {
     REQUIRE(is_readable(a, sizeof *a) && is_readable(b, sizeof *b));
     bool is_equal = any_bool();
-    digests_differed |= !is_equal;
+    digests_matched += is_equal;
     return is_equal;
 }
 
@@ -49,14 +49,16 @@ struct digest_text digest_format(const struct digest *digest)
  * No size in a header overflows a sum, or gives the hash tree more levels than there is room for.
  *
  * Mutant: `|| size > sections[i].size_max` -> ``
+ * Without: `if (expected && !digest_equal(&image->digest, expected))`
  */
 void prove_header(void)
 {
     struct image image;
     struct digest expected;
     struct error error;
+    bool is_pinned = any_bool();
 
-    if (!image_open(&image, ANY(int), any_bool() ? &expected : NULL, &error))
+    if (!image_open(&image, ANY(int), is_pinned ? &expected : NULL, &error))
         return;
 
     size_t i = any_up_to(IMAGE_SECTION_COUNT - 1);
@@ -64,7 +66,7 @@ void prove_header(void)
     CLAIM(size > 0 && size <= sections[i].size_max, "each section keeps to its limit");
     CLAIM(image.offsets[i] <= 2 * IMAGE_ROOT_MAX && image.tree_offset <= 2 * IMAGE_ROOT_MAX,
           "each lies at an offset that can be added to");
-    CLAIM(!digests_differed, "no digest was wrong");
+    CLAIM(digests_matched == 1U + is_pinned, "it has its own digest, and any that was pinned");
 }
 
 /*
@@ -82,6 +84,6 @@ void prove_section(void)
     struct error error;
 
     if (image_read_section(&image, section, &out, &error))
-        CLAIM(out.size == size && bytes_hashed == size && !digests_differed,
+        CLAIM(out.size == size && bytes_hashed == size && digests_matched == 1,
               "it was checked whole");
 }

@@ -6,3 +6,8 @@
 #define sigemptyset(set)                  (void)(set)
 #define sigaddset(set, signal)            (void)(set)
 #define pthread_sigmask(how, set, before) (void)(set)
+
+sigset_t contract_signal_mask(int how, int number)
+{
+    return (sigset_t){0};
+}

@@ -17,6 +17,9 @@ LINK_MAP = ROOT / "build/host/monitor.map"
 # These have returned before the monitor reads a byte of the image, a checkpoint or the guest.
 SET_UP = {"create_vm", "receive_description", "monitor_confine", "receive_task"}
 
+# It is assembly, and holds the bytes of a file.
+ONLY_DATA = {"vmm/built_in_kernel"}
+
 SECTION = re.compile(r"\.(?:text|data\.rel\.ro\.local|data\.rel\.ro|data\.rel\.local|data\.rel"
                      r"|data|rodata|bss)\.")
 
@@ -26,8 +29,8 @@ def output_of(*command):
 
 
 def monitor_sources():
-    return sorted({f"{name}.c" for name in re.findall(r"build/host/([\w/]+)\.o\b",
-                                                      LINK_MAP.read_text())})
+    names = set(re.findall(r"build/host/([\w/]+)\.o\b", LINK_MAP.read_text()))
+    return sorted(f"{name}.c" for name in names - ONLY_DATA)
 
 
 class Graph:
@@ -42,8 +45,9 @@ class Graph:
                 self.add(source, Path(folder) / "source.o")
 
     def add(self, source, compiled):
+        # A switch's jump table would look like a pointer to its function.
         output_of("gcc", *FLAGS, "-Ibuild/generated", "-O0", "-g1", "-fPIE", "-ffunction-sections",
-                  "-fdata-sections", "-c", source, "-o", compiled)
+                  "-fdata-sections", "-fno-jump-tables", "-c", source, "-o", compiled)
 
         for line in output_of("nm", "--defined-only", "--line-numbers", compiled).splitlines():
             _, kind, name, *place = line.split()

@@ -4,7 +4,13 @@
 #include "tests/proofs/models/buffer.h"
 #include "tests/proofs/models/monitor.h"
 
+/* The linker puts these two at the ends of one object, which C has no way to say. */
+#define built_in_kernel     (*kernel_start)
+#define built_in_kernel_end (*kernel_end)
+
 #include "vmm/machine.c"
+
+uint8_t (*kernel_start)[], (*kernel_end)[];
 
 bool image_copy_section(const struct image *image, enum image_section section, void *out,
                         struct error *set)
@@ -77,7 +83,8 @@ void prove_boot(void)
 }
 
 /*
- * Shrinking moves nothing but RAM, whatever size a checkpoint gave its content.
+ * Shrinking moves nothing but RAM, whatever size a checkpoint gave its content. The kernel that is
+ * built in has up to 2 MiB.
  *
  * Mutant: `MIN(ROUND_UP(start, HUGE_PAGE) + HUGE_PAGE, ram->size)` -> `start + HUGE_PAGE`
  */
@@ -85,6 +92,10 @@ void prove_shrink(void)
 {
     set_up();
     machine.origin_size = any_up_to(machine.bus.ram.size / RAM_PAGE) * RAM_PAGE;
+    size_t kernel_size = any_up_to(HUGE_PAGE / RAM_PAGE) * RAM_PAGE;
+    uint8_t *kernel = any_bytes(kernel_size);
+    kernel_start = (void *)kernel;
+    kernel_end = (void *)(kernel + kernel_size);
     machine.shareable = any_bool() ? any_bytes(machine.origin_size) : NULL;
 
     machine_wants_its_task(&machine);

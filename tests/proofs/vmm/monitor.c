@@ -26,7 +26,7 @@ bool contract_create_vm(struct machine *made, struct error *set)
     return any_bool();
 }
 
-bool receive_description(struct monitor_task *task, struct outcome *outcome)
+bool receive_description(struct machine *told, struct monitor_task *task)
 {
     task->memory = any_up_to(RAM_MAX);
     is_stepped = task->checkpoints.stepped;
@@ -39,7 +39,7 @@ bool monitor_confine(uint64_t cpus, struct error *set)
     return is_jailed;
 }
 
-bool receive_task(struct machine *told, struct monitor_task *task)
+bool receive_task(struct machine *told, const struct monitor_task *task)
 {
     make_any_devices(&told->bus);
     told->tree.terminal_input = any_bool();

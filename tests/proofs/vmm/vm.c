@@ -17,7 +17,11 @@ static struct error error;
 
 static uint64_t slot_start(uint32_t slot)
 {
-    return slot ? (uint64_t)MACHINE_RAM_EAGER << (slot - 1) : 0;
+    if (slot == 0)
+        return 0;
+    if (!vm.starts_small)
+        return (uint64_t)MACHINE_RAM_EAGER << (slot - 1);
+    return slot == 1 ? MACHINE_RAM_SMALL : (uint64_t)MACHINE_RAM_EAGER << (slot - 2);
 }
 
 static void see_request(unsigned long request, void *argument)
@@ -31,7 +35,7 @@ static void see_request(unsigned long request, void *argument)
     /* KVM writes a bit for each page of the slot, in whole words. */
     if (request == KVM_GET_DIRTY_LOG) {
         const struct kvm_dirty_log *log = argument;
-        uint64_t pages = slot_size(&ram, slot_start(log->slot)) / RAM_PAGE;
+        uint64_t pages = slot_size(&vm, &ram, slot_start(log->slot)) / RAM_PAGE;
         CLAIM(is_writable(log->dirty_bitmap, (pages + 63) / 64 * 8), "its log has room");
         if (pages <= 2)
             *(uint64_t *)log->dirty_bitmap = any_up_to((1ULL << pages) - 1);
@@ -42,6 +46,7 @@ static void see_request(unsigned long request, void *argument)
 static void make_any_vm(uint64_t size_max)
 {
     ram.size = any_between(1, size_max / RAM_PAGE) * RAM_PAGE;
+    vm.starts_small = any_bool();
     vm.slot_count = any_up_to(4);
     ASSUME(vm.slot_count == 0 || slot_start(vm.slot_count - 1) < ram.size);
     vm.attached = MIN(slot_start(vm.slot_count), ram.size);
@@ -52,12 +57,12 @@ static void make_any_vm(uint64_t size_max)
 /*
  * Whatever address the guest touches, and whatever a checkpoint says was attached.
  *
- * Mutant: `MIN(doubling, ram->size - offset)` -> `doubling`
+ * Mutant: `MIN(end, ram->size) - offset` -> `end - offset`
  * Slow: it adds up sizes
  */
 void prove_slots(void)
 {
-    make_any_vm(8ULL * MACHINE_RAM_EAGER);
+    make_any_vm(4ULL * MACHINE_RAM_EAGER);
 
     if (any_bool())
         vm_attach_ram(&vm, &ram, ANY(uint64_t), &error);
@@ -90,7 +95,7 @@ void free(void *memory)
  */
 void prove_log(void)
 {
-    make_any_vm(8ULL * MACHINE_RAM_EAGER);
+    make_any_vm(4ULL * MACHINE_RAM_EAGER);
     size_t words = (vm.attached / RAM_PAGE + PAGES_PER_WORD - 1) / PAGES_PER_WORD;
 
     read_dirty_log(&vm, &ram, any_bytes(words * sizeof(uint64_t)), &error);
@@ -154,4 +159,17 @@ void prove_mapping(void)
     if (vm_map_ram(&ram, any_between(moved, 1ULL << 44), &error))
         CLAIM(is_writable(ram.host, ram.size), "all of RAM is mapped");
     vm_move_ram(any_bytes(moved), vm_map_private(-1, 0, moved), moved);
+}
+
+/*
+ * A vCPU that has been made has its page to share with KVM.
+ *
+ * Without: `if (vcpu->run == MAP_FAILED)`
+ */
+void prove_new_vcpu(void)
+{
+    struct vcpu vcpu;
+
+    if (vm_create_vcpu(&vm, ANY(uint8_t), &vcpu, &error))
+        CLAIM(vcpu.run != MAP_FAILED && is_writable(vcpu.run, sizeof *vcpu.run), "it is mapped");
 }

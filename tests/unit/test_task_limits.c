@@ -39,7 +39,7 @@ START_TEST(a_file_helpers_cpu_time_is_the_tasks)
     const char *argv[] = {"/bin/sh", "-c", "while :; do :; done", NULL};
     ck_assert(task_begin(&task, &description, &error));
     ck_assert(process_spawn(helper, &(struct spawn){argv[0], .argv = argv}, &error));
-    task.loaded.limits = (struct limits){.time_ms = 60000, .cpu_time_ms = 50};
+    task.loaded.limits = (struct limits){.cpus = 1, .time_ms = 60000, .cpu_time_ms = 50};
     uint64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     limits_start(&task.clock, &helper->pid, 1);
     while (life_turn(&task.life))
@@ -65,7 +65,7 @@ START_TEST(the_time_limit_holds_when_a_callback_has_read_the_monitors_channel)
     struct watch prompt;
     ck_assert(task_begin(&task, &description, &error) && channel_pair(ends));
     task.monitor.channel = ends[0];
-    task.loaded.limits.time_ms = 50;
+    task.loaded.limits = (struct limits){.cpus = 1, .time_ms = 50};
     limits_start(&task.clock, NULL, 0);
     loop_watch(&task.life.loop, &prompt, -1, 0, take_the_monitors_message, NULL);
     loop_watch(&task.life.loop, &task.monitor_watch, ends[0], POLLIN, task_hear_monitor, &task);

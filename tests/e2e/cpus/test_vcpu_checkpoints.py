@@ -9,7 +9,7 @@ from steps import Steps
 
 @pytest.fixture(scope="module")
 def probe(module_cordon):
-    return build_probe(module_cordon, 8, memory="32MiB")
+    return build_probe(module_cordon, 8, memory="32MiB", time="1d")
 
 
 def roll_back(cordon, probe, cpus, times):

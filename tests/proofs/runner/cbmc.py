@@ -133,13 +133,22 @@ def read_first_failure(output):
     return Result(failures=[found[2]] if found else [])
 
 
+def find_one_failure(program, options):
+    """To stop at the first is quicker, but prints its trace, which may pass the cap on memory."""
+    try:
+        output = run_tool("cbmc", program, *options, "--stop-on-fail", statuses=(0, 10))
+    except Mistake:
+        result = read_report(run_tool("cbmc", program, *options, statuses=(0, 10)))
+        return Result(failures=result.failures[:1])
+    return read_first_failure(output)
+
+
 def analyse(proof, text, is_mutant):
     options = options_of(proof)
     with tempfile.TemporaryDirectory(dir=RESULTS) as folder:
         program = build(proof, text, Path(folder))
         if is_mutant:
-            result = read_first_failure(
-                run_tool("cbmc", program, *options, "--stop-on-fail", statuses=(0, 10)))
+            result = find_one_failure(program, options)
         else:
             result = read_report(run_tool("cbmc", program, *options, statuses=(0, 10)))
 

@@ -86,7 +86,8 @@ void prove_boot(void)
  * Shrinking moves nothing but RAM, whatever size a checkpoint gave its content. The kernel that is
  * built in has up to 2 MiB.
  *
- * Mutant: `MIN(ROUND_UP(start, HUGE_PAGE) + HUGE_PAGE, ram->size)` -> `start + HUGE_PAGE`
+ * Mutant: `vm_map_private(-1, 0, end - start), end - start)`
+ *     -> `vm_map_private(-1, 0, end - start), end)`
  */
 void prove_shrink(void)
 {

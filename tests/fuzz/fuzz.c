@@ -39,6 +39,7 @@ const struct target fuzz_targets[] = {
     {"live", fuzz_live},
     {"log", fuzz_log},
     {"messages", fuzz_messages},
+    {"monitor", fuzz_monitor},
     {"net", fuzz_net},
     {"notes", fuzz_notes},
     {"plan", fuzz_plan},

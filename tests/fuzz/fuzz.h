@@ -45,6 +45,7 @@ void fuzz_launcher(struct input input);
 void fuzz_live(struct input input);
 void fuzz_log(struct input input);
 void fuzz_messages(struct input input);
+void fuzz_monitor(struct input input);
 void fuzz_net(struct input input);
 void fuzz_notes(struct input input);
 void fuzz_plan(struct input input);

@@ -32,6 +32,7 @@ static struct buffer any_sound_buffer(void)
  * Each way to append stays within the buffer's memory, and leaves room for the NUL.
  *
  * Mutant: `buffer->size + size + 1;` -> `buffer->size + size;`
+ * Slow: it takes over two seconds
  */
 void prove_append(void)
 {

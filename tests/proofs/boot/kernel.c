@@ -38,6 +38,7 @@ void contract_find_note(struct boot_note *found, const uint8_t *notes, uint64_t 
  * Contract: find_note
  * Without: `if (!fits(segment.p_offset, segment.p_filesz, file_size))`
  * Mutant: `segment->p_filesz > segment->p_memsz ||` -> ``
+ * Slow: it takes over two seconds
  */
 void prove_load(void)
 {

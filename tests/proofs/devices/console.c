@@ -148,6 +148,7 @@ bool contract_write_what_fits(struct console *writer, struct virtq_chain *chain)
  *
  * Contract: write_what_fits
  * Without: `span_truncate(rest, output_room(console));`
+ * Slow: it takes over two seconds
  */
 void prove_transmit(void)
 {

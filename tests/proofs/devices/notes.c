@@ -34,6 +34,7 @@ bool write_all(int fd, const void *bytes, size_t size)
  * Mutant: `|| notes->length == sizeof notes->line` -> ``
  * Without: `if (outcome->output_bytes + text->size > notes->trace_limit)`
  * Mutant: `if (notes->hints.size + notes->length <= HINTS_SIZE_MAX)` -> `if (1)`
+ * Slow: it takes over two seconds
  */
 void prove_lines(void)
 {

@@ -66,6 +66,7 @@ static void make_any_throttle(void)
  * Contract: price_of
  * Mutant: `MAX(throttle->paid_at[meter], with_most_credit)` -> `throttle->paid_at[meter]`
  * Without: `if (debt > 0)`
+ * Slow: it takes over two seconds
  */
 void prove_charge(void)
 {

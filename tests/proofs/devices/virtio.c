@@ -126,6 +126,7 @@ bool contract_virtio_serve(struct virtio *served, unsigned queue)
  * Without: `write_queue_register: if (queue >= device->kind->queue_count)`
  * Mutant: `return queue_exists ? registers->ready[` -> `return 1 ? registers->ready[`
  * Without: `get_half: if (half > HIGH_HALF)`
+ * Slow: it takes over two seconds
  */
 void prove_registers(void)
 {

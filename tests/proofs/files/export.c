@@ -142,6 +142,7 @@ void prove_input(void)
  *
  * Mutant: `|| data->size > file->size - data->offset` -> ``
  * Mutant: `|| data->offset < file->filled` -> ``
+ * Slow: it takes over two seconds
  */
 void prove_data(void)
 {

@@ -43,6 +43,7 @@ void link_send(struct link *link, uint8_t protocol, uint32_t source, struct piec
  * Mutant: `|| size + length > HOST_MAX` -> ``
  * Without: `if (!*name || !link->name_granted(link, name))`
  * Mutant: `is_plain = false;` -> `;`
+ * Slow: it takes over two seconds
  */
 void prove_query(void)
 {

@@ -102,6 +102,7 @@ static void make_any_connection(void)
  * Without: `if (segment->payload.size > window)`
  * Without: `may_come_next: if (!connection->ring)`
  * Without: `open_connection: if (link->connection_count == LINK_CONNECTIONS_MAX)`
+ * Slow: it takes over two seconds
  */
 void prove_segment(void)
 {

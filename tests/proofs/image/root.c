@@ -95,6 +95,7 @@ bool contract_trusted_digest(struct image_root *asked, unsigned level, uint64_t 
  * Contract: trusted_digest
  * Without: `check_data_block: if (!digest_equal(&found, &expected))`
  * Without: `if (offset > end || size > end - offset)`
+ * Slow: it takes over two seconds
  */
 void prove_read(void)
 {

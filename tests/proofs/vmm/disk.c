@@ -96,6 +96,7 @@ static bool before_write(void *context, uint64_t offset, size_t size, struct err
  * Without: `if (disk->bus->started != FIRST_CPU)`
  * Mutant: `if (writable)` -> `if (1)`
  * Mutant: `memset(out + done, 0, size - done)` -> `memset(out + done, 0, size)`
+ * Slow: it takes over two seconds
  */
 void prove_stores(void)
 {

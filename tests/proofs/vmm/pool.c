@@ -135,6 +135,7 @@ void *mmap(void *place, size_t size, int protection, int flags, int fd, off_t of
  * Growing into a file replaces no other memory, if it is asked for no more than was reserved.
  *
  * Mutant: `(pages - in_file) * RAM_PAGE` -> `pages * RAM_PAGE`
+ * Slow: it takes over two seconds
  */
 void prove_growth(void)
 {

@@ -119,8 +119,7 @@ static bool serve(struct virtio *device, struct virtq_chain *chain)
         break;
     }
 
-    /* 2.7.8.2: the length counts from the first writable byte, so it stops at data left unfilled.
-     */
+    /* 2.7.8.2: the length counts from the first writable byte, and stops at unfilled data. */
     if (chain->written == chain->writable.size)
         chain->written += sizeof *status;
     return true;

@@ -161,7 +161,9 @@ def test_offset_and_width_are_checked(guest, role, offset, width):
     ("disk", IN, 0, 65536, WRITE, 65), ("disk", OUT, 0, 65536, 0, 126)], ids=str)  # past the cap
 def test_a_bad_request_gets_a_status_and_moves_nothing(guest, request_):
     before = guest.disk.read_bytes()
-    assert guest.request(*request_) == [1, 1, 0]
+    # Virtio counts the length from the first writable byte, so unfilled data leaves the status out.
+    length = 0 if request_[4] == WRITE else 1
+    assert guest.request(*request_) == [1, length, 0]
     assert guest.disk.read_bytes() == before
 
 

@@ -124,8 +124,9 @@ def test_no_program_is_ever_executed_with_the_secret(task, cordon):
          env={**cordon.env, "TOKEN": TOKEN}).expect()
     first, *calls = (cordon.folder / "calls").read_text().splitlines()
     assert TOKEN in first and not [call for call in calls if TOKEN in call]
-    for name in "build", "monitor", "unpack", "gateway", "broker":
+    for name in "build", "unpack", "gateway", "broker":
         assert any(f'["cordon-{name}"' in call or f'/cordon-{name}"' in call for call in calls)
+    assert any('PR_SET_NAME, "cordon-monitor"' in call for call in calls)  # which is only forked
     assert any(call.split()[0] == first.split()[0] and "PR_SET_DUMPABLE" in call for call in calls)
 
 

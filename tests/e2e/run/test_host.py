@@ -52,10 +52,15 @@ def test_without_kvm_nothing_runs_and_cordon_says_what_to_do(as_nobody, mode, ad
 
 
 def test_nothing_runs_if_kvm_does_not_list_its_cpu_features(cordon):
-    """Only the launcher is traced, and that is its one request of /dev/kvm."""
     image, _ = cordon.build(cordon.spec(BUSYBOX))
-    outcome = host("strace", "-o", cordon.folder / "calls", "-P", "/dev/kvm", "-e",
-                   "inject=ioctl:error=EIO", CORDON, "run", image, "--", "echo", "hi",
+    calls = cordon.folder / "calls"
+    traced = "strace", "-f", "-o", calls, "-P", "/dev/kvm", "-e", "trace=ioctl"
+    command = CORDON, "run", image, "--", "echo", "hi"
+    host(*traced, *command, env=cordon.env).expect()
+    requests = re.findall(r"ioctl\(\d+, (\w+)", calls.read_text())
+    place = requests.index("KVM_GET_SUPPORTED_CPUID") + 1
+
+    outcome = host(*traced, "-e", f"inject=ioctl:error=EIO:when={place}", *command,
                    env=cordon.env).expect(125)
     assert outcome.out == "" and "KVM does not list the CPU's features" in outcome.err
 

@@ -197,6 +197,11 @@ bool __wrap_channel_send(int channel, uint32_t type, const void *data, size_t si
     } else if (type == MESSAGE_NEEDS_SCRATCH) {
         REQUIRE(run->scratch < 0 && !run->owes_scratch);
         run->owes_scratch = true;
+    } else if (type == MESSAGE_HALTED) {
+        /* It stands in for the answer to any question. Only a hand-over or a stop can follow. */
+        run->takes_questions = false;
+        if (run->question >= MONITOR_CHECKPOINT)
+            run->question = -1;
     } else if (type == MESSAGE_ENDED) {
         judge_ending(run, &answer->outcome);
         run->has_ended = true;

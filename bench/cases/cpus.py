@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from bench.cases.syscalls import PYTEST_PACKAGES, TEST_MODULE
+from bench.cases.syscalls import PYTEST_PACKAGES, write_tests
 from bench.harness import PYTHON, PYTHON_LIBRARY, Bench
 from bench.results import Failure
 from bench.timing import CORDON, PROGRAMS, ROOT, Command, Words
@@ -73,11 +73,7 @@ def parallel_make(bench: Bench) -> None:
 
 def parallel_pytest(bench: Bench) -> None:
     modules = bench.size(75, 4)
-    project, temporary = bench.tmpfs / "project", bench.tmpfs / "pytest"
-    project.mkdir()
-    (project / "pytest.ini").write_text("[pytest]\n")
-    for number in range(modules):
-        (project / f"test_{number}.py").write_text(TEST_MODULE)
+    project, temporary = write_tests(bench, modules), bench.tmpfs / "pytest"
 
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     args = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "xdist.plugin", "-n", "2"]

@@ -102,13 +102,19 @@ def git_once(bench: Bench) -> None:
                "the host's kernel takes for a copy, to which git's own time adds 1×.")
 
 
-def pytest(bench: Bench) -> None:
-    modules = bench.size(25, 8)
-    project, temporary = bench.tmpfs / "project", bench.tmpfs / "pytest"
+def write_tests(bench: Bench, modules: int) -> Path:
+    project = bench.tmpfs / "project"
     project.mkdir()
     (project / "pytest.ini").write_text("[pytest]\n")
     for number in range(modules):
         (project / f"test_{number}.py").write_text(TEST_MODULE)
+    return project
+
+
+def pytest(bench: Bench) -> None:
+    modules = bench.size(25, 8)
+    project, temporary = write_tests(bench, modules), bench.tmpfs / "pytest"
+
     # Neither side finds plugins, or anything that an earlier run cached.
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     args = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]

@@ -16,7 +16,7 @@ import pytest
 
 from harness import BUSYBOX, ROOT, TIMEOUT, wait_until
 from processes import is_gone
-from python_api import BARE, api, children, no_leaks  # noqa: F401
+from python_api import BARE, api, children, no_leaks, pumps  # noqa: F401
 
 
 @pytest.fixture
@@ -220,7 +220,7 @@ def test_a_pool_must_be_started_and_one_that_is_dropped_stops_its_members():
     pool.start()
     del pool
     gc.collect()
-    wait_until(lambda: children() <= before)
+    wait_until(lambda: children() <= before and not pumps())  # a thread removes their folders
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -1,11 +1,5 @@
 /* See embedded.h. */
-.macro embed name, file
-    .globl \name, \name\()_end
-\name:
-    .incbin "\file"
-\name\()_end:
-    .byte 0
-.endm
+    .include "check/embed.inc"
 
     .section .rodata
     embed embedded_kernel, "kernel.elf"

@@ -10,7 +10,7 @@ $(BUILD)/check/python.zip: scripts/zip.py $(sort $(wildcard clients/python/cordo
 	@mkdir -p $(@D)
 	$(PYTHON) -B scripts/zip.py $@ clients/python $(filter clients/%,$^)
 
-$(BUILD)/check/live_embedded.o: check/live/embedded.S check/live/victim.py \
+$(BUILD)/check/live_embedded.o: check/live/embedded.S check/embed.inc check/live/victim.py \
 		$(BUILD)/check/live.elf $(BUILD)/check/python.zip
 	$(CC) -Wa,-I$(@D) -c $< -o $@
 

@@ -23,7 +23,8 @@ $(CHECK)/tcb.txt: scripts/tcb.py $(BUILD)/host/monitor $(BUILD)/host/files-helpe
 	$(PYTHON) scripts/tcb.py $(BUILD)/host >$@ 2>$@.err || \
 		grep -q 'over the budget' $@.err || ! cat $@.err
 
-$(CHECK)/embedded.o: check/embedded.S $(addprefix $(CHECK)/,kernel.elf program.elf tcb.txt)
+$(CHECK)/embedded.o: check/embedded.S check/embed.inc \
+		$(addprefix $(CHECK)/,kernel.elf program.elf tcb.txt)
 	$(CC) -Wa,-I$(CHECK) -c $< -o $@
 
 $(BUILD)/cordon-check: $(BUILD)/host/check/main.o $(CHECK)/embedded.o $(BUILD)/host/libhost.a

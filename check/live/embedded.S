@@ -1,11 +1,5 @@
 /* See attempts.h. */
-.macro embed name, file
-    .globl \name, \name\()_end
-\name:
-    .incbin "\file"
-\name\()_end:
-    .byte 0
-.endm
+    .include "check/embed.inc"
 
     .section .rodata
     embed embedded_live, "live.elf"

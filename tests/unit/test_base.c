@@ -89,6 +89,15 @@ START_TEST(a_memory_file_is_read_from_its_start_and_closed_with_its_scope)
 }
 END_TEST
 
+START_TEST(an_inode_number_names_a_file_only_on_its_device)
+{
+    struct stat file = {.st_dev = 1, .st_ino = 2};
+    ck_assert(is_same_file(file, file));
+    ck_assert(!is_same_file(file, (struct stat){.st_dev = 3, .st_ino = 2}));
+    ck_assert(!is_same_file(file, (struct stat){.st_dev = 1, .st_ino = 3}));
+}
+END_TEST
+
 static unsigned tick(unsigned *clock)
 {
     return *clock += 10;
@@ -110,6 +119,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, min_and_max_read_each_argument_once);
     tcase_add_loop_test(tests, text_is_escaped_to_one_printable_line, 0, ARRAY_COUNT(texts));
     tcase_add_test(tests, a_memory_file_is_read_from_its_start_and_closed_with_its_scope);
+    tcase_add_test(tests, an_inode_number_names_a_file_only_on_its_device);
     tcase_add_test(tests, utf8_is_what_jansson_takes);
     tcase_add_test(tests, a_digest_survives_its_text_form);
     tcase_add_loop_test(tests, reading_stops_at_the_limit, 0, 2);

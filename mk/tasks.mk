@@ -22,7 +22,7 @@ lint:
 SUITES := cpython stress_ng gnu_coreutils
 
 conformance:
-	@+$(call prepare,conformance,all)
+	@+$(call prepare,conformance $(if $(filter --svm,$(ARGS)),svm),all)
 	@status=0; for suite in $(SUITES); do \
 		$(PYTHON) tests/conformance/$$suite.py $(ARGS) || status=1; \
 	done; exit $$status

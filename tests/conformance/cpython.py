@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import machine
 from driver import MARKER
-from suite import add_cpus_option, named_for
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
@@ -82,6 +82,11 @@ def run_on_host(module, library):
         "--bind", library, SUITE.parent, "--tmpfs", "/usr/lib/python3", "--tmpfs", "/usr/local/lib",
         "--tmpfs", "/run", "--ro-bind", HERE / "driver.py", "/run/app/driver.py", "--chdir", "/tmp",
         "--clearenv", *variables, PYTHON, "/run/app/driver.py", module], HOST_SECONDS)
+
+
+def build_image(image):
+    subprocess.run([BUILD / "cordon", "build", "--source", "/etc", HERE / "cordon.yaml",
+                    "-o", image], check=True)
 
 
 def load(folder, module):
@@ -160,7 +165,7 @@ def parse_arguments():
     parser.add_argument("--host-only", action="store_true", help="only fill the host's results")
     parser.add_argument("--failed", action="store_true",
                         help="run in the guest only what fell short last time")
-    add_cpus_option(parser)
+    machine.add_options(parser)
     options = parser.parse_args()
     if unknown := set(options.modules) - set(all_modules()):
         parser.error(f"{SUITE} has no {', '.join(sorted(unknown))}")
@@ -171,26 +176,26 @@ def main():
     options = parse_arguments()
     modules = options.modules or all_modules()
     host_folder = options.results / "host"
-    guest_folder = options.results / named_for("guest", options.cpus)
+    guest_folder = options.results / machine.name_for("guest", options)
     fill_host_results(host_folder, modules, options.jobs)
     if options.host_only:
         return 0
     hosts = {module: record for module in modules
              if (record := load(host_folder, module))["passed"] or passing(record)}
     image = options.results / "suite.img"
-    subprocess.run([BUILD / "cordon", "build", "--source", "/etc", HERE / "cordon.yaml",
-                    "-o", image], check=True)
+    machine.enter(options, lambda: build_image(image))
 
     def run_in_guest(module):
+        seconds = (120 + 10 * hosts[module]["seconds"]) * machine.SLOWDOWN
         return measure([BUILD / "cordon", "run", "--limit", f"cpus={options.cpus}", image,
-                        "--", module], 120 + 10 * hosts[module]["seconds"])
+                        "--", module], seconds)
 
     wanted = [module for module, host in hosts.items()
               if not options.failed or falls_short(host, load(guest_folder, module))]
     wanted.sort(key=lambda module: -hosts[module]["seconds"])
     run_all(guest_folder, wanted, run_in_guest, options.jobs)
     pairs = {module: (host, load(guest_folder, module)) for module, host in hosts.items()}
-    report = options.results / f"{named_for('report', options.cpus)}.txt"
+    report = options.results / f"{machine.name_for('report', options)}.txt"
     return 0 if compare(pairs, report) else 1
 
 

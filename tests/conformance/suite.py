@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import machine
+
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 RESULTS = BUILD / "conformance"
@@ -42,9 +44,9 @@ class Suite:
 
 
 def measure(suite, command):
-    started = time.monotonic()
+    started, seconds = time.monotonic(), suite.seconds * machine.SLOWDOWN
     with tempfile.TemporaryFile() as file:
-        status = subprocess.call(["timeout", "-k5", str(suite.seconds), *map(str, command)],
+        status = subprocess.call(["timeout", "-k5", str(seconds), *map(str, command)],
                                  stdin=subprocess.DEVNULL, stdout=file, stderr=file)
         file.seek(0)
         output = file.read().decode(errors="replace")
@@ -68,19 +70,18 @@ def run_on_host(suite, case):
         "--clearenv", *variables, *suite.command(case)])
 
 
-def build_image(suite, folder, cpus):
+def build_image(suite, image):
     folders = [{"from": str(source), "to": inside} for inside, source in suite.folders.items()]
     spec = {"cordon": 1, "program": AS_NOBODY[0], "args": [*AS_NOBODY[1:], "--no-new-privs"],
             "env": ENVIRONMENT,
             "workdir": "/tmp", "spawn": True,
-            "limits": {"memory": "4GiB", "time": "1h", "cpus": cpus},
+            "limits": {"memory": "4GiB", "time": "2h", "cpus": 64},  # narrowed by --cpus
             "files": [*suite.files, *folders]}
-    (folder / "cordon.yaml").write_text(json.dumps(spec, indent=1))
+    image.with_suffix(".yaml").write_text(json.dumps(spec, indent=1))
     sources = [word for source in ("/etc", *suite.folders.values())
                for word in ("--source", source)]
-    subprocess.run([BUILD / "cordon", "build", *sources, folder / "cordon.yaml",
-                    "-o", folder / "suite.img"], check=True)
-    return folder / "suite.img"
+    subprocess.run([BUILD / "cordon", "build", *sources, image.with_suffix(".yaml"), "-o", image],
+                   check=True)
 
 
 class Records:
@@ -117,15 +118,6 @@ def report(suite, counted, host, guest, path):
     return share >= TARGET
 
 
-def add_cpus_option(parser):
-    parser.add_argument("--cpus", type=int, default=1,
-                        help="the guest's vCPUs; each number keeps its own results")
-
-
-def named_for(stem, cpus):
-    return stem if cpus == 1 else f"{stem}-{cpus}-cpus"
-
-
 def main(suite):
     parser = argparse.ArgumentParser(
         description=f"Compares {suite.name} on the host and in the guest.")
@@ -133,7 +125,7 @@ def main(suite):
     parser.add_argument("--host-only", action="store_true", help="only fill the host's results")
     parser.add_argument("--failed", action="store_true",
                         help="run in the guest only what did not pass last time")
-    add_cpus_option(parser)
+    machine.add_options(parser)
     options = parser.parse_args()
 
     folder = RESULTS / suite.name
@@ -145,7 +137,7 @@ def main(suite):
 
     # One at a time: a case may take all of a machine, or depend on having it.
     host = Records(folder / "host.json")
-    guest = Records(folder / f"{named_for('guest', options.cpus)}.json")
+    guest = Records(folder / f"{machine.name_for('guest', options)}.json")
     for case in cases:
         if case not in host.cases:
             host.add(case, run_on_host(suite, case))
@@ -154,10 +146,12 @@ def main(suite):
 
     left_out = {case for group in suite.left_out.values() for case in group}
     counted = [case for case in cases if host.passed(case) and case not in left_out]
-    image = build_image(suite, folder, options.cpus)
+    image = folder / "suite.img"
+    machine.enter(options, lambda: build_image(suite, image))
     for case in counted:
         if not (options.failed and guest.passed(case)):
-            command = [BUILD / "cordon", "run", image, "--", *suite.command(case)]
+            command = [BUILD / "cordon", "run", "--limit", f"cpus={options.cpus}", image, "--",
+                       *suite.command(case)]
             guest.add(case, measure(suite, command))
-    path = folder / f"{named_for('report', options.cpus)}.txt"
+    path = folder / f"{machine.name_for('report', options)}.txt"
     return 0 if report(suite, counted, host, guest, path) else 1

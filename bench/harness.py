@@ -7,7 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 from bench import host, results, timing
 from bench.results import Case, Failure, Group, Target
@@ -108,6 +108,11 @@ class Bench:
 
         for command in commands if warm_up else ():
             run(command)
+        return self.take_turns(commands, rounds, seconds, run)
+
+    def take_turns(self, commands: Sequence[Command], rounds: int, seconds: float,
+                   run: Callable[[Command], float]) -> dict[str, list[float]]:
+        """Every time is taken through this, so that a comparison of two builds can set the pace."""
         return timing.sample(commands, rounds, seconds, run)
 
     def measure(self, title: str, commands: Sequence[Command], rounds: int, seconds: float,

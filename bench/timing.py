@@ -15,7 +15,7 @@ from typing import IO, Callable, Iterator, Sequence
 from bench.results import Failure
 
 ROOT = Path(__file__).resolve().parent.parent
-CORDON = ROOT / "build/cordon"
+CORDON = Path(os.environ.get("BENCH_CORDON", ROOT / "build/cordon"))  # see compare.py
 PROGRAMS = ROOT / "build/bench"
 SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 TIMEOUT = 120

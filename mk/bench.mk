@@ -18,16 +18,29 @@ $(BUILD)/bench/bare-%.elf: bench/guests/bare.S bench/guests/bare.ld guest/abi/ma
 	@mkdir -p $(@D)
 	$(CC) -I. -DLOOP=$* -static -no-pie $(GUEST_LDFLAGS) -T $(word 2,$^) $< -o $@
 
-.PHONY: bench-programs bench bench-smoke bench-publish
+.PHONY: bench-programs bench bench-smoke bench-compare bench-publish
 bench-programs: all $(BENCH_PROGRAMS) $(BUILD)/bench/sha256 $(BUILD)/bench/bare_start
 bench-programs: $(BUILD)/bench/bare-pipes.elf $(BUILD)/bench/bare-protection.elf
-e2e-programs: $(BUILD)/bench/stopwatch $(BUILD)/bench/add
+e2e-programs: $(BUILD)/bench/stopwatch $(BUILD)/bench/add $(BUILD)/bench/empty
 
 bench bench-smoke:
 	@+$(call prepare,bench,bench-programs)
 	@scripts/debian-13-package runsc $(BUILD)/runsc
 	@$(PYTHON) -m bench $(if $(filter bench-smoke,$@),--smoke) $(if $(PEERS),--peers '$(PEERS)') \
 		$(ARGS) $(CASES)
+
+$(BUILD)/bench/commits/%/build/cordon:
+	scripts/build-commit $* $(BUILD)/bench/commits/$*
+
+BASE := HEAD
+BASE_COMMIT = $(or $(shell git rev-parse -q --verify --short '$(BASE)^{commit}'), \
+	$(error BASE=$(BASE) is not a commit of this clone))
+BASE_CORDON = $(BUILD)/bench/commits/$(BASE_COMMIT)/build/cordon
+
+bench-compare:
+	@+$(call prepare,bench,bench-programs $(BASE_CORDON))
+	@scripts/debian-13-package runsc $(BUILD)/runsc
+	@$(PYTHON) -m bench.compare $(BASE_CORDON) $(ARGS) $(CASES)
 
 bench-publish:
 	@$(PYTHON) -m bench --publish

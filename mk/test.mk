@@ -35,8 +35,9 @@ test-svm-quick:
 RELEASE := 50a4a59
 RELEASE_BUILD := $(BUILD)/release-$(RELEASE)/build
 
+# Its Python package finds its notebook among the examples.
 $(RELEASE_BUILD)/cordon-guest.elf:
-	scripts/build-release $(RELEASE) $(dir $(@D))
+	scripts/build-commit $(RELEASE) $(dir $(@D)) python examples
 
 .PHONY: test-upgrade
 test-upgrade:

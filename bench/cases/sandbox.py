@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-from bench import results, timing
+from bench import results
 from bench.harness import Bench
 from bench.host import MIB
 from bench.results import Failure, Group, Table
@@ -45,8 +45,9 @@ def time_calls(bench: Bench, title: str, calls: dict[str, Callable[[], float]], 
     """Each call returns its own time in ms. They take turns in shuffled order, as commands do."""
     for call in calls.values():
         call()
-    samples = timing.sample([Command(label, []) for label in calls], bench.options.rounds or rounds,
-                            float("inf"), lambda command: calls[command.label]())
+    samples = bench.take_turns([Command(label, []) for label in calls],
+                               bench.options.rounds or rounds, float("inf"),
+                               lambda command: calls[command.label]())
     group = results.summarise(title, samples, baselines)
     bench.case.groups.append(group)
     return group

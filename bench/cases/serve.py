@@ -37,7 +37,7 @@ def e2b(bench: Bench) -> None:
 
             for _ in range(bench.size(WARM_UP, 1)):
                 run(served)
-            samples = timing.sample([cold, served], bench.size(200, 5), 20, run)
+            samples = bench.take_turns([cold, served], bench.size(200, 5), 20, run)
 
     group = results.summarise("A sandbox through E2B's client", samples, {served.label: cold.label})
     bench.case.groups.append(group)

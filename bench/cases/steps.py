@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from bench.harness import PYTHON, PYTHON_LIBRARY, Bench
 from bench.host import MIB
 from bench.results import Failure, Table, percentile
-from bench.timing import CORDON
+from bench.timing import CORDON, Command
 
 
 class Cost(NamedTuple):
@@ -46,13 +46,20 @@ class Steps:
         return Cost(cost["changed"] / MIB, ms, (time.perf_counter() - start) * 1000 - ms)
 
 
-def median_costs(task: Steps, mib: int, rounds: int) -> list[Cost]:
+def median_costs(bench: Bench, task: Steps, memory: str, mib: int, rounds: int) -> list[Cost]:
     """Of a cell after a rollback, of the same cell after a checkpoint, and of the rollback."""
     # Each page gets content of its own, so that none is saved by being a duplicate.
     base = task.call(op="step", input=f"import os; data = bytearray(os.urandom({mib * MIB}))")
     cell = f"data[::4096] = os.urandom({mib * MIB // 4096})"
-    costs = [(task.cost(op="step", input=cell), task.cost(op="step", input=cell),
-              task.cost(op="rollback", step=base["step"])) for _ in range(rounds)]
+    costs: list[tuple[Cost, Cost, Cost]] = []
+
+    def run(_: Command) -> float:
+        costs.append((task.cost(op="step", input=cell), task.cost(op="step", input=cell),
+                      task.cost(op="rollback", step=base["step"])))
+        return sum(cost.ms + cost.rest_ms for cost in costs[-1])
+
+    label = f"Two steps of {mib} MiB and a rollback, in {memory}"
+    bench.take_turns([Command(label, [])], rounds, float("inf"), run)
     return [Cost(*(percentile(values, 50) for values in zip(*column))) for column in zip(*costs)]
 
 
@@ -65,7 +72,7 @@ def steps(bench: Bench) -> None:
     for memory in "512MiB", "4GiB":
         for mib in 0, 2, 16:
             with bench.server(CORDON, "steps", "--limit", f"memory={memory}", image) as process:
-                first, second, rollback = median_costs(Steps(process), mib, rounds)
+                first, second, rollback = median_costs(bench, Steps(process), memory, mib, rounds)
             rows.append([memory, second.mib, second.ms, rollback.mib, rollback.ms, second.rest_ms,
                          first.rest_ms])
             for name, cost in ("Checkpoint", second), ("Rollback", rollback):

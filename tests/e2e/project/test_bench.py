@@ -11,6 +11,7 @@ from harness import BUILD, CORDON, ROOT
 
 sys.path.append(str(ROOT))
 from bench import chart, host, peers, projection, publish, report, results, timing  # noqa: E402
+from bench import compare  # noqa: E402
 from bench.cases import density  # noqa: E402
 from bench.fleet import Fleet  # noqa: E402
 from bench.harness import Bench, Options  # noqa: E402
@@ -72,6 +73,39 @@ def test_rounds_are_shuffled_and_slow_commands_sit_some_out():
     fast = [label for label in order if label != "slow"]
     assert set(zip(fast[::2], fast[1::2])) == {("a", "b"), ("b", "a")}
     assert len(timing.sample(commands, 40, -1, lambda _: 1.0)["a"]) == timing.FEWEST_ROUNDS
+
+
+# The ranks are those of the sign test's tables, for 95%.
+@pytest.mark.parametrize("count, low, high", [(6, 1, 6), (8, 1, 8), (9, 2, 8), (20, 6, 15),
+                                              (100, 40, 61), (1000, 469, 532)])
+def test_the_interval_of_a_median(count, low, high):
+    assert compare.median_interval(range(count, 0, -1)) == (low, high)
+
+
+def test_pairs_come_in_both_orders_and_cancel_a_drift():
+    order = []
+
+    def run(name, cost):
+        order.append(name)
+        return cost * ((len(order) + 1) // 2)
+
+    pairs = compare.take_pairs(lambda: run("base", 10), lambda: run("this", 11), -1)
+    assert set(zip(order[::2], order[1::2])) == {("base", "this"), ("this", "base")}
+    assert pairs.cells() == [6, "30 ms", "33 ms", "1.100", "1.100 to 1.100"]
+
+
+def test_each_side_of_a_comparison_runs_its_own_build(tmp_path):
+    base = tmp_path / "cordon"
+    base.write_text(f'#!/bin/sh\necho "$1" >>{tmp_path}/calls\nexec {CORDON} "$@"\n')
+    base.chmod(0o755)
+    found = compare.compare_case("unused_cpus", base, True, -1)
+    assert [row[2] for row in found] == [compare.FEWEST_PAIRS] * 2
+    # Besides its half of the pairs, it runs once for the backend, and once each to warm up.
+    assert (tmp_path / "calls").read_text().split().count("run") == 2 * compare.FEWEST_PAIRS + 3
+
+    base.write_text("#!/bin/sh\nexit 1\n")
+    with pytest.raises(Failure, match="one of the two builds failed"):
+        compare.compare_case("unused_cpus", base, True, -1)
 
 
 @pytest.mark.parametrize("script, complaint", [("echo 42; exit 3", "exited with 3"),

@@ -24,7 +24,8 @@
 
 static u64 *slot_in(u64 *table, unsigned level, uaddr address)
 {
-    return &table[address / level_span(level) % TABLE_ENTRIES];
+    /* gcc would really divide by level_span, and every system call comes here. */
+    return &table[(address >> level_shift(level)) % TABLE_ENTRIES];
 }
 
 /* For an entry above level 0. */

@@ -13,10 +13,15 @@
 #define HUGE_LEVEL 1
 #define ROOT_LEVEL 3
 
+static inline unsigned level_shift(unsigned level)
+{
+    return PAGE_SHIFT + 9 * level;
+}
+
 /* How many bytes one entry of that level covers. */
 static inline size_t level_span(unsigned level)
 {
-    return PAGE_SIZE << 9 * level;
+    return 1UL << level_shift(level);
 }
 
 /* Any vCPU may hold old translations of this range. None uses them once this has returned. */

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import machine
 from driver import MARKER
+from suite import save
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
@@ -97,7 +98,7 @@ def load(folder, module):
 def run_all(folder, modules, run, jobs):
     def run_one(module):
         record = run(module)
-        (folder / f"{module}.json").write_text(json.dumps(record))
+        save(folder / f"{module}.json", record)
         print(f"{folder.name:5} {module:36} {'passed' if record['passed'] else 'did not pass':12} "
               f"{len(passing(record)):5} cases {record['seconds']:6} s", flush=True)
 

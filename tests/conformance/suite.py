@@ -84,6 +84,16 @@ def build_image(suite, image):
                    check=True)
 
 
+def save(path, results):
+    """A run that is cut short leaves whole results, even from the rig, which writes back late."""
+    draft = path.with_suffix(".draft")
+    with draft.open("w") as file:
+        json.dump(results, file, indent=1)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
 class Records:
     """One side's results, which are kept from run to run."""
 
@@ -93,7 +103,7 @@ class Records:
 
     def add(self, case, record):
         self.cases[case] = record
-        self.path.write_text(json.dumps(self.cases, indent=1))
+        save(self.path, self.cases)
         print(f"{self.path.stem:5} {case:44} {'passed' if record['passed'] else 'did not pass':12} "
               f"{record['seconds']:6} s", flush=True)
 

@@ -33,7 +33,7 @@ MUTANTS = {
     "affinity-recalls": (SKIP, "a_running_thread_can_be_moved"),
     "watching-confines": (SKIP, WATCHPOINT),
     "readings-are-ordered": (SKIP, "time_never_goes_back_between_threads"),
-    "every-vcpu-looks": ("if (vcpus_are_parallel && !this_vcpu_number) return false;", None),
+    "every-vcpu-looks": ("if (vcpus_are_parallel && this_vcpu_number != 7) return false;", None),
 }
 
 # The same guards, against further cases.
@@ -88,7 +88,8 @@ def test_a_race_is_lost_without(cordon, tree, name, case):
 
 
 @pytest.mark.slow
-def test_a_draw_repeats_if_one_vcpu_does_not_look_for_a_restore(cordon, tree):
-    draws = draws_after_rollbacks(cordon, 2, 40,
+def test_a_draw_repeats_if_only_one_vcpu_looks_for_a_restore(cordon, tree):
+    """It takes many vCPUs. Of two, the one that looks has the new seed before the other draws."""
+    draws = draws_after_rollbacks(cordon, 8, 40,
                                   kernel=kernel_without(cordon, tree, "every-vcpu-looks"))
     assert len(set(draws)) < len(draws)

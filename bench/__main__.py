@@ -10,7 +10,7 @@ from bench import peers, publish, report, results
 from bench.cases import CASES
 from bench.harness import Options
 from bench.results import Failure
-from bench.running import run_case, take_turn
+from bench.running import keep_others_out, run_case
 from bench.timing import PROGRAMS, ROOT
 
 
@@ -39,7 +39,7 @@ def run(names: list[str], options: Options, folder: Path) -> int:
     """A case that fails loses its earlier figures, and does not stop the others."""
     if options.peers:
         peers.read_peers(options.peers)
-    take_turn()
+    keep_others_out()
     folder.mkdir(exist_ok=True)
     cases, failed = results.load(folder / "results.json"), []
     # If memory does run out, the kernel is to pick the benchmark and its tasks.

@@ -4,20 +4,18 @@ import argparse
 import json
 import math
 import os
-import random
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
-from bench import report, results
+from bench import report, results, timing
 from bench.cases import CASES
 from bench.results import Case, Failure, percentile
-from bench.running import take_turn
-from bench.timing import CORDON, ROOT
+from bench.running import keep_others_out
+from bench.timing import CORDON, ROOT, Command
 
 CONFIDENCE = 0.95
 FEWEST_PAIRS = 6  # with fewer, not even the extremes hold the median with that confidence
@@ -54,17 +52,10 @@ class Pairs:
 
 def take_pairs(base: Callable[[], float], this: Callable[[], float], seconds: float) -> Pairs:
     """The two runs of a pair follow each other at once, in either order, and so meet like noise."""
-    pairs = Pairs([], [])
-    turns = [(base, pairs.base), (this, pairs.this)]
-    shuffler = random.Random(0)
-    deadline = time.monotonic() + seconds
-
-    for number in range(MOST_PAIRS):
-        if number >= FEWEST_PAIRS and time.monotonic() > deadline:
-            break
-        for run, samples in shuffler.sample(turns, 2):
-            samples.append(run())
-    return pairs
+    runs = {"base": base, "this": this}
+    samples = timing.sample([Command(label, []) for label in runs], MOST_PAIRS, seconds,
+                            lambda command: runs[command.label](), FEWEST_PAIRS)
+    return Pairs(**samples)
 
 
 class Build:
@@ -141,7 +132,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     try:
-        take_turn()
+        keep_others_out()
     except Failure as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -26,7 +26,7 @@ def backend(bench: Bench) -> str:
     return str(json.loads(result.read_text())["backend"])
 
 
-def take_turn() -> None:
+def keep_others_out() -> None:
     """Holds a lock until the exit, and sweeps what a run that was killed has left."""
     try:
         fcntl.flock(os.open(PROGRAMS, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)

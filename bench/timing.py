@@ -114,7 +114,7 @@ def time_once_ms(command: Command, env: dict[str, str]) -> float:
 
 
 def sample(commands: Sequence[Command], rounds: int, seconds: float,
-           run: Callable[[Command], float]) -> dict[str, list[float]]:
+           run: Callable[[Command], float], fewest: int = FEWEST_ROUNDS) -> dict[str, list[float]]:
     """Each round is shuffled afresh, so all commands meet the same noise."""
     samples: dict[str, list[float]] = {command.label: [] for command in commands}
     if len(samples) != len(commands):
@@ -122,7 +122,7 @@ def sample(commands: Sequence[Command], rounds: int, seconds: float,
     deadline = time.monotonic() + seconds
     shuffler = random.Random(0)
     for number in range(rounds):
-        if number >= FEWEST_ROUNDS and time.monotonic() > deadline:
+        if number >= fewest and time.monotonic() > deadline:
             break
         due = [command for command in commands if number % command.every == 0]
         for command in shuffler.sample(due, len(due)):

@@ -24,7 +24,7 @@
 
 static u64 *slot_in(u64 *table, unsigned level, uaddr address)
 {
-    /* gcc would really divide by level_span, and every system call comes here. */
+    /* gcc would really divide by level_span, for each address that a system call takes. */
     return &table[(address >> level_shift(level)) % TABLE_ENTRIES];
 }
 

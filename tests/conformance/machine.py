@@ -6,8 +6,7 @@ from pathlib import Path
 
 RIG = Path(__file__).resolve().parents[1] / "svm/rig"
 
-# The rig sets this variable.
-IN_RIG = "TEST_SLOWDOWN" in os.environ
+IN_RIG = "CONFORMANCE_IN_RIG"  # the variable by which the script knows that it has started over
 SLOWDOWN = int(os.environ.get("TEST_SLOWDOWN", "1"))
 
 
@@ -25,9 +24,10 @@ def name_for(stem, options):
 
 def enter(options, build_image):
     """With --svm the script starts over in the rig, where it finds the host's results and image."""
-    if options.svm and IN_RIG:
+    if IN_RIG in os.environ:
         return
 
     build_image()
     if options.svm:
-        os.execv(RIG, [RIG, sys.executable, os.path.abspath(sys.argv[0]), *sys.argv[1:]])
+        os.execv(RIG, [RIG, "env", f"{IN_RIG}=1", sys.executable, os.path.abspath(sys.argv[0]),
+                       *sys.argv[1:]])

@@ -37,10 +37,15 @@ BASE_COMMIT = $(or $(shell git rev-parse -q --verify --short '$(BASE)^{commit}')
 	$(error BASE=$(BASE) is not a commit of this clone))
 BASE_CORDON = $(BUILD)/bench/commits/$(BASE_COMMIT)/build/cordon
 
+# The base's programs are copies, and a copy starts quicker than the file that the linker wrote.
+THIS_COPY := $(BUILD)/bench/this
+
 bench-compare:
 	@+$(call prepare,bench,bench-programs $(BASE_CORDON))
 	@scripts/debian-13-package runsc $(BUILD)/runsc
-	@$(PYTHON) -m bench.compare $(BASE_CORDON) $(ARGS) $(CASES)
+	@rm -rf $(THIS_COPY) && mkdir $(THIS_COPY) && cp $(BUILD)/cordon* $(THIS_COPY)
+	@BENCH_CORDON=$(abspath $(THIS_COPY))/cordon \
+		$(PYTHON) -m bench.compare $(BASE_CORDON) $(ARGS) $(CASES)
 
 bench-publish:
 	@$(PYTHON) -m bench --publish

@@ -16,6 +16,12 @@ $(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libhost.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) $^ $(HOST_LIBS) $(shell pkg-config --libs check) -o $@
 
+$(BUILD)/sanitized/guest_block_moves.o: guest/x86_64/copy.S
+	@mkdir -p $(@D)
+	$(CC) $(foreach name,memcpy memmove memset,-D$(name)=guest_$(name)) -Wa,--noexecstack -c $< -o $@
+
+$(BUILD)/unit/test_block_moves: $(BUILD)/sanitized/guest_block_moves.o
+
 .PHONY: test-unit
 test-unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

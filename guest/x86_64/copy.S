@@ -1,4 +1,25 @@
-/* Block moves by the string instructions, which leave the application's vector registers alone. */
+/*
+ * Block moves that leave the application's vector registers alone.
+ *
+ * No byte is stored twice, as the usual overlapping tails would have it: a thread on another vCPU
+ * may see the first store, and put the memory to a new use before the second.
+ */
+
+/* Below this many bytes, ordinary moves are done before a string instruction has got started. */
+#define SHORT 256
+
+/* `register` is `size` bytes wide. */
+.macro copy_if_left size, register
+    cmp $\size, %rdx
+    jb .Lless\@
+    mov (%rsi), \register
+    mov \register, (%rdi)
+    add $\size, %rsi
+    add $\size, %rdi
+    sub $\size, %rdx
+.Lless\@:
+.endm
+
     .text
     .globl memcpy, memmove, memset
 
@@ -25,6 +46,8 @@ memmove:
 
 memcpy:
     mov %rdi, %rax
+    cmp $SHORT, %rdx
+    jb .Lcopy_by_words
 
     /*
      * AMD's `rep movsb` is 20 times slower if the target lies 1 to 31 bytes further into its page
@@ -34,7 +57,13 @@ memcpy:
     sub %esi, %ecx
     and $4095, %ecx
     cmp $31, %ecx
-    jae 2f
+    jb .Lcopy_by_words
+
+    mov %rdx, %rcx
+    rep movsb
+    ret
+
+.Lcopy_by_words:
 1:  cmp $32, %rdx
     jb 2f
     mov (%rsi), %rcx
@@ -49,15 +78,37 @@ memcpy:
     add $32, %rdi
     sub $32, %rdx
     jmp 1b
-
-2:  mov %rdx, %rcx
-    rep movsb
+2:  copy_if_left 8, %rcx
+    copy_if_left 8, %rcx
+    copy_if_left 8, %rcx
+    copy_if_left 4, %ecx
+    copy_if_left 2, %cx
+    copy_if_left 1, %cl
     ret
 
 memset:
     mov %rdi, %r8
-    mov %esi, %eax
+    movzbl %sil, %eax
+    cmp $SHORT, %rdx
+    jb .Lfill_by_words
+
     mov %rdx, %rcx
     rep stosb
     mov %r8, %rax
+    ret
+
+.Lfill_by_words:
+    mov $0x0101010101010101, %rcx
+    imul %rcx, %rax
+1:  cmp $8, %rdx
+    jb 2f
+    sub $8, %rdx
+    mov %rax, (%rdi, %rdx)
+    jmp 1b
+2:  test %rdx, %rdx
+    jz 3f
+    dec %rdx
+    mov %al, (%rdi, %rdx)
+    jmp 2b
+3:  mov %r8, %rax
     ret

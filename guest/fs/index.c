@@ -75,14 +75,22 @@ u64 *index_next(struct index *index, u64 *key)
     return *key < span(index->height) ? next_under(&index->root, index->height, key) : NULL;
 }
 
+/* Keys come and go in runs, so if any is left, one is probably just after the one that went. */
+static bool is_empty(const u64 *node, unsigned emptied)
+{
+    for (unsigned i = 1; i <= FAN; i++)
+        if (node[(emptied + i) % FAN])
+            return false;
+    return true;
+}
+
 static void remove_under(u64 *slot, unsigned height, u64 key)
 {
     if (*slot && height) {
         u64 *node = children(*slot);
         remove_under(&node[digit(key, height)], height - 1, key);
-        for (unsigned i = FAN; i--;)
-            if (node[i])
-                return;
+        if (!is_empty(node, digit(key, height)))
+            return;
         kfree(node);
     }
     *slot = 0;

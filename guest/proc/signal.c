@@ -344,7 +344,9 @@ static void deliver_unblocked(void)
 
 void signals_deliver(void)
 {
-    deliver_unblocked();
+    /* This follows every system call, and nearly always there is nothing to deliver. */
+    if (signals_ready() || current->doomed || current->tracee)
+        deliver_unblocked();
     resolve_interrupted_call(NULL);
     if (current->restore_blocked) {
         signal_restore_mask();

@@ -64,8 +64,12 @@ static void mark_huge_stale(const struct space *space, uaddr address)
 static u64 walk(const struct space *space, uaddr address, unsigned level)
 {
     u64 entry = *slot_in(space->root, ROOT_LEVEL, address);
-    for (unsigned at = ROOT_LEVEL; at > level && leads_to_table(entry); at--)
+#pragma GCC unroll 3
+    for (unsigned at = ROOT_LEVEL; at > level; at--) {
+        if (!leads_to_table(entry))
+            break;
         entry = *slot_in(entry_page(entry), at - 1, address);
+    }
     return entry;
 }
 

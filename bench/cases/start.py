@@ -25,18 +25,22 @@ def build(bench: Bench, work: str) -> tuple[Path, list[str]]:
     return bench.image(work, program=argv[0], args=argv[1:], files=files), argv
 
 
+def cordon_commands(bench: Bench, image: Path) -> list[Command]:
+    spec, cache = image.with_suffix(".yaml"), bench.disk / f"{image.stem}.cache"
+    from_spec = Command(SPEC, [CORDON, "run", "--source", PROGRAMS, spec],
+                        env={"XDG_CACHE_HOME": str(cache)},
+                        files=[CORDON, CORDON.with_name("cordon-cache"), spec, cache])
+    timing.time_ms(from_spec, bench.env)  # fills the cache
+    return [Command(IMAGE, [CORDON, "run", image], files=[CORDON, image]), from_spec]
+
+
 def compare(bench: Bench, work: str, rounds: int, every: int, seconds: int,
             cold: bool = False) -> Group:
     """The slow peers run in one round of `every`."""
     image, argv = build(bench, work)
     root = bench.unpack(image)
-    cache = bench.disk / f"{work}.cache"
-    from_spec = Command(SPEC, [CORDON, "run", "--source", PROGRAMS, image.with_suffix(".yaml")],
-                        env={"XDG_CACHE_HOME": str(cache)},
-                        files=[CORDON, image.with_suffix(".yaml"), cache])
-    timing.time_ms(from_spec, bench.env)  # fills the cache
     commands = [peers.native(root, argv), peers.bubblewrap(bench, root, argv),
-                Command(IMAGE, [CORDON, "run", image], files=[CORDON, image]), from_spec,
+                *cordon_commands(bench, image),
                 peers.bubblewrap(bench, root, argv, bare=True), peers.bare_start(bench, image),
                 peers.gvisor(bench, root, argv, every)]
     if work == "empty":

@@ -1,6 +1,8 @@
 """The benchmarks' statistics, report and guards. Nothing here asserts a speed."""
 
 import os
+import re
+import subprocess
 import sys
 from collections import Counter
 from xml.etree import ElementTree
@@ -12,7 +14,7 @@ from harness import BUILD, CORDON, ROOT
 sys.path.append(str(ROOT))
 from bench import chart, host, peers, projection, publish, report, results, timing  # noqa: E402
 from bench import compare  # noqa: E402
-from bench.cases import density  # noqa: E402
+from bench.cases import density, start  # noqa: E402
 from bench.fleet import Fleet  # noqa: E402
 from bench.harness import Bench, Options  # noqa: E402
 from bench.results import Case, Failure, Target  # noqa: E402
@@ -115,6 +117,16 @@ def test_a_command_that_fails_gives_no_time(script, complaint):
     assert timing.time_ms(Command("good", ["sh"], stdin=b"echo 42", prints=b"42"), {}) > 0
     with pytest.raises(Failure, match=complaint):
         timing.time_ms(Command("bad", ["sh", "-c", script], prints=b"42"), {})
+
+
+def test_a_cold_run_evicts_every_program_that_cordon_starts(bench, tmp_path):
+    image, _ = start.build(bench, "empty")
+    trace = tmp_path / "trace"
+    for command in start.cordon_commands(bench, image):
+        subprocess.run(["strace", "-f", "-e", "execve", "-o", trace, *command.argv],
+                       env=bench.env | command.env, check=True)
+        started = set(re.findall(r'execve\("(.*?)"', trace.read_text()))
+        assert str(CORDON) in started and started <= set(map(str, command.files))
 
 
 def test_cordon_answers_for_a_process_that_outlives_it(monkeypatch):

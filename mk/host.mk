@@ -50,9 +50,11 @@ $(BUILD)/host/vmm/built_in_kernel.o: vmm/built_in_kernel.S $(BUILD)/guest/kernel
 $(BUILD)/cordon: $(BUILD)/host/cli/main.o $(BUILD)/host/vmm/built_in_kernel.o $(BUILD)/host/libhost.a
 	$(CC) $(STATIC_PIE) $(HOST_LDFLAGS) $^ -ljansson -lfdt -lsodium -lxxhash $(STATIC_CRYPTO) -o $@
 
-# Static, because every run of a spec starts it.
+# Static and small, because every run of a spec starts it, and a cold start reads the whole file. So
+# it has no symbols, and libsodium's hex digits come without its abort handler, which brings ciphers.
 $(BUILD)/cordon-cache: $(BUILD)/host/image/cache/main.o $(BUILD)/host/libhost.a
-	$(CC) $(STATIC_PIE) $(HOST_LDFLAGS) $^ -lsodium $(STATIC_CRYPTO) -o $@
+	$(CC) $(STATIC_PIE) $(HOST_LDFLAGS) -s -Wl,--defsym=sodium_misuse=abort $^ -lsodium \
+		$(STATIC_CRYPTO) -o $@
 
 # Helpers beside cordon, which link the heavy libraries.
 $(BUILD)/cordon-build: $(BUILD)/host/cli/build_main.o

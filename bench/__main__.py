@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from bench import peers, publish, report, results
-from bench.cases import CASES
+from bench.cases import CASES, case_name
 from bench.harness import Options
 from bench.results import Failure
 from bench.running import keep_others_out, run_case
@@ -22,17 +22,13 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python3 -m bench", description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=" ".join(CASES))
+    parser.add_argument("cases", nargs="*", type=case_name, metavar="CASE", help=" ".join(CASES))
     parser.add_argument("--smoke", action="store_true", help="few rounds and small sizes")
     parser.add_argument("--rounds", type=positive, help="this many, however long they take")
     parser.add_argument("--tasks", type=positive, help="how many `memory` and `density` start")
     parser.add_argument("--peers", type=Path, metavar="FILE", help="commands of your own, in TOML")
     parser.add_argument("--publish", action="store_true", help="copy the results into docs/")
-    arguments = parser.parse_args()
-    for name in arguments.cases:
-        if name not in CASES:
-            parser.error(f"there is no case {name}. There are: {' '.join(CASES)}")
-    return arguments
+    return parser.parse_args()
 
 
 def run(names: list[str], options: Options, folder: Path) -> int:

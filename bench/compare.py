@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
 from bench import report, results, timing
-from bench.cases import CASES
+from bench.cases import CASES, case_name
 from bench.results import Case, Failure, percentile
 from bench.running import keep_others_out
 from bench.timing import CORDON, ROOT, Command
@@ -119,14 +119,10 @@ def compare_case(name: str, base_program: Path, smoke: bool, seconds: float) -> 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python3 -m bench.compare", description=__doc__)
     parser.add_argument("base", type=Path, help="the other build's cordon")
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=" ".join(CASES))
+    parser.add_argument("cases", nargs="*", type=case_name, metavar="CASE", help=" ".join(CASES))
     parser.add_argument("--smoke", action="store_true", help="small sizes")
     parser.add_argument("--seconds", type=float, default=15, help="for each command")
-    arguments = parser.parse_intermixed_args()
-    for name in arguments.cases:
-        if name not in CASES:
-            parser.error(f"there is no case {name}. There are: {' '.join(CASES)}")
-    return arguments
+    return parser.parse_intermixed_args()
 
 
 def main() -> int:

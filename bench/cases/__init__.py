@@ -1,5 +1,6 @@
 """Every case, in the order of the report."""
 
+import argparse
 from typing import Callable
 
 from bench.cases import (compute, cpus, density, files, kernel, network, pool, sandbox, serve,
@@ -15,3 +16,9 @@ CASES: dict[str, Callable[[Bench], None]] = {case.__name__: case for case in (
     files.volume,
     steps.steps, sandbox.command, sandbox.transfer, sandbox.first_answer, pool.pool, pool.fork,
     serve.e2b, kernel.kernel, kernel.clang, kernel.cargo, compute.neighbour)}
+
+
+def case_name(word: str) -> str:
+    if word not in CASES:
+        raise argparse.ArgumentTypeError(f"there is no case {word}. There are: {' '.join(CASES)}")
+    return word

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, finish, wait_until
+from harness import BUSYBOX, ROOT, finish, host, wait_until
 from races import FAMILY_OF, RACING_FAMILIES, cases_of, draws_after_rollbacks, race, spec_of
 
 # Those that depend most on the KVM backend.
@@ -69,6 +69,21 @@ def test_programs_see_the_limit(cordon, cpus, mask, listed):
     outcome = cordon("run", cordon.shell_spec(limits={"cpus": cpus}), "--", script).expect()
     assert outcome.out.split() == [str(each) for each in (
         cpus, cpus, cpus, cpus, listed, listed, mask, last, last, mask, listed, 1, last)]
+
+
+@pytest.mark.svm_quick
+def test_the_caches_are_those_that_the_hosts_linux_finds(cordon):
+    """The SVM rig's CPU has only AMD's older leaves, and its KVM withholds that of level 1."""
+    script = """
+        for cache in /sys/devices/system/cpu/$0/cache/index*; do
+            cd $cache
+            echo $(cat level type size coherency_line_size ways_of_associativity number_of_sets)
+        done
+    """
+    on_host = host(BUSYBOX, "sh", "-c", script, "cpu*").expect().out.splitlines()
+    outcome = cordon("run", cordon.shell_spec(limits={"cpus": 2}), "--", script, "cpu1").expect()
+    assert "2 Unified" in outcome.out
+    assert set(outcome.out.splitlines()) <= set(on_host)
 
 
 def test_an_affinity_with_gaps_is_listed_as_linux_lists_it(cordon):

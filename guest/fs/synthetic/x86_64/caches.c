@@ -8,17 +8,25 @@
 #define LEAF_CACHES     4
 #define LEAF_CACHES_AMD 0x8000001d
 
+/* AMD's older leaves, which are all that some virtual CPUs have. AMD's manual, volume 3, §E.4. */
+#define LEAF_FIRST_LEVEL  0x80000005
+#define LEAF_OUTER_LEVELS 0x80000006
+
+enum {
+    DATA = 1,
+    INSTRUCTION,
+    UNIFIED
+};
+
 struct cache {
     unsigned type; /* 0 if there is no such cache */
     unsigned level, line_size, ways, sets;
 };
 
-static struct cache ask(int index)
+static struct cache ask_leaf(unsigned leaf, int index)
 {
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    __get_cpuid_count(LEAF_CACHES, (unsigned)index, &eax, &ebx, &ecx, &edx);
-    if (!(eax & 0x1f))
-        __get_cpuid_count(LEAF_CACHES_AMD, (unsigned)index, &eax, &ebx, &ecx, &edx);
+    __get_cpuid_count(leaf, (unsigned)index, &eax, &ebx, &ecx, &edx);
 
     return (struct cache){
         .type = eax & 3,
@@ -27,6 +35,43 @@ static struct cache ask(int index)
         .ways = (ebx >> 22) + 1,
         .sets = ecx + 1,
     };
+}
+
+static struct cache from_size(unsigned type, unsigned level, unsigned kib, unsigned ways,
+                              unsigned line_size)
+{
+    if (!kib || !ways || !line_size)
+        return (struct cache){0};
+    return (struct cache){type, level, line_size, ways, (unsigned)(kib * KIB / ways / line_size)};
+}
+
+static struct cache ask_older_leaves(int index)
+{
+    /* The outer levels give their ways in a code. Those that stand for no number are 0 here. */
+    static const u8 ways[16] = {0, 1, 2, 3, 4, 6, 8, 0, 16, 0, 32, 48, 64, 96, 128, 0};
+
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    __get_cpuid(index < 2 ? LEAF_FIRST_LEVEL : LEAF_OUTER_LEVELS, &eax, &ebx, &ecx, &edx);
+
+    switch (index) {
+    case 0:
+        return from_size(DATA, 1, ecx >> 24, ecx >> 16 & 0xff, ecx & 0xff);
+    case 1:
+        return from_size(INSTRUCTION, 1, edx >> 24, edx >> 16 & 0xff, edx & 0xff);
+    case 2:
+        return from_size(UNIFIED, 2, ecx >> 16, ways[ecx >> 12 & 0xf], ecx & 0xff);
+    default:
+        return from_size(UNIFIED, 3, (edx >> 18) * 512, ways[edx >> 12 & 0xf], edx & 0xff);
+    }
+}
+
+static struct cache ask(int index)
+{
+    if (ask_leaf(LEAF_CACHES, 0).type)
+        return ask_leaf(LEAF_CACHES, index);
+    if (ask_leaf(LEAF_CACHES_AMD, 0).type)
+        return ask_leaf(LEAF_CACHES_AMD, index);
+    return ask_older_leaves(index);
 }
 
 /* A subject's `fd` is the vCPU's number, plus VCPUS_MAX times the cache's. */

@@ -20,7 +20,7 @@ test:
 	@$(PYTHON) tests/run.py -m 'not slow' $(ARGS) --unit $(UNIT_TESTS)
 
 test-slow:
-	@+$(call prepare,test svm,e2e-programs)
+	@+$(call prepare,test svm wheel,e2e-programs)
 	@$(PYTHON) tests/run.py -m slow $(ARGS)
 
 test-svm:

@@ -77,7 +77,7 @@ void cache_dirty(struct inode *inode, u64 number)
             inode->cache.written_pages++;
 
         /* With no block to be spilled to, it has to stay in memory. */
-        slot->block = spill_allocate(spill_of(inode));
+        slot->block = spill_allocate(inode);
         if (!slot->block)
             reclaim_remove(inode);
     }
@@ -165,7 +165,7 @@ static void discard(struct inode *inode, u64 number, struct slot slot)
         page_put(slot_page(slot));
     }
     if (slot.block)
-        spill_free(spill_of(inode), slot.block);
+        spill_free(inode, slot.block);
 }
 
 /* The range lies within one page. */

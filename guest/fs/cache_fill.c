@@ -88,7 +88,7 @@ static void drop_behind(struct inode *inode, u64 first, size_t count)
 void pages_read(const struct inode *inode, u64 first, void *const *pages, size_t count)
 {
     u32 block = slot_at(inode, first).block;
-    struct virtio_device *disk = block ? spill_of(inode)->disk : inode->mount->lower;
+    struct virtio_device *disk = block ? spill_of(inode, block)->disk : inode->mount->lower;
     u64 offset = block ? spill_offset(block) : lower_offset(inode, first);
 
     /* The image is left out, since the host hashes all that is read of it. */

@@ -37,7 +37,7 @@ struct mount {
     struct index hard_links; /* nid to inode, with a reference */
     struct index holes;      /* see holes.c */
 
-    struct spill *spill;           /* NULL unless it has a disk of its own: see spill_of */
+    struct spill *spill;           /* NULL unless it has a disk of its own: see spill.h */
     u64 quota;                     /* 0 if there is none */
     u64 used;                      /* the sizes of the files and links that are in memory */
     u64 entries;                   /* the names that are in memory */

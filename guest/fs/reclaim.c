@@ -88,10 +88,10 @@ static void spill_run(struct inode *inode, u64 first, u32 block)
     size_t count = extend_run(inode, first, block, pages, 0);
 
     /* Small files mostly take their turns in the order in which they got their blocks. */
-    struct spill *spill = spill_of(inode);
+    struct spill *spill = spill_of(inode, block);
     struct inode *next = list_next(inode, cache.link);
     for (size_t passed = 0; next && count < RUN_MAX && passed < 4 * RUN_MAX; passed++) {
-        if (spill_of(next) == spill)
+        if (spill_of(next, block) == spill)
             count = extend_run(next, 0, block, pages, count);
         next = list_next(next, cache.link);
     }
@@ -100,7 +100,7 @@ static void spill_run(struct inode *inode, u64 first, u32 block)
     if (pages_transfer(spill->disk, spill_offset(block), pages, count, true)) {
         /* The pages stay dirty, so nothing is lost. Further writes to the mount get ENOSPC. */
         spill->failed = true;
-        if (inode->mount->spill)
+        if (spill == inode->mount->spill)
             note("the host's disk has no room for the files in %s", inode->mount->grant);
         return;
     }
@@ -115,7 +115,7 @@ static bool evict(struct inode *inode, u64 number, struct slot *slot)
     if (!can_take(*slot))
         return false;
 
-    if (slot_is_dirty(*slot) && !spill_of(inode)->failed)
+    if (slot_is_dirty(*slot) && !spill_of(inode, slot->block)->failed)
         spill_run(inode, number, slot->block);
     if (slot_is_dirty(*slot))
         return false;

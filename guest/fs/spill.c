@@ -27,22 +27,22 @@ static struct spill *find_scratch(void)
     return scratch.disk ? &scratch : NULL;
 }
 
-struct spill *spill_of(const struct inode *inode)
+/* NULL for shared memory, which is memory and counts against that limit. */
+static struct spill *scratch_for(const struct inode *inode)
 {
-    if (inode->mount->spill)
-        return inode->mount->spill;
+    return inode->mount == &nameless_mount ? NULL : find_scratch();
+}
 
-    /* Shared memory is memory, and counts against that limit. */
-    if (inode->mount == &nameless_mount)
-        return NULL;
-    return find_scratch();
+struct spill *spill_of(const struct inode *inode, u32 block)
+{
+    return block & BLOCK_IN_SCRATCH ? &scratch : inode->mount->spill;
 }
 
 static u64 capacity(const struct spill *spill)
 {
     if (!spill)
         return 0;
-    return MIN(spill->disk->sectors / (PAGE_SIZE / SECTOR_SIZE), UINT32_MAX);
+    return MIN(spill->disk->sectors / (PAGE_SIZE / SECTOR_SIZE), BLOCK_IN_SCRATCH - 1);
 }
 
 static u64 blocks_free(const struct spill *spill)
@@ -69,20 +69,29 @@ static u32 reuse_block(struct spill *spill)
     return (u32)(key * WORD_BITS + bit);
 }
 
-u32 spill_allocate(struct spill *spill)
+/* There is one to take. */
+static u32 take_block(struct spill *spill)
 {
-    if (blocks_free(spill) == 0)
-        return 0;
-
     /* Freed blocks go first, so that the host's file grows no larger than it must. */
     if (spill->free_count > 0)
         return reuse_block(spill);
     return ++spill->used;
 }
 
-void spill_free(struct spill *spill, u32 block)
+u32 spill_allocate(const struct inode *inode)
 {
-    *index_slot(&spill->free, block / WORD_BITS) |= 1UL << (block % WORD_BITS);
+    if (blocks_free(inode->mount->spill) > 0)
+        return take_block(inode->mount->spill);
+    if (blocks_free(scratch_for(inode)) > 0)
+        return take_block(&scratch) | BLOCK_IN_SCRATCH;
+    return 0;
+}
+
+void spill_free(const struct inode *inode, u32 block)
+{
+    struct spill *spill = spill_of(inode, block);
+    u32 number = block & ~BLOCK_IN_SCRATCH;
+    *index_slot(&spill->free, number / WORD_BITS) |= 1UL << (number % WORD_BITS);
     spill->free_count++;
 }
 
@@ -108,7 +117,7 @@ bool spill_has_room(const struct inode *inode, u64 pages)
     if (inode->mount->spill)
         return true;
 
-    u64 blocks = blocks_free(spill_of(inode));
+    u64 blocks = blocks_free(scratch_for(inode));
     if (pages <= blocks)
         return true;
     if (pressure_can_spare(pages - blocks + pages_left_to_processes()))

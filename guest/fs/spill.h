@@ -1,21 +1,25 @@
 /*
  * Room on the host's disk for file pages that memory cannot hold. An output or a volume has a spill
- * disk of its own. All other files that have names share the scratch disk.
+ * disk of its own. All other files that have names share the scratch disk, and so do the pages for
+ * which a grant's disk has no room, as when it has very many small files.
  */
 #pragma once
 
 #include "guest/fs/inode.h"
 
-/* Where that file's dirty pages can go, or NULL if they must stay in memory. */
-struct spill *spill_of(const struct inode *inode);
+/* Set in the number of each block of the scratch disk. Any other is of the file's own grant. */
+#define BLOCK_IN_SCRATCH (1U << 31)
 
-/* A block that no page has, or 0 if `spill` is NULL or full. */
-u32 spill_allocate(struct spill *spill);
-void spill_free(struct spill *spill, u32 block);
+/* A free block for a page of that file, or 0 if the page must stay in memory. */
+u32 spill_allocate(const struct inode *inode);
+void spill_free(const struct inode *inode, u32 block);
+
+/* Where a block of that file is. */
+struct spill *spill_of(const struct inode *inode, u32 block);
 
 static inline u64 spill_offset(u32 block)
 {
-    return (u64)(block - 1) * PAGE_SIZE;
+    return (u64)((block & ~BLOCK_IN_SCRATCH) - 1) * PAGE_SIZE;
 }
 
 /*

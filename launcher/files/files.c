@@ -93,7 +93,7 @@ static bool start_disk(const struct files *files, struct file_grant *file, struc
 /*
  * The spill disk lies beside the files that it will become, and the monitor lets no write pass its
  * end. Each file ends in part of a page, so beyond the grant's size there is room for many of
- * those, though not for as many as there may be files. The guest keeps any others in its memory.
+ * those, though not for as many as there may be files. The guest spills any others to scratch.
  */
 static bool open_spill(const struct files *files, struct file_grant *file, struct error *error)
 {

@@ -150,10 +150,11 @@ def test_a_name_cannot_forge_a_line(cordon, make):
     assert len(outcome.err.splitlines()) == 1 and "x\\nforged" in outcome.err
 
 
-def test_small_files_that_the_spill_has_no_room_for_stay_in_memory(cordon):
+def test_small_files_that_no_disk_has_room_for_stay_in_memory(cordon):
     """Each takes a page. test_floods.py has a kernel that tries to spill more."""
     script = ("cd /out; i=0; while [ $((i += 1)) -le 13000 ]; do echo $i > $i; done;"
               "head -c 12000000 /dev/zero > /tmp/a")
-    outcome = run(cordon, script, limits={"memory": "48M"}, o=({**OUTPUT, "size": "1M"}, "out"))
+    limits = {"memory": "48M", "scratch": "0B"}
+    outcome = run(cordon, script, limits=limits, o=({**OUTPUT, "size": "1M"}, "out"))
     assert 0 < outcome.expect().result["used"]["disk_written"] <= 41.25 * 2**20
     assert contents(cordon.folder / "out") == {str(i): b"%d\n" % i for i in range(1, 13001)}

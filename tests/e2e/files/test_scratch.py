@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from file_grants import OUTPUT, VOLUME, contents, run
 from harness import CORDON, host
 from steps import Steps
 
@@ -27,6 +28,32 @@ def test_many_small_files_spill(cordon):
               "find . -type f | xargs cat | sort -n | md5sum; seq 8000 | md5sum")
     sums = cordon.run(cordon.shell_spec(limits=SMALL), "--", script).expect().out.splitlines()
     assert sums[0] == sums[1]
+
+
+@pytest.mark.parametrize("grant, folder", [(OUTPUT, "/out"), (VOLUME, "/vol")])
+def test_small_files_that_a_grants_spill_has_no_room_for_go_to_scratch(cordon, grant, folder):
+    """`both` is begun while the grant's disk has room, and ended when it has none."""
+    script = (f"set -e; cd {folder}; seq 30000 > both;"
+              "i=0; while [ $((i += 1)) -le 18000 ]; do echo $i > $i; done;"
+              "seq 30001 60000 >> both; head -c 30000000 /dev/zero > /tmp/a")
+    binding = {**grant, "size": "1M"}, "kept"
+    run(cordon, script, limits={"memory": "32M"}, g=binding).expect()
+
+    if grant is VOLUME:
+        run(cordon, "cp -r /vol/. /out", v=binding, o=(OUTPUT, "copy")).expect()
+    expected = {str(i): b"%d\n" % i for i in range(1, 18001)}
+    expected["both"] = b"".join(b"%d\n" % i for i in range(1, 60001))
+    assert contents(cordon.folder / ("copy" if grant is VOLUME else "kept")) == expected
+
+
+def test_a_grants_files_give_their_scratch_back(cordon):
+    script = ("set -e; cd /out; for round in 1 2 3; do"
+              " i=0; while [ $((i += 1)) -le 18000 ]; do echo $i > $i; done;"
+              " find . -type f | xargs cat | sort -n | md5sum; find . -type f | xargs rm; done;"
+              "seq 18000 | md5sum")
+    limits = {"memory": "32M", "scratch": "32M"}
+    sums = run(cordon, script, limits=limits, o=({**OUTPUT, "size": "1M"}, "out")).expect().out
+    assert len(sums.splitlines()) == 4 and len(set(sums.splitlines())) == 1
 
 
 @pytest.mark.parametrize("scratch", [0, 20])

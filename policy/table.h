@@ -30,7 +30,7 @@ struct limits {
     uint64_t memory; /* bytes */
     uint64_t time_ms;
     uint64_t output;  /* bytes of stdout plus stderr */
-    uint64_t scratch; /* bytes of the host's disk, for files outside grants */
+    uint64_t scratch; /* bytes of the host's disk, for file data with no other place */
     /* In these, 0 is no limit. */
     uint64_t cpu_time_ms;
     uint64_t cpu_percent;         /* of one core */

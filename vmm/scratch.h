@@ -1,5 +1,5 @@
 /*
- * The scratch disk, to which the guest spills files that lie outside its grants.
+ * The scratch disk, to which the guest spills what no grant's disk takes.
  *
  * Most tasks never do, so the disk starts with no file behind it. At the guest's first request the
  * monitor says MESSAGE_NEEDS_SCRATCH, and the guest stands still until the launcher has sent one.

@@ -98,7 +98,7 @@ static void spill_run(struct inode *inode, u64 first, u32 block)
 
     read_ahead_forget(spill->disk);
     if (pages_transfer(spill->disk, spill_offset(block), pages, count, true)) {
-        /* The pages stay dirty, so nothing is lost. Further writes to the mount get ENOSPC. */
+        /* The pages stay dirty, so nothing is lost. The disk hands out no more blocks. */
         spill->failed = true;
         if (spill == inode->mount->spill)
             note("the host's disk has no room for the files in %s", inode->mount->grant);

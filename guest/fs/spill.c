@@ -90,7 +90,7 @@ u32 spill_allocate(const struct inode *inode)
 void spill_free(const struct inode *inode, u32 block)
 {
     struct spill *spill = spill_of(inode, block);
-    u32 number = block & ~BLOCK_IN_SCRATCH;
+    u32 number = spill_number(block);
     *index_slot(&spill->free, number / WORD_BITS) |= 1UL << (number % WORD_BITS);
     spill->free_count++;
 }

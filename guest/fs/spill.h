@@ -17,9 +17,15 @@ void spill_free(const struct inode *inode, u32 block);
 /* Where a block of that file is. */
 struct spill *spill_of(const struct inode *inode, u32 block);
 
+/* A block's number on its own disk, from 1. */
+static inline u32 spill_number(u32 block)
+{
+    return block & ~BLOCK_IN_SCRATCH;
+}
+
 static inline u64 spill_offset(u32 block)
 {
-    return (u64)((block & ~BLOCK_IN_SCRATCH) - 1) * PAGE_SIZE;
+    return (u64)(spill_number(block) - 1) * PAGE_SIZE;
 }
 
 /*

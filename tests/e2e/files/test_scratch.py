@@ -1,10 +1,11 @@
-"""Files outside grants spill to an unnamed file of the host's, up to limits.scratch."""
+"""What no grant's disk takes spills to an unnamed file of the host's, up to limits.scratch."""
 
+import errno
 import os
 
 import pytest
 
-from file_grants import OUTPUT, VOLUME, contents, run
+from file_grants import OUTPUT, VOLUME, arguments, contents, run
 from harness import CORDON, host
 from steps import Steps
 
@@ -12,6 +13,7 @@ MIB = 1 << 20
 SMALL = {"memory": "16MiB"}
 MAKE = "head -c 48000000 /dev/urandom | tee /tmp/big | md5sum"
 SUM = "md5sum < /tmp/big"
+NUMBERED = "i=0; while [ $((i += 1)) -le 18000 ]; do echo $i > $i; done"
 
 
 @pytest.mark.svm_quick
@@ -33,8 +35,7 @@ def test_many_small_files_spill(cordon):
 @pytest.mark.parametrize("grant, folder", [(OUTPUT, "/out"), (VOLUME, "/vol")])
 def test_small_files_that_a_grants_spill_has_no_room_for_go_to_scratch(cordon, grant, folder):
     """`both` is begun while the grant's disk has room, and ended when it has none."""
-    script = (f"set -e; cd {folder}; seq 30000 > both;"
-              "i=0; while [ $((i += 1)) -le 18000 ]; do echo $i > $i; done;"
+    script = (f"set -e; cd {folder}; seq 30000 > both; {NUMBERED};"
               "seq 30001 60000 >> both; head -c 30000000 /dev/zero > /tmp/a")
     binding = {**grant, "size": "1M"}, "kept"
     run(cordon, script, limits={"memory": "32M"}, g=binding).expect()
@@ -47,8 +48,7 @@ def test_small_files_that_a_grants_spill_has_no_room_for_go_to_scratch(cordon, g
 
 
 def test_a_grants_files_give_their_scratch_back(cordon):
-    script = ("set -e; cd /out; for round in 1 2 3; do"
-              " i=0; while [ $((i += 1)) -le 18000 ]; do echo $i > $i; done;"
+    script = (f"set -e; cd /out; for round in 1 2 3; do {NUMBERED};"
               " find . -type f | xargs cat | sort -n | md5sum; find . -type f | xargs rm; done;"
               "seq 18000 | md5sum")
     limits = {"memory": "32M", "scratch": "32M"}
@@ -74,6 +74,22 @@ def test_a_flood_of_files_gets_enospc_too(cordon, scratch, content):
               "/bin/busybox echo refused")
     outcome = cordon.run(spec, "--", script).expect()
     assert outcome.out == "refused\n" and "cordon: there is no room for more" in outcome.err
+
+
+def test_shared_memory_never_spills(cordon):
+    program = cordon.compile("""#define _GNU_SOURCE
+        #include <errno.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(void) {
+            static char mebibyte[1 << 20];
+            int fd = memfd_create("shared", 0);
+            for (int i = 0; i < 48; i++)
+                if (write(fd, mebibyte, sizeof mebibyte) < 0)
+                    return errno;
+        }""")
+    outcome = cordon.run(cordon.spec(program, limits=SMALL)).expect(errno.ENOSPC)
+    assert outcome.result["used"]["disk_written"] == 0
 
 
 def test_df_shows_the_room(cordon):
@@ -113,6 +129,16 @@ def test_a_host_that_cannot_make_the_file_says_so(cordon):
     assert cordon.run(image, "--", "echo small > /tmp/a", env=missing).expect().err == ""
     outcome = cordon.run(image, "--", "exec cat /dev/zero > /tmp/big", env=missing).expect(137)
     assert "cannot spill to disk" in outcome.err and "TMPDIR" in outcome.err
+
+
+def test_a_grant_is_not_blamed_for_a_scratch_file_that_cannot_be_made(cordon):
+    *bind, spec, _, script = arguments(cordon, f"cd /out; {NUMBERED}", {"memory": "32M"},
+                                       o=({**OUTPUT, "size": "1M"}, "out"))
+    image, _ = cordon.build(spec)
+    missing = {"TMPDIR": str(cordon.folder / "missing")}
+    outcome = cordon.run(*bind, image, "--", script, env=missing).expect(137)
+    assert "cannot spill to disk" in outcome.err and "no room for the files in" not in outcome.err
+    assert (cordon.folder / "out/11000").read_text() == "11000\n"
 
 
 def test_a_rollback_brings_back_more_than_twice_the_memory(cordon):
